@@ -1,0 +1,1 @@
+"""The runners of the studies in hypotheses.yaml, and their committed outputs."""
