@@ -1,0 +1,1 @@
+"""The anchoring study: a small transformer learns colour ops, one of them anchored to an axis."""
