@@ -7,16 +7,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .runner import Failed, Outputs, Paused, Run, packed
+    from .errors import Incomplete as Incomplete
+    from .errors import PreregError as PreregError
+    from .figures import Figure as Figure
+    from .figures import decide as decide
+    from .figures import figure as figure
+    from .figures import found as found
+    from .figures import note as note
+    from .own_loop import start_run as start_run
+    from .project import Project as Project
+    from .runner import Failed as Failed
+    from .runner import Outputs as Outputs
+    from .runner import Paused as Paused
+    from .runner import Run as Run
+    from .runner import packed as packed
+    from .views import Params as Params
+    from .views import Runs as Runs
 
-_HOMES = {
-    "Failed": "runner",
-    "Outputs": "runner",
-    "Paused": "runner",
-    "Run": "runner",
-    "packed": "runner",
+_NAMES = {
+    "errors": ["Incomplete", "PreregError"],
+    "figures": ["Figure", "decide", "figure", "found", "note"],
+    "own_loop": ["start_run"],
+    "project": ["Project"],
+    "runner": ["Failed", "Outputs", "Paused", "Run", "packed"],
+    "views": ["Params", "Runs"],
 }
-__all__ = ["Failed", "Outputs", "Paused", "Run", "packed"]
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,78 @@
+"""The start and the end of an attempt at a run: may it be made, where does it work, and storing it."""
+
+import json
+import shutil
+from contextlib import suppress
+from typing import Any
+
+from .errors import PreregError, listing, suggest
+from .files import document_id, now, untracked_folder
+from .layout import LOCAL
+from .schema import CONFIRMATORY, REGISTERED, REHEARSAL, Unit
+from .stamps import stamp
+from .store import StoredRun, new_run, place_of, write_run
+from .study import Study
+from .worker import Finished, Key
+
+
+def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
+    """The runs of a set, by arm, provided that they may be made now."""
+    plan = study.plan
+    if plan.standing_of(run_set) in REGISTERED and not study.frozen and not study.ledger.faults:
+        raise PreregError(
+            f"{study.name} is not frozen, so no run of it could confirm anything. "
+            f"Run `prereg freeze {study.name}` first. A rehearsal or a pilot needs no freeze."
+        )
+    if units := plan.units_of(run_set):
+        return units
+    if run_set == REHEARSAL:
+        raise PreregError(f"{study.name} has no `rehearsal`. Add one to the plan, with reduced settings.")
+    example = "seeds: [1, 2, 3]" if plan.seeded else "items: [...]"
+    raise PreregError(
+        f"the plan gives the set {run_set!r} no runs (it has {listing([CONFIRMATORY, *plan.sets])}). "
+        f"For a pilot, add `sets: {{{run_set}: {{standing: retrospective, {example}}}}}` to the study."
+    )
+
+
+def require_arm(arm: str, units: dict[str, Any], run_set: str) -> None:
+    if arm not in units:
+        raise PreregError(f"the set {run_set} has no arm {arm!r}. {suggest(arm, units)}")
+
+
+class Attempts:
+    """Those that one command makes at the runs of one set."""
+
+    def __init__(self, study: Study, run_set: str, runner: str | None) -> None:
+        self.study, self.run_set = study, run_set
+        untracked_folder(study.root / LOCAL)
+        self._home = f"{LOCAL}/{study.name}/scratch/{run_set}"
+        arms = study.plan.units_of(run_set)
+        self._stamps = {arm: stamp(study, run_set, arm, runner=runner) | {"started": now()} for arm in arms}
+        # Saved state serves only the same computation, and not one that a retraction has called for again.
+        same = [runner, study.snapshot.files, len(study.ledger.of_kind("retract"))]
+        self._recipes = {arm: document_id([*same, arm, own["settings"]]) for arm, own in self._stamps.items()}
+
+    def scratch(self, key: Key) -> str:
+        return f"{self._home}/{place_of(*key)}.{document_id(key[1]):.8}.{self._recipes[key[0]]}"
+
+    def begin(self, keys: list[Key]) -> None:
+        """Keep each arm's stamp. Runs that go on from saved state keep the plan that they began under."""
+        (home := self.study.root / self._home).mkdir(parents=True, exist_ok=True)
+        saved = {folder.suffix[1:] for folder in home.glob("*/") if any(folder.glob("*"))}
+        for arm in {key[0] for key in keys}:
+            file = home / f"{self._recipes[arm]}.json"
+            with suppress(OSError, ValueError):
+                first = json.loads(file.read_bytes())
+                if self._recipes[arm] in saved and first["ledger"] in self.study.ledger.events:
+                    self._stamps[arm] = first
+                    continue
+            file.write_text(json.dumps(self._stamps[arm]))
+
+    def store(self, finished: Finished) -> StoredRun:
+        arm, unit = finished.key
+        origin = self._stamps[arm] | {"device": finished.device, "versions": finished.versions}
+        run = new_run(origin, arm, unit, finished.tables, finished.error)
+        write_run(self.study.root / self.study.folder_of(self.run_set), run)
+        if not finished.crashed:
+            shutil.rmtree(self.study.root / self.scratch(finished.key), ignore_errors=True)
+        return run

@@ -1,0 +1,48 @@
+"""The `prereg` command. Each module here adds its commands, and imports what they need when they run."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import UNTRUSTED, PreregError
+
+if TYPE_CHECKING:
+    from ..display import Line
+
+
+class _Refusal(click.ClickException):
+    exit_code = UNTRUSTED
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PreregError as error:
+            raise _Refusal(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise _Refusal(f"{error.filename or 'a file'}: {error.strerror or error}") from None
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="pytest-prereg")
+def main() -> None:
+    """Preregistered computational experiments. `pytest prereg/` gives the verdicts."""
+
+
+def show(lines: Iterable[Line]) -> None:
+    for text, colour, bold in lines:
+        click.secho(text, fg=colour, bold=bold or None)
+
+
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f".{_module.name}", __name__)

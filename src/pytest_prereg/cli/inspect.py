@@ -1,0 +1,43 @@
+"""verify and status: the commands that only read."""
+
+import click
+
+from ..errors import OK, UNTRUSTED
+from . import main, show
+
+
+@main.command()
+def verify() -> None:
+    """Check the ledgers, drift, digests and order, with no scoring. The status is 0 or 10."""
+    from .. import audit, display
+    from ..errors import count
+    from ..project import Project
+
+    project = Project()
+    show(display.fault_lines(project.faults))
+    for name, study in project.studies.items():
+        runs = sum(len(run_set.attempts) for run_set in study.sets.values())
+        held = f"{count(len(study.ledger.events), 'ledger event')}, {count(runs, 'run')}"
+        state = "NOT verified" if study.faults else "content verified"
+        click.secho(f"{name}{' (a draft)' * (not study.frozen)}: {state} ({held})", bold=True)
+        for note in [*audit.disclosures(study), audit.order(study)]:
+            show(display.wrapped(f"- {note}", hang=2))
+        show(display.fault_lines(study.faults))
+    sound = not project.faults and not any(study.faults for study in project.studies.values())
+    raise SystemExit(OK if sound else UNTRUSTED)
+
+
+@main.command()
+def status() -> None:
+    """Say where each study stands, and the next command."""
+    from .. import display, overview
+    from ..project import Project
+
+    project = Project()
+    show(display.fault_lines(project.faults))
+    sound = not project.faults
+    for study in project.studies.values():
+        lines, faults = overview.overview(study)
+        show([*lines, *display.fault_lines(faults)])
+        sound &= not faults
+    raise SystemExit(OK if sound else UNTRUSTED)

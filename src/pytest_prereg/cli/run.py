@@ -1,0 +1,59 @@
+"""run."""
+
+import click
+
+from ..errors import MISS, OK, UNTRUSTED, count
+from . import main, show
+from .ledger import chosen_arms
+
+
+@main.command()
+@click.argument("study")
+@click.option(
+    "--rehearse", is_flag=True, help="Try the pipeline at the plan's reduced settings, and score it."
+)
+@click.option("--as", "run_set", metavar="SET", help="A pilot or replication that the plan declares.")
+@click.option("--only", metavar="ARM", multiple=True, help="Only these arms.")
+@click.argument("more_arms", metavar="", nargs=-1)
+@click.option("--jobs", type=click.IntRange(1), default=1, metavar="N", help="Local processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, such as tcp://host:8786.")
+@click.option("--minutes", type=click.FloatRange(0), metavar="M", help="Stop after about this long.")
+def run(
+    study: str,
+    rehearse: bool,
+    run_set: str | None,
+    only: tuple[str, ...],
+    more_arms: tuple[str, ...],
+    jobs: int,
+    scheduler: str | None,
+    minutes: float | None,
+) -> None:
+    """Make the runs that are missing. After a kill, the same command goes on where it stopped."""
+    from .. import display
+    from ..project import Project
+    from ..sweep import sweep
+    from ..verdicts import score
+
+    if rehearse and run_set is not None:
+        raise click.UsageError("Give --rehearse or --as, not both.")
+    if scheduler and jobs > 1:
+        raise click.UsageError("Give --jobs or --scheduler, not both: the cluster's workers set the pace.")
+    name = "rehearsal" if rehearse else "confirmatory" if run_set is None else run_set
+    done = sweep(
+        ".", study, name, only=chosen_arms(only, more_arms), jobs=jobs, scheduler=scheduler, minutes=minutes
+    )
+    opened = Project().study(study)
+    failures = [f"{opened.plan.name_of(*key)} failed: {error}" for key, error in done.failed.items()]
+    show(display.fault_lines([*dict.fromkeys(done.broken), *failures, *done.faults]))
+    missing = len(opened.run_set(name).missing)
+    click.echo(
+        f"Stored {count(len(done.stored), 'run')} in {opened.folder_of(name)}. {missing or 'None'} missing."
+    )
+    status = UNTRUSTED if done.faults else MISS if done.failed or done.broken else OK
+    if name == "rehearsal":
+        scored = score(opened, name)
+        show(display.table(scored))
+        status = max(status, scored.status())
+    elif not missing:
+        click.echo("Commit them, then: pytest prereg/" + f" --prereg-runs {name}" * (name != "confirmatory"))
+    raise SystemExit(status)

@@ -1,0 +1,108 @@
+"""Digests, and writes that a kill cannot leave half done."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from .errors import PreregError
+
+FORMAT = 1
+"""The version of every stored document: ledger events, runs and imports."""
+ID_LENGTH = 16
+ID_PATTERN = f"[0-9a-f]{{{ID_LENGTH}}}"
+
+
+def digest_bytes(content: bytes) -> str:
+    """SHA-256, with CRLF read as LF in text. As for git, text is whatever holds no NUL."""
+    if b"\0" not in content:
+        content = content.replace(b"\r\n", b"\n")
+    return hashlib.sha256(content).hexdigest()
+
+
+_compact = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
+
+
+def document_id(document: Any) -> str:
+    """The name of a JSON document, whatever its layout on disk."""
+    return hashlib.sha256(_compact(document).encode()).hexdigest()[:ID_LENGTH]
+
+
+def to_json(document: Any) -> bytes:
+    return (json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def read_document(path: str | Path, expected_id: str) -> dict[str, Any]:
+    """A stored document, provided that it still has the digest in its name."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            document = json.loads(file.read())
+        intact = isinstance(document, dict) and document_id(document) == expected_id
+    except OSError as error:
+        raise PreregError(f"cannot be read ({error.strerror})") from None
+    except (ValueError, RecursionError) as error:
+        raise PreregError(f"was altered: it is no longer valid JSON ({error})") from None
+    if not intact:
+        raise PreregError("was altered: its content does not have the digest that names it")
+    if document.get("format") != FORMAT:
+        raise PreregError(
+            f"has format {document.get('format')!r}, and this release reads format {FORMAT}: "
+            "upgrade pytest-prereg"
+        )
+    return document
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def write(path: Path, content: bytes, *, sync: bool = True) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def untracked_folder(path: Path) -> Path:
+    """Make a folder that git ignores, whatever the project's own .gitignore says."""
+    path.mkdir(parents=True, exist_ok=True)
+    ignore = path / ".gitignore"
+    if not ignore.exists() or not ignore.stat().st_size:
+        ignore.write_text("*\n")
+    return path
+
+
+@contextmanager
+def staged(target: Path, within: Path) -> Iterator[Path]:
+    """A path at which to build a file or folder, which then becomes `target` in one rename.
+
+    `within` is a folder on the same file system, where a kill leaves only hidden, ignored debris.
+    """
+    stage = untracked_folder(within / ".staging") / uuid.uuid4().hex
+    try:
+        yield stage
+        target.parent.mkdir(parents=True, exist_ok=True)
+        stage.rename(target)
+    except BaseException:
+        if stage.is_dir():
+            shutil.rmtree(stage, ignore_errors=True)
+        else:
+            stage.unlink(missing_ok=True)
+        raise
+
+
+def write_json(path: Path, document: Any) -> None:
+    """Write a result for the user, where they asked for it."""
+    content = to_json(document)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise PreregError(f"cannot write {path}: {error.strerror}") from None

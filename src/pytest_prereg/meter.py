@@ -1,0 +1,86 @@
+"""Shows how far long work has come and how long is left, on standard error."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from time import monotonic
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from .errors import count
+
+SETTLE = 3.0
+"""Seconds of measured work before an estimate is worth giving."""
+LOG_EVERY = 30.0
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+class Meter:
+    """A bar on a terminal, and a line now and then in a log."""
+
+    def __init__(self, title: str, keys: Iterable[Hashable], noun: str = "run") -> None:
+        self.title, self.noun = title, noun
+        self.shares: dict[Hashable, float | None] = dict.fromkeys(keys)
+        self.done = self.worked = 0.0
+        self.finished = 0
+        self.since = self.logged = monotonic()
+        self.announced = False
+        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        self.bar = Progress(
+            *columns, console=self.console, transient=True, disable=not self.console.is_terminal
+        )
+        self.task = self.bar.add_task(title, total=len(self.shares))
+
+    def __enter__(self) -> Self:
+        if self.console.is_terminal:
+            self.bar.start()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self.console.is_terminal:
+            self.bar.stop()
+
+    def say(self, text: str) -> None:
+        self.console.print(text)
+
+    def update(self, shares: Mapping[Any, float], device: str) -> None:
+        for key, share in shares.items():
+            if self.shares[key] is None:
+                # What came before a first report (loading, compiling, saved state) says nothing of the pace.
+                self.shares[key] = share
+                self.done += share
+                self.since = self.since if self.worked else monotonic()
+            self._advance(key, share)
+        self._show(device)
+
+    def finish(self, key: Hashable, device: str) -> None:
+        self._advance(key, 1.0)
+        self.finished += 1
+        self._show(device)
+
+    def _advance(self, key: Hashable, share: float) -> None:
+        before = self.shares[key] or 0.0
+        self.shares[key] = max(before, share)
+        self.done += max(0.0, share - before)
+        self.worked += max(0.0, share - before)
+
+    def _show(self, device: str) -> None:
+        now, total = monotonic(), len(self.shares)
+        text = f"{self.title}: {self.finished} of {count(total, self.noun)}"
+        if self.worked and now - self.since >= SETTLE and self.finished < total:
+            left = duration((total - self.done) * (now - self.since) / self.worked)
+            text += f", about {left} left"
+            if not self.announced:
+                runs = count(total - self.finished, self.noun)
+                self.say(f"{self.title}: {runs} will take about {left} on {device}.")
+                self.announced, self.logged = True, now
+            elif not self.console.is_terminal and now - self.logged >= LOG_EVERY:
+                self.say(f"{text} ({self.done / total:.0%} done)")
+                self.logged = now
+        self.bar.update(self.task, completed=self.done, description=text)

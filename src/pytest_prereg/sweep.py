@@ -1,0 +1,117 @@
+"""Makes the runs that a set lacks."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import time
+
+from . import audit, pools
+from .attempts import Attempts, planned_units, require_arm
+from .errors import PreregError
+from .files import document_id
+from .meter import Meter
+from .outputs import illegal_values
+from .project import Project, locked
+from .schema import REHEARSAL
+from .source import digest_program, program
+from .study import Study, refuse_on
+from .worker import Broken, Finished, Job, Key, Message, load_runner, work
+
+
+@dataclass
+class Sweep:
+    """What came of one `prereg run`."""
+
+    wanted: list[Key]
+    stored: set[Key] = field(default_factory=set)
+    failed: dict[Key, str] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+    """Why the stored runs cannot be scored as they are."""
+    broken: list[str] = field(default_factory=list)
+
+
+def _clear_stale_rehearsal(study: Study, runner: str) -> None:
+    reader = study.read(REHEARSAL)
+    current = {(run["plan"], run["runner"], run.failed) for run in reader.runs} <= {
+        (study.snapshot.digest, runner, False)
+    }
+    if reader.faults or not current:
+        shutil.rmtree(study.root / study.folder_of(REHEARSAL))
+
+
+def sweep(
+    start: Path | str,
+    name: str,
+    run_set: str,
+    *,
+    only: Sequence[str] = (),
+    jobs: int = 1,
+    scheduler: str | None = None,
+    minutes: float | None = None,
+) -> Sweep:
+    deadline = None if minutes is None else time() + 60 * minutes
+    study = Project(start).study(name)
+    plan = study.plan
+    if plan.runner is None:
+        raise PreregError(
+            f"{name} has no `runner`. Name one in the plan, or use `start_run` in your own loop."
+        )
+    units = planned_units(study, run_set)
+    for arm in only:
+        require_arm(arm, units, run_set)
+    arms = [arm for arm in units if not only or arm in only]
+    sources = program(study.root, plan.runner.partition(":")[0])
+    runner = digest_program(plan.runner, sources)
+    with ExitStack() as held:
+        for arm in arms:  # other commands may make other arms meanwhile
+            held.enter_context(locked(study.root, f"run-{document_id([name, run_set, arm])}", wait=0))
+        if run_set == REHEARSAL:
+            _clear_stale_rehearsal(study, runner)
+        else:
+            refuse_on(audit.record_faults(study))
+        existing = study.run_set(run_set)
+        if existing.registered:
+            refuse_on(audit.plan_faults(study) + list(audit.run_faults(study, existing)))
+        result = Sweep([key for key in existing.missing if key[0] in arms])
+        if not result.wanted:
+            return result
+
+        packed = getattr(load_runner(study.root, plan.runner), "takes_a_pack", False)
+        attempts = Attempts(study, run_set, runner)
+        attempts.begin(result.wanted)
+        job = Job(name, plan, run_set, {key: attempts.scratch(key) for key in result.wanted}, deadline)
+        meter = held.enter_context(Meter(f"{name}, {run_set}", result.wanted))
+        if {run["runner"] for run in existing.standing_runs} - {runner, None}:
+            result.faults.append(
+                "the runner changed partway through the set. `prereg verify` gives the ways out."
+            )
+            meter.say(f"Warning: {result.faults[0]}")
+
+        def receive(message: Message) -> None:
+            if isinstance(message, Broken):
+                result.broken.append(message.reason)
+            elif not isinstance(message, Finished):
+                meter.update(message.shares, message.device)
+            # A piece that lost its worker is done again in full: the first result of each run stands.
+            elif message.key not in result.stored and message.key not in result.failed:
+                run = attempts.store(message)
+                if message.error is None:
+                    result.stored.add(message.key)
+                else:
+                    result.failed[message.key] = message.error
+                for value in illegal_values(plan, run["tables"]):
+                    result.faults.append(
+                        f"{plan.name_of(*run.key)} has {value}. `prereg verify` gives the way out."
+                    )
+                meter.finish(message.key, message.device)
+
+        if scheduler:
+            files = {path: (study.root / path).read_bytes() for path in (*sources, *plan.frozen)}
+            pools.on_cluster(files, job, receive, scheduler, packed=packed)
+        elif jobs > 1:
+            pools.on_processes(study.root, job, receive, jobs, packed=packed)
+        else:
+            work(study.root, job, receive)
+    return result

@@ -1,0 +1,97 @@
+"""Git as a second witness: nothing that was committed has gone, and the freeze came before the results."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from .errors import count
+from .files import ID_PATTERN
+from .ledger import EVENT_FILE, LEDGERS
+from .store import MANIFEST
+
+_EVENT = re.compile(rf"{LEDGERS}/(?P<study>[^/]+)/{EVENT_FILE.pattern}")
+_RUN = re.compile(
+    rf"experiments/(?P<study>[^/]+)/runs/(?:[^./][^/]*/)+{ID_PATTERN}(?=/{re.escape(MANIFEST)}$)"
+)
+
+
+class Witness:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def _git(self, *arguments: str) -> str | None:
+        command = ["git", "-c", "log.showSignature=false", "-c", "log.showRoot=true", *arguments]
+        try:
+            done = subprocess.run(command, cwd=self.root, capture_output=True, stdin=subprocess.DEVNULL)
+        except OSError:
+            return None
+        return os.fsdecode(done.stdout) if done.returncode == 0 else None
+
+    @cached_property
+    def blind_spot(self) -> str | None:
+        """Why the history cannot be checked in full, and how to check it."""
+        shallow = self._git("rev-parse", "--is-shallow-repository")
+        if shallow is None:
+            return "there is no git repository that can be read here. Verify in a full clone to check it"
+        if shallow.strip() == "true":
+            return "this is a shallow clone. Run `git fetch --unshallow` to check it"
+        return None
+
+    @cached_property
+    def committed(self) -> dict[str, dict[str, str]]:
+        """By study: each event and run that history ever held, with the commit that first did."""
+        log = self._git(
+            *("log", "--full-history", "--topo-order", "-c", "--no-renames", "--diff-filter=A", "--relative"),
+            *("--name-only", "--format=%H", "HEAD", "--", LEDGERS, f"experiments/*/{MANIFEST}"),
+        )
+        first: dict[str, dict[str, str]] = {}
+        commit = ""
+        for line in (log or "").splitlines():
+            if found := _RUN.match(line) or _EVENT.fullmatch(line):
+                first.setdefault(found["study"], {})[found[0]] = commit
+            elif line and "/" not in line:
+                commit = line
+        return first
+
+    def removed(self, study: str, present: set[str]) -> list[str]:
+        """A fault for each commit that held events or runs which are now gone."""
+        gone: dict[str, list[str]] = {}
+        for path, commit in self.committed.get(study, {}).items():
+            if path not in present:
+                gone.setdefault(commit, []).append(path)
+        return [
+            f"{paths[0]}{f' (and {len(paths) - 1} more)' * (len(paths) > 1)} was committed and is now gone. "
+            f"Restore it with `git checkout {commit:.10} -- {os.path.commonpath(paths)}`. "
+            "To change a plan, amend it; to set runs aside, retract them."
+            for commit, paths in gone.items()
+        ]
+
+    def order(self, study: str, pairs: Iterable[tuple[str, str]]) -> str:
+        """What git shows of the order of each (version of the plan, run made under it)."""
+        if self.blind_spot:
+            return f"git order not checked: {self.blind_spot}."
+        first = self.committed.get(study, {})
+        later: dict[str, set[str]] = {}
+        runs = uncommitted = unproven = 0
+        for event, run in pairs:
+            runs += 1
+            if run not in first or event not in first:
+                uncommitted += 1
+                continue
+            if event not in later:
+                later[event] = set(
+                    (self._git("rev-list", "--ancestry-path", f"{first[event]}..HEAD") or "").split()
+                )
+            unproven += first[run] not in later[event]
+        if unproven:
+            return f"git order unproven: the plan has no commit before that of {count(unproven, 'run')}."
+        if uncommitted:
+            return (
+                f"git order not checked: {count(uncommitted, 'run')} not committed yet, or their plan is not."
+            )
+        if not runs:
+            return "git order: there are no registered runs yet."
+        return f"git order checked: the plan was committed before its {count(runs, 'run')}."

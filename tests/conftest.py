@@ -1,0 +1,187 @@
+"""A small study in a scratch folder, and ways to drive it as a user would."""
+
+import json
+import subprocess
+import sys
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+from click.testing import CliRunner
+
+from pytest_prereg import Project, start_run
+from pytest_prereg.cli import main
+from pytest_prereg.verdicts import score
+
+PLAN = """\
+studies:
+  demo:
+    runner: experiments.demo:run
+    frozen: [prereg/test_demo.py, prereg/helpers.py]
+    settings: {rate: 0.1}
+    arms:
+      base: {seeds: [1, 2, 3], settings: {level: 0.5}}
+      new: {seeds: [1, 2, 3], settings: {level: 0.7}}
+      other: {seeds: [1, 2, 3], settings: {level: 0.4}}
+    outputs:
+      runs: {values: [score]}
+    hypotheses:
+      H1:
+        kind: hypothesis
+        claim: The new arm is better, and the base arm works.
+        params: {min_gain: 0.1, floor: 0.3}
+      H2:
+        kind: hypothesis
+        claim: The other arm is good.
+        params: {floor: 0.35}
+"""
+RULES = """\
+import pytest
+
+from prereg.helpers import gain
+
+
+@pytest.mark.prereg("demo", "H1")
+def test_new_is_better(runs, params):
+    assert gain(runs) >= params.min_gain
+
+
+@pytest.mark.prereg("demo", "H1")
+def test_base_works(runs, params):
+    assert runs.mean("score", "base") > params.floor
+
+
+@pytest.mark.prereg("demo", "H2")
+def test_other_is_good(runs, params):
+    assert runs.mean("score", "other") > params.floor
+"""
+HELPERS = """\
+def gain(runs):
+    return runs.compare("score", "new", "base")
+"""
+RUNNER = """\
+def run(run):
+    return {"runs": {"score": run.settings["level"] + run.seed / 100}}
+"""
+ISOLATED = ["-p", "pytest_prereg.plugin", "-p", "no:cacheprovider"]
+
+
+@dataclass
+class Done:
+    status: int
+    output: str
+    json: dict | None = None
+
+    @property
+    def text(self):
+        """The output, whatever its line breaks."""
+        return " ".join(self.output.split())
+
+    def entry(self, name, study="demo"):
+        return self.json["studies"][study]["hypotheses"][name]
+
+    def verdicts(self, study="demo"):
+        return {name: entry["verdict"] for name, entry in self.json["studies"][study]["hypotheses"].items()}
+
+
+class Lab:
+    """A project folder that starts out with the draft study `demo`."""
+
+    def __init__(self, root):
+        self.root = Path(root)
+        self.write("hypotheses.yaml", PLAN)
+        self.write("prereg/test_demo.py", RULES)
+        self.write("prereg/helpers.py", HELPERS)
+        self.write("experiments/demo.py", RUNNER)
+
+    def write(self, path, text):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_text(dedent(text), encoding="utf-8")
+
+    def edit(self, path, old, new):
+        text = (self.root / path).read_text(encoding="utf-8")
+        assert old in text
+        (self.root / path).write_text(text.replace(old, new, 1), encoding="utf-8")
+
+    def append(self, path, text):
+        with (self.root / path).open("a", encoding="utf-8") as file:
+            file.write(text)
+
+    def prereg(self, *arguments, status=None):
+        """A command, in this process. `run` imports the project's runner, so it gets a process of its own."""
+        arguments = [str(argument) for argument in arguments]
+        if arguments[0] == "run":
+            done = self.python("-m", "pytest_prereg", *arguments)
+        else:
+            with chdir(self.root):
+                result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+            done = Done(result.exit_code, result.output)
+        assert status in (None, done.status), done.output
+        return done
+
+    def python(self, *arguments, cwd=""):
+        command = [sys.executable, "-B", *arguments]
+        done = subprocess.run(command, cwd=self.root / cwd, capture_output=True, text=True, timeout=300)
+        return Done(done.returncode, done.stdout + done.stderr)
+
+    def pytest(self, *arguments, cwd="", target="prereg", flags=()):
+        """The real pytest in a new process, with no other plugin, so that it starts fast."""
+        out = self.root / "verdicts.json"
+        out.unlink(missing_ok=True)
+        options = ["--disable-plugin-autoload", *ISOLATED, f"--prereg-json={out}"]
+        done = self.python(*flags, "-m", "pytest", target, *options, *arguments, cwd=cwd)
+        done.json = json.loads(out.read_text(encoding="utf-8")) if out.exists() else None
+        return done
+
+    def score(self, runs=None, study="demo"):
+        """The same scoring as pytest's, without its start-up."""
+        return score(Project(self.root).study(study), runs)
+
+    def fill(self, runs="confirmatory", *, levels=(), skip=()):
+        """Make the missing runs of `demo` in this process. `levels` replaces the scores of some arms."""
+        for arm, seed in Project(self.root).study("demo").run_set(runs).missing:
+            if (arm, seed) not in skip:
+                with start_run("demo", arm, seed=seed, runs=runs, root=self.root) as run:
+                    run.log(score=dict(levels).get(arm, run.settings["level"]) + seed / 100)
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def commit(self, message="work"):
+        if not (self.root / ".git").exists():
+            self.git("init", "-q", "-b", "main")
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", message)
+
+    def at(self, root):
+        """The project in another folder, such as a clone."""
+        other = object.__new__(Lab)
+        other.root = Path(root)
+        return other
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "project")
+
+
+@pytest.fixture
+def frozen(lab):
+    lab.prereg("freeze", "demo", status=0)
+    return lab
+
+
+@pytest.fixture
+def finished(frozen):
+    frozen.fill()
+    return frozen
+
+
+@pytest.fixture(scope="session")
+def new_lab():
+    return Lab
