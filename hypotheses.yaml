@@ -1,0 +1,218 @@
+# The plan of each study. docs/plan.md describes the keys, and prereg/ holds the rules.
+studies:
+  anchoring:
+    title: Anchoring an inferred op in a small transformer
+    description: >
+      A small transformer learns to infer a hidden colour operation from three solved examples. In training, a few
+      contexts of the op `difference` are pulled toward one axis of the residual stream. That axis is then edited out,
+      to see whether the op goes with it and the others stay. The experiment and the rules H1, S1, S2, E2 and H2
+      are those of the report "Ex 2.2.21" of the project z0u/sca2. That report's results, and the 40 runs of an
+      independent implementation in the set `reference`, were known when this plan was written.
+    runner: experiments.anchoring.runner:run
+    frozen: [prereg/test_anchoring.py]
+    preview: reference
+
+    settings:
+      # Data
+      data_seed: 2221
+      corpus_lines: 300000
+      train_share: 0.9
+      other_op_rate: 0.3          # an example's answer comes from another op
+      random_answer_rate: 0.02    # or is any colour
+      verification_rate: 0.0      # share of the corpus that is verification lines
+      held_out_per_op: 2000
+      verification_per_op: 600
+      probe_per_op: 200
+      # Model
+      width: 64
+      blocks: 4
+      heads: 8
+      mlp_width: 256
+      # Training. Times are shares of the steps.
+      steps: 52800
+      windows: 64
+      window_tokens: 96
+      peak_lr: 0.00316
+      lr_floor: 0.01              # share of the peak, at the start and at the end
+      warmup: 0.025
+      adam_betas: [0.9, 0.95]
+      adam_eps: 1.0e-8
+      # The anchor and anti terms
+      anchor_weight: 0.1
+      anchor_ramp: 0.1
+      anti_weights: [0.25, 0.03]  # at the start, and when the fade begins
+      fade_start: 0.9
+      fade_floor: 0.1
+      label_probability: 0.02
+      label_by_posterior: false
+      pool_temperature: 0.1
+      slices: [0, 1, 2, 3, 4]
+      roles: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25]
+      min_prefix_posterior: 0.0   # a role is pulled once the examples before it give `difference` this much
+      hinge: 0.0                  # the alignment at which the pull lets go; 0 for no hinge
+      hinge_softness: 0.05
+      # Measurements
+      curve_points: 20
+      edits: false
+    arms:
+      control:
+        seeds: [700, 701, 702, 703, 704]
+        settings: {anchor_weight: 0.0, anti_weights: [0.0, 0.0], edits: true}
+      anchor-whole:
+        seeds: [700, 701, 702, 703, 704]
+        settings: {edits: true}
+      anchor-no-emb:
+        seeds: [700, 701, 702]
+        settings: {slices: [1, 2, 3, 4], edits: true}
+      anchor-latter:
+        seeds: [700, 701, 702]
+        settings: {roles: [12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25]}
+      anchor-prefix:
+        seeds: [700, 701, 702]
+        settings: {min_prefix_posterior: 0.5}
+      anchor-sampled:
+        seeds: [700, 701, 702]
+        settings: {label_by_posterior: true}
+      anchor-prompt:
+        seeds: [700, 701, 702]
+        settings: {roles: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21], edits: true}
+      anchor-query-eq:
+        seeds: [700, 701, 702]
+        settings: {roles: [21], edits: true}
+      anchor-every-eq:
+        seeds: [700, 701, 702]
+        settings: {roles: [3, 9, 15, 21], edits: true}
+      anchor-hinge:
+        seeds: [700, 701, 702]
+        settings: {hinge: 0.8, edits: true}
+      control-verify:
+        seeds: [700, 701, 702]
+        settings: {anchor_weight: 0.0, anti_weights: [0.0, 0.0], verification_rate: 0.3}
+      anchor-verify:
+        seeds: [700, 701, 702]
+        settings: {verification_rate: 0.3}
+    rehearsal:
+      seeds: [1, 2]
+      settings:
+        corpus_lines: 3000
+        held_out_per_op: 10
+        verification_per_op: 10
+        probe_per_op: 4
+        width: 32
+        heads: 4
+        mlp_width: 64
+        steps: 60
+        windows: 4
+        peak_lr: 0.01
+        label_probability: 0.5
+        curve_points: 4
+    outputs:
+      runs:
+        values: [eem, ceiling, floor, skill, kl, op_margin, first_operand_lean, trailing_fragment_lean, verification_accuracy]
+        only: {verification_accuracy: [control-verify, anchor-verify]}
+      edits:
+        keys: {site: text, operator: text, dose: number, op: text}
+        values: [eem_clean, eem_edited, eem_null]
+        arms: [control, anchor-whole, anchor-no-emb, anchor-prompt, anchor-query-eq, anchor-every-eq, anchor-hinge]
+      alignment:
+        keys: {slice: number, role: number}
+        values: [difference, other_ops]
+      curve:
+        keys: {step: number}
+        values: [loss, eem, op_margin, first_operand_lean, trailing_fragment_lean]
+      evidence:       # posterior_from is the lower edge of a bin of the posterior on `difference`: 0, 0.05, 0.25, 0.5, 0.75, 0.95.
+        # contexts is `difference` or `other_ops`. A bin with no context has no row (all are filled at full size, bar perhaps other_ops at 0.95).
+        keys: {contexts: text, posterior_from: number, slice: number, role: number}
+        values: [alignment, count]
+      plausibility:
+        keys: {op: text}
+        values: [posterior]
+      answers:        # for contexts of `op`, the mass on the answer of `answer_op`
+        keys: {op: text, answer_op: text}
+        values: [clean, projected, ceiling, target_null]
+
+    hypotheses:
+      H1:
+        kind: hypothesis
+        claim: The control reproduces the recipe, and the anchor costs the task nothing.
+        params: {reference_eem: 0.5537, tolerance: 0.015, max_cost: 0.01}
+      S1:
+        kind: decision
+        claim: >
+          The whole-line label stays, unless a variant beats its eem by more than the seed band and keeps its op margin.
+        notes: Of several that qualify, the one with the highest op margin is chosen.
+        options: [anchor-whole, anchor-latter, anchor-prefix, anchor-no-emb]
+        params:
+          default: anchor-whole
+          candidates: [anchor-latter, anchor-prefix, anchor-no-emb]
+          reported_only: [anchor-sampled]
+          min_margin_share: 0.9
+          expected: anchor-whole
+      S2:
+        kind: decision
+        claim: Verification lines stay in the corpus, since they leave eem within the seed band in both pairs.
+        options: [keep, drop]
+        params:
+          pairs: [[control-verify, control], [anchor-verify, anchor-whole]]
+          expected: keep
+      E2:
+        kind: exploratory
+        claim: >
+          No edit of a candidate both grades and is selective. The projection at the query's = does, on the two
+          arms that are pulled there.
+        notes: >
+          An op's net drop is an arm's mean fall in eem under an edit, less the control's. A cell grades if the net
+          drop on the target dips by no more than max_dip between doses and ends at least min_share of the way to the
+          target null; one dose cannot grade. It is selective if no other op's net drop exceeds max_spill at any dose.
+          With no threshold, the source report also expected anchor-whole to level off near a third of the way to the
+          null, and anchor-hinge to spill onto other ops. A miss on the second criterion of H1 leaves this entry with
+          no candidate to adopt.
+        params:
+          <<: &edit_criteria
+            target: difference
+            other_ops: [mix, lighten, darken, hue-hsv, sat-hsv, value-hsv]
+            doses:  # weakest first
+              projection: [0.25, 0.5, 0.75, 1]
+              repulsion: [0.25, 0]
+              reflection: [2]
+            max_dip: 0.01
+            min_share: 0.5
+            max_spill: 0.02
+          candidates: [anchor-whole, anchor-hinge]
+          references: [anchor-prompt, anchor-query-eq, anchor-every-eq]
+          sites: [query-eq, every-position]
+      H2:
+        kind: hypothesis
+        claim: The anchor adds no lean toward itself. Both leans stay within the seed band of the control.
+      E1:
+        kind: exploratory
+        claim: >
+          On anchor-whole the anchor ends up on the answers, and hardly at the query's =. Leaving the embeddings out
+          of the pull keeps the syntax tokens off the axis.
+        notes: >
+          The source report had no thresholds here. These are loose bounds around what it saw: 0.97 at the query's
+          answer, 0.68 at the examples' answers, at most 0.07 at the query's =, and syntax embeddings within 0.12.
+        params:
+          last_slice: 4
+          query_eq: 21
+          query_answer: 22
+          example_answers: [4, 10, 16]
+          syntax_roles: [1, 3, 5, 23]  # the tokens ? = , and the line break
+          min_query_answer: 0.9
+          min_example_answers: 0.5
+          max_query_eq: 0.1
+          max_syntax: 0.2
+      P1:
+        kind: post-hoc
+        claim: >
+          With the axis projected out everywhere, a candidate answers `difference` contexts much as the Bayes predictor
+          does once that op is removed.
+        notes: >
+          The source report added its answer matrices after its results, with no threshold. The bound here is on the
+          mass given to each op's answer.
+        params: {target: difference, max_gap: 0.1}
+      P2:
+        kind: post-hoc
+        claim: On anchor-no-emb, the projection at every position grades but is not selective.
+        notes: The source report added this analysis after its results, with the criteria of E2.
+        params: *edit_criteria
