@@ -91,6 +91,18 @@ studies:
       anchor-verify:
         seeds: [700, 701, 702]
         settings: {verification_rate: 0.3}
+    sets:
+      pilot:
+        standing: retrospective
+        description: A full-length trial of the runner on unregistered seeds, before the freeze.
+        seeds: [900]
+        arms:
+          control: {seeds: [900, 901, 902, 903, 904]}
+          anchor-whole: {seeds: [900, 901, 902, 903, 904]}
+          anchor-hinge: {}
+          anchor-no-emb: {}
+          anchor-query-eq: {}
+          anchor-verify: {}
     rehearsal:
       seeds: [1, 2]
       settings:
