@@ -1,6 +1,7 @@
 """A small study in a scratch folder, and ways to drive it as a user would."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import chdir
@@ -10,10 +11,17 @@ from textwrap import dedent
 
 import pytest
 from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
 
 from pytest_prereg import Project, start_run
 from pytest_prereg.cli import main
 from pytest_prereg.verdicts import score
+
+settings.register_profile(
+    "ci", derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.register_profile("thorough", settings.get_profile("ci"), derandomize=False, max_examples=2000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
 
 PLAN = """\
 studies:

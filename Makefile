@@ -1,0 +1,31 @@
+# Each target sets up .venv with what it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+
+.PHONY: verdicts test lint report
+
+verdicts: .venv/has-harness
+	$(BIN)/pytest prereg/ $(ARGS)
+
+test: .venv/has-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+report: .venv/has-report
+	$(BIN)/prereg report --out report
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-harness: pyproject.toml | $(BIN)/python
+	$(INSTALL) -e .
+	touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(INSTALL) -e '.[$*]'
+	touch $@
