@@ -159,15 +159,15 @@ def _read(path: Path) -> str:
 
 def _rows(path: Path, columns: Sequence[str], *, keyed: bool = False) -> list[Row]:
     """A file's records. With `keyed`, JSON may map each value of the first column to the other fields."""
-    text, suffix = _read(path), path.suffix.lower()
+    if (suffix := path.suffix.lower()) not in (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt"):
+        raise ValueError(f"{path}: the name must end in .jsonl, .json, .csv or .tsv")
+    text = _read(path)
     if suffix == ".json":
         return _entries(_json(text, str(path)), str(path), columns[0] if keyed else None)
     if suffix in (".jsonl", ".ndjson"):
         lines = [(f"{path}, line {n}", line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
         return [_record(place, _json(line, place)) for place, line in lines]
-    if suffix in (".csv", ".tsv", ".txt"):
-        return list(_table(text, path, columns))
-    raise ValueError(f"{path}: the name must end in .jsonl, .json, .csv or .tsv")
+    return list(_table(text, path, columns))
 
 
 def _json(text: str, place: str) -> Any:

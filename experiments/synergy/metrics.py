@@ -86,7 +86,9 @@ def metrics_table(
         raise ValueError("the scores have no contexts")
     grouped = scores.groupby(keys, sort=False, dropna=False, observed=True)
     groups = grouped.ngroup().to_numpy()
-    table = scores[keys].iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
+    any_row = np.empty(grouped.ngroups, dtype=np.intp)
+    any_row[groups] = np.arange(len(groups))
+    table = scores[keys].iloc[any_row].reset_index(drop=True)
     if unnamed := [key for key in keys if table[key].isna().any()]:
         raise ValueError(f"some contexts have no {', '.join(unnamed)}")
     values = np.stack([scores[name].to_numpy(dtype=np.float64, na_value=np.nan) for name in SCORES])

@@ -7,7 +7,7 @@ cannot), so each model is tried first, and one that fails gets a plain row per s
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.overrides import TorchFunctionMode
 from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
 
 BATCH_TOKENS = 768
 VOCABULARY_SLICE = 1024
-TOLERANCE = 1e-3  # nats per token: float32 rounding stays below it, a leak between branches far above
+ROUNDING = 1e-5  # how far float32 may move a token's score, as a share of the largest logit
 
 _WINDOWS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 # Past these lengths attention changes in ways that a tree's mask or its place in the row would override.
@@ -49,6 +51,19 @@ class _Tree:
         self.paths[number] = path
 
 
+class _OneDnn(TorchFunctionMode):
+    """Send linear layers to oneDNN, still in float32. On AMD processors torch's default is a third slower."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.nn.functional.linear and not kwargs and args[1].ndim == 2:
+            x, weight, bias = (*args, None)[:3]
+        elif func is torch.addmm and not kwargs and args[0].shape == args[2].shape[1:]:
+            x, weight, bias = args[1], args[2].t(), args[0]
+        else:
+            return func(*args, **(kwargs or {}))
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+
+
 class Network:
     """A transformers causal model, and the fastest way through it that gives the plain way's results."""
 
@@ -58,6 +73,8 @@ class Network:
             for name, child in module.named_children():
                 if isinstance(child, NewGELUActivation):  # the same function, in one pass instead of eight
                     setattr(module, name, torch.nn.GELU(approximate="tanh"))
+                elif isinstance(child, Conv1D):  # the same values, laid out as oneDNN reads them
+                    child.weight.data = child.weight.data.t().contiguous().t()
         config = model.config.get_text_config()
         settings = {**(getattr(config, "rope_parameters", None) or {}), **config.to_dict()}
         windows = [getattr(config, name, None) for name in _WINDOWS]
@@ -65,7 +82,8 @@ class Network:
         reaches = [self.window, *(settings.get(name) for name in _REACHES)]
         self._widest = min([2048, *(size for size in reaches if isinstance(size, int) and size > 0)])
         self.shares_prefixes = False
-        self._head: Any = None
+        self.uses_onednn = False
+        self.head: Any = None  # the output layer, if it may be applied to the scored places alone
         self._try_shortcuts()
 
     @cached_property
@@ -123,7 +141,8 @@ class Network:
         inputs = {"input_ids": self._tensor(tokens), "attention_mask": self._tensor(np.ones_like(tokens))}
         if any(len(tree.paths) > 1 for tree in trees):
             inputs |= self._tree_inputs(trees, width)
-        scores = self._read_out(inputs, self._tensor(needed), self._tensor(which), self._tensor(targets))
+        with _OneDnn() if self.uses_onednn else nullcontext():
+            scores = self._read_out(inputs, *map(self._tensor, (needed, which, targets)))
         ends = np.cumsum([len(place) for place in places.values()])
         return dict(zip(places, np.split(scores.cpu().double().numpy(), ends[:-1]), strict=True))
 
@@ -145,7 +164,7 @@ class Network:
         targets: torch.Tensor,
     ) -> torch.Tensor:
         """The log-probability of each target, predicted at place `needed[which]` of the flattened batch."""
-        if self._head is None:
+        if self.head is None:
             logits = self.model(**inputs, use_cache=False).logits.flatten(0, 1)
             totals = torch.cat([logits[part].logsumexp(1) for part in needed.split(64)])
             return logits[needed[which], targets] - totals[which]
@@ -156,10 +175,10 @@ class Network:
             states.append(arguments[0].flatten(0, 1)[needed])
             return arguments[0][:, :1]
 
-        with self._head.register_forward_pre_hook(intercept):
+        with self.head.register_forward_pre_hook(intercept):
             self.model(**inputs, use_cache=False)
         # A slice of the vocabulary at a time stays in the processor's cache; all the logits at once do not.
-        weight, bias = self._head.weight, self._head.bias
+        weight, bias = self.head.weight, self.head.bias
         chosen, parts = states[0].new_full(targets.shape, torch.nan), []
         slice_of = targets // VOCABULARY_SLICE
         for number, low in enumerate(range(0, len(weight), VOCABULARY_SLICE)):
@@ -176,7 +195,7 @@ class Network:
     def _try_shortcuts(self) -> None:
         """Turn on each shortcut that reproduces the model's own forward pass on three branching sentences."""
         vocabulary = len(self.model.get_input_embeddings().weight)
-        tokens = np.random.default_rng(0).integers(vocabulary // 8, vocabulary // 2, size=(3, 7))
+        tokens = np.random.default_rng(0).integers(vocabulary // 8, vocabulary // 2, size=(3, 9))
         tokens[:, :2], tokens[2, 2] = tokens[0, :2], tokens[1, 2]
         ids = self._tensor(tokens)
         head, seen = self.model.get_output_embeddings(), []
@@ -184,7 +203,8 @@ class Network:
         with linear.register_forward_hook(lambda _, __, output: seen.append(output.clone())):
             logits = self.model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False).logits
         plain = logits.log_softmax(2)
-        if (plain[1:, :2] - plain[0, :2]).abs().max() > TOLERANCE:
+        tolerance = ROUNDING * float(logits.nan_to_num(neginf=0).abs().max().clamp(1, 200))
+        if (plain[1:, :2] - plain[0, :2]).abs().max() > 10 * tolerance:
             raise ValueError("it is not a causal language model: later tokens change its earlier predictions")
         expected = plain[:, :-1].gather(2, ids[:, 1:, None])[..., 0].cpu().numpy()
 
@@ -192,17 +212,25 @@ class Network:
             # An architecture may reject a shortcut in any way at all; the plain pass above has worked.
             with suppress(Exception):
                 ((_, found),) = self.log_probs([[Sentence(row, 1) for row in tokens.tolist()]])
-                return bool(np.abs(np.array(found) - expected).max() < TOLERANCE)
+                return bool(np.abs(np.array(found) - expected).max() < tolerance)
             return False
 
-        if len(seen) == 1 and torch.equal(seen[0], logits):  # no scaling or capping follows the head
-            self._head = head
-        self.shares_prefixes = self._widest >= tokens.size
-        if self.shares_prefixes and agrees():
+        bare_head = len(seen) == 1 and torch.equal(seen[0], logits)  # no scaling or capping follows it
+        on_x86 = self.model.device.type == "cpu" and "AVX" in torch.backends.cpu.get_cpu_capability()
+        shortcuts = {
+            "shares_prefixes": self._widest >= tokens.size,
+            "head": head if bare_head else None,
+            "uses_onednn": on_x86,
+        }
+        off = {name: getattr(self, name) for name in shortcuts}
+        vars(self).update(shortcuts)
+        if agrees():
             return
-        self.shares_prefixes = False
-        if self._head is not None and not agrees():
-            self._head = None
+        vars(self).update(off)
+        for name, value in shortcuts.items():
+            setattr(self, name, value)
+            if not agrees():
+                setattr(self, name, off[name])
 
 
 def _batches(trees: Sequence[_Tree]) -> Iterator[list[_Tree]]:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from .contexts import Context
@@ -49,7 +50,7 @@ class Scorer:
             if missing := sorted(loaded["missing_keys"]):
                 raise ValueError(f"it has no weights for {missing[0]}, which would be left random")
             return cls(model.to(place), AutoTokenizer.from_pretrained(name, **source), name)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             raise ValueError(f"cannot score with the model {name!r}: {_first_line(error)}") from error
 
     @property

@@ -1,0 +1,116 @@
+"""The scorer on real models. No test scores the study's stimuli."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from experiments.synergy.contexts import Context
+from experiments.synergy.scorer import Scorer
+
+GPT2 = "openai-community/gpt2"
+SCORES = ["log_p", "log_q", "log_r"]
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    return Scorer.load(GPT2, device="cpu")
+
+
+def sentence(left, span, right, same_verb=("break the glass",), same_noun=("melt the ice",)):
+    parts = {"left": left, "span": span, "right": right, "same_verb": same_verb, "same_noun": same_noun}
+    return Context(id="c1", phrase="break the ice", **parts)
+
+
+def log_p(scorer, contexts, extent, length):
+    return scorer.score(contexts).query(f"extent == '{extent}' and length == '{length}'").log_p.tolist()
+
+
+@torch.no_grad()
+def plainly(model, tokenizer, context, span):
+    """One sentence through an untouched model: {(extent, length): its log score}."""
+    encoded = tokenizer(context.left + span + context.right, add_special_tokens=False)
+    ids = torch.tensor([tokenizer.bos_token_id, *encoded.input_ids])
+    tokens = model(ids[None]).logits[0, :-1].double().log_softmax(1).gather(1, ids[1:, None])[:, 0].numpy()
+    first = encoded.char_to_token(len(context.left))
+    last = encoded.char_to_token(len(context.left + span) - 1)
+    extents = {"medial": tokens[first:], "final": tokens[first : last + 1]}
+    return {(e, n): f(part) for e, part in extents.items() for n, f in [("geo", np.mean), ("joint", np.sum)]}
+
+
+def assert_plain(scorer, contexts):
+    model = AutoModelForCausalLM.from_pretrained(scorer.name, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(scorer.name)
+    found = scorer.score(contexts).set_index(["context", "extent", "length"]).sort_index()
+    assert len(found) == 4 * len(contexts)
+    for context in contexts:
+        for name, pool in zip(SCORES, [[context.span], context.same_verb, context.same_noun], strict=True):
+            members = pd.DataFrame([plainly(model, tokenizer, context, span) for span in pool])
+            for configuration, expected in np.log(np.exp(members).mean()).items():
+                assert found.loc[(context.id, *configuration), name] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", [GPT2, "HuggingFaceTB/SmolLM2-135M"])
+def test_real_models_score_as_they_do_one_sentence_at_a_time(name, request):
+    scorer = request.getfixturevalue("gpt2") if name == GPT2 else Scorer.load(name, device="cpu")
+    assert scorer.network.shares_prefixes and scorer.network.head is not None
+    assert scorer.network.model.dtype == torch.float32  # SmolLM2 is stored in bfloat16
+    assert_plain(scorer, [sentence("Zoë, ", "break the ice", "—now!", ("break the glass", "break a leg"))])
+
+
+def test_a_tokenizers_own_start_and_end_tokens_are_left_out(tiny_model, example):
+    assert_plain(Scorer.load(tiny_model), example[::3])
+
+
+def test_a_whole_sentence_scores_the_same_alone_and_padded(gpt2):
+    whole = sentence("", "He tried to break the ice with a joke.", "")
+    longer = replace(whole, id="c2", same_noun=("melt the ice at last",))
+    assert log_p(gpt2, [whole], "medial", "geo") == pytest.approx([-3.8228], abs=1e-4)
+    assert log_p(gpt2, [longer, whole], "medial", "geo") == pytest.approx([-3.8228] * 2, abs=1e-4)
+
+
+def test_the_space_may_go_with_the_left_part_or_the_span(gpt2):
+    both = [sentence("He tried to ", "break the ice", ""), sentence("He tried to", " break the ice", " now")]
+    assert log_p(gpt2, both, "final", "joint") == pytest.approx([-10.6946] * 2, abs=1e-4)
+
+
+def test_a_token_across_the_spans_edge_counts_with_the_span(gpt2):
+    cuts = [("hello ", "world", "!"), ("hello wor", "ld", "!"), ("hello ", "wor", "ld!")]
+    whole, *others = log_p(gpt2, [sentence(*cut) for cut in cuts], "final", "joint")
+    assert whole < 0 and others == pytest.approx([whole] * 2, abs=1e-4)
+
+
+def test_a_special_tokens_name_in_a_sentence_is_text(gpt2):
+    sentences, _ = gpt2.encode(sentence("<|endoftext|> We ", "break the ice", "."))
+    assert list(sentences[0].tokens).count(gpt2.start) == 1
+
+
+def test_a_context_past_the_window_is_named_before_any_work(gpt2):
+    contexts = [sentence("We ", "break the ice", "."), sentence("very " * 1100, "break the ice", ".")]
+    with pytest.raises(ValueError, match=r"context 'c1' of 'break the ice' takes 1105 tokens.* is 1024"):
+        gpt2.score(contexts, progress=lambda _: pytest.fail("scoring began"))
+
+
+def test_kept_scores_are_reused_only_for_the_same_weights_and_text(tiny_model, example, tmp_path):
+    def score(scorer, contexts):
+        steps = []
+        return scorer.score(contexts, cache=tmp_path / "kept", progress=steps.append), steps[0]
+
+    scorer = Scorer.load(tiny_model)
+    (first, none), (second, all_three) = score(scorer, example[:3]), score(scorer, example[:3])
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+    assert (none, all_three) == (0, 3)
+    assert score(scorer, [*example[:2], replace(example[2], right=" again.")])[1] == 2
+    tuned = Scorer.load(tiny_model)
+    tuned.network.model.transformer.ln_f.bias.data += 0.5
+    assert score(tuned, example[:3])[1] == 0
+
+
+def test_a_model_that_gives_nan_is_named(tiny_model, example):
+    scorer = Scorer.load(tiny_model)
+    scorer.network.model.transformer.ln_f.bias.data += np.nan
+    with pytest.raises(ValueError, match="no finite score for context 'break-bank-01'"):
+        scorer.score(example[:1])
