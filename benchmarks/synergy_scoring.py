@@ -5,7 +5,8 @@ minicons is no dependency of the project. Install it in a venv of its own, with 
     python -m benchmarks.synergy_scoring --peer-python PEER_VENV/bin/python
 
 Each side runs in its own process, and they take turns. Loading the model is not timed. minicons gets its
-sentences sorted by length and its spans already located, and is judged by its best batch size.
+sentences sorted by length and its spans already located, and is judged by its best batch size. On one
+thread the clock is CPU time, which other work on the machine hardly moves.
 """
 
 import argparse
@@ -70,11 +71,12 @@ def serve(options: argparse.Namespace) -> None:
     torch.set_num_threads(options.threads)
     contexts = read_contexts(options.contexts, options.pools, split=options.split)[:: options.every]
     score = {"ours": ours, "minicons": peer}[options.side](options, contexts)
+    clock = time.process_time if options.threads == 1 else time.perf_counter
     print(json.dumps(len(contexts)), flush=True)
     for line in sys.stdin:
-        start = time.perf_counter()
+        start = clock()
         scores = score(int(line))
-        seconds = time.perf_counter() - start
+        seconds = clock() - start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         print(json.dumps({"seconds": seconds, "gigabytes": peak / 1e9, "scores": scores}), flush=True)
 
@@ -113,7 +115,7 @@ def main() -> None:
     parser.add_argument("--pools", type=Path, default=EXAMPLE / "pools.json")
     parser.add_argument("--split")
     parser.add_argument("--every", type=int, default=1, help="take only every so many contexts")
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16, 64])
     parser.add_argument("--side", help=argparse.SUPPRESS)

@@ -41,7 +41,7 @@ def confound_check(metrics: pd.DataFrame) -> pd.DataFrame:
 
 def _ancova(metrics: pd.DataFrame, fixed: list[Any]) -> dict[str, Any]:
     is_idiom = metrics["kind"] == "idiom"
-    synergy, idiom = metrics["H_s_log"].to_numpy(float), is_idiom.to_numpy(float)
+    synergy, idiom = metrics["H_s_log"].to_numpy(float), np.asarray(is_idiom, dtype=np.float64)
     clusters = pd.factorize(metrics["phrase"])[0] if fixed else None
     alone = regress(synergy, idiom, *fixed, clusters=clusters)
     given = regress(synergy, idiom, metrics["H"].to_numpy(float), *fixed, clusters=clusters)

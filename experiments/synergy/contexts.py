@@ -58,7 +58,9 @@ def _forms_of(verb: str, written: str, form: str, forms: Forms) -> list[str]:
         if not matching:
             raise ValueError(f"{written!r} is no listed form of {verb!r}: give the context's form, as in VBD")
         return matching
-    if form in listed and form not in matching and (matching or form == BASE_FORM):
+    # "spilt" may stand for the listed "spilled". A span that starts with some other word may not.
+    respelt = not matching and form != BASE_FORM and written[:2] == listed.get(form, "")[:2]
+    if form in listed and form not in matching and not respelt:
         raise ValueError(f"its form is {form}, which is {listed[form]!r}, but its span has {written!r}")
     return [form]
 

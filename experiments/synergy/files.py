@@ -139,6 +139,8 @@ def _text(row: dict[str, Any], name: str) -> str:
     value = "" if row.get(name) is None else row[name]
     if not isinstance(value, str):
         raise ValueError(f"{name} must be text, not {value!r}")
+    if stray := re.search(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]", value):
+        raise ValueError(f"{name} holds the character {stray[0]!r}, which is not text: remove it")
     # A tokenizer sees a no-break space, a CRLF or a decomposed accent as other text than the reader does.
     return unicodedata.normalize("NFC", value.replace("\N{NO-BREAK SPACE}", " ").replace("\r\n", "\n"))
 

@@ -85,7 +85,7 @@ def metrics_table(
     if scores.empty:
         raise ValueError("the scores have no contexts")
     grouped = scores.groupby(keys, sort=False, dropna=False, observed=True)
-    groups = grouped.ngroup().to_numpy()
+    groups = np.asarray(grouped.ngroup(), dtype=np.intp)
     any_row = np.empty(grouped.ngroups, dtype=np.intp)
     any_row[groups] = np.arange(len(groups))
     table = scores[keys].iloc[any_row].reset_index(drop=True)

@@ -25,8 +25,15 @@ ROUNDING = 1e-5  # how far float32 may move a token's score, as a share of the l
 
 _WINDOWS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 # Past these lengths attention changes in ways that a tree's mask or its place in the row would override.
-_REACHES = ("sliding_window", "sliding_window_size", "window_size", "attention_window_size")
-_REACHES += ("attention_chunk_size", "original_max_position_embeddings", "keep_window_size")
+_REACHES = (
+    "sliding_window",
+    "sliding_window_size",
+    "window_size",
+    "attention_window_size",
+    "attention_chunk_size",
+    "original_max_position_embeddings",
+    "keep_window_size",
+)
 
 
 class Sentence(NamedTuple):
@@ -56,7 +63,7 @@ class _OneDnn(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.nn.functional.linear and not kwargs and args[1].ndim == 2:
-            x, weight, bias = (*args, None)[:3]
+            x, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
         elif func is torch.addmm and not kwargs and args[0].shape == args[2].shape[1:]:
             x, weight, bias = args[1], args[2].t(), args[0]
         else:

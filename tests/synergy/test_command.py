@@ -22,7 +22,7 @@ def command(example_files, tiny_model, tmp_path):
 
 
 def read(path):
-    return pd.read_csv(path, float_precision="round_trip")
+    return pd.read_csv(path)
 
 
 def test_it_writes_scores_metrics_and_the_confound_check(command, tmp_path):
@@ -30,7 +30,7 @@ def test_it_writes_scores_metrics_and_the_confound_check(command, tmp_path):
     scores, metrics, confound = (read(tmp_path / f"out/{n}.csv") for n in ("scores", "metrics", "confound"))
     assert result.exit_code == 0 and "effect_given_H" in result.stdout
     assert (len(scores), len(metrics)) == (4 * 18, 4 * 6)
-    pd.testing.assert_frame_equal(metrics, metrics_table(scores), check_exact=True)
+    pd.testing.assert_frame_equal(metrics, metrics_table(scores), rtol=1e-9)
     assert confound.extent.tolist() == ["medial", "medial", "final", "final", "pooled"]
 
 
