@@ -228,3 +228,106 @@ studies:
         claim: On anchor-no-emb, the projection at every position grades but is not selective.
         notes: The source report added this analysis after its results, with the criteria of E2.
         params: *edit_criteria
+
+  synergy:
+    title: Synergy in idioms, under two language models
+    description: >
+      A phrase is synergistic in a context if a language model scores it above the pool of phrases that keep its verb,
+      and above the pool that keep its noun. The study asks whether 18 verb-noun idioms show more of this than 18
+      literal phrases matched on frame. The metrics are those of the report "How to read the magnitudes", whose results
+      on other stimuli and models were known. A pilot on 12 other phrases, in sentences from novels, shaped this plan.
+      On GPT-2 it gave an idiom effect of +0.32 (+0.41 given H), met I3, and missed I1 (p = 0.057), I2 and I4.
+      The six phrases of the rehearsal were scored too, to try the pipeline, and changed no rule.
+      The study's own phrases, their 12 contexts each and their pools of 4 + 4 are model-written, by a model that
+      knew the hypotheses. They were not scored before the freeze.
+    runner: experiments.synergy.runner:run
+    frozen:
+      - prereg/test_synergy.py
+      - experiments/synergy/inference.py
+      - experiments/synergy/stimuli/contexts.jsonl
+      - experiments/synergy/stimuli/pools.json
+    unit: phrase
+
+    settings:
+      contexts: experiments/synergy/stimuli/contexts.jsonl
+      pools: experiments/synergy/stimuli/pools.json
+      models:
+        - {name: openai-community/gpt2, revision: "607a30d783dfa663caf39e06633721c8d4cfcd7e"}
+        - {name: HuggingFaceTB/SmolLM2-135M, revision: "93efa2f097d58c2a74874c7e644dbc9b0cee75a2"}
+      epsilon: 0.01    # H_s_reg floors the excess at this share of p
+      resamples: 2000  # of a phrase's contexts, for its intervals
+      seed: 0
+    arms:
+      idiom:
+        items: [spill the beans, kick the bucket, bite the bullet, bury the hatchet, face the music, rock the boat,
+                hit the roof, pull the plug, jump the gun, smell a rat, draw a blank, strike a chord, cut corners,
+                pull strings, make waves, change one's tune, drag one's feet, lick one's wounds]
+      literal:
+        items: [peel the potatoes, sweep the floor, paint the fence, feed the cat, carry the suitcase, boil the water,
+                wash the car, lock the gate, repair the engine, bake a cake, buy a ticket, plant a tree, pick apples,
+                sell flowers, collect stamps, comb one's hair, polish one's boots, clean one's glasses]
+    rehearsal:  # other phrases, so that trying the pipeline shows nothing of the stimuli
+      arms:
+        idiom: {items: [break the bank, steal the show, hold one's horses]}
+        literal: {items: [fold the towels, borrow a pen, tie one's laces]}
+      settings:
+        contexts: experiments/synergy/example/contexts.jsonl
+        pools: experiments/synergy/example/pools.json
+    outputs:
+      scores:
+        description: >
+          The log score of the phrase (p), and the logs of the mean scores of its same-verb (q) and same-noun (r) pools.
+          The extent `medial` scores the span and all that follows it, and `final` the span alone. The length `geo`
+          takes the mean log-probability of those tokens, and `joint` their sum.
+        keys: {model: text, extent: text, length: text, context: text}
+        values: [log_p, log_q, log_r]
+      metrics:
+        description: >
+          Means over the phrase's contexts, in nats. A ratio is its entropy over H. The columns _low and _high end a
+          95% percentile bootstrap interval.
+        keys: {model: text, extent: text, length: text}
+        values: [contexts, bound_ok,
+                 H, H_low, H_high,
+                 H_u, H_u_low, H_u_high,
+                 H_s, H_s_low, H_s_high,
+                 H_s_log, H_s_log_low, H_s_log_high,
+                 H_s_log_signed, H_s_log_signed_low, H_s_log_signed_high,
+                 H_s_reg, H_s_reg_low, H_s_reg_high,
+                 syn_frac, syn_frac_low, syn_frac_high,
+                 ratio_u, ratio_u_low, ratio_u_high,
+                 ratio_s, ratio_s_low, ratio_s_high,
+                 ratio_s_log, ratio_s_log_low, ratio_s_log_high,
+                 ratio_s_log_signed, ratio_s_log_signed_low, ratio_s_log_signed_high,
+                 ratio_s_reg, ratio_s_reg_low, ratio_s_reg_high]
+        infinite: [H_s, H_s_low, H_s_high, ratio_s, ratio_s_low, ratio_s_high]
+
+    hypotheses:  # each criterion is one model
+      I1:
+        kind: hypothesis
+        claim: Idioms have more synergy than literal phrases, beyond what their H accounts for.
+        notes: The idiom effect in the regression of H_s^log on idiom and H, over phrases, with a two-sided t test.
+        params: {extent: medial, length: geo, effect_above: 0, alpha: 0.05}
+      I2:
+        kind: hypothesis
+        claim: Idioms have lower H than literal phrases.
+        notes: The difference of the two kinds' means, with Welch's two-sided test.
+        params: {extent: medial, length: geo, difference_below: 0, alpha: 0.05}
+      I3:
+        kind: hypothesis
+        claim: The idioms' higher H_u / H comes mostly from their synergy, and less from their H.
+        notes: >
+          With L and H a kind's mean H_s^log and mean H, the gap Δ(L / H) is a numerator part, ΔL · avg(1/H), plus a
+          denominator part, avg(L) · Δ(1/H). The gap must be positive, and the numerator part more than half of it.
+        params: {extent: medial, length: geo, gap_above: 0, share_above: 0.5}
+      I4:
+        kind: hypothesis
+        claim: H_s is finite for more idioms than literal phrases.
+        notes: H_s is finite only where all of a phrase's contexts are synergistic. A tie is a miss.
+        params: {extent: medial, length: geo}
+      V1:
+        kind: hypothesis
+        claim: The metrics' identities hold on the real scores, for each phrase in every configuration.
+        notes: >
+          H_u = H + H_s^log, H_s = H + mean φ(s), and the AM–GM bound H_u + H_s ≥ 2H + 2·log 2.
+          This checks the arithmetic, and says nothing of idioms. An error is taken as a share of max(1, |value|).
+        params: {extents: [medial, final], lengths: [geo, joint], tolerance: 1e-12, flagged: 0}

@@ -88,38 +88,37 @@ def worst_error(*pairs):
     return float(np.where(found == expected, 0, errors).max())
 
 
-@pytest.mark.prereg("synergy", "V1")
-@each_model
-def test_h_u_is_h_plus_log_synergy(runs, params, model):
-    phrases = Phrases(runs, params, model)
+def error_in_h_u(phrases):
     synergy = phrases.mean(np.maximum(phrases.s, 0))
-    error = worst_error(
+    return worst_error(
         (phrases.stored("H"), phrases.h),
         (phrases.stored("H_s_log"), synergy),
         (phrases.stored("H_u"), phrases.h + synergy),
         (phrases.stored("ratio_u"), 1 + synergy / phrases.h),
     )
-    assert figure("worst error in H_u = H + H_s^log", error) <= params.tolerance
 
 
-@pytest.mark.prereg("synergy", "V1")
-@each_model
-def test_h_s_is_h_plus_mean_phi(runs, params, model):
-    phrases = Phrases(runs, params, model)
+def error_in_h_s(phrases):
     with np.errstate(divide="ignore"):
         phi = -np.log(-np.expm1(-np.maximum(phrases.s, 0)))
-    error = worst_error((phrases.stored("H_s"), phrases.h + phrases.mean(phi)))
-    assert figure("worst error in H_s = H + mean φ(s)", error) <= params.tolerance
+    return worst_error((phrases.stored("H_s"), phrases.h + phrases.mean(phi)))
 
 
-@pytest.mark.prereg("synergy", "V1")
-@each_model
-def test_the_am_gm_bound_holds(runs, params, model):
-    phrases = Phrases(runs, params, model)
+def shortfall_from_the_bound(phrases):
     h_s = phrases.stored("H_s")
     sums = [h_s + phrases.stored("H_u"), h_s + phrases.stored("H_s_log")]
     bounds = [2 * phrases.h + TWO_LOG_2, phrases.h + TWO_LOG_2]
-    shortfall = worst_error(*zip(np.minimum(sums, bounds), bounds, strict=True))
-    holds = figure("worst shortfall from the AM–GM bound", shortfall) <= params.tolerance
-    flagged = figure("rows without bound_ok", int((phrases.stored("bound_ok") != 1).sum())) <= params.flagged
-    assert holds and flagged
+    return worst_error(*zip(np.minimum(sums, bounds), bounds, strict=True))
+
+
+@pytest.mark.prereg("synergy", "V1")
+@each_model
+def test_the_identities_hold(runs, params, model):
+    phrases = Phrases(runs, params, model)
+    held = [
+        figure("worst error in H_u = H + H_s^log", error_in_h_u(phrases)) <= params.tolerance,
+        figure("worst error in H_s = H + mean φ(s)", error_in_h_s(phrases)) <= params.tolerance,
+        figure("worst shortfall from the AM–GM bound", shortfall_from_the_bound(phrases)) <= params.tolerance,
+        figure("rows without bound_ok", int((phrases.stored("bound_ok") != 1).sum())) <= params.flagged,
+    ]
+    assert all(held)
