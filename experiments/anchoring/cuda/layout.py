@@ -17,8 +17,6 @@ LOG2_E = tl.constexpr(log2(e))
 TILE = tl.constexpr(64)
 """The rows of one Hopper matrix instruction: the tokens of an attention tile, and the weight vectors of a
 program that sums their gradients."""
-TILE_STRIDE = TILE.value - (grammar.LONGEST_LINE - 1)
-"""A tile takes the lines that start in this many positions, so the last of them still fits."""
 SPLITS = tl.constexpr(2)
 """A weight's gradient is summed over this many parts of the batch, and Adam adds the parts. The number
 is the same for any pack and nothing uses atomics, so neither packing nor chance changes a run by one bit."""
@@ -32,10 +30,10 @@ class Sizes:
     head_width: int
     mlp_width: int
     blocks: int
-    group: int  # the columns of q, k and v that are worked on together: a product needs 16
+    pair_width: int  # of two heads
     window: int  # tokens in a window
     lines: int  # in a window, at most
-    tiles: int  # in a window
+    tiles: int  # in a window, of two slots each: see `slot_cuts`
     tokens: int  # in a run's batch
     rows: int  # weight vectors in a run
     block_rows: int
@@ -46,14 +44,14 @@ class Sizes:
 
     @classmethod
     def of(cls, shape: model.Shape, windows: int, window: int) -> "Sizes":
-        tiles = max(triton.cdiv(window - TILE.value, TILE_STRIDE), 0) + 1
+        tiles = max(data.most_lines(window) // 2, 1)
         summing = max(shape.mlp_width, PADDED_VOCABULARY.value) // TILE.value * SPLITS.value
         return cls(
             width=shape.width,
             head_width=shape.head_width,
             mlp_width=shape.mlp_width,
             blocks=shape.blocks,
-            group=max(shape.head_width, 16),
+            pair_width=2 * shape.head_width,
             window=window,
             lines=data.most_lines(window),
             tiles=tiles,

@@ -15,7 +15,7 @@ from ..model import Shape, rope_angles
 from ..settings import Settings
 from ..train import State, Trainer
 from . import attention, ends, mlp
-from .layout import PADDED_VOCABULARY, SPLITS, TILE, TILE_STRIDE, Sizes
+from .layout import PADDED_VOCABULARY, SPLITS, TILE, Sizes
 
 
 def fits(settings: Settings) -> bool:
@@ -23,7 +23,7 @@ def fits(settings: Settings) -> bool:
     s = settings
     return (
         s.width in (32, 64, 128)
-        and s.width // s.heads in (8, 16, 32)
+        and s.width // s.heads in (8, 16)
         and s.mlp_width % TILE.value == 0
         and s.windows * s.window_tokens % (SPLITS.value * TILE.value) == 0
     )
@@ -57,13 +57,15 @@ class AdamConstants:
     eps: float
 
 
-def tile_cuts(lines: Tensor, tiles: int) -> Tensor:
-    """[..., tile + 1]: the positions, each at the start of a line, that cut windows into tiles."""
-    cuts = lines.new_zeros((*lines.shape[:-1], tiles + 1), dtype=torch.int32)
-    for tile in range(1, tiles):
-        cuts[..., tile] = (lines <= lines[..., tile * TILE_STRIDE - 1, None]).sum(-1, dtype=torch.int32)
-    cuts[..., tiles] = lines.shape[-1]
-    return cuts
+def slot_cuts(lines: Tensor, sizes: Sizes) -> Tensor:
+    """[..., slot + 1]: the positions that cut each window into slots, one for each line.
+
+    A window that touches as many lines as any can holds at most 25 tokens of its first and last together.
+    Those two share the first slot, which then starts below 0.
+    """
+    last = max(sizes.lines - 1, 1)
+    ends = [(lines <= min(slot, last - 1)).sum(-1, dtype=torch.int32) for slot in range(2 * sizes.tiles)]
+    return torch.stack([ends[-1] - sizes.window, *ends], dim=-1)
 
 
 class FusedTrainer(Trainer):
@@ -84,7 +86,7 @@ class FusedTrainer(Trainer):
         self.tuning = tuning(S)
         betas = self.shared.adam_betas
         self.adam = AdamConstants(*betas, log2(betas[0]), log2(betas[1]), self.shared.adam_eps)
-        angles = rope_angles(TILE.value, S.head_width, device).repeat(1, S.group // S.head_width)
+        angles = rope_angles(TILE.value // 2, S.head_width, device).repeat(1, 2)
         self.rope = torch.stack([angles.cos(), angles.sin()])
         self.weights = self.state.vectors.to(low, copy=True)
 
@@ -98,7 +100,7 @@ class FusedTrainer(Trainer):
         self.alignments, self.d_alignments = buffer(S.blocks + 1, S.tokens), buffer(S.blocks + 1, S.tokens)
         self.attention_in, self.attention_out, self.d_attention_out = kept(), kept(), kept()
         self.mlp_in, self.mlp_out, self.d_mlp_out = kept(), kept(), kept()
-        self.mixes, self.d_qkv = kept(), kept(3)
+        self.factors = kept(4)
         self.logit_sums = buffer(S.tokens)
         self.finals = buffer(S.tokens, S.width, dtype=low)
         self.d_vectors = buffer(SPLITS.value, S.rows, S.width)
@@ -135,7 +137,7 @@ class FusedTrainer(Trainer):
         self.graph.replay()
 
     def train_on(self, batches: Batch) -> None:
-        for index, cuts in enumerate(tile_cuts(batches.lines, self.sizes.tiles)):
+        for index, cuts in enumerate(slot_cuts(batches.lines, self.sizes)):
             batch = batches.at(index)
             self.forward(batch, cuts)
             self.backward(batch, cuts)
@@ -155,16 +157,16 @@ class FusedTrainer(Trainer):
 
     def forward(self, batch: Batch, cuts: Tensor) -> None:
         S, model = self.sizes, (self.weights, self.state.thetas)
-        tiles, tiling = (self.shared.windows * S.tiles,), (cuts, batch.lines, self.rope)
+        tiles, tiling = (self.shared.windows * S.tiles,), (cuts, self.rope)
         self.launch(ends.embed, (), self.h, self.alignments, self.state.vectors, batch.tokens)
         for block in range(S.blocks):
-            kept = self.attention_in, self.mixes, self.attention_out
+            kept = self.attention_in, self.attention_out
             self.launch(attention.forward, tiles, self.h, *kept, *model, *tiling, block)
             self.launch(mlp.forward, (), self.h, self.mlp_in, self.mlp_out, self.alignments, *model, block)
 
     def backward(self, batch: Batch, cuts: Tensor) -> None:
         S, model = self.sizes, (self.weights, self.state.thetas)
-        tiles, tiling = (self.shared.windows * S.tiles,), (cuts, batch.lines, self.rope)
+        tiles, tiling = (self.shared.windows * S.tiles,), (cuts, self.rope)
         labels = batch.lines, batch.pulled, batch.labelled, batch.anchor_weight, batch.anti_weight
         padded = {"SLICES": next_power_of_2(S.blocks + 1), "POSITIONS": next_power_of_2(S.window)}
         alignments = self.d_alignments, self.alignments
@@ -174,7 +176,7 @@ class FusedTrainer(Trainer):
         for block in reversed(range(S.blocks)):
             gradients = self.d_h, self.d_mlp_out, self.d_alignments
             self.launch(mlp.backward, (), *gradients, self.mlp_in, self.mlp_out, *model, block)
-            more = self.d_h, self.d_qkv, self.d_attention_out, self.d_thetas
+            more = self.d_h, self.factors, self.d_attention_out, self.d_thetas
             kept = self.attention_in, self.attention_out
             self.launch(attention.backward, tiles, *more, *kept, *model, *tiling, block)
 
@@ -188,8 +190,9 @@ class FusedTrainer(Trainer):
         self.launch(ends.embed_gradients, vocabulary, self.d_vectors, *first, LOW=low)
         last = self.finals, self.logit_sums, *model, batch.targets, batch.scored
         self.launch(ends.readout_gradients, vocabulary, *results, *last)
-        kept = self.d_qkv, self.d_attention_out, self.attention_in, self.mixes
-        self.launch(attention.weight_gradients, (4 * SPLITS.value, S.blocks), self.d_vectors, *kept)
+        kept = self.factors, self.d_attention_out, self.attention_in
+        pairs = (S.width // S.pair_width * SPLITS.value, S.blocks)
+        self.launch(attention.weight_gradients, pairs, self.d_vectors, *kept)
         hidden = (S.mlp_width // TILE.value * SPLITS.value, S.blocks)
         self.launch(mlp.weight_gradients, hidden, *results, self.d_mlp_out, self.mlp_in, *model)
 
