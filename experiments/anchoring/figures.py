@@ -1,0 +1,436 @@
+"""The anchoring study's figures for `prereg report`. They are no part of the freeze, and need no torch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pytest_prereg.report import Sheet, exhibit
+
+from .grammar import CLAUSE, DIFFERENCE, OPS, QUERY_EQUALS
+
+INK, GREY, BLUE, ORANGE = "#1b1f23", "#6a737d", "#0072b2", "#d55e00"
+TOKENS = [*"a?b=y," * 3, *"a?b=y↵"]
+SHADES = "Blues"  # darker is more, so it reads in grey too
+FULL_PROJECTION = {"site": "every-position", "operator": "projection", "dose": 1}
+
+
+def _grids(
+    sheet: Sheet,
+    arms: Sequence[str],
+    alt: Callable[[Sequence[str]], str],
+    *,
+    rows: int,
+    shared_y: bool = True,
+) -> Iterator[tuple[Figure, dict[str, Axes]]]:
+    """Panels of small plots, two abreast, with one plot for each arm."""
+    for start in range(0, len(arms), 2 * rows):
+        own = arms[start : start + 2 * rows]
+        used = (len(own) + 1) // 2
+        figure = sheet.panel(alt(own), height=0.7 + 1.15 * used)
+        grid = figure.subplots(used, 2, sharey=shared_y, squeeze=False).ravel()
+        for spare in grid[len(own) :]:
+            spare.remove()
+        for arm, axes in zip(own, grid, strict=False):
+            axes.set_title(arm)
+        yield figure, dict(zip(own, grid, strict=False))
+
+
+def _legend(figure: Figure, columns: int) -> None:
+    named = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+    shown = [line for label, line in named.items() if not str(label).startswith("_")]
+    figure.legend(handles=shown, loc="outside lower center", ncols=columns)
+
+
+def _finish(figure: Figure, x: str, y: str, columns: int) -> None:
+    for axes in figure.axes[-2:]:
+        axes.set_xlabel(x)
+    figure.supylabel(y)
+    _legend(figure, columns)
+
+
+def _padded(*arrays: Any) -> tuple[float, float]:
+    low, high = min(map(np.min, arrays)), max(map(np.max, arrays))
+    return low - (room := 0.08 * (high - low or 1)), high + room
+
+
+def _numbers(axes: Axes, matrix: np.ndarray, top: float, size: float) -> None:
+    """A matrix in shades, with each cell's value written in it."""
+    axes.imshow(matrix, cmap=SHADES, vmin=0, vmax=top, aspect="auto", interpolation="none")
+    for (row, column), value in np.ndenumerate(matrix):
+        text = f"{round(value, 2) + 0:.2f}".replace("0.", ".").replace("-", "−")
+        colour = "white" if value > 0.6 * top else INK
+        axes.text(column, row, text, ha="center", va="center", size=size, color=colour, in_layout=False)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+@exhibit("Learning curves by seed", about=["H1", "S1", "S2"])
+def learning_curves(sheet: Sheet) -> None:
+    """Expected exact match (eem) on the probe set in training. Each line is one seed, which is drawn the same
+    way in every arm.
+    """
+    table = sheet.runs.table("curve")
+    curves = {arm: table.values("eem", arm, by="step") for arm in sheet.arms_with("curve", "eem")}
+    seeds = sorted({seed for arm in curves for seed in table.units(arm)})
+
+    def alt(arms: Sequence[str]) -> str:
+        ends = (f"{arm} {curves[arm][:, -1].min():.2f} to {curves[arm][:, -1].max():.2f}" for arm in arms)
+        return f"Lines of eem against the training step, one for each seed. They end at: {'; '.join(ends)}."
+
+    for figure, grid in _grids(sheet, list(curves), alt, rows=3):
+        for arm, axes in grid.items():
+            steps = np.array(table.levels("step", arm)) / 1000
+            for seed, curve in zip(table.units(arm), curves[arm], strict=True):
+                style = sheet.series(seeds.index(seed)) | {
+                    "markersize": 3,
+                    "markevery": [-1],
+                    "linewidth": 0.9,
+                }
+                axes.plot(steps, curve, label=str(seed), **style)
+            axes.set(xlim=(0, None), ylim=_padded(*curves.values()))
+        _finish(figure, "thousands of steps", "eem", 5)
+
+
+@exhibit("Alignment by role and slice", about=["E1"])
+def alignment(sheet: Sheet) -> None:
+    """The cosine between a state and the anchor's axis, as a mean over seeds and held-out contexts. Columns
+    are the tokens of a line: three examples, then the query. Rows are slices, from the embeddings (0) upward.
+    """
+    table, kinds = sheet.runs.table("alignment"), {"difference": "difference", "other_ops": "other ops"}
+    arms = sheet.arms_with("alignment", *kinds)
+    maps = {arm: [table.values(kind, arm, by=["slice", "role"]).mean(0) for kind in kinds] for arm in arms}
+    low = min(0, *map(np.min, maps.values()))
+    for own in (arms[start : start + 3] for start in range(0, len(arms), 3)):
+        peaks = (f"{arm} {maps[arm][0][-1].max():.2f} at role {maps[arm][0][-1].argmax()}" for arm in own)
+        alt = (
+            f"Heat maps of alignment. Its peak at the last slice on difference contexts: {'; '.join(peaks)}."
+        )
+        figure = sheet.panel(alt, height=0.6 + 1.35 * len(own))
+        grid = figure.subplots(len(own), squeeze=False).ravel()
+        for arm, axes in zip(own, grid, strict=True):
+            on, off = maps[arm]
+            slices = len(on)
+            both = np.ma.masked_invalid([*off, np.full(len(TOKENS), np.nan), *on])
+            image = axes.imshow(
+                both, SHADES, vmin=low, vmax=1, origin="lower", aspect="auto", interpolation="none"
+            )
+            axes.vlines(np.arange(CLAUSE, len(TOKENS), CLAUSE) - 0.5, -0.5, 2 * slices + 0.5, "white")
+            axes.set(title=arm, xticks=[])
+            axes.set_yticks([0, slices - 1, slices + 1, 2 * slices], ["0", str(slices - 1)] * 2)
+            axes.tick_params(length=0)
+            axes.spines[:].set_visible(False)
+            for role, token in enumerate(TOKENS):
+                axes.text(role, -0.8, token, ha="center", va="top", size=7.5, in_layout=not role)
+            for row, name in zip((1.5 * slices + 0.5, (slices - 1) / 2), kinds.values(), strict=True):
+                axes.text(-1.6, row, name, ha="right", va="center", size=7.5)
+        figure.colorbar(
+            image, ax=grid, location="bottom", aspect=40, pad=0.02, fraction=0.04, label="alignment"
+        )
+    rows = [
+        [arm, *on[-1, [QUERY_EQUALS, QUERY_EQUALS + 1]], *off[-1, [QUERY_EQUALS, QUERY_EQUALS + 1]]]
+        for arm, (on, off) in maps.items()
+    ]
+    header = ["Arm", *(f"{token}, {kind}" for kind in kinds.values() for token in ("Query's =", "Answer"))]
+    sheet.table("The query's = and answer, at the last slice", header, rows)
+
+
+@exhibit("The syntax embeddings", about=["E1"])
+def syntax_embeddings(sheet: Sheet) -> None:
+    """The alignment of each syntax token's embedding, as a mean over seeds. A token on the axis carries it
+    into every context, whatever the op.
+    """
+    roles, arms = sheet.params("E1").syntax_roles, sheet.arms_with("alignment", "difference")
+    table = sheet.runs.table("alignment").where(slice=0)
+    matrix = np.array([table.values("difference", arm, by={"role": roles}).mean(0) for arm in arms])
+    names = [TOKENS[role].replace("↵", "line break").replace(",", "comma") for role in roles]
+    most = "; ".join(
+        f"{arm} {row.max():.2f} ({names[row.argmax()]})" for arm, row in zip(arms, matrix, strict=True)
+    )
+    axes = sheet.panel(
+        f"A shaded table. The highest in each arm: {most}.", height=0.35 + 0.2 * len(arms)
+    ).subplots()
+    _numbers(axes, matrix, 1, 7.5)
+    axes.set_xticks(range(len(roles)), names)
+    axes.set_yticks(range(len(arms)), arms)
+    axes.xaxis.set_ticks_position("top")
+    axes.tick_params(length=0)
+
+
+@exhibit("Alignment against the evidence", about=["E1"])
+def evidence(sheet: Sheet) -> None:
+    """Alignment at the query's = and the last slice, as a mean over seeds. Contexts are binned by the
+    posterior that their examples give to the op difference, and each bin is drawn at its lower edge.
+    """
+    table = sheet.runs.table("evidence").where(role=QUERY_EQUALS, slice=sheet.params("E1").last_slice)
+    kinds = {kind: table.where(contexts=kind) for kind in ("difference", "other_ops")}
+    lines = {
+        arm: [own.values("alignment", arm, by="posterior_from").mean(0) for own in kinds.values()]
+        for arm in sheet.arms_with("evidence", "alignment")
+    }
+
+    def alt(arms: Sequence[str]) -> str:
+        ends = "; ".join(f"{arm} {lines[arm][0][0]:.2f} to {lines[arm][0][-1]:.2f}" for arm in arms)
+        return f"Lines of alignment against the posterior. On difference contexts, first bin to last: {ends}."
+
+    for figure, grid in _grids(sheet, list(lines), alt, rows=3):
+        for arm, axes in grid.items():
+            for index, (kind, own) in enumerate(kinds.items()):
+                style = sheet.series(index) | {
+                    "label": f"contexts of {kind.replace('_', ' ')}",
+                    "markersize": 3,
+                }
+                axes.plot(own.levels("posterior_from", arm), lines[arm][index], **style)
+            axes.set(xticks=[0, 0.5, 1], ylim=_padded(*(line for both in lines.values() for line in both)))
+        _finish(figure, "posterior on difference", "alignment", 2)
+
+
+def _edited_arms(sheet: Sheet) -> list[str]:
+    """Those that have edits, in E2's order. Any other comes last."""
+    sheet.arms_with("edits", among=["control"])
+    params = sheet.params("E2")
+    scored = [*params.candidates, *params.references]
+    arms = [arm for arm in sheet.arms_with("edits") if arm != "control"]
+    return sorted(arms, key=[*scored, *arms].index)
+
+
+def _role(sheet: Sheet, arm: str) -> str:
+    params = sheet.params("E2")
+    return (
+        "candidate" if arm in params.candidates else "reference" if arm in params.references else "post hoc"
+    )
+
+
+def net_drop(sheet: Sheet, arm: str, by: dict[str, Any], **where: Any) -> tuple[np.ndarray, np.ndarray]:
+    """An arm's mean fall in eem less the control's, and the way from its clean eem to the target null's."""
+    edits = sheet.runs.table("edits").where(**where)
+
+    def fall(of: str, to: str) -> np.ndarray:
+        return (edits.values("eem_clean", of, by=by) - edits.values(to, of, by=by)).mean(0)
+
+    return fall(arm, "eem_edited") - fall("control", "eem_edited"), fall(arm, "eem_null")
+
+
+@exhibit("Dose against net drop, with both gates", about=["E2", "P2"])
+def doses(sheet: Sheet) -> None:
+    """The net drop in eem under each edit, weakest dose first. To grade, the line for difference must rise
+    and end above the dashed gate, which is a set share of the way to the target null. To be selective, the
+    worst other op must stay under the dotted gate.
+    """
+    params = sheet.params("E2")
+    ops, operators = (
+        (params.target, *params.other_ops),
+        sorted(params.doses, key=lambda o: -len(params.doses[o])),
+    )
+    drops = {
+        arm: {
+            (site, operator): net_drop(
+                sheet, arm, {"dose": params.doses[operator], "op": ops}, site=site, operator=operator
+            )
+            for site in params.sites
+            for operator in operators
+        }
+        for arm in _edited_arms(sheet)
+    }
+    for arm, cells in drops.items():
+        limits = _padded(
+            0,
+            params.max_spill,
+            *(part for own in drops.values() for d, way in own.values() for part in (d, way[:, 0])),
+        )
+        ends = "; ".join(
+            f"at {site}, {drop[-1, 0]:.2f} on {params.target} and at most {drop[:, 1:].max():.3f} on "
+            "another op"
+            for (site, operator), (drop, _) in cells.items()
+            if operator == operators[0]
+        )
+        figure = sheet.panel(
+            f"Net drop against dose for {arm}. The {operators[0]} takes off: {ends}.", height=2.9
+        )
+        for site, axes in zip(params.sites, figure.subplots(1, len(params.sites), sharey=True), strict=True):
+            ticks: list[float] = []
+            for operator in operators:
+                drop, way = cells[site, operator]
+                x = (ticks[-1] + 1.9 if ticks else 0) + np.arange(len(drop))
+                ticks += x.tolist()
+                axes.plot(x, drop[:, 0], label=params.target, **sheet.series(0))
+                axes.plot(
+                    x,
+                    drop[:, 1:].max(1),
+                    **sheet.series(1, label="worst other op", linestyle="-", mfc="white"),
+                )
+                name = operator[:4] + "."
+                axes.annotate(
+                    name,
+                    (x.mean(), 0),
+                    (0, -14),
+                    axes.get_xaxis_transform(),
+                    "offset points",
+                    ha="center",
+                    va="top",
+                    size=7.5,
+                )
+            gates = {
+                "target null": (way[-1, 0], "-", 0.6),
+                "gate: grades": (params.min_share * way[-1, 0], "--", 0.9),
+            }
+            for label, (height, dash, width) in (
+                gates | {"gate: selective": (params.max_spill, ":", 1.1)}
+            ).items():
+                axes.axhline(height, color=INK, linestyle=dash, linewidth=width, label=label, zorder=1)
+            axes.set_xticks(ticks, [_dose(dose) for operator in operators for dose in params.doses[operator]])
+            axes.set(title=f"at {site}", ylim=limits, xlim=(-0.6, ticks[-1] + 0.8))
+        figure.axes[0].set_ylabel("net drop")
+        figure.suptitle(f"{arm} ({_role(sheet, arm)})", weight="bold")
+        _legend(figure, 3)
+
+
+def _dose(dose: float) -> str:
+    return {0.25: "¼", 0.5: "½", 0.75: "¾"}.get(dose, f"{dose:g}")
+
+
+@exhibit("The cells of E2", about=["E2"])
+def cells(sheet: Sheet) -> None:
+    """Each arm, site and operator, with the three figures that E2's rule compared. The shaded side of a gate
+    meets it: a dot is within, and a cross is not. A cell grades if it meets the first two, and is selective
+    if it meets the third. A star marks one that does both. The reflection has one dose, so it cannot grade.
+    """
+    params, trace = sheet.params("E2"), sheet.traces("E2")[0]
+    checks = {check.label: check for check in trace.checks}
+    gates = {
+        "largest dip": params.max_dip,
+        "share at the last dose": params.min_share,
+        "worst other op": params.max_spill,
+    }
+    rows = []
+    for site in params.sites:
+        names = [
+            (arm, operator) for arm in (*params.candidates, *params.references) for operator in params.doses
+        ]
+        own = [f"{arm} / {site} / {operator}" for arm, operator in names]
+        met = [[trace.notes[f"{cell}: {test}"] for test in ("grades", "selective")] for cell in own]
+        grade, selective = np.sum(met, axis=0)
+        alt = (
+            f"Dot plots of the {len(own)} cells at {site} against their gates: {grade} grade, "
+            f"{selective} are selective, and {sum(map(all, met))} do both."
+        )
+        figure = sheet.panel(alt, height=0.75 + 0.17 * len(own))
+        figure.suptitle(f"at {site}", weight="bold")
+        for (gate, bound), axes in zip(
+            gates.items(), figure.subplots(1, len(gates), sharey=True), strict=True
+        ):
+            found = {
+                row: checks[f"{cell}: {gate}"] for row, cell in enumerate(own) if f"{cell}: {gate}" in checks
+            }
+            for holds, style in (
+                (True, {"marker": "o", "color": INK}),
+                (False, {"marker": "x", "color": ORANGE}),
+            ):
+                at = [row for row, check in found.items() if check.met == holds]
+                axes.plot([found[row].value for row in at], at, linestyle="none", **style)
+            limits = _padded(
+                0, bound, *(check.value for label, check in checks.items() if label.endswith(gate))
+            )
+            axes.axvspan(
+                bound, limits[found[min(found)].op[0] == ">"], color="#009e73", alpha=0.13, linewidth=0
+            )
+            axes.axvline(bound, color=GREY, linestyle="--", linewidth=0.9)
+            axes.hlines(
+                np.arange(len(params.doses), len(own), len(params.doses)) - 0.5,
+                *limits,
+                "#ccc",
+                linewidth=0.5,
+            )
+            axes.set(xlim=limits, ylim=(len(own) - 0.5, -0.5))
+            axes.set_title(
+                gate.replace("at the ", "at\n").replace("largest ", "largest\n").replace("worst ", "worst\n"),
+                size=7.5,
+            )
+            axes.locator_params("x", nbins=2)
+            axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}".replace("-", "−"))
+            axes.tick_params("y", length=0)
+        labels = [
+            f"{'★ ' * all(m)}{a.removeprefix('anchor-')}, {o}" for (a, o), m in zip(names, met, strict=True)
+        ]
+        figure.axes[0].set_yticks(range(len(own)), labels)
+        for cell, flags in zip(own, met, strict=True):
+            rows.append(
+                [cell, *(c.value if (c := checks.get(f"{cell}: {gate}")) else "" for gate in gates), *flags]
+            )
+    sheet.table(f"All {len(rows)} cells", ["Cell", *map(str.capitalize, gates), "Grades", "Selective"], rows)
+
+
+@exhibit("Each other op's drop against its posterior", about=["E2"])
+def spill(sheet: Sheet) -> None:
+    """The net drop on each other op under the full projection at every position, against the mean posterior
+    on difference in that op's contexts. If the spill came of mistaking an op for difference, the two would
+    rise together. Mind the range of the posterior, and that each arm has its own scale. The dotted line is
+    the gate.
+    """
+    params = sheet.params("E2")
+    by = {"op": params.other_ops}
+    source = sheet.arms_with("plausibility", among=["control"])[0]
+    posterior = sheet.runs.table("plausibility").values("posterior", source, by=by).mean(0)
+    drops = {arm: net_drop(sheet, arm, by, **FULL_PROJECTION)[0] for arm in _edited_arms(sheet)}
+
+    def alt(arms: Sequence[str]) -> str:
+        worst = "; ".join(f"{a} {drops[a].max():.3f} ({params.other_ops[drops[a].argmax()]})" for a in arms)
+        return (
+            f"Scatter plots, with posteriors of {posterior.min():.3f} to {posterior.max():.3f}. The worst "
+            f"drop: {worst}."
+        )
+
+    for figure, grid in _grids(sheet, list(drops), alt, rows=3, shared_y=False):
+        for arm, axes in grid.items():
+            for index, op in enumerate(params.other_ops):
+                axes.plot(
+                    posterior[index],
+                    drops[arm][index],
+                    **sheet.series(index, label=op, linestyle="none"),
+                )
+            axes.axhline(params.max_spill, color=INK, linestyle=":")
+            axes.set(xlim=_padded(posterior), ylim=_padded(0, params.max_spill, drops[arm]))
+            axes.locator_params(nbins=3)
+        _finish(figure, "posterior on difference", "net drop", 3)
+    rows = [
+        [op, posterior[i], *(drop[i] for drop in drops.values())] for i, op in enumerate(params.other_ops)
+    ]
+    sheet.table("The posteriors and net drops", ["Op", "Posterior", *drops], rows)
+
+
+@exhibit("The answer matrices (post hoc)", about=["P1"])
+def answers(sheet: Sheet) -> None:
+    """For contexts of each op (rows), the mass that a predictor puts on each op's answer (columns), as a mean
+    over seeds. The first pair is the Bayes predictor, with and without the op difference. Each other pair is
+    an arm, clean and with the axis projected out at every position. The box marks the contexts of difference.
+    """
+    params, table = sheet.params("E2"), sheet.runs.table("answers")
+    arms = sheet.arms_with(
+        "answers", among=["control", "anchor-no-emb", *params.candidates, *params.references]
+    )
+    pairs = [
+        ("Bayes predictor", arms[0], ("ceiling", "target_null")),
+        *((a, a, ("clean", "projected")) for a in arms),
+    ]
+    for name, arm, columns in pairs:
+        matrices = [table.values(column, arm, by={"op": OPS, "answer_op": OPS}).mean(0) for column in columns]
+        before, after = (np.diag(matrix) for matrix in matrices)
+        alt = (
+            f"Two shaded tables for {name}. From {columns[0]} to {columns[1]}, the mass on the true answer "
+            f"goes from {before[DIFFERENCE]:.2f} to {after[DIFFERENCE]:.2f} for difference, and from "
+            f"{np.delete(before, DIFFERENCE).mean():.2f} to {np.delete(after, DIFFERENCE).mean():.2f} for "
+            "the others."
+        )
+        figure = sheet.panel(alt, height=2.2)
+        figure.suptitle(name, weight="bold")
+        short = [op.removesuffix("-hsv").replace("difference", "diff.") for op in OPS]
+        for column, matrix, axes in zip(columns, matrices, figure.subplots(1, 2, sharey=True), strict=True):
+            _numbers(axes, matrix, 0.9, 6.5)
+            axes.axhspan(
+                DIFFERENCE - 0.5, DIFFERENCE + 0.5, fill=False, edgecolor=INK, linewidth=0.8, clip_on=False
+            )
+            axes.set_title(column.replace("_", " "))
+            axes.set_xticks(range(len(OPS)), short, rotation=90)
+            axes.set_yticks(range(len(OPS)), short)

@@ -1,0 +1,29 @@
+"""report."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from ..errors import PreregError, listing
+from . import main
+
+NEEDED = ("ipykernel", "matplotlib", "nbclient", "nbformat")
+
+
+@main.command()
+@click.argument("study", required=False)
+@click.option(
+    "--out", metavar="FOLDER", required=True, type=click.Path(path_type=Path), help="Where to write it."
+)
+@click.option(
+    "--runs", "run_set", metavar="SET", help="The set to show in full, if not the one that pytest scores."
+)
+def report(study: str | None, out: Path, run_set: str | None) -> None:
+    """Write report.html, report.ipynb, verdicts.md and registration.md, for one study or for all."""
+    if missing := [name for name in NEEDED if find_spec(name) is None]:
+        raise PreregError(f"a report needs {listing(missing)}. Run: pip install 'pytest-prereg[report]'")
+    from ..report.build import NAMES, build
+
+    build(".", out, study, run_set)
+    click.echo("\n".join(f"Wrote {out / name}" for name in NAMES))

@@ -1,0 +1,59 @@
+"""`prereg report`: everything is made first, and only then does it replace an earlier report."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import nbformat
+
+from ..errors import PreregError
+from ..files import write
+from ..ledger import LEDGERS
+from ..project import Project
+from . import html, notebook
+from .document import chosen
+
+NAMES = ("report.html", "report.ipynb", "verdicts.md", "registration.md")
+
+
+def _require_room(project: Project, folder: Path) -> None:
+    if folder.is_relative_to(project.root / LEDGERS):
+        raise PreregError(f"{LEDGERS} holds ledger events only. Give another --out.")
+    frozen = {
+        (project.root / path).resolve(): path for s in project.studies.values() for path in s.plan.frozen
+    }
+    for target in (folder / name for name in NAMES):
+        if target in frozen:
+            raise PreregError(
+                f"the report would replace {frozen[target]}, which is frozen. Give another --out."
+            )
+        if target.is_dir():
+            raise PreregError(f"{target} is a folder. Move it away, or give another --out.")
+    if not (nearest := next(path for path in (folder, *folder.parents) if path.exists())).is_dir():
+        raise PreregError(f"{nearest} is a file, and --out must be a folder.")
+
+
+def _way_back(root: Path, folder: Path) -> str | None:
+    """From a folder outside the project to its root, unless that would spell out the root's whole path."""
+    shared = next((parent for parent in folder.parents if root.is_relative_to(parent)), None)
+    if folder.is_relative_to(root) or (
+        not root.is_relative_to(folder) and (not shared or shared == shared.parent)
+    ):
+        return None
+    return Path(os.path.relpath(root, folder)).as_posix()
+
+
+def build(start: Path | str, folder: Path, study: str | None = None, run_set: str | None = None) -> None:
+    project, folder = Project(start), folder.resolve()
+    names = [one.name for one in chosen(project, study, run_set)]
+    _require_room(project, folder)
+    arguments = {"study": study, "runs": run_set, "elsewhere": _way_back(project.root, folder)}
+    made = notebook.cells(names, {name: value for name, value in arguments.items() if value is not None})
+    texts = notebook.execute(made, project.root)
+    texts |= {"report.ipynb": nbformat.writes(made) + "\n", "report.html": html.page(made)}
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as stage:
+        for name in NAMES:
+            write(Path(stage, name), texts[name].encode())
+        for name in NAMES:
+            Path(stage, name).replace(folder / name)

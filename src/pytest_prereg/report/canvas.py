@@ -1,0 +1,106 @@
+"""Matplotlib panels, each as wide as a phone's screen. A wider page sets them side by side."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from .blocks import Picture, visible
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WIDTH = 3.875
+"""Inches, of 96 CSS pixels each."""
+DPI = 192
+INK, GREY, BLUE, ORANGE, GREEN = "#1b1f23", "#6a737d", "#0072b2", "#d55e00", "#009e73"
+_SERIES: dict[str, list[Any]] = {  # Okabe and Ito's colours, each with a dash and a marker of its own
+    "color": [BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK],
+    "linestyle": ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 2))],
+    "marker": ["o", "s", "^", "D", "v", "P", "X"],
+}
+_OTHER_SCRIPTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
+
+
+def series(index: int, **changes: Any) -> dict[str, Any]:
+    """The colour, dash and marker of a series, with any changes, as arguments for `plot`."""
+    return {name: options[index % len(options)] for name, options in _SERIES.items()} | changes
+
+
+@cache
+def _style() -> dict[str, Any]:
+    from cycler import cycler
+    from matplotlib import font_manager
+
+    installed = set(font_manager.get_font_names())
+    return {
+        "text.parse_math": False,
+        "font.family": ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in installed)],
+        "font.size": 8,
+        "figure.titlesize": 8.5,
+        "figure.labelsize": 8,
+        "axes.titlesize": 8.5,
+        "axes.titlelocation": "left",
+        "axes.titley": 1.0,
+        "axes.titlepad": 4,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.linewidth": 0.6,
+        "axes.edgecolor": GREY,
+        "axes.formatter.useoffset": False,
+        "axes.prop_cycle": cycler(color=_SERIES["color"], linestyle=_SERIES["linestyle"]),
+        "lines.linewidth": 1.1,
+        "lines.markersize": 4,
+        "legend.frameon": False,
+        "legend.fontsize": 7.5,
+        "legend.columnspacing": 1.0,
+        "legend.handletextpad": 0.4,
+        **{
+            f"{axis}tick.{name}": value
+            for axis in "xy"
+            for name, value in {
+                "labelsize": 7.5,
+                "major.size": 2.5,
+                "major.width": 0.6,
+                "major.pad": 2,
+            }.items()
+        },
+    }
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """The report's own style, whatever the user's matplotlibrc says. In it a `$` is text."""
+    import matplotlib.style
+
+    with matplotlib.style.context(["default", _style()]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the tables and the alt text have it
+        yield
+
+
+def panel(height: float, *, layout: Literal["constrained"] | None = "constrained") -> Figure:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    figure = Figure((WIDTH, round(height * 96) / 96), DPI, layout=layout)
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def picture(figure: Figure, alt: str) -> Picture:
+    from matplotlib import ticker
+    from PIL import Image
+
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):  # it would write `$`s
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter(ticker.LogFormatter())
+    canvas: Any = figure.canvas
+    canvas.draw()
+    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+    image.save(file := io.BytesIO(), "PNG")
+    return Picture(file.getvalue(), visible(alt), image.width // 2, image.height // 2)

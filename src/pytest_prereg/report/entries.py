@@ -1,0 +1,202 @@
+"""Each entry: what was expected, what was seen, and the rule that judged it."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from ..display import MOST_DETAILS, entry_remarks, number, remarks
+from ..errors import count
+from ..history import History
+from ..rules import Result
+from ..schema import Entry
+from ..snapshot import Snapshot
+from ..source import reach
+from ..trace import Check
+from ..verdicts import Verdict
+from . import hook, strips
+from .blocks import (
+    Badge,
+    Block,
+    Bullets,
+    Code,
+    Fold,
+    Heading,
+    Mono,
+    Paragraph,
+    Picture,
+    Remark,
+    Strong,
+    Table,
+    Text,
+    joined,
+)
+from .findings import sentence
+from .influence import Spread, left_out, own_values
+from .subject import PARTS, Subject
+from .words import anchor, assignments, badge, compared, entry_anchor
+
+
+def part_title(subject: Subject, name: str) -> str:
+    if name == "confirmatory" and not (subject.study.frozen and subject.run_set.registered):
+        return "Hypotheses and decisions"
+    return (
+        "Entries changed after results"
+        if name == "changed"
+        else f"{name.replace('-', ' ').capitalize()} entries"
+    )
+
+
+def part(subject: Subject, name: str) -> Iterator[Block | Picture]:
+    if not (verdicts := subject.members(name)):
+        return
+    yield Heading(3, part_title(subject, name), anchor(subject.study, name))
+    if name == "confirmatory" and not subject.run_set.registered:
+        yield Paragraph(f"Scored here on {subject.run_set.standing} runs, which confirm nothing.", "notice")
+    elif name != "confirmatory" or subject.run_set.attempts:
+        yield Paragraph(PARTS[name])
+    for verdict in verdicts:
+        yield from _entry(subject, verdict) if subject.has_results else registered(subject, verdict.name, 4)
+
+
+def frozen_snapshot(subject: Subject) -> Snapshot:
+    """The ledger's copy, with the comments that the rules had then. For a draft, the files as they are."""
+    current = subject.study.ledger.current
+    return current.snapshot if current else subject.study.snapshot
+
+
+def _rule(snapshot: Snapshot, addresses: Sequence[str]) -> Iterator[Block]:
+    """The functions, and all that they use of the frozen files."""
+    reached = sorted(reach(snapshot.sources, addresses).items())
+    for path, found in groupby(reached, lambda item: item[0][0]):
+        lines = snapshot.sources[path].split("\n")
+        texts = {}
+        for _, node in found:
+            if not isinstance(node, ast.Import | ast.ImportFrom):
+                first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
+                texts[first] = "\n".join(lines[first - 1 : node.end_lineno])
+        if texts:
+            yield Paragraph(Mono(path), "aside")
+            yield Code("\n\n\n".join(texts.values()), "python")
+
+
+def _rule_now(subject: Subject, name: str) -> Fold:
+    addresses = [criterion.address for criterion in subject.study.rules.criteria[name]]
+    return Fold(f"The rule of {name}", list(_rule(frozen_snapshot(subject), addresses)))
+
+
+def _expected(entry: Entry, lead: str) -> Iterator[Block]:
+    yield Paragraph((Strong(lead), " ", entry.claim))
+    if entry.notes:
+        yield Paragraph(entry.notes)
+    if entry.options:
+        yield Paragraph(("The options are ", *joined([Mono(option) for option in entry.options]), "."))
+    if entry.params:
+        yield Paragraph(("Params: ", *assignments(entry.params)), "aside")
+
+
+def registered(subject: Subject, name: str, level: int) -> Iterator[Block]:
+    """An entry with no word of its results."""
+    verdict = subject.score.verdicts[name]
+    entry, criteria = verdict.entry, subject.study.rules.criteria[name]
+    late = f", {verdict.hindsight.label}" if verdict.hindsight else ""
+    yield Heading(level, f"{name} ({entry.kind}{late})", entry_anchor(subject.study, name))
+    yield from _expected(entry, "Expected.")
+    yield Paragraph("Its criteria:")
+    yield Bullets([criterion.title for criterion in criteria])
+    yield _rule_now(subject, name)
+
+
+def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
+    score, study, name, outcome = subject.score, subject.study, verdict.name, verdict.outcome
+    yield Heading(4, (name, " ", badge(score, verdict)), entry_anchor(study, name))
+    facts = [verdict.entry.kind] * verdict.entry.confirms + [score.standing_of(verdict)]
+    facts += ["recorded in the ledger"] * (verdict.record is not None)
+    yield Paragraph(" · ".join(facts), "aside")
+    how = verdict.hindsight.label if verdict.hindsight else "as frozen" if study.frozen else "in the draft"
+    yield from _expected(verdict.entry, f"Expected, {how}.")
+    yield from _original(subject, verdict)
+    met = sum(result.state == "met" for result in outcome.results)
+    seen = f"{met} of {len(outcome.results)} criteria met" if len(outcome.results) > 1 else ""
+    seen = seen or f"Its criterion is {'met' if met else 'missed'}"
+    if outcome.decision is not None:
+        seen = f"The decision is {outcome.decision}. {seen}"
+    yield Paragraph((Strong("Seen."), f" {seen}." if outcome.reached else f" It is {outcome.verdict}."))
+    if notes := list(entry_remarks(score, verdict)):
+        yield Bullets([sentence(note[0].upper() + note[1:] if ": " in note else note) for note in notes])
+    shown = {result: _shown(result) for result in outcome.results}
+    derived = any(c.figure is not None and not c.figure.samples for own in shown.values() for c in own)
+    without = left_out(score, verdict) if derived else {}
+    for result, checks in shown.items():
+        yield from _criterion(subject, result, checks, without)
+    yield _rule_now(subject, name)
+    if links := [hook.link(study, subject.exhibits, one) for one in subject.exhibits if name in one.about]:
+        yield Paragraph(("See also ", *joined(links, "; "), "."), "aside")
+
+
+def _original(subject: Subject, verdict: Verdict) -> Iterator[Block]:
+    """For an entry that was changed after results: the entry as the first runs found it."""
+    if not (verdict.hindsight and (original := verdict.hindsight.original)):
+        return
+    bases = History(subject.study, subject.run_set).bases
+    base = next(base for base in bases if verdict.name in base.snapshot.plan.hypotheses)
+    entry = base.snapshot.plan.hypotheses[verdict.name]
+    yield from _expected(entry, f"Expected before the results, as a {entry.kind} frozen on {base.date}.")
+    checks = [check for result in original.results for check in _shown(result)]
+    blocks = [*([_check_table(checks)] if checks else []), *_rule(base.snapshot, base["rules"][verdict.name])]
+    yield Fold("The original rule, and what it gives on these runs", blocks)
+
+
+def _shown(result: Result) -> list[Check]:
+    """As in the terminal: of a criterion with many comparisons, the last that it asserted."""
+    checks = result.trace.checks
+    return checks if len(checks) <= MOST_DETAILS else [c for c in checks if c.asserted][-MOST_DETAILS:]
+
+
+def _check_table(checks: Sequence[Check]) -> Table:
+    bands = any(check.band is not None for check in checks)
+    rows: list[list[Text]] = [
+        [
+            (check.label, *(Remark(remark) for remark in remarks(check))),
+            *compared(check),
+            *["" if check.band is None else number(check.band)] * bands,
+            "yes" if check.met else "no",
+        ]
+        for check in checks
+    ]
+    return Table(
+        ["Figure", "Value", "Bound", *["Seed band"] * bands, "Holds"], rows, (1, 2, 3, 4), stacks=True
+    )
+
+
+def _criterion(
+    subject: Subject, result: Result, checks: list[Check], without: dict[Check, Spread]
+) -> Iterator[Block | Picture]:
+    trace, unit, title = result.trace, subject.plan.unit_name, result.criterion.title
+    state = (
+        Badge("✓\N{NO-BREAK SPACE}met")
+        if result.state == "met"
+        else Badge("✗\N{NO-BREAK SPACE}missed", "bad")
+    )
+    yield Heading(5, (title[:1].upper() + title[1:], " ", state))
+    if result.message:
+        yield Paragraph(result.message)
+    if checks:
+        yield _check_table(checks)
+    own = {check: own_values(subject.score.data, check) for check in checks if check.figure is not None}
+    for check, spread in own.items():
+        yield strips.plot(check, unit, spread, without.get(check, {}))
+    values: list[list[Text]] = [
+        [check.label, arm, str(name), number(value, 6)]
+        for check, spread in own.items()
+        for arm, units in spread.items()
+        for name, value in units.items()
+    ]
+    if values:
+        yield Fold(
+            f"The value of each {unit}", [Table(["Figure", "Arm", unit.capitalize(), "Value"], values, [3])]
+        )
+    if len(checks) < len(trace.checks):
+        yield Fold(f"All {len(trace.checks)} comparisons", [_check_table(trace.checks)])
+    if trace.notes:
+        rows = [[label, number(value)] for label, value in trace.notes.items()]
+        yield Fold(f"{count(len(rows), 'note')} that the rule made", [Table(["Note", "Value"], rows)])

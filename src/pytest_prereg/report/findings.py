@@ -1,0 +1,100 @@
+"""The verdict table, and the verdicts of a study's run sets side by side."""
+
+from collections.abc import Iterator
+
+from .. import audit
+from ..display import heading, number
+from ..errors import count
+from ..trace import Check
+from ..verdicts import Score
+from .blocks import Badge, Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
+from .subject import PARTS, Subject
+from .words import anchor, badge, entry_anchor
+
+
+def sentence(text: str) -> str:
+    return text + "." * (not text.endswith((".", "!", "?")))
+
+
+def verdict_table(subject: Subject) -> Iterator[Block]:
+    score, study, run_set = subject.score, subject.study, subject.run_set
+    yield Paragraph(sentence(heading(score)), "aside")
+    if not run_set.registered:
+        yield Paragraph(f"These are {run_set.standing} runs. They never count as confirmation.", "notice")
+    rows: list[list[Text]] = []
+    for verdict in (verdict for part in PARTS for verdict in subject.members(part)):
+        name = verdict.name
+        before = verdict.hindsight and verdict.hindsight.original and verdict.hindsight.original_text
+        rows.append(
+            [
+                (Link(name, entry_anchor(study, name)), " ", verdict.entry.claim),
+                (badge(score, verdict), Remark(f"under the original rule: {before}"))
+                if before
+                else badge(score, verdict),
+                score.standing_of(verdict) + ", miss not recorded yet" * score.needs_record(verdict),
+                subject.firmness(verdict),
+            ]
+        )
+    for name, gone in score.withdrawn.items():
+        under = Remark(f"under its rule: {gone.original_text}")
+        rows.append([Strong(name), (Badge("withdrawn", "bad"), under), gone.label, ""])
+    yield Table(["Entry and claim", "Verdict", "Standing", "Firmness"], rows, stacks=True, prose=True)
+    notes = [
+        f"the {other.run_set.standing} set {other.run_set.name} gives "
+        + "; ".join(f"{name} {verdict.outcome}" for name, verdict in other.verdicts.items())
+        for other in subject.others
+        if other.run_set.registered
+    ]
+    if notes := notes + score.disclosures + [audit.order(study)] * study.frozen:
+        yield Bullets([sentence(note) for note in notes])
+
+
+def _checks(score: Score, entry: str) -> dict[tuple[str, str], Check]:
+    results = score.verdicts[entry].outcome.results
+    return {(r.criterion.name, c.label): c for r in results for c in r.trace.checks if c.asserted or c.band}
+
+
+def side_by_side(subject: Subject) -> Iterator[Block]:
+    if not subject.others:
+        return
+    study = subject.study
+    scores = [subject.score] * bool(subject.run_set.attempts) + subject.others
+    names = [score.run_set.name for score in scores]
+    yield Heading(3, "The run sets side by side", anchor(study, "sets"))
+    yield Paragraph(
+        "The same rules, on each set that has runs. Only a confirmatory set or a replication can confirm a "
+        "claim."
+    )
+    rows: list[list[Text]] = [
+        [Strong("Standing"), *(score.run_set.standing for score in scores)],
+        [Strong("Size"), *(count(len(score.run_set.runs), "run") for score in scores)],
+    ]
+    figures: list[list[Text]] = []
+    for entry in subject.plan.hypotheses:
+        cells: list[Text] = []
+        for score in scores:
+            verdict = score.verdicts[entry]
+            cells.append(
+                (badge(score, verdict), *([Remark(verdict.hindsight.label)] if verdict.hindsight else []))
+            )
+        rows.append([Link(entry, entry_anchor(study, entry)), *cells])
+        checks = [_checks(score, entry) for score in scores]
+        for key in {key: 0 for own in checks for key in own}:
+            values = (_with_band(own[key]) if key in own else "" for own in checks)
+            figures.append([(Strong(entry), " ", key[1]), *values])
+    yield Table(["Entry", *names], rows, stacks=len(names) > 2)
+    if figures:
+        table = Table(["Figure ± seed band", *names], figures, range(1, len(names) + 1), stacks=True)
+        yield Fold("The figures side by side", [table])
+    unreached = [
+        sentence(f"{entry} on {score.run_set.name}: {verdict.outcome.reason}")
+        for score in subject.others
+        for entry, verdict in score.verdicts.items()
+        if not verdict.outcome.reached
+    ]
+    if unreached:
+        yield Fold("Why some have no verdict", [Bullets(unreached)])
+
+
+def _with_band(check: Check) -> str:
+    return number(check.value) + ("" if check.band is None else f" ± {number(check.band)}")

@@ -1,0 +1,73 @@
+"""Blocks as Markdown with GitHub's tables and no HTML, so that a registry's form shows it too."""
+
+import re
+from collections.abc import Iterable
+from typing import assert_never
+
+from .blocks import (
+    Block,
+    Bullets,
+    Code,
+    Fold,
+    Heading,
+    Link,
+    Mono,
+    Paragraph,
+    Remark,
+    Strong,
+    Table,
+    Text,
+    spans,
+    visible,
+)
+
+# An underscore within a word is no markup. A colon, an at sign or "www." would make a link or an emoji.
+_MARKUP = re.compile(r"[\\*\[\]|~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "&#96;"})
+
+
+def escape(text: str) -> str:
+    text = re.sub(r"\s+", " ", visible(text))
+    # Sites that typeset mathematics differ on `\$`, but all leave a code span alone.
+    return re.sub(r"\$+", r"`\g<0>`", _MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES))
+
+
+def _text(text: Text) -> str:
+    parts = []
+    for span in spans(text):
+        if isinstance(span, str):
+            parts.append(escape(span))
+        elif isinstance(span, Mono) and re.fullmatch(r"[^`|\\\s]+( [^`|\\\s]+)*", span.text):
+            parts.append(f"`{visible(span.text)}`")
+        elif isinstance(span, Remark):
+            parts.append(f" ({escape(span.text)})")
+        elif isinstance(span, Strong | Link):
+            parts.append(f"**{escape(span.text).strip()}**")
+        else:
+            parts.append(escape(span.text))
+    return "".join(parts).strip()
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(level, text):
+            return f"{'#' * level} {_text(text)}"
+        case Paragraph(text, role):
+            return "> " * (role == "notice") + _text(text)
+        case Bullets(items):
+            return "\n".join(f"- {_text(item)}" for item in items)
+        case Table(header, rows, numeric):
+            rule = ["--:" if i in numeric else "---" for i in range(len(header))]
+            lines = [map(_text, header), rule, *(map(_text, row) for row in rows)]
+            return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        case Code(text, language):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            return f"{fence}{language}\n{visible(text).rstrip()}\n{fence}"
+        case Fold(title, blocks):
+            return "\n\n".join([_text(Strong(title)), *map(_block, blocks)])
+        case _:
+            assert_never(block)
+
+
+def document(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(map(_block, blocks)) + "\n"

@@ -1,0 +1,85 @@
+"""The notebook's cells, and running them in a kernel of this interpreter."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbformat import v4
+
+from ..errors import PreregError
+from .subject import PARTS
+
+PREFACE = (
+    "Each cell below checks or reads the project's ledger and runs, and none holds a result. To run them "
+    "again, keep this notebook anywhere in a clone of the project, and use a kernel that has "
+    "`pytest-prereg[report]`.",
+    "To look further, add a cell: `study.runs` is what the rules were given, as in "
+    "`study.runs.values(COLUMN, ARM)`.",
+)
+FILES = 'display({"application/json": {"title": report.title, **report.texts()}}, raw=True)'
+LONGEST_SOCKET_PATH = 100
+
+
+def cells(studies: Sequence[str], arguments: dict[str, str]) -> Any:
+    """No text of the plan is in a cell but the names of studies and sets, as literals."""
+    given = ", ".join(f"{name}={value!a}" for name, value in arguments.items())
+    sources = [f"from pytest_prereg.report import Report\n\nreport = Report({given})", "report.findings()"]
+    for name in studies:
+        sources += [
+            f"study = report[{name!a}]\nstudy.summary()",
+            *(f"study.entries({part!r})" for part in PARTS),
+        ]
+        sources += [f"study.{section}()" for section in ("run_sets", "figures", "design", "provenance")]
+    code = [v4.new_code_cell(source, id=f"cell-{index}") for index, source in enumerate(sources, 1)]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return v4.new_notebook(
+        cells=[v4.new_markdown_cell("\n\n".join(PREFACE), id="preface"), *code],
+        metadata={"kernelspec": kernel},
+    )
+
+
+def _client(notebook: Any, home: str) -> NotebookClient:
+    # With no folder of kernels to look in, "python3" is the ipykernel of this interpreter.
+    manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    manager.connection_file = f"{home}/kernel.json"
+    if os.name == "posix" and len(os.fsencode(manager.connection_file)) < LONGEST_SOCKET_PATH:
+        manager.transport, manager.ip = "ipc", f"{home}/kernel"  # no port for two builds to race for
+    return NotebookClient(notebook, manager, timeout=None, record_timing=False, shutdown_kernel="immediate")
+
+
+def execute(notebook: Any, root: Path) -> dict[str, str]:
+    """Fill in the outputs, and give the Markdown files, which come from the same reading of the runs."""
+    notebook.cells.append(v4.new_code_cell(FILES))
+    with tempfile.TemporaryDirectory(prefix="prereg-") as home:
+        # A new IPYTHONDIR keeps the user's startup files and settings out of the report.
+        env = os.environ | {"IPYTHONDIR": home}
+        try:
+            _client(notebook, home).execute(
+                cwd=str(root), env=env, stderr=subprocess.DEVNULL, cleanup_kc=True
+            )
+        except CellExecutionError as error:
+            own = error.ename in ("PreregError", "RuleError", "Incomplete")
+            raise PreregError(error.evalue if own else f"the report's notebook failed: {error}") from None
+        except DeadKernelError:
+            raise PreregError("the report's kernel died, or was stopped. No report was written.") from None
+        except RuntimeError as error:
+            raise PreregError(
+                f"the report's kernel did not start ({error}). Try `python -m ipykernel`."
+            ) from None
+    texts = dict(notebook.cells.pop().outputs[-1].data["application/json"])
+    notebook.metadata.title = texts.pop("title")
+    for cell in notebook.cells[1:]:
+        # What a rule or a figure printed is for the terminal: a warning holds this machine's paths.
+        sys.stderr.writelines(output.text for output in cell.outputs if output.output_type == "stream")
+        cell.outputs = [o for o in cell.outputs if o.get("metadata", {}).get("prereg")]
+    nbformat.validate(notebook)
+    return texts

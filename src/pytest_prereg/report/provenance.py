@@ -1,0 +1,144 @@
+"""What a reviewer checks a study against: its amendments, its mishaps, and where each run came from."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from .. import audit
+from ..display import number
+from ..errors import count, listing
+from ..files import digest_bytes, read_document
+from ..runsets import RunSet
+from ..store import IMPORT_MANIFEST, StoredRun
+from . import hook
+from .blocks import Block, Bullets, Code, Fold, Heading, Mono, Paragraph, Span, Strong, Table, Text
+from .entries import frozen_snapshot
+from .findings import sentence
+from .subject import Subject
+from .words import anchor, when
+
+
+def amendments(subject: Subject, level: int) -> Iterator[Block]:
+    study, ledger = subject.study, subject.study.ledger
+    if not study.frozen:
+        return
+    yield Heading(level, "Amendments", anchor(study, "amendments"))
+    if not (events := ledger.of_kind("amend")):
+        yield Paragraph("None: the plan is as it was frozen.")
+    for index, event in enumerate(events, 1):
+        unknown = [event, *ledger.versions_since(event)]
+        before = [version for version in ledger.versions if version not in unknown][-1]
+        earlier = sum(
+            run["ledger"] in ledger.events and event in ledger.versions_since(ledger.events[run["ledger"]])
+            for run_set in study.sets.values()
+            for run in run_set.attempts
+        )
+        timing = f"after {count(earlier, 'registered run')}" if earlier else "before any registered run"
+        yield Paragraph(
+            (Strong(f"Amendment {index}, on {when(event['time'])}, {timing}."), " ", event["reason"])
+        )
+        for name, runners in event["runners"].items():
+            yield Paragraph(f"It accepts, in {name}, runs of the runners {listing(d[:8] for d in runners)}.")
+        if len(event["parents"]) > 1:
+            yield Paragraph(f"It joins the ledger's branches {listing(event['parents'])}.")
+        if changes := event.snapshot.changes_since(before.snapshot):
+            yield Code("\n".join(changes), "diff")
+
+
+def _fate(subject: Subject, run_set: RunSet, run: StoredRun) -> str:
+    """Why an attempt does not count. Empty if it does."""
+    fates = [f"failed: {run['error']}"] * run.failed
+    if event := subject.study.ledger.retractions.get(run.id):
+        fates.append(f"retracted on {event.date}: {event['reason']}")
+    if fates and (again := run_set.runs.get(run.key)):
+        fates.append(f"made again as {again.id}")
+    return "; ".join(fates)
+
+
+def mishaps(subject: Subject) -> Iterator[Block]:
+    study, plan = subject.study, subject.plan
+    if not any(run_set.attempts for run_set in study.sets.values()):
+        return
+    yield Heading(3, "Failed, repeated and excluded runs", anchor(study, "mishaps"))
+    rows: list[list[Text]] = [
+        [plan.name_of(*run.key), name, Mono(run.id), fate]
+        for name, run_set in study.sets.items()
+        for run in run_set.attempts
+        if (fate := _fate(subject, run_set, run))
+    ]
+    for score in (subject.score, *subject.others):
+        for arm, unit, name, value in score.excluded:
+            rule, run = plan.exclusions[name], score.run_set.runs[arm, unit]
+            fate = f"excluded by the rule {name}, with {rule.column} {number(value, 6)}: {rule.reason}"
+            rows.append([plan.name_of(arm, unit), score.run_set.name, Mono(run.id), fate])
+    if rows:
+        yield Table(["Run", "Set", "Attempt", "What happened"], rows, stacks=True)
+    else:
+        yield Paragraph("None on record: no attempt failed or was retracted, and no run was excluded.")
+    for name, run_set in study.sets.items():
+        if run_set.attempts and (missing := [plan.name_of(*key) for key in run_set.missing]):
+            yield Paragraph(f"The set {name} still lacks {listing(missing, 40)}.")
+
+
+def plan_digests(subject: Subject) -> Iterator[Block]:
+    ledger, snapshot = subject.study.ledger, frozen_snapshot(subject)
+    digest = ledger.current["digest"] if ledger.current else snapshot.digest
+    rows: list[list[Text]] = [[f"The plan, with {', '.join(subject.plan.frozen)}", Mono(digest)]]
+    rows += [[Mono(path), Mono(own)] for path, own in snapshot.files.items()]
+    yield Table(["What", "SHA-256"], rows, stacks=True)
+    events: list[list[Text]] = [
+        [
+            f"{event['number']}. {event.kind}" + (f" ({event['set']})" if "set" in event.body else ""),
+            when(event["time"]),
+            Mono(event.id),
+            event["harness"],
+        ]
+        for event in ledger.events.values()
+    ]
+    if events:
+        yield Table(["Ledger event", "Time", "Id", "Harness"], events, stacks=True)
+
+
+def _origin(subject: Subject, run: StoredRun) -> tuple[tuple[str, Span], ...]:
+    batch = PurePosixPath(run.path).parent.parent
+    if batch.name.startswith("import-") and run["plan"] is None:
+        manifest = read_document(
+            subject.study.root / batch / IMPORT_MANIFEST, batch.name.removeprefix("import-")
+        )
+        files = ", ".join(f"{name} ({digest:.12})" for name, digest in manifest["files"].items())
+        return (("Imported from", files), ("Device and versions", "not known"))
+    versions = ", ".join(f"{name} {version}" for name, version in (run["versions"] or {}).items())
+    facts = {name.capitalize(): run[name] and Mono(run[name]) for name in ("plan", "runner")}
+    facts |= {"Device": run["device"], "Versions": versions}
+    return tuple((name, fact or "not known") for name, fact in facts.items())
+
+
+def origins(subject: Subject) -> Iterator[Block]:
+    study = subject.study
+    yield Heading(3, "Digests, versions and devices", anchor(study, "digests"))
+    yield from plan_digests(subject)
+    if study.frozen:
+        yield Paragraph(sentence(audit.order(study)).capitalize())
+    for run_set in (score.run_set for score in (subject.score, *subject.others) if score.run_set.attempts):
+        yield Heading(4, f"The set {run_set.name}")
+        for facts, runs in Counter(_origin(subject, run) for run in run_set.attempts).items():
+            yield Paragraph(f"{count(runs, 'run')}:")
+            yield Bullets([(f"{name}: ", fact) for name, fact in facts])
+        attempts: list[list[Text]] = [
+            [subject.plan.name_of(*run.key), Mono(run.id), when(run["stored"])] for run in run_set.attempts
+        ]
+        where = (
+            "Each id is a digest of the run's manifest and tables, and names its folder in ",
+            Mono(run_set.folder),
+            ".",
+        )
+        yield Fold(
+            f"Each run of {run_set.name}",
+            [Paragraph(where), Table(["Run", "Id", "Stored"], attempts, stacks=True)],
+        )
+    if subject.exhibits:
+        path = hook.path_of(study)
+        digest = digest_bytes((study.root / path).read_bytes())
+        yield Paragraph(
+            ("The study's own figures were drawn by ", Mono(path), ", SHA-256 ", Mono(digest), "."), "aside"
+        )

@@ -1,0 +1,56 @@
+"""The wording that the report's sections share."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..display import comparison, verdict_text
+from ..outcomes import DECIDED, FAIL, PARTIAL, PASS
+from ..study import Study
+from ..trace import Check
+from ..verdicts import Score, Verdict
+from .blocks import Badge, Mono, Span, joined
+
+_SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
+_MARKS = {PASS: "✓", PARTIAL: "◐", FAIL: "✗"}
+
+
+def compared(check: Check) -> tuple[str, str]:
+    """A comparison's value and its bound."""
+    value, bound = comparison(check)
+    return value, _SIGNS.get(check.op, check.op) + bound.removeprefix(check.op) + " of 0" * (
+        check.center == 0
+    )
+
+
+def badge(score: Score, verdict: Verdict) -> Badge:
+    """A verdict with a mark. As in the terminal, only what counts as confirmation is green."""
+    outcome, text = verdict.outcome, verdict_text(verdict)
+    if outcome.verdict == DECIDED:
+        text = f"✗ {text} (not as expected)" if outcome.missed else f"✓ {text}"
+    elif outcome.reached:
+        text = f"{_MARKS[outcome.verdict]} {text}"
+    text = text.replace(" ", "\N{NO-BREAK SPACE}", outcome.reached)
+    return Badge(text, "bad" if outcome.missed else "good" if score.confirms(verdict) else "plain")
+
+
+def value_text(value: Any) -> str:
+    """A setting or a param, as the plan could spell it."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def when(time: str) -> str:
+    return f"{time[:10]} {time[11:16]} UTC"
+
+
+def anchor(study: Study, *place: object) -> str:
+    """Entries and figures go by their number, since their names may be any text."""
+    return ".".join(map(str, (study.name, *place)))
+
+
+def entry_anchor(study: Study, entry: str) -> str:
+    return anchor(study, "entry", 1 + list(study.plan.hypotheses).index(entry))
+
+
+def assignments(values: Mapping[str, Any]) -> tuple[Span, ...]:
+    return joined([Mono(f"{name} = {value_text(value)}") for name, value in values.items()], "; ")
