@@ -1,22 +1,64 @@
 """import."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from . import main
+from . import main, show
+
+
+class _Pair(click.ParamType):
+    name = "pair"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        left, sign, right = value.partition("=")
+        if not (sign and left.strip()):
+            self.fail(f"write it as {param.metavar if param else 'A=B'}, not {value!r}.", param, ctx)
+        return left.strip(), right.strip()
+
+
+def _pairs(*names: str, metavar: str, help: str) -> Any:
+    return click.option(*names, type=_Pair(), multiple=True, metavar=metavar, help=help)
 
 
 @main.command("import")
 @click.argument("study")
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 @click.option("--as", "run_set", metavar="SET", required=True, help="The retrospective set to store them in.")
-def import_(study: str, folder: Path, run_set: str) -> None:
-    """Store runs made elsewhere. FOLDER has a file per table, such as runs.csv."""
-    from ..errors import count
-    from ..importing import import_runs
+@_pairs(
+    "--file", "files", metavar="TABLE=FILE", help="A table's file in FOLDER: a name, a*.csv or a.xlsx#SHEET."
+)
+@_pairs("--column", "columns", metavar="NAME=HEADER", help="The plan's name for a column, then the file's.")
+@_pairs("--arm", "arms", metavar="ARM=TEXT", help="The plan's name for an arm, then the file's.")
+@_pairs("--where", metavar="HEADER=TEXT", help="Keep only these rows. Repeat it to allow more values.")
+@_pairs("--without", metavar="HEADER=TEXT", help="Leave out these rows.")
+@click.option("--split", type=_Pair(), metavar="HEADER=TEMPLATE", help="As in 'Name={arm}-seed{seed}'.")
+@click.option("--long", type=_Pair(), metavar="NAME=VALUE", help="The columns of a metric's name and value.")
+@click.option("--run-id", "run_ids", metavar="HEADER", multiple=True, help="The column that joins the files.")
+@click.option("--run-list", metavar="FILE", help="A file that only gives each run id its arm and seed.")
+@click.option("--drop-empty", is_flag=True, help="Leave out rows that lack a value which their run has.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="Where the files do not show it.")
+@click.option("--encoding", metavar="NAME", help="Of text that is not Unicode, such as cp1252.")
+@click.option("--dry-run", is_flag=True, help="Check the files and say what would be stored.")
+def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: Any) -> None:
+    """Store runs made elsewhere, as a retrospective set.
+
+    FOLDER has a file per table, such as runs.csv, or is itself one file. The formats are CSV, TSV, JSON
+    Lines, Parquet and xlsx. Each row names its arm and its seed. A refused import stores nothing.
+    """
+    from collections import Counter
+
+    from ..display import wrapped
+    from ..errors import count, listing
+    from ..importing import Options, import_runs
     from ..project import editing
 
     with editing(".", study) as opened:
-        runs = import_runs(opened, folder, run_set)
-    click.echo(f"Imported {count(len(runs), 'run')}. Score them with: pytest prereg/ --prereg-runs {run_set}")
+        runs, notes = import_runs(opened, folder, run_set, Options(**options), store=not dry_run)
+    for note in notes:
+        show(wrapped(f"- {note}", hang=2))
+    arms = listing((f"{n} of {arm}" for arm, n in Counter(run["arm"] for run in runs).items()), 12)
+    show(wrapped(f"{'Would import' if dry_run else 'Imported'} {count(len(runs), 'run')}: {arms}."))
+    if not dry_run:
+        click.echo(f"Score them with: pytest prereg/ --prereg-runs {run_set}")
