@@ -84,11 +84,7 @@ def learning_curves(sheet: Sheet) -> None:
         for arm, axes in grid.items():
             steps = np.array(table.levels("step", arm)) / 1000
             for seed, curve in zip(table.units(arm), curves[arm], strict=True):
-                style = sheet.series(seeds.index(seed)) | {
-                    "markersize": 3,
-                    "markevery": [-1],
-                    "linewidth": 0.9,
-                }
+                style = sheet.series(seeds.index(seed), markersize=3, markevery=[-1], linewidth=0.9)
                 axes.plot(steps, curve, label=str(seed), **style)
             axes.set(xlim=(0, None), ylim=_padded(*curves.values()))
         _finish(figure, "thousands of steps", "eem", 5)
@@ -178,10 +174,7 @@ def evidence(sheet: Sheet) -> None:
     for figure, grid in _grids(sheet, list(lines), alt, rows=3):
         for arm, axes in grid.items():
             for index, (kind, own) in enumerate(kinds.items()):
-                style = sheet.series(index) | {
-                    "label": f"contexts of {kind.replace('_', ' ')}",
-                    "markersize": 3,
-                }
+                style = sheet.series(index, label=f"contexts of {kind.replace('_', ' ')}", markersize=3)
                 axes.plot(own.levels("posterior_from", arm), lines[arm][index], **style)
             axes.set(xticks=[0, 0.5, 1], ylim=_padded(*(line for both in lines.values() for line in both)))
         _finish(figure, "posterior on difference", "alignment", 2)

@@ -80,7 +80,7 @@ def _exclusions(plan: StudyPlan) -> Iterator[Text]:
         yield Strong(name), f": a run is left out if its {rule.column}{where} is {limits}. {rule.reason}"
 
 
-def design(subject: Subject, level: int, *, sources: bool = True) -> Iterator[Block]:
+def design(subject: Subject, level: int) -> Iterator[Block]:
     plan = subject.plan
     yield Heading(level, "Design", anchor(subject.study, "design"))
     runner: tuple[Span, ...] = (" Runs are made by ", Mono(plan.runner), ".") if plan.runner else ()
@@ -94,7 +94,7 @@ def design(subject: Subject, level: int, *, sources: bool = True) -> Iterator[Bl
     if plan.settings:
         yield Fold(
             "The settings of every arm",
-            [Table(["Setting", "Value"], [[Mono(n), value_text(v)] for n, v in plan.settings.items()])],
+            [Table(["Setting", "Value"], [[Mono(n), Mono(value_text(v))] for n, v in plan.settings.items()])],
         )
     yield Fold("What each run measures", [_outputs(plan)])
     if plan.sets:
@@ -105,7 +105,10 @@ def design(subject: Subject, level: int, *, sources: bool = True) -> Iterator[Bl
         yield Bullets(list(_exclusions(plan)))
     else:
         yield Paragraph("The plan has no rule that leaves a run out.")
-    for path, text in entries.frozen_snapshot(subject).sources.items() if sources else ():
+
+
+def sources(subject: Subject) -> Iterator[Block]:
+    for path, text in entries.frozen_snapshot(subject).sources.items():
         yield Fold(f"The whole of {path}", [Code(text, "python")])
 
 
@@ -114,7 +117,7 @@ def registration(subject: Subject) -> Iterator[Block]:
     yield from state(subject)
     if subject.plan.description:
         yield Paragraph(subject.plan.description)
-    yield from design(subject, 2, sources=False)
+    yield from design(subject, 2)
     for name, text in PARTS.items():
         if verdicts := subject.members(name):
             yield Heading(2, entries.part_title(subject, name))
@@ -126,6 +129,8 @@ def registration(subject: Subject) -> Iterator[Block]:
     yield from provenance.amendments(subject, 2)
     yield Heading(2, "Digests")
     yield from provenance.plan_digests(subject)
+    yield Heading(2, "The rules")
+    yield from sources(subject)
 
 
 SCORING = (

@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import PreregError, suggest
 from ..layout import PLAN_FILE, find_root
 from ..project import Project
+from ..resampling.firmness import FIRM
 from ..study import Study, refuse_on
 from ..views import Runs
 from . import design, entries, findings, hook, html, markdown, provenance
@@ -27,7 +28,8 @@ KEY = [
     ),
     (
         Strong("Firmness."),
-        " The share of resamplings of the runs in which the same rule gives the same outcome.",
+        " The share of resamples, which are experiments simulated from these runs, in which the same rule "
+        f"gives the same outcome. Firm means {FIRM} or more. It changes no verdict.",
     ),
     (
         Strong("Plots."),
@@ -121,7 +123,7 @@ class StudyReport:
         )
 
     def design(self) -> Section:
-        return Section(design.design(self._subject, 3))
+        return Section([*design.design(self._subject, 3), *design.sources(self._subject)])
 
     def provenance(self) -> Section:
         subject = self._subject

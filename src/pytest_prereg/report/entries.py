@@ -7,6 +7,8 @@ from itertools import groupby
 from ..display import MOST_DETAILS, entry_remarks, number, remarks
 from ..errors import count
 from ..history import History
+from ..resampling.text import remarks as firmness_remarks
+from ..resampling.text import share_text
 from ..rules import Result
 from ..schema import Entry
 from ..snapshot import Snapshot
@@ -55,7 +57,10 @@ def part(subject: Subject, name: str) -> Iterator[Block | Picture]:
     elif name != "confirmatory" or subject.run_set.attempts:
         yield Paragraph(PARTS[name])
     for verdict in verdicts:
-        yield from _entry(subject, verdict) if subject.has_results else registered(subject, verdict.name, 4)
+        if subject.has_results:
+            yield from _entry(subject, verdict)
+        else:
+            yield from (*registered(subject, verdict.name, 4), _rule_now(subject, verdict.name))
 
 
 def frozen_snapshot(subject: Subject) -> Snapshot:
@@ -65,18 +70,19 @@ def frozen_snapshot(subject: Subject) -> Snapshot:
 
 
 def _rule(snapshot: Snapshot, addresses: Sequence[str]) -> Iterator[Block]:
-    """The functions, and all that they use of the frozen files."""
-    reached = sorted(reach(snapshot.sources, addresses).items())
-    for path, found in groupby(reached, lambda item: item[0][0]):
-        lines = snapshot.sources[path].split("\n")
-        texts = {}
-        for _, node in found:
-            if not isinstance(node, ast.Import | ast.ImportFrom):
-                first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
-                texts[first] = "\n".join(lines[first - 1 : node.end_lineno])
-        if texts:
-            yield Paragraph(Mono(path), "aside")
-            yield Code("\n\n\n".join(texts.values()), "python")
+    """The functions, and after them all that they use of the frozen files."""
+    pieces = {}
+    for (path, _), node in reach(snapshot.sources, addresses).items():
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            foreign = not any(address.startswith(f"{path}::") for address in addresses)
+            helper = f"{path}::{getattr(node, 'name', '')}" not in addresses
+            pieces[foreign, path, helper, first] = snapshot.sources[path].split("\n")[
+                first - 1 : node.end_lineno
+            ]
+    for path, keys in groupby(sorted(pieces), lambda key: key[1]):
+        yield Paragraph(Mono(path), "aside")
+        yield Code("\n\n".join("\n".join(pieces[key]) for key in keys), "python")
 
 
 def _rule_now(subject: Subject, name: str) -> Fold:
@@ -102,8 +108,7 @@ def registered(subject: Subject, name: str, level: int) -> Iterator[Block]:
     yield Heading(level, f"{name} ({entry.kind}{late})", entry_anchor(subject.study, name))
     yield from _expected(entry, "Expected.")
     yield Paragraph("Its criteria:")
-    yield Bullets([criterion.title for criterion in criteria])
-    yield _rule_now(subject, name)
+    yield Bullets([(f"{criterion.title}, by ", Mono(criterion.address)) for criterion in criteria])
 
 
 def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
@@ -123,6 +128,7 @@ def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
     yield Paragraph((Strong("Seen."), f" {seen}." if outcome.reached else f" It is {outcome.verdict}."))
     if notes := list(entry_remarks(score, verdict)):
         yield Bullets([sentence(note[0].upper() + note[1:] if ": " in note else note) for note in notes])
+    yield from _firmness(subject, verdict)
     shown = {result: _shown(result) for result in outcome.results}
     derived = any(c.figure is not None and not c.figure.samples for own in shown.values() for c in own)
     without = left_out(score, verdict) if derived else {}
@@ -131,6 +137,22 @@ def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
     yield _rule_now(subject, name)
     if links := [hook.link(study, subject.exhibits, one) for one in subject.exhibits if name in one.about]:
         yield Paragraph(("See also ", *joined(links, "; "), "."), "aside")
+
+
+def _firmness(subject: Subject, verdict: Verdict) -> Iterator[Block]:
+    if not (firmness := subject.firmness.get(verdict.name)):
+        return
+    details = list(firmness_remarks(firmness, subject.plan.unit_name))
+    if firmness["agreement"] is None:
+        yield Paragraph((Strong("Firmness."), f" Not known: {sentence(details.pop(0))}"))
+    else:
+        recurs = (
+            f"the outcome recurs in {share_text(firmness['agreement'])} of {firmness['resamples']:,} "
+            "resamples"
+        )
+        yield Paragraph((Strong("Firmness."), f" {'Firm' if firmness['firm'] else 'Fragile'}: {recurs}."))
+    if details:
+        yield Fold("How else it could have come out", [Bullets([sentence(detail) for detail in details])])
 
 
 def _original(subject: Subject, verdict: Verdict) -> Iterator[Block]:

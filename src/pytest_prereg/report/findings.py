@@ -32,7 +32,7 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
                 if before
                 else badge(score, verdict),
                 score.standing_of(verdict) + ", miss not recorded yet" * score.needs_record(verdict),
-                subject.firmness(verdict),
+                subject.firmness_text(verdict),
             ]
         )
     for name, gone in score.withdrawn.items():

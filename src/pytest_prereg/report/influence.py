@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Data, Level, Query
+from ..data import Data
+from ..resampling.simulation import quietly
+from ..resampling.sources import Picked
 from ..rules import Result
 from ..schema import Unit
 from ..trace import Check
@@ -18,27 +20,8 @@ Spread = dict[str, dict[Unit, float]]
 """By arm and unit."""
 
 
-class _Without:
-    """A set's runs, but for one."""
-
-    def __init__(self, data: Data, arm: str, index: int) -> None:
-        self.plan, self._data, self._arm, self._index = data.plan, data, arm, index
-
-    def _rest(self, arm: str, things: Sequence[Any]) -> Any:
-        return (*things[: self._index], *things[self._index + 1 :]) if arm == self._arm else things
-
-    def units(self, arm: str) -> tuple[Unit, ...]:
-        return self._rest(arm, self._data.units(arm))
-
-    def values(self, query: Query) -> np.ndarray:
-        values = self._data.values(query)
-        return np.delete(values, self._index, axis=0) if query.arm == self._arm else values
-
-    def rows(self, query: Query) -> Sequence[np.ndarray]:
-        return self._rest(query.arm, self._data.rows(query))
-
-    def levels(self, query: Query) -> tuple[Level, ...]:
-        return self._data.levels(query)
+def _without(data: Data, arm: str, unit: Unit) -> Picked:
+    return Picked(data, lambda own: np.flatnonzero([(own, u) != (arm, unit) for u in data.units(own)]))
 
 
 def _keyed(results: Sequence[Result]) -> Iterator[tuple[Any, Check]]:
@@ -59,9 +42,9 @@ def left_out(score: Score, verdict: Verdict) -> dict[Check, Spread]:
         return spreads
     checks = dict(_keyed(verdict.outcome.results))
     for arm, own in units.items():
-        for index, unit in enumerate(own) if len(own) > 1 else ():
-            with np.errstate(all="ignore"):
-                results = score.study.rules.evaluate(verdict.name, _Without(data, arm, index))
+        for unit in own if len(own) > 1 else ():
+            with quietly():
+                results = score.study.rules.evaluate(verdict.name, _without(data, arm, unit))
             for key, check in _keyed(results):
                 if key in checks:
                     spreads[checks[key]].setdefault(arm, {})[unit] = check.value

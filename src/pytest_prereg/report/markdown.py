@@ -22,8 +22,10 @@ from .blocks import (
 )
 
 # An underscore within a word is no markup. A colon, an at sign or "www." would make a link or an emoji.
-_MARKUP = re.compile(r"[\\*\[\]|~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "&#96;"})
+_MARKUP = re.compile(
+    r"[\\`*\[\]|~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=/|[\w+-]+:)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)"
+)
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def escape(text: str) -> str:

@@ -25,7 +25,9 @@ PREFACE = (
     "To look further, add a cell: `study.runs` is what the rules were given, as in "
     "`study.runs.values(COLUMN, ARM)`.",
 )
-FILES = 'display({"application/json": {"title": report.title, **report.texts()}}, raw=True)'
+FILES = """\
+texts = {"title": report.title, **report.texts()}
+display({"application/json": texts}, metadata={"prereg": True}, raw=True)"""
 LONGEST_SOCKET_PATH = 100
 
 
@@ -47,13 +49,23 @@ def cells(studies: Sequence[str], arguments: dict[str, str]) -> Any:
     )
 
 
+class _Client(NotebookClient):
+    def output(self, outs: list[Any], msg: dict[str, Any], display_id: str | None, cell_index: int) -> Any:
+        """Only the report's own outputs are kept. Progress is for the terminal, and a warning holds paths."""
+        if msg["msg_type"] == "stream":
+            sys.stderr.write(msg["content"]["text"])
+        elif msg["content"].get("metadata", {}).get("prereg"):
+            return super().output(outs, msg, display_id, cell_index)
+        return None
+
+
 def _client(notebook: Any, home: str) -> NotebookClient:
     # With no folder of kernels to look in, "python3" is the ipykernel of this interpreter.
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     manager.connection_file = f"{home}/kernel.json"
     if os.name == "posix" and len(os.fsencode(manager.connection_file)) < LONGEST_SOCKET_PATH:
         manager.transport, manager.ip = "ipc", f"{home}/kernel"  # no port for two builds to race for
-    return NotebookClient(notebook, manager, timeout=None, record_timing=False, shutdown_kernel="immediate")
+    return _Client(notebook, manager, timeout=None, record_timing=False, shutdown_kernel="immediate")
 
 
 def execute(notebook: Any, root: Path) -> dict[str, str]:
@@ -77,9 +89,5 @@ def execute(notebook: Any, root: Path) -> dict[str, str]:
             ) from None
     texts = dict(notebook.cells.pop().outputs[-1].data["application/json"])
     notebook.metadata.title = texts.pop("title")
-    for cell in notebook.cells[1:]:
-        # What a rule or a figure printed is for the terminal: a warning holds this machine's paths.
-        sys.stderr.writelines(output.text for output in cell.outputs if output.output_type == "stream")
-        cell.outputs = [o for o in cell.outputs if o.get("metadata", {}).get("prereg")]
     nbformat.validate(notebook)
     return texts

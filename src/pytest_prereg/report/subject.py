@@ -1,8 +1,10 @@
 """One study as its report finds it: checked, and scored on each of its run sets."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from ..display import firmness_text
+from ..resampling import firmness_of
 from ..study import Study, refuse_on
 from ..verdicts import Score, Verdict, other_sets, score
 from . import hook
@@ -35,6 +37,11 @@ class Subject:
         refuse_on(
             [fault for other in self.others if other.run_set.name in checked for fault in other.all_faults]
         )
+        verdicts = self.score.verdicts.items()
+        self.firmness = {name: verdict.firmness for name, verdict in verdicts if verdict.firmness}
+        """What the ledger recorded. For a verdict that is not on record, what it would."""
+        if rest := [name for name, v in verdicts if v.outcome.reached and name not in self.firmness]:
+            self.firmness |= firmness_of(self.score, rest)
 
     @property
     def has_results(self) -> bool:
@@ -52,5 +59,5 @@ class Subject:
     def exhibits(self) -> list[hook.Exhibit]:
         return hook.load(self.study) if self.has_results else []
 
-    def firmness(self, verdict: Verdict) -> str:
-        return firmness_text(verdict) or "not recorded" * verdict.outcome.reached
+    def firmness_text(self, verdict: Verdict) -> str:
+        return firmness_text(replace(verdict, record={"firmness": self.firmness.get(verdict.name)}))
