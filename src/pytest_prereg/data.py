@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from .errors import Incomplete, RuleError, listing, suggest
+from .errors import Incomplete, Misnamed, RuleError, listing, suggest
 from .figures import order
 from .runsets import RunSet
 from .schema import StudyPlan, Unit
@@ -73,6 +73,48 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def require_arm(plan: StudyPlan, arm: str) -> None:
+    if arm not in plan.arms:
+        raise Misnamed(f"the plan has no arm {arm!r}. {suggest(arm, plan.arms)}")
+
+
+def _holder(plan: StudyPlan, query: Query, *, keys: bool, values: bool) -> str:
+    """The table that has the query's column, among its key columns, its value columns, or either."""
+    outputs = plan.outputs
+    if query.table is not None and query.table not in outputs:
+        raise Misnamed(f"the plan has no table {query.table!r}. {suggest(query.table, outputs)}")
+    tables = {name: table for name, table in outputs.items() if query.table in (None, name)}
+    kinds = [{name: table.values for name, table in tables.items()}] * values
+    kinds += [{name: list(table.keys) for name, table in tables.items()}] * keys
+    found = (sorted(name for name, own in columns.items() if query.column in own) for columns in kinds)
+    if not (holders := next(filter(None, found), None)):
+        known = {column: 0 for columns in kinds for own in columns.values() for column in own}
+        kind = "value" if values else "key"
+        raise Misnamed(
+            f"the plan has no {kind} column {query.column!r} there. {suggest(query.column, known)}"
+        )
+    if len(holders) == 1:
+        return holders[0]
+    # `runs.mean("eem", ...)` means the one-row table, though a learning curve has that column too.
+    plain = [name for name in holders if not outputs[name].keys]
+    if len(plain) != 1 or query.where or query.by:
+        raise Misnamed(f"{listing(holders)} all have {query.column!r}. Pick one with `runs.table(...)`.")
+    return plain[0]
+
+
+def table_of(plan: StudyPlan, query: Query, *, keys: bool = False, values: bool = True) -> str:
+    """The table that a query reads, provided that the plan has every name in it."""
+    table = _holder(plan, query, keys=keys, values=values)
+    require_arm(plan, query.arm)
+    spec = plan.outputs[table]
+    if not (own := spec.values_of(query.arm)) or query.column not in (*own, *spec.keys):
+        raise Misnamed(f"the plan gives the arm {query.arm} no {query.column!r} in the table {table!r}.")
+    for key, _ in query.where + query.by:
+        if key not in spec.keys:
+            raise Misnamed(f"the table {table!r} has no key column {key!r}. {suggest(key, spec.keys)}")
+    return table
+
+
 class Data:
     """The stored runs of one set, as `plan` describes them. By default that is the plan in force."""
 
@@ -86,8 +128,7 @@ class Data:
     @_kept
     def _runs(self, arm: str) -> list[StoredRun]:
         plan, run_set = self.plan, self.run_set
-        if arm not in plan.arms:
-            raise RuleError(f"the plan has no arm {arm!r}. {suggest(arm, plan.arms)}")
+        require_arm(plan, arm)
         if arm not in self._planned:
             raise Incomplete(f"{run_set.name} has no runs of {arm}")
         if run_set.registered and plan is not run_set.plan:
@@ -112,7 +153,8 @@ class Data:
         for name, rule in sorted(self.plan.exclusions.items()) if self.exclude else ():
             where = tuple((key, (level,)) for key, level in sorted(rule.where.items()))
             query = Query(rule.table, where, rule.column, arm)
-            if rule.column in self.plan.outputs[self._table_of(query)].values_of(arm):
+            table = _holder(self.plan, query, keys=False, values=True)
+            if rule.column in self.plan.outputs[table].values_of(arm):
                 whole = self._unexcluded
                 for unit, value in zip(whole.units(arm), whole.values(query).tolist(), strict=True):
                     above = rule.above is not None and order(value, rule.above) > 0
@@ -123,26 +165,6 @@ class Data:
     @_kept
     def units(self, arm: str) -> tuple[Unit, ...]:
         return tuple(run["unit"] for run in self._runs(arm))
-
-    def _table_of(self, query: Query, *, key: bool = False) -> str:
-        outputs = self.plan.outputs
-        if query.table is not None and query.table not in outputs:
-            raise RuleError(f"the plan has no table {query.table!r}. {suggest(query.table, outputs)}")
-        columns = {n: t.keys if key else t.values for n, t in outputs.items() if query.table in (None, n)}
-        holders = sorted(name for name, own in columns.items() if query.column in own)
-        if not holders:
-            known = {column: 0 for own in columns.values() for column in own}
-            kind = "key" if key else "value"
-            raise RuleError(
-                f"the plan has no {kind} column {query.column!r} there. {suggest(query.column, known)}"
-            )
-        if len(holders) == 1:
-            return holders[0]
-        # `runs.mean("eem", ...)` means the one-row table, though a learning curve has that column too.
-        plain = [name for name in holders if not outputs[name].keys]
-        if len(plain) != 1 or query.where or query.by:
-            raise RuleError(f"{listing(holders)} all have {query.column!r}. Pick one with `runs.table(...)`.")
-        return plain[0]
 
     @_kept
     def _cells(self, table: str, arm: str) -> tuple[np.ndarray, dict[str, list[str]]]:
@@ -187,9 +209,6 @@ class Data:
     @_kept
     def _codes(self, table: str, arm: str, key: str) -> tuple[dict[Level, int], np.ndarray]:
         """A key's levels, numbered in sorted order, and each row's number."""
-        keys = self.plan.outputs[table].keys
-        if key not in keys:
-            raise RuleError(f"the table {table!r} has no key column {key!r}. {suggest(key, keys)}")
         cells = self._column(table, arm, key).tolist()
         levels = {level: i for i, level in enumerate(sorted(set(cells)))}
         return levels, np.fromiter(map(levels.__getitem__, cells), int, len(cells))
@@ -211,10 +230,6 @@ class Data:
     def _select(self, table: str, query: Query) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The selected rows, the cell (unit, then each `by` key) of each, and the rows in each cell."""
         arm = query.arm
-        self._runs(arm)
-        spec = self.plan.outputs[table]
-        if not (own := spec.values_of(arm)) or query.column not in (*own, *spec.keys):
-            raise RuleError(f"the plan gives the arm {arm} no {query.column!r} in the table {table!r}.")
         cell = self._cells(table, arm)[0]
         selected = np.ones(len(cell), bool)
         for key, wanted in query.where:
@@ -236,26 +251,20 @@ class Data:
 
     @_kept
     def values(self, query: Query) -> np.ndarray:
-        table = self._table_of(query)
+        table = table_of(self.plan, query)
         selected, cell, sizes = self._select(table, query)
         sums = np.bincount(cell, self._column(table, query.arm, query.column)[selected], sizes.size)
         return _read_only(sums.reshape(sizes.shape) / sizes)
 
     @_kept
     def rows(self, query: Query) -> Sequence[np.ndarray]:
-        is_value = any(
-            query.column in t.values for n, t in self.plan.outputs.items() if query.table in (None, n)
-        )
-        table = self._table_of(query, key=not is_value and self._is_key(query.column))
+        table = table_of(self.plan, query, keys=True)
         selected, _, sizes = self._select(table, query)
         column = _read_only(self._column(table, query.arm, query.column)[selected])
         return tuple(np.split(column, np.cumsum(sizes)[:-1]))
 
-    def _is_key(self, column: str) -> bool:
-        return any(column in table.keys for table in self.plan.outputs.values())
-
     @_kept
     def levels(self, query: Query) -> tuple[Level, ...]:
-        table = self._table_of(query, key=True)
+        table = table_of(self.plan, query, keys=True, values=False)
         selected = self._select(table, query)[0]
         return tuple(sorted(set(self._column(table, query.arm, query.column)[selected].tolist())))

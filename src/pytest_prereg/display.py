@@ -71,10 +71,11 @@ def remarks(check: Check) -> Iterator[str]:
 
 def _check_lines(check: Check) -> Iterator[Line]:
     value, bound = comparison(check)
-    *above, last = textwrap.wrap(check.label, 43, subsequent_indent="  ", break_on_hyphens=False) or [""]
+    room = max(20, 52 - max(9, len(value)))  # a long value takes from the label's column
+    *above, last = textwrap.wrap(check.label, room, subsequent_indent="  ", break_on_hyphens=False) or [""]
     yield from (Line(f"{'':8}{part}") for part in above)
     band = "" if check.band is None else number(check.band)
-    row = f"{'':8}{last:<43} {value:>9} {bound:<23} {band:>9} {'yes' if check.met else 'no':>4}"
+    row = f"{'':8}{last:<{room}} {value:>9} {bound:<23} {band:>9} {'yes' if check.met else 'no':>4}"
     if len(row) > WIDTH:
         yield from wrapped(
             f"{last} {value} {bound} {band and f'(seed band {band}) '}{row[-3:].strip()}", 8, hang=2

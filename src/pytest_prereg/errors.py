@@ -16,6 +16,10 @@ class RuleError(PreregError):
     """A rule asked for something that cannot give a sound verdict."""
 
 
+class Misnamed(RuleError):
+    """A rule used a name that the plan lacks, so it fails whatever the runs turn out to be."""
+
+
 class Incomplete(PreregError):
     """The run set lacks something that a rule needs."""
 

@@ -55,6 +55,7 @@ class Result:
     state: State
     trace: Trace
     message: str = ""
+    error: BaseException | None = None
 
 
 class Rulebook:
@@ -176,13 +177,13 @@ class Rulebook:
             raise
         except BaseException as error:  # pytest's skip and xfail, and sys.exit, are no Exception
             if trace.refusal is None:
-                return Result(criterion, "error", trace, self._crash(error))
+                return Result(criterion, "error", trace, self._crash(error), error)
         finally:
             ACTIVE.reset(token)
         if isinstance(trace.refusal, Incomplete):
             return Result(criterion, "incomplete", trace, str(trace.refusal))
         if trace.refusal:
-            return Result(criterion, "error", trace, self._crash(trace.refusal))
+            return Result(criterion, "error", trace, self._crash(trace.refusal), trace.refusal)
         if lack := _vacuous(trace):
             return Result(criterion, "error", trace, f"{criterion.address} {lack}")
         return Result(criterion, "missed" if trace.missed else "met", trace, message)

@@ -146,8 +146,8 @@ def _globals_read(code: CodeType) -> set[str]:
     return own.union(*(_globals_read(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
-def digest_reach(sources: Mapping[str, str], functions: Iterable[str]) -> str:
-    """A digest of the functions, each `path::name`, and of all the statements that they depend on."""
+def reach(sources: Mapping[str, str], functions: Iterable[str]) -> dict[tuple[str, int], ast.stmt]:
+    """The functions, each `path::name`, and all the statements that they depend on, by file and place."""
     statements = {path: list(_statements(parse(text, path))) for path, text in sources.items()}
     pending: list[tuple[str, str | None]] = [
         (path, name) for path, _, name in (function.partition("::") for function in functions)
@@ -178,7 +178,11 @@ def digest_reach(sources: Mapping[str, str], functions: Iterable[str]) -> str:
                 foreign = {n.attr for n in ast.walk(node) if isinstance(n, ast.Attribute)}
                 foreign |= {n for _, _, names in imports(node) for n in names}
                 pending += [(file, used) for file in neighbours for used in foreign]
+    return reached
+
+
+def digest_reach(sources: Mapping[str, str], functions: Iterable[str]) -> str:
     # Imports are sorted, so that a new name in an import list moves no other.
-    ordered = [node for _, node in sorted(reached.items())]
+    ordered = [node for _, node in sorted(reach(sources, functions).items())]
     named = [node for node in ordered if isinstance(node, ast.Import | ast.ImportFrom)]
     return digest_tree(*sorted(named, key=ast.unparse), *(node for node in ordered if node not in named))

@@ -14,6 +14,7 @@ from .rules import optimised
 from .runsets import RunSet
 from .schema import CONFIRMATORY, RETROSPECTIVE, Entry
 from .study import Study
+from .tryout import first_typo
 
 
 @dataclass
@@ -167,8 +168,11 @@ def score(study: Study, name: str | None = None) -> Score:
     verdicts = {}
     for name, entry in entries.items():
         outcome = conclude(entry, rules.evaluate(name, data))
-        if outcome.verdict == INCOMPLETE and not run_set.attempts:
-            outcome = Outcome(PENDING, reason=f"{run_set.name} has no runs yet")
+        if outcome.verdict == INCOMPLETE and not (study.frozen and run_set.attempts):
+            if typo := first_typo(rules, name):
+                outcome = Outcome(NO_VERDICT, reason=typo)
+            elif not run_set.attempts:
+                outcome = Outcome(PENDING, reason=f"{run_set.name} has no runs yet")
         if outcome.verdict == NO_VERDICT:
             faults.append(f"{name}: {outcome.reason}")
         verdicts[name] = Verdict(name, entry, outcome, history.of(name, outcome))

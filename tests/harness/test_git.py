@@ -1,0 +1,124 @@
+"""Git as the second witness, on real repositories."""
+
+import shutil
+
+import pytest
+
+RUNS = "experiments/demo/runs/confirmatory"
+
+
+@pytest.fixture
+def history(frozen):
+    frozen.commit("freeze")
+    frozen.fill()
+    frozen.commit("runs")
+    return frozen
+
+
+def clone(lab, *options):
+    lab.git("clone", "-q", *options, lab.root.as_uri(), str(lab.root.parent / "clone"))
+    return lab.at(lab.root.parent / "clone")
+
+
+def test_a_full_clone_proves_the_order(history):
+    assert "the plan was committed before its 9 runs" in clone(history).prereg("verify", status=0).text
+
+
+def test_a_shallow_clone_says_how_to_check(history):
+    text = clone(history, "--depth=1").prereg("verify", status=0).text
+    assert "content verified" in text
+    assert "not checked: this is a shallow clone. Run `git fetch --unshallow`" in text
+
+
+def test_no_repository_says_so(finished):
+    assert "order not checked: there is no git repository" in finished.prereg("verify", status=0).text
+
+
+def test_no_git_program_says_so(history, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "order not checked" in history.prereg("verify", status=0).text
+
+
+def test_a_squash_leaves_the_order_unproven(finished):
+    finished.commit()
+    assert "git order unproven" in finished.prereg("verify", status=0).text
+
+
+def test_uncommitted_runs_prove_nothing(frozen):
+    frozen.commit()
+    frozen.fill()
+    assert "9 runs not committed yet" in frozen.prereg("verify", status=0).text
+
+
+def test_autocrlf_verifies(history):
+    windows = clone(history, "-c", "core.autocrlf=true")
+    assert b"\r\n" in next(windows.root.glob(f"{RUNS}/*/*/runs.csv")).read_bytes()
+    assert windows.score().status(strict=True) == 0
+
+
+def test_local_state_stays_out_of_git(history):
+    assert not [path for path in history.git("ls-files").split() if ".prereg" in path or ".staging" in path]
+
+
+def test_a_fresh_freeze_over_a_deleted_ledger_is_caught(history, tmp_path):
+    for folder in ("prereg/ledger", RUNS):
+        shutil.rmtree(history.root / folder)
+    history.commit("start again")
+    assert "was committed and is now gone" in history.prereg("freeze", "demo", status=10).text
+    (history.root / ".git").rename(tmp_path / "hidden")
+    history.prereg("freeze", "demo", status=0)
+    (tmp_path / "hidden").rename(history.root / ".git")
+    history.commit("a second freeze")
+    history.prereg("verify", status=10)
+    assert history.score().status() == 10
+
+
+def test_a_deleted_run_is_caught_and_the_advice_restores_it(history):
+    shutil.rmtree(history.root / RUNS / "new.2")
+    history.commit("drop a run")
+    advice = history.prereg("verify", status=10).text.partition("`git ")[2].partition("`")[0]
+    history.git(*advice.split())
+    history.prereg("verify", status=0)
+
+
+def test_a_run_deleted_and_made_again_is_caught(history):
+    shutil.rmtree(history.root / RUNS / "new.2")
+    history.fill()
+    history.commit("again")
+    history.prereg("verify", status=10)
+
+
+def test_a_run_dropped_in_a_merge_is_caught(frozen):
+    frozen.commit()
+    frozen.git("checkout", "-q", "-b", "runs")
+    frozen.fill()
+    frozen.commit()
+    frozen.git("checkout", "-q", "main")
+    frozen.git("merge", "-q", "-s", "ours", "-m", "merge", "runs")
+    frozen.prereg("verify", status=10)
+
+
+def test_a_project_in_a_subfolder_of_its_repository(frozen):
+    outer = frozen.at(frozen.root.parent)
+    outer.commit()
+    frozen.fill()
+    outer.commit()
+    assert "git order checked" in frozen.prereg("verify", status=0).text
+    shutil.rmtree(frozen.root / RUNS / "new.2")
+    frozen.prereg("verify", status=10)
+
+
+def test_two_branches_merge_with_no_conflict_and_the_fork_is_joined(history):
+    history.git("checkout", "-q", "-b", "side")
+    history.edit("hypotheses.yaml", "floor: 0.35", "floor: 0.3")
+    history.prereg("amend", "demo", "--reason", "on a branch", status=0)
+    history.commit()
+    history.git("checkout", "-q", "main")
+    history.prereg("record", "demo", status=0)
+    history.commit()
+    history.git("merge", "-q", "-m", "merge", "side")
+    text = history.prereg("verify", status=10).text
+    assert "the ledger has a fork" in text and "prereg amend demo" in text
+    history.prereg("amend", "demo", "--reason", "join", status=0)
+    history.prereg("verify", status=0)
+    assert history.score().verdicts["H2"].hindsight
