@@ -1,4 +1,4 @@
-"""Preregistered computational experiments. This file is the whole public API.
+"""Preregistered computational experiments. This file and `pytest_prereg.stats` are the public API.
 
 Names load on first use, because pytest imports this package in every project that has it installed.
 """

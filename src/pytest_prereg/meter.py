@@ -30,7 +30,9 @@ class Meter:
         self.finished = 0
         self.since = self.logged = monotonic()
         self.announced = False
-        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.console = Console(
+            stderr=True, force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
         self.bar = Progress(
             *columns, console=self.console, transient=True, disable=not self.console.is_terminal

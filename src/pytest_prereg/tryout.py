@@ -41,7 +41,7 @@ class MadeUp:
 
 
 def first_typo(rules: Rulebook, entry: str) -> str | None:
-    """An error that no results could cure. Any other may come from the made-up numbers, and is passed over."""
+    """An error that no results could cure. Any other may come from the made-up numbers."""
     source = MadeUp(rules.snapshot.plan)
     with warnings.catch_warnings(action="ignore"):
         results = (result for _ in range(TRIES) for result in rules.evaluate(entry, source))

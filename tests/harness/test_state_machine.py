@@ -1,6 +1,6 @@
 """No sequence of commands and edits reaches a clean status with changed rules or results.
 
-The model knows nothing of digests. It holds what was last frozen, amended and stored, and what is on disk now.
+The model knows nothing of digests. It holds what was last frozen, amended and stored, and what is on disk.
 """
 
 import shutil
