@@ -6,7 +6,6 @@ from itertools import groupby
 
 from ..display import MOST_DETAILS, entry_remarks, number, remarks
 from ..errors import count
-from ..history import History
 from ..resampling.text import remarks as firmness_remarks
 from ..resampling.text import share_text
 from ..rules import Result
@@ -159,10 +158,9 @@ def _original(subject: Subject, verdict: Verdict) -> Iterator[Block]:
     """For an entry that was changed after results: the entry as the first runs found it."""
     if not (verdict.hindsight and (original := verdict.hindsight.original)):
         return
-    bases = History(subject.study, subject.run_set).bases
-    base = next(base for base in bases if verdict.name in base.snapshot.plan.hypotheses)
+    base = subject.first_version(verdict.name)
     entry = base.snapshot.plan.hypotheses[verdict.name]
-    yield from _expected(entry, f"Expected before the results, as a {entry.kind} frozen on {base.date}.")
+    yield from _expected(entry, f"Expected before the results, as frozen on {base.date} ({entry.kind}).")
     checks = [check for result in original.results for check in _shown(result)]
     blocks = [*([_check_table(checks)] if checks else []), *_rule(base.snapshot, base["rules"][verdict.name])]
     yield Fold("The original rule, and what it gives on these runs", blocks)

@@ -37,7 +37,8 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
         )
     for name, gone in score.withdrawn.items():
         under = Remark(f"under its rule: {gone.original_text}")
-        rows.append([Strong(name), (Badge("withdrawn", "bad"), under), gone.label, ""])
+        claim = subject.first_version(name).snapshot.plan.hypotheses[name].claim
+        rows.append([(Strong(name), " ", claim), (Badge("withdrawn", "bad"), under), gone.label, ""])
     yield Table(["Entry and claim", "Verdict", "Standing", "Firmness"], rows, stacks=True, prose=True)
     notes = [
         f"the {other.run_set.standing} set {other.run_set.name} gives "

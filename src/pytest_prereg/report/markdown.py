@@ -21,9 +21,14 @@ from .blocks import (
     visible,
 )
 
-# An underscore within a word is no markup. A colon, an at sign or "www." would make a link or an emoji.
 _MARKUP = re.compile(
-    r"[\\`*\[\]|~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=/|[\w+-]+:)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)"
+    r"""
+    [\\`*\[\]|~\#]
+    | (?<![^\W_])_ | _(?![^\W_])              # within a word, an underscore is no markup
+    | @ | :(?=/|[\w+-]+:) | (?<=www)\.        # a mention, a link or an emoji
+    | (?:^|(?<=^\ ))[-+] | (?<=\d)[.)](?=\ |$)  # the start of a list
+    """,
+    re.VERBOSE,
 )
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 

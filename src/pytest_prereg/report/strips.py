@@ -73,7 +73,9 @@ class _Scale:
         self.name(row, name)
         finite = np.sort([value for value in values if math.isfinite(value)])
         stagger = (np.arange(len(finite)) % 3 - 1) * 0.11 * (len(finite) > 1)  # so that ties stay apart
-        self.axes.plot(finite, row + stagger, marker, color=BLUE, markerfacecolor="none", markersize=4.5)
+        self.axes.plot(
+            self.at(finite), row + stagger, marker, color=BLUE, markerfacecolor="none", markersize=4.5
+        )
         self.infinities(row, values)
 
     def mean(self, row: int, values: Sequence[float]) -> None:
@@ -96,7 +98,7 @@ class _Scale:
             ends = [check.value - check.band, check.value + check.band]
             self.axes.plot(ends, [row, row], "|-", color=colour, markersize=6)
         if math.isfinite(check.value):
-            self.axes.plot(check.value, row, "D" if check.met else "X", color=colour, markersize=6.5)
+            self.axes.plot(self.at(check.value), row, "D" if check.met else "X", color=colour, markersize=6.5)
         self.infinities(row, [check.value])
 
 

@@ -1,0 +1,169 @@
+"""The sections and the plots, called as the notebook calls them."""
+
+import numpy as np
+import pytest
+
+from pytest_prereg import PreregError
+from pytest_prereg.report import canvas
+
+HOOK = "experiments/demo/figures.py"
+H2 = 'assert runs.mean("score", "other") > params.floor'
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The matplotlib figures behind the pictures, by their alt text."""
+    figures, picture = {}, canvas.picture
+    monkeypatch.setattr(canvas, "picture", lambda figure, alt: picture(figures.setdefault(alt, figure), alt))
+    return figures
+
+
+def marks(figure, marker):
+    lines = (line for axes in figure.axes for line in axes.lines if line.get_marker() == marker)
+    return [np.round(line.get_xdata(), 5).tolist() for line in lines]
+
+
+def with_h2(lab, rule):
+    lab.edit("prereg/test_demo.py", H2, rule)
+    lab.edit("prereg/test_demo.py", "import pytest\n", "import pytest\nfrom pytest_prereg import figure\n")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    return lab.root
+
+
+def test_a_plot_has_every_seed_the_means_the_band_and_the_bound(finished, opened, drawn):
+    opened(finished.root)["demo"].entries("confirmatory")
+    alt, gain = next(iter(drawn.items()))
+    assert alt == (
+        "score: new - base is 0.2 ≥ 0.1: holds. new: 3 seeds from 0.71 to 0.73. base: 3 seeds from 0.51 to "
+        "0.53."
+    )
+    assert marks(gain, "o") == [[0.71, 0.72, 0.73], [0.51, 0.52, 0.53]]
+    assert marks(gain, "|") == [[0.72], [0.52], [0.18367, 0.21633]]  # 0.2 ± 2·0.01·√(2/3)
+    assert marks(gain, "D") == [[0.2]] and marks(gain, "None") == [[0.1, 0.1]]
+    [shade] = gain.axes[1].patches
+    assert shade.get_x() == 0.1 and shade.get_width() > 0.1
+
+
+def test_a_figure_of_the_rules_own_is_plotted_without_each_run(lab, opened, drawn):
+    root = with_h2(lab, 'assert figure("best", runs.values("score", "other").max()).within(0.01, of=0.5)')
+    opened(root)["demo"].entries("confirmatory")
+    alt, best = drawn.popitem()
+    assert alt.endswith("does not hold. Without one seed of other, it is from 0.42 to 0.43.")
+    assert marks(best, "s") == [[0.42, 0.43, 0.43]]
+    assert marks(best, "X") == [[0.43]] and not marks(best, "D")
+    assert marks(best, "None") == [[0.49, 0.49], [0.51, 0.51]]
+
+
+def test_a_paired_comparison_names_the_shared_seeds(lab, opened, shown):
+    lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: [2, 3, 4, 5]")
+    root = with_h2(lab, 'assert runs.compare("score", "base", "other", paired=True) > 0')
+    page = shown(opened(root)["demo"].entries("confirmatory"))[0]
+    assert '<td>other</td><td>3</td><td class="number">0.43</td>' in page and "<td>4</td>" not in page
+
+
+@pytest.mark.parametrize("value", ["0.0", "1e-300", "1.7e308", "float('inf')", "-float('inf')"])
+def test_any_value_can_be_plotted(lab, opened, drawn, value):
+    root = with_h2(lab, f'runs.units("other"); assert figure("x", {value}) >= -abs({value})')
+    opened(root)["demo"].entries("confirmatory")
+    [axes] = drawn.popitem()[1].axes
+    low, high = axes.get_xlim()
+    assert all(low < x < high for line in axes.lines for x in line.get_xdata())
+
+
+def test_infinity_is_shown_as_such(eventful, opened, drawn):
+    opened(eventful.root)["demo"].entries("post-hoc")
+    [(alt, cost)] = drawn.items()
+    assert alt == "cost: new is +inf > 100: holds. new: 4 seeds from 1 to +inf."
+    assert [text.get_text().strip() for text in cost.axes[0].texts].count("+inf") == 2
+
+
+def test_an_unfinished_entry_shows_no_figure(frozen, opened, shown):
+    frozen.fill(skip=[("new", 2)])
+    study = opened(frozen.root)["demo"]
+    page, pictures = shown(study.entries("confirmatory"))
+    assert "It is incomplete." in page and "confirmatory lacks new seed 2" in page
+    assert [picture.alt[:12] for picture in pictures] == ["score: other"]
+    assert "still lacks new seed 2" in shown(study.provenance())[0]
+
+
+def test_a_verdict_that_is_not_on_record_has_its_firmness_and_says_so(frozen, opened):
+    frozen.fill(levels={"other": 0.1})
+    assert (
+        "fail | confirmatory, miss not recorded yet | firm 1.00 |"
+        in opened(frozen.root).texts()["verdicts.md"]
+    )
+
+
+def test_a_withdrawn_entry_stays_in_the_findings(frozen, opened):
+    frozen.fill(levels={"other": 0.1})
+    for path, start in (
+        ("hypotheses.yaml", "      H2:"),
+        ("prereg/test_demo.py", '@pytest.mark.prereg("demo", "H2")'),
+    ):
+        frozen.write(path, (frozen.root / path).read_text().split(start)[0])
+    frozen.prereg("amend", "demo", "--reason", "It missed.", status=0)
+    row = "| **H2** The other arm is good. | withdrawn (under its rule: fail) | withdrawn after results |"
+    assert row in opened(frozen.root).texts()["verdicts.md"]
+
+
+def test_a_pilot_is_never_headed_confirmatory_and_says_what_it_lacks(eventful, opened, shown):
+    report = opened(eventful.root, runs="pilot")
+    assert "They never count as confirmation" in shown(report.findings())[0]
+    assert "Confirmatory" not in shown(report["demo"].summary())[0]
+    with pytest.warns(UserWarning):
+        page, pictures = shown(report["demo"].figures())
+    assert "Not drawn: the set pilot has no table &#x27;curve&#x27;." in page and not pictures
+
+
+def test_a_figure_names_the_arms_that_it_leaves_out(frozen, opened, shown):
+    frozen.fill(skip=[("new", 2)])
+    frozen.write(
+        HOOK,
+        """\
+        from pytest_prereg.report import exhibit
+
+        @exhibit("Scores")
+        def scores(sheet):
+            arms = sheet.arms_with("runs", "score")
+            means = [[arm, sheet.runs.values("score", arm).mean()] for arm in arms]
+            sheet.table("Means", ["Arm", "Mean"], means)
+            sheet.panel("Scores.").subplots().bar(*zip(*means))
+        """,
+    )
+    page, [picture] = shown(opened(frozen.root)["demo"].figures())
+    assert "Left out, for want of runs or of data in confirmatory: new." in page
+    assert '<td>other</td><td class="number">0.42</td>' in page and picture.alt == "Scores."
+
+
+def test_a_log_axis_has_plain_numbers():
+    with canvas.styled():
+        axes = canvas.panel(2).subplots()
+        axes.semilogy([0.001, 10])
+        canvas.picture(axes.figure, "")
+    assert {"0.001", "1", "10"} <= {label.get_text() for label in axes.get_yticklabels()}
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("def broken(:", "figures.py: SyntaxError: .*line 2"),
+        ("import no_such_library", "figures.py:2: ModuleNotFoundError"),
+        ("raise SystemExit", "figures.py:2: SystemExit"),
+        ("@exhibit\ndef f(sheet): pass", "figures.py:2: an exhibit needs a title"),
+        ("@exhibit('T', about='H3')\ndef f(sheet): pass", "demo has no entry 'H3'"),
+        ("@exhibit('T')\ndef f(sheet): sheet.panel(' ')", "figures.py:3: a panel needs an alt text"),
+        ("@exhibit('T')\ndef f(sheet): sheet.arms_with('run')", "Did you mean 'runs'"),
+        ("@exhibit('T')\ndef f(sheet): sheet.arms_with('runs', 'scor')", "Did you mean 'score'"),
+        ("@exhibit('T')\ndef f(sheet): sheet.table('t', ['a'], [[1, 2]])", "needs 1 cell"),
+    ],
+)
+def test_a_fault_in_the_hook_is_named(eventful, opened, source, cause):
+    study, file = opened(eventful.root)["demo"], eventful.root / HOOK
+    before = file.read_bytes()
+    try:
+        file.write_text(f"from pytest_prereg.report import exhibit\n{source}\n")
+        with pytest.raises(PreregError, match=cause):
+            study.figures()
+    finally:
+        file.write_bytes(before)
