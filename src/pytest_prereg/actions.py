@@ -59,6 +59,8 @@ def amend(study: Study, reason: str) -> tuple[Event, list[str]]:
 
 def record(study: Study, run_set: str | None = None, reason: str | None = None) -> tuple[Event | None, Score]:
     """Write down the verdicts that are not on record yet and, given a reason, those that have moved."""
+    from .resampling import firmness_of
+
     plan = _require_frozen(study)
     if run_set == REHEARSAL:
         raise PreregError("a rehearsal is not kept, so its verdicts cannot be recorded.")
@@ -70,10 +72,14 @@ def record(study: Study, run_set: str | None = None, reason: str | None = None) 
         raise PreregError(f"no entry of {study.name} has a verdict to record: {listing(reasons, 3)}.")
     if not (new := [verdict for verdict in reached if verdict.record is None or verdict.mismatch]):
         return None, scored
-    entries = {v.name: v.outcome.to_json() | {"arms": sorted(v.outcome.arms)} for v in new}
+    reason = None if reason is None else _reason(reason)
+    firmness = firmness_of(scored, [verdict.name for verdict in new])
+    entries = {
+        v.name: v.outcome.to_json() | {"arms": sorted(v.outcome.arms), "firmness": firmness[v.name]}
+        for v in new
+    }
     arms = {arm for verdict in new for arm in verdict.outcome.arms}
     runs = _names(study, [run for run in scored.run_set.standing_runs if run["arm"] in arms])
-    reason = None if reason is None else _reason(reason)
     content = {
         "set": scored.run_set.name,
         "plan": plan.id,

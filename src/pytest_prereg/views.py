@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .data import Filters, Level, Query, Source
-from .errors import PreregError, RuleError, listing, suggest
+from .errors import Misnamed, PreregError, RuleError, listing, suggest
 from .figures import Figure, rounding
 from .schema import Unit
 from .trace import ACTIVE, refuse
@@ -24,6 +24,16 @@ def _mean(values: np.ndarray) -> tuple[float, float]:
 
 def _levels(wanted: Any) -> tuple[Level, ...]:
     return (wanted,) if isinstance(wanted, str) or not isinstance(wanted, Iterable) else tuple(wanted)
+
+
+def _places(units: Iterable[Unit]) -> dict[tuple[Unit, int], int]:
+    """Where each unit stands. A resample may hold a unit twice, and then it makes two pairs."""
+    seen: dict[Unit, int] = {}
+    places = {}
+    for place, unit in enumerate(units):
+        seen[unit] = seen.get(unit, 0) + 1
+        places[unit, seen[unit]] = place
+    return places
 
 
 class Runs:
@@ -126,7 +136,7 @@ class Runs:
         return Figure(label, a - b, band=lambda: self._band(spread), slack=a_slack + b_slack, samples=samples)
 
     def _shared(self, samples: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        places = {arm: {unit: i for i, unit in enumerate(self.units(arm))} for arm in samples}
+        places = {arm: _places(self.units(arm)) for arm in samples}
         first, second = places.values()
         if not (shared := [unit for unit in first if unit in second]):
             raise refuse(
@@ -157,7 +167,7 @@ class Params(Mapping[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._values:
-            raise refuse(RuleError(f"{self._where}: there is no param {key!r}. {suggest(key, self._values)}"))
+            raise refuse(Misnamed(f"{self._where}: there is no param {key!r}. {suggest(key, self._values)}"))
         return self._values[key]
 
     def __getattr__(self, key: str) -> Any:

@@ -1,0 +1,136 @@
+"""firmness and power."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from . import main, show
+
+if TYPE_CHECKING:
+    from ..verdicts import Score
+
+json_option = click.option(
+    "--json",
+    "json_file",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the verdicts, with these results, as JSON.",
+)
+
+
+def _scored(study: str, run_set: str | None) -> Score:
+    """A set's verdicts, provided that they can be trusted and that there are some."""
+    from ..errors import PreregError, listing
+    from ..project import Project
+    from ..study import refuse_on
+    from ..verdicts import score
+
+    project = Project()
+    scored = score(project.study(study), run_set)
+    refuse_on(project.faults + scored.all_faults)
+    if not any(verdict.outcome.reached for verdict in scored.verdicts.values()):
+        reasons = {verdict.outcome.reason: 0 for verdict in scored.verdicts.values()}
+        raise PreregError(f"no entry of {study} has a verdict to start from: {listing(reasons, 3)}.")
+    return scored
+
+
+def _write(path: Path, scored: Score, additions: dict[str, dict[str, Any]]) -> None:
+    from ..files import FORMAT, write_json
+
+    document = scored.to_json()
+    for name, added in additions.items():
+        document["hypotheses"][name] |= added
+    studies = {scored.study.name: document}
+    write_json(path, {"format": FORMAT, "status": scored.status(), "faults": [], "studies": studies})
+
+
+@main.command()
+@click.argument("study")
+@click.option("--runs", "run_set", metavar="SET", help="The set, if not the one that pytest scores.")
+@click.option(
+    "--resamples",
+    type=click.IntRange(100, 100_000),
+    default=1000,
+    show_default=True,
+    metavar="N",
+    help="How many.",
+)
+@json_option
+def firmness(study: str, run_set: str | None, resamples: int, json_file: Path | None) -> None:
+    """Say how often other seeds would give each verdict, and which seeds decide it."""
+    from ..resampling import firmness_of
+    from ..resampling.text import firmness_lines
+
+    scored = _scored(study, run_set)
+    found = firmness_of(scored, resamples=resamples)
+    show(firmness_lines(scored, found, resamples))
+    if json_file:
+        additions: dict[str, dict[str, Any]] = {name: {"agreement": None} for name in scored.verdicts}
+        additions |= {name: {"agreement": own["agreement"], "firmness": own} for name, own in found.items()}
+        _write(json_file, scored, additions)
+
+
+@main.command()
+@click.argument("study")
+@click.option("--pilot", metavar="SET", required=True, help="The runs to go by.")
+@click.option(
+    "--seeds",
+    "sizes",
+    type=click.IntRange(2, 1000),
+    multiple=True,
+    metavar="N",
+    help="Also try N seeds or items an arm. By default, two round numbers above the plan's.",
+)
+@click.option(
+    "--effect",
+    "differences",
+    type=(str, str, str, float),
+    multiple=True,
+    metavar="COLUMN ARM OTHER SIZE",
+    help="Suppose that ARM truly lies SIZE above OTHER. COLUMN may be table.column[key=level,...].",
+)
+@click.option(
+    "--mean",
+    "means",
+    type=(str, str, float),
+    multiple=True,
+    metavar="COLUMN ARM VALUE",
+    help="Suppose that the true mean of ARM is VALUE.",
+)
+@click.option(
+    "--chance",
+    type=click.FloatRange(0.01, 0.99),
+    default=0.8,
+    show_default=True,
+    metavar="P",
+    help="Find the seeds needed to meet all of an entry's criteria this often.",
+)
+@click.option("--entry", "entries", metavar="NAME", multiple=True, help="Only these entries.")
+@json_option
+def power(
+    study: str,
+    pilot: str,
+    sizes: tuple[int, ...],
+    differences: tuple[tuple[str, str, str, float], ...],
+    means: tuple[tuple[str, str, float], ...],
+    chance: float,
+    entries: tuple[str, ...],
+    json_file: Path | None,
+) -> None:
+    """From a pilot, give the chance of each outcome, and the seeds needed."""
+    from ..resampling import Effect, power_of
+    from ..resampling.text import power_lines
+
+    if math.isnan(chance):
+        raise click.BadParameter("nan is no chance.", param_hint="--chance")
+    effects = [Effect(column, arm, None, value) for column, arm, value in means]
+    effects += map(Effect._make, differences)
+    scored = _scored(study, pilot)
+    found = power_of(scored, entries or None, effects=effects, sizes=sizes, chance=chance)
+    show(power_lines(scored, found, effects))
+    if json_file:
+        _write(json_file, scored, {name: {"power": own} for name, own in found.items()})

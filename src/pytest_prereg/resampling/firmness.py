@@ -1,0 +1,111 @@
+"""How often another experiment, with other units, would come out as this one did."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import listing
+from ..meter import Meter
+from ..verdicts import Score
+from .bands import allowed
+from .simulation import Simulation, TooFew, Trial, layout_of, quietly
+from .sources import without
+
+FIRM = 0.8
+RESAMPLES = 1000
+BATCH = 100
+MOST_OTHERS = 6
+"""Sets of findings can differ in hundreds of ways. The rarest are added up, so that a record stays small."""
+
+
+def _change(real: Trial, other: Trial) -> str:
+    """An outcome in words, with its findings as a change from the real ones."""
+    changes = []
+    before, now = dict(real.found), dict(other.found)
+    for label in sorted(before.keys() | now.keys()) if not other.problem else ():
+        old, new = set(before.get(label, ())), set(now.get(label, ()))
+        steps = {"gains": new - old, "loses": old - new}
+        if words := " and ".join(
+            f"{verb} {listing(sorted(those), 3)}" for verb, those in steps.items() if those
+        ):
+            changes.append(f"{label!r} {words}")
+    return ", where ".join([other.verdict, "; ".join(changes)] if changes else [other.verdict])
+
+
+def _others(real: Trial, trials: list[Trial]) -> list[dict[str, Any]]:
+    unlike = [trial for trial in trials if trial.outcome != real.outcome]
+    example = {trial.outcome: trial for trial in reversed(unlike)}
+    counts = Counter(trial.outcome for trial in unlike).most_common()
+    counts.sort(key=lambda item: not example[item[0]].problem)  # so that an error is never among the rest
+    rest = counts[MOST_OTHERS - 1 :] if len(counts) > MOST_OTHERS else []
+    others = [
+        {"outcome": _change(real, example[outcome]), "share": times / len(trials)}
+        | ({"example": problem} if (problem := example[outcome].problem) else {})
+        for outcome, times in sorted(counts[: len(counts) - len(rest)], key=lambda item: -item[1])
+    ]
+    share = sum(times for _, times in rest) / len(trials)
+    return others + [{"outcome": f"{len(rest)} rarer outcomes", "share": share}] * bool(rest)
+
+
+def _deciding(simulation: Simulation) -> list[dict[str, Any]]:
+    data, real = simulation.data, simulation.real
+    units = sorted({unit for arm in simulation.arms for unit in data.units(arm)})
+    trials = {unit: simulation.trial(without(data, unit)) for unit in units}
+    return [{"unit": u, "outcome": _change(real, t)} for u, t in trials.items() if t.outcome != real.outcome]
+
+
+def _summary(simulation: Simulation, trials: list[Trial]) -> dict[str, Any]:
+    real, method = simulation.real, simulation.method
+
+    def share(flags: Iterable[bool]) -> float:
+        return sum(flags) / len(trials)
+
+    agreement = share(trial.outcome == real.outcome for trial in trials)
+    summary = {
+        "agreement": agreement,
+        "firm": agreement >= FIRM,
+        "method": method.name,
+        "resamples": len(trials),
+    }
+    if method.obstacle:
+        summary["reason"] = method.obstacle
+    if replaced := share(trial.replaced for trial in trials):
+        summary["replaced"] = replaced
+    if any(trial.verdict == real.verdict and trial.found != real.found for trial in trials):
+        summary["verdict_agreement"] = share(trial.verdict == real.verdict for trial in trials)
+    return summary | {
+        "others": _others(real, trials),
+        "met": {
+            result.criterion.name: share(trial.states[i] == "met" for trial in trials)
+            for i, result in enumerate(simulation.results)
+        },
+        "deciding": _deciding(simulation),
+    }
+
+
+def firmness_of(
+    score: Score, names: Iterable[str] | None = None, resamples: int = RESAMPLES
+) -> dict[str, dict[str, Any]]:
+    """For each entry with a verdict, or those named: its firmness, as plain data that a record stores."""
+    layout = layout_of(score)
+    outcomes = {name: score.verdicts[name].outcome for name in (score.verdicts if names is None else names)}
+    found: dict[str, dict[str, Any]] = {name: {} for name, outcome in outcomes.items() if outcome.reached}
+    trials: dict[Simulation, list[Trial]] = {}
+    with quietly(), Meter(f"firmness of {score.study.name}", range(resamples), "resample") as meter:
+        for name in found:
+            try:
+                trials[Simulation(score, name, layout)] = []
+            except TooFew as reason:
+                found[name] = {"agreement": None, "firm": False, "reason": str(reason)}
+        for start in range(0, resamples, BATCH):
+            size = min(BATCH, resamples - start)
+            for simulation, own in trials.items():
+                draws = simulation.draws(simulation.method.layout, start, size, truths=size)
+                own += simulation.trials(score.data, draws)
+            for done in range(start, start + size):
+                meter.finish(done, "one core")
+        found |= {simulation.name: _summary(simulation, own) for simulation, own in trials.items()}
+    for name, firmness in found.items():
+        smallest = min(len(layout.kept[arm]) for arm in outcomes[name].arms)
+        firmness["allowed"] = allowed(outcomes[name], smallest)
+    return found

@@ -1,0 +1,90 @@
+"""The pilot's runs under many shifts, to find a criterion whose outcome no result could change."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from ..data import Level, Query, Source
+from .layout import Units
+from .sources import Relay, natural_range
+
+SPREADS = (1, 2, 4, 8, 32)
+SIZES = (0.1, 0.5, 1, 10)
+"""Shifts are tried at these multiples of a value's standard deviation, and of its size."""
+MIXTURES = 100
+Ranges = Mapping[str, tuple[float, float]]
+
+
+class _Shifted(Relay):
+    """The runs with an amount added to what some queries give, within its natural range."""
+
+    def __init__(self, base: Source, amounts: Mapping[Query, float | np.ndarray], ranges: Ranges) -> None:
+        super().__init__(base)
+        self._amounts, self._ranges = amounts, ranges
+
+    def values(self, query: Query) -> np.ndarray:
+        values = self.base.values(query)
+        if query not in self._amounts:
+            return values
+        return (values + self._amounts[query]).clip(*self._ranges[query.column])
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        if query not in self._amounts:
+            return self.base.rows(query)
+        return [
+            (own + self._amounts[query]).clip(*self._ranges[query.column]) for own in self.base.rows(query)
+        ]
+
+
+class _Swapped(Relay):
+    """The runs with two arms' names exchanged."""
+
+    def __init__(self, base: Source, one: str, other: str) -> None:
+        super().__init__(base)
+        self._names = {one: other, other: one}
+
+    def _swap(self, query: Query) -> Query:
+        return query._replace(arm=self._names.get(query.arm, query.arm))
+
+    def units(self, arm: str) -> Units:
+        return self.base.units(self._names.get(arm, arm))
+
+    def values(self, query: Query) -> np.ndarray:
+        return self.base.values(self._swap(query))
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        return self.base.rows(self._swap(query))
+
+    def levels(self, query: Query) -> tuple[Level, ...]:
+        return self.base.levels(self._swap(query))
+
+
+def shifted(
+    runs: Source, pilot: Source, queries: Sequence[Query], gaps: Sequence[float], seed: int
+) -> Iterator[Source]:
+    """`runs` with what `queries` read moved, at the scale of `pilot`. `gaps` are amounts worth a try."""
+    outputs = pilot.plan.outputs.values()
+    seen = {q: pilot.values(q) for q in queries if any(q.column in table.values for table in outputs)}
+    ranges, ladders = {}, {}
+    for column in dict.fromkeys(query.column for query in seen):
+        own = [values.ravel() for query, values in seen.items() if query.column == column]
+        finite = [values[np.isfinite(values)] for values in own]
+        size = max(np.abs(values).max(initial=0) for values in finite) or 1.0
+        spread = max((values.std() for values in finite if values.size), default=0)
+        ranges[column] = natural_range(np.concatenate(own))
+        steps = [*np.multiply(SPREADS, spread), *np.multiply(SIZES, size)]
+        steps += [gap for gap in gaps if gap <= max(steps)]
+        ladders[column] = np.outer([step for step in dict.fromkeys(steps) if step], [1, -1]).ravel()
+    for column, arm in dict.fromkeys((query.column, query.arm) for query in seen):
+        together = [query for query in seen if (query.column, query.arm) == (column, arm)]
+        yield from (_Shifted(runs, dict.fromkeys(together, amount), ranges) for amount in ladders[column])
+    yield from (_Swapped(runs, *pair) for pair in combinations(sorted({query.arm for query in queries}), 2))
+    rng = np.random.default_rng(seed)
+    for mixture in range(MIXTURES):
+        # About half of the queries move, each by its own amount. In every other mixture, so do their cells.
+        amounts = {}
+        for query, values in seen.items():
+            shape = values.shape[1:] if mixture % 2 else ()
+            amounts[query] = rng.choice(ladders[query.column], shape) * (rng.random(shape) < 0.5)
+        yield _Shifted(runs, amounts, ranges)

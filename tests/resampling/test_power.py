@@ -1,0 +1,152 @@
+"""Power against closed forms, stated effects, the seeds needed, and criteria that cannot move."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+A = np.array([0.52, 0.61, 0.47, 0.58, 0.55])
+B = np.array([0.49, 0.44, 0.53, 0.46, 0.51])
+APART = [11, 12, 13, 14, 15]
+GAIN = "(gain := runs.compare('y', 'a', 'b'))"
+
+
+@pytest.fixture(scope="module")
+def study(trial):
+    """Both arms have the same spread, so that the band's test is exactly a t test."""
+    same_spread = B.mean() + (B - B.mean()) * A.std() / B.std()
+    flags = [1, 1, 0, 1, 1]
+    curve = pd.DataFrame(
+        {"arm": arm, "seed": seed, "step": step, "loss": value - step}
+        for arm, seeds in (("a", range(1, 6)), ("b", APART))
+        for seed, value in zip(seeds, A, strict=True)
+        for step in (1, 2)
+    )
+    arms = {
+        "a": {"y": A, "flag": flags, "unread": A, "entropy": [np.inf, 1, 2, 3, 4]},
+        "b": {"y": same_spread, "flag": flags, "unread": A, "entropy": A, "seed": APART},
+    }
+    return trial(arms, tables={"curve": curve}, planned={"a": [101, 102, 103], "b": [111, 112, 113]})
+
+
+def power(study, *options, seeds=3):
+    return study.command("power", "--seeds", seeds, *options).entry("H1")["power"]
+
+
+def beats_the_band(difference, n):
+    return stats.nct.sf(2, 2 * n - 2, difference / (A.std(ddof=1) * np.sqrt(2 / n)))
+
+
+def test_a_two_arm_rule_has_the_power_of_the_closed_form_at_each_size(study):
+    found = power(study.write(f"assert {GAIN} > gain.band"), seeds=8)
+    assert [(design["planned"], design["units"]["a"]) for design in found["designs"]] == [
+        (True, 3),
+        (False, 8),
+    ]
+    for design in found["designs"]:
+        chance, (low, high) = design["all_met"].values()
+        assert chance == pytest.approx(beats_the_band(A.mean() - B.mean(), design["units"]["a"]), abs=0.03)
+        assert low < chance - 0.1 and high > chance + 0.1
+        assert {own["outcome"]: own["chance"] for own in design["outcomes"]} == pytest.approx(
+            {"pass": chance, "fail": 1 - chance}
+        )
+    needed = next(n for n in range(3, 99) if beats_the_band(A.mean() - B.mean(), n) >= 0.8)
+    assert abs(found["needed"]["units"] - needed) <= 1 and found["warnings"] == []
+
+
+def test_the_interval_is_that_of_the_pilots_uncertain_mean(study):
+    bound = A.mean() - 0.02
+    [design] = power(study.write(f"assert runs.mean('y', 'a') > {bound}"))["designs"]
+    rng = np.random.default_rng(0)
+    spread = A.std(ddof=1) * np.sqrt(4 / rng.chisquare(4, 100_000))
+    chances = stats.norm.cdf((rng.normal(A.mean(), spread / np.sqrt(5)) - bound) / (spread / np.sqrt(3)))
+    assert design["all_met"]["interval"] == pytest.approx(np.quantile(chances, [0.1, 0.9]), abs=0.1)
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_shared_seeds_give_the_power_of_the_differences(trial, paired):
+    other = A - [0.03, 0.0, 0.02, 0.04, 0.01]
+    study = trial({"a": {"y": A}, "b": {"y": other}}, planned={"a": range(4), "b": range(4)})
+    [design] = power(study.write(f"assert runs.compare('y', 'a', 'b', paired={paired}) > 0.015"), seeds=4)[
+        "designs"
+    ]
+    expected = stats.norm.cdf(0.005 / ((A - other).std(ddof=1) / 2))
+    assert design["all_met"]["chance"] == pytest.approx(expected, abs=0.03)
+
+
+def test_a_stated_effect_replaces_the_pilots_and_is_not_in_doubt(study):
+    study.write(f"assert {GAIN} > gain.band")
+    [design] = power(study, "--effect", "y", "a", "b", "0.1")["designs"]
+    assert design["all_met"]["chance"] == pytest.approx(beats_the_band(0.1, 3), abs=0.03)
+    found = power(study, "--effect", "y", "b", "a", "-0", "--mean", "y", "a", "-0.3")
+    [design] = found["designs"]
+    assert design["all_met"]["chance"] == pytest.approx(0.058, abs=0.02)
+    assert design["all_met"]["interval"][1] < 0.15 and found["needed"]["units"] is None
+
+
+@pytest.mark.parametrize("read", ["values", "rows"])
+def test_an_effect_moves_only_the_rows_that_it_names(study, read):
+    early, late = (f"np.mean(runs.where(step={step}).{read}('loss', 'a'))" for step in (1, 2))
+    study.write(f"assert figure('fall', {early} - {late}).within(1e-9, of=1.5)")
+    [design] = power(study, "--effect", "curve.loss[step=2]", "a", "b", "-0.5")["designs"]
+    assert (design["all_met"]["chance"], design["outcomes"][0]["outcome"]) == (1, "pass")
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ("--effect yy a b 0.1", "Did you mean 'y'?"),
+        ("--effect y a bb 0.1", "Did you mean 'b'?"),
+        ("--effect y a a 0.1", "against itself"),
+        ("--effect y a b nan", "finite number"),
+        ("--effect curv.loss a b 1", "Did you mean 'curve'?"),
+        ("--effect loss[stp=1] a b 1", "Did you mean 'step'?"),
+        ("--effect loss[step=one] a b 1", "step is a number"),
+        ("--effect loss[step=7] a b 1", "has step = 7"),
+        ("--mean flag a 0.5", "a flag cannot be shifted"),
+        ("--mean entropy a 0.5", "+inf"),
+        ("--mean unread a 0.5", "would change nothing"),
+        ("--mean y a 0.5 --effect y a b 0.1", "another effect undoes y: a = 0.5"),
+    ],
+)
+def test_an_effect_that_cannot_hold_is_refused(study, options, message):
+    study.write(f"assert {GAIN} > 0")
+    assert message in study.command("power", *options.split(), status=10).text
+
+
+def test_flags_have_the_power_of_the_binomial(study):
+    [design] = power(study.write("assert runs.mean('flag', 'a') == 1"))["designs"]
+    assert design["all_met"]["chance"] == pytest.approx(0.8**3, abs=0.03)
+
+
+def test_criteria_that_no_shift_can_move_are_named(study):
+    ranks = "int((runs.values('y', 'a')[:, None] > runs.values('y', 'b')).sum())"
+    criteria = [
+        "assert runs.mean('y', 'a') <= 1",
+        f"assert {GAIN} > 10",
+        f"assert abs({GAIN}) >= 0",
+        f"assert figure('pairs won', {ranks}) >= 20",  # the pilot has 25 pairs, and the plan 9
+        f"assert {GAIN} > 0.4",
+        "assert runs.mean('y', 'a').within(1e-7, of=0.123)",
+        "assert runs.mean('flag', 'b') < 0.01",
+    ]
+    done = study.write(*criteria).command("power", "--seeds", 3)
+    assert done.entry("H1")["power"]["warnings"] == [
+        {"criterion": f"test_{i}", "cannot": what} for i, what in enumerate(["fail", "pass", "fail", "pass"])
+    ]
+    assert "! cannot pass under any shift tried: 1" in done.text
+
+
+def test_a_decision_has_a_chance_for_each_option(study):
+    rule = f"assert decide('keep' if {GAIN} > 0.06 else 'drop', because='y') == 'drop'"
+    done = study.write(rule, kind="decision", options=["keep", "drop"]).command("power", "--seeds", 3)
+    [design] = done.entry("H1")["power"]["designs"]
+    chances = {own["outcome"]: own["chance"] for own in design["outcomes"]}
+    assert chances == pytest.approx({"decided: keep": 0.5, "decided: drop": 0.5}, abs=0.03)
+    assert design["all_met"]["chance"] == chances["decided: drop"] and "as expected" in done.text
+
+
+def test_a_pilot_of_two_seeds_gives_a_message_and_no_number(trial):
+    done = trial({"a": {"y": A[:2]}, "b": {"y": B}}).command("power")
+    assert done.entry("H1")["power"]["designs"] == []
+    assert "too few units: a has 2 seeds, and resampling needs 3" in done.text

@@ -1,0 +1,162 @@
+"""No entry looks fragile, or errs, only because a resample holds runs that could not be."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+Y = np.array([0.9, 0.2, 1.6, 0.5, 0.05])
+Z = np.array([2.0, 3.0, 2.5, 4.0, 3.5])
+COLUMNS = {
+    "y": Y,
+    "z": Z,
+    "sum": Y + Z,
+    "ratio": Y / Z,
+    "larger": Z + np.array([0.3, 0.5, 0.4, 0.35, 0.45]),
+    "share": [0.99, 0.7, 1.0, 0.85, 0.95],
+    "flag": [0, 0, 1, 0, 0],
+    "ok": [1] * 5,
+    "steps": [900, 1200, 1000, 1400, 1100],
+    "small": [2, 3, 4, 3, 3],
+    "entropy": [np.inf, 1.0, 2.0, np.inf, 3.0],
+}
+CURVE = pd.DataFrame(
+    {"arm": arm, "seed": seed, "step": step, "loss": Y[seed - 1] + offset}
+    for arm in "ab"
+    for seed in range(1, 6)
+    for step, offset in enumerate([0.5, -0.5, 0.0][: 2 + (seed == 2)])
+)
+READ = "y, z, total, ratio, larger = (runs.values(c, 'a') for c in ('y', 'z', 'sum', 'ratio', 'larger'))\n"
+
+
+@pytest.fixture(scope="module")
+def study(trial):
+    return trial({"a": COLUMNS, "b": COLUMNS | {"y": Y - 0.01}}, tables={"curve": CURVE})
+
+
+@pytest.mark.parametrize(
+    "rule, method",
+    [
+        (READ + "assert figure('error', abs(y + z - total).max()) < 1e-12", "blends"),
+        (READ + "assert figure('error', abs(y / z - ratio).max()) < 1e-12", "whole runs"),
+        (READ + "assert figure('breaches', int((larger < z).sum())) == 0", "whole runs"),
+        ("assert figure('largest share', runs.values('share', 'a').max()) <= 1", "blends"),
+        ("assert figure('smallest loss', runs.values('y', 'a').min()) >= 0", "blends"),
+        ("assert runs.mean('ok', 'a') == 1", "whole runs"),
+        ("assert figure('odd', int((runs.values('flag', 'a') % 1 != 0).sum())) == 0", "whole runs"),
+        ("assert figure('odd', int((runs.values('steps', 'a') % 100 != 0).sum())) == 0", "whole runs"),
+        ("assert figure('NaN', int(np.isnan(runs.values('entropy', 'a')).sum())) == 0", "whole runs"),
+        (
+            "means = [rows.mean() for rows in runs.rows('loss', 'a')]\n"
+            "assert figure('error', abs(means - runs.values('y', 'a')).max()) < 1e-12",
+            "whole runs",
+        ),
+        (
+            f"known = dict(enumerate({Y.tolist()}, 1))\n"
+            "errors = [known[seed] for seed in runs.units('a')] - runs.values('y', 'a')\n"
+            "assert figure('error', abs(errors).max()) < 1e-12",
+            "whole runs",
+        ),
+        ("assert figure('spread', np.ptp(runs.rows('y', 'a'))) > 0", "whole runs"),
+    ],
+)
+def test_what_holds_of_every_possible_run_holds_in_every_resample(study, rule, method):
+    found = study.firmness(rule, resamples=300)
+    assert (found["agreement"], found["method"]) == (1, method)
+    assert "replaced" not in found
+
+
+def test_a_rule_that_cannot_take_a_blend_gets_real_runs_and_says_so(study):
+    done = study.write("assert figure('log', np.log(runs.values('y', 'a')).mean()) < 100").command("firmness")
+    assert done.entry("H1")["agreement"] == 1 and done.entry("H1")["firmness"]["replaced"] > 0.1
+    assert "whole runs stood in" in done.text
+
+
+def test_a_rule_that_errs_on_real_runs_has_that_as_an_outcome(study):
+    found = study.firmness("assert figure('runs to a fault', 5 / int(runs.values('flag', 'a').sum())) > 0")
+    [other] = found["others"]
+    assert other["outcome"] == "rule error" and "ZeroDivisionError" in other["example"]
+    assert other["share"] == pytest.approx(4 / 9, abs=0.06)
+    assert found["deciding"] == [{"unit": 3, "outcome": "rule error"}]
+
+
+def test_a_flag_stays_a_flag(study):
+    """With one run in five flagged, the Bayesian bootstrap flags none of five with chance 4/9."""
+    found = study.firmness("assert runs.mean('flag', 'a') == 0")
+    assert found["agreement"] == pytest.approx(5 / 9, abs=0.06)
+
+
+def test_a_count_is_blended_for_its_mean_unless_a_tie_matters(study):
+    assert study.firmness("assert runs.mean('steps', 'a') < 1200", resamples=100)["method"] == "blends"
+    assert 0.2 < study.firmness("assert runs.mean('small', 'a') == 3")["agreement"] < 0.5
+
+
+def test_infinite_values_are_counted_as_they_are_drawn(study):
+    found = study.firmness(
+        "assert figure('finite', int(np.isfinite(runs.values('entropy', 'a')).sum())) >= 3"
+    )
+    assert found["reason"] == "entropy holds +inf"
+    assert found["agreement"] == pytest.approx(81 / 126, abs=0.05)  # beta-binomial(5, 3, 2)
+
+
+def test_levels_are_those_of_the_runs_drawn(study):
+    found = study.firmness("assert figure('last step', max(runs.levels('step', 'a'))) == 2")
+    assert found["agreement"] == pytest.approx(5 / 9, abs=0.06)
+    assert found["deciding"] == [{"unit": 2, "outcome": "fail"}]
+
+
+def test_a_branch_that_only_a_resample_takes_may_read_anything(study):
+    rule = (
+        "mean = runs.mean('y', 'a')\n"
+        "if mean < 0.6:\n"
+        "    assert figure('NaN', int(np.isnan(runs.values('entropy', 'b')).sum())) == 0\n"
+        "assert mean < 1e6"
+    )
+    found = study.firmness(rule, resamples=300)
+    assert found["agreement"] == 1 and 0.3 < found["replaced"] < 0.6
+
+
+def test_whole_runs_keep_every_pair_in_arms_of_unequal_size(trial):
+    study = trial({"a": {"y": Y, "z": Z}, "b": {"y": Y[:3] - 0.01, "z": Z[:3]}})
+    rule = (
+        "gain = runs.compare('y', 'a', 'b', paired=True)\n"
+        "pairs = figure('pairs', len(gain.samples['a']))\n"
+        "assert gain.within(1e-12, of=0.01) and pairs == 3 and figure('rows', len(runs.rows('z', 'a'))) == 5"
+    )
+    found = study.firmness(rule, resamples=300)
+    assert (found["agreement"], found["method"]) == (1, "whole runs")
+
+
+@pytest.fixture(scope="module")
+def excluding(trial):
+    exclusions = {"diverged": {"reason": "It diverged.", "column": "y", "above": 100}}
+    arms = {"a": {"y": [0.5, 0.52, 900, 0.48, 0.51, 0.49]}, "b": {"y": [0.4, 0.42, 0.3, 0.38, 0.41, 0.39]}}
+    return trial(arms, exclusions=exclusions)
+
+
+@pytest.mark.parametrize(
+    "figure",
+    [
+        "runs.mean('y', 'a') - 0.4",
+        "figure('y', np.mean(runs.rows('y', 'a')) - 0.4)",
+        "runs.compare('y', 'a', 'b', paired=True)",
+    ],
+)
+def test_an_excluded_run_reaches_no_figure(excluding, figure):
+    found = excluding.firmness(f"assert ({figure}).within(0.08, of=0.1)")
+    assert found["agreement"] > 0.98 and found["deciding"] == []
+
+
+@pytest.mark.parametrize("how", ["values", "rows"])
+def test_a_resample_loses_runs_to_the_exclusion_rules_as_a_new_experiment_would(excluding, how):
+    found = excluding.firmness(f"assert figure('kept', len(runs.{how}('y', 'a'))) >= 5")
+    assert found["agreement"] == pytest.approx(
+        8 / 11, abs=0.05
+    )  # beta-binomial(6, 1, 5): at most one is lost
+
+
+def test_many_units_are_drawn_whole_and_agree_with_the_closed_form(trial):
+    values = np.random.default_rng(0).normal(size=120)
+    bound = values.mean() - values.std(ddof=1) * np.sqrt(2 / 120)
+    study = trial({"a": {"y": values}, "b": {"y": [0.0]}})
+    found = study.firmness(f"assert runs.mean('y', 'a') > {bound}", resamples=2000)
+    assert found["method"] == "whole runs" and found["agreement"] == pytest.approx(0.841, abs=0.025)
