@@ -118,7 +118,9 @@ def time_measuring() -> None:
     final = seconds(lambda: [measure(*each) for each in models], GPU)
     curves = seconds(lambda: [curve_point(m, s) for m, s in models for _ in range(s.curve_points)], GPU)
     gigabytes = torch.cuda.max_memory_reserved() / 1e9
-    print(f"measuring {len(models)} runs: {final:.1f} s, and {curves:.1f} s for curves, in {gigabytes:.1f} GB")
+    print(
+        f"measuring {len(models)} runs: {final:.1f} s, and {curves:.1f} s for curves, in {gigabytes:.1f} GB"
+    )
 
 
 def main() -> None:

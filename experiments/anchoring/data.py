@@ -82,13 +82,20 @@ def corpus_of(settings: Settings, device: torch.device) -> Corpus:
 
 @lru_cache(maxsize=4)
 def build_corpus(
-    grammar: Grammar, seed: int, count: int, verification_rate: float, train_share: float, device: torch.device
+    grammar: Grammar,
+    seed: int,
+    count: int,
+    verification_rate: float,
+    train_share: float,
+    device: torch.device,
 ) -> Corpus:
     rng = generator(seed, Stream.CORPUS)
     contexts = grammar.contexts(rng, rng.integers(len(OPS), size=count))
     verified = rng.random(count) < verification_rate
     grid = np.pad(contexts.tokens, [(0, 0), (0, LONGEST_LINE - CONTEXT)])  # [line, role]
-    grid[verified] = grammar.verifications(rng, Lines(contexts.ops[verified], contexts.tokens[verified])).tokens
+    grid[verified] = grammar.verifications(
+        rng, Lines(contexts.ops[verified], contexts.tokens[verified])
+    ).tokens
     scored = grid.copy()
     scored[grid[:, VERDICT] == FALSE, ANSWER] = NO_LOSS
 

@@ -29,7 +29,11 @@ SITES = {
     "every-position": slice(None),
 }
 OPERATORS = {"projection": project, "repulsion": repel, "reflection": project}
-DOSES = {"projection": (0.25, 0.5, 0.75, 1.0), "repulsion": (0.25, 0.0), "reflection": (2.0,)}  # weakest first
+DOSES = {
+    "projection": (0.25, 0.5, 0.75, 1.0),
+    "repulsion": (0.25, 0.0),
+    "reflection": (2.0,),
+}  # weakest first
 
 
 @dataclass(frozen=True)

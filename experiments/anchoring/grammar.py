@@ -107,7 +107,9 @@ class Grammar:
         """The same examples and queries, each ending in a candidate and the verdict on it."""
         count = len(contexts.ops)
         a, b, truth = contexts.clauses[..., EXAMPLES]
-        from_other_op = rng.random(count) < self.other_op_rate / (self.other_op_rate + self.random_answer_rate)
+        from_other_op = rng.random(count) < self.other_op_rate / (
+            self.other_op_rate + self.random_answer_rate
+        )
         other_answer = _draw_answers(rng, _other_ops(rng, contexts.ops), a, b)
         decoy = np.where(from_other_op, other_answer, rng.integers(COLOURS, size=count))
         candidate = np.where(rng.random(count) < 0.5, truth, decoy)

@@ -43,7 +43,9 @@ def anti_term(alignments: Tensor, pull: Pull) -> Tensor:
 
 def anchor_term(alignments: Tensor, batch: Batch, pull: Pull) -> Tensor:
     """A soft minimum, over each labelled line's pulled positions, of how far the state is from the axis."""
-    temperature, hinge, softness = (x.view(-1, 1, 1, 1) for x in (pull.temperature, pull.hinge, pull.softness))
+    temperature, hinge, softness = (
+        x.view(-1, 1, 1, 1) for x in (pull.temperature, pull.hinge, pull.softness)
+    )
     hinged = softness / hinge.where(hinge > 0, 1) * F.softplus((hinge - alignments) / softness)
     distance = hinged.where(hinge > 0, 1 - alignments)  # [run, slice, window, position]
 

@@ -73,7 +73,9 @@ class Contexts:
 
 
 @lru_cache(maxsize=4)
-def _contexts(grammar: Grammar, data_seed: int, stream: Stream, per_op: int, device: torch.device) -> Contexts:
+def _contexts(
+    grammar: Grammar, data_seed: int, stream: Stream, per_op: int, device: torch.device
+) -> Contexts:
     return Contexts(grammar, fresh_lines(grammar, data_seed, stream, per_op), device)
 
 
@@ -82,7 +84,9 @@ def _feed(
     model: Model, tokens: Tensor, read: slice, edit: Callable[[Tensor], Tensor] = lambda h: h
 ) -> tuple[Tensor, Tensor]:
     """Log-probabilities [context, role read, token] and alignments [slice, context, role]."""
-    parts = [model(part[None], edit=edit, read=read) for part in tokens.split(CONTEXTS_AT_ONCE[tokens.device.type])]
+    parts = [
+        model(part[None], edit=edit, read=read) for part in tokens.split(CONTEXTS_AT_ONCE[tokens.device.type])
+    ]
     logits, alignments = zip(*parts, strict=True)
     return torch.cat(logits, dim=1)[0].log_softmax(-1), torch.cat(alignments, dim=2)[0].double()
 
@@ -159,7 +163,11 @@ def _answer_rows(model: Model, contexts: Contexts, clean: Tensor) -> list[Row]:
     }
     masses = {name: contexts.confusion(answer).tolist() for name, answer in answers.items()}
     return [
-        {"op": OPS[true], "answer_op": OPS[other], **{name: mass[true][other] for name, mass in masses.items()}}
+        {
+            "op": OPS[true],
+            "answer_op": OPS[other],
+            **{name: mass[true][other] for name, mass in masses.items()},
+        }
         for true, other in product(range(len(OPS)), repeat=2)
     ]
 
@@ -179,7 +187,9 @@ def _edit_rows(model: Model, contexts: Contexts, clean: Tensor) -> list[Row]:
 def tables(model: Model, contexts: Contexts, *, edits: bool) -> dict[str, list[Row]]:
     log_probabilities, alignments = _feed(model, contexts.tokens, slice(QUERY_EQUALS, QUERY_EQUALS + 1))
     clean, ideal = _answers(log_probabilities[:, 0]), contexts.predictors["ceiling"]
-    eem, ceiling, floor = (contexts.match(x).mean().item() for x in (clean, ideal, contexts.predictors["floor"]))
+    eem, ceiling, floor = (
+        contexts.match(x).mean().item() for x in (clean, ideal, contexts.predictors["floor"])
+    )
     summary = {
         "eem": eem,
         "ceiling": ceiling,

@@ -122,7 +122,9 @@ class Model:
         `edit` changes the state at every slice, and all that follows sees the change.
         """
         embed, readout, *matrices = self.vectors.split(self.shape.rows, dim=1)
-        s_z, *gains = (theta * scale for theta, scale in zip(self.thetas.T, self.shape.gain_scales, strict=True))
+        s_z, *gains = (
+            theta * scale for theta, scale in zip(self.thetas.T, self.shape.gain_scales, strict=True)
+        )
         mask = None if lines is None else line_mask(lines).flatten(0, 1)[:, None]
 
         first_rows = VOCABULARY * torch.arange(len(tokens), device=tokens.device).view(-1, 1, 1)

@@ -59,9 +59,10 @@ def best_device() -> torch.device:
 
 def trainer_for(settings: Settings, device: torch.device) -> type[Trainer]:
     if device.type == "cuda" and find_spec("triton") and torch.cuda.get_device_capability(device) >= (8, 0):
+        from .cuda.check import kernels_work
         from .cuda.trainer import FusedTrainer, fits
 
-        if fits(settings):
+        if fits(settings) and kernels_work(settings, device):
             return FusedTrainer
     return Trainer
 

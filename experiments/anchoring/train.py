@@ -80,11 +80,15 @@ class Trainer:
     def losses(self, model: Model, batch: Batch) -> Tensor:
         return loss(model, batch, self.pull)
 
-    def update(self, batch: Batch) -> None:
+    def gradients(self, batch: Batch) -> tuple[Tensor, ...]:
+        """Of the vectors and of the gains."""
         weights = [w.detach().requires_grad_() for w in (self.state.vectors, self.state.thetas)]
         # No weight is shared, so the gradient of the sum is each run's own.
-        gradients = torch.autograd.grad(self.losses(Model(self.shape, *weights), batch).sum(), weights)
-        self.descend(*gradients, batch)
+        return torch.autograd.grad(self.losses(Model(self.shape, *weights), batch).sum(), weights)
+
+    def update(self, batch: Batch) -> None:
+        vector_gradients, theta_gradients = self.gradients(batch)
+        self.descend(vector_gradients, theta_gradients, batch)
 
     def descend(self, vector_gradients: Tensor, theta_gradients: Tensor, batch: Batch) -> None:
         vectors, thetas, vector_moments, theta_moments = self.state

@@ -37,7 +37,7 @@ def embed(
 @triton.jit(do_not_specialize_on_alignment=["scored"])
 def cross_entropy(
     d_state: tl.tensor,
-    finals: tl.tensor,  # [run, token, width]: kept for `table_gradients`
+    finals: tl.tensor,  # [run, token, width]: kept for `readout_gradients`
     log_sums: tl.tensor,  # [run, token]: the softmax's denominators, in bits, kept likewise
     state: tl.tensor,
     weights: tl.tensor,
@@ -182,7 +182,12 @@ def embed_gradients(
 
 @triton.jit
 def _adam_move(
-    gradient: tl.tensor, means: tl.tensor, squares: tl.tensor, real: tl.tensor, updates: tl.tensor, ADAM: tl.constexpr
+    gradient: tl.tensor,
+    means: tl.tensor,
+    squares: tl.tensor,
+    real: tl.tensor,
+    updates: tl.tensor,
+    ADAM: tl.constexpr,
 ) -> tl.tensor:
     mean = ADAM.beta1 * tl.load(means, real, 0.0) + (1 - ADAM.beta1) * gradient
     square = ADAM.beta2 * tl.load(squares, real, 0.0) + (1 - ADAM.beta2) * gradient * gradient

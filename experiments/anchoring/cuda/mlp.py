@@ -36,6 +36,12 @@ def gelu(u: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     return tl.maximum(u, 0.0) - a * tail, tl.where(u > 0, 1 - slope, slope)
 
 
+@triton.jit
+def _run() -> tl.tensor:
+    """The last run first: what the attention kernel wrote last is still in the cache."""
+    return (tl.num_programs(1) - 1 - tl.program_id(1)).to(tl.int64)
+
+
 @triton.jit(do_not_specialize=["block"])
 def forward(
     state: tl.tensor,  # [run, token, width], changed in place
@@ -49,7 +55,7 @@ def forward(
     TOKENS: tl.constexpr,
     HIDDEN: tl.constexpr,
 ) -> None:
-    run = tl.program_id(1).to(tl.int64)
+    run = _run()
     token = tl.program_id(0) * TOKENS + tl.arange(0, TOKENS)
     here = cells(token, S.width)
     kept = (run * S.blocks + block) * S.tokens * S.width
@@ -86,7 +92,7 @@ def backward(
     TOKENS: tl.constexpr,
     HIDDEN: tl.constexpr,
 ) -> None:
-    run = tl.program_id(1).to(tl.int64)
+    run = _run()
     token = tl.program_id(0) * TOKENS + tl.arange(0, TOKENS)
     here = cells(token, S.width)
     kept = (run * S.blocks + block) * S.tokens * S.width

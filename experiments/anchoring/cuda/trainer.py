@@ -32,16 +32,18 @@ def fits(settings: Settings) -> bool:
 def tuning(sizes: Sizes) -> dict[str, dict[str, Any]]:
     """Launch settings, by kernel, from sweeps on an H100. None depends on the pack, since they set the
     order of the sums."""
+    narrow = sizes.width <= 64
+    hidden = {"TOKENS": 64, "HIDDEN": 64, "num_stages": 3 if narrow else 2}
     return {
         "embed": {"TOKENS": 64},
-        "attention.forward": {"num_stages": 2},
-        "mlp.forward": {"TOKENS": 64, "HIDDEN": 64, "num_stages": 2},
-        "cross_entropy": {"TOKENS": 64},
+        "attention.forward": {"num_stages": 2, "maxnreg": 128 if narrow else None},
+        "mlp.forward": hidden,
+        "cross_entropy": {"TOKENS": 64, "maxnreg": 168 if narrow else None},
         "anchor_and_anti": {"num_warps": 2},
-        "mlp.backward": {"TOKENS": 64, "HIDDEN": 64, "num_stages": 2},
-        "attention.backward": {"num_stages": 2},
-        "mlp.weight_gradients": {"TOKENS": 64, "num_stages": 3},
-        "attention.weight_gradients": {"TOKENS": 64, "num_stages": 4},
+        "mlp.backward": hidden,
+        "attention.backward": {"num_stages": 2 if narrow else 1},
+        "mlp.weight_gradients": {"TOKENS": 64, "num_stages": 3 if narrow else 2},
+        "attention.weight_gradients": {"TOKENS": 32, "num_stages": 4},
         "readout_gradients": {"TOKENS": 64, "num_stages": 3},
         "embed_gradients": {"TOKENS": 64, "num_stages": 3},
         "adam": {"ROWS": 16},
@@ -109,6 +111,7 @@ class FusedTrainer(Trainer):
         self.compiled = False
         self.graph: torch.cuda.CUDAGraph | None = None
         self.graph_inputs: Batch
+        self.drawing: torch.cuda.Stream
 
     @classmethod
     def bytes_per_run(cls, settings: Settings) -> int:
@@ -117,32 +120,43 @@ class FusedTrainer(Trainer):
         return s.windows * s.window_tokens * per_token + 32 * sum(Shape.of(s).rows) * s.width
 
     def advance(self, steps: int) -> None:
-        batches = self.draw(steps)
         if steps == self.stride and self.compiled and self.device.type == "cuda":
-            self._replay(batches)
+            self._replay()
         else:
-            self.train_on(batches)
+            self.train_on(self.draw(steps))
             self.compiled = True
         self.step += steps
 
-    def _replay(self, batches: Batch) -> None:
-        """One graph holds a whole stride, so the host draws the next batches while the GPU trains."""
+    def _replay(self) -> None:
+        """One graph holds a whole stride. Its batches are drawn while the stride before it still trains."""
         if self.graph is None:
-            self.graph, self.graph_inputs = torch.cuda.CUDAGraph(), batches
+            self.graph, self.graph_inputs = torch.cuda.CUDAGraph(), self.draw(self.stride)
+            self.drawing = torch.cuda.Stream()
             with torch.cuda.graph(self.graph):
-                self.train_on(batches)
+                self.train_on(self.graph_inputs)
         else:
+            with torch.cuda.stream(self.drawing):
+                batches = self.draw(self.stride)
+            torch.cuda.synchronize()
             for held, field in zip(self.graph_inputs, batches, strict=True):
                 held.copy_(field)
+            torch.cuda.synchronize()  # before the other stream can reuse the batches' memory
         self.graph.replay()
 
     def train_on(self, batches: Batch) -> None:
         for index, cuts in enumerate(slot_cuts(batches.lines, self.sizes)):
             batch = batches.at(index)
-            self.forward(batch, cuts)
-            self.backward(batch, cuts)
-            self.weight_gradients(batch)
+            self.differentiate(batch, cuts)
             self.step_adam(batch)
+
+    def differentiate(self, batch: Batch, cuts: Tensor) -> None:
+        self.forward(batch, cuts)
+        self.backward(batch, cuts)
+        self.weight_gradients(batch)
+
+    def gradients(self, batch: Batch) -> tuple[Tensor, ...]:
+        self.differentiate(batch, slot_cuts(batch.lines, self.sizes))
+        return self.d_vectors.sum(1), self.d_thetas.sum(-1)
 
     def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
         """Run a kernel over `grid` for each run. With no grid, a program takes a tile of the run's tokens."""
