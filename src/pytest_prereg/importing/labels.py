@@ -51,7 +51,7 @@ def label(sheet: Sheet, row: int, name: str, cell: Any, *, most: int = MAX_KEY_L
     elif not text:
         raise PreregError(f"{sheet.at(row)}: {name!r} {EMPTY}")
     else:
-        return text
+        return unicodedata.normalize("NFC", text)
     raise PreregError(f"{sheet.at(row)}: {text!r:.60} in {name!r} {problem}")
 
 
@@ -103,7 +103,7 @@ class Labels:
         if not self.plan.seeded:
             if found := self.items.find(cell):
                 return self._one(sheet, row, cell, found)
-            return unicodedata.normalize("NFC", label(sheet, row, name, cell, most=200))
+            return label(sheet, row, name, cell, most=200)
         text = text_of(cell)
         if not text:
             raise PreregError(f"{sheet.at(row)}: {name!r} {EMPTY}")

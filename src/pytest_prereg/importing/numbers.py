@@ -137,7 +137,7 @@ class Numbers:
         raise self._refuse(column, cell, f"is not a number. {way_out}")
 
     def _typed(self, column: Column, cell: Any) -> float:
-        if isinstance(cell, int | Decimal) and abs(cell) < 1e308:
+        if isinstance(cell, int | Decimal) and -1e308 < cell < 1e308:
             return float(cell)
         way_out = AS_TEXT if isinstance(cell, DATES) else "Each cell holds one number."
         raise self._refuse(column, cell, f"is not a number. {way_out}")

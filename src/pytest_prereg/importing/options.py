@@ -33,9 +33,9 @@ class Options:
         return {name: value for name, value in asdict(self).items() if value}
 
     def check(self, plan: StudyPlan) -> None:
-        for table, _ in self.files:
-            if table not in plan.outputs:
-                raise PreregError(f"--file: the plan has no table {table!r}. {suggest(table, plan.outputs)}")
+        for name, _ in self.files:
+            if name not in plan.outputs:
+                raise PreregError(f"--file: the plan has no table {name!r}. {suggest(name, plan.outputs)}")
         for arm, theirs in self.arms:
             if arm not in plan.arms:
                 raise PreregError(

@@ -104,7 +104,7 @@ class Owners:
             return known[memo]
 
         return lambda row: (
-            part(row, "arm", self.labels.arm) if "arm" in places else only_arm,
+            part(row, "arm", self.labels.arm) if "arm" in places else str(only_arm),
             part(row, unit, self.labels.unit),
         )
 
@@ -184,7 +184,7 @@ class Owners:
     def blocks(self, shape: Shape) -> list[Owned]:
         if (keys := self._keys.get(shape)) is not None:
             return [(block, [keys[row] for row in block.rows]) for block in shape.blocks(list(keys))]
-        blocks = shape.chart(self.rows[shape], {*self._by_id, *self._gone}) if self.options.run_ids else []
+        blocks = shape.chart(self.rows[shape], self._gone.union(self._by_id)) if self.options.run_ids else []
         if not blocks:
             raise shape.lacks(
                 self.plan.unit_name if "arm" in shape.places or len(self.plan.arms) == 1 else "arm",

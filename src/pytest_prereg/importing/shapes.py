@@ -124,7 +124,7 @@ class Shape:
             raise self._no_values(self.ignored)
         return [Block(rows, values)]
 
-    def chart(self, rows: Sequence[int], run_ids: Container[str]) -> list[Block]:
+    def chart(self, rows: Sequence[int], run_ids: Container[object]) -> list[Block]:
         """The blocks of a sheet with a column `RUN - METRIC` for each run, as W&B exports a chart."""
         header = self.sheet.header
         by_run: dict[str, list[int]] = defaultdict(list)

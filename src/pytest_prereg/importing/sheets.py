@@ -165,19 +165,21 @@ def _names(row: Row) -> list[str]:
     return [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip() for cell in row]
 
 
-def _header(rows: Iterable[Row], known: Known) -> tuple[int, int]:
+def find_header(rows: Iterable[Row], known: Known) -> tuple[int, int]:
     """How many known names the header has, and which row it is.
 
     It is the first that has two. A later row with more would turn the data above it into a title.
     """
-    scores = [-1 if _is_blank(row) else sum(map(known, _names(row))) for row in rows] or [-1]
+    scores = [
+        -1 if _is_blank(row) else sum(map(known, _names(row))) for row in islice(rows, MAX_TITLE_ROWS)
+    ] or [-1]
     place = next((i for i, score in enumerate(scores) if score > 1), scores.index(max(scores)))
     return scores[place], place
 
 
 def _below_header(name: str, prefix: str, numbered: Iterator[tuple[int, Row]], known: Known) -> Sheet:
     start = list(islice(numbered, MAX_TITLE_ROWS))
-    score, place = _header((row for _, row in start), known)
+    score, place = find_header((row for _, row in start), known)
     if score < 0:
         raise PreregError(f"{name} is empty, or its first {MAX_TITLE_ROWS} rows are. Export it again.")
     header_line, header = start[place]
@@ -219,7 +221,7 @@ def _csv(name: str, text: str, known: Known) -> Sheet:
         with suppress(PreregError):
             for _, row in islice(_records(name, start, separator), MAX_TITLE_ROWS):
                 rows.append(row)
-        score, place = _header(rows, known)
+        score, place = find_header(rows, known)
         # Spaces come last, since they also split a title into words that may be the plan's names.
         if separator == " ":
             return False, score if score > 1 else -1

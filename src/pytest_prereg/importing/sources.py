@@ -8,7 +8,7 @@ from ..errors import PreregError, listing, suggest
 from ..schema import StudyPlan
 from .names import loose
 from .options import Options
-from .sheets import SUFFIXES, WORKBOOKS, File
+from .sheets import SUFFIXES, WORKBOOKS, File, find_header
 
 
 class Source(NamedTuple):
@@ -73,6 +73,9 @@ class Sources:
         fits = [own for own in tabs if own == tab] or [
             t for t in tabs if loose(t) == loose(tab or table or "")
         ]
+        if not fits and not tab:  # beside the data there may be a sheet of notes
+            forms = set(map(loose, self.options.headers(self.plan, table).values()))
+            fits = [own for own in tabs if find_header(file.tabs[own], lambda n: loose(n) in forms)[0] > 1]
         if len(fits) != 1 and (tab or len(tabs) != 1):
             option = f"--file {table}=" if table else "--run-list "
             raise PreregError(

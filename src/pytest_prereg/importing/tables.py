@@ -37,6 +37,7 @@ class Tables:
         self._foreign: dict[str, set[str]] = defaultdict(set)
         self._dropped: Counter[str] = Counter()
         self._lacking: dict[str, list[Key]] = defaultdict(list)
+        self._sizes: dict[tuple[str, str], dict[int, Key]] = defaultdict(dict)
         self._given = {
             (name, arm): spec.values_of(arm) for name, spec in plan.outputs.items() for arm in plan.arms
         }
@@ -152,6 +153,7 @@ class Tables:
                 if name not in values:
                     self._lacking[f"{table}.{name}"].append(run)
             if values:
+                self._sizes[table, run[0]].setdefault(len(keys), run)
                 tables[table] = {**dict(zip(spec.keys, zip(*keys, strict=True), strict=True)), **values}
         return tables
 
@@ -161,6 +163,11 @@ class Tables:
             yield f"ignored {column} of {listing(sorted(arms))}, which the plan does not give these arms"
         for table, rows in self._dropped.items():
             yield f"{table}: --drop-empty left out {count(rows, 'row')}"
+        # Items may well differ in size. Where seeds do, a run or a file may have been cut short.
+        uneven = {table: own for (table, _), own in self._sizes.items() if len(own) > 1 and self.plan.seeded}
+        for table, own in uneven.items():
+            few, many = (f"{self.plan.name_of(*own[n])} has {count(n, 'row')}" for n in (min(own), max(own)))
+            yield f"{table}: the runs differ in length: {few}, and {many}"
         unscored = "Entries that need it get no verdict."
         if absent := [name for name in self.plan.outputs if name not in self.rows]:
             yield f"no file has the table {listing(absent)}. {unscored}"

@@ -1,0 +1,142 @@
+"""Writes a small working study into a project, and overwrites nothing."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from importlib.metadata import distribution
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from ..errors import PreregError, listing
+from ..files import staged, to_json, untracked_folder, write
+from ..layout import LOCAL, PLAN_FILE, RULES, find_root
+from ..ledger import LEDGERS
+from ..schema import Plan
+
+SCHEMA_FILE = "hypotheses.schema.json"
+WORKFLOW = ".github/workflows/prereg.yml"
+
+
+class Started(NamedTuple):
+    written: list[str]
+    kept: list[str]
+    warnings: list[str]
+
+
+def json_schema() -> bytes:
+    return to_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **Plan.model_json_schema()})
+
+
+def _template(template: str, /, **fields: str) -> bytes:
+    text = (files(__name__) / "templates" / f"{template}.txt").read_text(encoding="utf-8")
+    return re.sub(r"@(\w+)@", lambda field: fields[field[1]], text).encode()
+
+
+def _git(root: Path, *arguments: str) -> list[str]:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, check=False)
+    except OSError:
+        return []
+    return os.fsdecode(done.stdout).splitlines()
+
+
+def installed_from(root: Path) -> str | None:
+    """What pip was given to install this package, if another machine could use it too."""
+    origin = json.loads(distribution("pytest-prereg").read_text("direct_url.json") or "{}")
+    url = urlsplit(origin.get("url", ""))
+    if url.scheme == "file":
+        path = Path(url2pathname(url.path)).resolve()
+        inside = path.is_relative_to(root) and "vcs_info" not in origin
+        return f"./{path.relative_to(root).as_posix()}" if inside else None
+    if not url.scheme or url.query or url.username not in (None, "git") or url.password:
+        return None  # it may hold a token
+    if vcs := origin.get("vcs_info"):
+        folder = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
+        return f"{vcs['vcs']}+{url.geturl()}@{vcs['commit_id']}{folder}"
+    return url.geturl()
+
+
+def _workflow(source: str | None, folder: str) -> bytes:
+    if any("${{" in text for text in (source or "", folder)):
+        raise PreregError("a workflow would take the ${{ in the source or the folder's name for a command.")
+    if source and not re.search(r"[/\\]|\.whl$", source):
+        raise PreregError(
+            f"--source takes a git URL or a path, not {source!r}: pytest-prereg is not on PyPI, so a name "
+            "would install nothing, or somebody else's package."
+        )
+    return _template(
+        "workflow",
+        source=json.dumps(source, ensure_ascii=False) if source else "${{ vars.PREREG_SOURCE }}",
+        folder=json.dumps(folder or ".", ensure_ascii=False),
+        python="{}.{}".format(*sys.version_info),
+    )
+
+
+def _study(root: Path, name: str) -> dict[str, bytes]:
+    """The study's files. The plan is last, so that a start that was cut short can be made again."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise PreregError(
+            f"{name!r} also names a Python package, so use a letter, then letters, digits and _."
+        )
+    own = {
+        f"{RULES}/test_{name}.py": _template("rules", name=name),
+        f"experiments/{name}/runner.py": _template("runner"),
+    }
+    taken = [
+        path
+        for path, content in own.items()
+        if (root / path).is_file() and (root / path).read_bytes() != content
+    ]
+    taken += [path for path in own if os.path.lexists(root / path) and not (root / path).is_file()]
+    others = (f"experiments/{name}.py", f"experiments/{name}/runs", f"{LEDGERS}/{name}")
+    if taken := taken + [path for path in others if os.path.lexists(root / path)]:
+        raise PreregError(
+            f"the project already has {listing(taken)}, and nothing is overwritten. "
+            "Give the study another name: prereg init NAME"
+        )
+    if (root / "experiments.py").exists():
+        raise PreregError("experiments.py would hide the folder experiments/, where runners go. Rename it.")
+    return own | {
+        f"experiments/{name}/.gitignore": _template("keep-runs"),
+        ".gitignore": _template("ignore"),
+        PLAN_FILE: _template("plan", name=name),
+    }
+
+
+def start(root: Path, name: str, source: str | None = None) -> Started:
+    """Where there is a plan already, only the schema and the workflow are added."""
+    root = root.resolve()
+    if (above := find_root(root)) not in (None, root):
+        raise PreregError(f"this folder is inside the project at {above}. Add the study to its {PLAN_FILE}.")
+    source = source or installed_from(root)
+    folder = "".join(_git(root, "rev-parse", "--show-prefix")).rstrip("/")
+    wanted = {SCHEMA_FILE: json_schema(), WORKFLOW: _workflow(source, folder)}
+    wanted |= {} if above else _study(root, name)
+    kept = [path for path in wanted if os.path.lexists(root / path)]
+    new = [path for path in wanted if path not in kept]
+    for parent in {parent for path in new for parent in Path(path).parents}:
+        if os.path.lexists(root / parent) and not (root / parent).is_dir():
+            raise PreregError(f"{parent} is a file, and the study needs a folder of that name. Rename it.")
+    for path in new:
+        with staged(root / path, within=untracked_folder(root / LOCAL)) as stage:
+            write(stage, wanted[path])
+
+    warnings = []
+    if WORKFLOW in new and not source:
+        warnings.append(
+            f"Before CI can run, set PREREG_SOURCE in {WORKFLOW} to where pip finds pytest-prereg: a git "
+            "URL, or the path of a wheel in the repository."
+        )
+    if WORKFLOW in new and folder:
+        warnings.append(f"GitHub reads workflows only at the repository's top: move {WORKFLOW} there.")
+    record = [f"{LEDGERS}/{name}/event.json", f"experiments/{name}/runs/confirmatory/run/runs.csv"]
+    if PLAN_FILE in new and (ignored := _git(root, "check-ignore", "--verbose", *new, *record)):
+        patterns = (line.partition("\t")[0] for line in ignored)
+        if hiding := [own for own in dict.fromkeys(patterns) if not re.search(r":\d+:!", own)]:
+            warnings.append(f"Git ignores files that the study must commit. Mend {listing(hiding)}")
+    return Started(new, kept + [PLAN_FILE] * bool(above), warnings)
