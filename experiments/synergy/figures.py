@@ -16,6 +16,7 @@ from .inference import ratio_gap, regress
 from .metrics import LOG_2, phi
 
 INK, GREY = "#1b1f23", "#6a737d"
+MODELS = (INK, "#009e73")  # blue and orange are the kinds'
 PLURALS = {"idiom": "idioms", "literal": "literal phrases"}
 RISES, FALLS = "more synergy →", "← more synergy"
 METRICS = {  # in pairs, which share a panel
@@ -103,7 +104,10 @@ def metrics(sheet: Sheet) -> None:
     means = {
         (m, model): [v.mean() for v in _both(rows, m)] for m in METRICS for model, rows in models.items()
     }
-    styles = [_marks(sheet, i, markersize=3, markeredgewidth=0.7, label=m) for i, m in enumerate(models)]
+    styles = [
+        _marks(sheet, i, color=MODELS[i % 2], markersize=3, markeredgewidth=0.7, label=m)
+        for i, m in enumerate(models)
+    ]
     for pair in zip(list(METRICS)[::2], list(METRICS)[1::2], strict=True):
         summary = "; ".join(
             f"{METRICS[metric][0]} under {model}, {' and '.join(map(_text, means[metric, model]))}"
@@ -150,7 +154,7 @@ def phi_curve(sheet: Sheet) -> None:
     """
     spreads = {model: _log_synergy(rows) for model, rows in _primary(sheet, "scores").items()}
     every = np.concatenate([s for both in spreads.values() for s in both])
-    edges = 0.25 * np.arange(np.floor(4 * min(every.min(), -0.5)), np.ceil(4 * max(every.max(), 2)) + 1)
+    edges = np.arange(np.floor(10 * min(every.min(), -0.5)), np.ceil(10 * max(every.max(), 2)) + 1) / 10
     for model, both in spreads.items():
         shares = [
             f"{PLURALS[kind]}: s ≤ 0 in {np.mean(s <= 0):.0%}" for kind, s in zip(KINDS, both, strict=True)
@@ -166,7 +170,7 @@ def phi_curve(sheet: Sheet) -> None:
         top.plot(LOG_2, LOG_2, "o", color=INK)
         top.annotate("φ = +inf", (0, 3.6), (-4, 0), textcoords="offset points", ha="right", va="top")
         top.set(title=model, ylabel="nats", ylim=(-0.15, 4), xlim=(edges[0], edges[-1]))
-        top.legend(loc="center right")
+        top.legend(loc="upper right")
         for index, (own, label) in enumerate(zip(both, shares, strict=True)):
             style = {name: sheet.series(index)[name] for name in ("color", "linestyle")}
             bottom.stairs(np.histogram(own, edges)[0], edges, label=label, linewidth=1.2, **style)

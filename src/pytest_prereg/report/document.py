@@ -31,14 +31,12 @@ KEY = [
         " The share of resamples, which are experiments simulated from these runs, in which the same rule "
         f"gives the same outcome. Firm means {FIRM} or more. It changes no verdict.",
     ),
-    (
-        Strong("Plots."),
-        " A ring is one run, and an upright stroke is its arm's mean. A dashed line is the bound, and the "
-        "shaded side is where the comparison holds. The figure is a diamond if it holds and a cross if "
-        "not, with its seed band to either side. A figure that the rule computes itself has no value per "
-        "run: there, each square is what the rule gives with one run left out.",
-    ),
 ]
+PLOT_KEY = (
+    "In the plots, a ring is one run, and an upright stroke is its arm's mean. A dashed line is the bound, "
+    "and a comparison holds on its shaded side. The figure is a diamond if it holds and a cross if not, with"
+    " its seed band to either side."
+)
 
 
 class Section:
@@ -96,6 +94,7 @@ class StudyReport:
                 *design.state(subject),
                 *[Paragraph(subject.plan.description)] * bool(subject.plan.description),
                 Paragraph(joined(list(self._contents()), " · "), "aside"),
+                *[Paragraph(PLOT_KEY, "aside")] * bool(subject.run_set.attempts),
             ]
         )
 
@@ -185,7 +184,7 @@ class Report:
                 Paragraph(made, "aside"),
                 Heading(2, "Findings" if self._has_results else "Claims"),
                 *self._verdicts(),
-                Fold("How to read this", [Bullets(KEY if self._has_results else KEY[:2])]),
+                Fold("How to read this", [Bullets(KEY)]),
             ],
             styled=True,
         )

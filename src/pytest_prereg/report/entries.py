@@ -7,7 +7,6 @@ from itertools import groupby
 from ..display import MOST_DETAILS, entry_remarks, number, remarks
 from ..errors import count
 from ..resampling.text import remarks as firmness_remarks
-from ..resampling.text import share_text
 from ..rules import Result
 from ..schema import Entry
 from ..snapshot import Snapshot
@@ -131,6 +130,14 @@ def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
     shown = {result: _shown(result) for result in outcome.results}
     derived = any(c.figure is not None and not c.figure.samples for own in shown.values() for c in own)
     without = left_out(score, verdict) if derived else {}
+    if without:
+        unit = subject.plan.unit_name
+        yield Paragraph(
+            f"A figure that the rule computes itself has no value per {unit}. In its plot, each square is "
+            f"that figure with one run left out. The squares show whether one {unit} decides it, and are no "
+            "interval.",
+            "aside",
+        )
     for result, checks in shown.items():
         yield from _criterion(subject, result, checks, without)
     yield _rule_now(subject, name)
@@ -145,10 +152,8 @@ def _firmness(subject: Subject, verdict: Verdict) -> Iterator[Block]:
     if firmness["agreement"] is None:
         yield Paragraph((Strong("Firmness."), f" Not known: {sentence(details.pop(0))}"))
     else:
-        recurs = (
-            f"the outcome recurs in {share_text(firmness['agreement'])} of {firmness['resamples']:,} "
-            "resamples"
-        )
+        total = firmness["resamples"]
+        recurs = f"the outcome recurs in {round(firmness['agreement'] * total):,} of {total:,} resamples"
         yield Paragraph((Strong("Firmness."), f" {'Firm' if firmness['firm'] else 'Fragile'}: {recurs}."))
     if details:
         yield Fold("How else it could have come out", [Bullets([sentence(detail) for detail in details])])
@@ -188,6 +193,17 @@ def _check_table(checks: Sequence[Check]) -> Table:
     )
 
 
+def _values(title: str, unit: str, spreads: dict[Check, Spread]) -> Iterator[Block]:
+    rows = [
+        [check.label, arm, str(name), number(value, 6)]
+        for check, spread in spreads.items()
+        for arm, units in spread.items()
+        for name, value in units.items()
+    ]
+    if rows:
+        yield Fold(title, [Table(["Figure", "Arm", unit.capitalize(), "Value"], rows, [3])])
+
+
 def _criterion(
     subject: Subject, result: Result, checks: list[Check], without: dict[Check, Spread]
 ) -> Iterator[Block | Picture]:
@@ -205,16 +221,10 @@ def _criterion(
     own = {check: own_values(subject.score.data, check) for check in checks if check.figure is not None}
     for check, spread in own.items():
         yield strips.plot(check, unit, spread, without.get(check, {}))
-    values: list[list[Text]] = [
-        [check.label, arm, str(name), number(value, 6)]
-        for check, spread in own.items()
-        for arm, units in spread.items()
-        for name, value in units.items()
-    ]
-    if values:
-        yield Fold(
-            f"The value of each {unit}", [Table(["Figure", "Arm", unit.capitalize(), "Value"], values, [3])]
-        )
+    yield from _values(f"The value of each {unit}", unit, own)
+    yield from _values(
+        f"The figures without each {unit}", unit, {c: without.get(c, {}) for c in own if not own[c]}
+    )
     if len(checks) < len(trace.checks):
         yield Fold(f"All {len(trace.checks)} comparisons", [_check_table(trace.checks)])
     if trace.notes:

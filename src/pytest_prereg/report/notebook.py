@@ -72,8 +72,9 @@ def execute(notebook: Any, root: Path) -> dict[str, str]:
     """Fill in the outputs, and give the Markdown files, which come from the same reading of the runs."""
     notebook.cells.append(v4.new_code_cell(FILES))
     with tempfile.TemporaryDirectory(prefix="prereg-") as home:
-        # A new IPYTHONDIR keeps the user's startup files and settings out of the report.
-        env = os.environ | {"IPYTHONDIR": home}
+        # A new IPYTHONDIR keeps the user's startup files and settings out of the report. A kernel passes
+        # for a terminal unless rich is told otherwise, and a progress bar would then fill a log.
+        env = os.environ | {"IPYTHONDIR": home, "TTY_COMPATIBLE": "0"}
         try:
             _client(notebook, home).execute(
                 cwd=str(root), env=env, stderr=subprocess.DEVNULL, cleanup_kc=True

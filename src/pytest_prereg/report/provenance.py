@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path
 
 from .. import audit
 from ..display import number
@@ -15,7 +15,7 @@ from .blocks import Block, Bullets, Code, Fold, Heading, Mono, Paragraph, Span, 
 from .entries import frozen_snapshot
 from .findings import sentence
 from .subject import Subject
-from .words import anchor, when
+from .words import anchor, value_text, when
 
 
 def amendments(subject: Subject, level: int) -> Iterator[Block]:
@@ -99,18 +99,30 @@ def plan_digests(subject: Subject) -> Iterator[Block]:
         yield Table(["Ledger event", "Time", "Id", "Harness"], events, stacks=True)
 
 
-def _origin(subject: Subject, run: StoredRun) -> tuple[tuple[str, Span], ...]:
-    batch = PurePosixPath(run.path).parent.parent
-    if batch.name.startswith("import-") and run["plan"] is None:
-        manifest = read_document(
-            subject.study.root / batch / IMPORT_MANIFEST, batch.name.removeprefix("import-")
-        )
-        files = ", ".join(f"{name} ({digest:.12})" for name, digest in manifest["files"].items())
-        return (("Imported from", files), ("Device and versions", "not known"))
+Facts = tuple[tuple[str, Span], ...]
+
+
+def _made(run: StoredRun) -> Facts:
     versions = ", ".join(f"{name} {version}" for name, version in (run["versions"] or {}).items())
     facts = {name.capitalize(): run[name] and Mono(run[name]) for name in ("plan", "runner")}
     facts |= {"Device": run["device"], "Versions": versions}
     return tuple((name, fact or "not known") for name, fact in facts.items())
+
+
+def _imported(folder: Path) -> Facts:
+    manifest = read_document(folder / IMPORT_MANIFEST, folder.name.removeprefix("import-"))
+    files = ", ".join(f"{name} ({digest:.12})" for name, digest in manifest["files"].items())
+    given = {name: value for name, value in manifest.get("options", {}).items() if name != "files"}  # paths
+    options = [("Options", Mono(value_text(given)))] if given else []
+    notes = [("Note", note) for note in manifest.get("notes", ())]
+    return (("Imported from", files), *options, *notes, ("Settings, device and versions", "not known"))
+
+
+def _batches(root: Path, run_set: RunSet) -> Iterator[tuple[Facts, int]]:
+    """What is known of where the runs came from, with the number that it is true of."""
+    yield from Counter(_made(run) for run in run_set.attempts if run["plan"]).items()
+    imports = Counter(run.path.rsplit("/", 2)[0] for run in run_set.attempts if not run["plan"])
+    yield from ((_imported(root / folder), runs) for folder, runs in imports.items())
 
 
 def origins(subject: Subject) -> Iterator[Block]:
@@ -121,7 +133,7 @@ def origins(subject: Subject) -> Iterator[Block]:
         yield Paragraph(sentence(audit.order(study)).capitalize())
     for run_set in (score.run_set for score in (subject.score, *subject.others) if score.run_set.attempts):
         yield Heading(4, f"The set {run_set.name}")
-        for facts, runs in Counter(_origin(subject, run) for run in run_set.attempts).items():
+        for facts, runs in _batches(study.root, run_set):
             yield Paragraph(f"{count(runs, 'run')}:")
             yield Bullets([(f"{name}: ", fact) for name, fact in facts])
         attempts: list[list[Text]] = [

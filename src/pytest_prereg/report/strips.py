@@ -119,7 +119,7 @@ def _moved(check: Check, spread: Spread) -> Spread:
     """The arms whose runs move the figure, or all in one row where they are many or none does."""
     moved = {arm: own for arm, own in spread.items() if any(order(v, check.value) for v in own.values())}
     if spread and not 0 < len(moved) <= MOST_ARMS:
-        return {"any arm": dict(enumerate(_all(spread)))}
+        return {"every arm": dict(enumerate(_all(spread)))}
     return moved
 
 
@@ -152,7 +152,7 @@ def plot(check: Check, unit: str, own: Spread, without: Spread) -> Picture:
                 scale.mean(row, values)
                 alt.append(f"{arm}: {count(len(values), unit)} {_range(values)}.")
             else:
-                scale.dots(row, f"without one {_short(unit, 12)} of {_short(arm, 28)}", values, marker="s")
+                scale.dots(row, f"{_short(arm, 28)}, leaving out each {_short(unit, 12)}", values, marker="s")
                 alt.append(f"Without one {unit} of {arm}, it is {_range(values)}.")
         if apart:
             scale = _Scale(figure, top + len(own) * ROW + AXIS + 0.04, 1, extent)

@@ -1,0 +1,101 @@
+"""The report of this repository's two studies, with their own figures."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from experiments.anchoring import figures as anchoring
+from experiments.synergy import figures as synergy
+from pytest_prereg import Project
+from pytest_prereg.report import Sheet, canvas
+from pytest_prereg.verdicts import score
+
+ROOT = Path(__file__).parents[2]
+WITHOUT_TORCH = "raise ImportError('a report needs no torch')"
+
+
+@pytest.fixture(scope="module")
+def project():
+    return Project(ROOT)
+
+
+def drawn(scored, exhibit):
+    sheet = Sheet(scored)
+    with canvas.styled():
+        exhibit.draw(sheet)
+    return [figure for figure, _ in sheet._panels]
+
+
+def test_both_studies_make_one_page_without_torch(project, tmp_path, visit, monkeypatch):
+    (tmp_path / "torch.py").write_text(WITHOUT_TORCH)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    command = [sys.executable, "-m", "pytest_prereg", "report", "--out", tmp_path / "out"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr
+    page = visit(tmp_path / "out/report.html", 360)
+    assert page.trouble == [] and page.evaluate("document.documentElement.scrollWidth") <= 360
+    for name, study in project.studies.items():
+        for index, verdict in enumerate(score(study).verdicts.values(), 1):
+            assert str(verdict.outcome) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
+    assert page.locator('[id*=".figure."]').count() == 12
+    alts = page.locator("img").evaluate_all("all => all.map(img => img.alt)")
+    assert len(alts) > 70 and min(map(len, alts)) > 40 and not any("nan" in alt.split() for alt in alts)
+
+
+def test_the_net_drop_that_is_drawn_is_the_one_that_the_rule_judged(project):
+    scored = score(project.study("anchoring"), "reference")
+    trace = scored.verdicts["E2"].outcome.results[0].trace
+    checks = {check.label: check.value for check in trace.checks}
+    axes = drawn(scored, anchoring.doses)[0].axes[1]
+    target, other, *_, null, grades, selective = axes.lines
+    cell = "anchor-whole / every-position / projection"
+    assert target.get_ydata() / null.get_ydata()[0] == pytest.approx(
+        trace.notes[f"{cell}: share of the way to the null"]
+    )
+    assert max(other.get_ydata()) == pytest.approx(checks[f"{cell}: worst other op"])
+    assert (grades.get_ydata()[0] / null.get_ydata()[0], selective.get_ydata()[0]) == (0.5, 0.02)
+
+
+def test_all_thirty_cells_are_drawn(project):
+    panels = drawn(score(project.study("anchoring"), "reference"), anchoring.cells)
+    spill = [line for panel in panels for line in panel.axes[2].lines if line.get_marker() in "ox"]
+    assert sum(len(line.get_xdata()) for line in spill) == 30
+    assert all(
+        (line.get_xdata() <= 0.02).all() == (line.get_marker() == "o")
+        for line in spill
+        if len(line.get_xdata())
+    )
+
+
+def test_the_imported_runs_say_which_tables_they_lack(opened, shown):
+    page = shown(opened(ROOT, "anchoring", runs="reference")["anchoring"].figures())[0]
+    assert page.count("Not drawn") == 3
+    assert all(
+        f"reference has no table &#x27;{t}&#x27;" in page for t in ("evidence", "plausibility", "answers")
+    )
+
+
+def test_each_infinite_h_s_stands_in_its_column(project):
+    scored = score(project.study("synergy"))
+    axes = next(
+        a for panel in drawn(scored, synergy.metrics) for a in panel.axes if a.get_title("left") == "H_s"
+    )
+    assert axes.get_xticklabels()[-1].get_text() == "+inf"
+    finite = [int((line.get_xdata() < axes.get_xticks()[-1]).sum()) for line in axes.lines[:2]]
+    counts = [result.trace.checks[0] for result in scored.verdicts["I4"].outcome.results]
+    assert finite == [check.value + check.bound for check in counts]
+
+
+def test_the_ancovas_lines_lie_apart_by_the_effect_that_was_tested(project):
+    scored = score(project.study("synergy"))
+    for panel, result in zip(
+        drawn(scored, synergy.ancova), scored.verdicts["I1"].outcome.results, strict=True
+    ):
+        _, idioms, _, literals = panel.axes[0].lines
+        assert np.subtract(idioms.get_ydata(), literals.get_ydata()) == pytest.approx(
+            result.trace.checks[0].value
+        )
