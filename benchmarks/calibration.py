@@ -83,7 +83,7 @@ def experiments(rng: np.random.Generator, design: Design, noise: str, number: in
 
 
 def freedom(design: Design, arms: int) -> int:
-    return sum(design[:arms]) - arms
+    return sum([design.new, design.base][:arms]) - arms
 
 
 def shipped(design: Design, freedom: float, *, whole: bool, doubt: bool = True) -> Arms:

@@ -150,3 +150,18 @@ def test_a_pilot_of_two_seeds_gives_a_message_and_no_number(trial):
     done = trial({"a": {"y": A[:2]}, "b": {"y": B}}).command("power")
     assert done.entry("H1")["power"]["designs"] == []
     assert "too few units: a has 2 seeds, and resampling needs 3" in done.text
+
+
+def test_a_pairing_that_the_planned_seeds_do_not_allow_shows_as_an_error(trial):
+    study = trial({"a": {"y": A}, "b": {"y": B}}, planned={"a": [1, 2, 3], "b": [4, 5, 6]})
+    done = study.write("assert runs.compare('y', 'a', 'b', paired=True) > 0").command("power", "--seeds", 3)
+    assert "rule error 1.00" in done.text and "no seed in common to pair" in done.text
+
+
+def test_it_says_where_more_seeds_lower_the_chance(study):
+    study.write(f"assert {GAIN}.within_band()")
+    done = study.command("power", "--seeds", 60, "--effect", "y", "a", "b", "0.02")
+    assert (
+        "3 seeds an arm give a chance of 0.8 that all its criteria are met, but more seeds lower it"
+        in done.text
+    )

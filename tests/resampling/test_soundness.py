@@ -13,6 +13,7 @@ COLUMNS = {
     "ratio": Y / Z,
     "larger": Z + np.array([0.3, 0.5, 0.4, 0.35, 0.45]),
     "share": [0.99, 0.7, 1.0, 0.85, 0.95],
+    "perfect": [1.0, 1.0, 0.98, 1.0, 0.9],
     "flag": [0, 0, 1, 0, 0],
     "ok": [1] * 5,
     "steps": [900, 1200, 1000, 1400, 1100],
@@ -36,7 +37,9 @@ def study(trial):
 @pytest.mark.parametrize(
     "rule, method",
     [
-        (READ + "assert figure('error', abs(y + z - total).max()) < 1e-12", "blends"),
+        (READ + "assert figure('error', abs(y + z - total).max()) < 1e-9", "blends"),
+        (READ + "assert figure('error', abs(y + z - total).max()) == 0", "whole runs"),
+        (READ + "assert figure('error', abs(y + z - total).max()) < 1e-14", "whole runs"),
         (READ + "assert figure('error', abs(y / z - ratio).max()) < 1e-12", "whole runs"),
         (READ + "assert figure('breaches', int((larger < z).sum())) == 0", "whole runs"),
         ("assert figure('largest share', runs.values('share', 'a').max()) <= 1", "blends"),
@@ -88,6 +91,29 @@ def test_a_flag_stays_a_flag(study):
 def test_a_count_is_blended_for_its_mean_unless_a_tie_matters(study):
     assert study.firmness("assert runs.mean('steps', 'a') < 1200", resamples=100)["method"] == "blends"
     assert 0.2 < study.firmness("assert runs.mean('small', 'a') == 3")["agreement"] < 0.5
+
+
+def test_runs_that_pile_up_at_a_ceiling_still_reach_it(study):
+    found = study.firmness("assert figure('perfect', int((runs.values('perfect', 'a') == 1).sum())) >= 3")
+    assert found["agreement"] == pytest.approx(81 / 126, abs=0.05)  # beta-binomial(5, 3, 2)
+
+
+def test_the_median_of_skewed_runs_is_not_drawn_toward_their_mean(trial):
+    values = np.random.default_rng(0).lognormal(sigma=2, size=40)
+    study = trial({"a": {"y": values}, "b": {"y": np.log(values)}})
+    skewed = study.firmness("assert figure('median', np.median(runs.values('y', 'a'))) < 2.3", resamples=300)
+    normal = study.firmness("assert figure('median', np.median(runs.values('y', 'b'))) < 3", resamples=100)
+    assert values.mean() > 2.3 and skewed["agreement"] > 0.95
+    assert (skewed["method"], normal["method"]) == ("whole runs", "blends")
+
+
+def test_a_rule_that_pairs_by_name_sees_as_many_pairs_as_there_are_seeds(study):
+    rule = (
+        "a, b = (dict(zip(runs.units(arm), runs.rows('y', arm))) for arm in 'ab')\n"
+        "gains = [a[seed][0] - b[seed][0] for seed in a]\n"
+        "assert figure('summed gain', sum(gains)).within(1e-12, of=0.05)"
+    )
+    assert study.firmness(rule, resamples=200)["agreement"] == 1
 
 
 def test_infinite_values_are_counted_as_they_are_drawn(study):

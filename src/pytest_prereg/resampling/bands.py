@@ -39,7 +39,8 @@ def allowed(outcome: Outcome, smallest_arm: int) -> list[dict[str, Any]]:
     """
     found = {}
     for check in checks_of(outcome):
-        if BAND not in (check.bound_label or "") or (band := check.band) is None:
+        band = check.bound if check.band is None and check.bound_label == BAND else check.band
+        if BAND not in (check.bound_label or "") or band is None:
             continue
         side = math.copysign(1, check.bound)
         if check.met and check.op in (("<", "<=") if side < 0 else (">", ">=")):

@@ -54,41 +54,40 @@ class Draws:
         for all its columns, tables and arms, so these vary together as they did in the real runs. For a mean,
         this is Student's predictive distribution.
         """
-        real, new = self.layout.real_families[arm], self.layout.slot_families[arm]
-        shape = self.size, len(new.places), len(real.places)
-        return self._weights(
-            arm, self._random(lambda rng: rng.standard_normal(shape), "noise", real.name, new.name)
-        )
-
-    def true_mean(self, arm: str, *, whole: bool) -> np.ndarray:
-        """Under the first truth, the weight of each kept run in the true mean of an arm of one group."""
-        real, new = self.layout.real_families[arm], self.layout.slot_families[arm]
-        if not whole:
-            return self._weights(arm, np.zeros((self.size, len(new.places), len(real.places))))[0, 0]
-        [group], kept = self.layout.groups[arm], self.layout.kept[arm]
-        weights = self._chances(real)[0, _places(kept, real)] * (_places(kept, group.donors) >= 0)
-        return weights / weights.sum()
-
-    def _weights(self, arm: str, noise: np.ndarray) -> np.ndarray:
         layout, kept = self.layout, self.layout.kept[arm]
         real, new = layout.real_families[arm], layout.slot_families[arm]
-        shape = self.truths, 1, len(real.places)
-        shift = self._random(lambda rng: rng.standard_normal(shape), "shift", real.name)
-        squares = self._random(lambda rng: rng.chisquare(self.freedom, (self.truths, 1, 1)), "spread")
+        shape = self.size, len(new.places), len(real.places)
+        noise = self._random(lambda rng: rng.standard_normal(shape), "noise", real.name, new.name)
         weights = np.zeros((self.size, len(layout.slots[arm]), len(kept)))
         for group in layout.groups[arm]:
             if not (donors := [unit for unit in group.donors if unit in kept]):
                 continue  # whatever these slots draw is excluded
             members = [unit for unit in group.members if unit in kept] or donors
-            columns = _places(donors, real)
-            own = noise[:, _places(group.slots, new)[:, None], columns]
-            if self.truths:
-                own = (own + shift[..., columns] / math.sqrt(len(donors))) * np.sqrt(self.freedom / squares)
-            own = (own - own.mean(axis=2, keepdims=True)) / math.sqrt(max(1, len(donors) - 1))
+            own = noise[:, _places(group.slots, new)[:, None], _places(donors, real)]
             rows = _places(group.slots, layout.slots[arm])[:, None]
-            weights[:, rows, _places(donors, kept)] = own
+            weights[:, rows, _places(donors, kept)] = self._deviations(own, donors, real)
             weights[:, rows, _places(members, kept)] += 1 / len(members)
         return weights
+
+    def _deviations(self, noise: np.ndarray, donors: list[Unit], real: Family) -> np.ndarray:
+        """The donors' weights in how far a new run lies from their mean."""
+        if self.truths:
+            shape = self.truths, 1, len(real.places)
+            shift = self._random(lambda rng: rng.standard_normal(shape), "shift", real.name)
+            squares = self._random(lambda rng: rng.chisquare(self.freedom, (self.truths, 1, 1)), "spread")
+            noise = noise + shift[..., _places(donors, real)] / math.sqrt(len(donors))
+            noise *= np.sqrt(self.freedom / squares)
+        return (noise - noise.mean(axis=2, keepdims=True)) / math.sqrt(max(1, len(donors) - 1))
+
+    def true_mean(self, arm: str, *, whole: bool) -> np.ndarray:
+        """Under the first truth, the weight of each kept run in the true mean of an arm of one group."""
+        [group], kept, real = self.layout.groups[arm], self.layout.kept[arm], self.layout.real_families[arm]
+        donors = sorted(set(group.donors).intersection(kept))
+        if whole:
+            own = self._chances(real)[0, _places(donors, real)]
+        else:
+            own = 1 / len(donors) + self._deviations(np.zeros((1, 1, len(donors))), donors, real)[0, 0]
+        return np.bincount(_places(donors, kept), own / own.sum(), len(kept))
 
     def picks(self, arm: str) -> np.ndarray:
         """For each experiment and slot, the index of a kept run, or -1 where an excluded one was drawn.

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import listing
 from ..meter import Meter
+from ..schema import Unit
 from ..verdicts import Score
 from .bands import allowed
 from .simulation import Simulation, TooFew, Trial, layout_of, quietly
@@ -47,14 +48,26 @@ def _others(real: Trial, trials: list[Trial]) -> list[dict[str, Any]]:
     return others + [{"outcome": f"{len(rest)} rarer outcomes", "share": share}] * bool(rest)
 
 
-def _deciding(simulation: Simulation) -> list[dict[str, Any]]:
-    data, real = simulation.data, simulation.real
-    units = sorted({unit for arm in simulation.arms for unit in data.units(arm)})
-    trials = {unit: simulation.trial(without(data, unit)) for unit in units}
-    return [{"unit": u, "outcome": _change(real, t)} for u, t in trials.items() if t.outcome != real.outcome]
+class _Tally:
+    """What one entry gave so far: on resamples, and without each unit."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation = simulation
+        self.units = sorted({unit for arm in simulation.arms for unit in simulation.data.units(arm)})
+        self.trials: list[Trial] = []
+        self.removals: dict[Unit, Trial] = {}
+
+    def extend(self, size: int, resamples: int) -> None:
+        """Add `size` resamples, and the same share of the removals."""
+        simulation, data = self.simulation, self.simulation.data
+        draws = simulation.draws(simulation.method.layout, len(self.trials), size, truths=size)
+        self.trials += simulation.trials(data, draws)
+        due = self.units[len(self.removals) : len(self.units) * len(self.trials) // resamples]
+        self.removals |= {unit: simulation.trial(without(data, unit)) for unit in due}
 
 
-def _summary(simulation: Simulation, trials: list[Trial]) -> dict[str, Any]:
+def _summary(tally: _Tally) -> dict[str, Any]:
+    simulation, trials = tally.simulation, tally.trials
     real, method = simulation.real, simulation.method
 
     def share(flags: Iterable[bool]) -> float:
@@ -79,7 +92,11 @@ def _summary(simulation: Simulation, trials: list[Trial]) -> dict[str, Any]:
             result.criterion.name: share(trial.states[i] == "met" for trial in trials)
             for i, result in enumerate(simulation.results)
         },
-        "deciding": _deciding(simulation),
+        "deciding": [
+            {"unit": unit, "outcome": _change(real, trial)}
+            for unit, trial in tally.removals.items()
+            if trial.outcome != real.outcome
+        ],
     }
 
 
@@ -90,21 +107,20 @@ def firmness_of(
     layout = layout_of(score)
     outcomes = {name: score.verdicts[name].outcome for name in (score.verdicts if names is None else names)}
     found: dict[str, dict[str, Any]] = {name: {} for name, outcome in outcomes.items() if outcome.reached}
-    trials: dict[Simulation, list[Trial]] = {}
+    tallies = {}
     with quietly(), Meter(f"firmness of {score.study.name}", range(resamples), "resample") as meter:
         for name in found:
             try:
-                trials[Simulation(score, name, layout)] = []
+                tallies[name] = _Tally(Simulation(score, name, layout))
             except TooFew as reason:
                 found[name] = {"agreement": None, "firm": False, "reason": str(reason)}
         for start in range(0, resamples, BATCH):
             size = min(BATCH, resamples - start)
-            for simulation, own in trials.items():
-                draws = simulation.draws(simulation.method.layout, start, size, truths=size)
-                own += simulation.trials(score.data, draws)
+            for tally in tallies.values():
+                tally.extend(size, resamples)
             for done in range(start, start + size):
                 meter.finish(done, "one core")
-        found |= {simulation.name: _summary(simulation, own) for simulation, own in trials.items()}
+    found |= {name: _summary(tally) for name, tally in tallies.items()}
     for name, firmness in found.items():
         smallest = min(len(layout.kept[arm]) for arm in outcomes[name].arms)
         firmness["allowed"] = allowed(outcomes[name], smallest)

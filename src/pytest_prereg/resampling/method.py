@@ -3,26 +3,27 @@
 Blends are the better calibrated, but they invent runs. They are used only where that can do no harm.
 """
 
-import zlib
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from ..data import Level, Query, Source
-from ..outcomes import Outcome, difference
+from ..data import Query, Source
+from ..outcomes import ABSOLUTE, RELATIVE, Outcome, difference
 from ..rules import Result
-from ..trace import ACTIVE, Trace
-from .layout import Layout, Units
-from .sources import Blended, Blends, Picked, Relay, kept_groups, levels_by_unit
+from ..trace import Check
+from .layout import Layout
+from .probes import Watched, relabelled, rotations
+from .sources import natural_range
 
 BLENDS, WHOLE_RUNS = "blends", "whole runs"
 MOST_BLENDED = 100
-"""Blends cost the square of the number of units, and with this many they gain nothing."""
-ROTATIONS = {1.0: 3, 100.0: 9}
-"""How many to try, by the factor on the runs' spread. A wide spread shows a threshold on single runs."""
+"""Blends cost the square of the number of units, and with this many they gain little."""
+ROTATIONS, STRETCH = 9, 100.0
+"""Rotations are tried at the runs' spread and at this multiple, which shows a threshold on single runs."""
+SHAPELESS, SHAPE_ROTATIONS = 10, 99
+"""Runs beyond this many can show that they are not normal: by a figure outside that many rotations' range."""
 Evaluate = Callable[[Source], list[Result]]
 
 
@@ -35,73 +36,12 @@ class Method:
     """Why the runs cannot be blended."""
     bounded: frozenset[Query] = frozenset()
     """Values that a rule looks at run by run, so that a blend must keep to their natural range."""
+    by_name: bool = False
+    """Whether a run must keep the name of its unit."""
 
     @property
     def name(self) -> str:
         return WHOLE_RUNS if self.obstacle else BLENDS
-
-
-class _Watched(Relay):
-    """Notes what each criterion reads."""
-
-    def __init__(self, base: Source) -> None:
-        super().__init__(base)
-        self.read: dict[Trace | None, dict[Query, None]] = defaultdict(dict)
-        self.by_row = False
-
-    def values(self, query: Query) -> np.ndarray:
-        self.read[ACTIVE.get()][query] = None
-        return self.base.values(query)
-
-    def rows(self, query: Query) -> Sequence[np.ndarray]:
-        self.read[ACTIVE.get()][query] = None
-        self.by_row = True
-        return self.base.rows(query)
-
-    def levels(self, query: Query) -> tuple[Level, ...]:
-        levels = self.base.levels(query)
-        self.by_row |= any(len(own) < len(levels) for own in levels_by_unit(self.base, query))
-        return levels
-
-
-class _Relabelled(Picked):
-    """Each unit has the run of the next one in its group."""
-
-    def __init__(self, base: Source, layout: Layout) -> None:
-        def places(arm: str) -> np.ndarray:
-            moved = np.arange(len(layout.kept[arm]))
-            for _, own in kept_groups(layout, arm):
-                moved[own] = np.roll(own, 1)
-            return moved
-
-        super().__init__(base, places)
-
-    def units(self, arm: str) -> Units:
-        return self.base.units(arm)
-
-
-def _rotations(base: Source, layout: Layout, number: int, stretch: float) -> list[Source]:
-    """The runs with their spread stretched, and then `number` blends with the same means and covariances."""
-
-    @cache
-    def turns(units: Units) -> np.ndarray:
-        size = len(units)
-        rng = np.random.default_rng(zlib.crc32(repr(units).encode()))
-        basis = np.linalg.svd(np.ones((1, size)))[2][1:]  # of the deviations from a mean
-        q, r = np.linalg.qr(rng.standard_normal((number, size - 1, size - 1)))
-        q = np.concatenate([[np.eye(size - 1)], q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None]])
-        return 1 / size + stretch * basis.T @ q @ basis
-
-    @cache
-    def weights(arm: str) -> np.ndarray:
-        size = len(layout.kept[arm])
-        whole = np.zeros((number + 1, size, size))
-        for units, own in kept_groups(layout, arm):
-            whole[:, own[:, None], own] = turns(units)
-        return whole
-
-    batch = Blends(base, base.units, weights)
-    return [Blended(batch, index) for index in range(number + 1)]
 
 
 def _alike(before: Result, now: Result) -> bool:
@@ -110,53 +50,105 @@ def _alike(before: Result, now: Result) -> bool:
     return difference(Outcome("", (before,)).to_json(), Outcome("", (now,)).to_json()) is None
 
 
-def _discrete(values: np.ndarray) -> bool:
-    return bool((values == values.round()).all() and (values != values[0]).any())
+def _close(a: float, b: float) -> bool:
+    return math.isclose(a, b, rel_tol=RELATIVE, abs_tol=ABSOLUTE)
 
 
-def _tests_equality(result: Result) -> bool:
-    return any(check.figure is not None and check.op in ("==", "!=") for check in result.trace.checks)
+def _counterparts(real: Result, others: Sequence[Result]) -> Iterator[tuple[Check, list[Check]]]:
+    """Each comparison of numbers, with the same one as it was made on other runs."""
+    for i, check in enumerate(real.trace.checks):
+        if check.figure is not None:
+            yield (
+                check,
+                [c for other in others for c in other.trace.checks[i : i + 1] if c.label == check.label],
+            )
+
+
+def _rounding_decides(real: Result, others: Sequence[Result]) -> bool:
+    return any(
+        own.met != check.met and _close(own.value, check.value) and _close(own.bound, check.bound)
+        for check, same in _counterparts(real, others)
+        for own in same
+    )
+
+
+def _outlying(real: Result, others: Sequence[Result]) -> bool:
+    return any(
+        not any(_close(own.value, check.value) for own in same)
+        and len({own.value > check.value for own in same}) == 1
+        for check, same in _counterparts(real, others)
+    )
+
+
+def _lumpy(values: np.ndarray, result: Result, *, by_moments: bool) -> bool:
+    """Whether runs land on exact values, as flags and counts do, in a way that matters to the rule."""
+    if (values == values[0]).all():
+        return False
+    whole = bool((values == values.round()).all())
+    if not by_moments:
+        return whole or any((values == edge).sum() > 1 for edge in natural_range(values))
+    equality = any(check.figure is not None and check.op in ("==", "!=") for check in result.trace.checks)
+    return whole and (equality or 0 in values)
+
+
+def too_many(layout: Layout, arm: str) -> bool:
+    return len(layout.real_families[arm].places) > MOST_BLENDED
+
+
+def _obstacle_in_values(data: Source, queries: Collection[Query]) -> str | None:
+    read = {query: data.values(query) for query in queries}
+    for query, values in read.items():
+        if not np.isfinite(values).all():
+            return f"{query.column} holds +inf"
+    return "the runs of each arm are all alike" if all((v == v[0]).all() for v in read.values()) else None
 
 
 def choose(evaluate: Evaluate, data: Source, layout: Layout) -> Method:
     """The method for the entry that `evaluate` calls, which must have a verdict on `data`."""
-    watched = _Watched(data)
+    watched = Watched(data)
     real = evaluate(watched)
     queries = tuple({query: None for own in watched.read.values() for query in own})
     arms = sorted({arm for result in real for arm in result.trace.arms})
 
     def blind_to_names() -> bool:
-        return all(map(_alike, real, evaluate(_Relabelled(data, layout))))
+        return all(map(_alike, real, evaluate(relabelled(data, layout))))
+
+    def rotated(number: int, stretch: float) -> list[tuple[Result, ...]]:
+        """By criterion."""
+        return list(zip(*map(evaluate, rotations(data, layout, number, stretch)), strict=True))
 
     if not blind_to_names():
         layout = layout.pairing(arms)
         if not blind_to_names():
-            return Method(layout, queries, "its figures depend on which unit is which")
+            return Method(layout, queries, "its figures depend on which unit is which", by_name=True)
     if watched.by_row:
         return Method(layout, queries, "it reads single rows")
-    if any(len(layout.real_families[arm].places) > MOST_BLENDED for arm in arms):
+    if any(too_many(layout, arm) for arm in arms):
         return Method(layout, queries, f"it has over {MOST_BLENDED} units")
-    for query in queries:
-        if not np.isfinite(data.values(query)).all():
-            return Method(layout, queries, f"{query.column} holds +inf")
+    if obstacle := _obstacle_in_values(data, queries):
+        return Method(layout, queries, obstacle)
 
-    if all((data.values(query) == data.values(query)[0]).all() for query in queries):
-        return Method(layout, queries, "the runs of each arm are all alike")
-
-    by_moments = np.ones(len(real), bool)
-    for stretch, number in ROTATIONS.items():
-        first, *others = map(evaluate, _rotations(data, layout, number, stretch))
-        for other in others:
-            by_moments &= list(map(_alike, first, other))
     bounded: set[Query] = set()
-    for result, smooth in zip(real, by_moments, strict=True):
-        own = watched.read[result.trace]
+    for i, (near, far) in enumerate(zip(rotated(ROTATIONS, 1), rotated(ROTATIONS, STRETCH), strict=True)):
+        result, own = real[i], watched.read[real[i].trace]
+        # A rotation keeps each mean and covariance. Figures that it cannot move see nothing of single runs.
+        by_moments = all(_alike(result, other) for other in near) and all(
+            _alike(far[0], other) for other in far
+        )
+        if _rounding_decides(result, near + far):
+            return Method(layout, queries, "it checks an identity to the last digit")
         for query in own:
-            values = data.values(query)
-            if _discrete(values) and (not smooth or 0 in values or _tests_equality(result)):
-                return Method(layout, queries, f"{query.column} is a flag or a count")
-        if not smooth:
-            if len({query._replace(arm="") for query in own}) > 1 or any(query.by for query in own):
-                return Method(layout, queries, "it combines several values within a run")
-            bounded |= set(own)
+            if _lumpy(data.values(query), result, by_moments=by_moments):
+                return Method(
+                    layout, queries, f"{query.column} takes exact values, as a flag or a count does"
+                )
+        if by_moments:
+            continue
+        # Between two values of a run there may be an identity. Of one value there is only its range.
+        if len({query._replace(arm="") for query in own}) > 1 or any(query.by for query in own):
+            return Method(layout, queries, "it combines several values within a run")
+        shaped = any(len(layout.kept[query.arm]) > SHAPELESS for query in own)
+        if shaped and _outlying(result, rotated(SHAPE_ROTATIONS, 1)[i][1:]):
+            return Method(layout, queries, "the runs are not normally distributed, and its figures show that")
+        bounded |= set(own)
     return Method(layout, queries, bounded=frozenset(bounded))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,14 @@ from ..meter import Meter
 from ..schema import CONFIRMATORY
 from ..verdicts import Score
 from .effects import Effect, Stated
-from .layout import ByArm, Layout, evenly
-from .shifts import shifted
+from .layout import ByArm, evenly
+from .shifts import gaps_in, shifted
 from .simulation import FEWEST, Simulation, TooFew, Trial, layout_of, quietly
 
 BATCH = 25
-LEAST = 200
 PRECISION = 0.008
-"""Experiments are simulated until each chance has at most this standard error: up to about 4,000 of them."""
+LEAST, MOST = 200, 4000
+"""Experiments are added, `LEAST` at a time, until each chance has a standard error of `PRECISION` at most."""
 TRUTHS = 100
 LEVEL = 0.8
 """An interval holds the chance under this share of `TRUTHS` truths that the pilot leaves plausible."""
@@ -51,6 +52,8 @@ class _Design:
         self.layout = simulation.method.layout.resized(slots)
         self.trials: list[Trial] = []
         """At the pilot's own means and spreads."""
+        self.doubted: list[list[Trial]] = []
+        """Under each of the other truths."""
 
     def _batch(self, number: int, truths: int) -> list[Trial]:
         draws = self.simulation.draws(self.layout, number, BATCH, truths=truths)
@@ -75,10 +78,14 @@ class _Design:
         counts = [*Counter(t.verdict for t in self.trials).values(), sum(t.all_met for t in self.trials)]
         return bool(self.trials) and max(_error(hits, len(self.trials)) for hits in counts) <= PRECISION
 
-    def to_json(self) -> dict[str, Any]:
-        while not self._precise():
+    def step(self) -> None:
+        """Do one of `TRUTHS` like parts of the work."""
+        if len(self.doubted) % (TRUTHS * LEAST // MOST) == 0 and not self._precise():
             self._extend()
-        doubted = [self._batch(number, 1) for number in range(TRUTHS)]
+        self.doubted.append(self._batch(len(self.doubted), 1))
+
+    def to_json(self) -> dict[str, Any]:
+        doubted = self.doubted
 
         def estimate(counts: Callable[[Trial], bool]) -> dict[str, Any]:
             chance = sum(map(counts, self.trials)) / len(self.trials)
@@ -96,6 +103,7 @@ class _Design:
         return {
             "units": {arm: len(self.layout.slots[arm]) for arm in self.simulation.arms},
             "experiments": len(self.trials),
+            "replaced": sum(trial.replaced for trial in self.trials) / len(self.trials),
             "all_met": estimate(lambda trial: trial.all_met),
             "outcomes": sorted(outcomes, key=lambda outcome: -outcome["chance"]),
         }
@@ -104,18 +112,9 @@ class _Design:
         simulation, pilot = self.simulation, self.stated.data
         yield from (trial.states for trial in self.trials)
         # Simulated runs, not the pilot's: a rank test that five seeds can pass may be out of reach for three.
-        for seed, runs in enumerate(
-            simulation.experiments(pilot, simulation.draws(self.layout, 0, 3, truths=0))
-        ):
-            gaps = [
-                gap
-                for result in simulation.evaluate(runs)
-                for check in [c for c in result.trace.checks if c.asserted and c.figure is not None][-4:]
-                for gap in (
-                    check.gap * 1.001,
-                    abs(check.value - (check.center or check.bound * (check.op == "=="))),
-                )
-            ]
+        draws = simulation.draws(self.layout, 0, 3, truths=0)
+        for seed, runs in enumerate(simulation.experiments(pilot, draws)):
+            gaps = list(gaps_in(simulation.evaluate(runs)))
             for source in shifted(runs, pilot, simulation.method.queries, gaps, seed):
                 yield simulation.trial(source).states
 
@@ -143,7 +142,7 @@ class _Forecast:
         self.planned_sizes = {len(planned[arm]) for arm in simulation.arms}
         self.most = max(MOST_NEEDED, 4 * max(self.planned_sizes))
         self._designs: dict[int, _Design] = {}
-        layout: Layout = self.as_planned.layout
+        layout = self.as_planned.layout
         for arm in simulation.arms:
             shared = set(layout.groups[arm][0].donors) & set(layout.kept[arm])
             simulation.require(f"the pairing of {arm}", len(shared))
@@ -202,7 +201,7 @@ def power_of(
                 continue
             method = simulation.method
             found[name] = {"method": method.name} | ({"reason": method.obstacle} if method.obstacle else {})
-            found[name] |= {"effects": list(map(str, stated.reaching(method.queries))), "designs": []}
+            found[name] |= {"effects": list(map(str, stated.reaching(method.queries)))}
         reached = {effect for name in forecasts for effect in found[name]["effects"]}
         for effect in effects:
             if str(effect) not in reached:
@@ -220,17 +219,16 @@ def _fill(
     chance: float,
     title: str,
 ) -> None:
-    # Entries take turns, so that the pace of the first steps is a guide to the rest.
-    steps = sorted(
-        (turn, name, design)
-        for name, own in forecasts.items()
-        for turn, design in enumerate([own.as_planned, *map(own.at, own.other_sizes(sizes))])
-    )
-    with Meter(title, range(len(steps) + len(forecasts)), "step") as meter:
-        for turn, name, design in steps:
-            found[name]["designs"].append({"planned": turn == 0} | design.to_json())
-            meter.finish(meter.finished, "one core")
-        for name, own in forecasts.items():
+    designs = {
+        name: [own.as_planned, *map(own.at, own.other_sizes(sizes))] for name, own in forecasts.items()
+    }
+    with Meter(title, range(TRUTHS + len(forecasts)), "step") as meter:
+        for step in range(TRUTHS):
+            for design in chain(*designs.values()):
+                design.step()
+            meter.finish(step, "one core")
+        for step, (name, own) in enumerate(forecasts.items(), TRUTHS):
+            found[name]["designs"] = [{"planned": d is own.as_planned} | d.to_json() for d in designs[name]]
             found[name]["needed"] = {"chance": chance, "units": own.needed(chance), "searched": own.most}
             found[name]["warnings"] = own.as_planned.stuck()
-            meter.finish(meter.finished, "one core")
+            meter.finish(step, "one core")

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from ..data import Level, Query, Source
+from ..rules import Result
 from .layout import Units
 from .sources import Relay, natural_range
 
@@ -58,6 +59,15 @@ class _Swapped(Relay):
 
     def levels(self, query: Query) -> tuple[Level, ...]:
         return self.base.levels(self._swap(query))
+
+
+def gaps_in(results: Sequence[Result]) -> Iterator[float]:
+    """The shifts that would carry a figure just past its bound, or onto the middle of a narrow target."""
+    for result in results:
+        for check in [c for c in result.trace.checks if c.asserted and c.figure is not None][-4:]:
+            yield check.gap if check.op in ("==", "!=") else check.gap * 1.001
+            if check.center is not None:
+                yield abs(check.value - check.center)
 
 
 def shifted(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import Source
-from ..errors import count
+from ..errors import RuleError, count
 from ..outcomes import UNTRUSTED, Outcome, conclude
 from ..rules import Result
 from ..study import refuse_on
@@ -17,8 +17,8 @@ from ..verdicts import Score
 from .bands import checks_of, freedom_of
 from .draws import Draws
 from .layout import Layout
-from .method import choose
-from .sources import Blended, Blends, Picked
+from .method import choose, too_many
+from .sources import Blended, Blends, Picked, Renamed
 
 FEWEST = 3
 """Two units give one difference, which says nearly nothing of a spread."""
@@ -110,13 +110,22 @@ class Simulation:
     def experiments(self, data: Source, draws: Draws, *, whole: bool = False) -> list[Source]:
         layout, picks = draws.layout, cache(draws.picks)
         if whole or self.method.obstacle:
-            return [Picked(data, partial(lambda i, arm: picks(arm)[i], index)) for index in range(draws.size)]
+            each = [partial(lambda index, arm: picks(arm)[index], index) for index in range(draws.size)]
+            return [
+                Picked(data, own) if self.method.by_name else Renamed(data, own, layout.slots) for own in each
+            ]
+
+        @cache
+        def weights(arm: str) -> np.ndarray:
+            if too_many(layout, arm):  # an arm that the rule did not read on the real runs
+                raise RuleError(f"{arm} has too many units to blend")
+            return draws.blends(arm)
 
         @cache
         def present(arm: str) -> np.ndarray | None:
             return None if len(layout.kept[arm]) == len(layout.made[arm]) else picks(arm) >= 0
 
-        blends = Blends(data, layout.slots.__getitem__, cache(draws.blends), present, self.method.bounded)
+        blends = Blends(data, layout.slots.__getitem__, weights, present, self.method.bounded)
         return [Blended(blends, index) for index in range(draws.size)]
 
     def trials(self, data: Source, draws: Draws) -> list[Trial]:

@@ -1,13 +1,16 @@
 """What a rule reads in place of the stored runs."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from ..data import Level, Query, Source, table_of
 from ..errors import Incomplete, RuleError
 from ..schema import Unit
-from .layout import Layout, Units
+from .layout import ByArm, Units
 
 
 class Relay:
@@ -29,8 +32,9 @@ class Relay:
         return self.base.levels(query)
 
 
-def levels_by_unit(source: Source, query: Query) -> list[set[Level]]:
-    """What `levels` would give for each unit alone."""
+@lru_cache(maxsize=256)
+def levels_by_unit(source: Any, query: Query) -> list[set[Level]]:
+    """What a source's `levels` would give for each unit alone."""
     table = table_of(source.plan, query, keys=True, values=False)
     return [set(rows.tolist()) for rows in source.rows(query._replace(table=table))]
 
@@ -66,9 +70,26 @@ class Picked(Relay):
         return tuple(level for level in every if level in drawn)
 
 
+class Renamed(Picked):
+    """Whole real runs, each under the name of its slot, as new units would be."""
+
+    def __init__(self, base: Source, places: Callable[[str], np.ndarray], slots: ByArm) -> None:
+        super().__init__(base, places)
+        self._slots = slots
+
+    def units(self, arm: str) -> Units:
+        self.base.units(arm)  # refuses an arm that the set lacks
+        return tuple(compress(self._slots[arm], self._find(arm) >= 0))
+
+
 def without(base: Source, unit: Unit) -> Picked:
     """The real runs, but for one unit in every arm."""
-    return Picked(base, lambda arm: np.flatnonzero([own != unit for own in base.units(arm)]))
+
+    def places(arm: str) -> np.ndarray:
+        units = base.units(arm)
+        return np.delete(np.arange(len(units)), [units.index(unit)] if unit in units else [])
+
+    return Picked(base, places)
 
 
 def natural_range(values: np.ndarray) -> tuple[float, float]:
@@ -130,7 +151,7 @@ class Blended(Relay):
         slots, present = self._batch.slots(arm), self._batch.present(arm)
         if present is None:
             return slots
-        return tuple(slot for slot, here in zip(slots, present[self._index], strict=True) if here)
+        return tuple(compress(slots, present[self._index]))
 
     def values(self, query: Query) -> np.ndarray:
         values = (self._batch.blended.get(query) or self._batch.blend(query))[self._index]
@@ -140,10 +161,3 @@ class Blended(Relay):
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         raise RuleError("rows cannot be blended")
-
-
-def kept_groups(layout: Layout, arm: str) -> list[tuple[Units, np.ndarray]]:
-    """Each group's kept runs, and their places among the arm's."""
-    places = {unit: i for i, unit in enumerate(layout.kept[arm])}
-    groups = (tuple(unit for unit in group.members if unit in places) for group in layout.groups[arm])
-    return [(units, np.array([places[unit] for unit in units])) for units in groups if units]

@@ -18,6 +18,10 @@ def share_text(share: float) -> str:
     return "<0.01" if 0 < share < 0.01 else f"{math.floor(share * 100 + 1e-9) / 100:.2f}"
 
 
+def _replaced_text(share: float) -> str:
+    return f"in {share_text(share)} the rule erred on a blend, and whole runs stood in"
+
+
 def whole_runs_text(reason: str) -> str:
     return f"drawn as whole runs, since {reason}; no resample holds a run unlike those made"
 
@@ -44,7 +48,7 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
             f"the runs allow a true value as {way} as {number(limit['largest'])}"
         )
     if "replaced" in firmness:
-        yield f"in {share_text(firmness['replaced'])} the rule erred on a blend, and whole runs stood in"
+        yield _replaced_text(firmness["replaced"])
     if firmness["agreement"] is not None and "reason" in firmness:
         yield whole_runs_text(firmness["reason"])
 
@@ -114,7 +118,11 @@ def _power_remarks(power: Mapping[str, Any], unit: str, stated: bool) -> Iterato
     if needed["units"] is None:
         yield f"no number of {unit}s up to {needed['searched']} an arm gives {goal}"
     else:
-        yield f"{count(needed['units'], unit)} an arm give {goal}"
+        larger = [own for own in power["designs"] if min(own["units"].values()) > needed["units"]]
+        falls = any(own["all_met"]["chance"] < needed["chance"] - 0.03 for own in larger)
+        yield f"{count(needed['units'], unit)} an arm give {goal}" + f", but more {unit}s lower it" * falls
+    if replaced := power["designs"][0]["replaced"]:
+        yield _replaced_text(replaced)
     if stated and not power["effects"]:
         yield "the stated effects do not touch what it reads"
     if "reason" in power:
