@@ -53,7 +53,12 @@ def started(kind: type[Trainer], runs: Runs, device: torch.device) -> Trainer:
 
 def ms_per_run_step(trainer: Trainer, strides: int) -> float:
     """Timed as the runner calls it, so the drawing of batches counts."""
-    taken = seconds(lambda: [trainer.advance(trainer.stride) for _ in range(strides)], trainer.device)
+
+    def train() -> None:
+        for _ in range(strides):
+            trainer.advance(trainer.stride)
+
+    taken = seconds(train, trainer.device)
     return 1000 * taken / (strides * trainer.stride * len(trainer.runs))
 
 
@@ -84,16 +89,17 @@ def race(runs: Runs, all_compiled: Any, turn: Any) -> str:
         ours = started(trainer_for(runs[0][0], GPU), runs, GPU)
         gigabytes = torch.cuda.max_memory_reserved() / 1e9
         stock = started(StockTrainer, runs, GPU)
-        torch.cuda.synchronize()
+        losses = [curve_point(trainer.model(0), runs[0][0])["loss"] for trainer in (stock, ours)]
     finally:
         all_compiled.wait()
     with turn:
         strides = max(8 // len(runs), 1)
-        rounds = [(ms_per_run_step(stock, strides), ms_per_run_step(ours, 3 * strides)) for _ in range(3)]
+        rounds = [(ms_per_run_step(stock, strides), ms_per_run_step(ours, 5 * strides)) for _ in range(3)]
     theirs, mine = (list(times) for times in zip(*rounds, strict=True))
     return (
         f"width {ours.shape.width}, pack of {len(runs)}: stock {spread(theirs)}, fused {spread(mine)} "
-        f"ms a run and step; {median(theirs) / median(mine):.2f} times as fast, in {gigabytes:.1f} GB"
+        f"ms a run and step; {median(theirs) / median(mine):.2f} times as fast, in {gigabytes:.1f} GB; "
+        f"loss after {2 * ours.stride} steps {losses[0]:.4f} and {losses[1]:.4f}"
     )
 
 

@@ -159,7 +159,7 @@ def _upload(values: np.ndarray, device: torch.device) -> Tensor:
 
 
 def draw_batches(settings: Settings, seed: int, steps: range, device: torch.device) -> Batch:
-    """One run's batches for consecutive steps. A step's random numbers depend on its seed and number alone."""
+    """One run's batches for consecutive steps. A step's draws depend on the seed and its number alone."""
     corpus = corpus_of(settings, device)
     length, most = settings.window_tokens, most_lines(settings.window_tokens)
 

@@ -9,8 +9,9 @@ from os import fsync
 from time import monotonic
 
 import torch
+from pydantic import ValidationError
 
-from pytest_prereg import Failed, Outputs, Paused, Run, packed
+from pytest_prereg import Failed, Outputs, Paused, PreregError, Run, packed
 
 from .measure import Row, curve_point, measure
 from .settings import Settings
@@ -35,7 +36,11 @@ class Job:
 
     @classmethod
     def open(cls, run: Run) -> "Job":
-        settings = Settings(**run.settings)
+        try:
+            settings = Settings(**run.settings)
+        except ValidationError as error:
+            faults = (": ".join([*map(str, fault["loc"][:1]), fault["msg"]]) for fault in error.errors())
+            raise PreregError(f"mend the settings of {run.arm} in the plan. {'; '.join(faults)}") from None
         path = run.scratch / "checkpoint.pt"
         if path.exists():
             saved = torch.load(path, weights_only=True)

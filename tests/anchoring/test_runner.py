@@ -9,7 +9,7 @@ import torch
 from experiments.anchoring import runner
 from experiments.anchoring.planned import study
 from experiments.anchoring.train import State, Trainer
-from pytest_prereg import Failed, Paused, Run
+from pytest_prereg import Failed, Paused, PreregError, Run
 
 from .small import CPU, relative_error, small
 
@@ -97,6 +97,13 @@ def test_pausing_at_every_chance_changes_nothing(tmp_path, unbroken):
             pauses += 1
     assert pauses >= 3
     assert found == unbroken
+
+
+def test_a_bad_setting_is_named_with_its_arm(tmp_path):
+    run = make(tmp_path, "control")
+    run.settings["steps"] = -1
+    with pytest.raises(PreregError, match=r"settings of control in the plan\. steps: .* greater than 0"):
+        results([run])
 
 
 def killed_halfway(runs, monkeypatch):

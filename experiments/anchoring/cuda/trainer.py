@@ -33,15 +33,15 @@ def tuning(sizes: Sizes) -> dict[str, dict[str, Any]]:
     """Launch settings, by kernel, from sweeps on an H100. None depends on the pack, since they set the
     order of the sums."""
     narrow = sizes.width <= 64
-    hidden = {"TOKENS": 64, "HIDDEN": 64, "num_stages": 3 if narrow else 2}
+    hidden = {"HIDDEN": 32, "num_stages": 4, "maxnreg": 128} if narrow else {"HIDDEN": 64, "num_stages": 2}
     return {
         "embed": {"TOKENS": 64},
-        "attention.forward": {"num_stages": 2, "maxnreg": 128 if narrow else None},
-        "mlp.forward": hidden,
+        "attention.forward": {"num_stages": 3 if narrow else 2, "maxnreg": 128 if narrow else None},
+        "mlp.forward": {"TOKENS": 64, **hidden},
         "cross_entropy": {"TOKENS": 64, "maxnreg": 168 if narrow else None},
         "anchor_and_anti": {"num_warps": 2},
-        "mlp.backward": hidden,
-        "attention.backward": {"num_stages": 2 if narrow else 1},
+        "mlp.backward": {"TOKENS": 64, **hidden},
+        "attention.backward": {"num_stages": 3 if narrow else 1},
         "mlp.weight_gradients": {"TOKENS": 64, "num_stages": 3 if narrow else 2},
         "attention.weight_gradients": {"TOKENS": 32, "num_stages": 4},
         "readout_gradients": {"TOKENS": 64, "num_stages": 3},
@@ -71,7 +71,7 @@ def slot_cuts(lines: Tensor, sizes: Sizes) -> Tensor:
 
 
 class FusedTrainer(Trainer):
-    """Products take `low` operands and sum in float32. The residual stream, its gradient and Adam are float32."""
+    """Products take `low` operands. Their sums, the residual stream, its gradient and Adam are float32."""
 
     stride = 120
 
