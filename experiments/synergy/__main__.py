@@ -51,6 +51,10 @@ def main(
         chosen = read_contexts(contexts, pools, forms=forms, split=split)
         if (earlier := [name for name in TABLES if (out / name).exists()]) and not overwrite:
             raise ValueError(f"{out} already holds {', '.join(earlier)}: pass --overwrite, or another --out")
+        if absent := [
+            name for name in models if name.startswith((".", "/", "~")) and not Path(name).is_dir()
+        ]:
+            raise ValueError(f"the model {absent[0]!r} is neither a hub name nor a folder")
         out.mkdir(parents=True, exist_ok=True)
         scores = pd.concat([_score(chosen, name, device, out / CACHE) for name in dict.fromkeys(models)])
         tables = [scores, metrics_table(scores, resamples=resamples, seed=seed)]
@@ -71,7 +75,10 @@ def main(
 
 
 def _score(contexts: Sequence[Context], name: str, device: str | None, cache: Path) -> pd.DataFrame:
-    from .scorer import Scorer  # torch takes seconds to load, so bad input is refused first
+    try:
+        from .scorer import Scorer  # torch takes seconds to load, so bad input is refused first
+    except ModuleNotFoundError as error:
+        raise ValueError(f"scoring needs {error.name}: pip install -e '.[runners]'") from None
 
     scorer = Scorer.load(name, device=device)
     with Progress(console=Console(stderr=True), transient=True) as bar:

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -77,6 +78,7 @@ def test_finished_contexts_survive_a_kill(command, tmp_path, monkeypatch):
 
 def test_a_bad_model_device_or_store_gets_a_message(command, tiny_model, tmp_path):
     assert "cannot score with the model" in command(model=tmp_path).stderr
+    assert "neither a hub name nor a folder" in command("--model", tmp_path / "absent").stderr
     assert "cannot use the device 'cuda:99'" in command("--device", "cuda:99").stderr
     (broken := tmp_path / "broken").mkdir()
     for file in Path(tiny_model).iterdir():
@@ -84,3 +86,9 @@ def test_a_bad_model_device_or_store_gets_a_message(command, tiny_model, tmp_pat
     assert "cannot score with the model" in command(model=broken).stderr
     (tmp_path / "out/finished.sqlite").write_text("not a database" * 20)
     assert "delete it to start afresh" in command().stderr
+
+
+def test_without_torch_it_says_what_to_install(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "experiments.synergy.scorer", raising=False)
+    assert "scoring needs torch: pip install" in command().stderr
