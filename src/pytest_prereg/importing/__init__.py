@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import audit
-from ..errors import PreregError, listing, suggest
+from ..errors import PreregError, count, listing, suggest
 from ..files import digest_bytes
 from ..outputs import encode
 from ..runsets import Key
@@ -40,6 +40,7 @@ def import_runs(
     refuse_on(audit.record_faults(study))
     sources = Sources(plan, path, options)
     shapes = [Shape(plan, source, options) for source in sources.found]
+    _require_named(options, shapes)
     owners = Owners(plan, name, options, shapes)
     if len(owners.places) > MAX_RUNS:
         raise PreregError(
@@ -66,6 +67,8 @@ def import_runs(
             "cells hold formulas, open the file in a spreadsheet and save it, so that they have values."
         )
     notes = [*_reading_notes(sources, shapes), *tables.notes(len(runs))]
+    if left_out := [plan.name_of(*key) for key in owners.left_out]:
+        notes.append(f"left out {count(len(left_out), 'whole run')}: {listing(left_out)}")
     planned = study.sets[name].missing if owners.planned else []
     if missing := [plan.name_of(*key) for key in planned if key not in owners.places]:
         notes.append(f"{name} still lacks {listing(missing, 4)}. Entries that need them get no verdict.")
@@ -108,6 +111,19 @@ def _require_new(study: Study, name: str, places: dict[Key, str]) -> None:
         )
 
 
+def _require_named(options: Options, shapes: Sequence[Shape]) -> None:
+    wanted = [("--run-id", [header]) for header in options.run_ids]
+    wanted += [("--split", [options.split[0]])] if options.split else []
+    wanted += [("--long", list(options.long))] if options.long else []
+    for option, headers in wanted:
+        if not any(all(shape.find(header) is not None for header in headers) for shape in shapes):
+            known = dict.fromkeys(name for shape in shapes for name in shape.sheet.header)
+            raise PreregError(
+                f"{option}: no file has the column{'s' * (len(headers) > 1)} "
+                f"{' and '.join(map(repr, headers))}. {suggest(headers[0], known)}"
+            )
+
+
 def _require_mapped(study: Study, options: Options, shapes: Sequence[Shape]) -> None:
     """A column that the user named and no file has is a slip, not a column that the runs lack."""
     for name, header in options.columns:
@@ -121,6 +137,7 @@ def _require_mapped(study: Study, options: Options, shapes: Sequence[Shape]) -> 
 def _reading_notes(sources: Sources, shapes: Sequence[Shape]) -> Iterator[str]:
     if unused := sources.unused:
         yield f"ignored {listing(unused)}"
+    yield from map(str, sources.unreadable.values())
     for name in dict.fromkeys(shape.sheet.name for shape in shapes):
         own = [shape for shape in shapes if shape.sheet.name == name]
         yield from dict.fromkeys(note for shape in own for note in shape.sheet.notes)

@@ -1,4 +1,4 @@
-"""Decides which rows of each sheet are imported, and which run each belongs to."""
+"""Works out which run each row belongs to, from its own cells or by way of a run id."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -7,12 +7,12 @@ from typing import Any
 from ..errors import PreregError, count, listing
 from ..runsets import Key
 from ..schema import StudyPlan
-from .labels import Labels, text_of, value_of
+from .filters import Selection, require_matches
+from .labels import Labels, text_of
 from .names import loose
-from .options import Options, scoped
+from .options import Options
 from .shapes import Block, Shape
 
-UNFINISHED = {"crashed", "failed", "killed", "running", "scheduled", "pending", "preempted", "preempting"}
 Owned = tuple[Block, list[Key]]
 """A block, and the run of each of its rows."""
 
@@ -29,54 +29,21 @@ class Owners:
         self._ids: dict[tuple[str, Key], tuple[str, str]] = {}
         self._gone: set[Key | str] = set()
         """The runs, and the run ids, that a filter left out of one sheet, and so out of all."""
-        self._applied: set[str] = set()
-        self.rows = {shape: self._kept(shape) for shape in shapes}
-        for name, _ in (*options.where, *options.without):
-            if name not in self._applied:
-                raise PreregError(f"no file has the column {name!r} that --where or --without names.")
+        self._shared: dict[Key | str, Selection] = {}
+        """Those that a sheet has twice: once left out, and once kept."""
+        self._selections = {shape: Selection(shape) for shape in shapes}
+        require_matches(options, list(self._selections.values()))
         self._readers = {shape: self._reader(shape) for shape in shapes}
-        if options.split and all(shape.find(options.split[0]) is None for shape in shapes):
-            raise PreregError(f"no file has the column {options.split[0]!r} that --split names.")
         for shape in shapes:
             self._note_gone(shape)
         self._keys: dict[Shape, dict[int, Key]] = {}
-        for shape in sorted(shapes, key=lambda shape: self._readers[shape] is None):
+        # The sheets that give run ids their meaning come first.
+        for shape in sorted(shapes, key=lambda shape: (self._readers[shape] is None, bool(shape.keys))):
             self._own(shape)
 
-    def _kept(self, shape: Shape) -> list[int]:
-        sheet = shape.sheet
-        rows = list(range(len(sheet.rows)))
-        filtered = set()
-        for option, name, header, values in shape.filters:
-            if (place := shape.find(header)) is None:
-                continue
-            self._applied.add(name)
-            filtered.add(place)
-            texts = [text_of(row[place]) for row in sheet.rows]
-            wanted = set(map(value_of, values))
-            # Arms may be called 1 and 001, so the exact spelling wins where a cell has it.
-            named = set(values) & set(texts) if place == shape.places.get("arm") else set()
-            named = named or {text for text in set(texts) if value_of(text) in wanted}
-            kept = [row for row in rows if (texts[row] in named) == (option == "--where")]
-            if len(kept) < len(rows):
-                gone = listing(dict.fromkeys(repr(texts[row]) for row in sorted(set(rows) - set(kept))), 4)
-                sheet.notes.append(
-                    f"{sheet.name}: {option} left out {count(len(rows) - len(kept), 'row')}, "
-                    f"with {sheet.header[place]} {gone}"
-                )
-                if not kept:
-                    raise PreregError(f"{sheet.notes[-1]}, and none is left.")
-            rows = kept
-        for place, header in enumerate(sheet.header):
-            if loose(header) in ("state", "status") and place not in filtered | set(shape.places.values()):
-                for row in rows:
-                    if (state := text_of(sheet.rows[row][place])).lower() in UNFINISHED:
-                        raise PreregError(
-                            f"{sheet.at(row)}: this run's {header} is {state!r}, so its values may not be "
-                            f"final. Leave such runs out with --where {header}=finished, or keep them by "
-                            f"adding --where {header}={state} too."
-                        )
-        return rows
+    @property
+    def left_out(self) -> list[Key]:
+        return sorted(key for key in self._gone if isinstance(key, tuple))
 
     def _reader(self, shape: Shape) -> Callable[[int], Key] | None:
         """What gives a row's run, if the sheet itself names arms and units."""
@@ -119,18 +86,31 @@ class Owners:
         return names
 
     def _note_gone(self, shape: Shape) -> None:
-        rows = self.rows[shape]
-        everywhere = any(scoped(self.plan, own.name)[0] is None for own in shape.filters)
-        if everywhere and len(rows) < len(shape.sheet.rows) and not shape.keys:
-            left_out = set(range(len(shape.sheet.rows))) - set(rows)
-            self._gone |= self._names(shape, left_out) - self._names(shape, rows)
+        selection = self._selections[shape]
+        if selection.biting:
+            left_out = self._names(shape, set(range(len(shape.sheet.rows))) - set(selection.of_runs))
+            kept = self._names(shape, selection.of_runs)
+            self._gone |= left_out - kept
+            if not shape.keys:
+                self._shared |= dict.fromkeys(left_out & kept, selection)
+
+    def _require_distinct(self, name: Key | str, place: str, shape: Shape) -> None:
+        other = self._shared[name]
+        if lacking := sorted(other.biting - self._selections[shape].found.keys()):
+            raise PreregError(
+                f"{place}: {repr(name) if isinstance(name, str) else self.plan.name_of(*name)} also names a "
+                f"run that was left out of {other.sheet.name}, and these rows could be of either. Join the "
+                "files on a column that tells the runs apart, with --run-id. If the filter only chooses among "
+                f"one run's rows, name its table, as in TABLE:{lacking[0]}=..."
+            )
 
     def _own(self, shape: Shape) -> None:
         sheet, read = shape.sheet, self._readers[shape]
         if read is None and shape.id_place is None:
             return
         keys = self._keys[shape] = {}
-        for row in self.rows[shape]:
+        rows, joined = self._selections[shape].of_runs, set(self._by_id)
+        for row in rows:
             run_id = "" if shape.id_place is None else text_of(sheet.rows[row][shape.id_place])
             if run_id and run_id in self._gone:
                 continue
@@ -142,7 +122,9 @@ class Owners:
                     self._admit(key, sheet.at(row))
                 if run_id and shape.id_place is not None:
                     self._link(run_id, key, loose(sheet.header[shape.id_place]), sheet.at(row))
-        self._note_following(shape, len(self.rows[shape]) - len(keys), "row")
+            if self._shared and (name := run_id if run_id in joined else keys.get(row)) in self._shared:
+                self._require_distinct(name, sheet.at(row), shape)
+        self._note_following(shape, len(rows) - len(keys), "row")
 
     def _note_following(self, shape: Shape, number: int, what: str) -> None:
         if number:
@@ -182,14 +164,19 @@ class Owners:
         return self._by_id[run_id][0]
 
     def blocks(self, shape: Shape) -> list[Owned]:
+        rows = self._selections[shape].rows
         if (keys := self._keys.get(shape)) is not None:
-            return [(block, [keys[row] for row in block.rows]) for block in shape.blocks(list(keys))]
-        blocks = shape.chart(self.rows[shape], self._gone.union(self._by_id)) if self.options.run_ids else []
+            blocks = shape.blocks([row for row in rows if row in keys])
+            return [(block, [keys[row] for row in block.rows]) for block in blocks]
+        blocks = shape.chart(rows, self._gone.union(self._by_id)) if self.options.run_ids else []
         if not blocks:
             raise shape.lacks(
                 self.plan.unit_name if "arm" in shape.places or len(self.plan.arms) == 1 else "arm",
                 ", take it from the run's name with --split, or from another file with --run-id",
             )
         kept = [block for block in blocks if block.run_id not in self._gone]
+        for block in kept:
+            if block.run_id in self._shared:
+                self._require_distinct(str(block.run_id), shape.sheet.top, shape)
         self._note_following(shape, len(blocks) - len(kept), "column")
         return [(b, [self._run_of(str(b.run_id), shape.sheet.top, shape)] * len(b.rows)) for b in kept]

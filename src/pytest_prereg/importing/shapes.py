@@ -23,6 +23,8 @@ class Filter(NamedTuple):
     """As the user gave it, with the table if they named one."""
     header: str
     values: list[str]
+    plain: bool
+    """Whether it names no table."""
 
 
 class Block(NamedTuple):
@@ -62,7 +64,7 @@ class Shape:
                 table, header = scoped(self.plan, name)
                 if table in (None, self.table):
                     values = [value for own, value in pairs if own == name]
-                    yield Filter(option, name, self.headers.get(header, header), values)
+                    yield Filter(option, name, self.headers.get(header, header), values, table is None)
 
     def _match(self, names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
         found = match([self.headers[name] for name in wanted], names, self.sheet.top)

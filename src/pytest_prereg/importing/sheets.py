@@ -89,7 +89,8 @@ class File:
         """A workbook's sheets, but for the empty ones."""
         book = self._workbook
         with _damage(self.name, "an Excel workbook"):
-            tabs = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names}
+            read = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+            tabs = {tab.name: tab.to_python(skip_empty_area=False) for tab in read}
         return {name: rows for name, rows in tabs.items() if rows}
 
     def sheet(self, tab: str | None, known: Known) -> Sheet:

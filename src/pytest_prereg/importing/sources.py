@@ -27,6 +27,7 @@ class Sources:
         self.plan, self.options = plan, options
         self.folder = given if given.is_dir() else given.parent
         self._files: dict[Path, File] = {}
+        self.unreadable: dict[File, PreregError] = {}
         paths = sorted(given.iterdir()) if given.is_dir() else [given]
         # Hidden files, and the locks that Excel leaves beside an open workbook, are not the user's.
         self._present = [self._file(p) for p in paths if p == given or not p.name.startswith((".", "~$"))]
@@ -42,6 +43,8 @@ class Sources:
         if given.is_file() and len(plain) == 1 and not any(s.file is self._present[0] for s in self.found):
             self.found += self._within(plain[0], self._present[0], None)
         if not any(source.table for source in self.found):
+            if self.unreadable:
+                raise next(iter(self.unreadable.values()))
             table = next(iter(plan.outputs))
             raise PreregError(
                 f"{given} has no file named after a table of the plan ({listing(plan.outputs)}), such as "
@@ -84,6 +87,14 @@ class Sources:
             )
         return [Source(table, file, (fits or tabs)[0])]
 
+    def _tabs(self, file: File) -> list[str]:
+        """The sheets of a file that may have nothing to do with the import, and so may be unreadable."""
+        try:
+            return list(file.tabs) if file.suffix in WORKBOOKS and file not in self.unreadable else []
+        except PreregError as error:
+            self.unreadable[file] = error
+            return []
+
     def _called(self, table: str, chosen: set[tuple[File, str | None]]) -> list[Source]:
         """The file that has the table's name or, failing that, the sheet that has."""
         taken = {file for file, _ in chosen}
@@ -97,8 +108,7 @@ class Sources:
         ] or [
             Source(table, file, tab)
             for file in readable
-            if file.suffix in WORKBOOKS
-            for tab in file.tabs
+            for tab in self._tabs(file)
             if loose(tab) == loose(table) and tab not in others and (file, tab) not in chosen
         ]
         if len(found) > 1:

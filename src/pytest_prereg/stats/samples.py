@@ -70,8 +70,8 @@ class Samples:
         self, method: str, runs: Runs, measure: Measure, arm: str, other: str | None, *, paired: bool = False
     ) -> None:
         runs, column = checked(runs, measure)
-        if other is None and paired:
-            raise refuse(Misnamed(f"{method}: a pairing needs two arms."))
+        if other is None and (paired or method in ("Welch test", "permutation test")):
+            raise refuse(Misnamed(f"this {method} needs two arms."))
         self.method, self.unit = method, runs._source.plan.unit_name
         for name in (arm,) if other is None else (arm, other):
             if not np.isfinite(runs.values(column, name)).all():

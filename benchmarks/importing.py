@@ -1,0 +1,94 @@
+"""Times `prereg import` on small and large studies in each format: python benchmarks/importing.py
+
+Beside it stands a pandas script that checks nothing, and only splits the same CSV files into a file per run.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ARMS, STEPS = 10, 10
+FORMATS = ("csv", "jsonl", "parquet", "xlsx")
+PLAN = {
+    "frozen": ["rules.py"],
+    "arms": {f"arm-{i}": {"seeds": [0]} for i in range(ARMS)},
+    "outputs": {
+        "runs": {"values": list("abcde")},
+        "curve": {"keys": {"step": "number"}, "values": list("fg")},
+    },
+    "hypotheses": {"H1": {"kind": "hypothesis", "claim": "None."}},
+}
+# A process of its own, since a child's peak memory counts that of the parent that it was forked from.
+MAKE = f"""
+import os, sys, numpy as np, pandas as pd
+runs, suffix = int(sys.argv[1]), sys.argv[2]
+random = np.random.default_rng(runs)
+keys = pd.DataFrame({{"arm": [f"arm-{{i % {ARMS}}}" for i in range(runs)], "seed": np.arange(runs) // {ARMS}}})
+steps = keys.merge(pd.DataFrame({{"step": np.arange({STEPS}) * 100}}), how="cross")
+os.mkdir(suffix)
+for name, frame, columns in (("runs", keys, "abcde"), ("curve", steps, "fg")):
+    frame = frame.assign(**{{column: random.normal(size=len(frame)) for column in columns}})
+    if suffix == "jsonl":
+        frame.to_json(f"jsonl/{{name}}.jsonl", orient="records", lines=True, double_precision=15)
+    else:
+        getattr(frame, "to_" + suffix.replace("xlsx", "excel"))(f"{{suffix}}/{{name}}.{{suffix}}", index=False)
+"""
+SPLIT = """
+import os, pandas as pd
+for name in ("runs", "curve"):
+    frame = pd.read_csv(f"csv/{name}.csv", float_precision="round_trip")
+    for (arm, seed), rows in frame.groupby(["arm", "seed"]):
+        os.makedirs(f"experiments/{arm}.{seed}", exist_ok=True)
+        rows.to_csv(f"experiments/{arm}.{seed}/{name}.csv", index=False)
+"""
+
+
+def measure(root: Path, *arguments: str) -> tuple[float, float, float]:
+    """Seconds of CPU and on the clock, and peak megabytes."""
+    shutil.rmtree(root / "experiments", ignore_errors=True)
+    started = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *arguments], cwd=root, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise SystemExit(f"{arguments} failed")
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, nargs="+", default=[20, 2000, 20_000])
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
+    parser.add_argument("--repeats", type=int, default=2)
+    options = parser.parse_args()
+    print(f"{'runs':>6}  {'what':<18}{'CPU s':>7}{'clock s':>9}{'MB':>6}")
+    for runs in options.runs:
+        with tempfile.TemporaryDirectory() as folder:
+            root = Path(folder)
+            (root / "hypotheses.yaml").write_text(json.dumps({"studies": {"large": PLAN}}))
+            commands = {"pandas, csv": ["-c", SPLIT]}
+            for suffix in dict.fromkeys(["csv", *options.formats]):
+                subprocess.run([sys.executable, "-c", MAKE, str(runs), suffix], cwd=root, check=True)
+                commands[f"import, {suffix}"] = [
+                    "-m",
+                    "pytest_prereg",
+                    "import",
+                    "large",
+                    suffix,
+                    "--as",
+                    "x",
+                ]
+            rounds = [[measure(root, *own) for own in commands.values()] for _ in range(options.repeats)]
+            for name, results in zip(commands, zip(*rounds, strict=True), strict=True):
+                cpu, clock, memory = min(results)
+                print(f"{runs:>6}  {name:<18}{cpu:>7.2f}{clock:>9.2f}{memory:>6.0f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Times pytest_prereg.stats beside scipy.stats: python benchmarks/rule_statistics.py
+
+With --coverage, it counts how often each kind of 95% interval holds the true mean.
+"""
+
+import argparse
+import time
+import timeit
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from pytest_prereg import Runs, stats
+
+TRIALS = 2000
+
+
+def runs_of(**arms: np.ndarray) -> Runs:
+    source: Any = SimpleNamespace(
+        plan=SimpleNamespace(unit_name="seed"),
+        units=lambda arm: tuple(range(len(arms[arm]))),
+        values=lambda query: arms[query.arm],
+    )
+    return Runs(source)
+
+
+def lead(a: np.ndarray, b: np.ndarray, axis: int) -> np.ndarray:
+    return a.mean(axis) - b.mean(axis)
+
+
+def iqm_lead(a: np.ndarray, b: np.ndarray, axis: int) -> np.ndarray:
+    return scipy.stats.trim_mean(a, 0.25, axis) - scipy.stats.trim_mean(b, 0.25, axis)
+
+
+def calls(size: int) -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:
+    a, b = np.random.default_rng(size).normal(size=(2, size))
+    ours = (runs_of(a=a, b=b), "x", "a", "b")
+    peer: Any = scipy.stats
+    return {
+        "welch": (partial(stats.welch, *ours), partial(peer.ttest_ind, a, b, equal_var=False)),
+        "permutation": (partial(stats.permutation, *ours), partial(peer.permutation_test, (a, b), lead)),
+        "bootstrap, IQM": (
+            partial(stats.bootstrap, *ours, statistic="iqm", method="bca"),
+            partial(peer.bootstrap, (a, b), iqm_lead, method="bca"),
+        ),
+    }
+
+
+def speed() -> None:
+    print(f"{'units':>5}  {'CPU ms a call':<16}{'first':>9}{'later':>9}{'scipy':>9}{'ratio':>7}")
+    for size in (5, 30, 300):
+        for name, pair in calls(size).items():
+            timers = [timeit.Timer(call, timer=time.process_time) for call in pair]
+            first = timers[0].timeit(1) * 1000
+            rounds = [(timers[0].timeit(20) * 50, timers[1].timeit(2) * 500) for _ in range(3)]
+            ours, theirs = np.min(rounds, axis=0)
+            print(f"{size:>5}  {name:<16}{first:>9.2f}{ours:>9.3f}{theirs:>9.2f}{theirs / ours:>7.0f}")
+
+
+def coverage() -> None:
+    methods: Any = ("expanded", "percentile", "bca")
+    print(f"{'values':<12}{'units':>6}" + "".join(f"{name:>12}" for name in ("t", *methods)))
+    random = np.random.default_rng(0)
+    for name, draw, truth in (("normal", random.normal, 0), ("exponential", random.exponential, 1)):
+        for size in (6, 10, 30):
+            held = np.zeros(4)
+            for _ in range(TRIALS):
+                runs = runs_of(a=np.asarray(draw(size=size)))
+                intervals = [stats.one_sample(runs, "x", "a").interval()]
+                intervals += [stats.bootstrap(runs, "x", "a", method=method) for method in methods]
+                held += [low.value < truth < high.value for low, high in intervals]
+            print(f"{name:<12}{size:>6}" + "".join(f"{share:>12.3f}" for share in held / TRIALS))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--coverage", action="store_true")
+    (coverage if parser.parse_args().coverage else speed)()

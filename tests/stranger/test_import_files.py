@@ -1,0 +1,251 @@
+"""The same table, saved in many ways, gives the same runs or a message that names the cause."""
+
+import datetime
+import io
+import math
+import sys
+from decimal import Decimal
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_prereg import PreregError
+from pytest_prereg.importing import sheets
+from pytest_prereg.importing.numbers import Column, Numbers
+
+CLEAN = "arm,seed,score,val_loss\nbase,1,0.5,1234.5\ncafé,2,-0.25,1e-05\n"
+ROWS = [["arm", "seed", "score", "val_loss"], ["base", 1, 0.5, 1234.5], ["café", 2, -0.25, 1e-5]]
+STORED = {
+    ("base", 1, "runs"): "score,val_loss\n0.5,1234.5\n",
+    ("café", 2, "runs"): "score,val_loss\n-0.25,1e-05\n",
+}
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def workbook(**tabs):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in tabs.items():
+        tab = book.create_sheet(name)
+        for row in rows:
+            tab.append(row)
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+def parquet(**columns):
+    pq.write_table(pa.table(columns), out := io.BytesIO())
+    return out.getvalue()
+
+
+SAME = {
+    "clean": ("runs.csv", CLEAN),
+    "byte-order mark": ("runs.csv", CLEAN.encode("utf-8-sig")),
+    "Excel's Unicode text": ("runs.txt", CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16")),
+    "German Excel": ("runs.csv", ("sep=;\n" + GERMAN).replace("\n", "\r\n").encode("cp1252")),
+    "old Mac line ends": ("runs.csv", CLEAN.replace("\n", "\r")),
+    "accents apart": ("runs.csv", CLEAN.replace("é", "e\u0301")),
+    "capitals": ("RUNS.CSV", CLEAN.upper()),
+    "words": ("runs.csv", CLEAN.replace("val_loss", "Val Loss ")),
+    "tabs": ("runs.tsv", CLEAN.replace(",", "\t")),
+    "bars": ("runs.csv", CLEAN.replace(",", " | ")),
+    "aligned": ("runs.txt", CLEAN.replace(",", "   ")),
+    "title": ("runs.csv", "Score by arm and seed, March\narm,all\n\n,,,\n" + CLEAN),
+    "empty rows": ("runs.csv", CLEAN.replace("\n", "\n\n,,,\n  \n")),
+    "empty last column": ("runs.csv", CLEAN.replace("\n", ",\n")),
+    "note beside": ("runs.csv", CLEAN.replace("\n", ",\n").replace("1234.5,", "1234.5,check this")),
+    "index of pandas": ("runs.csv", "," + CLEAN.replace("base", "0,base").replace("café", "1,café")),
+    "joined files": ("runs.csv", CLEAN.replace("café", "arm,seed,score,val_loss\ncafé")),
+    "seed as a float": ("runs.csv", CLEAN.replace(",1,", ",1.0,").replace(",2,", ",002,")),
+    "thousands": ("runs.csv", CLEAN.replace("1234.5", '"1,234.5"')),
+    "German thousands": ("runs.csv", GERMAN.replace("1234", "1.234")),
+    "French thousands": ("runs.csv", GERMAN.replace("1234", "1\u202f234").replace("-0", "−0")),
+    "quoted commas": ("runs.csv", '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1]),
+    "JSON Lines": (
+        "runs.jsonl",
+        '{"arm":"base","seed":1,"score":0.5,"val_loss":1234.5,"tags":[1]}\n\n'
+        '{"seed":2.0,"arm":"caf\\u00e9","score":"-0.25","val_loss":1e-5}',
+    ),
+    "nested JSON": (
+        "runs.jsonl",
+        '{"config":{"arm":"base","seed":1},"summary":{"score":0.5,"val_loss":1234.5}}\n'
+        '{"config":{"arm":"café","seed":2},"summary":{"score":-0.25,"val_loss":1e-5}}\n',
+    ),
+    "Parquet": (
+        "runs.parquet",
+        parquet(
+            arm=pa.array(["base", "café"]).dictionary_encode(),
+            seed=[1.0, 2.0],
+            score=[Decimal("0.50"), Decimal("-0.25")],
+            summary=pa.array([{"val_loss": 1234.5}, {"val_loss": 1e-5}], pa.struct({"val_loss": "float32"})),
+            at=pa.array([1, 2], pa.timestamp("ns")),
+        ),
+    ),
+    "workbook": ("runs.xlsx", workbook(Notes=[["Made in March"]], Data=[["Results"], [], *ROWS])),
+    "sheet by name": ("all.xlsx", workbook(Old=ROWS[:2], Runs=ROWS)),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_each_form_gives_the_same_runs(desk, form):
+    assert desk.put(*SAME[form]).imports() == STORED
+
+
+HEAD = "arm,seed,score\n"
+REFUSED = [
+    (HEAD + "base,1,0.5\nbase,2\n", "runs.csv:3: this row has 2 cells"),
+    (HEAD + "base,1,0,5\n", "runs.csv:2: this row has 4 cells, and the header on line 1 names 3. Quote"),
+    ("arm,seed,score,\nbase,1,0,5\n", "decimal comma"),
+    ('arm,seed,score,note\nbase,1,1,"open\nbase,2,1,x\n', "runs.csv:2: this row cannot be read"),
+    ('arm,seed,score,note\nbase,1,1,"a\nb"\n\nbase,2,x,\n', "runs.csv:5: 'x' in 'score' is not a number"),
+    ("arm,seed,score,score\nbase,1,1,2\n", "runs.csv:1: both 'score' (no. 3) and 'score' (no. 4)"),
+    ("arm,seed,Score,metrics.score\nbase,1,1,2\n", "could be 'score'"),
+    (HEAD + 'base,1,"1,234"\n', "runs.csv:2: '1,234' in 'score' is ambiguous"),
+    (HEAD + 'base,1,0.5\nbase,2,"1,234"\n', "runs.csv:3: '1,234' in 'score' is ambiguous"),
+    ("arm;seed;score\nbase;1;1.234\n", "--decimal comma to read it as 1234"),
+    ("arm;seed;score\nbase;1;0,5\nbase;2;1.234\n", "runs.csv:3: '1.234' in 'score' is ambiguous"),
+    ("arm;seed;score\nbase;1;0,5\nbase;2;0.5\n", "runs.csv:3: '0.5' in 'score' fits only a decimal point"),
+    ("arm;seed;score\nbase;1;01. Mai\n", "into a date"),
+    (HEAD + "base,1,1.5.2024\n", "into a date"),
+    (HEAD + "base,1,55%\n", "percentage"),
+    (HEAD + "base,1,#DIV/0!\n", "spreadsheet's error"),
+    (HEAD + "base,1,1_0\n", "is not a number"),
+    (HEAD + "base,1,1 2\n", "is not a number"),
+    (HEAD + "base,1,1e999\n", "too large"),
+    (HEAD + "base,3.5,1\n", "'3.5' in 'seed' is not a whole number"),
+    (HEAD + "base,TRUE,1\n", "not a whole number"),
+    (HEAD + "base,1.23457E+11,1\n", "has been rounded"),
+    (HEAD + "base,9007199254740993,1\n", "too large to store exactly"),
+    (HEAD + "base,,1\n", "runs.csv:2: 'seed' is empty"),
+    (HEAD + "base,1,1\n,2,1\n", "runs.csv:3: 'arm' is empty"),
+    (HEAD + "bsae,1,1\n", "runs.csv:2: the plan has no arm 'bsae'. Did you mean 'base'?"),
+    (HEAD + "01,1,1\n", "no arm '01'"),
+    (HEAD + "base,1,1\narm,seed,score,val_loss\n", "runs.csv:3: this row has 4 cells"),
+    ("amr,seed,score\nbase,1,1\n", "runs.csv:1: there is no column 'arm'. Did you mean 'amr'?"),
+    ("arm,seed,points\nbase,1,1\n", "none of the values of the table 'runs'"),
+    (HEAD + "base,1,\n", "every value in runs.csv is empty"),
+    (HEAD, "no rows of data"),
+    ("", "is empty"),
+    (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+    (workbook(runs=ROWS), "is not text"),
+]
+RECORD = '{"arm":"base","seed":1,"score":1}\n'
+OTHERS = [
+    ("runs.jsonl", RECORD + '{"arm":"base","seed":2,"score":1,"score":2}', "runs.jsonl:2: 'score' is given"),
+    ("runs.jsonl", RECORD + RECORD[:20], "runs.jsonl:2: this line cannot be read"),
+    ("runs.jsonl", f"[{RECORD.strip()}]", "runs.jsonl:1: this line cannot be read"),
+    ("runs.jsonl", "[" * 100_000, "runs.jsonl:1: this line cannot be read"),
+    ("runs.jsonl", RECORD.replace(":1}", ":[1,2]}"), "Each cell holds one number"),
+    ("runs.jsonl", RECORD.replace(":1}", ":NaN}"), "has nan in runs.score"),
+    ("runs.jsonl", '{"arm":"base","seed":1,"val_loss":1e999}', "too large"),
+    ("runs.jsonl", RECORD.replace('"base"', "1"), "could be any of 001, 1"),
+    ("runs.xlsx", workbook(a=[ROWS[0], [1, 1, 0.5]]), "runs.xlsx#a, row 2: '1' could be any of 001, 1"),
+    ("runs.xlsx", workbook(a=[[], ROWS[0], ["base", 1, datetime.date(2024, 5, 1)]]), "row 3: 2024-05-01"),
+    (
+        "parts.xlsx",
+        workbook(a=[["arm", "seed", "part", "size"], ["base", 1, datetime.date.max, 1]]),
+        "a date",
+    ),
+    ("runs.xlsx", workbook(a=ROWS, b=ROWS), "--file runs='runs.xlsx#SHEET'"),
+    ("runs.xlsx", CLEAN, "cannot be read as an Excel workbook"),
+    ("runs.parquet", SAME["Parquet"][1][:-20], "cannot be read as Parquet"),
+    ("runs.parquet", parquet(arm=["base"], seed=[1], score=[math.nan]), "runs.parquet, row 1: base seed 1"),
+    ("runs.xls", CLEAN, "It has: runs.xls"),
+    ("parts.csv", "arm,seed,part,size\nbase,1,é,1\n".encode("cp1252"), "confirm with --encoding cp1252"),
+]
+CASES = [("runs.csv", *case) for case in REFUSED] + OTHERS
+
+
+@pytest.mark.parametrize(("name", "content", "cause"), CASES, ids=[case[2] for case in CASES])
+def test_a_refusal_names_the_cause(desk, name, content, cause):
+    assert cause in desk.put(name, content).refuses()
+
+
+def test_arms_that_look_like_other_things_are_kept(desk):
+    arms = ["None", "NA", "null", "001", "1", "0.10"]
+    desk.put("runs.csv", HEAD + "".join(f"{arm},1,{i}\n" for i, arm in enumerate(arms)))
+    assert desk.imports() == {(arm, 1, "runs"): f"score\n{i}\n" for i, arm in enumerate(arms)}
+    assert ("1", 1, "runs") in desk.imports("--without", "arm=001", into="other")
+
+
+def test_a_number_in_a_workbook_finds_the_one_arm_that_it_can_be(desk):
+    assert list(desk.put("runs.xlsx", workbook(a=[ROWS[0], [0.1, 1, 2]])).imports()) == [("0.10", 1, "runs")]
+
+
+def test_text_keys_stay_text(desk):
+    keys = ["001", "1", "1.10", "2-Sep", "Mix", "NA", "None", "mix"]
+    desk.put("parts.csv", "arm,seed,part,size\n" + "".join(f"base,1,{key},1\n" for key in keys))
+    assert desk.imports()["base", 1, "parts"].split() == ["part,size", *(f"{key},1" for key in keys)]
+    assert "'Mix', 'mix', which stay distinct" in desk.said
+    assert "'2-Sep', which a spreadsheet may have made" in desk.said
+
+
+@pytest.mark.parametrize(
+    ("cell", "option", "value"),
+    [
+        ("1,234", "point", 1234),
+        ("1,234", "comma", 1.234),
+        ("1.234", "point", 1.234),
+        ("1.234", "comma", 1234),
+    ],
+)
+def test_the_option_settles_an_ambiguous_number(desk, cell, option, value):
+    desk.put("runs.csv", f"arm;seed;score\nbase;1;{cell}\n")
+    assert desk.imports("--decimal", option) == {("base", 1, "runs"): f"score\n{value}\n"}
+
+
+def test_the_option_does_not_override_a_plain_number(desk):
+    assert "not the one that --decimal gives" in desk.put("runs.csv", CLEAN).refuses("--decimal", "comma")
+
+
+@pytest.mark.parametrize(("encoding", "text"), [("cp1251", "часть"), ("cp1252", "é"), ("utf-16-le", "部")])
+def test_the_option_settles_an_encoding(desk, encoding, text):
+    desk.put("parts.csv", f"arm,seed,part,size\nbase,1,{text},1\n".encode(encoding))
+    assert desk.imports("--encoding", encoding) == {("base", 1, "parts"): f"part,size\n{text},1\n"}
+
+
+STYLES = st.sampled_from([("", "."), ("", ","), (",", "."), (".", ","), ("\u00a0", ","), ("'", ".")])
+
+
+@given(
+    st.lists(st.integers(-(10**7), 10**7), min_size=1, max_size=4), st.integers(0, 4), STYLES, st.booleans()
+)
+def test_a_number_in_any_locale_is_read_right_or_refused(wholes, places, style, trimmed):
+    numbers = [Decimal(whole).scaleb(-places) for whole in wholes]
+    marks = str.maketrans({",": style[0], ".": style[1]})
+    cells = [format(n.normalize() if trimmed else n, ",f").translate(marks) for n in numbers]
+    sheet = sheets.Sheet("f", ["x"], [], range(len(cells)), from_program=False)
+    column, right = Column("x", range(len(cells)), cells), list(map(float, numbers))
+    assert Numbers(sheet, [column], "point" if style[1] == "." else "comma").read(column) == right
+    try:
+        assert Numbers(sheet, [column], None).read(column) == right
+    except PreregError as error:
+        assert "ambiguous" in str(error)
+
+
+@pytest.mark.parametrize("form", ["clean", "JSON Lines", "Parquet", "workbook"])
+@pytest.mark.parametrize(("limit", "most"), [("MAX_BYTES", 40), ("MAX_ROWS", 1), ("MAX_CELLS", 7)])
+def test_each_limit_holds_for_each_format(desk, monkeypatch, form, limit, most):
+    monkeypatch.setattr(sheets, limit, most)
+    assert f"over the limit of {most}" in desk.put(*SAME[form]).refuses()
+
+
+def test_a_stray_cell_in_a_far_corner_is_refused_before_the_sheet_is_laid_out(desk):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(runs=ROWS)))
+    book.active["XFD1048576"] = "x"
+    book.save(desk.folder / "runs.xlsx")
+    assert "1,048,576 rows by 16,384 columns" in desk.refuses()
+
+
+def test_a_missing_reader_is_named(desk, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    assert "pip install python-calamine" in desk.put(*SAME["workbook"]).refuses()
+
+
+def test_a_workbook_that_holds_no_table_does_not_get_in_the_way(desk):
+    assert desk.put("runs.csv", CLEAN).put("budget.xlsx", "locked").imports() == STORED
+    assert "ignored budget.xlsx" in desk.said
