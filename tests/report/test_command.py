@@ -94,6 +94,17 @@ def test_a_refusal_names_its_cause_and_leaves_the_earlier_report(eventful, copy,
     assert contents(copy.root / "out/report") == contents(eventful.out)
 
 
+def test_ctrl_c_stops_the_kernel_and_leaves_the_earlier_report(eventful, copy):
+    interrupt = "import os, signal, time; os.kill(os.getppid(), signal.SIGINT); time.sleep(600)\n"
+    copy.append("experiments/demo/figures.py", interrupt)
+    done = copy.python("-m", "pytest_prereg", "report", "--out", "out/report")
+    assert (done.status, done.text) == (
+        10,
+        "Error: the report's kernel died, or was stopped. No report was written.",
+    )
+    assert contents(copy.root / "out/report") == contents(eventful.out)
+
+
 @pytest.mark.parametrize("spoil", [drift, alter_a_run])
 def test_the_notebook_refuses_too(copy, opened, spoil):
     cause = spoil(copy)

@@ -54,7 +54,9 @@ def test_the_verdict_table_keeps_its_cells(eventful, awkward):
 def test_a_later_registration_discloses_what_was_seen_and_holds_no_result(eventful, awkward):
     document = (eventful.out / "registration.md").read_text(encoding="utf-8")
     text = "\n".join(read(document)[1])
-    assert "On record: 14 runs in the confirmatory set; 6 runs in the retrospective set pilot." in text
+    assert (
+        "12 runs in the confirmatory set, and 2 failed or retracted; 6 runs in the retrospective set" in text
+    )
     assert "H2 (hypothesis, changed after results)" in text and "floor: 0.9 -> 0.3" in document
     assert f"Expected. Claim {awkward['text']}" in text and "if its score is above 5." in text
     assert not any(result in document for result in ("0.525", "✓", "✗", "firm 1"))

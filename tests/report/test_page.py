@@ -114,5 +114,5 @@ def test_digests_and_versions_are_those_on_record(page, eventful):
 def test_the_run_sets_stand_side_by_side(page):
     table = {row[0]: row[1:] for row in rows(page.locator("table", has_text="Size"))}
     assert table["Standing"] == ["confirmatory", "retrospective"]
-    assert table["H1"] == ["✓ pass", "✗ fail"]
+    assert table["H1 hypothesis"] == table["P1 post-hoc"] == ["✓ pass", "✗ fail"]
     assert "pilot has no runs of" in section(page, "The run sets side by side")

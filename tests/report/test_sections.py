@@ -1,5 +1,7 @@
 """The sections and the plots, called as the notebook calls them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -167,3 +169,10 @@ def test_a_fault_in_the_hook_is_named(eventful, opened, source, cause):
             study.figures()
     finally:
         file.write_bytes(before)
+
+
+def test_the_manuals_example_draws(finished, opened, shown, drawn):
+    manual = (Path(__file__).parents[2] / "docs/report.md").read_text(encoding="utf-8")
+    finished.write(HOOK, manual.split("```python\n")[1].split("```")[0])
+    assert "This docstring is the caption." in shown(opened(finished.root)["demo"].figures())[0]
+    assert [len(figure.axes[0].lines) for figure in drawn.values()] == [3]

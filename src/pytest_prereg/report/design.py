@@ -22,7 +22,10 @@ def state(subject: Subject) -> Iterator[Block]:
     else:
         yield Paragraph("This plan is a draft: it is not frozen, and may still change.", "notice")
     held = [
-        f"{count(len(own.attempts), 'run')} in the {own.standing} set" + f" {name}" * (name != CONFIRMATORY)
+        f"{count(len(own.runs), 'run')} in the {own.standing} set"
+        + f" {name}" * (name != CONFIRMATORY)
+        + f", and {len(own.attempts) - len(own.runs)} failed or retracted"
+        * (len(own.attempts) > len(own.runs))
         for name, own in study.sets.items()
         if own.attempts
     ]

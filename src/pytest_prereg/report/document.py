@@ -110,8 +110,8 @@ class StudyReport:
     def figures(self) -> Section:
         subject, exhibits = self._subject, self._subject.exhibits
         lead = (
-            f"These describe the set {subject.run_set.name}. They are no part of the freeze, and decide "
-            "nothing."
+            f"These are drawn from the set {subject.run_set.name!r}. They are no part of the freeze, and "
+            "decide nothing."
         )
         opening: list[Block] = [Heading(3, "Figures", anchor(subject.study, "figures")), Paragraph(lead)]
         return Section(

@@ -8,7 +8,7 @@ from ..errors import count
 from ..trace import Check
 from ..verdicts import Score
 from .blocks import Badge, Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
-from .subject import PARTS, Subject
+from .subject import Subject
 from .words import anchor, badge, entry_anchor
 
 
@@ -22,7 +22,7 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
     if not run_set.registered:
         yield Paragraph(f"These are {run_set.standing} runs. They never count as confirmation.", "notice")
     rows: list[list[Text]] = []
-    for verdict in (verdict for part in PARTS for verdict in subject.members(part)):
+    for verdict in subject.verdicts:
         name = verdict.name
         before = verdict.hindsight and verdict.hindsight.original and verdict.hindsight.original_text
         rows.append(
@@ -42,7 +42,7 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
     yield Table(["Entry and claim", "Verdict", "Standing", "Firmness"], rows, stacks=True, prose=True)
     notes = [
         f"the {other.run_set.standing} set {other.run_set.name} gives "
-        + "; ".join(f"{name} {verdict.outcome}" for name, verdict in other.verdicts.items())
+        + "; ".join(f"{name} {v.outcome} ({other.standing_of(v)})" for name, v in other.verdicts.items())
         for other in subject.others
         if other.run_set.registered
     ]
@@ -71,14 +71,14 @@ def side_by_side(subject: Subject) -> Iterator[Block]:
         [Strong("Size"), *(count(len(score.run_set.runs), "run") for score in scores)],
     ]
     figures: list[list[Text]] = []
-    for entry in subject.plan.hypotheses:
+    for entry, spec in ((verdict.name, verdict.entry) for verdict in subject.verdicts):
         cells: list[Text] = []
         for score in scores:
             verdict = score.verdicts[entry]
             cells.append(
                 (badge(score, verdict), *([Remark(verdict.hindsight.label)] if verdict.hindsight else []))
             )
-        rows.append([Link(entry, entry_anchor(study, entry)), *cells])
+        rows.append([(Link(entry, entry_anchor(study, entry)), f" {spec.kind}"), *cells])
         checks = [_checks(score, entry) for score in scores]
         for key in {key: 0 for own in checks for key in own}:
             values = (_with_band(own[key]) if key in own else "" for own in checks)

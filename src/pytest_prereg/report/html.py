@@ -73,7 +73,9 @@ def _text(text: Text) -> str:
 
 
 def _table(table: Table) -> str:
-    kinds = [' class="number"' * (i in table.numeric) for i in range(len(table.header))]
+    # Until a notebook is trusted, Jupyter drops its style sheet and sets every cell on the right.
+    left = ' style="text-align:left"' * table.stacks
+    kinds = [' class="number"' if i in table.numeric else left for i in range(len(table.header))]
     names = list(map(escape, table.header))
     head = "".join(f'<th scope="col"{kind}>{name}</th>' for kind, name in zip(kinds, names, strict=True))
     opens = [f"<td{k}" + f' data-label="{n}"' * table.stacks + ">" for k, n in zip(kinds, names, strict=True)]

@@ -11,6 +11,7 @@ from typing import Any
 import nbformat
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import v4
@@ -68,6 +69,14 @@ def _client(notebook: Any, home: str) -> NotebookClient:
     return _Client(notebook, manager, timeout=None, record_timing=False, shutdown_kernel="immediate")
 
 
+def _stop(client: NotebookClient) -> None:
+    """After Ctrl-C the client has done this itself, and holds neither the channels nor the kernel."""
+    if client.kc:
+        client.kc.stop_channels()
+    if client.km and client.km.has_kernel:
+        run_sync(client.km.shutdown_kernel)(now=True)  # type: ignore[arg-type]
+
+
 def execute(notebook: Any, root: Path) -> dict[str, str]:
     """Fill in the outputs, and give the Markdown files, which come from the same reading of the runs."""
     notebook.cells.append(v4.new_code_cell(FILES))
@@ -75,10 +84,9 @@ def execute(notebook: Any, root: Path) -> dict[str, str]:
         # A new IPYTHONDIR keeps the user's startup files and settings out of the report. A kernel passes
         # for a terminal unless rich is told otherwise, and a progress bar would then fill a log.
         env = os.environ | {"IPYTHONDIR": home, "TTY_COMPATIBLE": "0"}
+        client = _client(notebook, home)
         try:
-            _client(notebook, home).execute(
-                cwd=str(root), env=env, stderr=subprocess.DEVNULL, cleanup_kc=True
-            )
+            client.execute(cwd=str(root), env=env, stderr=subprocess.DEVNULL)
         except CellExecutionError as error:
             own = error.ename in ("PreregError", "RuleError", "Incomplete")
             raise PreregError(error.evalue if own else f"the report's notebook failed: {error}") from None
@@ -88,6 +96,8 @@ def execute(notebook: Any, root: Path) -> dict[str, str]:
             raise PreregError(
                 f"the report's kernel did not start ({error}). Try `python -m ipykernel`."
             ) from None
+        finally:
+            _stop(client)
     texts = dict(notebook.cells.pop().outputs[-1].data["application/json"])
     notebook.metadata.title = texts.pop("title")
     nbformat.validate(notebook)

@@ -137,7 +137,12 @@ def origins(subject: Subject) -> Iterator[Block]:
             yield Paragraph(f"{count(runs, 'run')}:")
             yield Bullets([(f"{name}: ", fact) for name, fact in facts])
         attempts: list[list[Text]] = [
-            [subject.plan.name_of(*run.key), Mono(run.id), when(run["stored"])] for run in run_set.attempts
+            [
+                subject.plan.name_of(*run.key) + " (set aside)" * (run_set.runs.get(run.key) is not run),
+                Mono(run.id),
+                when(run["stored"]),
+            ]
+            for run in run_set.attempts
         ]
         where = (
             "Each id is a digest of the run's manifest and tables, and names its folder in ",

@@ -57,6 +57,11 @@ class Subject:
     def members(self, part: str) -> list[Verdict]:
         return [verdict for verdict in self.score.verdicts.values() if _part_of(verdict) == part]
 
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Part by part."""
+        return [verdict for part in PARTS for verdict in self.members(part)]
+
     def first_version(self, entry: str) -> Event:
         """The earliest plan that has an entry and that runs were made under."""
         bases = History(self.study, self.run_set).bases
@@ -67,4 +72,5 @@ class Subject:
         return hook.load(self.study) if self.has_results else []
 
     def firmness_text(self, verdict: Verdict) -> str:
-        return firmness_text(replace(verdict, record={"firmness": self.firmness.get(verdict.name)}))
+        text = firmness_text(replace(verdict, record={"firmness": self.firmness.get(verdict.name)}))
+        return text.replace(" ", "\N{NO-BREAK SPACE}")
