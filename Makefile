@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 
+# Packages are installed uncompiled, which is quick, so Python must be free to cache what it does import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: verdicts test lint report
 
 verdicts: .venv/has-harness

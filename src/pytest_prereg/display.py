@@ -110,6 +110,11 @@ def verdict_text(verdict: Verdict) -> str:
     return UNTRUSTED if verdict.mismatch else str(verdict.outcome)
 
 
+def share_text(share: float) -> str:
+    """Two decimals, rounded down, so that 0.80 is firm and 1.00 means every time."""
+    return "<0.01" if 0 < share < 0.01 else f"{math.floor(share * 100 + 1e-9) / 100:.2f}"
+
+
 def firmness_text(verdict: Verdict) -> str:
     """What `prereg record` stored, so that showing it costs nothing."""
     firmness = verdict.firmness
@@ -117,7 +122,7 @@ def firmness_text(verdict: Verdict) -> str:
         return ""
     if firmness["agreement"] is None:
         return "too few units"
-    return f"{'firm' if firmness['firm'] else 'fragile'} {firmness['agreement']:.2f}"
+    return f"{'firm' if firmness['firm'] else 'fragile'} {share_text(firmness['agreement'])}"
 
 
 def entry_remarks(score: Score, verdict: Verdict) -> Iterator[str]:

@@ -9,7 +9,18 @@ from pydantic import BaseModel, ValidationError
 
 from . import yamlfile
 from .errors import PreregError, listing, suggest
-from .schema import CONFIRMATORY, REHEARSAL, REPLICATION, RETROSPECTIVE, SLUG, Plan, StudyPlan, Units
+from .schema import (
+    CONFIRMATORY,
+    MAX_RUNS,
+    REHEARSAL,
+    REPLICATION,
+    RETROSPECTIVE,
+    SLUG,
+    Plan,
+    SeedRange,
+    StudyPlan,
+    Units,
+)
 from .yamlfile import Document, Place
 
 Faults = Iterator[tuple[Place, str]]
@@ -19,7 +30,7 @@ MOST_SHOWN = 12
 def load_plan(path: Path) -> tuple[Plan, Document]:
     document = yamlfile.load(path)
     try:
-        plan = Plan.model_validate(document.data)
+        plan = Plan.model_validate(document.data, context={})
     except ValidationError as error:
         faults = list(_shape_faults(error))
     else:
@@ -43,6 +54,8 @@ def _shape_faults(error: ValidationError) -> Faults:
         place = tuple(step for step in place if step != "[key]")
         if kind == "extra_forbidden":
             yield place, f"unknown key. {suggest(place[-1], _keys_at(place[:-1]))}"
+        elif kind == "value_error":
+            yield place, f"{fault['ctx']['error']}."
         elif kind == "missing":
             yield place, "this key is required."
         elif kind == "string_type" and not isinstance(given, list):
@@ -67,7 +80,7 @@ def _keys_at(place: Place) -> list[str]:
             kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
         else:
             kind = get_args(kind)[-1]
-    return list(kind.model_fields)
+    return list((SeedRange if kind == list[int] else kind).model_fields)
 
 
 def _twice(place: Place, things: Iterable[object]) -> Faults:
@@ -136,6 +149,9 @@ def _set_faults(study: StudyPlan) -> Faults:
             yield from _unit_faults((*place, "arms", arm), units, study, required=not spec.units)
         if replicates and spec.settings:
             yield (*place, "settings"), "a replication has the study's own settings. Remove these."
+    for name in (CONFIRMATORY, REHEARSAL, *study.sets):
+        if (runs := sum(map(len, study.units_of(name).values()))) > MAX_RUNS:
+            yield ("arms",), f"the set {name} has {runs:,} runs, over the limit of {MAX_RUNS:,}."
     taken = {unit: CONFIRMATORY for arm in study.arms.values() for unit in arm.units}
     for name, spec in study.sets.items():
         if spec.standing == REPLICATION:

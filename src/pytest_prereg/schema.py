@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+)
 
 Unit = int | str
 CONFIRMATORY, REPLICATION, RETROSPECTIVE, REHEARSAL = (
@@ -12,6 +20,10 @@ CONFIRMATORY, REPLICATION, RETROSPECTIVE, REHEARSAL = (
     "rehearsal",
 )
 REGISTERED = (CONFIRMATORY, REPLICATION)
+MAX_RUNS = 100_000
+"""In one set."""
+MAX_SEEDS = 1_000_000
+"""In all the ranges of a plan, which aliases can multiply."""
 
 SLUG = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 Slug = Annotated[str, StringConstraints(pattern=SLUG)]
@@ -25,8 +37,29 @@ class Model(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
 
 
+class SeedRange(Model):
+    first: int
+    last: int
+
+
+def _spelt_out(seeds: Any, info: ValidationInfo) -> Any:
+    if not isinstance(seeds, dict):
+        return seeds
+    span = SeedRange.model_validate(seeds)
+    if span.last < span.first:
+        raise ValueError("`last` is below `first`")
+    tally = {} if info.context is None else info.context
+    tally["seeds"] = tally.get("seeds", 0) + span.last - span.first + 1
+    if tally["seeds"] > MAX_SEEDS:
+        raise ValueError(f"the plan's ranges are over the limit of {MAX_SEEDS:,} seeds")
+    return list(range(span.first, span.last + 1))
+
+
+Seeds = Annotated[list[int], BeforeValidator(_spelt_out, json_schema_input_type=list[int] | SeedRange)]
+
+
 class Units(Model):
-    seeds: list[int] = Field([], description="One run for each seed.")
+    seeds: Seeds = Field([], description="One run for each seed: a list, or {first: 0, last: 99}.")
     items: list[Name] = Field([], description="In a study with no seeds: one run for each item.")
 
     @property

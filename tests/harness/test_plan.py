@@ -43,8 +43,9 @@ def test_a_number_has_one_digest_however_it_is_typed(lab, typed):
             "claim: The other arm", "claim: >\n          The other\n          arm"
         ).encode(),
         lambda text: text.replace("kind: hypothesis", "kind: 'hypothesis'").encode(),
+        lambda text: text.replace("[1, 2, 3]", "{first: 1, last: 3}").encode(),
     ],
-    ids=["crlf", "bom", "utf-16", "comments", "key order", "folded text", "quotes"],
+    ids=["crlf", "bom", "utf-16", "comments", "key order", "folded text", "quotes", "a range"],
 )
 def test_layout_leaves_the_digest(frozen, save):
     digest = study(frozen).snapshot.digest
@@ -85,6 +86,13 @@ def test_text_is_kept_as_typed_or_refused(lab, typed):
         ("params: {floor: 0.35}", "parms: {floor: 0.35}", "Did you mean 'params'?"),
         ("other: {seeds", "other: {seed", "Did you mean 'seeds'?"),
         ("other: {seeds: [1, 2, 3]", "other: {seeds: [1, 2, 2]", "2 is given twice"),
+        ("other: {seeds: [1, 2, 3]", "other: {seeds: {first: 3, last: 1}", "`last` is below `first`"),
+        ("other: {seeds: [1, 2, 3]", "other: {seeds: {first: 1, lst: 3}", "Did you mean 'last'?"),
+        (
+            "other: {seeds: [1, 2, 3]",
+            "other: {seeds: {first: 1, last: 9_999_999_999}",
+            "limit of 1,000,000 seeds",
+        ),
         ("other: {seeds: [1, 2, 3]", "other: {items: [a]", "seeds or items, not both"),
         ("{values: [score]}", "{values: [score], arms: [bse]}", "Did you mean 'base'?"),
         ("prereg/helpers.py", "../helpers.py", "from the project's root"),
@@ -116,6 +124,8 @@ def test_a_billion_aliases_are_counted_and_never_expanded(lab):
 
 
 def test_the_limits_on_size_and_nesting(lab):
+    lab.edit(PLAN, "[1, 2, 3]", "{first: 1, last: 100_000}")
+    assert "100,006 runs, over the limit of 100,000" in refusal(lab)
     lab.edit(PLAN, "0.1}", "[" * 5000 + "]" * 5000 + "}")
     assert f"limit of {yamlfile.MAX_DEPTH} levels" in refusal(lab)
     lab.append(PLAN, "#" * yamlfile.MAX_BYTES)

@@ -37,12 +37,16 @@ def amend(study: str, reason: str) -> None:
 def record(study: str, run_set: str | None, reason: str | None) -> None:
     """Write the verdicts, with their figures and runs, into the ledger."""
     from .. import actions
+    from ..display import firmness_text
     from ..project import editing
 
     with editing(".", study) as opened:
         event, scored = actions.record(opened, run_set, reason)
     for name, verdict in scored.verdicts.items():
-        click.echo(f"{name}: {verdict.outcome} ({scored.standing_of(verdict)})")
+        if event and name in event["entries"]:
+            verdict.record = event["entries"][name]
+        about = filter(None, [scored.standing_of(verdict), firmness_text(verdict)])
+        click.echo(f"{name}: {verdict.outcome} ({', '.join(about)})")
     click.echo(f"Recorded: {event.path}" if event else "These verdicts are on record already.")
 
 
