@@ -105,9 +105,8 @@ def main() -> None:
             what = f"`prereg {command.split()[0]}`, one rule on two arms of {size:,} seeds"
             timed(what, partial(prereg, folders[size], *command.split()), 1 if "power" in command else 3)
         errors = [error for size in (3, 5, 10) for error in power_errors(folders[size])]
-    print(
-        f"\nPower less its closed form, in {len(errors)} cases: {np.mean(errors):.3f} on average, {max(errors):.3f} at most."
-    )
+    print(f"\nIn {len(errors)} cases, power is off its closed form by {np.mean(errors):.3f} on average,")
+    print(f"and by {max(errors):.3f} at most.")
 
 
 if __name__ == "__main__":

@@ -31,8 +31,8 @@ class Watched(Relay):
         return self.base.rows(query)
 
     def levels(self, query: Query) -> tuple[Level, ...]:
-        levels = self.base.levels(query)
-        self.by_row |= any(len(own) < len(levels) for own in levels_by_unit(self.base, query))
+        levels, by_unit = self.base.levels(query), levels_by_unit(self.base, query)  # type: ignore[arg-type]
+        self.by_row |= any(len(own) < len(levels) for own in by_unit)
         return levels
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class Relay:
 
 
 @lru_cache(maxsize=256)
-def levels_by_unit(source: Any, query: Query) -> list[set[Level]]:
+def levels_by_unit(source: Source, query: Query) -> list[set[Level]]:
     """What a source's `levels` would give for each unit alone."""
     table = table_of(source.plan, query, keys=True, values=False)
     return [set(rows.tolist()) for rows in source.rows(query._replace(table=table))]
@@ -65,7 +64,7 @@ class Picked(Relay):
         return tuple(map(self.base.rows(query).__getitem__, self._places(query.arm).tolist()))
 
     def levels(self, query: Query) -> tuple[Level, ...]:
-        every, own = self.base.levels(query), levels_by_unit(self.base, query)
+        every, own = self.base.levels(query), levels_by_unit(self.base, query)  # type: ignore[arg-type]
         drawn = set().union(*(own[place] for place in self._places(query.arm)))
         return tuple(level for level in every if level in drawn)
 

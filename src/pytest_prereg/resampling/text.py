@@ -1,10 +1,9 @@
 """Firmness and power in words."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..display import Line, heading, number, wrapped
+from ..display import Line, heading, number, share_text, wrapped
 from ..errors import count, listing
 from ..outcomes import DECIDED
 from ..verdicts import Score
@@ -13,16 +12,11 @@ from .firmness import FIRM
 from .power import LEVEL
 
 
-def share_text(share: float) -> str:
-    """Two decimals, rounded down, so that 0.80 is firm and 1.00 means every time."""
-    return "<0.01" if 0 < share < 0.01 else f"{math.floor(share * 100 + 1e-9) / 100:.2f}"
-
-
 def _replaced_text(share: float) -> str:
     return f"in {share_text(share)} the rule erred on a blend, and whole runs stood in"
 
 
-def whole_runs_text(reason: str) -> str:
+def _whole_runs_text(reason: str) -> str:
     return f"drawn as whole runs, since {reason}; no resample holds a run unlike those made"
 
 
@@ -50,7 +44,7 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
     if "replaced" in firmness:
         yield _replaced_text(firmness["replaced"])
     if firmness["agreement"] is not None and "reason" in firmness:
-        yield whole_runs_text(firmness["reason"])
+        yield _whole_runs_text(firmness["reason"])
 
 
 def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]], resamples: int) -> Iterator[Line]:
@@ -126,7 +120,7 @@ def _power_remarks(power: Mapping[str, Any], unit: str, stated: bool) -> Iterato
     if stated and not power["effects"]:
         yield "the stated effects do not touch what it reads"
     if "reason" in power:
-        yield whole_runs_text(power["reason"])
+        yield _whole_runs_text(power["reason"])
         if power["effects"]:
             yield "an effect moves one column alone, so it breaks any identity between that and others"
 
