@@ -69,7 +69,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         measure("2 entries, 15 runs", made_up(Path(scratch, "small"), 2, 5))
         measure("anchoring and synergy", ROOT)
-        measure("49 entries, 5,000 runs", made_up(Path(scratch, "large"), 49, 100))
+        measure("19 entries, 1,000 runs", made_up(Path(scratch, "large"), 19, 50))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,26 @@
 """The anchoring study's figures for `prereg report`. They are no part of the freeze, and need no torch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pytest_prereg.report import Sheet, exhibit
+from pytest_prereg.report import Check, Sheet, exhibit
 
 from .grammar import CLAUSE, DIFFERENCE, OPS, QUERY_EQUALS
 
-INK, GREY, BLUE, ORANGE = "#1b1f23", "#6a737d", "#0072b2", "#d55e00"
+INK, GREY, GREEN, ORANGE = "#1b1f23", "#6a737d", "#009e73", "#d55e00"
 TOKENS = [*"a?b=y," * 3, *"a?b=y↵"]
 SHADES = "Blues"  # darker is more, so it reads in grey too
+FRACTIONS = {0.25: "¼", 0.5: "½", 0.75: "¾"}
+GATES = {  # the labels that E2's rule gives its figures, and their titles here
+    "largest dip": "largest\ndip",
+    "share at the last dose": "share at\nlast dose",
+    "worst other op": "worst\nother op",
+}
 FULL_PROJECTION = {"site": "every-position", "operator": "projection", "dose": 1}
 
 
@@ -206,82 +213,75 @@ def net_drop(sheet: Sheet, arm: str, by: dict[str, Any], **where: Any) -> tuple[
     return fall(arm, "eem_edited") - fall("control", "eem_edited"), fall(arm, "eem_null")
 
 
+def _dose_plot(sheet: Sheet, axes: Axes, arm: str, site: str) -> None:
+    """The operators side by side, each with its doses."""
+    params = sheet.params("E2")
+    ticks: dict[Any, str] = {}
+    for operator in sorted(params.doses, key=lambda operator: -len(params.doses[operator])):
+        by = {"dose": params.doses[operator], "op": (params.target, *params.other_ops)}
+        drop, way = net_drop(sheet, arm, by, site=site, operator=operator)
+        target, worst = drop[:, 0], drop[:, 1:].max(1)
+        x = max(ticks, default=-2) + 2 + np.arange(len(drop))
+        ticks |= {at: FRACTIONS.get(dose, f"{dose:g}") for at, dose in zip(x, by["dose"], strict=True)}
+        axes.plot(x, target, **sheet.series(0, label=params.target))
+        axes.plot(x, worst, **sheet.series(1, label="worst other op", linestyle="-", mfc="white"))
+        axes.text(
+            x.mean(), -0.13, f"{operator:.4}.", transform=axes.get_xaxis_transform(), ha="center", va="top"
+        )
+    null = way[0, 0]  # the same under every edit
+    axes.axhline(null, color=INK, linestyle="-", linewidth=0.6, label="target null")
+    axes.axhline(params.min_share * null, color=INK, linestyle="--", linewidth=0.9, label="gate: grades")
+    axes.axhline(params.max_spill, color=INK, linestyle=":", label="gate: selective")
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set(title=f"at {site}", xlim=(-0.6, max(ticks) + 0.8))
+
+
 @exhibit("Dose against net drop, with both gates", about=["E2", "P2"])
 def doses(sheet: Sheet) -> None:
     """The net drop in eem under each edit, weakest dose first. To grade, the line for difference must rise
     and end above the dashed gate, which is a set share of the way to the target null. To be selective, the
     worst other op must stay under the dotted gate.
     """
-    params = sheet.params("E2")
-    ops, operators = (
-        (params.target, *params.other_ops),
-        sorted(params.doses, key=lambda o: -len(params.doses[o])),
-    )
-    drops = {
-        arm: {
-            (site, operator): net_drop(
-                sheet, arm, {"dose": params.doses[operator], "op": ops}, site=site, operator=operator
-            )
-            for site in params.sites
-            for operator in operators
-        }
-        for arm in _edited_arms(sheet)
-    }
-    for arm, cells in drops.items():
-        limits = _padded(
-            0,
-            params.max_spill,
-            *(part for own in drops.values() for d, way in own.values() for part in (d, way[:, 0])),
-        )
-        ends = "; ".join(
-            f"at {site}, {drop[-1, 0]:.2f} on {params.target} and at most {drop[:, 1:].max():.3f} on "
-            "another op"
-            for (site, operator), (drop, _) in cells.items()
-            if operator == operators[0]
-        )
-        figure = sheet.panel(
-            f"Net drop against dose for {arm}. The {operators[0]} takes off: {ends}.", height=2.9
-        )
-        for site, axes in zip(params.sites, figure.subplots(1, len(params.sites), sharey=True), strict=True):
-            ticks: list[float] = []
-            for operator in operators:
-                drop, way = cells[site, operator]
-                x = (ticks[-1] + 1.9 if ticks else 0) + np.arange(len(drop))
-                ticks += x.tolist()
-                axes.plot(x, drop[:, 0], label=params.target, **sheet.series(0))
-                axes.plot(
-                    x,
-                    drop[:, 1:].max(1),
-                    **sheet.series(1, label="worst other op", linestyle="-", mfc="white"),
-                )
-                name = operator[:4] + "."
-                axes.annotate(
-                    name,
-                    (x.mean(), 0),
-                    (0, -14),
-                    axes.get_xaxis_transform(),
-                    "offset points",
-                    ha="center",
-                    va="top",
-                    size=7.5,
-                )
-            gates = {
-                "target null": (way[-1, 0], "-", 0.6),
-                "gate: grades": (params.min_share * way[-1, 0], "--", 0.9),
-            }
-            for label, (height, dash, width) in (
-                gates | {"gate: selective": (params.max_spill, ":", 1.1)}
-            ).items():
-                axes.axhline(height, color=INK, linestyle=dash, linewidth=width, label=label, zorder=1)
-            axes.set_xticks(ticks, [_dose(dose) for operator in operators for dose in params.doses[operator]])
-            axes.set(title=f"at {site}", ylim=limits, xlim=(-0.6, ticks[-1] + 0.8))
-        figure.axes[0].set_ylabel("net drop")
+    sites, plots = sheet.params("E2").sites, []
+    for arm in _edited_arms(sheet):
+        gists = " ".join(_gist(sheet, arm, site) for site in sites)
+        figure = sheet.panel(f"Net drop against dose for {arm}. {gists}", height=2.9)
         figure.suptitle(f"{arm} ({_role(sheet, arm)})", weight="bold")
+        grid = figure.subplots(1, len(sites), sharey=True)
+        for site, axes in zip(sites, grid, strict=True):
+            _dose_plot(sheet, axes, arm, site)
+        grid[0].set_ylabel("net drop")
         _legend(figure, 3)
+        plots += list(grid)
+    heights = [line.get_ydata() for axes in plots for line in axes.lines]
+    for axes in plots:
+        axes.set_ylim(_padded(*heights))
 
 
-def _dose(dose: float) -> str:
-    return {0.25: "¼", 0.5: "½", 0.75: "¾"}.get(dose, f"{dose:g}")
+def _gist(sheet: Sheet, arm: str, site: str) -> str:
+    params = sheet.params("E2")
+    drop = net_drop(
+        sheet, arm, {"op": (params.target, *params.other_ops)}, **FULL_PROJECTION | {"site": site}
+    )[0]
+    return (
+        f"At {site}, the full projection takes {drop[0]:.2f} off {params.target}, and at most "
+        f"{drop[1:].max():.3f} off another op."
+    )
+
+
+def _gate_plot(axes: Axes, checks: Sequence[Check | None], limits: tuple[float, float]) -> None:
+    """One row for each cell. A cell with one dose has no check of whether it grades."""
+    made = {row: check for row, check in enumerate(checks) if check}
+    for met, marker, colour in ((True, "o", INK), (False, "x", ORANGE)):
+        rows = [row for row, check in made.items() if check.met == met]
+        axes.plot([made[row].value for row in rows], rows, marker, color=colour)
+    gate = made[min(made)]
+    axes.axvspan(gate.bound, limits[gate.op == ">="], color=GREEN, alpha=0.13, linewidth=0)
+    axes.axvline(gate.bound, color=GREY, linestyle="--", linewidth=0.9)
+    axes.set(xlim=limits, ylim=(len(checks) - 0.5, -0.5))
+    axes.locator_params("x", nbins=2)
+    axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}".replace("-", "−"))
+    axes.tick_params("y", length=0)
 
 
 @exhibit("The cells of E2", about=["E2"])
@@ -291,68 +291,31 @@ def cells(sheet: Sheet) -> None:
     if it meets the third. A star marks one that does both. The reflection has one dose, so it cannot grade.
     """
     params, trace = sheet.params("E2"), sheet.traces("E2")[0]
-    checks = {check.label: check for check in trace.checks}
-    gates = {
-        "largest dip": params.max_dip,
-        "share at the last dose": params.min_share,
-        "worst other op": params.max_spill,
-    }
-    rows = []
+    checks, rows = {check.label: check for check in trace.checks}, []
+    pairs = list(product((*params.candidates, *params.references), params.doses))
     for site in params.sites:
-        names = [
-            (arm, operator) for arm in (*params.candidates, *params.references) for operator in params.doses
-        ]
-        own = [f"{arm} / {site} / {operator}" for arm, operator in names]
-        met = [[trace.notes[f"{cell}: {test}"] for test in ("grades", "selective")] for cell in own]
-        grade, selective = np.sum(met, axis=0)
+        own = [f"{arm} / {site} / {operator}" for arm, operator in pairs]
+        met = np.array([[trace.notes[f"{cell}: {test}"] for test in ("grades", "selective")] for cell in own])
         alt = (
-            f"Dot plots of the {len(own)} cells at {site} against their gates: {grade} grade, "
-            f"{selective} are selective, and {sum(map(all, met))} do both."
+            f"Dot plots of the {len(own)} cells at {site} against their gates: {met[:, 0].sum()} grade, "
+            f"{met[:, 1].sum()} are selective, and {met.all(1).sum()} do both."
         )
         figure = sheet.panel(alt, height=0.75 + 0.17 * len(own))
         figure.suptitle(f"at {site}", weight="bold")
-        for (gate, bound), axes in zip(
-            gates.items(), figure.subplots(1, len(gates), sharey=True), strict=True
-        ):
-            found = {
-                row: checks[f"{cell}: {gate}"] for row, cell in enumerate(own) if f"{cell}: {gate}" in checks
-            }
-            for holds, style in (
-                (True, {"marker": "o", "color": INK}),
-                (False, {"marker": "x", "color": ORANGE}),
-            ):
-                at = [row for row, check in found.items() if check.met == holds]
-                axes.plot([found[row].value for row in at], at, linestyle="none", **style)
-            limits = _padded(
-                0, bound, *(check.value for label, check in checks.items() if label.endswith(gate))
-            )
-            axes.axvspan(
-                bound, limits[found[min(found)].op[0] == ">"], color="#009e73", alpha=0.13, linewidth=0
-            )
-            axes.axvline(bound, color=GREY, linestyle="--", linewidth=0.9)
-            axes.hlines(
-                np.arange(len(params.doses), len(own), len(params.doses)) - 0.5,
-                *limits,
-                "#ccc",
-                linewidth=0.5,
-            )
-            axes.set(xlim=limits, ylim=(len(own) - 0.5, -0.5))
-            axes.set_title(
-                gate.replace("at the ", "at\n").replace("largest ", "largest\n").replace("worst ", "worst\n"),
-                size=7.5,
-            )
-            axes.locator_params("x", nbins=2)
-            axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}".replace("-", "−"))
-            axes.tick_params("y", length=0)
-        labels = [
-            f"{'★ ' * all(m)}{a.removeprefix('anchor-')}, {o}" for (a, o), m in zip(names, met, strict=True)
-        ]
-        figure.axes[0].set_yticks(range(len(own)), labels)
-        for cell, flags in zip(own, met, strict=True):
-            rows.append(
-                [cell, *(c.value if (c := checks.get(f"{cell}: {gate}")) else "" for gate in gates), *flags]
-            )
-    sheet.table(f"All {len(rows)} cells", ["Cell", *map(str.capitalize, gates), "Grades", "Selective"], rows)
+        grid = figure.subplots(1, len(GATES), sharey=True)
+        columns = [[checks.get(f"{cell}: {gate}") for cell in own] for gate in GATES]
+        for (gate, title), column, axes in zip(GATES.items(), columns, grid, strict=True):
+            limits = _padded(0, *([c.value, c.bound] for c in trace.checks if c.label.endswith(gate)))
+            _gate_plot(axes, column, limits)
+            axes.hlines(np.arange(0, len(own), len(params.doses)) - 0.5, *limits, "#ccc", linewidth=0.5)
+            axes.set_title(title, size=7.5)
+        names = (f"{arm.removeprefix('anchor-')}, {operator}" for arm, operator in pairs)
+        grid[0].set_yticks(
+            range(len(own)), ["★ " * all(m) + name for m, name in zip(met, names, strict=True)]
+        )
+        for cell, flags, *found in zip(own, met, *columns, strict=True):
+            rows.append([cell, *(check.value if check else "" for check in found), *flags])
+    sheet.table(f"All {len(rows)} cells", ["Cell", *map(str.capitalize, GATES), "Grades", "Selective"], rows)
 
 
 @exhibit("Each other op's drop against its posterior", about=["E2"])

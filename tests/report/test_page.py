@@ -2,6 +2,8 @@
 
 import pytest
 
+from pytest_prereg.display import firmness_text
+
 
 @pytest.fixture
 def page(eventful, visit):
@@ -27,14 +29,14 @@ def test_it_loads_nothing_logs_nothing_and_fits_the_screen(eventful, visit, widt
     assert page.trouble == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     images = page.locator("img").evaluate_all("all => all.map(img => [img.alt, img.naturalWidth, img.width])")
-    assert len(images) == 7
+    assert len(images) == 8
     assert all(alt and natural >= 1.7 * drawn > 500 for alt, natural, drawn in images)
     targets = page.locator("a").evaluate_all("all => all.map(a => a.getAttribute('href'))")
     assert targets and all(page.locator(f'[id="{target[1:]}"]').count() == 1 for target in targets)
 
 
 def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkward):
-    recorded = eventful.score().verdicts["P1"].firmness["agreement"]  # it rests on one seed
+    recorded = firmness_text(eventful.score().verdicts["P1"])  # it rests on one seed
     assert page.locator("h2").first.inner_text() == "Findings"
     table = page.locator("table").first
     assert rows(table) == [
@@ -48,7 +50,7 @@ def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkw
             "firm 1.00",
         ],
         ["E1 The best new run is good.", "✓ pass", "exploratory", "firm 1.00"],
-        ["P1 Some cost is infinite.", "✓ pass", "post-hoc", f"fragile {recorded:.2f}"],
+        ["P1 Some cost is infinite.", "✓ pass", "post-hoc", recorded],
     ]
     assert table.locator(".good").count() == 1  # of four passes, only H1 confirms
 

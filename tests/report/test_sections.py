@@ -52,9 +52,22 @@ def test_a_figure_of_the_rules_own_is_plotted_without_each_run(lab, opened, draw
     opened(root)["demo"].entries("confirmatory")
     alt, best = drawn.popitem()
     assert alt.endswith("does not hold. Without one seed of other, it is from 0.42 to 0.43.")
+    assert marks(drawn["score, as the rule read it. other: 3 seeds from 0.41 to 0.43."], "o") == [
+        [0.41, 0.42, 0.43]
+    ]
     assert marks(best, "s") == [[0.42, 0.43, 0.43]]
     assert marks(best, "X") == [[0.43]] and not marks(best, "D")
     assert marks(best, "None") == [[0.49, 0.49], [0.51, 0.51]]
+
+
+def test_a_statistical_test_is_plotted_with_the_runs_that_it_read(lab, opened, shown):
+    lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: {first: 1, last: 6}")
+    lab.edit("prereg/test_demo.py", "import gain", "import gain\nfrom pytest_prereg import stats")
+    study = opened(with_h2(lab, 'assert stats.welch(runs, "score", "new", "other").p < 0.05'))["demo"]
+    *_, read, p = shown(study.entries("confirmatory"))[1]
+    assert read.alt.endswith("new: 3 seeds from 0.71 to 0.73. other: 6 seeds from 0.41 to 0.46.")
+    assert "Without one seed of new" in p.alt and "Without one seed of other" in p.alt
+    assert ">1 to 6<" in shown(study.design())[0]
 
 
 def test_a_paired_comparison_names_the_shared_seeds(lab, opened, shown):

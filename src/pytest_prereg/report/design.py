@@ -33,7 +33,10 @@ def state(subject: Subject) -> Iterator[Block]:
 
 
 def _units(units: Sequence[Unit]) -> str:
-    return ("; " if any(isinstance(unit, str) for unit in units) else ", ").join(map(str, units))
+    first, last = units[0], units[-1]
+    if isinstance(first, int) and len(units) > 5 and last == first + len(units) - 1:
+        return f"{first} to {last}"
+    return (", " if isinstance(first, int) else "; ").join(map(str, units))
 
 
 def _arms(plan: StudyPlan) -> Table:

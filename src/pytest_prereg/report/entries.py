@@ -31,7 +31,7 @@ from .blocks import (
     joined,
 )
 from .findings import sentence
-from .influence import Spread, left_out, own_values
+from .influence import Spread, inputs, left_out, own_values
 from .subject import PARTS, Subject
 from .words import anchor, assignments, badge, compared, entry_anchor
 
@@ -129,7 +129,7 @@ def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
     yield from _firmness(subject, verdict)
     shown = {result: _shown(result) for result in outcome.results}
     derived = any(c.figure is not None and not c.figure.samples for own in shown.values() for c in own)
-    without = left_out(score, verdict) if derived else {}
+    without, read = (left_out(score, verdict), inputs(score, verdict)) if derived else ({}, {})
     if without:
         unit = subject.plan.unit_name
         yield Paragraph(
@@ -139,7 +139,7 @@ def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
             "aside",
         )
     for result, checks in shown.items():
-        yield from _criterion(subject, result, checks, without)
+        yield from _criterion(subject, result, checks, without, read.get(result.criterion, {}))
     yield _rule_now(subject, name)
     if links := [hook.link(study, subject.exhibits, one) for one in subject.exhibits if name in one.about]:
         yield Paragraph(("See also ", *joined(links, "; "), "."), "aside")
@@ -193,10 +193,10 @@ def _check_table(checks: Sequence[Check]) -> Table:
     )
 
 
-def _values(title: str, unit: str, spreads: dict[Check, Spread]) -> Iterator[Block]:
+def _values(title: str, unit: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Block]:
     rows = [
-        [check.label, arm, str(name), number(value, 6)]
-        for check, spread in spreads.items()
+        [label, arm, str(name), number(value, 6)]
+        for label, spread in spreads
         for arm, units in spread.items()
         for name, value in units.items()
     ]
@@ -205,7 +205,11 @@ def _values(title: str, unit: str, spreads: dict[Check, Spread]) -> Iterator[Blo
 
 
 def _criterion(
-    subject: Subject, result: Result, checks: list[Check], without: dict[Check, Spread]
+    subject: Subject,
+    result: Result,
+    checks: list[Check],
+    without: dict[Check, Spread],
+    read: dict[str, Spread],
 ) -> Iterator[Block | Picture]:
     trace, unit, title = result.trace, subject.plan.unit_name, result.criterion.title
     state = (
@@ -219,11 +223,16 @@ def _criterion(
     if checks:
         yield _check_table(checks)
     own = {check: own_values(subject.score.data, check) for check in checks if check.figure is not None}
+    read = {} if all(own.values()) else read  # a mean or a comparison shows its runs itself
+    for label, spread in read.items():
+        yield strips.plot_input(label, unit, spread)
     for check, spread in own.items():
         yield strips.plot(check, unit, spread, without.get(check, {}))
-    yield from _values(f"The value of each {unit}", unit, own)
     yield from _values(
-        f"The figures without each {unit}", unit, {c: without.get(c, {}) for c in own if not own[c]}
+        f"The value of each {unit}", unit, [*read.items(), *((c.label, s) for c, s in own.items())]
+    )
+    yield from _values(
+        f"The figures without each {unit}", unit, [(c.label, without.get(c, {})) for c in own if not own[c]]
     )
     if len(checks) < len(trace.checks):
         yield Fold(f"All {len(trace.checks)} comparisons", [_check_table(trace.checks)])

@@ -1,4 +1,4 @@
-"""How each run moves a figure that a rule computed itself, and that so has no value per run."""
+"""The runs behind a figure: their values or, for one of the rule's own, what it read and each run's pull."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Data
+from ..data import Data, Query
 from ..resampling.simulation import quietly
-from ..resampling.sources import Picked
-from ..rules import Result
+from ..resampling.sources import Picked, Relay
+from ..rules import Criterion, Result
 from ..schema import Unit
-from ..trace import Check
+from ..trace import Check, Trace, current
 from ..verdicts import Score, Verdict
 
 MOST_RUNS = 200
 """An entry that reads more is not called again for each."""
+MOST_INPUTS, MOST_ARMS = 3, 8
 Spread = dict[str, dict[Unit, float]]
 """By arm and unit."""
 
@@ -49,6 +50,35 @@ def left_out(score: Score, verdict: Verdict) -> dict[Check, Spread]:
                 if key in checks:
                     spreads[checks[key]].setdefault(arm, {})[unit] = check.value
     return spreads
+
+
+class _Watched(Relay):
+    """Notes, for each criterion's trace, the queries that give one number a run."""
+
+    def __init__(self, data: Data) -> None:
+        super().__init__(data)
+        self.asked: dict[Trace, dict[str, Spread]] = defaultdict(dict)
+
+    def values(self, query: Query) -> np.ndarray:
+        values = super().values(query)
+        if not query.by:
+            keys = ", ".join(f"{key}={'|'.join(map(str, wanted))}" for key, wanted in query.where)
+            label = f"{query.table}." * bool(query.table) + query.column + f" [{keys}]" * bool(keys)
+            own = dict(zip(self.units(query.arm), values.tolist(), strict=True))
+            self.asked[current()].setdefault(label, {})[query.arm] = own
+        return values
+
+
+def inputs(score: Score, verdict: Verdict) -> dict[Criterion, dict[str, Spread]]:
+    """By criterion, the columns that it read, where they are few enough to plot."""
+    watched = _Watched(score.data)
+    results = score.study.rules.evaluate(verdict.name, watched)
+    read = {result.criterion: watched.asked[result.trace] for result in results}
+    return {
+        c: own
+        for c, own in read.items()
+        if len(own) <= MOST_INPUTS and all(len(s) <= MOST_ARMS for s in own.values())
+    }
 
 
 def own_values(data: Data, check: Check) -> Spread:

@@ -16,7 +16,7 @@ from ..trace import Check
 from . import canvas
 from .blocks import Picture, visible
 from .canvas import BLUE, GREEN, GREY, INK, ORANGE, WIDTH
-from .influence import Spread
+from .influence import MOST_ARMS, Spread
 from .words import compared
 
 if TYPE_CHECKING:
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LINE, ROW, AXIS, MARGIN = 0.15, 0.39, 0.24, 0.2  # inches
-COLUMNS = 54
-MOST_ARMS = 8
+COLUMNS = 48
 
 
 def _short(text: str, most: int) -> str:
@@ -128,35 +127,54 @@ def _relation(check: Check, own: Spread) -> str:
     return "difference" if math.isclose(check.value, first - second, abs_tol=1e-12) else "ratio"
 
 
+def _headed(label: str, line: str, height: float) -> tuple[Figure, float]:
+    """A panel with a title and this much room under it, and where that room starts."""
+    title = textwrap.wrap(_short(label, 150), COLUMNS)
+    top = LINE * (len(title) + 1) + 0.12
+    figure = canvas.panel(top + height, layout=None)
+    for index, text in enumerate([*title, line]):
+        y, weight = figure.get_figheight() - 0.04 - index * LINE, "bold" if index < len(title) else "normal"
+        figure.text(MARGIN, y, text, weight=weight, va="top", transform=figure.dpi_scale_trans)
+    return figure, top
+
+
+def _arms(scale: _Scale, unit: str, spread: Spread) -> list[str]:
+    """A row for each arm, with its runs and their mean. Returns the same in words."""
+    words = []
+    for row, (arm, own) in enumerate(spread.items()):
+        values = list(own.values())
+        scale.dots(row, f"{_short(arm, 36)}, {_short(count(len(values), unit), 16)}", values)
+        scale.mean(row, values)
+        words.append(f"{arm}: {count(len(values), unit)} {_range(values)}.")
+    return words
+
+
+def plot_input(label: str, unit: str, spread: Spread) -> Picture:
+    with canvas.styled():
+        figure, top = _headed(label, "as the rule read it", len(spread) * ROW + AXIS)
+        words = _arms(_Scale(figure, top, len(spread), _all(spread)), unit, spread)
+        return canvas.picture(figure, " ".join([f"{label}, as the rule read it.", *words]))
+
+
 def plot(check: Check, unit: str, own: Spread, without: Spread) -> Picture:
     """`own` has each run's value, for a mean or a comparison of two. Where it is empty, `without` serves."""
     outcome = f"{' '.join(compared(check))}: {'holds' if check.met else 'does not hold'}"
-    title = textwrap.wrap(_short(check.label, 150), COLUMNS - 4)
     without = {} if own else _moved(check, without)
     apart = len(own) > 1  # a difference or a ratio has a scale of its own
-    top = LINE * (len(title) + 1) + 0.12
     rows = len(own) + len(without) + 1
     band = check.band or 0.0
     extent = [check.value - band, check.value + band, *_edges(check), *_all(without)]
-    alt = [f"{check.label} is {outcome}."]
     with canvas.styled():
-        figure = canvas.panel(top + rows * ROW + AXIS * (1 + apart) + 0.04 * apart, layout=None)
-        place: dict[str, Any] = {"va": "top", "transform": figure.dpi_scale_trans}
-        for line, text in enumerate([*title, outcome]):
-            weight = "bold" if line < len(title) else "normal"
-            figure.text(MARGIN, figure.get_figheight() - 0.04 - line * LINE, text, weight=weight, **place)
+        figure, top = _headed(check.label, outcome, rows * ROW + AXIS + (AXIS + 0.04) * apart)
         scale = _Scale(figure, top, rows - apart, _all(own) + extent * (not apart))
-        for row, (arm, values) in enumerate((arm, list(v.values())) for arm, v in (own or without).items()):
-            if own:
-                scale.dots(row, f"{_short(arm, 36)}, {_short(count(len(values), unit), 16)}", values)
-                scale.mean(row, values)
-                alt.append(f"{arm}: {count(len(values), unit)} {_range(values)}.")
-            else:
-                scale.dots(row, f"{_short(arm, 28)}, leaving out each {_short(unit, 12)}", values, marker="s")
-                alt.append(f"Without one {unit} of {arm}, it is {_range(values)}.")
+        words = _arms(scale, unit, own)
+        for row, (arm, moved) in enumerate(without.items()):
+            values = list(moved.values())
+            scale.dots(row, f"{_short(arm, 28)}, leaving out each {_short(unit, 12)}", values, marker="s")
+            words.append(f"Without one {unit} of {arm}, it is {_range(values)}.")
         if apart:
             scale = _Scale(figure, top + len(own) * ROW + AXIS + 0.04, 1, extent)
         scale.bound(check)
         name = _relation(check, own) if apart else "mean" if own else "on all runs"
         scale.value(0 if apart else rows - 1, name, check)
-        return canvas.picture(figure, " ".join(alt))
+        return canvas.picture(figure, " ".join([f"{check.label} is {outcome}.", *words]))
