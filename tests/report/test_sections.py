@@ -70,6 +70,13 @@ def test_a_statistical_test_is_plotted_with_the_runs_that_it_read(lab, opened, s
     assert ">1 to 6<" in shown(study.design())[0]
 
 
+def test_runs_that_a_criterion_does_not_read_are_not_left_out_for_it(lab, opened, drawn):
+    lab.edit("hypotheses.yaml", "base: {seeds: [1, 2, 3]", "base: {seeds: [1]")
+    lab.edit("prereg/test_demo.py", 'runs.mean("score", "base") >', '2 * runs.mean("score", "base") >')
+    opened(with_h2(lab, H2))["demo"].entries("confirmatory")
+    assert "2 * (score: base) is 1.02 > 0.3: holds." in drawn
+
+
 def test_a_paired_comparison_names_the_shared_seeds(lab, opened, shown):
     lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: [2, 3, 4, 5]")
     root = with_h2(lab, 'assert runs.compare("score", "base", "other", paired=True) > 0')

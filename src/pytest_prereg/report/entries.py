@@ -222,6 +222,8 @@ def _criterion(
         yield Paragraph(result.message)
     if checks:
         yield _check_table(checks)
+    if result.state == "met" and not all(check.met for check in checks):
+        yield Paragraph("This rule does not ask that every comparison holds.", "aside")
     own = {check: own_values(subject.score.data, check) for check in checks if check.figure is not None}
     read = {} if all(own.values()) else read  # a mean or a comparison shows its runs itself
     for label, spread in read.items():

@@ -46,7 +46,7 @@ def left_out(score: Score, verdict: Verdict) -> dict[Check, Spread]:
         for unit in own if len(own) > 1 else ():
             with quietly():
                 results = score.study.rules.evaluate(verdict.name, _without(data, arm, unit))
-            for key, check in _keyed(results):
+            for key, check in _keyed([result for result in results if arm in result.trace.arms]):
                 if key in checks:
                     spreads[checks[key]].setdefault(arm, {})[unit] = check.value
     return spreads

@@ -118,7 +118,9 @@ def _moved(check: Check, spread: Spread) -> Spread:
     """The arms whose runs move the figure, or all in one row where they are many or none does."""
     moved = {arm: own for arm, own in spread.items() if any(order(v, check.value) for v in own.values())}
     if spread and not 0 < len(moved) <= MOST_ARMS:
-        return {"every arm": dict(enumerate(_all(spread)))}
+        return {
+            (count(len(spread), "arm") if len(spread) > 1 else min(spread)): dict(enumerate(_all(spread)))
+        }
     return moved
 
 
