@@ -2,15 +2,19 @@
 
 import json
 import resource
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
+from pytest_prereg.files import untracked_folder
+from pytest_prereg.layout import LOCAL
+
+from .timing import PREREG, Command, cost
+
+NBCONVERT = [sys.executable, "-m", "nbconvert", "--execute", "--to=html", "--output=theirs", "report.ipynb"]
 ROOT = Path(__file__).parents[1]
 REPEATS = 3
 RULE = """
@@ -20,14 +24,10 @@ def test_arm_{0}_gains(runs, params):
 """
 
 
-def timed(folder: Path, *arguments: object) -> tuple[float, float]:
-    """The seconds that a Python command took, on the clock and of CPU time."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", *map(str, arguments)], cwd=folder, capture_output=True)
-    if done.returncode:
-        raise SystemExit(done.stderr.decode())
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.perf_counter() - start, sum(after[:2]) - sum(before[:2])
+def timed(command: Command, folder: Path) -> tuple[float, float]:
+    """The seconds that a command took, on the clock and of CPU time."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return cost(command, folder).seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def made_up(folder: Path, entries: int, seeds: int) -> Path:
@@ -45,18 +45,16 @@ def made_up(folder: Path, entries: int, seeds: int) -> Path:
     }.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
-    timed(folder, "pytest_prereg", "import", "made-up", "old", "--as", "old")
+    cost([*PREREG, "import", "made-up", "old", "--as", "old"], folder)
     return folder
 
 
 def measure(name: str, root: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=root, prefix=".report-") as out:
+    with tempfile.TemporaryDirectory(dir=untracked_folder(root / LOCAL)) as out:
         ours, theirs = [], []
         for _ in range(REPEATS):
-            ours.append(timed(root, "pytest_prereg", "report", "--out", out))
-            theirs.append(
-                timed(Path(out), "nbconvert", "--execute", "--to=html", "--output=n", "report.ipynb")
-            )
+            ours.append(timed([*PREREG, "report", "--out", out], root))
+            theirs.append(timed(NBCONVERT, Path(out)))
         page = Path(out, "report.html").read_text(encoding="utf-8")
     cells = (
         f"{median(t[0] for t in own):5.1f} s ({median(t[1] for t in own):4.1f} CPU)" for own in (ours, theirs)

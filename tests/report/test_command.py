@@ -157,7 +157,7 @@ def test_bad_arguments_write_nothing(lab, arguments, cause):
 def test_without_the_extra_it_says_what_to_install(lab, monkeypatch):
     monkeypatch.setitem(sys.modules, "nbclient", None)
     done = lab.prereg("report", "--out", "new", status=10)
-    assert "a report needs nbclient. Run: pip install 'pytest-prereg[report]'" in done.text
+    assert "`report` extra. Install that, or run: pip install nbclient" in done.text
 
 
 def test_a_notebook_outside_the_project_finds_its_way_back(finished, opened, tmp_path):

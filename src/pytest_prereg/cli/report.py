@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..errors import PreregError, listing
+from ..errors import PreregError
 from . import main
 
 NEEDED = ("ipykernel", "matplotlib", "nbclient", "nbformat")
@@ -22,7 +22,10 @@ NEEDED = ("ipykernel", "matplotlib", "nbclient", "nbformat")
 def report(study: str | None, out: Path, run_set: str | None) -> None:
     """Write report.html, report.ipynb, verdicts.md and registration.md, for one study or for all."""
     if missing := [name for name in NEEDED if find_spec(name) is None]:
-        raise PreregError(f"a report needs {listing(missing)}. Run: pip install 'pytest-prereg[report]'")
+        raise PreregError(
+            "a report needs pytest-prereg's `report` extra. Install that, or run: pip install "
+            f"{' '.join(missing)}"
+        )
     from ..report.build import NAMES, build
 
     build(".", out, study, run_set)

@@ -22,7 +22,7 @@ from .subject import PARTS
 PREFACE = (
     "Each cell below checks or reads the project's ledger and runs, and none holds a result. To run them "
     "again, keep this notebook anywhere in a clone of the project, and use a kernel that has "
-    "`pytest-prereg[report]`.",
+    "pytest-prereg with its `report` extra.",
     "To look further, add a cell: `study.runs` is what the rules were given, as in "
     "`study.runs.values(COLUMN, ARM)`.",
 )
