@@ -29,7 +29,7 @@ MAKE = f"""
 import os, sys, numpy as np, pandas as pd
 runs, suffix = int(sys.argv[1]), sys.argv[2]
 random = np.random.default_rng(runs)
-keys = pd.DataFrame({{"arm": [f"arm-{{i % {ARMS}}}" for i in range(runs)], "seed": np.arange(runs) // {ARMS}}})
+keys = pd.DataFrame([dict(arm=f"arm-{{i % {ARMS}}}", seed=i // {ARMS}) for i in range(runs)])
 steps = keys.merge(pd.DataFrame({{"step": np.arange({STEPS}) * 100}}), how="cross")
 os.mkdir(suffix)
 for name, frame, columns in (("runs", keys, "abcde"), ("curve", steps, "fg")):
@@ -37,12 +37,13 @@ for name, frame, columns in (("runs", keys, "abcde"), ("curve", steps, "fg")):
     if suffix == "jsonl":
         frame.to_json(f"jsonl/{{name}}.jsonl", orient="records", lines=True, double_precision=15)
     else:
-        getattr(frame, "to_" + suffix.replace("xlsx", "excel"))(f"{{suffix}}/{{name}}.{{suffix}}", index=False)
+        write = getattr(frame, "to_" + suffix.replace("xlsx", "excel"))
+        write(f"{{suffix}}/{{name}}.{{suffix}}", index=False)
 """
 SPLIT = """
 import os, pandas as pd
 for name in ("runs", "curve"):
-    frame = pd.read_csv(f"csv/{name}.csv", float_precision="round_trip")
+    frame = pd.read_csv(f"csv/{name}.csv")
     for (arm, seed), rows in frame.groupby(["arm", "seed"]):
         os.makedirs(f"experiments/{arm}.{seed}", exist_ok=True)
         rows.to_csv(f"experiments/{arm}.{seed}/{name}.csv", index=False)
@@ -53,7 +54,10 @@ def measure(root: Path, *arguments: str) -> tuple[float, float, float]:
     """Seconds of CPU and on the clock, and peak megabytes."""
     shutil.rmtree(root / "experiments", ignore_errors=True)
     started = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *arguments], cwd=root, stdout=subprocess.DEVNULL)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    child = subprocess.Popen(
+        [sys.executable, *arguments], cwd=root, env=environment, stdout=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:

@@ -58,6 +58,10 @@ SAME = {
     "empty rows": ("runs.csv", CLEAN.replace("\n", "\n\n,,,\n  \n")),
     "empty last column": ("runs.csv", CLEAN.replace("\n", ",\n")),
     "note beside": ("runs.csv", CLEAN.replace("\n", ",\n").replace("1234.5,", "1234.5,check this")),
+    "long note": (
+        "runs.csv",
+        "note," + CLEAN.replace("base", "x" * 200_000 + ",base").replace("caf", ",caf"),
+    ),
     "index of pandas": ("runs.csv", "," + CLEAN.replace("base", "0,base").replace("café", "1,café")),
     "joined files": ("runs.csv", CLEAN.replace("café", "arm,seed,score,val_loss\ncafé")),
     "seed as a float": ("runs.csv", CLEAN.replace(",1,", ",1.0,").replace(",2,", ",002,")),

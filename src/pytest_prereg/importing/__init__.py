@@ -11,7 +11,7 @@ from ..errors import PreregError, count, listing, suggest
 from ..files import digest_bytes
 from ..outputs import encode
 from ..runsets import Key
-from ..schema import REHEARSAL, RETROSPECTIVE, SLUG
+from ..schema import MAX_RUNS, REHEARSAL, RETROSPECTIVE, SLUG
 from ..stamps import stamp
 from ..store import StoredRun, new_run, write_import
 from ..study import Study, refuse_on
@@ -20,8 +20,6 @@ from .owners import Owners
 from .shapes import Shape
 from .sources import Sources
 from .tables import Tables
-
-MAX_RUNS = 100_000
 
 
 class Imported(NamedTuple):

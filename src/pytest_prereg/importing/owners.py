@@ -100,8 +100,8 @@ class Owners:
             raise PreregError(
                 f"{place}: {repr(name) if isinstance(name, str) else self.plan.name_of(*name)} also names a "
                 f"run that was left out of {other.sheet.name}, and these rows could be of either. Join the "
-                "files on a column that tells the runs apart, with --run-id. If the filter only chooses among "
-                f"one run's rows, name its table, as in TABLE:{lacking[0]}=..."
+                "files on a column that tells the runs apart, with --run-id. If the filter only chooses "
+                f"among one run's rows, name its table, as in TABLE:{lacking[0]}=..."
             )
 
     def _own(self, shape: Shape) -> None:

@@ -215,6 +215,7 @@ def _records(name: str, text: str, separator: str) -> Iterator[tuple[int, Row]]:
 
 
 def _csv(name: str, text: str, known: Known) -> Sheet:
+    csv.field_size_limit(2**30)  # trackers export whole histograms in one cell
     start = text[:1_000_000]
 
     def fit(separator: str) -> tuple[bool, int]:
