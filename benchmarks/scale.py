@@ -10,13 +10,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import cycle, islice
 from pathlib import Path
 from runpy import run_path
 
 from benchmarks.timing import PREREG, PYTEST, Command, cost, side_by_side
 
-ARMS = [f"arm{i}" for i in range(10)]
-PAIRS = list(zip(ARMS[1::2], ARMS[::2], strict=True))
+COMPARISONS = 5
 RUNNER = """\
 import random
 
@@ -38,19 +38,24 @@ MEASURES = {  # by the peer's name for the same test
 }
 
 
-def write_study(folder: Path, runs: int, test: str = "means") -> None:
-    """Ten arms and five comparisons, with the same runs as a table to import."""
-    seeds = range(runs // len(ARMS))
+def pairs_of(arms: list[str]) -> list[tuple[str, str]]:
+    return list(islice(cycle(zip(arms[1::2], arms[::2], strict=True)), COMPARISONS))
+
+
+def write_study(folder: Path, runs: int, n_arms: int = 10, test: str = "means") -> None:
+    """A study of five comparisons, with the same runs as a table to import."""
+    arms, seeds = [f"arm{i}" for i in range(n_arms)], range(runs // n_arms)
     study = {
         "runner": "experiments.big:run",
         "frozen": ["prereg/test_big.py"],
-        "arms": {arm: {"seeds": {"first": 0, "last": seeds[-1]}} for arm in ARMS},
+        "arms": {arm: {"seeds": {"first": 0, "last": seeds[-1]}} for arm in arms},
         "outputs": {"runs": {"values": ["score"]}},
         "hypotheses": {
-            f"H{i}": {"kind": "hypothesis", "claim": "It gains.", "params": {"gain": 0.1}} for i in range(5)
+            f"H{i}": {"kind": "hypothesis", "claim": "It gains.", "params": {"gain": 0.1}}
+            for i in range(COMPARISONS)
         },
     }
-    rules = (RULE.format(i=i, measure=MEASURES[test].format(*pair)) for i, pair in enumerate(PAIRS))
+    rules = (RULE.format(i=i, measure=MEASURES[test].format(*pair)) for i, pair in enumerate(pairs_of(arms)))
     files = {
         "hypotheses.yaml": json.dumps({"studies": {"big": study}}),
         "prereg/test_big.py": "import pytest\n"
@@ -62,7 +67,7 @@ def write_study(folder: Path, runs: int, test: str = "means") -> None:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
     score = run_path(str(folder / "experiments/big.py"))["score"]
-    rows = (f"{arm},{seed},{score(arm, seed)}\n" for arm in ARMS for seed in seeds)
+    rows = (f"{arm},{seed},{score(arm, seed)}\n" for arm in arms for seed in seeds)
     (folder / "runs.csv").write_text("arm,seed,score\n" + "".join(rows))
 
 
@@ -105,18 +110,19 @@ def commands(scratch: Path, sizes: list[int]) -> None:
 
 def write_peer_study(folder: Path, peer: str, table: Path, test: str) -> None:
     rows = [line.split(",") for line in table.read_text().splitlines()[1:]]
-    analysis = {"test": test, "n_seeds": len(rows) // len(ARMS)}
+    arms = list(dict.fromkeys(arm for arm, _, _ in rows))
+    analysis = {"test": test, "n_seeds": len(rows) // len(arms)}
     spec = {
         "study": "big",
         "conditions": {
             arm: {"role": "treatment" if i % 2 else "control", "config": {"i": i}}
-            for i, arm in enumerate(ARMS)
+            for i, arm in enumerate(arms)
         },
         "metrics": {"score": {"version": "1"}},
         "predictions": [
             {"id": f"H{i}", "hypothesis": "It gains.", "metric": "score", "comparison": f"{a} - {b} > 0.1"}
             | {"min_effect": 0.1, "stopping_rule": "all seeds", "analysis": analysis}
-            for i, (a, b) in enumerate(PAIRS)
+            for i, (a, b) in enumerate(pairs_of(arms))
         ],
     }
     folder.mkdir()
@@ -138,14 +144,14 @@ def write_peer_study(folder: Path, peer: str, table: Path, test: str) -> None:
     (folder / "runs.json").write_text(json.dumps(runs))
     cost([peer, "link", "--json", "runs.json"], folder)
     shown = subprocess.run([peer, "analyze"], cwd=folder, capture_output=True, text=True).stdout
-    if shown.count("CONFIRMED") < len(PAIRS):
+    if shown.count("CONFIRMED") < COMPARISONS:
         raise SystemExit(f"the peer did not do the five comparisons:\n{shown}")
 
 
-def against_peer(scratch: Path, peer: str) -> None:
+def against_peer(scratch: Path, peer: str, n_arms: int) -> None:
     timed: dict[str, tuple[Command, Path]] = {}
     for test in MEASURES:
-        write_study(ours := scratch / test, 2000, test)
+        write_study(ours := scratch / test, 2000, n_arms, test)
         for step in ("freeze", "run"):
             cost([*PREREG, step, "big"], ours)
             commit(ours)
@@ -154,7 +160,7 @@ def against_peer(scratch: Path, peer: str) -> None:
             write_peer_study(theirs := scratch / f"peer-{test}", peer, ours / "runs.csv", test)
             timed[f"preregister analyze, {test}"] = ([peer, "analyze"], theirs)
     for name, seconds in side_by_side(timed, rounds=5).items():
-        print(f"{name:32} {seconds:.2f} s")
+        print(f"{n_arms:2} arms of {2000 // n_arms:4} seeds   {name:32} {seconds:.2f} s")
 
 
 if __name__ == "__main__":
@@ -163,6 +169,7 @@ if __name__ == "__main__":
             case ["commands", *sizes]:
                 commands(Path(temporary), [int(size) for size in sizes] or [50, 2000, 20000])
             case ["peer", path]:
-                against_peer(Path(temporary), str(Path(path).absolute()))
+                for n_arms in (2, 10):
+                    against_peer(Path(temporary, str(n_arms)), str(Path(path).absolute()), n_arms)
             case _:
                 raise SystemExit(__doc__)

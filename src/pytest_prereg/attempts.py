@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 from .errors import PreregError, listing, suggest
@@ -13,6 +14,9 @@ from .stamps import stamp
 from .store import StoredRun, new_run, place_of, write_run
 from .study import Study
 from .worker import Finished, Key
+
+SYNC_ABOVE = 0.5
+"""Seconds a run. Waiting for the disk would take longer than to make a quicker run again after a power cut."""
 
 
 def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
@@ -44,6 +48,7 @@ class Attempts:
 
     def __init__(self, study: Study, run_set: str, runner: str | None) -> None:
         self.study, self.run_set = study, run_set
+        self._began, self._stored = monotonic(), 0
         untracked_folder(study.root / LOCAL)
         self._home = f"{LOCAL}/{study.name}/scratch/{run_set}"
         arms = study.plan.units_of(run_set)
@@ -72,7 +77,9 @@ class Attempts:
         arm, unit = finished.key
         origin = self._stamps[arm] | {"device": finished.device, "versions": finished.versions}
         run = new_run(origin, arm, unit, finished.tables, finished.error)
-        write_run(self.study.root / self.study.folder_of(self.run_set), run)
+        self._stored += 1
+        costly = monotonic() - self._began > SYNC_ABOVE * self._stored
+        write_run(self.study.root / self.study.folder_of(self.run_set), run, sync=costly)
         if not finished.crashed:
             shutil.rmtree(self.study.root / self.scratch(finished.key), ignore_errors=True)
         return run

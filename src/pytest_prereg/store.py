@@ -73,9 +73,9 @@ def _write_files(folder: Path, run: StoredRun, *, sync: bool) -> None:
         write(folder / f"{name}.csv", content, sync=sync)
 
 
-def write_run(set_folder: Path, run: StoredRun) -> None:
+def write_run(set_folder: Path, run: StoredRun, *, sync: bool) -> None:
     with staged(set_folder / run.path, within=set_folder.parent) as stage:
-        _write_files(stage, run, sync=True)
+        _write_files(stage, run, sync=sync)
 
 
 def write_import(set_folder: Path, runs: Iterable[StoredRun], origin: Mapping[str, Any]) -> None:

@@ -77,8 +77,18 @@ def load_runner(root: Path, name: str) -> Any:
 
 
 def describe(error: BaseException) -> str:
-    text = str(error) if isinstance(error, Failed) and str(error) else f"{type(error).__name__}: {error}"
+    text = (
+        str(error)
+        if isinstance(error, Failed | PreregError) and str(error)
+        else f"{type(error).__name__}: {error}"
+    )
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:500]
+
+
+def _show_crash(error: BaseException) -> None:
+    """A runner that raises one of our errors has said all that there is to say."""
+    if not isinstance(error, Failed | PreregError):
+        traceback.print_exception(error)
 
 
 def keep_outputs(run: Run, outputs: Any) -> str:
@@ -138,8 +148,7 @@ class _Work:
             except Paused:
                 return
             except (Exception, SystemExit) as error:
-                if not isinstance(error, Failed):
-                    traceback.print_exc()
+                _show_crash(error)
                 outputs = error
             yield run, outputs
 
@@ -160,8 +169,8 @@ class _Work:
         except Paused:
             pass
         except (Exception, SystemExit) as error:
-            traceback.print_exc()
-            self.send(Broken(f"the runner crashed: {describe(error)}"))
+            _show_crash(error)
+            self.send(Broken(f"the runner stopped: {describe(error)}"))
             yield from ((run, error) for run in self.begun.values() if run in left)
 
     def do(self) -> None:

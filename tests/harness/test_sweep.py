@@ -154,6 +154,15 @@ def test_a_broken_runner_is_given_up_on(frozen):
     assert "no_such_library" in done.text and "Traceback" not in done.text
 
 
+def test_a_runners_own_refusal_has_no_traceback(frozen):
+    frozen.write(
+        RUNNER, "import pytest_prereg as p\n@p.packed\ndef run(runs):\n    raise p.PreregError('bad rate')"
+    )
+    done = frozen.prereg("run", "demo", status=1)
+    assert "the runner stopped: bad rate" in done.text and "Traceback" not in done.text
+    assert not run_set(frozen).attempts
+
+
 def test_jobs_give_the_same_outputs_from_other_processes(frozen, tmp_path):
     frozen.append(RUNNER, "import os\nprint('runner loaded in', os.getpid())\n")
     serial = frozen.at(shutil.copytree(frozen.root, tmp_path / "serial"))
