@@ -7,7 +7,9 @@ studies:
       contexts of the op `difference` are pulled toward one axis of the residual stream. That axis is then edited out,
       to see whether the op goes with it and the others stay. The experiment and the rules H1, S1, S2, E2 and H2
       are those of the report "Ex 2.2.21" of the project z0u/sca2. That report's results, and the 40 runs of an
-      independent implementation in the set `reference`, were known when this plan was written.
+      independent implementation in the set `reference`, were known when this plan was written. So was, before the
+      freeze, the set `pilot`: 14 runs of this runner on other seeds. In one of its five anchor-whole runs the anchor
+      settled on the line break, with an op margin of 0.19. No rule or threshold was changed for that.
     runner: experiments.anchoring.runner:run
     frozen: [prereg/test_anchoring.py]
     preview: reference
@@ -132,14 +134,17 @@ studies:
       curve:
         keys: {step: number}
         values: [loss, eem, op_margin, first_operand_lean, trailing_fragment_lean]
-      evidence:       # posterior_from is the lower edge of a bin of the posterior on `difference`: 0, 0.05, 0.25, 0.5, 0.75, 0.95.
-        # contexts is `difference` or `other_ops`. A bin with no context has no row (all are filled at full size, bar perhaps other_ops at 0.95).
+      evidence:
+        description: >
+          Alignment in bins of the posterior on `difference`, whose lower edges are 0, 0.05, 0.25, 0.5, 0.75 and 0.95.
+          `contexts` is `difference` or `other_ops`. A bin with no context has no row.
         keys: {contexts: text, posterior_from: number, slice: number, role: number}
         values: [alignment, count]
       plausibility:
         keys: {op: text}
         values: [posterior]
-      answers:        # for contexts of `op`, the mass on the answer of `answer_op`
+      answers:
+        description: For contexts of `op`, the mass on the answer of `answer_op`.
         keys: {op: text, answer_op: text}
         values: [clean, projected, ceiling, target_null]
 
