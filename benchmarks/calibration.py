@@ -167,7 +167,7 @@ def table(results: pd.DataFrame, rows: list[str], columns: list[str], *, scores:
         print("| " + " | ".join(map(str, cells)) + " |")
 
     heads = [", ".join(map(str, key)) for key, _ in results.groupby(columns, sort=False)]
-    heads += ["agreement less recurrence", "Brier score"] * scores
+    heads += ["excess", "Brier score"] * scores
     line(*rows, *heads)
     line(*["---"] * (len(rows) + len(heads)))
     for key, own in results.groupby(rows, sort=False):

@@ -129,6 +129,8 @@ def test_criteria_that_no_shift_can_move_are_named(study):
         f"assert {GAIN} > 0.4",
         "assert runs.mean('y', 'a').within(1e-7, of=0.123)",
         "assert runs.mean('flag', 'b') < 0.01",
+        "a, b = (runs.values('loss', arm, by='step').mean(axis=0) for arm in 'ab')\n"
+        "assert figure('early', a[0] - b[0]) > 1 and figure('late', a[1] - b[1]).within(0.1)",
     ]
     done = study.write(*criteria).command("power", "--seeds", 3)
     assert done.entry("H1")["power"]["warnings"] == [

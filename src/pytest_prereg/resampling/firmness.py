@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 from ..errors import listing
@@ -108,18 +109,18 @@ def firmness_of(
     outcomes = {name: score.verdicts[name].outcome for name in (score.verdicts if names is None else names)}
     found: dict[str, dict[str, Any]] = {name: {} for name, outcome in outcomes.items() if outcome.reached}
     tallies = {}
-    with quietly(), Meter(f"firmness of {score.study.name}", range(resamples), "resample") as meter:
+    with quietly():
         for name in found:
             try:
                 tallies[name] = _Tally(Simulation(score, name, layout))
             except TooFew as reason:
                 found[name] = {"agreement": None, "firm": False, "reason": str(reason)}
-        for start in range(0, resamples, BATCH):
-            size = min(BATCH, resamples - start)
-            for tally in tallies.values():
-                tally.extend(size, resamples)
-            for done in range(start, start + size):
-                meter.finish(done, "one core")
+        # Entries take turns, so that the pace of the first steps is a guide to the rest.
+        steps = list(product(range(0, resamples, BATCH), tallies))
+        with Meter(f"firmness of {score.study.name}", steps, "step") as meter:
+            for start, name in steps:
+                tallies[name].extend(min(BATCH, resamples - start), resamples)
+                meter.finish((start, name), "one core")
     found |= {name: _summary(tally) for name, tally in tallies.items()}
     for name, firmness in found.items():
         smallest = min(len(layout.kept[arm]) for arm in outcomes[name].arms)

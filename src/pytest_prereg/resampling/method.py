@@ -6,6 +6,7 @@ Blends are the better calibrated, but they invent runs. They are used only where
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -30,14 +31,18 @@ Evaluate = Callable[[Source], list[Result]]
 @dataclass(frozen=True)
 class Method:
     layout: Layout
-    queries: tuple[Query, ...]
-    """The values and rows that the rules read on the real runs."""
+    read: tuple[tuple[Query, ...], ...]
+    """By criterion: the values and rows that it read on the real runs."""
     obstacle: str | None = None
     """Why the runs cannot be blended."""
     bounded: frozenset[Query] = frozenset()
     """Values that a rule looks at run by run, so that a blend must keep to their natural range."""
     by_name: bool = False
     """Whether a run must keep the name of its unit."""
+
+    @property
+    def queries(self) -> tuple[Query, ...]:
+        return tuple(dict.fromkeys(chain(*self.read)))
 
     @property
     def name(self) -> str:
@@ -107,7 +112,7 @@ def choose(evaluate: Evaluate, data: Source, layout: Layout) -> Method:
     """The method for the entry that `evaluate` calls, which must have a verdict on `data`."""
     watched = Watched(data)
     real = evaluate(watched)
-    queries = tuple({query: None for own in watched.read.values() for query in own})
+    read = tuple(tuple(watched.read[result.trace]) for result in real)
     arms = sorted({arm for result in real for arm in result.trace.arms})
 
     def blind_to_names() -> bool:
@@ -120,35 +125,33 @@ def choose(evaluate: Evaluate, data: Source, layout: Layout) -> Method:
     if not blind_to_names():
         layout = layout.pairing(arms)
         if not blind_to_names():
-            return Method(layout, queries, "its figures depend on which unit is which", by_name=True)
+            return Method(layout, read, "its figures depend on which unit is which", by_name=True)
     if watched.by_row:
-        return Method(layout, queries, "it reads single rows")
+        return Method(layout, read, "it reads single rows")
     if any(too_many(layout, arm) for arm in arms):
-        return Method(layout, queries, f"it has over {MOST_BLENDED} units")
-    if obstacle := _obstacle_in_values(data, queries):
-        return Method(layout, queries, obstacle)
+        return Method(layout, read, f"it has over {MOST_BLENDED} units")
+    if obstacle := _obstacle_in_values(data, list(chain(*read))):
+        return Method(layout, read, obstacle)
 
     bounded: set[Query] = set()
     for i, (near, far) in enumerate(zip(rotated(ROTATIONS, 1), rotated(ROTATIONS, STRETCH), strict=True)):
-        result, own = real[i], watched.read[real[i].trace]
+        result, own = real[i], read[i]
         # A rotation keeps each mean and covariance. Figures that it cannot move see nothing of single runs.
         by_moments = all(_alike(result, other) for other in near) and all(
             _alike(far[0], other) for other in far
         )
         if _rounding_decides(result, near + far):
-            return Method(layout, queries, "it checks an identity to the last digit")
+            return Method(layout, read, "it checks an identity to the last digit")
         for query in own:
             if _lumpy(data.values(query), result, by_moments=by_moments):
-                return Method(
-                    layout, queries, f"{query.column} takes exact values, as a flag or a count does"
-                )
+                return Method(layout, read, f"{query.column} takes exact values, as a flag or a count does")
         if by_moments:
             continue
         # Between two values of a run there may be an identity. Of one value there is only its range.
         if len({query._replace(arm="") for query in own}) > 1 or any(query.by for query in own):
-            return Method(layout, queries, "it combines several values within a run")
+            return Method(layout, read, "it combines several values within a run")
         shaped = any(len(layout.kept[query.arm]) > SHAPELESS for query in own)
         if shaped and _outlying(result, rotated(SHAPE_ROTATIONS, 1)[i][1:]):
-            return Method(layout, queries, "the runs are not normally distributed, and its figures show that")
+            return Method(layout, read, "the runs are not normally distributed, and its figures show that")
         bounded |= set(own)
-    return Method(layout, queries, bounded=frozenset(bounded))
+    return Method(layout, read, bounded=frozenset(bounded))

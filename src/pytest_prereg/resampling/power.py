@@ -108,29 +108,25 @@ class _Design:
             "outcomes": sorted(outcomes, key=lambda outcome: -outcome["chance"]),
         }
 
-    def _shifted_states(self) -> Iterator[tuple[str, ...]]:
+    def _shifted_states(self, criterion: int) -> Iterator[str]:
         simulation, pilot = self.simulation, self.stated.data
-        yield from (trial.states for trial in self.trials)
+        yield from (trial.states[criterion] for trial in self.trials)
         # Simulated runs, not the pilot's: a rank test that five seeds can pass may be out of reach for three.
         draws = simulation.draws(self.layout, 0, 3, truths=0)
         for seed, runs in enumerate(simulation.experiments(pilot, draws)):
-            gaps = list(gaps_in(simulation.evaluate(runs)))
-            for source in shifted(runs, pilot, simulation.method.queries, gaps, seed):
-                yield simulation.trial(source).states
+            gaps = list(gaps_in(simulation.evaluate(runs)[criterion]))
+            for source in shifted(runs, pilot, simulation.method.read[criterion], gaps, seed):
+                yield simulation.trial(source).states[criterion]
 
-    def stuck(self) -> list[dict[str, str]]:
+    def stuck(self) -> Iterator[dict[str, str]]:
         """The criteria that were never met, or never missed, under any shift."""
-        unseen = {(i, state) for i in range(len(self.simulation.results)) for state in ("met", "missed")}
-        for states in self._shifted_states():
-            if not (unseen := unseen - set(enumerate(states))):
-                break
-        return [
-            {
-                "criterion": self.simulation.results[i].criterion.name,
-                "cannot": "pass" if state == "met" else "fail",
-            }
-            for i, state in sorted(unseen)
-        ]
+        for i, result in enumerate(self.simulation.results):
+            unseen = {"met": "pass", "missed": "fail"}
+            for state in self._shifted_states(i):
+                unseen.pop(state, None)
+                if not unseen:
+                    break
+            yield from ({"criterion": result.criterion.name, "cannot": what} for what in unseen.values())
 
 
 class _Forecast:
@@ -155,8 +151,8 @@ class _Forecast:
         return self._designs[size]
 
     def other_sizes(self, asked: Sequence[int]) -> list[int]:
-        """Those asked for, or else the next two round numbers above the plan's."""
-        usual = [size for size in ROUND_SIZES if size > max(self.planned_sizes)][:2]
+        """Those asked for, or else the next two round numbers well above the plan's."""
+        usual = [size for size in ROUND_SIZES if size >= 1.5 * max(self.planned_sizes)][:2]
         return [size for size in sorted(set(asked)) or usual if self.planned_sizes != {size}]
 
     def needed(self, chance: float) -> int | None:
@@ -230,5 +226,5 @@ def _fill(
         for step, (name, own) in enumerate(forecasts.items(), TRUTHS):
             found[name]["designs"] = [{"planned": d is own.as_planned} | d.to_json() for d in designs[name]]
             found[name]["needed"] = {"chance": chance, "units": own.needed(chance), "searched": own.most}
-            found[name]["warnings"] = own.as_planned.stuck()
+            found[name]["warnings"] = list(own.as_planned.stuck())
             meter.finish(step, "one core")

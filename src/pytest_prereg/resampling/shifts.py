@@ -13,7 +13,7 @@ from .sources import Relay, natural_range
 SPREADS = (1, 2, 4, 8, 32)
 SIZES = (0.1, 0.5, 1, 10)
 """Shifts are tried at these multiples of a value's standard deviation, and of its size."""
-MIXTURES = 100
+MIXTURES, SLICES = 100, 300
 Ranges = Mapping[str, tuple[float, float]]
 
 
@@ -61,13 +61,12 @@ class _Swapped(Relay):
         return self.base.levels(self._swap(query))
 
 
-def gaps_in(results: Sequence[Result]) -> Iterator[float]:
+def gaps_in(result: Result) -> Iterator[float]:
     """The shifts that would carry a figure just past its bound, or onto the middle of a narrow target."""
-    for result in results:
-        for check in [c for c in result.trace.checks if c.asserted and c.figure is not None][-4:]:
-            yield check.gap if check.op in ("==", "!=") else check.gap * 1.001
-            if check.center is not None:
-                yield abs(check.value - check.center)
+    for check in [own for own in result.trace.checks if own.asserted and own.figure is not None][-4:]:
+        yield check.gap if check.op in ("==", "!=") else check.gap * 1.001
+        if check.center is not None:
+            yield abs(check.value - check.center)
 
 
 def shifted(
@@ -98,3 +97,11 @@ def shifted(
             shape = values.shape[1:] if mixture % 2 else ()
             amounts[query] = rng.choice(ladders[query.column], shape) * (rng.random(shape) < 0.5)
         yield _Shifted(runs, amounts, ranges)
+    keyed = [query for query, values in seen.items() if values.ndim > 1]
+    for _ in range(SLICES if keyed else 0):
+        # One level of one key moves, as when an edit is to touch its target and nothing else.
+        query = keyed[rng.integers(len(keyed))]
+        cells = np.zeros(seen[query].shape[1:])
+        along = np.moveaxis(cells, int(rng.integers(cells.ndim)), 0)
+        along[rng.integers(len(along))] = rng.choice(ladders[query.column])
+        yield _Shifted(runs, {query: cells}, ranges)
