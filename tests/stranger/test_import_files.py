@@ -212,6 +212,11 @@ def test_the_option_settles_an_encoding(desk, encoding, text):
     assert desk.imports("--encoding", encoding) == {("base", 1, "parts"): f"part,size\n{text},1\n"}
 
 
+def test_the_option_leaves_a_utf8_file_alone(desk):
+    desk.put("parts.csv", "arm,seed,part,size\nbase,1,é,1\n")
+    assert desk.imports("--encoding", "cp1252") == {("base", 1, "parts"): "part,size\né,1\n"}
+
+
 STYLES = st.sampled_from([("", "."), ("", ","), (",", "."), (".", ","), ("\u00a0", ","), ("'", ".")])
 
 

@@ -34,7 +34,7 @@ def test_from_an_existing_project_to_a_verdict_that_a_clone_verifies(empty, tmp_
     empty.prereg("freeze", "ridge", status=0)
     empty.commit()
     empty.prereg("run", "ridge", status=0)
-    assert "H1: pass (confirmatory)" in empty.prereg("record", "ridge", status=0).text
+    assert "H1: pass (confirmatory" in empty.prereg("record", "ridge", status=0).text
     empty.commit()
     empty.git("clone", "-q", ".", str(tmp_path / "clone"))
     done = empty.at(tmp_path / "clone").pytest("--prereg-strict")

@@ -110,9 +110,9 @@ class File:
     def _text(self) -> tuple[str, str | None]:
         from bs4 import UnicodeDammit
 
-        read = UnicodeDammit(
-            self.content, [self.encoding] if self.encoding else [], user_encodings=["utf-8", "cp1252"]
-        )
+        # Valid UTF-8 wins over a Windows encoding, which may have been given for another of the files.
+        given = (self.encoding or "cp1252").lower()
+        read = UnicodeDammit(self.content, [given] * given.startswith("utf"), user_encodings=["utf-8", given])
         text, encoding = read.unicode_markup or "", str(read.original_encoding)
         if "\0" in text:
             raise PreregError(
@@ -120,7 +120,7 @@ class File:
                 "its format, or use --encoding utf-16-le."
             )
         _limit(self.name, max(text.count("\n"), text.count("\r")) - 1, MAX_ROWS, "rows")
-        sure = encoding.startswith("utf") or encoding == (self.encoding or "").lower()
+        sure = encoding.startswith("utf") or (bool(self.encoding) and encoding == given)
         return text.lstrip("\ufeff"), None if sure and not read.contains_replacement_characters else encoding
 
 
