@@ -10,7 +10,8 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
+from timeit import repeat
 from typing import Any
 
 import torch
@@ -76,9 +77,11 @@ def time_corpora() -> None:
 
 
 def time_cpu() -> None:
+    """In CPU time on one thread, which other work on the machine disturbs least."""
+    torch.set_num_threads(1)
     trainer = started(Trainer, [(arm_settings("anchor-whole"), 0)], CPU)
-    times = [ms_per_run_step(trainer, 1) for _ in range(ROUNDS)]
-    print(f"CPU path, {torch.get_num_threads()} threads: {spread(times)} ms a step")
+    rounds = repeat(lambda: trainer.advance(trainer.stride), timer=process_time, repeat=ROUNDS, number=1)
+    print(f"CPU path, one thread: {spread([1000 * taken / trainer.stride for taken in rounds])} ms a step")
 
 
 def race(runs: Runs, all_compiled: Any, turn: Any) -> str:

@@ -78,6 +78,7 @@ def test_the_adam_kernel_takes_the_plain_step():
     assert torch.equal(t.weights, t.state.vectors.to(LOW))
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_pack_changes_no_bit_of_a_run_even_beside_one_that_diverged():
     sizes = {**ONE_BLOCK, "windows": 2, "window_tokens": 64}
     runs = [(small("anchor-hinge", **sizes), 0), (small("anchor-verify", **sizes), 1)]
