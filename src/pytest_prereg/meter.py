@@ -76,9 +76,9 @@ class Meter:
         now, total = monotonic(), len(self.shares)
         text = f"{self.title}: {self.finished} of {count(total, self.noun)}"
         if self.worked and now - self.since >= SETTLE and self.finished < total:
-            left = duration((total - self.done) * (now - self.since) / self.worked)
-            text += f", about {left} left"
-            if not self.announced:
+            seconds = (total - self.done) * (now - self.since) / self.worked
+            text += f", about {(left := duration(seconds))} left"
+            if not self.announced and seconds >= SETTLE:
                 runs = count(total - self.finished, self.noun)
                 self.say(f"{self.title}: {runs} will take about {left} on {device}.")
                 self.announced, self.logged = True, now
