@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="take only every so many contexts")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16, 64])
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16, 32])
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     (serve if options.side else compare)(options)
