@@ -46,12 +46,13 @@ def plainly(model, sentence):
     return scores[sentence.first - 1 :, 0].numpy()
 
 
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
 @pytest.mark.parametrize("name", ARCHITECTURES)
-def test_an_architecture_scores_as_its_plain_pass_does(name):
+def test_an_architecture_scores_as_its_plain_pass_does(name, device):
     settings, takes_trees = ARCHITECTURES[name]
     model = untrained(name, settings)
     expected = [np.concatenate([plainly(model, sentence) for sentence in group]) for group in groups()]
-    network = Network(model)
+    network = Network(model.to(device))
     found = dict(network.log_probs(groups()))
     assert network.shares_prefixes == takes_trees
     for number, scores in enumerate(expected):

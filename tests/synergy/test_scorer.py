@@ -114,3 +114,13 @@ def test_a_model_that_gives_nan_is_named(tiny_model, example):
     scorer.network.model.transformer.ln_f.bias.data += np.nan
     with pytest.raises(ValueError, match="no finite score for context 'break-bank-01'"):
         scorer.score(example[:1])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_cuda_is_the_default_and_scores_as_the_cpu_does(tiny_model, example, tmp_path):
+    before = torch.cuda.memory_allocated()
+    scorer = Scorer.load(tiny_model)
+    assert torch.cuda.memory_allocated() > before
+    expected = Scorer.load(tiny_model, device="cpu").score(example)
+    found = scorer.score(example, cache=tmp_path / "finished.sqlite")
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4, rtol=0)
