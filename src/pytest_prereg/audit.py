@@ -151,8 +151,10 @@ def disclosures(study: Study) -> Iterator[str]:
     for run_set in study.sets.values():
         yield from set_disclosures(study, run_set)
         if not run_set.registered and (seen := registered & {run.key for run in run_set.attempts}):
-            unit = study.plan.unit_name
-            yield f"{run_set.name} has the arm and {unit} of {count(len(seen), 'registered run')}."
+            yield (
+                f"the retrospective set {run_set.name} uses the same arms and {study.plan.unit_name}s as "
+                f"{count(len(seen), 'confirmatory run')}."
+            )
 
 
 def set_disclosures(study: Study, run_set: RunSet) -> Iterator[str]:

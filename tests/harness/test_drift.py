@@ -131,7 +131,7 @@ def test_a_pilot_cannot_be_moved_in_as_confirmatory(lab):
     lab.append(PLAN, "    sets: {pilot: {standing: retrospective, seeds: [1, 2, 3]}}\n")
     lab.fill("pilot")
     lab.prereg("freeze", "demo", status=0)
-    assert "pilot has the arm and seed of 9 registered runs" in lab.prereg("verify", status=0).text
+    assert "same arms and seeds as 9 confirmatory runs" in lab.prereg("verify", status=0).text
     runs = lab.root / "experiments/demo/runs"
     (runs / "pilot").rename(runs / "confirmatory")
     assert "was moved here from the set pilot" in lab.prereg("verify", status=10).text
