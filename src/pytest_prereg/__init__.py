@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .figures import figure as figure
     from .figures import found as found
     from .figures import note as note
+    from .own_loop import missing_runs as missing_runs
     from .own_loop import start_run as start_run
     from .project import Project as Project
     from .runner import Failed as Failed
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "errors": ["Incomplete", "PreregError"],
     "figures": ["Figure", "decide", "figure", "found", "note"],
-    "own_loop": ["start_run"],
+    "own_loop": ["missing_runs", "start_run"],
     "project": ["Project"],
     "runner": ["Failed", "Outputs", "Paused", "Run", "packed"],
     "views": ["Params", "Runs"],

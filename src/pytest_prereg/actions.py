@@ -36,25 +36,45 @@ def freeze(study: Study) -> Event:
             f"{study.name} was frozen on {study.ledger.versions[0].date}, and there is no second freeze. "
             f"Disclose a change with `prereg amend {study.name} --reason ...`."
         )
-    # Scoring tries the rules, on the preview where there is one, so that a typo is not frozen.
-    refuse_on(score(study).all_faults)
+    # Scoring tries the rules, on made-up numbers, the preview and like pilots, so that a slip is not frozen.
+    for run_set in (None, *_pilots(study)):
+        refuse_on(score(study, run_set).all_faults)
+    refuse_on(_foreseen(study))
     return study.ledger.append("freeze", **_version(study))
 
 
-def amend(study: Study, reason: str) -> tuple[Event, list[str]]:
-    """Record the plan as it is now. This also joins a fork, and accepts the runners of a mixed set."""
+def _pilots(study: Study) -> list[str]:
+    """The sets whose runs all had the registered settings: a rule that errs on them would err again."""
+    settings = {arm: study.plan.settings_of(CONFIRMATORY, arm) for arm in study.plan.arms}
+    return [
+        name
+        for name, own in study.sets.items()
+        if own.runs and all(run["settings"] == settings.get(run["arm"]) for run in own.standing_runs)
+    ]
+
+
+def _foreseen(study: Study) -> list[str]:
+    unregistered = (own for own in study.sets.values() if not own.registered)
+    made = {own.name: [(run.key, run["settings"]) for run in own.attempts] for own in unregistered}
+    return [fault for name, runs in made.items() for fault in audit.foreseen(study, name, runs)]
+
+
+def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Event, list[str]]:
+    """Record the plan as it is now, and join a fork. With neither to do, accept a set's several runners."""
     reason = _reason(reason)
     changes = study.snapshot.changes_since(_require_frozen(study).snapshot)
+    refuse_on(_foreseen(study) if changes else [])
+    if len(heads := study.ledger.heads) > 1:
+        changes.append(f"joins {listing(head.path for head in heads)}")
     mixed = {name: sorted(audit.unaccepted_runners(study, run_set)) for name, run_set in study.sets.items()}
-    runners = {name: digests for name, digests in mixed.items() if digests}
+    runners = {name: digests for name, digests in mixed.items() if digests and not changes}
     changes += [
         f"accepts, in {name}, the runners {listing(d[:8] for d in own)}" for name, own in runners.items()
     ]
-    if len(heads := study.ledger.heads) > 1:
-        changes.append(f"joins {listing(head.path for head in heads)}")
     if not changes:
         raise PreregError(f"nothing to amend: {study.name} is as it was frozen.")
-    return study.ledger.append("amend", reason=reason, runners=runners, **_version(study)), changes
+    content = {"reason": reason, "runners": runners, **_version(study)}
+    return study.ledger.append("amend", dry_run=dry_run, **content), changes
 
 
 def record(study: Study, run_set: str | None = None, reason: str | None = None) -> tuple[Event | None, Score]:
@@ -80,7 +100,7 @@ def record(study: Study, run_set: str | None = None, reason: str | None = None) 
     }
     arms = {arm for verdict in new for arm in verdict.outcome.arms}
     runs = _names(study, [run for run in scored.run_set.standing_runs if run["arm"] in arms])
-    content = {
+    content: dict[str, Any] = {
         "set": scored.run_set.name,
         "plan": plan.id,
         "reason": reason,

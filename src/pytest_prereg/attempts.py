@@ -3,20 +3,23 @@
 import json
 import shutil
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from time import monotonic
-from typing import Any
 
-from .errors import PreregError, listing, suggest
+from . import audit
+from .errors import PreregError, suggest
 from .files import document_id, now, untracked_folder
 from .layout import LOCAL
-from .schema import CONFIRMATORY, REGISTERED, REHEARSAL, Unit
+from .schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
 from .stamps import stamp
 from .store import StoredRun, new_run, place_of, write_run
-from .study import Study
-from .worker import Finished, Key
+from .study import Study, refuse_on
+from .witness import Witness
+from .worker import Finished
 
 SYNC_ABOVE = 0.5
-"""Seconds a run. Waiting for the disk would take longer than to make a quicker run again after a power cut."""
+"""Seconds a run. A quicker one is cheaper to make again after a power cut than to wait on the disk for."""
 
 
 def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
@@ -28,19 +31,25 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
             f"Run `prereg freeze {study.name}` first. A rehearsal or a pilot needs no freeze."
         )
     if units := plan.units_of(run_set):
+        if plan.standing_of(run_set) not in REGISTERED:
+            settings = {arm: plan.settings_of(run_set, arm) for arm in units}
+            refuse_on(
+                audit.foreseen(study, run_set, ((key, settings[key[0]]) for key in plan.keys_of(run_set)))
+            )
         return units
     if run_set == REHEARSAL:
         raise PreregError(f"{study.name} has no `rehearsal`. Add one to the plan, with reduced settings.")
     example = "seeds: [1, 2, 3]" if plan.seeded else "items: [...]"
     raise PreregError(
-        f"the plan gives the set {run_set!r} no runs (it has {listing([CONFIRMATORY, *plan.sets])}). "
+        f"the plan gives the set {run_set!r} no runs. {suggest(run_set, [CONFIRMATORY, *plan.sets])} "
         f"For a pilot, add `sets: {{{run_set}: {{standing: retrospective, {example}}}}}` to the study."
     )
 
 
-def require_arm(arm: str, units: dict[str, Any], run_set: str) -> None:
-    if arm not in units:
-        raise PreregError(f"the set {run_set} has no arm {arm!r}. {suggest(arm, units)}")
+@cache
+def _keep(root: Path, study: str) -> None:
+    """Once a process, since a loop over `start_run` would ask git for each run."""
+    Witness(root).keep(study)
 
 
 class Attempts:
@@ -50,12 +59,30 @@ class Attempts:
         self.study, self.run_set = study, run_set
         self._began, self._stored = monotonic(), 0
         untracked_folder(study.root / LOCAL)
+        if run_set != REHEARSAL:
+            _keep(study.root, study.name)
         self._home = f"{LOCAL}/{study.name}/scratch/{run_set}"
         arms = study.plan.units_of(run_set)
         self._stamps = {arm: stamp(study, run_set, arm, runner=runner) | {"started": now()} for arm in arms}
         # Saved state serves only the same computation, and not one that a retraction has called for again.
-        same = [runner, study.snapshot.files, len(study.ledger.of_kind("retract"))]
-        self._recipes = {arm: document_id([*same, arm, own["settings"]]) for arm, own in self._stamps.items()}
+        retracted = [
+            name
+            for e in study.ledger.of_kind("retract")
+            if e["set"] == run_set
+            for name in e["runs"].values()
+        ]
+        self._recipes = {
+            arm: document_id(
+                [
+                    runner,
+                    study.snapshot.files,
+                    arm,
+                    own["settings"],
+                    [name for name in retracted if name.startswith(f"{arm} ")],
+                ]
+            )
+            for arm, own in self._stamps.items()
+        }
 
     def scratch(self, key: Key) -> str:
         return f"{self._home}/{place_of(*key)}.{document_id(key[1]):.8}.{self._recipes[key[0]]}"
@@ -76,6 +103,8 @@ class Attempts:
     def store(self, finished: Finished) -> StoredRun:
         arm, unit = finished.key
         origin = self._stamps[arm] | {"device": finished.device, "versions": finished.versions}
+        if finished.error is not None and not finished.crashed:
+            origin["given_up"] = True
         run = new_run(origin, arm, unit, finished.tables, finished.error)
         self._stored += 1
         costly = monotonic() - self._began > SYNC_ABOVE * self._stored

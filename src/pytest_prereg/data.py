@@ -1,15 +1,16 @@
 """A run set's tables as arrays. Every answer is kept, so a rule that is called again reads nothing again."""
 
 import csv
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, wraps
 from itertools import product
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from .errors import Incomplete, Misnamed, RuleError, listing, suggest
+from .errors import Incomplete, PreregError, RuleError, listing, suggest
 from .figures import order
+from .outputs import illegal_values
 from .runsets import RunSet
 from .schema import StudyPlan, Unit
 from .store import StoredRun
@@ -49,7 +50,7 @@ class Excluded(NamedTuple):
     arm: str
     unit: Unit
     rule: str
-    value: float
+    why: str
 
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -73,16 +74,16 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def require_arm(plan: StudyPlan, arm: str) -> None:
-    if arm not in plan.arms:
-        raise Misnamed(f"the plan has no arm {arm!r}. {suggest(arm, plan.arms)}")
+def require_arm(arms: Collection[str], arm: str, owner: str = "the plan") -> None:
+    if arm not in arms:
+        raise RuleError(f"{owner} has no arm {arm!r}. {suggest(arm, arms)}")
 
 
 def _holder(plan: StudyPlan, query: Query, *, keys: bool, values: bool) -> str:
     """The table that has the query's column, among its key columns, its value columns, or either."""
     outputs = plan.outputs
     if query.table is not None and query.table not in outputs:
-        raise Misnamed(f"the plan has no table {query.table!r}. {suggest(query.table, outputs)}")
+        raise RuleError(f"the plan has no table {query.table!r}. {suggest(query.table, outputs)}")
     tables = {name: table for name, table in outputs.items() if query.table in (None, name)}
     kinds = [{name: table.values for name, table in tables.items()}] * values
     kinds += [{name: list(table.keys) for name, table in tables.items()}] * keys
@@ -90,7 +91,7 @@ def _holder(plan: StudyPlan, query: Query, *, keys: bool, values: bool) -> str:
     if not (holders := next(filter(None, found), None)):
         known = {column: 0 for columns in kinds for own in columns.values() for column in own}
         kind = "value" if values else "key"
-        raise Misnamed(
+        raise RuleError(
             f"the plan has no {kind} column {query.column!r} there. {suggest(query.column, known)}"
         )
     if len(holders) == 1:
@@ -98,20 +99,20 @@ def _holder(plan: StudyPlan, query: Query, *, keys: bool, values: bool) -> str:
     # `runs.mean("eem", ...)` means the one-row table, though a learning curve has that column too.
     plain = [name for name in holders if not outputs[name].keys]
     if len(plain) != 1 or query.where or query.by:
-        raise Misnamed(f"{listing(holders)} all have {query.column!r}. Pick one with `runs.table(...)`.")
+        raise RuleError(f"{listing(holders)} all have {query.column!r}. Pick one with `runs.table(...)`.")
     return plain[0]
 
 
 def table_of(plan: StudyPlan, query: Query, *, keys: bool = False, values: bool = True) -> str:
     """The table that a query reads, provided that the plan has every name in it."""
     table = _holder(plan, query, keys=keys, values=values)
-    require_arm(plan, query.arm)
+    require_arm(plan.arms, query.arm)
     spec = plan.outputs[table]
     if not (own := spec.values_of(query.arm)) or query.column not in (*own, *spec.keys):
-        raise Misnamed(f"the plan gives the arm {query.arm} no {query.column!r} in the table {table!r}.")
+        raise RuleError(f"the plan gives the arm {query.arm} no {query.column!r} in the table {table!r}.")
     for key, _ in query.where + query.by:
         if key not in spec.keys:
-            raise Misnamed(f"the table {table!r} has no key column {key!r}. {suggest(key, spec.keys)}")
+            raise RuleError(f"the table {table!r} has no key column {key!r}. {suggest(key, spec.keys)}")
     return table
 
 
@@ -128,7 +129,7 @@ class Data:
     @_kept
     def _runs(self, arm: str) -> list[StoredRun]:
         plan, run_set = self.plan, self.run_set
-        require_arm(plan, arm)
+        require_arm(plan.arms, arm)
         if arm not in self._planned:
             raise Incomplete(f"{run_set.name} has no runs of {arm}")
         if run_set.registered and plan is not run_set.plan:
@@ -144,22 +145,40 @@ class Data:
 
     @cached_property
     def _unexcluded(self) -> "Data":
+        """All the runs that have values to judge."""
         return Data(self.run_set, self.plan, exclude=False)
 
     @_kept
     def excluded(self, arm: str) -> list[Excluded]:
         """The runs of an arm that the plan's exclusion rules leave out."""
-        found = []
+        found = self._diverged(arm)
         for name, rule in sorted(self.plan.exclusions.items()) if self.exclude else ():
+            if rule.column is None:
+                continue
             where = tuple((key, (level,)) for key, level in sorted(rule.where.items()))
             query = Query(rule.table, where, rule.column, arm)
             table = _holder(self.plan, query, keys=False, values=True)
-            if rule.column in self.plan.outputs[table].values_of(arm):
-                whole = self._unexcluded
-                for unit, value in zip(whole.units(arm), whole.values(query).tolist(), strict=True):
-                    above = rule.above is not None and order(value, rule.above) > 0
-                    if above or (rule.below is not None and order(value, rule.below) < 0):
-                        found.append(Excluded(arm, unit, name, value))
+            if rule.column not in self.plan.outputs[table].values_of(arm):
+                continue
+            try:
+                values = self._unexcluded.values(query).tolist()
+            except PreregError as error:
+                raise type(error)(f"for the exclusion rule {name!r}, {error}") from None
+            for unit, value in zip(self._unexcluded.units(arm), values, strict=True):
+                above = rule.above is not None and order(value, rule.above) > 0
+                if above or (rule.below is not None and order(value, rule.below) < 0):
+                    found.append(Excluded(arm, unit, name, f"with {rule.column} {value:.6g}"))
+        return found
+
+    def _diverged(self, arm: str) -> list[Excluded]:
+        if (rule := self.plan.divergence_rule) is None:
+            return []
+        found = []
+        for run in filter(None, (self.run_set.runs.get((arm, unit)) for unit in self._planned[arm])):
+            if run.failed:
+                found.append(Excluded(arm, run["unit"], rule, f"which failed ({run['error']:.80})"))
+            elif illegal := illegal_values(self.plan, run["tables"]):
+                found.append(Excluded(arm, run["unit"], rule, f"with {listing(illegal, 3)}"))
         return found
 
     @_kept

@@ -1,20 +1,22 @@
 """The verdict table, as lines of at most 100 columns."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from . import audit
+from . import audit, disclosures
 from .errors import count
 from .figures import BAND, TIE, Figure
-from .outcomes import UNTRUSTED
+from .outcomes import NO_VERDICT
 from .outputs import number_text
 from .rules import Result
 from .trace import Check
 from .verdicts import Score, Verdict
 
 WIDTH = 100
+_COMMAND = re.compile("`(prereg|git) [^`]*`")
 MOST_DETAILS = 10
 """A criterion with more comparisons than this shows only those in its asserts, unless pytest runs with -v."""
 
@@ -30,7 +32,9 @@ def wrapped(text: str, indent: int = 0, colour: str | None = None, *, hang: int 
     for part in text.split("\n"):
         first, rest = " " * indent, " " * (indent + hang)
         options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
-        lines = textwrap.wrap(part, WIDTH, initial_indent=first, subsequent_indent=rest, **options)
+        whole = _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), part)  # so that it can be pasted
+        lines = textwrap.wrap(whole, WIDTH, initial_indent=first, subsequent_indent=rest, **options)
+        lines = [line.replace("\0", " ") for line in lines]
         yield from (Line(line, colour) for line in ([first + part] if part.startswith("    ") else lines))
 
 
@@ -106,10 +110,6 @@ def criterion_lines(result: Result, *, verbose: bool = False) -> Iterator[Line]:
         yield from wrapped(result.message, 8)
 
 
-def verdict_text(verdict: Verdict) -> str:
-    return UNTRUSTED if verdict.mismatch else str(verdict.outcome)
-
-
 def share_text(share: float) -> str:
     """Two decimals, rounded down, so that 0.80 is firm and 1.00 means every time."""
     return "<0.01" if 0 < share < 0.01 else f"{math.floor(share * 100 + 1e-9) / 100:.2f}"
@@ -141,12 +141,10 @@ def entry_remarks(score: Score, verdict: Verdict) -> Iterator[str]:
 
 def _entry_lines(score: Score, verdict: Verdict, name_width: int, verbose: bool) -> Iterator[Line]:
     outcome = verdict.outcome
-    bad = outcome.missed or verdict_text(verdict) == UNTRUSTED
+    bad = outcome.missed or verdict.text == NO_VERDICT
     colour = "red" if bad else "green" if score.confirms(verdict) else "yellow"
     standing = score.standing_of(verdict) + ", recorded" * (verdict.record is not None)
-    row = (
-        f"{verdict.name:<{name_width}}  {verdict_text(verdict):<24}  {firmness_text(verdict):<13}  {standing}"
-    )
+    row = f"{verdict.name:<{name_width}}  {verdict.text:<24}  {firmness_text(verdict):<13}  {standing}"
     yield from (line._replace(bold=True) for line in wrapped(row, 0, colour, hang=2))
     yield from wrapped(verdict.entry.claim, 2)
     for remark in entry_remarks(score, verdict):
@@ -180,15 +178,14 @@ def table(score: Score, *, verbose: bool = False) -> Iterator[Line]:
     yield Line("")
     for name, gone in score.withdrawn.items():
         yield from wrapped(f"{name} was {gone.label}. Under its rule: {gone.original_text}", 0, "red", hang=2)
-    for note in score.disclosures + [audit.order(score.study)] * score.study.frozen:
+    for note in score.disclosures + [disclosures.git_order(score.study)] * score.study.frozen:
         yield from wrapped(f"- {note}", hang=2)
     yield from fault_lines(score.all_faults)
 
 
 def brief(score: Score) -> Iterator[Line]:
     """A further set of a study, in one line, with whatever needs attention."""
-    verdicts = "; ".join(f"{name} {verdict_text(verdict)}" for name, verdict in score.verdicts.items())
-    yield from wrapped(f"- the {score.run_set.standing} set {score.run_set.name}: {verdicts}", hang=2)
+    yield from wrapped(f"- the {score.run_set.standing} set {score.run_set.name}: {score.in_brief}", hang=2)
     if any(map(score.needs_record, score.verdicts.values())):
         yield from wrapped(f"it has a miss that is not recorded yet: run `{score.record_command}`", 2, "red")
     yield from fault_lines(score.all_faults)

@@ -16,8 +16,8 @@ class RuleError(PreregError):
     """A rule asked for something that cannot give a sound verdict."""
 
 
-class Misnamed(RuleError):
-    """A rule used a name that the plan lacks, so it fails whatever the runs turn out to be."""
+class Undefined(RuleError):
+    """A rule met a number, such as a NaN, that it might not meet on other runs."""
 
 
 class Incomplete(PreregError):

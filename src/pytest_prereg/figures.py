@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import Incomplete, RuleError, suggest
+from .errors import Incomplete, RuleError, Undefined, suggest
 from .trace import ACTIVE, Check, current, refuse
 
 TIE = 1e-12
@@ -27,7 +27,7 @@ def _number(value: Any, label: str) -> float:
             raise refuse(RuleError(f"{label} must be one number, not {value!r:.60}."))
         value = float(value)
     if value != value:
-        raise refuse(RuleError(f"{label} is NaN, and no verdict can rest on that."))
+        raise refuse(Undefined(f"{label} is NaN, and no verdict can rest on that."))
     return value
 
 
@@ -81,7 +81,7 @@ class Figure:
 
     def named(self, label: str) -> Figure:
         """The same figure under another label."""
-        return Figure(label, self.value, band=self._band, slack=self.slack, samples=self.samples)
+        return Figure(str(label), self.value, band=self._band, slack=self.slack, samples=self.samples)
 
     def _operand(self, other: Any) -> tuple[float, float, str | None]:
         if isinstance(other, Figure):
@@ -141,7 +141,7 @@ class Figure:
         elif sign == "*":
             result, slack, scale = a * b, abs(a) * b_slack + abs(b) * a_slack, abs(value)
         elif abs(b) <= b_slack:
-            raise refuse(RuleError(f"{name} divides by zero."))
+            raise refuse(Undefined(f"{name} divides by zero."))
         else:
             result, scale = a / b, None if flipped else 1 / abs(b)
             slack = (a_slack + abs(result) * b_slack) / abs(b)
@@ -209,6 +209,7 @@ def figure(label: str, value: float | Figure | np.number) -> Figure:
 
 def note(label: str, value: float | Figure | np.number | Iterable[float] | str | bool) -> None:
     """Put a figure, a list of numbers, a truth value or a text on record. It decides nothing."""
+    label = str(label)
     plain: Any = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(plain, str | bool):
         current().notes[label] = plain
@@ -221,8 +222,8 @@ def note(label: str, value: float | Figure | np.number | Iterable[float] | str |
 def found(label: str, things: Iterable[Any]) -> Figure:
     """Put a set of things on record as part of the entry's outcome, and give their number."""
     names = {" / ".join(map(str, thing)) if isinstance(thing, tuple) else str(thing) for thing in things}
-    current().findings[label] = tuple(sorted(names))
-    return Figure(label, len(names))
+    current().findings[str(label)] = tuple(sorted(names))
+    return Figure(str(label), len(names))
 
 
 class Choice:

@@ -10,6 +10,7 @@ from .ledger import Event
 from .outcomes import INCOMPLETE, Outcome, conclude, difference
 from .rules import Rulebook
 from .runsets import RunSet
+from .schema import CONFIRMATORY
 from .snapshot import data_changes
 from .source import digest_reach
 from .study import Study
@@ -47,7 +48,7 @@ def same_entry(old: Event, new: Event, entry: str, arms: frozenset[str], run_set
     # An arm that is only in one version matters if the entry reads it. An unscored entry may read any.
     arms = arms or frozenset(before.plan.arms.keys() & after.plan.arms.keys())
     declared = all(version.snapshot.plan.units_of(run_set) for version in (old, new))
-    sides = (_basis(version, entry, arms, run_set if declared else "confirmatory") for version in (old, new))
+    sides = (_basis(version, entry, arms, run_set if declared else CONFIRMATORY) for version in (old, new))
     if any(data_changes(*sides, "")):  # type: ignore[call-arg, arg-type]
         return False
     if before.sources == after.sources and old["rules"][entry] == new["rules"][entry]:
@@ -74,7 +75,7 @@ class History:
         self.study, self.run_set = study, run_set
         used = {run["ledger"] for other in study.sets.values() for run in other.attempts}
         ledger = study.ledger
-        self.bases = {base: ledger.versions_since(base) for base in ledger.versions if base.id in used}
+        self.bases = {base: ledger.versions_after(base) for base in ledger.versions if base.id in used}
         self._rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
         self._data_of = cache(lambda version: Data(run_set, version.snapshot.plan))
 
@@ -96,18 +97,31 @@ class History:
                 arms = outcome.arms | original.arms if outcome.reached else frozenset()
                 changed = not all(same_entry(base, other, entry, arms, self.run_set.name) for other in later)
                 # Reading the source cannot see every side effect, so the figures have the last word.
-                moved = (
-                    outcome.reached and original.reached and difference(original.to_json(), outcome.to_json())
-                )
+                moved = outcome.reached and difference(original.to_json(), outcome.to_json())
                 if changed or moved:
                     return Hindsight(CHANGED, original)
         return None
 
     def withdrawn(self) -> dict[str, Hindsight]:
         first: dict[str, Event] = {}
-        for base in self.bases:
-            for entry in base.snapshot.plan.hypotheses.keys() - self.study.plan.hypotheses.keys():
-                first.setdefault(entry, base)
+        for version in (version for base, later in self.bases.items() for version in (base, *later)):
+            for entry in version.snapshot.plan.hypotheses.keys() - self.study.plan.hypotheses.keys():
+                first.setdefault(entry, version)
         return {
             entry: Hindsight(WITHDRAWN, self._outcome_under(first[entry], entry)) for entry in sorted(first)
         }
+
+
+def late_entries(study: Study) -> dict[str, list[str]]:
+    """By label, the entries that the confirmatory set shows as added, changed or withdrawn after results."""
+    run_set = study.sets[CONFIRMATORY]
+    history, data = History(study, run_set), Data(run_set)
+    found = {
+        name: history.of(name, conclude(entry, study.rules.evaluate(name, data)))
+        for name, entry in (study.plan.hypotheses.items() if history.bases else ())
+    }
+    late: dict[str, list[str]] = {}
+    for name, hindsight in (found | history.withdrawn()).items():
+        if hindsight:
+            late.setdefault(hindsight.label, []).append(name)
+    return late

@@ -1,5 +1,6 @@
 """A study's ledger: one file per event, named by its digest, and naming its parents by theirs."""
 
+import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -98,12 +99,16 @@ class Ledger:
                 known.update(earlier["parents"])
         return [other for other in self.versions if other.id not in known]
 
+    def versions_after(self, event: Event) -> list[Event]:
+        """Those that follow from `event`. Another branch's count only through the amendment that joins it."""
+        return [other for other in self.versions_since(event) if event not in self.versions_since(other)]
+
     @cached_property
     def retractions(self) -> dict[str, Event]:
         """By the id of each run that was set aside."""
         return {run: event for event in self.of_kind("retract") for run in event["runs"]}
 
-    def append(self, kind: str, **content: Any) -> Event:
+    def append(self, kind: str, *, dry_run: bool = False, **content: Any) -> Event:
         """Write an event after all the present ones. The caller holds the project's lock."""
         body = {
             "format": FORMAT,
@@ -115,8 +120,10 @@ class Ledger:
             "harness": version("pytest-prereg"),
             **content,
         }
+        body = json.loads(to_json(body))  # its digest must be that of what will be read back
         event = Event(document_id(body), f"{self.folder}/{_file_name(body)}", body)
-        with staged(self.root / event.path, within=self.root / self.folder) as stage:
-            write(stage, to_json(body))
+        if not dry_run:
+            with staged(self.root / event.path, within=self.root / self.folder) as stage:
+                write(stage, to_json(body))
         self.events[event.id] = event
         return event

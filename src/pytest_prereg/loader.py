@@ -10,24 +10,26 @@ import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import count
 from pathlib import Path, PurePosixPath
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
-from .errors import RuleError
+from .errors import RuleError, listing
 from .files import digest_bytes
 from .snapshot import Snapshot
-from .source import imports, is_blank, locate, module_file, parse, read_source
+from .source import imports, is_blank, locate, module_file, parse, program, read_source
 from .trace import current, refuse
 
 _DYNAMIC_IMPORTS = {"importlib", "runpy", "pkgutil"}
+_OPENS = {"open", "sqlite3.connect"}
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", ".dist-info", ".egg-info", "__pycache__")
 _NOT_THE_PROJECT = (Path(__file__).resolve().parent, Path(sysconfig.get_path("stdlib")).resolve())
 _WATCHING: ContextVar["Loader | None"] = ContextVar("watching", default=None)
+_ASSERT = "if not __prereg_held__(__prereg_mark__(), 0): raise __prereg_missed__()"
 _serial = count()
 
 
@@ -35,24 +37,56 @@ class Missed(AssertionError):
     """An `assert` in a frozen file did not hold. Any other AssertionError is a crash."""
 
 
+def _called(node: ast.expr) -> str | None:
+    """The name in a call such as `x.name(...)`."""
+    return node.func.attr if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
+
+
+def _compares(node: ast.expr) -> bool:
+    return isinstance(node, ast.Compare) or _called(node) in ("within", "within_band")
+
+
 class _Asserts(ast.NodeTransformer):
-    """Turns `assert test, message` into `if not held(mark(), test): raise Missed(message)`."""
+    """Turns `assert test, message` into `if not held(mark(), test): raise Missed(message)`.
+
+    It refuses the slips that would let a false comparison go by.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path
 
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        if _compares(node.value):
+            raise RuleError(f"{self.path}:{node.lineno}: this comparison decides nothing. Assert it.")
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if _called(node) in ("all", "any") and any(isinstance(a, ast.GeneratorExp) for a in node.args[:1]):
+            raise RuleError(
+                f"{self.path}:{node.lineno}: {ast.unparse(node.func)} of a generator is always true. "
+                "Use Python's own all or any."
+            )
+        return self.generic_visit(node)
+
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        self.generic_visit(node)
+        if node.msg and _compares(node.msg):
+            raise RuleError(f"{self.path}:{node.lineno}: after a comma, a comparison is only a message.")
         always = ast.Tuple | ast.List | ast.ListComp | ast.GeneratorExp | ast.Lambda | ast.JoinedStr
         if isinstance(node.test, always) or (isinstance(node.test, ast.Constant) and node.test.value):
             raise RuleError(f"{self.path}:{node.lineno}: this assert tests no comparison, so it cannot fail.")
-        new: Any = ast.parse("if not __prereg_held__(__prereg_mark__(), 0): raise __prereg_missed__()").body[
-            0
-        ]
+        new: Any = ast.parse(_ASSERT).body[0]
         for part in ast.walk(new):
             ast.copy_location(part, node)
         new.test.operand.args[1] = node.test
         new.body[0].exc.args = [node.msg] if node.msg else []
         return new
+
+
+@lru_cache(maxsize=256)
+def _compiled(text: str, path: str, file: str) -> CodeType:
+    parse(text, path)  # for its message on a syntax error
+    return compile(_Asserts(path).visit(ast.parse(text, path)), file, "exec", dont_inherit=True, optimize=0)
 
 
 def _mark() -> int:
@@ -76,7 +110,7 @@ def _held(mark: int, result: Any) -> bool:
 @cache
 def _watch_files() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and (loader := _WATCHING.get()) and not isinstance(arguments[0], int):
+        if event in _OPENS and (loader := _WATCHING.get()) and not isinstance(arguments[0], int):
             with _watching(None):
                 loader.check_file(os.fsdecode(arguments[0]))
 
@@ -99,15 +133,13 @@ class Loader:
         self._imports: dict[tuple[Any, ...], ModuleType] = {}
         self._sound_files: set[str] = set()
         _watch_files()
-        for path, text in snapshot.sources.items():
-            for wanted in imports(parse(text, path)):
-                self._locate(path, *wanted)
 
     def call(self, function: Callable[..., Any], **arguments: Any) -> Any:
-        """Call frozen code, and refuse any project file that it opens and that is not frozen."""
+        """Call frozen code in the project's root, and refuse any unfrozen project file that it opens."""
         token = _WATCHING.set(self)
         try:
-            return function(**arguments)
+            with chdir(self.root):
+                return function(**arguments)
         finally:
             _WATCHING.reset(token)
 
@@ -142,17 +174,23 @@ class Loader:
             )
         if not (found := locate(importer, module, level, names, self._exists)):
             return None
-        for path in found[1]:
-            # A package's __init__.py with no code in it can change no verdict.
-            package = path.endswith("__init__.py")
-            if path not in self.snapshot.sources and not (
-                package and is_blank(read_source(self.root, path), path)
-            ):
-                raise self._unfrozen(importer, path)
+        if unfrozen := [path for path in found[1] if self._is_unfrozen(path)]:
+            needed = {
+                path for first in unfrozen for path in program(self.root, first) if self._is_unfrozen(path)
+            }
+            raise refuse(
+                RuleError(
+                    f"{importer} imports {unfrozen[-1]}, which is not frozen. "
+                    f"Add to `frozen`: {listing(sorted(needed), 20)}."
+                )
+            )
         return found[0]
 
-    def _unfrozen(self, importer: str, path: str) -> Exception:
-        return refuse(RuleError(f"{importer} imports {path}, which is not frozen. Add it to `frozen`."))
+    def _is_unfrozen(self, path: str) -> bool:
+        """A package's __init__.py with no code in it can change no verdict."""
+        return path not in self.snapshot.sources and not (
+            path.endswith("__init__.py") and is_blank(read_source(self.root, path), path)
+        )
 
     def _import(
         self,
@@ -209,8 +247,10 @@ class Loader:
                 "__prereg_held__": _held,
                 "__prereg_missed__": Missed,
             }
-            tree = _Asserts(path).visit(ast.parse(self.snapshot.sources[path], path))
-            code = compile(tree, module.__file__, "exec", dont_inherit=True, optimize=0)
+            code = _compiled(text := self.snapshot.sources[path], path, module.__file__)
+            with _watching(None):
+                for wanted in imports(parse(text, path)):  # those inside functions too
+                    self._locate(path, *wanted)
             sys.modules[module.__name__] = module  # dataclasses look their module up there
             self.call(lambda: exec(code, module.__dict__))
         return module

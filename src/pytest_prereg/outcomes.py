@@ -12,7 +12,7 @@ from .schema import Entry
 from .trace import Check
 
 PASS, PARTIAL, FAIL, DECIDED = "pass", "partial", "fail", "decided"
-PENDING, INCOMPLETE, NOT_SCORED, UNTRUSTED = "pending", "incomplete", "not scored", "untrusted"
+PENDING, INCOMPLETE, NOT_SCORED, NO_VERDICT = "pending", "incomplete", "not scored", "untrusted"
 RELATIVE, ABSOLUTE = 1e-6, 1e-9
 """A recorded figure still comes out if it is within either of these."""
 
@@ -52,14 +52,14 @@ class Outcome:
 
 def conclude(entry: Entry, results: list[Result]) -> Outcome:
     arms = frozenset(arm for result in results for arm in result.trace.arms)
-    for state, verdict in (("error", UNTRUSTED), ("incomplete", INCOMPLETE)):
+    for state, verdict in (("error", NO_VERDICT), ("incomplete", INCOMPLETE)):
         if messages := {result.message: 0 for result in results if result.state == state}:
             return Outcome(verdict, reason="; ".join(messages), arms=arms)
     if entry.kind == "decision":
         decisions = dict(result.trace.decision for result in reversed(results) if result.trace.decision)
         if len(decisions) != 1:
             reason = f"its rules must take one option with decide(...), and took {len(decisions)}."
-            return Outcome(UNTRUSTED, reason=reason, arms=arms)
+            return Outcome(NO_VERDICT, reason=reason, arms=arms)
         [(option, why)] = decisions.items()
         return Outcome(DECIDED, tuple(results), why, option, arms)
     met = [result.state == "met" for result in results]
@@ -89,11 +89,16 @@ def _criterion_json(result: Result) -> dict[str, Any]:
     return document | ({"notes": {k: json_value(v) for k, v in trace.notes.items()}} if trace.notes else {})
 
 
+def _place(check: dict[str, Any]) -> tuple[str, str, float]:
+    return check["label"], check["op"], check["value"] if isinstance(check["value"], float) else math.inf
+
+
 def _facts(outcome: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     yield from ((key, outcome.get(key)) for key in ("verdict", "decision", "found"))
     criteria = sorted(outcome["criteria"], key=lambda criterion: criterion["name"])
     yield "the criteria", [(c["name"], "met" if c["met"] else "missed", len(c["checks"])) for c in criteria]
-    for check in (check for criterion in criteria for check in criterion["checks"]):
+    # Sorted, since a rule that loops over a set makes its comparisons in another order in each process.
+    for check in (check for own in criteria for check in sorted(own["checks"], key=_place)):
         yield check["label"], check["value"]
         yield f"the bound on {check['label']}", check["bound"]
 

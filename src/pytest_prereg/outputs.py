@@ -34,7 +34,8 @@ def _is_column(value: Any) -> bool:
 def as_columns(data: Any) -> dict[str, list[Any]]:
     """One row as a mapping, a list of rows, a mapping of columns or a DataFrame, as columns."""
     if hasattr(data, "to_dict") and hasattr(data, "columns"):
-        data = (data.reset_index() if any(data.index.names) else data).to_dict("list")
+        named = [name for name in data.index.names if name and name not in data.columns]
+        data = (data.reset_index(named) if named else data).to_dict("list")
     if isinstance(data, Mapping):
         if not any(map(_is_column, data.values())):
             return {name: [value] for name, value in data.items()}

@@ -1,6 +1,7 @@
 """Where a study stands, and what to do next."""
 
-from .display import Line, verdict_text, wrapped
+from . import disclosures
+from .display import Line, wrapped
 from .errors import count, listing
 from .runsets import RunSet
 from .schema import CONFIRMATORY
@@ -23,10 +24,9 @@ def overview(study: Study) -> tuple[list[Line], list[str]]:
         lines += wrapped(_set_text(study, run_set), 2, hang=2)
         for scored in scores:
             if scored.run_set is run_set and run_set.attempts and scored.ruled:
-                verdicts = "; ".join(
-                    f"{name} {verdict_text(verdict)}" for name, verdict in scored.verdicts.items()
-                )
-                lines += wrapped(verdicts, 4)
+                lines += wrapped(scored.in_brief, 4)
+    for note in (*disclosures.of_study(study), *disclosures.of_runner(study)):
+        lines += wrapped(f"- {note}", 2, hang=2)
     faults = [fault for scored in scores for fault in scored.all_faults]
     lines += wrapped(f"next: {'mend what follows' if faults else _next_step(study, scores)}", 2, hang=2)
     return lines, faults

@@ -4,22 +4,24 @@ import operator
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from . import audit
-from .attempts import Attempts, planned_units, require_arm
+from .attempts import Attempts, planned_units
+from .data import require_arm
 from .errors import PreregError, listing, suggest
 from .outputs import as_columns, illegal_values
 from .project import Project
 from .runner import Run
-from .schema import CONFIRMATORY, REGISTERED, REHEARSAL, StudyPlan
+from .runsets import RunSet
+from .schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, StudyPlan
 from .source import digest_program, program
 from .store import Reader, place_of
 from .study import Study, refuse_on
-from .worker import finish, keep_outputs
+from .worker import finish, keep_outputs, sorted_copy
 
 
 @dataclass(eq=False, kw_only=True)
@@ -81,11 +83,19 @@ def start_run(
     return _open(Project(root).study(study), arm, unit, runs, Path(sys._getframe(1).f_code.co_filename))
 
 
-def _runner_digest(study: Study, caller: Path) -> str | None:
-    if not caller.is_file() or not caller.resolve().is_relative_to(study.root):
+def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[Key]:
+    """The arm and the seed or item of each run that a set still lacks, so that a loop can be resumed."""
+    opened = Project(root).study(study)
+    planned_units(opened, runs)
+    return opened.run_set(runs).missing
+
+
+@cache  # an edit on disk does not change the code that this process runs
+def _runner_digest(root: Path, caller: Path) -> str | None:
+    if not caller.is_file() or not caller.resolve().is_relative_to(root):
         return None  # a notebook cell, say
-    path = caller.resolve().relative_to(study.root).as_posix()
-    return digest_program(path, program(study.root, path))
+    path = caller.resolve().relative_to(root).as_posix()
+    return digest_program(path, program(root, path))
 
 
 def _require_missing(study: Study, run_set: str, arm: str, unit: int | str) -> None:
@@ -93,20 +103,21 @@ def _require_missing(study: Study, run_set: str, arm: str, unit: int | str) -> N
     reader = Reader(study.root, study.name, run_set)
     reader.read_place(f"{study.folder_of(run_set)}/{place_of(arm, unit)}")
     refuse_on(reader.faults)
-    for run in reader.runs:
-        if run.key == (arm, unit) and not run.failed and run.id not in study.ledger.retractions:
-            way_out = f"run `prereg retract {study.name} --runs {run_set} --id {run.id} --reason ...`"
-            raise PreregError(
-                f"{study.plan.name_of(arm, unit)} is finished, and a finished run is never replaced. "
-                f"To make it again, {f'delete {run.path}' if run_set == REHEARSAL else way_out}."
-            )
+    place = RunSet(study.plan, run_set, study.folder_of(run_set), reader.runs, study.ledger.retractions)
+    if run := place.runs.get((arm, unit)):
+        way_out = f"run `prereg retract {study.name} --runs {run_set} --id {run.id} --reason ...`"
+        raise PreregError(
+            f"{study.plan.name_of(arm, unit)} is finished, and a finished run is never replaced. To skip "
+            f"such runs, loop over `pytest_prereg.missing_runs({study.name!r}, runs={run_set!r})`. "
+            f"To make it again, {f'delete {run.path}' if run_set == REHEARSAL else way_out}."
+        )
 
 
 @contextmanager
 def _open(study: Study, arm: str, unit: int | str, run_set: str, caller: Path) -> Iterator[OpenRun]:
     plan = study.plan
     units = planned_units(study, run_set)
-    require_arm(arm, units, run_set)
+    require_arm(units, arm, f"the set {run_set}")
     if unit not in units[arm]:
         raise PreregError(
             f"{plan.name_of(arm, unit)} is not in the set {run_set}, which has {listing(units[arm])}."
@@ -114,10 +125,10 @@ def _open(study: Study, arm: str, unit: int | str, run_set: str, caller: Path) -
     registered = plan.standing_of(run_set) in REGISTERED
     refuse_on(study.ledger.faults + (audit.plan_faults(study) if registered else []))
     _require_missing(study, run_set, arm, unit)
-    attempts = Attempts(study, run_set, _runner_digest(study, caller))
+    attempts = Attempts(study, run_set, _runner_digest(study.root, caller))
     attempts.begin([(arm, unit)])
     (scratch := study.root / attempts.scratch((arm, unit))).mkdir(parents=True, exist_ok=True)
-    settings = deepcopy(plan.settings_of(run_set, arm))
+    settings = sorted_copy(plan.settings_of(run_set, arm))
     run = OpenRun(study=study.name, arm=arm, unit=unit, settings=settings, scratch=scratch, plan=plan)
     try:
         yield run
@@ -129,7 +140,7 @@ def _open(study: Study, arm: str, unit: int | str, run_set: str, caller: Path) -
     stored = attempts.store(finish(plan, run, run.rows))
     if stored.failed:
         raise PreregError(f"{plan.name_of(arm, unit)} is stored as failed, since {stored['error']}")
-    if illegal := illegal_values(plan, stored["tables"]):
+    if plan.divergence_rule is None and (illegal := illegal_values(plan, stored["tables"])):
         raise PreregError(
             f"{plan.name_of(arm, unit)} has {listing(illegal)}. `prereg verify` gives the way out."
         )

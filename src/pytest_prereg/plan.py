@@ -159,6 +159,13 @@ def _set_faults(study: StudyPlan) -> Faults:
             if shared := [f"{unit!r} (in {taken[unit]})" for unit in units if unit in taken]:
                 yield ("sets", name), f"a replication needs new {study.unit_name}s, not {listing(shared)}."
             taken |= dict.fromkeys(units, name)
+    if study.seeded and (
+        seen := {unit for own in study.units_of(REHEARSAL).values() for unit in own} & set(taken)
+    ):
+        yield (
+            (REHEARSAL,),
+            f"it would show how the registered seeds {listing(sorted(seen))} come out. Use others.",
+        )
     if study.preview and study.standing_of(study.preview) != RETROSPECTIVE:
         yield ("preview",), "only a retrospective set can be the preview."
 
@@ -166,6 +173,13 @@ def _set_faults(study: StudyPlan) -> Faults:
 def _exclusion_faults(study: StudyPlan) -> Faults:
     for name, rule in study.exclusions.items():
         place = ("exclusions", name)
+        if rule.diverged:
+            if rule.model_fields_set - {"reason", "diverged"}:
+                yield place, "`diverged` takes only a `reason`. Make the bound a rule of its own."
+            continue
+        if rule.column is None:
+            yield place, "needs a `column`, or `diverged: true`."
+            continue
         if rule.above is None and rule.below is None:
             yield place, "needs a bound: `above` or `below`."
         tables = [t for n, t in study.outputs.items() if rule.column in t.values and rule.table in (None, n)]
@@ -181,7 +195,12 @@ def _exclusion_faults(study: StudyPlan) -> Faults:
 def _param_faults(place: Place, value: Any) -> Faults:
     if isinstance(value, bool) or value is None:
         given = "nothing" if value is None else str(value).lower()
-        yield place, f"must be a number or text, not {given}. Write decimals with a point; quote text."
+        hint = (
+            "Put a space after the colon"
+            if ":" in str(place[-1])
+            else "Write decimals with a point; quote text"
+        )
+        yield place, f"must be a number or text, not {given}. {hint}."
     elif isinstance(value, dict):
         for key, item in value.items():
             yield from _param_faults((*place, key), item)

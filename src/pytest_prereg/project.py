@@ -38,9 +38,11 @@ class Project:
     def faults(self) -> list[str]:
         """Those of no study in the plan: a study cannot be made to vanish by deleting or renaming it."""
         on_record = {name for name in subfolders(self.root / LEDGERS) if any(self._events(name))}
+        committed = self.witness.committed.items()
+        on_record |= {name for name, paths in committed if any(path.startswith(LEDGERS) for path in paths)}
         return [
-            f"the study {name!r} has a ledger or committed runs, but is not in {PLAN_FILE}. Put it back."
-            for name in sorted((on_record | set(self.witness.committed)) - set(self.studies))
+            f"the study {name!r} has a ledger, but is not in {PLAN_FILE}. Put it back."
+            for name in sorted(on_record - set(self.studies))
         ]
 
     def _events(self, study: str) -> Iterator[Path]:
@@ -75,4 +77,6 @@ def locked(root: Path, name: str = "project", *, wait: float = LOCK_WAIT) -> Ite
 def editing(start: Path | str, study: str) -> Iterator[Study]:
     """A study, read under the lock, so that what is written follows from what was read."""
     with locked(root_of(start)):
-        yield Project(start).study(study)
+        opened = Project(start).study(study)
+        opened.witness.keep(study)
+        yield opened

@@ -2,24 +2,27 @@
 
 import ast
 import inspect
+import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from .data import Source
 from .errors import Incomplete, PreregError, RuleError, listing, suggest
-from .layout import PLAN_FILE
+from .layout import PLAN_FILE, RULES
 from .loader import Loader, Missed
 from .snapshot import Snapshot
-from .source import parse
+from .source import imports, parse
 from .trace import ACTIVE, Trace
 from .views import Params, Runs
+from .yamlfile import Document
 
 MARK = "prereg"
 REFUSED_MARKS = ("skip", "skipif", "xfail", "usefixtures")
+_COLLECTED = re.compile(rf"{RULES}/(.*/)?(test_[^/]*|[^/]*_test)\.py")
 State = Literal["met", "missed", "incomplete", "error"]
 
 
@@ -61,10 +64,10 @@ class Result:
 class Rulebook:
     """The rules of one version of a study."""
 
-    def __init__(
-        self, root: Path, study: str, snapshot: Snapshot, where: Callable[..., str] | None = None
-    ) -> None:
-        self.root, self.study, self.snapshot = root, study, snapshot
+    def __init__(self, root: Path, study: str, snapshot: Snapshot, document: Document | None = None) -> None:
+        """`document` is the whole plan, if this version is the one on disk."""
+        self.root, self.study, self.snapshot, self.document = root, study, snapshot, document
+        where = document.where if document else None
         entries = snapshot.plan.hypotheses
         self.criteria: dict[str, list[Criterion]] = {name: [] for name in entries}
         self.params = {
@@ -89,13 +92,26 @@ class Rulebook:
                 )
 
     def _criteria_in(self, path: str) -> Iterator[Criterion]:
+        tree = parse(self.snapshot.sources[path], path)
+        if not _COLLECTED.fullmatch(path):  # a helper or a script: it runs only if a rule imports it
+            if any(_is_mark(node) for node in ast.walk(tree)):
+                raise RuleError(
+                    f"`pytest {RULES}/` would not find the rules in {path}. Move them to {RULES}/test_*.py."
+                )
+            return
+        if (
+            any(level for _, level, _ in imports(tree))
+            and not (self.root / path).with_name("__init__.py").exists()
+        ):
+            raise RuleError(
+                f"pytest cannot follow the relative import in {path}. Write `from {RULES}.helpers import`."
+            )
         try:
             module = self._loader.module(path)
         except (PreregError, KeyboardInterrupt):
             raise
         except BaseException as error:  # pytest's skip is no Exception
             raise RuleError(self._crash(error)) from None
-        tree = parse(self.snapshot.sources[path], path)
         shared = _as_list(getattr(module, "pytestmark", []))
         defined: set[str] = set()
         for node in ast.walk(tree):
@@ -103,7 +119,7 @@ class Rulebook:
                 continue
             place = f"{path}:{node.lineno}: {node.name}"
             if isinstance(node, ast.ClassDef) or node not in tree.body:
-                if any(f"mark.{MARK}" in ast.unparse(line) for line in node.decorator_list):
+                if any(_is_mark(part) for line in node.decorator_list for part in ast.walk(line)):
                     raise RuleError(f"{place}: a rule is a plain function at the top level of its file.")
                 continue
             if node.name in defined and node.name.startswith("test"):
@@ -126,6 +142,11 @@ class Rulebook:
             raise RuleError("a rule has one mark, @pytest.mark.prereg(STUDY, ENTRY).")
         study, entry = owners[0].args
         if study != self.study:
+            studies = self.document.data["studies"] if self.document else None
+            if studies and path not in studies.get(study, {}).get("frozen", ()):
+                raise RuleError(
+                    f"it is marked for {study!r}, and no such study freezes its file. Mend the mark."
+                )
             return
         if entry not in self.criteria:
             raise RuleError(f"{study} has no entry {entry!r}. {suggest(entry, self.criteria)}")
@@ -172,7 +193,7 @@ class Rulebook:
             if self._loader.call(criterion.function, **wanted, **criterion.literals) is not None:
                 trace.refusal = trace.refusal or RuleError(f"{criterion.address} returns a value. Assert it.")
         except Missed as miss:
-            message = str(miss)
+            message, trace.missed = str(miss), True  # the assert may have run in another thread
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # pytest's skip and xfail, and sys.exit, are no Exception
@@ -197,6 +218,10 @@ def _vacuous(trace: Trace) -> str | None:
     return None if trace.arms else "read no run, so no result could change it."
 
 
+def _is_mark(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr == MARK and ast.unparse(node.value).endswith("mark")
+
+
 def _as_list(marks: Any) -> list[Any]:
     return list(marks) if isinstance(marks, list | tuple) else [marks]
 
@@ -214,7 +239,10 @@ def _cases(
         [n.strip() for n in argnames.split(",") if n.strip()] if isinstance(argnames, str) else list(argnames)
     )
     single = isinstance(argnames, str) and len(names) == 1
-    rows = [(row,) if single else tuple(row) if type(row) is list else row for row in argvalues]
+    rows = [
+        (row,) if single else tuple(row) if type(row) is list else row
+        for row in (argvalues if isinstance(argvalues, Iterable) else ())
+    ]
     if (
         indirect
         or not rows

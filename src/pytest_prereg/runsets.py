@@ -4,10 +4,8 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from .schema import REGISTERED, StudyPlan, Unit
+from .schema import REGISTERED, Key, StudyPlan, Unit
 from .store import StoredRun
-
-Key = tuple[str, Unit]
 
 
 @dataclass(eq=False)
@@ -38,8 +36,17 @@ class RunSet:
 
     @cached_property
     def standing_runs(self) -> list[StoredRun]:
-        """The attempts that finished and were not retracted."""
-        return [run for run in self.attempts if not run.failed and run.id not in self.retracted]
+        """The attempts that finished and were not retracted.
+
+        Where the plan excludes runs that diverge, a run is also finished once its runner has given up on it.
+        """
+        finished = [run for run in self.attempts if not run.failed and run.id not in self.retracted]
+        if self.plan.divergence_rule is None:
+            return finished
+        done = {run.key for run in finished}
+        last = {run.key: run for run in sorted(self.attempts, key=lambda run: run["stored"])}
+        given_up = (run for key, run in last.items() if run.given_up and key not in done)
+        return finished + [run for run in given_up if run.id not in self.retracted]
 
     @cached_property
     def runs(self) -> dict[Key, StoredRun]:

@@ -13,6 +13,8 @@ from pydantic import (
 )
 
 Unit = int | str
+Key = tuple[str, Unit]
+"""Which run: its arm and its unit."""
 CONFIRMATORY, REPLICATION, RETROSPECTIVE, REHEARSAL = (
     "confirmatory",
     "replication",
@@ -101,7 +103,10 @@ class SetPlan(Rehearsal):
 
 class Exclusion(Model):
     reason: Prose
-    column: Name
+    diverged: bool = Field(
+        False, description="Leave out a run that raised Failed, or holds a NaN or infinity."
+    )
+    column: Name | None = None
     table: Slug | None = None
     where: dict[Name, str | float] = Field({}, description="Key values that select the rows to average.")
     above: float | None = Field(None, description="Leave out a run whose value is above this.")
@@ -143,6 +148,10 @@ class StudyPlan(Model):
     def unit_name(self) -> str:
         return self.unit or ("seed" if self.seeded else "item")
 
+    @property
+    def divergence_rule(self) -> str | None:
+        return min((name for name, rule in self.exclusions.items() if rule.diverged), default=None)
+
     def name_of(self, arm: str, unit: Unit) -> str:
         return f"{arm} {self.unit_name} {unit!r}"
 
@@ -172,6 +181,9 @@ class StudyPlan(Model):
             shift = max(seeds + others) + 1 - min(seeds)
             return {name: tuple(sorted(s + shift for s in arm.seeds)) for name, arm in self.arms.items()}
         return {}
+
+    def keys_of(self, run_set: str) -> list[Key]:
+        return [(arm, unit) for arm, units in self.units_of(run_set).items() for unit in units]
 
     def settings_of(self, run_set: str, arm: str) -> dict[str, Any]:
         spec = self._set(run_set)

@@ -10,8 +10,7 @@ from . import display
 from .display import Line
 from .errors import MISS, OK, UNTRUSTED, PreregError, listing, suggest
 from .files import FORMAT, write_json
-from .outcomes import NOT_SCORED, Outcome
-from .outcomes import UNTRUSTED as NO_VERDICT
+from .outcomes import NO_VERDICT, NOT_SCORED, Outcome
 from .project import Project
 from .rules import REFUSED_MARKS, Result
 from .verdicts import Score, Verdict, other_sets, score
@@ -27,6 +26,8 @@ class Scoreboard:
         self.faults: list[str] = []
         self.scores: dict[str, Score] = {}
         self.further: dict[str, list[Score]] = {}
+        self.missed = False
+        """Whether a criterion that ran is an unrecorded miss, though its entry may not be scored."""
         try:
             project = Project(root)
         except PreregError as error:
@@ -74,7 +75,7 @@ class Scoreboard:
             item.originalname,
             getattr(getattr(item, "callspec", None), "params", {}),
         )
-        for criteria in scored.study.rules.criteria.values():
+        for criteria in scored.rules.criteria.values():
             for c in criteria:
                 if ((self.root / c.path).resolve(), c.function.__name__, c.literals) == identity:
                     action, message = _action(scored, scored.verdicts[c.entry], c.name)
@@ -97,7 +98,7 @@ class Scoreboard:
             faults = sorted({tag["fault"] for tag in own if "fault" in tag})
             ran = {tuple(tag["criterion"]): tag["action"] for tag in own if "criterion" in tag}
             for verdict in scored.verdicts.values() if scored.ruled else ():
-                criteria = study.rules.criteria[verdict.name]
+                criteria = scored.rules.criteria[verdict.name]
                 for c in criteria:
                     action = ran.get((c.entry, c.name))
                     if action not in (None, _action(scored, verdict, c.name)[0]):
@@ -108,6 +109,7 @@ class Scoreboard:
                         )
                 if left_out := [c.name for c in criteria if (c.entry, c.name) not in ran]:
                     verdict.outcome = Outcome(NOT_SCORED, reason=f"pytest did not run {listing(left_out, 3)}")
+            self.missed |= "fail" in ran.values()
             scored.faults += faults
             for verdict in scored.verdicts.values() if faults else ():
                 verdict.outcome = Outcome(NO_VERDICT)
@@ -115,11 +117,15 @@ class Scoreboard:
                 self.further[name] = [score(study, other) for other in other_sets(study, scored.run_set)]
         if self.studies:
             self.faults += sorted({tag["fault"] for tag in tags if tag["study"] not in self.studies})
+        for scored in self.scores.values() if self.faults else ():
+            for verdict in scored.verdicts.values():
+                verdict.outcome = Outcome(NO_VERDICT)
         self.scores = {name: self.scores[name] for name in self.studies if name in self.scores}
 
     def status(self, *, strict: bool) -> int:
-        further = [other.status() for others in self.further.values() for other in others]
-        statuses = [scored.status(strict=strict) for scored in self.scores.values()]
+        others = (other for own in self.further.values() for other in own)
+        further = [other.status(strict=strict and other.run_set.registered) for other in others]
+        statuses = [scored.status(strict=strict) for scored in self.scores.values()] + [MISS] * self.missed
         return UNTRUSTED if self.faults else max(statuses + further, default=MISS if strict else OK)
 
     def write_json(self, path: Path, strict: bool) -> None:
@@ -142,6 +148,9 @@ class Scoreboard:
         status = self.status(strict=strict)
         short = "not all are complete confirmatory passes" if strict else "a miss is not recorded"
         meaning = {OK: "nothing needs attention", MISS: short, UNTRUSTED: "no verdict can be trusted"}[status]
+        verdicts = (verdict for scored in self.scores.values() for verdict in scored.verdicts.values())
+        if status == OK and any(verdict.outcome.verdict == NOT_SCORED for verdict in verdicts):
+            meaning += " in what was scored"
         yield Line(f"prereg status {status}: {meaning}", "red" if status else "green", bold=True)
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .scoreboard import Scoreboard
 
 _TAG = pytest.StashKey[dict[str, Any]]()
+_IDLE = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
 _SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise", "maxfail")
 
 
@@ -29,8 +30,9 @@ class Session:
         self.engaged = asked or any(rules.is_relative_to(t) or t.is_relative_to(rules) for t in self.targets)
         self.tags: dict[str, dict[str, Any]] = {}
         self.interrupted = self.finished = False
-        if str(root) not in sys.path:
-            sys.path.append(str(root))  # rules import their helpers from the project's root
+        # So that pytest finds a rule's helpers wherever the harness does, in any import mode.
+        folders = [root, root / "src", rules] if self.engaged else [root]
+        sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
 
     @cached_property
     def board(self) -> Scoreboard:
@@ -87,7 +89,7 @@ class Session:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         option = self.config.option
-        idle = option.collectonly or any(getattr(option, n, None) for n in ("setuponly", "showfixtures"))
+        idle = any(getattr(option, name, None) for name in _IDLE)
         if idle or self.interrupted or hasattr(self.config, "workerinput") or not (self.engaged or self.tags):
             return
         selecting = any(getattr(option, name, None) for name in _SELECTING)

@@ -97,12 +97,20 @@ def locate(
 def program(root: Path, entry: str) -> dict[str, str]:
     """The source of a module or script, and of each project module that it imports, however indirectly."""
 
+    script = (root / entry).is_file()
+
+    def exists(path: str) -> bool:
+        return (root / path).is_file()
+
     def files(importer: str, module: str, level: int, names: list[str]) -> list[str]:
-        found = locate(importer, module, level, names, lambda path: (root / path).is_file())
-        return found[1] if found else []
+        found = locate(importer, module, level, names, exists)
+        # Python puts a script's folder on the search path, be it a package or not.
+        beside = locate(entry, module, 1, names, exists) if script and not level else None
+        own = [path for path in beside[1] if path != str(beside[0] / "__init__.py")] if beside else []
+        return (found[1] if found else []) + own
 
     sources: dict[str, str] = {}
-    pending = [entry] if (root / entry).is_file() else files("", entry, 0, [])
+    pending = [entry] if script else files("", entry, 0, [])
     while pending:
         path = pending.pop()
         if path not in sources:
@@ -136,8 +144,20 @@ def _statements(tree: ast.Module) -> Iterator[tuple[set[str], ast.stmt]]:
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             yield {n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name)}, node
-        elif not _is_docstring(node):
+        elif not _is_docstring(node) and not _is_for_type_checkers(node):
             yield set(), node
+
+
+def _is_for_type_checkers(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test).endswith("TYPE_CHECKING")
+
+
+def _members_read(node: ast.AST, tree: ast.Module) -> set[str]:
+    """The names that a statement takes from other modules: in an import, or as `imported.name`."""
+    imported = {(a.asname or a.name).split(".")[0] for a in ast.walk(tree) if isinstance(a, ast.alias)}
+    attributes = (n for n in ast.walk(node) if isinstance(n, ast.Attribute))
+    members = {n.attr for n in attributes if ast.unparse(n).split(".")[0] in imported}
+    return members | {name for _, _, names in imports(node) for name in names}
 
 
 def _globals_read(code: CodeType) -> set[str]:
@@ -175,8 +195,7 @@ def reach(sources: Mapping[str, str], functions: Iterable[str]) -> dict[tuple[st
                 reached[path, i] = node
                 code = compile(ast.unparse(node), path, "exec", optimize=0)
                 pending += [(path, used) for used in _globals_read(code)]
-                foreign = {n.attr for n in ast.walk(node) if isinstance(n, ast.Attribute)}
-                foreign |= {n for _, _, names in imports(node) for n in names}
+                foreign = _members_read(node, parse(sources[path], path))
                 pending += [(file, used) for file in neighbours for used in foreign]
     return reached
 

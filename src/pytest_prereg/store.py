@@ -20,7 +20,7 @@ from .files import (
     write,
 )
 from .outputs import Output
-from .schema import Unit
+from .schema import Key, Unit
 
 MANIFEST = "run.json"
 IMPORT_MANIFEST = "import.json"
@@ -41,12 +41,17 @@ class StoredRun:
         return self.manifest[key]
 
     @property
-    def key(self) -> tuple[str, Unit]:
+    def key(self) -> Key:
         return self.manifest["arm"], self.manifest["unit"]
 
     @property
     def failed(self) -> bool:
         return self.manifest["error"] is not None
+
+    @property
+    def given_up(self) -> bool:
+        """Whether it failed by the runner's own word, and not by a crash."""
+        return self.manifest.get("given_up", False)
 
 
 def place_of(arm: str, unit: Unit) -> str:
@@ -119,9 +124,17 @@ class Reader:
             if _ATTEMPT.fullmatch(name) or os.path.exists(f"{self.root}/{path}/{MANIFEST}"):
                 self.paths.add(path)
                 try:
-                    self.runs.append(self._read_run(path, name))
+                    run = self._read_run(path, name)
                 except PreregError as error:
                     self.faults.append(f"{error}. {RESTORE}")
+                    continue
+                if (run["study"], run["set"]) == self.owner:
+                    self.runs.append(run)
+                else:
+                    origin = f"the set {run['set']} of {run['study']}"
+                    self.faults.append(
+                        f"{path} was moved here from {origin}. Move it back, or delete a copy."
+                    )
 
     def _read_import(self, folder: str, batch_id: str) -> None:
         before = set(self.paths)
@@ -140,8 +153,6 @@ class Reader:
             manifest = read_document(f"{self.root}/{path}/{MANIFEST}", run_id)
         except PreregError as error:
             raise PreregError(f"{path}/{MANIFEST} {error}") from None
-        if (manifest["study"], manifest["set"]) != self.owner:
-            raise PreregError(f"{path} was moved here from the set {manifest['set']} of {manifest['study']}")
         tables = {}
         for name, summary in manifest["tables"].items():
             try:

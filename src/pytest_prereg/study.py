@@ -11,6 +11,7 @@ from .rules import Rulebook
 from .runsets import RunSet
 from .schema import CONFIRMATORY, REHEARSAL, StudyPlan
 from .snapshot import Snapshot
+from .source import digest_program, program
 from .store import Reader, subfolders
 from .witness import Witness
 from .yamlfile import Document
@@ -29,9 +30,19 @@ class Study:
         """The plan and the frozen files as they are now."""
         return Snapshot.take(self.root, self.plan)
 
+    def load_rules(self) -> Rulebook:
+        """In modules of their own, which keep nothing from an earlier scoring."""
+        return Rulebook(self.root, self.name, self.snapshot, self.document)
+
+    rules = cached_property(load_rules)
+
     @cached_property
-    def rules(self) -> Rulebook:
-        return Rulebook(self.root, self.name, self.snapshot, self.document.where)
+    def runner_sources(self) -> dict[str, str]:
+        return program(self.root, str(self.plan.runner).partition(":")[0])
+
+    @cached_property
+    def runner_digest(self) -> str:
+        return digest_program(str(self.plan.runner), self.runner_sources)
 
     @property
     def frozen(self) -> bool:
@@ -78,16 +89,13 @@ class Study:
             return self.sets[name]
         rehearsal = self._run_set(name, reader := self.read(name))
         if faults := reader.faults or list(audit.run_faults(self, rehearsal)):
-            raise PreregError(f"{faults[0].split('. ')[0]}. Run `prereg run {self.name} --rehearse` again.")
+            raise PreregError(faults[0])
         return rehearsal
 
     @cached_property
     def faults(self) -> list[str]:
         """Each reason why no verdict of this study can be trusted, with the way out."""
         return audit.record_faults(self) + audit.plan_faults(self) + audit.set_faults(self)
-
-    def require_sound(self) -> None:
-        refuse_on(self.faults)
 
 
 def refuse_on(faults: list[str]) -> None:

@@ -8,16 +8,16 @@ from pathlib import Path
 from time import time
 
 from . import audit, pools
-from .attempts import Attempts, planned_units, require_arm
+from .attempts import Attempts, planned_units
+from .data import require_arm
 from .errors import PreregError
-from .files import document_id
+from .files import digest_bytes, document_id
 from .meter import Meter
 from .outputs import illegal_values
 from .project import Project, locked
-from .schema import REHEARSAL
-from .source import digest_program, program
+from .schema import REHEARSAL, Key
 from .study import Study, refuse_on
-from .worker import Broken, Finished, Job, Key, Message, load_runner, work
+from .worker import Broken, Finished, Job, Message, load_runner, work
 
 
 @dataclass
@@ -27,17 +27,15 @@ class Sweep:
     wanted: list[Key]
     stored: set[Key] = field(default_factory=set)
     failed: dict[Key, str] = field(default_factory=dict)
-    faults: list[str] = field(default_factory=list)
-    """Why the stored runs cannot be scored as they are."""
     broken: list[str] = field(default_factory=list)
 
 
-def _clear_stale_rehearsal(study: Study, runner: str) -> None:
-    reader = study.read(REHEARSAL)
-    current = {(run["plan"], run["runner"], run.failed) for run in reader.runs} <= {
-        (study.snapshot.digest, runner, False)
-    }
-    if reader.faults or not current:
+def _clear_stale_rehearsal(study: Study) -> None:
+    reader, now = study.read(REHEARSAL), (study.snapshot.digest, study.runner_digest)
+    if reader.faults or any(
+        (run["plan"], run["runner"]) != now or run.failed or illegal_values(study.plan, run["tables"])
+        for run in reader.runs
+    ):
         shutil.rmtree(study.root / study.folder_of(REHEARSAL))
 
 
@@ -60,15 +58,17 @@ def sweep(
         )
     units = planned_units(study, run_set)
     for arm in only:
-        require_arm(arm, units, run_set)
+        require_arm(units, arm, f"the set {run_set}")
     arms = [arm for arm in units if not only or arm in only]
-    sources = program(study.root, plan.runner.partition(":")[0])
-    runner = digest_program(plan.runner, sources)
+    runner = study.runner_digest
+    files = {
+        path: (study.root / path).read_bytes() for path in (*study.runner_sources, *study.snapshot.files)
+    }
     with ExitStack() as held:
         for arm in arms:  # other commands may make other arms meanwhile
             held.enter_context(locked(study.root, f"run-{document_id([name, run_set, arm])}", wait=0))
         if run_set == REHEARSAL:
-            _clear_stale_rehearsal(study, runner)
+            _clear_stale_rehearsal(study)
         else:
             refuse_on(audit.record_faults(study))
         existing = study.run_set(run_set)
@@ -81,13 +81,17 @@ def sweep(
         packed = getattr(load_runner(study.root, plan.runner), "takes_a_pack", False)
         attempts = Attempts(study, run_set, runner)
         attempts.begin(result.wanted)
-        job = Job(name, plan, run_set, {key: attempts.scratch(key) for key in result.wanted}, deadline)
+        job = Job(
+            name,
+            plan,
+            run_set,
+            {key: attempts.scratch(key) for key in result.wanted},
+            deadline,
+            {path: digest_bytes(content) for path, content in files.items()},
+        )
         meter = held.enter_context(Meter(f"{name}, {run_set}", result.wanted))
         if {run["runner"] for run in existing.standing_runs} - {runner, None}:
-            result.faults.append(
-                "the runner changed partway through the set. `prereg verify` gives the ways out."
-            )
-            meter.say(f"Warning: {result.faults[0]}")
+            meter.say("Warning: the runner has changed since this set's earlier runs.")
 
         def receive(message: Message) -> None:
             if isinstance(message, Broken):
@@ -97,18 +101,14 @@ def sweep(
             # A piece that lost its worker is done again in full: the first result of each run stands.
             elif message.key not in result.stored and message.key not in result.failed:
                 run = attempts.store(message)
-                if message.error is None:
+                if message.error is None or (run.given_up and plan.divergence_rule is not None):
                     result.stored.add(message.key)
                 else:
                     result.failed[message.key] = message.error
-                for value in illegal_values(plan, run["tables"]):
-                    result.faults.append(
-                        f"{plan.name_of(*run.key)} has {value}. `prereg verify` gives the way out."
-                    )
                 meter.finish(message.key, message.device)
 
         if scheduler:
-            files = {path: (study.root / path).read_bytes() for path in (*sources, *plan.frozen)}
+            files |= {path: (study.root / path).read_bytes() for path in study.snapshot.sources}
             pools.on_cluster(files, job, receive, scheduler, packed=packed)
         elif jobs > 1:
             pools.on_processes(study.root, job, receive, jobs, packed=packed)

@@ -3,18 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import audit
+from . import disclosures
 from .data import Data, Excluded
 from .errors import MISS, OK, UNTRUSTED, PreregError
 from .history import Hindsight, History, same_entry
 from .ledger import Event
-from .outcomes import INCOMPLETE, PENDING, Outcome, conclude, difference
-from .outcomes import UNTRUSTED as NO_VERDICT
-from .rules import optimised
+from .outcomes import INCOMPLETE, NO_VERDICT, PENDING, Outcome, conclude, difference
+from .rules import Rulebook, optimised
 from .runsets import RunSet
 from .schema import CONFIRMATORY, RETROSPECTIVE, Entry
 from .study import Study
-from .tryout import first_typo
+from .tryout import first_mistake
 
 
 @dataclass
@@ -31,6 +30,10 @@ class Verdict:
     """How the outcome differs from its record."""
 
     @property
+    def text(self) -> str:
+        return NO_VERDICT if self.mismatch else str(self.outcome)
+
+    @property
     def firmness(self) -> dict[str, Any] | None:
         return self.record.get("firmness") if self.record and self.outcome.reached else None
 
@@ -45,8 +48,18 @@ class Score:
     data: Data
     withdrawn: dict[str, Hindsight] = field(default_factory=dict)
     excluded: list[Excluded] = field(default_factory=list)
-    ruled: bool = True
-    """False if the faults kept the rules from being called at all."""
+    called: Rulebook | None = None
+    """None if the faults kept the rules from being called at all."""
+
+    @property
+    def ruled(self) -> bool:
+        return self.called is not None
+
+    @property
+    def rules(self) -> Rulebook:
+        """Those whose criteria the results name."""
+        assert self.called
+        return self.called
 
     @property
     def preview(self) -> bool:
@@ -78,6 +91,16 @@ class Score:
             words = []
         return ", ".join(words + ([verdict.hindsight.label] if verdict.hindsight else []))
 
+    @property
+    def in_brief(self) -> str:
+        """Every verdict in one line, with whatever keeps it from having the set's standing."""
+        parts = []
+        for name, verdict in self.verdicts.items():
+            labels: list[str] = [verdict.entry.kind] * (not verdict.entry.confirms)
+            labels += [verdict.hindsight.label] if verdict.hindsight else []
+            parts.append(f"{name} {verdict.text}" + f" ({', '.join(labels)})" * bool(labels))
+        return "; ".join(parts + [f"{name} {gone.label}" for name, gone in self.withdrawn.items()])
+
     def confirms(self, verdict: Verdict) -> bool:
         """Whether this is a complete pass of a prediction that was frozen before the results."""
         predicted = self.run_set.registered and verdict.entry.confirms and not verdict.hindsight
@@ -101,11 +124,11 @@ class Score:
     def disclosures(self) -> list[str]:
         plan = self.study.plan
         return [
-            *audit.disclosures(self.study),
+            *disclosures.of_study(self.study),
             *(
-                f"excluded by the rule {rule!r}: {plan.name_of(arm, unit)}, with "
-                f"{plan.exclusions[rule].column} {value:.6g}. {plan.exclusions[rule].reason}"
-                for arm, unit, rule, value in self.excluded
+                f"excluded by the rule {rule!r}: {plan.name_of(arm, unit)}, {why}. "
+                + plan.exclusions[rule].reason
+                for arm, unit, rule, why in self.excluded
             ),
         ]
 
@@ -157,22 +180,22 @@ def score(study: Study, name: str | None = None) -> Score:
     entries = study.plan.hypotheses
     faults = optimised() + study.faults
     try:
-        rules = None if faults else study.rules
+        rules = None if faults else study.load_rules()
     except PreregError as error:
         faults, rules = [str(error)], None
     if rules is None:
         verdicts = {name: Verdict(name, entry, Outcome(NO_VERDICT)) for name, entry in entries.items()}
-        return Score(study, run_set, verdicts, faults, data, ruled=False)
+        return Score(study, run_set, verdicts, faults, data)
 
     history = History(study, run_set)
     verdicts = {}
     for name, entry in entries.items():
         outcome = conclude(entry, rules.evaluate(name, data))
-        if outcome.verdict == INCOMPLETE and not (study.frozen and run_set.attempts):
-            if typo := first_typo(rules, name):
-                outcome = Outcome(NO_VERDICT, reason=typo)
-            elif not run_set.attempts:
-                outcome = Outcome(PENDING, reason=f"{run_set.name} has no runs yet")
+        early = not (study.frozen and run_set.attempts)
+        if early and (mistake := first_mistake(study, name, outcome)):
+            outcome = Outcome(NO_VERDICT, reason=mistake)
+        elif outcome.verdict == INCOMPLETE and not run_set.attempts:
+            outcome = Outcome(PENDING, reason=f"{run_set.name} has no runs yet")
         if outcome.verdict == NO_VERDICT:
             faults.append(f"{name}: {outcome.reason}")
         verdicts[name] = Verdict(name, entry, outcome, history.of(name, outcome))
@@ -181,14 +204,14 @@ def score(study: Study, name: str | None = None) -> Score:
         {arm for verdict in verdicts.values() if verdict.outcome.reached for arm in verdict.outcome.arms}
     )
     excluded = [run for arm in read for run in data.excluded(arm)]
-    return Score(study, run_set, verdicts, faults, data, history.withdrawn(), excluded)
+    return Score(study, run_set, verdicts, faults, data, history.withdrawn(), excluded, rules)
 
 
 def _hold_to_record(study: Study, run_set: RunSet, verdict: Verdict) -> None:
     records = [
         e for e in study.ledger.of_kind("record") if e["set"] == run_set.name and verdict.name in e["entries"]
     ]
-    if records and _still_applies(study, run_set, records[-1], verdict.name):
+    if records and _still_applies(study, run_set, records[-1], verdict):
         verdict.record = records.pop()["entries"][verdict.name]
         verdict.mismatch = difference(verdict.record, verdict.outcome.to_json())  # type: ignore[arg-type]
     for event in records:
@@ -196,9 +219,10 @@ def _hold_to_record(study: Study, run_set: RunSet, verdict: Verdict) -> None:
         verdict.superseded.append(f"{earlier.get('decision', earlier['verdict'])} on {event.date}")
 
 
-def _still_applies(study: Study, run_set: RunSet, record: Event, entry: str) -> bool:
+def _still_applies(study: Study, run_set: RunSet, record: Event, verdict: Verdict) -> bool:
     """A record lapses only through the ledger: by an amendment of its entry, or a retraction of its runs."""
-    arms = frozenset(record["entries"][entry]["arms"])
+    entry = verdict.name
+    arms = verdict.outcome.arms.union(record["entries"][entry]["arms"])
     if any(
         run.id in record["runs"] and run["arm"] in arms
         for run in run_set.attempts

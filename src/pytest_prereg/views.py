@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .data import Filters, Level, Query, Source
-from .errors import Misnamed, PreregError, RuleError, listing, suggest
+from .errors import PreregError, RuleError, listing, suggest
 from .figures import Figure, rounding
 from .schema import Unit
 from .trace import ACTIVE, refuse
@@ -167,7 +167,7 @@ class Params(Mapping[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._values:
-            raise refuse(Misnamed(f"{self._where}: there is no param {key!r}. {suggest(key, self._values)}"))
+            raise refuse(RuleError(f"{self._where}: there is no param {key!r}. {suggest(key, self._values)}"))
         return self._values[key]
 
     def __getattr__(self, key: str) -> Any:

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from .errors import count
-from .files import ID_PATTERN
+from .errors import PreregError, count
+from .files import ID_LENGTH, ID_PATTERN
+from .layout import RULES
 from .ledger import EVENT_FILE, LEDGERS
 from .store import MANIFEST
 
@@ -16,6 +17,7 @@ _EVENT = re.compile(rf"{LEDGERS}/(?P<study>[^/]+)/{EVENT_FILE.pattern}")
 _RUN = re.compile(
     rf"experiments/(?P<study>[^/]+)/runs/(?:[^./][^/]*/)+{ID_PATTERN}(?=/{re.escape(MANIFEST)}$)"
 )
+_KEEP = "\n# The record of a preregistered study.\n!/{0}/\n!/{0}/**/\n!/{0}/**/*.csv\n!/{0}/**/*.json\n"
 
 
 class Witness:
@@ -57,23 +59,49 @@ class Witness:
         return first
 
     def removed(self, study: str, present: set[str]) -> list[str]:
-        """A fault for each commit that held events or runs which are now gone."""
+        """A fault for each commit that held events or runs whose names are not among those `present`."""
         gone: dict[str, list[str]] = {}
         for path, commit in self.committed.get(study, {}).items():
-            if path not in present:
+            if path.rpartition("/")[2] not in present:
                 gone.setdefault(commit, []).append(path)
-        return [
-            f"{paths[0]}{f' (and {len(paths) - 1} more)' * (len(paths) > 1)} was committed and is now gone. "
-            f"Restore it with `git checkout {commit:.10} -- {os.path.commonpath(paths)}`. "
-            "To change a plan, amend it; to set runs aside, retract them."
-            for commit, paths in gone.items()
-        ]
+        faults = []
+        for commit, paths in gone.items():
+            which = paths[0] + f" (and {len(paths) - 1} more)" * (len(paths) > 1)
+            if (self.root / paths[0]).exists():
+                faults.append(f"{which} is in the wrong folder. Move it to runs/SET/ARM.UNIT/ of its study.")
+            else:
+                faults.append(
+                    f"{which} was committed and is now gone. "
+                    f"Restore it with `git checkout {commit:.10} -- {os.path.commonpath(paths)}`. "
+                    "To change a plan, amend it; to set runs aside, retract them."
+                )
+        return faults
+
+    def keep(self, study: str) -> None:
+        """See to it that git takes a study's record, though many projects ignore runs/, *.csv or *.json."""
+        run = f"runs/set/arm.1/{'0' * ID_LENGTH}"
+        for folder, samples in (
+            (RULES, [f"ledger/{study}/0001.json"]),
+            (f"experiments/{study}", [f"{run}/{MANIFEST}", f"{run}/runs.csv"]),
+        ):
+            check = ["check-ignore", "--no-index", *(f"{folder}/{sample}" for sample in samples)]
+            if self._git(*check):
+                file, top = self.root / folder / ".gitignore", samples[0].partition("/")[0]
+                lines = _KEEP.format(top).encode()
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with file.open("ab+") as ignore:
+                    ignore.seek(0)
+                    ignore.write(lines * (lines not in ignore.read()))
+                if self._git(*check):
+                    pattern = str(self._git(*check, "--verbose")).partition("\t")[0]
+                    raise PreregError(f"git ignores {folder}/{top}, which must be committed. Mend {pattern}")
 
     def order(self, study: str, pairs: Iterable[tuple[str, str]]) -> str:
-        """What git shows of the order of each (version of the plan, run made under it)."""
+        """What git shows of the order of each (file of a version of the plan, id of a run made under it)."""
         if self.blind_spot:
             return f"git order not checked: {self.blind_spot}."
-        first = self.committed.get(study, {})
+        # By name, since a run may have been moved to its proper folder. The last one seen is the oldest.
+        first = {path.rpartition("/")[2]: commit for path, commit in self.committed.get(study, {}).items()}
         later: dict[str, set[str]] = {}
         runs = uncommitted = unproven = 0
         for event, run in pairs:

@@ -1,5 +1,6 @@
 """Calls a runner on some runs, in this process or in one of its own, and says what came of each."""
 
+import json
 import os
 import pickle
 import subprocess
@@ -8,7 +9,6 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import chdir, suppress
-from copy import deepcopy
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -16,12 +16,12 @@ from time import monotonic
 from typing import Any
 
 from .errors import PreregError
+from .files import digest_bytes
 from .outputs import Output, encode
 from .runner import Failed, Paused, Run
-from .schema import StudyPlan, Unit
+from .schema import Key, StudyPlan
 from .stamps import versions
 
-Key = tuple[str, Unit]
 REPORT_EVERY = 0.25
 MOST_CRASHES = 3
 """In a row. After that the runner is taken to be broken, and the other runs are left untried."""
@@ -35,6 +35,8 @@ class Job:
     scratch: dict[Key, str]
     """The runs to make, each with its folder, from the project's root."""
     deadline: float | None
+    files: dict[str, str]
+    """The digests that the runner's modules and the frozen files had when the runs were stamped."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ def load_runner(root: Path, name: str) -> Any:
         raise PreregError(f"the runner {name} cannot be loaded: {describe(error)}{where}") from None
 
 
+def sorted_copy(settings: dict[str, Any]) -> dict[str, Any]:
+    """The order of a plan's keys is not frozen, so it must not reach a runner."""
+    return json.loads(json.dumps(settings, sort_keys=True))
+
+
 def describe(error: BaseException) -> str:
     text = (
         str(error)
@@ -106,8 +113,8 @@ def finish(plan: StudyPlan, run: Run, outputs: Any) -> Finished:
         return Finished(key, device, error=describe(outputs), crashed=not isinstance(outputs, Failed))
     try:
         return Finished(key, device, encode(plan, run.arm, outputs))
-    except PreregError as error:
-        reason = f"its outputs do not fit the plan: {error}{keep_outputs(run, outputs)}"
+    except Exception as error:  # whatever the outputs are, they may have cost hours
+        reason = f"its outputs do not fit the plan: {describe(error)}{keep_outputs(run, outputs)}"
         return Finished(key, device, error=reason, crashed=True)
 
 
@@ -125,7 +132,7 @@ class _Work:
             study=job.study,
             arm=key[0],
             unit=key[1],
-            settings=deepcopy(job.plan.settings_of(job.run_set, key[0])),
+            settings=sorted_copy(job.plan.settings_of(job.run_set, key[0])),
             scratch=scratch,
             deadline=job.deadline,
             on_progress=self.progress,
@@ -175,6 +182,9 @@ class _Work:
 
     def do(self) -> None:
         runner = load_runner(self.root, str(self.job.plan.runner))
+        for path, digest in self.job.files.items():  # each piece of a sweep loads the runner anew
+            if not (self.root / path).is_file() or digest_bytes((self.root / path).read_bytes()) != digest:
+                return self.send(Broken(f"{path} was edited while the runs were being made."))
         packed = getattr(runner, "takes_a_pack", False)
         crashes = 0
         for run, outputs in (self.as_a_pack if packed else self.one_by_one)(runner):

@@ -8,7 +8,7 @@ studies:
   demo:
     frozen: [prereg/test_demo.py]
     arms: {arms}
-    sets: {{trial: {{standing: retrospective, arms: {arms}}}}}
+    sets: {{trial: {{standing: retrospective, settings: {{small: 1}}, arms: {arms}}}}}
     outputs:
       runs: {{values: [score, entropy], infinite: [entropy]}}
       curve: {{keys: {{split: text, step: number}}, values: [loss]}}

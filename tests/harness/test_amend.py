@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from pytest_prereg import PreregError
+
 PLAN, RULES, HELPERS = "hypotheses.yaml", "prereg/test_demo.py", "prereg/helpers.py"
 H3 = "      H3: {kind: hypothesis, claim: The new arm works., params: {floor: 0.1}}\n"
 H3_RULE = """
@@ -152,3 +154,63 @@ def test_an_amendment_needs_a_freeze_a_change_a_reason_and_rules_that_load(lab):
     assert "--reason is empty" in lab.prereg("amend", "demo", "--reason", " ", status=10).text
     assert "H3 has no rule" in lab.prereg("amend", "demo", "--reason", "x", status=10).text
     assert len(list(lab.root.glob("prereg/ledger/demo/*.json"))) == 1
+
+
+def test_a_dry_run_names_the_cost_and_writes_nothing(finished):
+    finished.edit(PLAN, "floor: 0.35", "floor: 0.1")
+    text = finished.prereg("amend", "demo", "--reason", "x", "--dry-run", status=0).text
+    assert text.endswith("Shown for good as changed after results: H2")
+    finished.prereg("verify", status=10)
+
+
+@pytest.mark.parametrize(
+    "addition",
+    ["from statistics import mean\n", "import typing\nif typing.TYPE_CHECKING:\n    import numpy\n"],
+)
+def test_an_addition_that_no_rule_reaches_taints_nothing(finished, addition):
+    finished.append(HELPERS, addition)
+    assert "Every entry keeps its standing" in amend(finished).text
+    assert finished.score().status(strict=True) == 0
+
+
+def test_a_helper_reached_through_its_module_is_followed(lab):
+    lab.edit(RULES, "from prereg.helpers import gain", "import prereg.helpers")
+    lab.edit(RULES, "assert gain(", "assert prereg.helpers.gain(")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    lab.edit(HELPERS, "    return", "    unused = 1\n    return")
+    assert amend(lab).text.endswith("changed after results: H1")
+
+
+def test_a_verdict_that_only_the_amendment_makes_possible_is_a_change(frozen):
+    with pytest.raises(PreregError):
+        frozen.fill(levels={"new": float("inf")}, skip=[("new", 1), ("new", 2)])
+    frozen.fill(levels={"new": 0.1})
+    frozen.edit(PLAN, "[score]}", "[score], infinite: [score]}")
+    amend(frozen)
+    assert standings(frozen) == {"H1": "changed after results", "H2": "confirmatory"}
+
+
+def test_an_entry_added_and_then_removed_stays_in_view(finished):
+    before = {path: (finished.root / path).read_text() for path in (PLAN, RULES)}
+    finished.append(PLAN, H3)
+    finished.append(RULES, H3_RULE)
+    amend(finished)
+    for path, text in before.items():
+        finished.write(path, text)
+    amend(finished)
+    assert "H1 pass; H2 pass; H3 withdrawn after results" in finished.prereg("status").text
+
+
+def test_a_record_lapses_when_its_rule_reads_a_new_arm(lab):
+    lab.edit(
+        RULES,
+        'runs.mean("score", "other") > params.floor',
+        "all([runs.mean('score', a) > 0 for a in runs.arms])",
+    )
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    lab.prereg("record", "demo", status=0)
+    lab.edit(PLAN, "    outputs:", "      late: {seeds: [1], settings: {level: 1}}\n    outputs:")
+    amend(lab)
+    assert (lab.score().status(), lab.score().verdicts["H2"].outcome.verdict) == (0, "incomplete")

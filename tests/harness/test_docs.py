@@ -11,7 +11,7 @@ TRAIN = """
 def train(seed, steps, rate, method):
     return [(1.0 if method == "sgd" else 0.8) + seed / 1000] * min(steps, 3)
 """
-S1 = "      S1: {kind: decision, claim: SGD stays., options: [sgd, adam], params: {candidates: [adam], expected: sgd}}\n"
+S1 = "      S1: {kind: decision, claim: c, options: [sgd, adam], params: {%s}}\n"
 
 
 def blocks(page, language):
@@ -21,15 +21,14 @@ def blocks(page, language):
 def test_the_examples_of_plan_rules_and_running_make_one_study(lab):
     runner, _, loop, _ = blocks("running.md", "python")
     criterion, _, decision = blocks("rules.md", "python")
-    lab.write("hypotheses.yaml", blocks("plan.md", "yaml")[0] + S1)
+    lab.write("hypotheses.yaml", blocks("plan.md", "yaml")[0] + S1 % "candidates: [adam], expected: sgd")
     lab.write("prereg/test_optimisers.py", criterion + decision)
     lab.write("experiments/optimisers/runner.py", runner + TRAIN)
-    lab.write("loop.py", "train_step = lambda: 0.803\n" + loop)
+    lab.write("loop.py", TRAIN + loop)
     lab.prereg("run", "optimisers", "--rehearse", status=0)
     lab.prereg("freeze", "optimisers", status=0)
     assert lab.python("loop.py").status == 0
-    lab.prereg("run", "optimisers", status=10)  # the loop and the runner are two runners
-    lab.prereg("amend", "optimisers", "--reason", "They compute the same.", status=0)
+    lab.prereg("run", "optimisers", "--as", "again", status=0)
     outcomes = {name: str(v.outcome) for name, v in lab.score(study="optimisers").verdicts.items()}
     assert outcomes == {"H1": "pass", "S1": "decided: adam"}
 

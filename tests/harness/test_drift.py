@@ -112,7 +112,7 @@ def test_runs_outlive_a_new_freeze_even_with_no_git(finished):
 
 def test_a_study_cannot_be_renamed_away(finished):
     finished.edit(PLAN, "  demo:", "  fresh:")
-    assert "'demo' has a ledger or committed runs" in finished.prereg("verify", status=10).text
+    assert "'demo' has a ledger, but is not in" in finished.prereg("verify", status=10).text
 
 
 def test_frozen_data_is_held_by_its_digest(lab):
@@ -128,7 +128,7 @@ def test_frozen_data_is_held_by_its_digest(lab):
 
 
 def test_a_pilot_cannot_be_moved_in_as_confirmatory(lab):
-    lab.append(PLAN, "    sets: {pilot: {standing: retrospective, seeds: [1, 2, 3]}}\n")
+    lab.append(PLAN, "    sets: {pilot: {standing: retrospective, seeds: [1, 2, 3], settings: {rate: 1}}}\n")
     lab.fill("pilot")
     lab.prereg("freeze", "demo", status=0)
     assert "same arms and seeds as 9 confirmatory runs" in lab.prereg("verify", status=0).text

@@ -122,3 +122,59 @@ def test_two_branches_merge_with_no_conflict_and_the_fork_is_joined(history):
     history.prereg("amend", "demo", "--reason", "join", status=0)
     history.prereg("verify", status=0)
     assert history.score().verdicts["H2"].hindsight
+
+
+def test_a_join_does_not_taint_what_was_amended_before_its_runs(frozen):
+    frozen.commit()
+    frozen.git("checkout", "-q", "-b", "side")
+    frozen.edit("hypotheses.yaml", "floor: 0.35", "floor: 0.3")
+    frozen.prereg("amend", "demo", "--reason", "before the runs", status=0)
+    frozen.fill()
+    frozen.commit()
+    frozen.git("checkout", "-q", "main")
+    frozen.edit("hypotheses.yaml", "    runner:", "    title: A title\n    runner:")
+    frozen.prereg("amend", "demo", "--reason", "a title", status=0)
+    frozen.commit()
+    frozen.git("merge", "-q", "-m", "merge", "side")
+    frozen.prereg("amend", "demo", "--reason", "join", status=0)
+    assert frozen.score().status(strict=True) == 0
+
+
+def test_a_committed_stray_copy_can_be_tidied(frozen):
+    frozen.commit()
+    frozen.fill()
+    runs = frozen.root / RUNS
+    (stray := runs.parent / "runs").mkdir()
+    runs.rename(stray / runs.name)
+    frozen.commit()
+    assert "is in the wrong folder" in frozen.prereg("verify", status=10).text
+    (stray / runs.name).rename(runs)
+    shutil.copytree(runs, runs.with_name("backup"))
+    frozen.commit()
+    assert "was moved here" in frozen.prereg("verify", status=10).text
+    shutil.rmtree(runs.with_name("backup"))
+    assert "git order checked" in frozen.prereg("verify", status=0).text
+
+
+def test_the_record_reaches_a_clone_whatever_the_project_ignores(lab):
+    lab.write(".gitignore", "runs/\n*.csv\n*.json\n")
+    lab.commit()
+    lab.prereg("freeze", "demo", status=0)
+    lab.commit()
+    lab.fill()
+    lab.commit()
+    assert clone(lab).score().status(strict=True) == 0
+
+
+def test_an_ignored_folder_that_cannot_be_mended_is_named(lab):
+    lab.write(".gitignore", "experiments/\n")
+    lab.commit()
+    assert "Mend .gitignore:1:experiments/" in lab.prereg("freeze", "demo", status=10).text
+
+
+def test_a_draft_with_a_pilot_can_be_dropped(lab):
+    lab.append("hypotheses.yaml", "    sets: {pilot: {standing: retrospective, seeds: [7, 8]}}\n")
+    lab.fill("pilot")
+    lab.commit()
+    lab.edit("hypotheses.yaml", "  demo:", "  second:")
+    lab.prereg("verify", status=0)

@@ -80,3 +80,30 @@ def test_the_calling_script_is_the_runner(frozen):
     frozen.edit("train.py", '["level"]', '["level"] * 2')
     assert frozen.python("train.py", "new", "2").status == 0
     assert "the runner changed partway" in frozen.prereg("verify", status=10).text
+
+
+def test_a_script_counts_the_modules_beside_it_as_they_were_when_it_began(frozen):
+    loop = """
+    from pathlib import Path
+    import model
+    from pytest_prereg import missing_runs, start_run
+
+    for arm, seed in missing_runs("demo")[:2]:
+        with start_run("demo", arm, seed=seed) as run:
+            run.log(score=model.SCORE)
+        Path(model.__file__).write_text("SCORE = 0.25")
+    """
+    for path, text in {"__init__.py": "", "model.py": "SCORE = 1", "train.py": loop}.items():
+        frozen.write(f"experiments/{path}", text)
+    for _ in range(2):
+        assert frozen.python("experiments/train.py").status == 0
+    made = {(run["runner"], run.tables["runs"]) for run in attempts(frozen)}
+    assert (len(attempts(frozen)), len(made), len(dict(made))) == (4, 2, 2)
+
+
+def test_settings_come_in_one_order_whatever_the_plans(lab):
+    lab.edit(PLAN, "{rate: 0.1}", "{rate: 0.1, grid: {b: 1, a: 2}}")
+    lab.prereg("freeze", "demo", status=0)
+    with begin(lab) as run:
+        assert [*run.settings, *run.settings["grid"]] == ["grid", "level", "rate", "a", "b"]
+        run.log(score=1)

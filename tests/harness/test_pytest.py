@@ -171,3 +171,26 @@ def test_this_repository_is_scored_without_torch_or_scipy_stats(lab, pytestconfi
     assert "numpy" in loaded
     assert not loaded & {"torch", "transformers", "scipy.stats"}
     assert max(map(len, table(done).splitlines())) <= 100
+
+
+def test_stopping_at_the_first_miss_still_gives_status_1(frozen):
+    frozen.fill(levels={"new": 0.5})
+    done = frozen.pytest("-x")
+    assert (done.status, done.json["status"], done.verdicts()["H1"]) == (1, 1, "not scored")
+
+
+def test_a_fault_of_no_study_voids_every_verdict(finished):
+    finished.write(
+        "prereg/test_stray.py", "import pytest\n@pytest.mark.prereg('dmeo', 'H1')\ndef test_it(): ..."
+    )
+    done = finished.pytest()
+    assert (done.status, done.entry("H1")["verdict"], done.entry("H1")["confirms"]) == (
+        10,
+        "untrusted",
+        False,
+    )
+
+
+def test_a_helper_beside_the_rules_is_found_in_any_import_mode(lab):
+    lab.edit(RULES, "prereg.helpers", "helpers")
+    assert lab.pytest("--import-mode=importlib").status == 0

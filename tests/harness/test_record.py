@@ -125,3 +125,24 @@ def test_status_names_the_next_command(lab):
     assert next_step() == "prereg record demo"
     lab.prereg("record", "demo", status=0)
     assert next_step().startswith("prereg report demo")
+
+
+def test_strict_counts_a_recorded_miss_in_a_replication(lab):
+    lab.append(PLAN, "    sets: {again: {standing: replication, seeds: [7, 8]}}\n")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    lab.fill("again", levels={"other": 0.1})
+    lab.prereg("record", "demo", "--runs", "again", status=0)
+    assert lab.pytest("--prereg-strict").status == 1
+
+
+def test_a_record_holds_with_numbers_for_labels_and_in_any_order_of_a_set(lab, monkeypatch):
+    rule = "note(5, 1), note(10, 1)\n    assert all([runs.mean('score', arm) > 0 for arm in set(runs.arms)])"
+    lab.edit("prereg/test_demo.py", 'assert runs.mean("score", "other") > params.floor', rule)
+    lab.append("prereg/test_demo.py", "from pytest_prereg import note\n")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    lab.prereg("record", "demo", status=0)
+    for seed in "123":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        assert lab.python("-m", "pytest_prereg", "status").status == 0

@@ -22,7 +22,10 @@ def test_the_sound_rule_passes(bench):
         ("pass", "compared nothing"),
         ("assert runs.values('score', 'a').mean() > 0", "compared nothing"),
         (f"assert all({MEAN} > x for x in [])", "compared nothing"),
-        (f"{MEAN} > 1", "ran no assert"),
+        (f"{MEAN} > 1\n{SOUND}", "decides nothing"),
+        (f"{MEAN}.within(0.1)\n{SOUND}", "decides nothing"),
+        (f"{SOUND}, {MEAN} > 1", "only a message"),
+        (f"assert np.all({MEAN} > x for x in [1])\n{SOUND}", "always true"),
         (f"if {MEAN} > 1:\n    assert {MEAN} > 2", "ran no assert"),
         ("assert figure('a constant', 1) > 0", "read no run"),
         (f"return {MEAN} > 1", "returns a value"),
@@ -61,6 +64,10 @@ def test_an_unsound_rule(bench, body, says):
         ({"head": "pytestmark = pytest.mark.xfail"}, "cannot be marked xfail"),
         ({"arguments": "runs, params, tmp_path"}, "it takes tmp_path"),
         ({"head": "@pytest.mark.parametrize('x', [])", "arguments": "runs, params, x"}, "literal values"),
+        ({"head": "@pytest.mark.parametrize('x', 3)", "arguments": "runs, params, x"}, "literal values"),
+        ({"head": "@pytest.mark.prereg('dmeo', 'H1')\ndef test_lost(runs): pass"}, "no such study"),
+        ({"head": "from . import helpers"}, "cannot follow the relative import"),
+        ({"head": "import sqlite3\nsqlite3.connect('prereg/helpers.py')"}, "opens prereg/helpers.py"),
         ({"head": "def test_it(runs): pass"}, "defined twice"),
         ({"head": "def test_forgotten(runs): pass"}, "would count for nothing"),
         ({"head": "import importlib"}, "plain imports"),
@@ -83,6 +90,9 @@ def test_an_unsound_setting(bench, parts, says):
         ("assert runs.table('curves').mean('loss', 'a') > 0", "Did you mean 'curve'?"),
         ("assert runs.where(steps=1).mean('loss', 'a') > 0", "Did you mean 'step'?"),
         (f"assert {MEAN} > bound", "NameError"),
+        (f"assert {MEAN} > '5%'", "must be one number"),
+        (f"assert {MEAN}.within_band", "not a comparison"),
+        ("from pytest_prereg import stats\nassert stats.welch(runs, 'score', 'a', 'b') < 0.05", "TypeError"),
     ],
 )
 def test_a_typo_is_not_frozen_though_there_are_no_runs(bench, lab, second, says):
@@ -97,3 +107,58 @@ def test_what_only_made_up_numbers_break_is_no_typo(bench):
         f"import math\nassert figure('x', math.log({MEAN}.value)) < params[runs.levels('split', 'a')[0]]"
     )
     assert bench.lab.score().verdicts["H1"].outcome.verdict == "pending"
+
+
+@pytest.mark.parametrize(
+    ("head", "value"),
+    [
+        ("KEPT = {}", f"KEPT.setdefault('a', {MEAN}.value)"),
+        ("RANDOM = np.random.default_rng(0)", f"{MEAN}.value + RANDOM.normal()"),
+        ("", f"{MEAN}.value + np.random.default_rng().normal()"),
+    ],
+    ids=["a memo", "a shared generator", "no seed"],
+)
+def test_a_rule_that_is_not_a_pure_function(bench, head, value):
+    assert "called again" in refused(bench.judge(f"assert figure('x', {value}) < 99", head=head))
+
+
+def test_a_miss_in_another_thread_is_a_miss(bench):
+    head = "from concurrent.futures import ThreadPoolExecutor\ndef check(x):\n    assert x > 1"
+    score = bench.judge(f"{SOUND}\nlist(ThreadPoolExecutor().map(check, [{MEAN}]))", head=head)
+    assert score.verdicts["H1"].outcome.verdict == "fail"
+
+
+def test_a_rule_that_errs_on_a_full_size_pilot_is_not_frozen(lab):
+    lab.append("hypotheses.yaml", "    sets: {pilot: {standing: retrospective, seeds: [7, 8]}}\n")
+    lab.fill("pilot")
+    lab.edit("prereg/helpers.py", "    return", "    [0][min(runs.units('new')) - 1]\n    return")
+    assert "IndexError" in lab.prereg("freeze", "demo", status=10).text
+
+
+def test_rules_that_pytest_would_not_find_are_refused(lab):
+    lab.write(
+        "analysis/test_more.py", "import pytest\n@pytest.mark.prereg('demo', 'H2')\ndef test_more(): ..."
+    )
+    lab.edit("hypotheses.yaml", "prereg/helpers.py", "prereg/helpers.py, analysis/test_more.py")
+    assert "would not find the rules in analysis/test_more.py" in lab.prereg("freeze", "demo", status=10).text
+
+
+def test_a_frozen_script_is_not_run_and_data_is_found_from_any_folder(lab):
+    lab.write("train.py", "raise SystemExit('it ran')")
+    lab.write("weight.txt", "1")
+    lab.edit("hypotheses.yaml", "prereg/helpers.py", "prereg/helpers.py, train.py, weight.txt")
+    lab.edit("prereg/helpers.py", "return", "return float(Path('weight.txt').read_text()) *")
+    lab.append("prereg/helpers.py", "from pathlib import Path\n")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    assert lab.score().status(strict=True) == 0  # this process is in another folder
+
+
+def test_every_module_to_freeze_is_named_at_once(lab):
+    lab.write("src/mine/__init__.py", "from . import model")
+    lab.write("src/mine/model.py", "")
+    lab.append("prereg/helpers.py", "import mine\n")
+    assert (
+        "Add to `frozen`: src/mine/__init__.py, src/mine/model.py"
+        in lab.prereg("freeze", "demo", status=10).text
+    )

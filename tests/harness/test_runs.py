@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_prereg import PreregError, outputs, start_run
+from pytest_prereg import Failed, PreregError, missing_runs, outputs, start_run
 from pytest_prereg.schema import StudyPlan
 
 PLAN = "hypotheses.yaml"
@@ -53,7 +54,7 @@ def test_a_seed_that_the_plan_lacks_is_refused_by_name(finished):
         pass
     finished.edit(PLAN, "new: {seeds: [1, 2, 3]", "new: {seeds: [1, 2]")
     finished.prereg("amend", "demo", "--reason", "an awkward seed", status=0)
-    assert "new seed 3 is not in the plan" in finished.prereg("verify", status=10).text
+    assert "new seed 3: not in the plan" in finished.prereg("verify", status=10).text
 
 
 def test_one_seed_from_two_machines_is_refused_until_one_is_retracted(frozen, tmp_path):
@@ -63,7 +64,7 @@ def test_one_seed_from_two_machines_is_refused_until_one_is_retracted(frozen, tm
         run.log(score=0.9)
     shutil.copytree(elsewhere.root / "experiments", frozen.root / "experiments", dirs_exist_ok=True)
     text = frozen.prereg("verify", status=10).text
-    assert "new seed 2 is there twice" in text
+    assert "new seed 2: there twice" in text
     frozen.prereg(*text.partition("`prereg ")[2].partition("`")[0].split(), status=0)
     assert frozen.score().status() == 0
 
@@ -78,7 +79,7 @@ def test_a_value_that_is_not_finite_is_never_a_pass(frozen, value):
     frozen.fill()
     score = frozen.score()
     assert (score.status(), score.verdicts["H1"].outcome.verdict) == (10, "untrusted")
-    assert "new seed 2 has" in score.faults[0]
+    assert "new seed 2: " in score.faults[0]
 
 
 @pytest.mark.parametrize("name", ["None", "null", "NA", "nan", "lr=1e-3/β", "NEW"])
@@ -108,6 +109,61 @@ def test_an_arm_that_is_all_excluded_has_no_verdict(lab):
     assert lab.score().verdicts["H2"].outcome.verdict == "incomplete"
 
 
+DIVERGED = "    exclusions:\n      blew-up: {diverged: true, reason: Unstable.}\n"
+
+
+def diverge(lab):
+    with pytest.raises(Failed), start_run("demo", "other", seed=1, root=lab.root):
+        raise Failed("overflow")
+    with suppress(PreregError), start_run("demo", "new", seed=1, root=lab.root) as run:
+        run.log(score=math.nan)
+
+
+def test_a_frozen_rule_can_exclude_runs_that_diverge_but_not_those_that_crash(lab):
+    lab.append(PLAN, DIVERGED + "      high: {column: score, above: 9, reason: Too good.}\n")
+    lab.write(PLAN, (lab.root / PLAN).read_text().replace("[1, 2, 3]", "[1, 2, 3, 4]"))
+    lab.prereg("freeze", "demo", status=0)
+    diverge(lab)
+    with pytest.raises(KeyError), start_run("demo", "base", seed=1, root=lab.root):
+        raise KeyError
+    assert [key for key in missing_runs("demo", root=lab.root) if key[1] == 1] == [("base", 1)]
+    lab.fill()
+    score = lab.score()
+    assert score.status(strict=True) == 0
+    assert score.verdicts["H2"].outcome.results[0].trace.checks[0].value == pytest.approx(0.43)
+    assert score.disclosures[-2:] == [
+        "excluded by the rule 'blew-up': new seed 1, with nan in runs.score. Unstable.",
+        "excluded by the rule 'blew-up': other seed 1, which failed (overflow). Unstable.",
+    ]
+    assert "H2: pass (confirmatory, firm" in lab.prereg("record", "demo", status=0).text
+    lab.prereg("retract", "demo", "--only", "other", "--reason", "a bug", status=0)
+    assert ("other", 1) in missing_runs("demo", root=lab.root)
+
+
+def test_excluding_them_afterwards_is_a_change(frozen):
+    diverge(frozen)
+    frozen.fill(skip=[("other", 1)])
+    frozen.append(PLAN, DIVERGED)
+    frozen.prereg("amend", "demo", "--reason", "two diverged", status=0)
+    assert frozen.score().in_brief == "H1 pass (changed after results); H2 pass (changed after results)"
+
+
+def test_a_pilot_or_rehearsal_may_not_be_the_registered_runs(lab):
+    lab.append(PLAN, "    sets: {pilot: {standing: retrospective, seeds: [3, 4]}}\n")
+    with pytest.raises(PreregError, match="the very runs that are registered"):
+        lab.fill("pilot")
+    lab.edit(PLAN, "[3, 4]", "[4, 5]")
+    lab.fill("pilot")
+    lab.edit(PLAN, "new: {seeds: [1, 2, 3]", "new: {seeds: [1, 2, 4]")
+    assert "(new seed 4)" in lab.prereg("freeze", "demo", status=10).text
+    lab.edit(PLAN, "[1, 2, 4]", "[1, 2, 3]")
+    lab.prereg("freeze", "demo", status=0)
+    lab.edit(PLAN, "{pilot:", "{again: {standing: replication, seeds: [5, 6]}, pilot:")
+    assert "the very runs" in lab.prereg("amend", "demo", "--reason", "more", status=10).text
+    lab.append(PLAN, "    rehearsal: {seeds: [1], settings: {rate: 1}}\n")
+    assert "how the registered seeds 1 come out" in lab.prereg("verify", status=10).text
+
+
 NAMES = st.text(st.characters(exclude_categories=["Cc", "Cs"]), max_size=6)
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 
@@ -118,7 +174,13 @@ def test_the_order_and_the_container_of_rows_change_no_byte(cells, random):
     expected = stored(rows)
     random.shuffle(rows)
     frame = pd.DataFrame(rows)
-    for table in (rows, frame, frame.set_index(["name", "step"]), {n: frame[n].to_numpy() for n in frame}):
+    for table in (
+        rows,
+        frame,
+        frame.set_index(["name", "step"]),
+        frame.set_index("step", drop=False),
+        {n: frame[n].to_numpy() for n in frame},
+    ):
         assert stored(table) == expected
 
 

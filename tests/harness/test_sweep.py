@@ -202,3 +202,42 @@ def test_the_time_left_is_announced_before_long_work(monkeypatch, capsys):
         for clock[0], share in ((100, 0.0), (106, 0.02)):  # the first 100 s were spent compiling
             shown.update({"a": share}, "an abacus")
     assert "2 runs will take about 10 min on an abacus" in capsys.readouterr().err
+
+
+def test_a_runner_edited_during_a_sweep_makes_no_run_under_the_old_digest(frozen):
+    edit = (
+        "    Path(__file__).write_text(Path(__file__).read_text().replace('/ ' + '100', '* 9'))\n    return"
+    )
+    frozen.edit(RUNNER, "    return", edit)
+    frozen.append(RUNNER, "from pathlib import Path\n")
+    assert "was edited while" in frozen.prereg("run", "demo", "--jobs", "2", status=1).text
+    assert {float(own["runs"].split()[1]) < 1 for own in tables(frozen).values()} == {True}
+
+
+def test_a_retraction_elsewhere_keeps_saved_state(frozen):
+    frozen.write(RUNNER, STEPWISE)
+    frozen.write("stop", "pause")
+    frozen.prereg("run", "demo", status=0)
+    frozen.prereg("retract", "demo", "--only", "base", "--reason", "a bug", status=0)
+    (frozen.root / "stop").unlink()
+    frozen.prereg("run", "demo", status=0)
+    assert (frozen.root / "steps.log").read_text().count("new 2 0") == 1
+
+
+def test_a_runner_that_changed_after_its_runs_is_mentioned(frozen):
+    frozen.prereg("run", "demo", status=0)
+    frozen.edit(RUNNER, "/ 100", "/ 10")
+    for command in (["status"], ["verify"], ["run", "demo"]):
+        assert (
+            "the runner has changed since it made the runs of confirmatory"
+            in frozen.prereg(*command, status=0).text
+        )
+
+
+def test_an_amendment_for_another_purpose_accepts_no_runner(frozen):
+    frozen.prereg("run", "demo", "--only", "new", status=0)
+    frozen.edit(RUNNER, "/ 100", "/ 10")
+    frozen.prereg("run", "demo", status=10)
+    frozen.edit(PLAN, "    runner:", "    title: A title\n    runner:")
+    frozen.prereg("amend", "demo", "--reason", "a title", status=0)
+    assert "the runner changed partway" in frozen.prereg("verify", status=10).text

@@ -9,7 +9,7 @@ from . import main, show
 @main.command()
 def verify() -> None:
     """Check the ledgers, drift, digests and order, with no scoring. The status is 0 or 10."""
-    from .. import audit, display
+    from .. import disclosures, display
     from ..errors import count
     from ..project import Project
 
@@ -20,7 +20,11 @@ def verify() -> None:
         held = f"{count(len(study.ledger.events), 'ledger event')}, {count(runs, 'run')}"
         state = "NOT verified" if study.faults else "content verified"
         click.secho(f"{name}{' (a draft)' * (not study.frozen)}: {state} ({held})", bold=True)
-        for note in [*audit.disclosures(study), audit.order(study)]:
+        for note in [
+            *disclosures.of_study(study),
+            *disclosures.of_runner(study),
+            disclosures.git_order(study),
+        ]:
             show(display.wrapped(f"- {note}", hang=2))
         show(display.fault_lines(study.faults))
     sound = not project.faults and not any(study.faults for study in project.studies.values())

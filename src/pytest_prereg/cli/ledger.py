@@ -1,5 +1,7 @@
 """freeze, amend, record and retract."""
 
+import sys
+
 import click
 
 from . import main
@@ -20,14 +22,20 @@ def freeze(study: str) -> None:
 @main.command()
 @click.argument("study")
 @click.option("--reason", required=True, help="Why. Every verdict table will show it.")
-def amend(study: str, reason: str) -> None:
+@click.option("--dry-run", is_flag=True, help="Say what it would change and cost, and write nothing.")
+def amend(study: str, reason: str, dry_run: bool) -> None:
     """Disclose a change to a frozen study, join a forked ledger, or accept a changed runner."""
     from .. import actions
+    from ..history import late_entries
     from ..project import editing
 
     with editing(".", study) as opened:
-        event, changes = actions.amend(opened, reason)
-    click.echo("\n    ".join([f"Amended {study}: {event.path}", *changes]))
+        event, changes = actions.amend(opened, reason, dry_run=dry_run)
+    click.echo(
+        "\n    ".join([f"Would amend {study}:" if dry_run else f"Amended {study}: {event.path}", *changes])
+    )
+    late = [f"Shown for good as {label}: {', '.join(names)}" for label, names in late_entries(opened).items()]
+    click.echo("\n".join(late) or "Every entry keeps its standing.")
 
 
 @main.command()
@@ -75,6 +83,8 @@ def retract(
     from ..project import editing
 
     arms = chosen_arms(only, more_arms)
+    if not (arms or ids or runner) and sys.stdin and sys.stdin.isatty():
+        click.confirm(f"Retract every run of the set {run_set}? This stays on record.", abort=True)
     with editing(".", study) as opened:
         event = actions.retract(opened, reason, run_set=run_set, only=arms, ids=ids, runner=runner)
     click.echo(f"Retracted {count(len(event['runs']), 'run')} of {run_set}: {event.path}")

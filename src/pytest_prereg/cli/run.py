@@ -29,7 +29,7 @@ def run(
     minutes: float | None,
 ) -> None:
     """Make the runs that are missing. After a kill, the same command goes on where it stopped."""
-    from .. import display
+    from .. import audit, disclosures, display
     from ..project import Project
     from ..sweep import sweep
     from ..verdicts import score
@@ -39,21 +39,31 @@ def run(
     if scheduler and jobs > 1:
         raise click.UsageError("Give --jobs or --scheduler, not both: the cluster's workers set the pace.")
     name = "rehearsal" if rehearse else "confirmatory" if run_set is None else run_set
-    done = sweep(
-        ".", study, name, only=chosen_arms(only, more_arms), jobs=jobs, scheduler=scheduler, minutes=minutes
-    )
+    arms = chosen_arms(only, more_arms)
+    try:
+        done = sweep(".", study, name, only=arms, jobs=jobs, scheduler=scheduler, minutes=minutes)
+    except KeyboardInterrupt:
+        click.echo(
+            "\nStopped. The finished runs are stored, and the same command goes on from there.", err=True
+        )
+        raise SystemExit(130) from None
     opened = Project().study(study)
+    made = opened.run_set(name)
+    faults = list(audit.run_faults(opened, made))
     failures = [f"{opened.plan.name_of(*key)} failed: {error}" for key, error in done.failed.items()]
-    show(display.fault_lines([*dict.fromkeys(done.broken), *failures, *done.faults]))
-    missing = len(opened.run_set(name).missing)
+    show(display.fault_lines([*dict.fromkeys(done.broken), *failures, *faults]))
+    missing = len(made.missing)
     click.echo(
         f"Stored {count(len(done.stored), 'run')} in {opened.folder_of(name)}. {missing or 'None'} missing."
     )
-    status = UNTRUSTED if done.faults else MISS if done.failed or done.broken else OK
+    if not done.wanted:  # the user may have meant to make them again
+        for note in (*disclosures.of_set(opened, made), *disclosures.of_runner(opened)):
+            show(display.wrapped(f"- {note}", hang=2))
+    status = UNTRUSTED if faults else MISS if done.failed or done.broken else OK
     if name == "rehearsal":
         scored = score(opened, name)
         show(display.table(scored))
         status = max(status, scored.status())
-    elif not missing:
+    elif done.stored and not missing and not faults:
         click.echo("Commit them, then: pytest prereg/" + f" --prereg-runs {name}" * (name != "confirmatory"))
     raise SystemExit(status)

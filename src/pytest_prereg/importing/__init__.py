@@ -10,8 +10,7 @@ from .. import audit
 from ..errors import PreregError, count, listing, suggest
 from ..files import digest_bytes
 from ..outputs import encode
-from ..runsets import Key
-from ..schema import MAX_RUNS, REHEARSAL, RETROSPECTIVE, SLUG
+from ..schema import MAX_RUNS, REHEARSAL, RETROSPECTIVE, SLUG, Key
 from ..stamps import stamp
 from ..store import StoredRun, new_run, write_import
 from ..study import Study, refuse_on

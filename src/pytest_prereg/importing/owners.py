@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import PreregError, count, listing
-from ..runsets import Key
-from ..schema import StudyPlan
+from ..schema import Key, StudyPlan
 from .filters import Selection, require_matches
 from .labels import Labels, text_of
 from .names import loose

@@ -80,6 +80,9 @@ def _sets(plan: StudyPlan) -> Iterator[Text]:
 
 def _exclusions(plan: StudyPlan) -> Iterator[Text]:
     for name, rule in plan.exclusions.items():
+        if rule.diverged:
+            yield Strong(name), f": a run is left out if it diverges. {rule.reason}"
+            continue
         bounds = {"above": rule.above, "below": rule.below}
         limits = " or ".join(f"{side} {number(b, 15)}" for side, b in bounds.items() if b is not None)
         where = f" in {rule.table}" * bool(rule.table) + f" at {value_text(rule.where)}" * bool(rule.where)

@@ -84,7 +84,7 @@ def _rule(snapshot: Snapshot, addresses: Sequence[str]) -> Iterator[Block]:
 
 
 def _rule_now(subject: Subject, name: str) -> Fold:
-    addresses = [criterion.address for criterion in subject.study.rules.criteria[name]]
+    addresses = [criterion.address for criterion in subject.score.rules.criteria[name]]
     return Fold(f"The rule of {name}", list(_rule(frozen_snapshot(subject), addresses)))
 
 
@@ -101,7 +101,7 @@ def _expected(entry: Entry, lead: str) -> Iterator[Block]:
 def registered(subject: Subject, name: str, level: int) -> Iterator[Block]:
     """An entry with no word of its results."""
     verdict = subject.score.verdicts[name]
-    entry, criteria = verdict.entry, subject.study.rules.criteria[name]
+    entry, criteria = verdict.entry, subject.score.rules.criteria[name]
     late = f", {verdict.hindsight.label}" if verdict.hindsight else ""
     yield Heading(level, f"{name} ({entry.kind}{late})", entry_anchor(subject.study, name))
     yield from _expected(entry, "Expected.")

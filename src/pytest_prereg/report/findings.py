@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import audit
+from .. import disclosures
 from ..display import heading, number
 from ..errors import count
 from ..trace import Check
@@ -46,7 +46,7 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
         for other in subject.others
         if other.run_set.registered
     ]
-    if notes := notes + score.disclosures + [audit.order(study)] * study.frozen:
+    if notes := notes + score.disclosures + [disclosures.git_order(study)] * study.frozen:
         yield Bullets([sentence(note) for note in notes])
 
 

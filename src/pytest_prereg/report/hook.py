@@ -39,7 +39,7 @@ class Sheet:
         self._below: list[Block] = []
 
     def params(self, entry: str) -> Params:
-        return self._score.study.rules.params[_known(self._score.study, entry)]
+        return self._score.rules.params[_known(self._score.study, entry)]
 
     def traces(self, entry: str) -> list[Trace]:
         """What each of an entry's criteria compared and noted, so that no figure need repeat its rule."""

@@ -45,7 +45,7 @@ def left_out(score: Score, verdict: Verdict) -> dict[Check, Spread]:
     for arm, own in units.items():
         for unit in own if len(own) > 1 else ():
             with quietly():
-                results = score.study.rules.evaluate(verdict.name, _without(data, arm, unit))
+                results = score.rules.evaluate(verdict.name, _without(data, arm, unit))
             for key, check in _keyed([result for result in results if arm in result.trace.arms]):
                 if key in checks:
                     spreads[checks[key]].setdefault(arm, {})[unit] = check.value
@@ -72,7 +72,7 @@ class _Watched(Relay):
 def inputs(score: Score, verdict: Verdict) -> dict[Criterion, dict[str, Spread]]:
     """By criterion, the columns that it read, where they are few enough to plot."""
     watched = _Watched(score.data)
-    results = score.study.rules.evaluate(verdict.name, watched)
+    results = score.rules.evaluate(verdict.name, watched)
     read = {result.criterion: watched.asked[result.trace] for result in results}
     return {
         c: own

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import audit
-from ..display import number
+from .. import disclosures
 from ..errors import count, listing
 from ..files import digest_bytes, read_document
 from ..runsets import RunSet
@@ -50,7 +49,7 @@ def _fate(subject: Subject, run_set: RunSet, run: StoredRun) -> str:
     fates = [f"failed: {run['error']}"] * run.failed
     if event := subject.study.ledger.retractions.get(run.id):
         fates.append(f"retracted on {event.date}: {event['reason']}")
-    if fates and (again := run_set.runs.get(run.key)):
+    if fates and (again := run_set.runs.get(run.key, run)) is not run:
         fates.append(f"made again as {again.id}")
     return "; ".join(fates)
 
@@ -67,9 +66,9 @@ def mishaps(subject: Subject) -> Iterator[Block]:
         if (fate := _fate(subject, run_set, run))
     ]
     for score in (subject.score, *subject.others):
-        for arm, unit, name, value in score.excluded:
+        for arm, unit, name, why in score.excluded:
             rule, run = plan.exclusions[name], score.run_set.runs[arm, unit]
-            fate = f"excluded by the rule {name}, with {rule.column} {number(value, 6)}: {rule.reason}"
+            fate = f"excluded by the rule {name}, {why}: {rule.reason}"
             rows.append([plan.name_of(arm, unit), score.run_set.name, Mono(run.id), fate])
     if rows:
         yield Table(["Run", "Set", "Attempt", "What happened"], rows, stacks=True)
@@ -130,7 +129,7 @@ def origins(subject: Subject) -> Iterator[Block]:
     yield Heading(3, "Digests, versions and devices", anchor(study, "digests"))
     yield from plan_digests(subject)
     if study.frozen:
-        yield Paragraph(sentence(audit.order(study)).capitalize())
+        yield Paragraph(sentence(disclosures.git_order(study)).capitalize())
     for run_set in (score.run_set for score in (subject.score, *subject.others) if score.run_set.attempts):
         yield Heading(4, f"The set {run_set.name}")
         for facts, runs in _batches(study.root, run_set):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..display import comparison, verdict_text
+from ..display import comparison
 from ..outcomes import DECIDED, FAIL, PARTIAL, PASS
 from ..study import Study
 from ..trace import Check
@@ -25,7 +25,7 @@ def compared(check: Check) -> tuple[str, str]:
 
 def badge(score: Score, verdict: Verdict) -> Badge:
     """A verdict with a mark. As in the terminal, only what counts as confirmation is green."""
-    outcome, text = verdict.outcome, verdict_text(verdict)
+    outcome, text = verdict.outcome, verdict.text
     if outcome.verdict == DECIDED:
         text = f"✗ {text} (not as expected)" if outcome.missed else f"✓ {text}"
     elif outcome.reached:

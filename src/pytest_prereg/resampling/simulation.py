@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data import Source
 from ..errors import RuleError, count
-from ..outcomes import UNTRUSTED, Outcome, conclude
+from ..outcomes import NO_VERDICT, Outcome, conclude
 from ..rules import Result
 from ..study import refuse_on
 from ..verdicts import Score
@@ -52,7 +52,7 @@ class Trial(NamedTuple):
 
 
 def _trial(outcome: Outcome, results: list[Result]) -> Trial:
-    verdict = ERROR if outcome.verdict == UNTRUSTED else str(outcome)
+    verdict = ERROR if outcome.verdict == NO_VERDICT else str(outcome)
     states = tuple(result.state for result in results)
     problem = "" if outcome.reached else outcome.reason
     return Trial(verdict, tuple(sorted(outcome.findings.items())), states, problem)
@@ -76,7 +76,7 @@ class Simulation:
     """One entry, which has a verdict on the runs of `score`."""
 
     def __init__(self, score: Score, name: str, layout: Layout) -> None:
-        self.name, self.data, self._rules = name, score.data, score.study.rules
+        self.name, self.data, self._rules = name, score.data, score.rules
         self._entry, outcome = score.verdicts[name].entry, score.verdicts[name].outcome
         self.arms = sorted(outcome.arms)
         self.results = outcome.results

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from .. import disclosures
 from ..display import Line, heading, number, share_text, wrapped
 from ..errors import count, listing
 from ..outcomes import DECIDED
@@ -135,6 +136,8 @@ def power_lines(
         f"The chance of each outcome, if the truth has this pilot's means and spreads{but}. In brackets, an "
         f"{LEVEL:.0%} interval for how far off the pilot may be."
     )
+    for note in (*disclosures.of_set(score.study, score.run_set), *disclosures.of_runner(score.study)):
+        yield from wrapped(f"- {note}", 0, "yellow", hang=2)
     for name, power in found.items():
         verdict = score.verdicts[name]
         yield Line("")

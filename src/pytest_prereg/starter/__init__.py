@@ -102,7 +102,6 @@ def _study(root: Path, name: str) -> dict[str, bytes]:
     if (root / "experiments.py").exists():
         raise PreregError("experiments.py would hide the folder experiments/, where runners go. Rename it.")
     return own | {
-        f"experiments/{name}/.gitignore": _template("keep-runs"),
         ".gitignore": _template("ignore"),
         PLAN_FILE: _template("plan", name=name),
     }
@@ -134,8 +133,7 @@ def start(root: Path, name: str, source: str | None = None) -> Started:
         )
     if WORKFLOW in new and folder:
         warnings.append(f"GitHub reads workflows only at the repository's top: move {WORKFLOW} there.")
-    record = [f"{LEDGERS}/{name}/event.json", f"experiments/{name}/runs/confirmatory/run/runs.csv"]
-    if PLAN_FILE in new and (ignored := _git(root, "check-ignore", "--verbose", *new, *record)):
+    if PLAN_FILE in new and (ignored := _git(root, "check-ignore", "--verbose", *new)):
         patterns = (line.partition("\t")[0] for line in ignored)
         if hiding := [own for own in dict.fromkeys(patterns) if not re.search(r":\d+:!", own)]:
             warnings.append(f"Git ignores files that the study must commit. Mend {listing(hiding)}")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import Misnamed, RuleError
+from ..errors import RuleError, Undefined
 from ..figures import Figure
 from ..trace import refuse
 from ..views import Params
@@ -18,7 +18,7 @@ def holm(params: Params, family: str, test: Callable[[Any], TTest | Figure | flo
     """
     if not (isinstance(params, Params) and isinstance(family, str) and callable(test)):
         raise refuse(
-            Misnamed(
+            RuleError(
                 "holm takes `params`, the name of the param that lists the family, and a function that tests "
                 "one member, as in stats.holm(params, 'rivals', lambda arm: stats.welch(...))."
             )
@@ -30,7 +30,7 @@ def holm(params: Params, family: str, test: Callable[[Any], TTest | Figure | flo
         members = dict(declared) if isinstance(declared, Params) else {}
     if not members or len(members) < len(declared):
         raise refuse(
-            Misnamed(
+            RuleError(
                 f"the param {family!r} must be a list of distinct members, or a mapping from their names, "
                 f"not {declared!r:.80}."
             )
@@ -50,5 +50,5 @@ def _p_value(name: Any, result: TTest | Figure | float) -> Figure:
     p = result.p if isinstance(result, TTest) else result
     p = p if isinstance(p, Figure) else Figure(f"p of {name}", p)
     if not 0 <= p.value <= 1:
-        raise refuse(RuleError(f"holm needs a p-value for {name!r}, and {p.label} is {p.value:g}."))
+        raise refuse(Undefined(f"holm needs a p-value for {name!r}, and {p.label} is {p.value:g}."))
     return p

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..errors import Incomplete, Misnamed, RuleError
+from ..errors import Incomplete, RuleError
 from ..figures import Figure, rounding
 from ..trace import refuse
 from ..views import Runs
@@ -39,7 +39,7 @@ METHODS = ("expanded", "percentile", "bca")
 
 def _sorted(samples: Samples, resamples: int) -> list[np.ndarray]:
     if type(resamples) is not int or not 999 <= resamples <= 1_000_000:
-        raise refuse(Misnamed(f"resamples is a whole number from 999 to 1,000,000, not {resamples!r:.60}."))
+        raise refuse(RuleError(f"resamples is a whole number from 999 to 1,000,000, not {resamples!r:.60}."))
     groups = [np.sort(values) for values in samples.groups.values()]
     if (units := sum(map(len, groups))) * resamples > designs.MAX_WEIGHTS:
         raise refuse(
@@ -128,7 +128,7 @@ def bootstrap(
     samples = Samples("bootstrap interval", runs, column, arm, other, paired=paired)
     groups = _sorted(samples, resamples)
     if tail * (resamples + 1) < 10:
-        raise refuse(Misnamed(f"a level of {level:g} needs {math.ceil(10 / tail):,} resamples or more."))
+        raise refuse(RuleError(f"a level of {level:g} needs {math.ceil(10 / tail):,} resamples or more."))
     samples.require(4 if statistic == "iqm" else 2)
     # No resample leaves the range of the values, and the truth lies above that range one time in `ways`.
     sizes = [len(values) for values in groups]

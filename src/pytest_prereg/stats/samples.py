@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..errors import Incomplete, Misnamed, RuleError, suggest
+from ..errors import Incomplete, RuleError, Undefined, suggest
 from ..figures import TIE, Figure
 from ..trace import refuse
 from ..views import Runs
@@ -42,7 +42,7 @@ class _Derived(Runs):
                 )
             )
         if np.isnan(values).any():
-            raise refuse(RuleError(f"{column} gave NaN for {arm}, and no verdict can rest on that."))
+            raise refuse(Undefined(f"{column} gave NaN for {arm}, and no verdict can rest on that."))
         if np.isneginf(values).any():
             raise refuse(Incomplete(f"{column} gave -inf for {arm}, which no test can use"))
         return values
@@ -52,7 +52,7 @@ def checked(runs: Runs, measure: Measure) -> tuple[Runs, str]:
     """Runs and a column that give the measure."""
     if not isinstance(runs, Runs) or not (isinstance(measure, str) or callable(measure)):
         raise refuse(
-            Misnamed(
+            RuleError(
                 "a test takes `runs`, a column and arms, as in stats.welch(runs, 'loss', 'new', 'base'). "
                 "In place of the column, give a function(runs, arm) for numbers of your own."
             )
@@ -71,7 +71,7 @@ class Samples:
     ) -> None:
         runs, column = checked(runs, measure)
         if other is None and (paired or method in ("Welch test", "permutation test")):
-            raise refuse(Misnamed(f"this {method} needs two arms."))
+            raise refuse(RuleError(f"this {method} needs two arms."))
         self.method, self.unit = method, runs._source.plan.unit_name
         for name in (arm,) if other is None else (arm, other):
             if not np.isfinite(runs.values(column, name)).all():
@@ -109,20 +109,20 @@ class Samples:
 
 def number(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise refuse(Misnamed(f"{name} must be a finite number from the plan's params, not {value!r:.60}."))
+        raise refuse(RuleError(f"{name} must be a finite number from the plan's params, not {value!r:.60}."))
     return float(value)
 
 
 def confidence(level: Any) -> float:
     # Below a half, it is far more likely to be an alpha, which would give a narrow interval and easy passes.
     if not 0.5 <= (level := number("level", level)) < 1:
-        raise refuse(Misnamed(f"level is a confidence from 0.5 to below 1, such as 0.95, not {level:g}."))
+        raise refuse(RuleError(f"level is a confidence from 0.5 to below 1, such as 0.95, not {level:g}."))
     return level
 
 
 def one_of(name: str, value: Any, options: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in options:
-        raise refuse(Misnamed(f"{name} cannot be {value!r:.60}. {suggest(value, options)}"))
+        raise refuse(RuleError(f"{name} cannot be {value!r:.60}. {suggest(value, options)}"))
 
 
 def sided(alternative: str, less: float, greater: float) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ..errors import Misnamed, RuleError
+from ..errors import RuleError
 from ..figures import Figure
 from ..trace import refuse
 from ..views import Runs
@@ -118,7 +118,9 @@ def tost(
     """
     ends = margin if isinstance(margin, tuple | list) else (-number("margin", margin), margin)
     if len(ends) != 2 or not (low := number("margin", ends[0])) < (high := number("margin", ends[1])):
-        raise refuse(Misnamed(f"margin is a distance above zero, or a pair (low, high), not {margin!r:.60}."))
+        raise refuse(
+            RuleError(f"margin is a distance above zero, or a pair (low, high), not {margin!r:.60}.")
+        )
     samples = Samples("equivalence test", runs, column, arm, other, paired=paired)
     spread = standard_error(samples)
     p = max(_tails(samples, low, *spread)[1], _tails(samples, high, *spread)[0])
