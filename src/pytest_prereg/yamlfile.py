@@ -57,10 +57,10 @@ def _parse(name: str, content: bytes) -> Document:
         return Document(name, builder.document(), builder.lines)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise PreregError(
-            f"{name}:{mark.line + 1}: not valid YAML: {error.problem}. Indent with spaces, "
-            "and if a text holds ': ' or starts with a sign such as ? * % @, quote it."
-        ) from None
+        hint = "Indent with spaces, and if a text holds ': ' or starts with a sign such as ? * % @, quote it."
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            hint = "The file has no-break spaces, as pasted text may. Replace them with plain ones."
+        raise PreregError(f"{name}:{mark.line + 1}: not valid YAML: {error.problem}. {hint}") from None
     except YAMLError as error:
         reason = " ".join(str(error).split())
         raise PreregError(f"{name} cannot be read ({reason}). Save it as UTF-8 text.") from None

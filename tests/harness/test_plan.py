@@ -97,6 +97,7 @@ def test_text_is_kept_as_typed_or_refused(lab, typed):
         ("{values: [score]}", "{values: [score], arms: [bse]}", "Did you mean 'base'?"),
         ("prereg/helpers.py", "../helpers.py", "from the project's root"),
         ("{rate: 0.1}", "{rate: !!python/name:os.getcwd }", "tags are not read"),
+        ("    settings: {rate", "    settings:\N{NO-BREAK SPACE}{rate", "no-break spaces"),
         ("    settings: {rate", "\tsettings: {rate", "Indent with spaces"),
     ],
 )

@@ -26,7 +26,7 @@ EDITS = {  # each flips a verdict: the entry, the file, and the text before and 
     "rule": ("H2", RULES, '"other") > params', '"other") < params'),
     "helper": ("H1", HELPERS, '"new", "base"', '"base", "new"'),
 }
-STORED = (
+STORED = EVENTS, MANIFESTS, TABLES = (
     "prereg/ledger/demo/*.json",
     "experiments/demo/runs/*/**/run.json",
     "experiments/demo/runs/*/**/runs.csv",
@@ -43,7 +43,6 @@ class Study(RuleBasedStateMachine):
         self.ran = False
         self.tainted = set()
         self.stored = {}  # each file that a command wrote, as it wrote it
-        self.committed = set()
         self.damaged = {}
 
     def teardown(self):
@@ -107,26 +106,40 @@ class Study(RuleBasedStateMachine):
     def record(self, reason):
         assert not (self.command("record", "demo", *reason) and self.edits != self.declared)
 
-    @precondition(lambda self: not self.damaged)
-    @rule()
-    def commit(self):
-        self.lab.commit()
-        self.committed = set(self.stored)
-
-    @precondition(lambda self: self.stored and not self.damaged)
-    @rule(kind=st.sampled_from(STORED), which=st.integers(0, 20), delete=st.booleans())
-    def damage(self, kind, which, delete):
+    def pick(self, kind, which):
         # The order of places is the same in every replay, which that of digests is not.
         files = sorted(self.lab.root.glob(kind), key=lambda f: (f.name[:4], f.parts[-3], "old" in f.parts))
-        if not files:
-            return
-        file = files[which % len(files)]
-        if not delete:
-            self.damaged = {file}
-            file.write_bytes(self.stored[file].replace(b"demo", b"memo").replace(b"\n0.", b"\n1."))
-        elif file in self.committed:  # what was never committed may vanish with no witness
-            self.damaged = {file} if "ledger" in file.parts else set(file.parent.iterdir())
-            file.unlink() if "ledger" in file.parts else shutil.rmtree(file.parent)
+        return files[which % len(files)]
+
+    def alter(self, kind, which, old, new):
+        file = self.pick(kind, which)
+        self.damaged = {file}
+        file.write_bytes(self.stored[file].replace(old, new))
+        self.seen.add(kind)
+
+    @precondition(lambda self: self.declared is not None and not self.damaged)
+    @rule(which=st.integers(0, 20))
+    def alter_the_ledger(self, which):
+        self.alter(EVENTS, which, b'"time": "2', b'"time": "1')
+
+    @precondition(lambda self: self.ran and not self.damaged)
+    @rule(which=st.integers(0, 20))
+    def alter_a_manifest(self, which):
+        self.alter(MANIFESTS, which, b'"stored": "2', b'"stored": "1')
+
+    @precondition(lambda self: self.ran and not self.damaged)
+    @rule(which=st.integers(0, 20))
+    def alter_a_table(self, which):
+        self.alter(TABLES, which, b"\n0.", b"\n1.")
+
+    @precondition(lambda self: self.ran and not self.damaged)
+    @rule(kind=st.sampled_from([EVENTS, TABLES]), which=st.integers(0, 20))
+    def commit_and_delete(self, kind, which):
+        self.lab.commit()  # what was never committed may vanish with no witness
+        file = self.pick(kind, which)
+        self.damaged = {file} if kind == EVENTS else set(file.parent.iterdir())
+        file.unlink() if kind == EVENTS else shutil.rmtree(file.parent)
+        self.seen.add("deleted")
 
     @precondition(lambda self: self.damaged)
     @rule()
@@ -157,6 +170,6 @@ class Study(RuleBasedStateMachine):
 
 def test_no_path_to_a_clean_status_with_changed_rules_or_results(new_lab):
     seen = set()
-    budget = settings(max_examples=settings().max_examples // 2, stateful_step_count=16)
+    budget = settings(max_examples=settings().max_examples, stateful_step_count=16)
     run_state_machine_as_test(lambda: Study(new_lab, seen), settings=budget)
-    assert seen >= {(10, False, False), (0, True, False), (1, False, True)}
+    assert seen >= {(10, False, False), (0, True, False), (1, False, True), *STORED, "deleted"}
