@@ -29,6 +29,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.(nan|inf)", re.IGNORECASE)
 # A number or a truth value to one reader of YAML, and an id or a word to another.
 _AMBIGUOUS = re.compile(r"[-+]?0\d+|\d{4,}e\d+|0[xo][0-9a-f]+|yes|no|on|off", re.IGNORECASE)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_PASTED = "The file has no-break spaces, as pasted text may. Replace them with plain ones."
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _parse(name: str, content: bytes) -> Document:
         mark = error.problem_mark or error.context_mark
         hint = "Indent with spaces, and if a text holds ': ' or starts with a sign such as ? * % @, quote it."
         if "\N{NO-BREAK SPACE}".encode() in content:
-            hint = "The file has no-break spaces, as pasted text may. Replace them with plain ones."
+            hint = _PASTED
         raise PreregError(f"{name}:{mark.line + 1}: not valid YAML: {error.problem}. {hint}") from None
     except YAMLError as error:
         reason = " ".join(str(error).split())
@@ -129,6 +130,8 @@ class _Builder:
             if not isinstance(event, events.ScalarEvent) or not event.value:
                 raise self.refuse(event, "a key must be a name. If a text holds ? or braces, quote it.")
             key = self.text(event)
+            if "\N{NO-BREAK SPACE}" in key:
+                raise self.refuse(event, _PASTED)
             if key in own:
                 first = self.lines[*place, key]
                 raise self.refuse(event, f"{key!r} is given twice, here and on line {first}. Keep one.")
