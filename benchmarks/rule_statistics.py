@@ -65,15 +65,23 @@ def coverage() -> None:
     methods: Any = ("expanded", "percentile", "bca")
     print(f"{'values':<12}{'units':>6}" + "".join(f"{name:>12}" for name in ("t", *methods)))
     random = np.random.default_rng(0)
-    for name, draw, truth in (("normal", random.normal, 0), ("exponential", random.exponential, 1)):
-        for size in (6, 10, 30):
-            held = np.zeros(4)
-            for _ in range(TRIALS):
-                runs = runs_of(a=np.asarray(draw(size=size)))
-                intervals = [stats.one_sample(runs, "x", "a").interval()]
-                intervals += [stats.bootstrap(runs, "x", "a", method=method) for method in methods]
-                held += [low.value < truth < high.value for low, high in intervals]
-            print(f"{name:<12}{size:>6}" + "".join(f"{share:>12.3f}" for share in held / TRIALS))
+    cases: list[tuple[str, int, Any, float]] = [
+        (name, size, draw, truth)
+        for name, draw, truth in (("normal", random.normal, 0), ("exponential", random.exponential, 1))
+        for size in (6, 10, 30)
+    ]
+    for name, size, draw, truth in [*cases, ("two arms", 4, random.normal, 0)]:
+        held = np.zeros(4)
+        for _ in range(TRIALS):
+            other = "b" if name == "two arms" else None  # it has a tenth of the noise
+            runs = runs_of(a=np.asarray(draw(size=size)), b=random.normal(0, 0.1, size))
+            test = stats.welch(runs, "x", "a", other) if other else stats.one_sample(runs, "x", "a")
+            intervals = [
+                test.interval(),
+                *(stats.bootstrap(runs, "x", "a", other, method=m) for m in methods),
+            ]
+            held += [low.value < truth < high.value for low, high in intervals]
+        print(f"{name:<12}{size:>6}" + "".join(f"{share:>12.3f}" for share in held / TRIALS))
 
 
 if __name__ == "__main__":

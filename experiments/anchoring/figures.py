@@ -288,7 +288,7 @@ def _gate_plot(axes: Axes, checks: Sequence[Check | None], limits: tuple[float, 
 def cells(sheet: Sheet) -> None:
     """Each arm, site and operator, with the three figures that E2's rule compared. The shaded side of a gate
     meets it: a dot is within, and a cross is not. A cell grades if it meets the first two, and is selective
-    if it meets the third. A star marks one that does both. The reflection has one dose, so it cannot grade.
+    if it meets the third. A star marks one that does both. Grading takes two doses, which reflection lacks.
     """
     params, trace = sheet.params("E2"), sheet.traces("E2")[0]
     checks, rows = {check.label: check for check in trace.checks}, []

@@ -3,7 +3,6 @@
 import json
 import shutil
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from time import monotonic
 
@@ -15,11 +14,12 @@ from .schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
 from .stamps import stamp
 from .store import StoredRun, new_run, place_of, write_run
 from .study import Study, refuse_on
-from .witness import Witness
 from .worker import Finished
 
 SYNC_ABOVE = 0.5
 """Seconds a run. A quicker one is cheaper to make again after a power cut than to wait on the disk for."""
+_KEPT: set[tuple[Path, str, str]] = set()
+"""The sets that git is known to take, so that a loop over `start_run` asks it once."""
 
 
 def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
@@ -46,12 +46,6 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
     )
 
 
-@cache
-def _keep(root: Path, study: str) -> None:
-    """Once a process, since a loop over `start_run` would ask git for each run."""
-    Witness(root).keep(study)
-
-
 class Attempts:
     """Those that one command makes at the runs of one set."""
 
@@ -59,8 +53,9 @@ class Attempts:
         self.study, self.run_set = study, run_set
         self._began, self._stored = monotonic(), 0
         untracked_folder(study.root / LOCAL)
-        if run_set != REHEARSAL:
-            _keep(study.root, study.name)
+        if run_set != REHEARSAL and (place := (study.root, study.name, run_set)) not in _KEPT:
+            study.witness.keep(study.name, study.plan)
+            _KEPT.add(place)
         self._home = f"{LOCAL}/{study.name}/scratch/{run_set}"
         arms = study.plan.units_of(run_set)
         self._stamps = {arm: stamp(study, run_set, arm, runner=runner) | {"started": now()} for arm in arms}

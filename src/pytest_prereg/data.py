@@ -177,7 +177,7 @@ class Data:
         for run in filter(None, (self.run_set.runs.get((arm, unit)) for unit in self._planned[arm])):
             if run.failed:
                 found.append(Excluded(arm, run["unit"], rule, f"which failed ({run['error']:.80})"))
-            elif illegal := illegal_values(self.plan, run["tables"]):
+            elif illegal := illegal_values(self.plan, run["tables"], declared_only=True):
                 found.append(Excluded(arm, run["unit"], rule, f"with {listing(illegal, 3)}"))
         return found
 

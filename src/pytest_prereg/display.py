@@ -186,6 +186,8 @@ def table(score: Score, *, verbose: bool = False) -> Iterator[Line]:
 def brief(score: Score) -> Iterator[Line]:
     """A further set of a study, in one line, with whatever needs attention."""
     yield from wrapped(f"- the {score.run_set.standing} set {score.run_set.name}: {score.in_brief}", hang=2)
+    for note in score.exclusions:
+        yield from wrapped(f"- {note}", hang=2)
     if any(map(score.needs_record, score.verdicts.values())):
         yield from wrapped(f"it has a miss that is not recorded yet: run `{score.record_command}`", 2, "red")
     yield from fault_lines(score.all_faults)

@@ -23,6 +23,8 @@ class Hindsight:
     """An entry that is not as it stood when the first runs were made."""
 
     how: str
+    version: Event
+    """The plan that it is set against."""
     original: Outcome | None = None
     """Under the rule that those runs were made under. None for an entry that was added."""
 
@@ -91,7 +93,7 @@ class History:
             if entry not in base.snapshot.plan.hypotheses:
                 runs = (run for run in self.run_set.attempts if run["ledger"] == base.id)
                 if any(run["arm"] in outcome.arms for run in runs):
-                    return Hindsight(ADDED)
+                    return Hindsight(ADDED, base)
             elif later:
                 original = self._outcome_under(base, entry)
                 arms = outcome.arms | original.arms if outcome.reached else frozenset()
@@ -99,7 +101,7 @@ class History:
                 # Reading the source cannot see every side effect, so the figures have the last word.
                 moved = outcome.reached and difference(original.to_json(), outcome.to_json())
                 if changed or moved:
-                    return Hindsight(CHANGED, original)
+                    return Hindsight(CHANGED, base, original)
         return None
 
     def withdrawn(self) -> dict[str, Hindsight]:
@@ -108,7 +110,8 @@ class History:
             for entry in version.snapshot.plan.hypotheses.keys() - self.study.plan.hypotheses.keys():
                 first.setdefault(entry, version)
         return {
-            entry: Hindsight(WITHDRAWN, self._outcome_under(first[entry], entry)) for entry in sorted(first)
+            entry: Hindsight(WITHDRAWN, first[entry], self._outcome_under(first[entry], entry))
+            for entry in sorted(first)
         }
 
 

@@ -104,7 +104,7 @@ def _held(mark: int, result: Any) -> bool:
     trace.missed |= not held
     for check in trace.checks[mark:]:
         check.asserted = True
-    return held
+    return held or trace.lenient
 
 
 @cache

@@ -130,12 +130,15 @@ def encode(plan: StudyPlan, arm: str, outputs: Any, *, whole: bool = True) -> di
     return encoded
 
 
-def illegal_values(plan: StudyPlan, summaries: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def illegal_values(
+    plan: StudyPlan, summaries: Mapping[str, Mapping[str, Any]], *, declared_only: bool = False
+) -> list[str]:
     """Each NaN, and each infinity where the plan allows none, as `nan in table.column`."""
-    return [
-        f"{value} in {table}.{column}"
-        for table, summary in summaries.items()
-        for column, found in summary.get("not_finite", {}).items()
-        for value in found
-        if not (value == "+inf" and table in plan.outputs and column in plan.outputs[table].infinite)
-    ]
+    illegal = []
+    for table, summary in summaries.items():
+        for column, found in summary.get("not_finite", {}).items():
+            spec = plan.outputs.get(table)
+            if not declared_only or (spec and column in spec.values):
+                allowed = ["+inf"] if spec and column in spec.infinite else []
+                illegal += [f"{value} in {table}.{column}" for value in found if value not in allowed]
+    return illegal

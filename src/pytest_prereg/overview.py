@@ -25,7 +25,8 @@ def overview(study: Study) -> tuple[list[Line], list[str]]:
         for scored in scores:
             if scored.run_set is run_set and run_set.attempts and scored.ruled:
                 lines += wrapped(scored.in_brief, 4)
-    for note in (*disclosures.of_study(study), *disclosures.of_runner(study)):
+    excluded = (note for scored in scores for note in scored.exclusions)
+    for note in (*disclosures.of_study(study), *excluded, *disclosures.of_runner(study)):
         lines += wrapped(f"- {note}", 2, hang=2)
     faults = [fault for scored in scores for fault in scored.all_faults]
     lines += wrapped(f"next: {'mend what follows' if faults else _next_step(study, scores)}", 2, hang=2)

@@ -74,9 +74,12 @@ def locked(root: Path, name: str = "project", *, wait: float = LOCK_WAIT) -> Ite
 
 
 @contextmanager
-def editing(start: Path | str, study: str) -> Iterator[Study]:
-    """A study, read under the lock, so that what is written follows from what was read."""
+def editing(start: Path | str, study: str, *sets: str) -> Iterator[Study]:
+    """A study, read under the lock, so that what is written follows from what was read.
+
+    `sets` are those to be written that the plan may not declare.
+    """
     with locked(root_of(start)):
         opened = Project(start).study(study)
-        opened.witness.keep(study)
+        opened.witness.keep(study, opened.plan, *sets)
         yield opened

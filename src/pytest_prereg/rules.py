@@ -179,11 +179,11 @@ class Rulebook:
         what = "" if isinstance(error, PreregError) else f"the rule raised {type(error).__name__}: "
         return f"{''.join(places[-1:])}{what}{error}"
 
-    def evaluate(self, entry: str, source: Source, params: Params | None = None) -> list[Result]:
+    def evaluate(self, entry: str, source: Source, *, lenient: bool = False) -> list[Result]:
         """Call each criterion of an entry on the runs that `source` gives."""
-        given = {"runs": Runs(source), "params": self.params[entry] if params is None else params}
+        given = {"runs": Runs(source), "params": self.params[entry]}
         options = tuple(self.snapshot.plan.hypotheses[entry].options)
-        return [self._call(criterion, given, Trace(options)) for criterion in self.criteria[entry]]
+        return [self._call(criterion, given, Trace(options, lenient)) for criterion in self.criteria[entry]]
 
     def _call(self, criterion: Criterion, given: dict[str, Any], trace: Trace) -> Result:
         token = ACTIVE.set(trace)

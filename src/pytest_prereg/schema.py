@@ -173,12 +173,12 @@ class StudyPlan(Model):
         if run_set == CONFIRMATORY:
             return {name: arm.units for name, arm in self.arms.items()}
         if spec and run_set == REHEARSAL and self.seeded:
-            # Moved past the registered seeds, so that trying the pipeline shows nothing of them.
+            # Far past the registered seeds, and any that may yet be added, so as to show nothing of them.
             seeds = [seed for arm in self.arms.values() for seed in arm.seeds]
             others = [
                 seed for own in self.sets.values() for u in (own, *own.arms.values()) for seed in u.seeds
             ]
-            shift = max(seeds + others) + 1 - min(seeds)
+            shift = max(seeds + others) + MAX_SEEDS - min(seeds)
             return {name: tuple(sorted(s + shift for s in arm.seeds)) for name, arm in self.arms.items()}
         return {}
 

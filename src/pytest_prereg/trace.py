@@ -41,6 +41,8 @@ class Check:
 @dataclass(slots=True, eq=False)
 class Trace:
     options: tuple[str, ...] = ()
+    lenient: bool = False
+    """Whether the rule goes on past a miss."""
     checks: list[Check] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
     findings: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -6,19 +6,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .data import Level, Query, require_arm, table_of
+from .data import Data, Level, Query, require_arm, table_of
 from .errors import Incomplete, RuleError, Undefined
-from .outcomes import NO_VERDICT, Outcome, conclude, difference
+from .outcomes import Outcome, conclude, difference
 from .rules import Result
 from .schema import StudyPlan, Unit
 from .study import Study
 
-TRIES = 8
-"""A miss ends a rule, so it takes a few draws to reach the lines after an assert."""
+TRIES = 6
+IMPURE = (
+    "its rules give other figures when they are called again on the same runs. Keep nothing from one call "
+    "to the next, and make any random generator inside the rule, with a seed."
+)
 
 
 class MadeUp:
-    """Random values for whatever the plan declares. It makes up no key, as a rule may look one up."""
+    """Random positive values for whatever the plan declares. Which rows a table will have is not known."""
 
     def __init__(self, plan: StudyPlan, draw: int) -> None:
         self.plan, self.draw = plan, draw
@@ -31,10 +34,10 @@ class MadeUp:
         table_of(self.plan, query)
         shape = [len(self.units(query.arm)), *(len(levels) for _, levels in query.by)]
         random = np.random.default_rng([self.draw, zlib.crc32(ascii(query).encode())])
-        return random.normal(random.normal(0, 10), 1, shape)
+        return random.uniform(0.01, 0.99, shape) * random.uniform(0.1, 1) * 100 ** (self.draw % 2)
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
-        if query.column in self.plan.outputs[table_of(self.plan, query, keys=True)].keys:
+        if self.plan.outputs[table_of(self.plan, query, keys=True)].keys:
             raise Incomplete("no keys are made up")
         return list(self.values(query)[:, None])
 
@@ -43,32 +46,27 @@ class MadeUp:
         raise Incomplete("no keys are made up")
 
 
-def _incurable(tries: Sequence[Result]) -> str | None:
-    """An error of one criterion that real runs would not cure. Any other may come from made-up numbers."""
-    never_met = all(result.state != "met" for result in tries)
-    for result in tries:
-        certain = isinstance(result.error, RuleError | NameError)
-        likely = result.state == "error" and isinstance(result.error, TypeError | AttributeError | None)
-        if (certain or (likely and never_met)) and not isinstance(
-            result.error, Undefined | UnboundLocalError
-        ):
-            return result.message
-    return None
+def _is_a_slip(result: Result) -> bool:
+    """Other kinds of error, such as one of a lookup, may come of the made-up numbers."""
+    kinds = RuleError | NameError | TypeError | AttributeError | None
+    return (
+        result.state == "error"
+        and isinstance(result.error, kinds)
+        and not isinstance(result.error, Undefined)
+    )
 
 
-def first_mistake(study: Study, name: str, outcome: Outcome) -> str | None:
-    """`outcome` is the entry's on the real runs that there are, which have the last word on its errors."""
-    if outcome.verdict == NO_VERDICT:
-        return None
-    plan, used = study.plan, study.load_rules()
+def first_mistake(study: Study, name: str) -> str | None:
+    plan, entry, used = study.plan, study.plan.hypotheses[name], study.load_rules()
     with warnings.catch_warnings(action="ignore"):
-        tries = [used.evaluate(name, MadeUp(plan, draw)) for draw in range(TRIES)]
-        afresh = study.load_rules().evaluate(name, MadeUp(plan, TRIES - 1))
-    if not outcome.reached and (error := next(filter(None, map(_incurable, zip(*tries, strict=True))), None)):
-        return error
-    if difference(*(conclude(plan.hypotheses[name], own).to_json() for own in (tries[-1], afresh))):
-        return (
-            "its rules give other figures when they are called again on the same runs. Keep nothing from "
-            "one call to the next, and make any random generator inside the rule, with a seed."
-        )
-    return None
+        tries = [used.evaluate(name, MadeUp(plan, draw), lenient=True) for draw in range(TRIES)]
+        afresh = study.load_rules().evaluate(name, MadeUp(plan, TRIES - 1), lenient=True)
+    slips = [own[0].message for own in zip(*tries, strict=True) if all(map(_is_a_slip, own))]
+    real = (conclude(entry, used.evaluate(name, Data(run_set))) for run_set in study.sets.values())
+    if slips and not any(outcome.reached for outcome in real):
+        return f"{slips[0]} (This was on made-up numbers. A pilot that gives it a verdict overrules them.)"
+    return None if same_figures(conclude(entry, tries[-1]), conclude(entry, afresh)) else IMPURE
+
+
+def same_figures(one: Outcome, other: Outcome) -> bool:
+    return difference(one.to_json(), other.to_json()) is None

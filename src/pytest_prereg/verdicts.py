@@ -13,7 +13,7 @@ from .rules import Rulebook, optimised
 from .runsets import RunSet
 from .schema import CONFIRMATORY, RETROSPECTIVE, Entry
 from .study import Study
-from .tryout import first_mistake
+from .tryout import IMPURE, first_mistake, same_figures
 
 
 @dataclass
@@ -121,16 +121,17 @@ class Score:
         return MISS if any(map(self.needs_record, verdicts)) else OK
 
     @property
-    def disclosures(self) -> list[str]:
-        plan = self.study.plan
+    def exclusions(self) -> list[str]:
+        plan, where = self.study.plan, f" from {self.run_set.name}" * (self.run_set.name != CONFIRMATORY)
         return [
-            *disclosures.of_study(self.study),
-            *(
-                f"excluded by the rule {rule!r}: {plan.name_of(arm, unit)}, {why}. "
-                + plan.exclusions[rule].reason
-                for arm, unit, rule, why in self.excluded
-            ),
+            f"excluded{where} by the rule {rule!r}: {plan.name_of(arm, unit)}, {why}. "
+            + plan.exclusions[rule].reason
+            for arm, unit, rule, why in self.excluded
         ]
+
+    @property
+    def disclosures(self) -> list[str]:
+        return [*disclosures.of_study(self.study), *self.exclusions]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -191,8 +192,12 @@ def score(study: Study, name: str | None = None) -> Score:
     verdicts = {}
     for name, entry in entries.items():
         outcome = conclude(entry, rules.evaluate(name, data))
-        early = not (study.frozen and run_set.attempts)
-        if early and (mistake := first_mistake(study, name, outcome)):
+        mistake = None
+        if outcome.reached and not same_figures(outcome, conclude(entry, rules.evaluate(name, data))):
+            mistake = IMPURE
+        elif outcome.verdict != NO_VERDICT and not (study.frozen and run_set.attempts):
+            mistake = first_mistake(study, name)
+        if mistake:
             outcome = Outcome(NO_VERDICT, reason=mistake)
         elif outcome.verdict == INCOMPLETE and not run_set.attempts:
             outcome = Outcome(PENDING, reason=f"{run_set.name} has no runs yet")

@@ -11,7 +11,10 @@ from .errors import PreregError, count
 from .files import ID_LENGTH, ID_PATTERN
 from .layout import RULES
 from .ledger import EVENT_FILE, LEDGERS
-from .store import MANIFEST
+from .schema import CONFIRMATORY, StudyPlan
+from .store import MANIFEST, place_of
+
+MOST_PROBED = 200
 
 _EVENT = re.compile(rf"{LEDGERS}/(?P<study>[^/]+)/{EVENT_FILE.pattern}")
 _RUN = re.compile(
@@ -77,13 +80,14 @@ class Witness:
                 )
         return faults
 
-    def keep(self, study: str) -> None:
+    def keep(self, study: str, plan: StudyPlan, *sets: str) -> None:
         """See to it that git takes a study's record, though many projects ignore runs/, *.csv or *.json."""
-        run = f"runs/set/arm.1/{'0' * ID_LENGTH}"
-        for folder, samples in (
-            (RULES, [f"ledger/{study}/0001.json"]),
-            (f"experiments/{study}", [f"{run}/{MANIFEST}", f"{run}/runs.csv"]),
-        ):
+        places = [place_of(name, arm.units[0]) for name, arm in plan.arms.items()]
+        runs = [f"runs/{name}/{places[0]}" for name in (CONFIRMATORY, *plan.sets, *sets)]
+        runs += [f"runs/{CONFIRMATORY}/{place}" for place in places[1:MOST_PROBED]]
+        files = [f"{run}/{'0' * ID_LENGTH}/{MANIFEST}" for run in runs]
+        files += [files[0].replace(MANIFEST, f"{table}.csv") for table in plan.outputs]
+        for folder, samples in ((RULES, [f"ledger/{study}/0001.json"]), (f"experiments/{study}", files)):
             check = ["check-ignore", "--no-index", *(f"{folder}/{sample}" for sample in samples)]
             if self._git(*check):
                 file, top = self.root / folder / ".gitignore", samples[0].partition("/")[0]
@@ -94,7 +98,10 @@ class Witness:
                     ignore.write(lines * (lines not in ignore.read()))
                 if self._git(*check):
                     pattern = str(self._git(*check, "--verbose")).partition("\t")[0]
-                    raise PreregError(f"git ignores {folder}/{top}, which must be committed. Mend {pattern}")
+                    raise PreregError(
+                        f"git ignores {folder}/{top}, which must be committed. Mend {pattern}, "
+                        "or give this project a repository of its own with `git init`."
+                    )
 
     def order(self, study: str, pairs: Iterable[tuple[str, str]]) -> str:
         """What git shows of the order of each (file of a version of the plan, id of a run made under it)."""

@@ -178,7 +178,8 @@ class _Work:
         except (Exception, SystemExit) as error:
             _show_crash(error)
             self.send(Broken(f"the runner stopped: {describe(error)}"))
-            yield from ((run, error) for run in self.begun.values() if run in left)
+            crash = PreregError(describe(error))  # even a Failed, which cannot have meant them all
+            yield from ((run, crash) for run in self.begun.values() if run in left)
 
     def do(self) -> None:
         runner = load_runner(self.root, str(self.job.plan.runner))

@@ -156,8 +156,10 @@ def test_a_committed_stray_copy_can_be_tidied(frozen):
     assert "git order checked" in frozen.prereg("verify", status=0).text
 
 
-def test_the_record_reaches_a_clone_whatever_the_project_ignores(lab):
-    lab.write(".gitignore", "runs/\n*.csv\n*.json\n")
+@pytest.mark.parametrize("ignored", ["runs/\n*.csv\n*.json\n", "metrics.csv", "other.*"])
+def test_the_record_reaches_a_clone_whatever_the_project_ignores(lab, ignored):
+    lab.write(".gitignore", ignored)
+    lab.edit("hypotheses.yaml", "runs: {values", "metrics: {values")
     lab.commit()
     lab.prereg("freeze", "demo", status=0)
     lab.commit()

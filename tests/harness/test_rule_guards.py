@@ -102,10 +102,24 @@ def test_a_typo_is_not_frozen_though_there_are_no_runs(bench, lab, second, says)
     assert says in lab.prereg("freeze", "demo", status=10).text
 
 
-def test_what_only_made_up_numbers_break_is_no_typo(bench):
-    bench.write(
-        f"import math\nassert figure('x', math.log({MEAN}.value)) < params[runs.levels('split', 'a')[0]]"
-    )
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"assert {MEAN} < params[runs.levels('split', 'a')[0]]",
+        f"assert figure('root', {MEAN}.value ** 0.5) > 0",
+        "assert figure('root', runs.compare('score', 'a', 'b').value ** 0.5) > 0",
+        "for r in runs.rows('loss', 'a'):\n    for x in np.diff(r):\n        assert figure('rise', x) < 0",
+    ],
+)
+def test_what_only_made_up_numbers_break_is_no_typo(bench, lab, body):
+    bench.write(body)
+    for path in ("hypotheses.yaml", "prereg/test_demo.py"):
+        lab.write(path, (bench.lab.root / path).read_text())
+    lab.prereg("freeze", "demo", status=0)
+
+
+def test_a_pilot_overrules_the_made_up_numbers(bench):
+    bench.write(f"assert {MEAN} > {{0.55: 0}}.get(round({MEAN}.value, 9))")
     assert bench.lab.score().verdicts["H1"].outcome.verdict == "pending"
 
 
@@ -115,11 +129,12 @@ def test_what_only_made_up_numbers_break_is_no_typo(bench):
         ("KEPT = {}", f"KEPT.setdefault('a', {MEAN}.value)"),
         ("RANDOM = np.random.default_rng(0)", f"{MEAN}.value + RANDOM.normal()"),
         ("", f"{MEAN}.value + np.random.default_rng().normal()"),
+        ("", "runs.rows('loss', 'a')[0][0] + np.random.default_rng().normal()"),
     ],
-    ids=["a memo", "a shared generator", "no seed"],
+    ids=["a memo", "a shared generator", "no seed", "no seed, on rows"],
 )
 def test_a_rule_that_is_not_a_pure_function(bench, head, value):
-    assert "called again" in refused(bench.judge(f"assert figure('x', {value}) < 99", head=head))
+    assert "called again" in refused(bench.judge(f"assert figure('x', {value}) < 9999", head=head))
 
 
 def test_a_miss_in_another_thread_is_a_miss(bench):

@@ -148,6 +148,28 @@ def test_excluding_them_afterwards_is_a_change(frozen):
     assert frozen.score().in_brief == "H1 pass (changed after results); H2 pass (changed after results)"
 
 
+def test_a_column_added_later_cannot_exclude_a_run_unseen(lab):
+    lab.append(PLAN, DIVERGED)
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    lab.edit(PLAN, "[score]}", "[score, log], only: {log: [other]}}")
+    lab.prereg("amend", "demo", "--reason", "a diagnostic", status=0)
+    lab.prereg("retract", "demo", "--only", "other", "--reason", "to log it", status=0)
+    for seed in (1, 2, 3):
+        with start_run("demo", "other", seed=seed, root=lab.root) as run:
+            run.log(score=0.5 * (seed < 3), log=0 if seed < 3 else -math.inf)
+    assert lab.score().in_brief == "H1 pass; H2 pass (changed after results)"
+
+
+def test_a_replications_exclusions_are_shown_too(lab):
+    lab.append(PLAN, DIVERGED + "    sets: {again: {standing: replication, seeds: [7, 8]}}\n")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill("again", levels={"new": math.nan}, skip=[("new", 8)])
+    lab.fill("again")
+    for done in (lab.pytest(), lab.prereg("status")):
+        assert "excluded from again by the rule 'blew-up': new seed 7" in done.text
+
+
 def test_a_pilot_or_rehearsal_may_not_be_the_registered_runs(lab):
     lab.append(PLAN, "    sets: {pilot: {standing: retrospective, seeds: [3, 4]}}\n")
     with pytest.raises(PreregError, match="the very runs that are registered"):

@@ -54,9 +54,9 @@ class Study(RuleBasedStateMachine):
         assert not (done.status == 0 and self.damaged), "it wrote past damage"
         return done.status == 0
 
-    @initialize(stage=st.sampled_from([2, 1, 0]))
+    @initialize(stage=st.sampled_from([2, 3, 1, 0]))
     def start(self, stage):
-        for step in (self.freeze, self.run)[:stage]:
+        for step in (self.freeze, self.run, lambda: self.edit_and_amend("threshold"))[:stage]:
             step()
 
     @rule()
@@ -81,6 +81,11 @@ class Study(RuleBasedStateMachine):
             if self.ran:
                 self.tainted |= {EDITS[name][0] for name in self.edits ^ self.declared}
             self.declared = self.edits
+
+    @rule(name=st.sampled_from(sorted(EDITS)))
+    def edit_and_amend(self, name):
+        self.edit(name)
+        self.amend()
 
     @precondition(lambda self: not self.damaged)
     @rule()

@@ -70,10 +70,11 @@ def test_confirmatory_runs_need_an_undrifted_freeze_and_pilots_do_not(lab):
 
 def test_a_rehearsal_gives_verdicts_on_other_seeds_and_is_not_kept(lab):
     lab.append(PLAN, "    rehearsal: {settings: {level: 0.1}}\n")
+    lab.edit(RUNNER, "run.seed", "run.seed % 10")
     lab.commit()
     text = lab.prereg("run", "demo", "--rehearse", status=0).text
     assert "H2 fail rehearsal" in text
-    assert {seed for _, seed in run_set(lab, "rehearsal").runs} == {4, 5, 6}
+    assert {seed for _, seed in run_set(lab, "rehearsal").runs} == {1_000_003, 1_000_004, 1_000_005}
     assert lab.git("status", "--porcelain") == ""
     lab.edit(RUNNER, "/ 100", "/ 10")
     assert "H2 pass rehearsal" in lab.prereg("run", "demo", "--rehearse", status=0).text
@@ -241,3 +242,13 @@ def test_an_amendment_for_another_purpose_accepts_no_runner(frozen):
     frozen.edit(PLAN, "    runner:", "    title: A title\n    runner:")
     frozen.prereg("amend", "demo", "--reason", "a title", status=0)
     assert "the runner changed partway" in frozen.prereg("verify", status=10).text
+
+
+def test_a_failure_that_escapes_a_pack_excludes_none_of_its_runs(lab):
+    lab.append(PLAN, "    exclusions: {blew-up: {diverged: true, reason: Unstable.}}\n")
+    lab.write(
+        RUNNER, PACKED.partition("        diverged")[0] + "        run.progress(0.5)\n    raise Failed('one')"
+    )
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", status=1)
+    assert len(run_set(lab).attempts) == len(run_set(lab).missing) == 9

@@ -196,3 +196,18 @@ def test_the_manuals_example_draws(finished, opened, shown, drawn):
     finished.write(HOOK, manual.split("```python\n")[1].split("```")[0])
     assert "This docstring is the caption." in shown(opened(finished.root)["demo"].figures())[0]
     assert [len(figure.axes[0].lines) for figure in drawn.values()] == [3]
+
+
+def test_an_entry_added_after_the_runs_and_withdrawn_stays_in_the_findings(finished, opened):
+    before = {path: (finished.root / path).read_text() for path in ("hypotheses.yaml", "prereg/test_demo.py")}
+    finished.append("hypotheses.yaml", "      H3: {kind: hypothesis, claim: Late., params: {floor: 9}}\n")
+    finished.append(
+        "prereg/test_demo.py", f'@pytest.mark.prereg("demo", "H3")\ndef test_3(runs, params): {H2}'
+    )
+    finished.prereg("amend", "demo", "--reason", "An idea.", status=0)
+    for path, text in before.items():
+        finished.write(path, text)
+    finished.prereg("amend", "demo", "--reason", "It missed.", status=0)
+    assert (
+        "| **H3** Late. | withdrawn (under its rule: fail) |" in opened(finished.root).texts()["verdicts.md"]
+    )

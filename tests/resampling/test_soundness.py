@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import sem, t
 
 Y = np.array([0.9, 0.2, 1.6, 0.5, 0.05])
 Z = np.array([2.0, 3.0, 2.5, 4.0, 3.5])
@@ -186,3 +187,15 @@ def test_many_units_are_drawn_whole_and_agree_with_the_closed_form(trial):
     study = trial({"a": {"y": values}, "b": {"y": [0.0]}})
     found = study.firmness(f"assert runs.mean('y', 'a') > {bound}", resamples=2000)
     assert found["method"] == "whole runs" and found["agreement"] == pytest.approx(0.841, abs=0.025)
+
+
+def test_pairs_that_an_exclusion_breaks_make_a_verdict_no_firmer(trial):
+    a, b = np.array([0.395, 0.42, 0.44, 0.425, 900, 0.41]), np.array([0.5, 0.501, 0.499, 0.5, 0.5, 900])
+    exclusions = {"diverged": {"reason": "It diverged.", "column": "y", "above": 100}}
+    study = trial({"a": {"y": a}, "b": {"y": b}}, exclusions=exclusions)
+    found = study.firmness("assert runs.compare('y', 'a', 'b', paired=True) > -0.09", resamples=4000)
+    gaps = (a - b)[:4]
+    assert found["method"] == "blends"
+    assert found["agreement"] == pytest.approx(
+        t.cdf((gaps.mean() + 0.09) / (sem(gaps) * 2**0.5), 3), abs=0.02
+    )

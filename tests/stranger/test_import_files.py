@@ -128,7 +128,7 @@ REFUSED = [
     (HEAD + "base,1,1\n,2,1\n", "runs.csv:3: 'arm' is empty"),
     (HEAD + "bsae,1,1\n", "runs.csv:2: the plan has no arm 'bsae'. Did you mean 'base'?"),
     (HEAD + "01,1,1\n", "no arm '01'"),
-    (HEAD + "base,1,1\narm,seed,score,val_loss\n", "runs.csv:3: this row has 4 cells"),
+    (HEAD + "base,1,1\narm,seed,score,val_loss\n", "runs.csv:3: this is a header"),
     ("amr,seed,score\nbase,1,1\n", "runs.csv:1: there is no column 'arm'. Did you mean 'amr'?"),
     ("arm,seed,points\nbase,1,1\n", "none of the values of the table 'runs'"),
     (HEAD + "base,1,\n", "every value in runs.csv is empty"),
@@ -258,3 +258,25 @@ def test_a_missing_reader_is_named(desk, monkeypatch):
 def test_a_workbook_that_holds_no_table_does_not_get_in_the_way(desk):
     assert desk.put("runs.csv", CLEAN).put("budget.xlsx", "locked").imports() == STORED
     assert "ignored budget.xlsx" in desk.said
+
+
+def test_joined_files_with_their_columns_in_another_order_are_refused(desk):
+    first, second = "arm,seed,score,val_loss,status\n", "arm,seed,val_loss,score,status\n"
+    desk.put("runs.csv", f"{first}new,1,0.7,12,finished\n{second}base,1,13,0.5,finished\n")
+    assert "runs.csv:3: this is a header" in desk.refuses("--where", "status=finished")
+
+
+def test_a_space_at_the_end_of_a_line_hides_no_missing_cell(desk):
+    desk.put("runs.txt", "arm seed score val_loss \nbase 1 0.5 12 \nbase 2  13 \n")
+    assert "runs.txt:3: this row has 3 cells" in desk.refuses()
+    desk.put("runs.txt", "arm seed score val_loss \nbase 1 0.5 12 \n")
+    assert desk.imports() == {("base", 1, "runs"): "score,val_loss\n0.5,12\n"}
+
+
+def test_a_nan_is_kept_where_the_plan_excludes_runs_that_diverge(desk):
+    desk.lab.edit(
+        "hypotheses.yaml", "    outputs:", "    exclusions: {x: {diverged: true, reason: r}}\n    outputs:"
+    )
+    assert desk.put("runs.csv", "arm,seed,score\nbase,1,nan\n").imports() == {
+        ("base", 1, "runs"): "score\nnan\n"
+    }

@@ -135,6 +135,15 @@ def test_the_default_interval_keeps_its_level_where_the_plain_one_does_not():
     assert 0.925 < covered["expanded"] < 0.965
 
 
+def test_the_default_interval_keeps_its_level_where_one_small_arm_has_all_the_noise():
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(1500):
+        runs = runs_of(a=random.normal(size=4), b=random.normal(0, 0.01, 5))
+        low, high = stats.bootstrap(runs, "x", "a", "b", resamples=1999)
+        covered += (low.value < 0 < high.value) / 1500
+    assert 0.935 < covered < 0.97
+
+
 @pytest.mark.parametrize("n", [4, 7, 8, 31])
 def test_the_interquartile_mean_agrees_with_scipy(n):
     a, _, runs = drawn(n, 2)
@@ -175,7 +184,7 @@ def test_the_resamples_are_the_same_in_every_release():
     """Recorded verdicts rest on these draws. A change here would make them stop coming out."""
     runs = runs_of(a=np.arange(20) ** 1.5 / 10, b=np.arange(20.0) % 7)
     found = [CALLS[name](runs).value for name in ("permutation", "paired permutation", "bootstrap")]
-    assert found == pytest.approx([0.4924, 0.456, -0.96789622862], rel=1e-9)
+    assert found == pytest.approx([0.4924, 0.456, -1.00914717896], rel=1e-9)
 
 
 def test_a_design_kept_as_bytes_gives_the_same(monkeypatch):
@@ -211,7 +220,7 @@ def test_samples_too_small_or_too_alike_for_one_method_give_no_figure():
         stats.paired(runs_of(a=[1000.3, 0.4, 0.5], b=[1000.1, 0.2, 0.3]), "x", "a", "b")
     with pytest.raises(Incomplete, match="5 seeds are too few"):
         stats.bootstrap(drawn(5, 2)[2], "x", "a")
-    with pytest.raises(Incomplete, match="3 and 3 seeds are too few"):
+    with pytest.raises(Incomplete, match="it needs 4 seeds, and a has 3"):
         stats.bootstrap(drawn(3, 3)[2], "x", "a", "b")
     with pytest.raises(Incomplete, match="resamples show no spread"):
         stats.bootstrap(runs_of(a=[1] * 30 + [0]), "x", "a", statistic="median")

@@ -54,7 +54,7 @@ def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: An
     from ..importing import Options, import_runs
     from ..project import editing
 
-    with editing(".", study) as opened:
+    with editing(".", study, run_set) as opened:
         runs, notes = import_runs(opened, folder, run_set, Options(**options), store=not dry_run)
     for note in notes:
         show(wrapped(f"- {note}", hang=2))

@@ -189,8 +189,14 @@ def _below_header(name: str, prefix: str, numbered: Iterator[tuple[int, Row]], k
     if titles := sum(not _is_blank(row) for _, row in start[:place]):
         sheet.notes.append(f"{sheet.top}: ignored {count(titles, 'row')} above this header")
     most = MAX_CELLS // len(header)
+    names = set(filter(None, sheet.header))
     for line, row in chain(start[place + 1 :], numbered):
         if row != header and not _is_blank(row):  # files joined end to end repeat their header
+            if len(names.intersection(row)) > max(1, min(len(names), len(row)) // 2):
+                raise PreregError(
+                    f"{name}{prefix}{line}: this is a header, unlike the one above it, so the rows below "
+                    "would be misread. Put them in a file of their own."
+                )
             sheet.rows.append(row)
             lines.append(line)
             if len(lines) > most:
@@ -205,7 +211,8 @@ def _records(name: str, text: str, separator: str) -> Iterator[tuple[int, Row]]:
     line = 1
     try:
         for row in reader:
-            yield line, row
+            # A space at the end of a line separates nothing.
+            yield line, row[:-1] if separator == " " and row[-1:] == [""] else row
             line = reader.line_num + 1
     except csv.Error as error:
         raise PreregError(

@@ -113,7 +113,7 @@ class Tables:
                 values[i] = None
                 if not math.isnan(value):
                     self._foreign[f"{table}.{name}"].add(owners[i][0])
-            elif not math.isfinite(value) and not (infinite and value > 0):
+            elif not (math.isfinite(value) or (infinite and value > 0) or self.plan.divergence_rule):
                 way_out = (
                     "If +inf is a result here, list the column under the table's `infinite` in the plan"
                     if value > 0

@@ -163,7 +163,7 @@ def _original(subject: Subject, verdict: Verdict) -> Iterator[Block]:
     """For an entry that was changed after results: the entry as the first runs found it."""
     if not (verdict.hindsight and (original := verdict.hindsight.original)):
         return
-    base = subject.first_version(verdict.name)
+    base = verdict.hindsight.version
     entry = base.snapshot.plan.hypotheses[verdict.name]
     yield from _expected(entry, f"Expected before the results, as frozen on {base.date} ({entry.kind}).")
     checks = [check for result in original.results for check in _shown(result)]

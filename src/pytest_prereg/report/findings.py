@@ -37,7 +37,7 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
         )
     for name, gone in score.withdrawn.items():
         under = Remark(f"under its rule: {gone.original_text}")
-        claim = subject.first_version(name).snapshot.plan.hypotheses[name].claim
+        claim = gone.version.snapshot.plan.hypotheses[name].claim
         rows.append([(Strong(name), " ", claim), (Badge("withdrawn", "bad"), under), gone.label, ""])
     yield Table(["Entry and claim", "Verdict", "Standing", "Firmness"], rows, stacks=True, prose=True)
     notes = [
@@ -46,13 +46,19 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
         for other in subject.others
         if other.run_set.registered
     ]
+    notes += [note for other in subject.others if other.run_set.registered for note in other.exclusions]
     if notes := notes + score.disclosures + [disclosures.git_order(study)] * study.frozen:
         yield Bullets([sentence(note) for note in notes])
 
 
-def _checks(score: Score, entry: str) -> dict[tuple[str, str], Check]:
-    results = score.verdicts[entry].outcome.results
-    return {(r.criterion.name, c.label): c for r in results for c in r.trace.checks if c.asserted or c.band}
+def _checks(score: Score, entry: str) -> dict[tuple[str, str, int], Check]:
+    """By criterion, label, and how often that label came before with another value."""
+    values: dict[tuple[str, str], dict[object, Check]] = {}
+    for result in score.verdicts[entry].outcome.results:
+        for check in result.trace.checks:
+            if check.asserted or check.band:
+                values.setdefault((result.criterion.name, check.label), {})[check.value] = check
+    return {(*key, i): check for key, own in values.items() for i, check in enumerate(own.values())}
 
 
 def side_by_side(subject: Subject) -> Iterator[Block]:

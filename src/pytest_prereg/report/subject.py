@@ -4,8 +4,6 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..display import firmness_text
-from ..history import History
-from ..ledger import Event
 from ..resampling import firmness_of
 from ..study import Study, refuse_on
 from ..verdicts import Score, Verdict, other_sets, score
@@ -61,11 +59,6 @@ class Subject:
     def verdicts(self) -> list[Verdict]:
         """Part by part."""
         return [verdict for part in PARTS for verdict in self.members(part)]
-
-    def first_version(self, entry: str) -> Event:
-        """The earliest plan that has an entry and that runs were made under."""
-        bases = History(self.study, self.run_set).bases
-        return next(base for base in bases if entry in base.snapshot.plan.hypotheses)
 
     @cached_property
     def exhibits(self) -> list[hook.Exhibit]:

@@ -82,13 +82,16 @@ class Layout:
         """The same experiment again, where a unit stands in only for one that the same `arms` have.
 
         So each pair of runs is made from real pairs, though one arm has units that the other lacks.
+        An excluded run counts as lacking, and its slot stays empty.
         """
         holders: dict[Unit, frozenset[str]] = {}
         for arm in arms:
-            holders |= {unit: holders.get(unit, frozenset()) | {arm} for unit in self.made[arm]}
+            holders |= {unit: holders.get(unit, frozenset()) | {arm} for unit in self.kept[arm]}
         groups = dict(self.groups)
         for arm in arms:
-            own, groups[arm] = self.made[arm], ()
+            own = self.kept[arm]
+            lost = tuple(sorted(set(self.made[arm]) - set(own)))
+            groups[arm] = (Group(lost, lost, lost),) * bool(lost)
             for those in dict.fromkeys(holders[unit] for unit in own):
                 alike = tuple(unit for unit in own if holders[unit] == those)
                 wider = tuple(unit for unit in own if holders[unit] >= those)
@@ -101,7 +104,8 @@ class Layout:
         groups = {}
         for arm, own in self.made.items():
             for other in self.paired if arm in self.paired else ():
-                if shared := set(own) & set(self.made[other]):
+                widowed = set(self.kept[arm]) - set(self.kept[other])
+                if shared := set(own) & set(self.made[other]) - widowed:
                     own = tuple(unit for unit in own if unit in shared)
             groups[arm] = (Group(slots[arm], own, own),)
         return replace(self, slots=slots, groups=groups)

@@ -129,7 +129,7 @@ def bootstrap(
     groups = _sorted(samples, resamples)
     if tail * (resamples + 1) < 10:
         raise refuse(RuleError(f"a level of {level:g} needs {math.ceil(10 / tail):,} resamples or more."))
-    samples.require(4 if statistic == "iqm" else 2)
+    samples.require(4 if statistic == "iqm" or len(groups) > 1 else 2)
     # No resample leaves the range of the values, and the truth lies above that range one time in `ways`.
     sizes = [len(values) for values in groups]
     ways = 2 ** sizes[0] if len(sizes) == 1 else math.comb(sum(sizes), sizes[0])
@@ -151,28 +151,32 @@ def bootstrap(
         )
     draws.sort()
     tie = rounding(samples.size)
+    reach = _reach(samples, tail) if method == "expanded" else 0.0
     if method == "bca":
         shares = _bca(groups, trim_of, draws, tail, tie)
     else:
-        tail = _expanded(samples, tail) if method == "expanded" else tail
+        tail = math.erfc(reach / math.sqrt(2)) / 2 if reach else tail
         shares = np.array([tail, 1 - tail])
     low, high = np.interp(shares * (resamples - 1), np.arange(resamples), draws).tolist()
     if not high - low > tie:
         raise samples.none(f"too many {samples.unit}s give the same, so the resamples show no spread")
+    # Resamples of a few values have short tails, and may stop before the t interval does.
+    least = reach * float((draws / samples.size).std()) * samples.size
+    low, high = (min(low, -least), max(high, least)) if reach else (low, high)
     kind = "bootstrap interval" + f" ({method})" * (method != "expanded")
     return samples.interval(
         f"{kind} of the {statistic.replace('iqm', 'IQM')}", level, estimate + low, estimate + high
     )
 
 
-def _expanded(samples: Samples, tail: float) -> float:
-    """The tail at which normal resamples would reach as far as the t interval does."""
-    from scipy.special import ndtr, stdtrit
+def _reach(samples: Samples, tail: float) -> float:
+    """How far the t interval reaches, in standard deviations of the resamples."""
+    from scipy.special import stdtrit
 
     error, freedom = standard_error(samples)
     # A resample's spread divides by n, not n - 1, and so is too narrow.
     narrow = math.sqrt(sum((values / error).var() / len(values) for values in samples.groups.values()))
-    return float(ndtr(stdtrit(freedom, tail) / narrow))
+    return float(-stdtrit(freedom, tail) / narrow)
 
 
 def _bca(
