@@ -3,10 +3,10 @@ studies:
   anchoring:
     title: Anchoring an inferred op in a small transformer
     description: >
-      A small transformer learns to infer a hidden colour operation from three solved examples. In training, a few
-      contexts of the op `difference` are pulled toward one axis of the residual stream. That axis is then edited out,
-      to see whether the op goes with it and the others stay. The experiment and the rules H1, S1, S2, E2 and H2
-      are those of the report "Ex 2.2.21" of the project z0u/sca2. That report's results, and the 40 runs of an
+      Can an op that a small transformer infers from its context be tied to one direction, and then removed? An extra
+      loss term draws some lines of the op `difference` onto the first coordinate of the hidden state, and edits of that
+      coordinate test whether `difference` is lost while the other ops survive. The design and the rules H1, S1, S2, E2
+      and H2 come from "Ex 2.2.21", a report of the project z0u/sca2. That report's results, and the 40 runs of an
       independent implementation in the set `reference`, were known when this plan was written. So was, before the
       freeze, the set `pilot`: 14 runs of this runner on other seeds. In one of its five anchor-whole runs the anchor
       settled on the line break, with an op margin of 0.19. No rule or threshold was changed for that.
