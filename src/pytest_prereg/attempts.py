@@ -14,6 +14,7 @@ from .schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
 from .stamps import stamp
 from .store import StoredRun, new_run, place_of, write_run
 from .study import Study, refuse_on
+from .tracking import keep_in_git
 from .worker import Finished
 
 SYNC_ABOVE = 0.5
@@ -54,7 +55,7 @@ class Attempts:
         self._began, self._stored = monotonic(), 0
         untracked_folder(study.root / LOCAL)
         if run_set != REHEARSAL and (place := (study.root, study.name, run_set)) not in _KEPT:
-            study.witness.keep(study.name, study.plan)
+            keep_in_git(study)
             _KEPT.add(place)
         self._home = f"{LOCAL}/{study.name}/scratch/{run_set}"
         arms = study.plan.units_of(run_set)

@@ -28,6 +28,7 @@ def shortened(faults: list[str]) -> list[str]:
 
 def record_faults(study: Study) -> list[str]:
     """Damage to what is on record. Only restoring files mends it, so no command writes past it."""
+    study.witness.read_ahead()
     ledger, readers = study.ledger, study.readers.values()
     faults = ledger.faults + [fault for reader in readers for fault in reader.faults]
     ids = {path.rpartition("/")[2] for reader in readers for path in reader.paths}

@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from .errors import PreregError
+from .layout import ID_LENGTH
 
 FORMAT = 1
 """The version of every stored document: ledger events, runs and imports."""
-ID_LENGTH = 16
-ID_PATTERN = f"[0-9a-f]{{{ID_LENGTH}}}"
 
 
 def digest_bytes(content: bytes) -> str:

@@ -60,6 +60,14 @@ def same_entry(old: Event, new: Event, entry: str, arms: frozenset[str], run_set
     )
 
 
+def _same_but_for_prose(old: Event, new: Event) -> bool:
+    blank = {"title": "", "description": ""}
+    before, after = (
+        {**{key: own[key] for key in ("sources", "files")}, **own["plan"], **blank} for own in (old, new)
+    )
+    return not any(data_changes(before, after, ""))
+
+
 def _basis(version: Event, entry: str, arms: frozenset[str], run_set: str) -> dict[str, Any]:
     plan = version.snapshot.plan
     units = plan.units_of(run_set)
@@ -94,7 +102,7 @@ class History:
                 runs = (run for run in self.run_set.attempts if run["ledger"] == base.id)
                 if any(run["arm"] in outcome.arms for run in runs):
                     return Hindsight(ADDED, base)
-            elif later:
+            elif not all(_same_but_for_prose(base, other) for other in later):
                 original = self._outcome_under(base, entry)
                 arms = outcome.arms | original.arms if outcome.reached else frozenset()
                 changed = not all(same_entry(base, other, entry, arms, self.run_set.name) for other in later)

@@ -1,7 +1,6 @@
 """A study's ledger: one file per event, named by its digest, and naming its parents by theirs."""
 
 import json
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -9,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from .errors import PreregError, listing
-from .files import FORMAT, ID_PATTERN, document_id, now, read_document, staged, to_json, write
+from .files import FORMAT, document_id, now, read_document, staged, to_json, write
+from .layout import EVENT_FILE, LEDGERS
 from .snapshot import Snapshot
-
-LEDGERS = "prereg/ledger"
-EVENT_FILE = re.compile(rf"(\d{{4,}})-(freeze|amend|record|retract)-({ID_PATTERN})\.json")
 
 
 @dataclass(frozen=True, eq=False)

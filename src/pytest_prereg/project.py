@@ -7,11 +7,11 @@ from pathlib import Path
 
 from .errors import PreregError, suggest
 from .files import untracked_folder
-from .layout import LOCAL, PLAN_FILE, find_root
-from .ledger import LEDGERS
+from .layout import LEDGERS, LOCAL, PLAN_FILE, find_root
 from .plan import load_plan
 from .store import subfolders
 from .study import Study
+from .tracking import keep_in_git
 from .witness import Witness
 
 LOCK_WAIT = 120
@@ -20,10 +20,10 @@ LOCK_WAIT = 120
 class Project:
     """What is on disk, each part read once, when it is first needed."""
 
-    def __init__(self, start: Path | str = ".") -> None:
+    def __init__(self, start: Path | str = ".", *, witness: Witness | None = None) -> None:
         self.root = root_of(start)
         self.plan, self.document = load_plan(self.root / PLAN_FILE)
-        self.witness = Witness(self.root)
+        self.witness = witness or Witness(self.root)
         self.studies = {
             name: Study(self.root, name, plan, self.document, self.witness)
             for name, plan in self.plan.studies.items()
@@ -75,11 +75,8 @@ def locked(root: Path, name: str = "project", *, wait: float = LOCK_WAIT) -> Ite
 
 @contextmanager
 def editing(start: Path | str, study: str, *sets: str) -> Iterator[Study]:
-    """A study, read under the lock, so that what is written follows from what was read.
-
-    `sets` are those to be written that the plan may not declare.
-    """
+    """A study, read under the lock, so that what is written follows from what was read."""
     with locked(root_of(start)):
         opened = Project(start).study(study)
-        opened.witness.keep(study, opened.plan, *sets)
+        keep_in_git(opened, *sets)
         yield opened

@@ -14,6 +14,7 @@ from .outcomes import NO_VERDICT, NOT_SCORED, Outcome
 from .project import Project
 from .rules import REFUSED_MARKS, Result
 from .verdicts import Score, Verdict, other_sets, score
+from .witness import Witness
 
 Tag = dict[str, Any]
 """What became of one test, as plain data."""
@@ -21,15 +22,15 @@ SEE_TABLE = "no verdict can be trusted: see the end of the verdict table."
 
 
 class Scoreboard:
-    def __init__(self, root: Path, run_set: str | None) -> None:
-        self.root, self.run_set = root, run_set
+    def __init__(self, witness: Witness, run_set: str | None) -> None:
+        self.root, self.run_set = witness.root, run_set
         self.faults: list[str] = []
         self.scores: dict[str, Score] = {}
         self.further: dict[str, list[Score]] = {}
         self.missed = False
         """Whether a criterion that ran is an unrecorded miss, though its entry may not be scored."""
         try:
-            project = Project(root)
+            project = Project(self.root, witness=witness)
         except PreregError as error:
             self.studies = {}
             self.faults.append(str(error))

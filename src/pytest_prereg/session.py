@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Generator
 from functools import cached_property
@@ -12,6 +13,7 @@ import pytest
 
 from .errors import MISS, OK, UNTRUSTED
 from .layout import RULES
+from .witness import Witness
 
 if TYPE_CHECKING:
     from .scoreboard import Scoreboard
@@ -36,9 +38,10 @@ class Session:
 
     @cached_property
     def board(self) -> Scoreboard:
+        (witness := Witness(self.root)).read_ahead()
         from .scoreboard import Scoreboard
 
-        return Scoreboard(self.root, self.config.option.prereg_runs)
+        return Scoreboard(witness, self.config.option.prereg_runs)
 
     @pytest.fixture(name="runs")
     def runs_fixture(self, request: pytest.FixtureRequest) -> None:
@@ -102,6 +105,8 @@ class Session:
         status = self.board.status(strict=option.prereg_strict)
         if status == UNTRUSTED or (status == MISS and session.exitstatus == OK):
             session.exitstatus = status
+        if len(self.tags) == session.testscollected and "pytest" in sys.argv[0]:
+            gc.freeze()  # only rules ran, and the process is ending: sweeping up would add a tenth
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:

@@ -10,7 +10,6 @@ from typing import Any
 from .errors import PreregError
 from .files import (
     FORMAT,
-    ID_PATTERN,
     digest_bytes,
     document_id,
     now,
@@ -19,10 +18,10 @@ from .files import (
     to_json,
     write,
 )
+from .layout import ID_PATTERN, MANIFEST
 from .outputs import Output
 from .schema import Key, Unit
 
-MANIFEST = "run.json"
 IMPORT_MANIFEST = "import.json"
 _ATTEMPT = re.compile(ID_PATTERN)
 _IMPORT = re.compile(f"import-({ID_PATTERN})")

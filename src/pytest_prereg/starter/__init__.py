@@ -14,8 +14,7 @@ from urllib.request import url2pathname
 
 from ..errors import PreregError, listing
 from ..files import staged, to_json, untracked_folder, write
-from ..layout import LOCAL, PLAN_FILE, RULES, find_root
-from ..ledger import LEDGERS
+from ..layout import LEDGERS, LOCAL, PLAN_FILE, RULES, find_root
 from ..schema import Plan
 
 SCHEMA_FILE = "hypotheses.schema.json"
