@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -34,10 +35,10 @@ STORED = EVENTS, MANIFESTS, TABLES = (
 
 
 class Study(RuleBasedStateMachine):
-    def __init__(self, new_lab, seen):
+    def __init__(self, new_lab, opening):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
-        self.lab, self.seen = new_lab(self.folder / "project"), seen
+        self.lab, self.opening = new_lab(self.folder / "project"), opening
         self.edits = frozenset()
         self.declared = None  # the edits as last frozen or amended
         self.ran = False
@@ -54,10 +55,11 @@ class Study(RuleBasedStateMachine):
         assert not (done.status == 0 and self.damaged), "it wrote past damage"
         return done.status == 0
 
-    @initialize(stage=st.sampled_from([2, 3, 1, 0]))
-    def start(self, stage):
-        for step in (self.freeze, self.run, lambda: self.edit_and_amend("threshold"))[:stage]:
-            step()
+    @initialize()
+    def start(self):
+        for name, *arguments in self.opening:
+            getattr(self, name)(*arguments)
+            self.a_clean_status_means_unchanged_rules_and_results()
 
     @rule()
     def freeze(self):
@@ -120,7 +122,6 @@ class Study(RuleBasedStateMachine):
         file = self.pick(kind, which)
         self.damaged = {file}
         file.write_bytes(self.stored[file].replace(old, new))
-        self.seen.add(kind)
 
     @precondition(lambda self: self.declared is not None and not self.damaged)
     @rule(which=st.integers(0, 20))
@@ -144,7 +145,6 @@ class Study(RuleBasedStateMachine):
         file = self.pick(kind, which)
         self.damaged = {file} if kind == EVENTS else set(file.parent.iterdir())
         file.unlink() if kind == EVENTS else shutil.rmtree(file.parent)
-        self.seen.add("deleted")
 
     @precondition(lambda self: self.damaged)
     @rule()
@@ -169,12 +169,24 @@ class Study(RuleBasedStateMachine):
             if verdict.outcome.reached:
                 assert verdict.outcome.missed == (flips % 2 == 1)
                 assert bool(verdict.hindsight) == (name in self.tainted)
-            assert not (score.confirms(verdict) and (changed or name in self.tainted))
-            self.seen.add((score.status(), score.confirms(verdict), bool(verdict.hindsight)))
+            deserved = verdict.outcome.reached and flips % 2 == 0 and not changed and name not in self.tainted
+            assert score.confirms(verdict) == deserved
 
 
-def test_no_path_to_a_clean_status_with_changed_rules_or_results(new_lab):
-    seen = set()
-    budget = settings(max_examples=settings().max_examples, stateful_step_count=16)
-    run_state_machine_as_test(lambda: Study(new_lab, seen), settings=budget)
-    assert seen >= {(10, False, False), (0, True, False), (1, False, True), *STORED, "deleted"}
+RAN = [("freeze",), ("run",)]
+OPENINGS = {  # so that each kind of trouble is met, whatever is drawn
+    "a draft": [],
+    "frozen": RAN[:1],
+    "recorded": [*RAN, ("record", ())],
+    "amended": [*RAN, ("edit_and_amend", "threshold")],
+    "ledger": [*RAN, ("alter_the_ledger", 0)],
+    "manifest": [*RAN, ("alter_a_manifest", 0)],
+    "table": [*RAN, ("alter_a_table", 0)],
+    "deleted": [*RAN, ("commit_and_delete", TABLES, 0)],
+}
+
+
+@pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
+def test_no_path_to_a_clean_status_with_changed_rules_or_results(new_lab, opening):
+    budget = settings(max_examples=settings().max_examples // len(OPENINGS), stateful_step_count=20)
+    run_state_machine_as_test(lambda: Study(new_lab, opening), settings=budget)
