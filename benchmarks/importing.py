@@ -1,17 +1,17 @@
-"""Times `prereg import` on small and large studies in each format: python benchmarks/importing.py
+"""Times `prereg import` on small and large studies in each format: python -m benchmarks.importing
 
 Beside it stands a pandas script that checks nothing, and only splits the same CSV files into a file per run.
 """
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from .timing import PREREG, Command, Cost, cost
 
 ARMS, STEPS = 10, 10
 FORMATS = ("csv", "jsonl", "parquet", "xlsx")
@@ -50,19 +50,9 @@ for name in ("runs", "curve"):
 """
 
 
-def measure(root: Path, *arguments: str) -> tuple[float, float, float]:
-    """Seconds of CPU and on the clock, and peak megabytes."""
+def measure(root: Path, command: Command) -> Cost:
     shutil.rmtree(root / "experiments", ignore_errors=True)
-    started = time.perf_counter()
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    child = subprocess.Popen(
-        [sys.executable, *arguments], cwd=root, env=environment, stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise SystemExit(f"{arguments} failed")
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss / 1024
+    return cost(command, root)
 
 
 def main() -> None:
@@ -76,21 +66,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder)
             (root / "hypotheses.yaml").write_text(json.dumps({"studies": {"large": PLAN}}))
-            commands = {"pandas, csv": ["-c", SPLIT]}
+            commands = {"pandas, csv": [sys.executable, "-c", SPLIT]}
             for suffix in dict.fromkeys(["csv", *options.formats]):
                 subprocess.run([sys.executable, "-c", MAKE, str(runs), suffix], cwd=root, check=True)
-                commands[f"import, {suffix}"] = [
-                    "-m",
-                    "pytest_prereg",
-                    "import",
-                    "large",
-                    suffix,
-                    "--as",
-                    "x",
-                ]
-            rounds = [[measure(root, *own) for own in commands.values()] for _ in range(options.repeats)]
+                commands[f"import, {suffix}"] = [*PREREG, "import", "large", suffix, "--as", "x"]
+            rounds = [[measure(root, own) for own in commands.values()] for _ in range(options.repeats)]
             for name, results in zip(commands, zip(*rounds, strict=True), strict=True):
-                cpu, clock, memory = min(results)
+                clock, cpu, memory = min(results, key=lambda result: result.cpu_seconds)
                 print(f"{runs:>6}  {name:<18}{cpu:>7.2f}{clock:>9.2f}{memory:>6.0f}", flush=True)
 
 

@@ -1,7 +1,6 @@
 """How long `prereg report` takes, beside nbconvert on the same notebook: `python -m benchmarks.report`."""
 
 import json
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from pytest_prereg.files import untracked_folder
 from pytest_prereg.layout import LOCAL
 
-from .timing import PREREG, Command, cost
+from .timing import PREREG, cost
 
 NBCONVERT = [sys.executable, "-m", "nbconvert", "--execute", "--to=html", "--output=theirs", "report.ipynb"]
 ROOT = Path(__file__).parents[1]
@@ -22,12 +21,6 @@ RULE = """
 def test_arm_{0}_gains(runs, params):
     assert runs.compare("score", "arm-{0}", "arm-0") > params.gain
 """
-
-
-def timed(command: Command, folder: Path) -> tuple[float, float]:
-    """The seconds that a command took, on the clock and of CPU time."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    return cost(command, folder).seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def made_up(folder: Path, entries: int, seeds: int) -> Path:
@@ -53,11 +46,12 @@ def measure(name: str, root: Path) -> None:
     with tempfile.TemporaryDirectory(dir=untracked_folder(root / LOCAL)) as out:
         ours, theirs = [], []
         for _ in range(REPEATS):
-            ours.append(timed([*PREREG, "report", "--out", out], root))
-            theirs.append(timed(NBCONVERT, Path(out)))
+            ours.append(cost([*PREREG, "report", "--out", out], root))
+            theirs.append(cost(NBCONVERT, Path(out)))
         page = Path(out, "report.html").read_text(encoding="utf-8")
     cells = (
-        f"{median(t[0] for t in own):5.1f} s ({median(t[1] for t in own):4.1f} CPU)" for own in (ours, theirs)
+        f"{median(t.seconds for t in own):5.1f} s ({median(t.cpu_seconds for t in own):4.1f} CPU)"
+        for own in (ours, theirs)
     )
     print(f"{name:26} {page.count('<img '):6} {len(page) / 1e6:5.1f}", *cells, sep="  ", flush=True)
 

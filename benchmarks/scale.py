@@ -101,7 +101,7 @@ def commands(scratch: Path, sizes: list[int]) -> None:
         write_study(folder := scratch / str(runs), runs)
         for command in life_of_a_study(folder):
             name = "pytest prereg/" if command[2] == "pytest" else f"prereg {command[3]}"
-            seconds, megabytes = cost(command, folder)
+            seconds, _, megabytes = cost(command, folder)
             rows[name] = rows.get(name, "") + f"{seconds:10.2f} s {megabytes:5.0f} MB"
     print(" " * 16 + "".join(f"{runs:16,} runs" for runs in sizes))
     for name, row in rows.items():

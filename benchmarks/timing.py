@@ -18,11 +18,12 @@ ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # bytecode is cached
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
 
 def cost(command: Command, folder: Path) -> Cost:
-    """The wall time and peak memory of a command, which must succeed."""
+    """The wall time, CPU time and peak memory of a command, which must succeed."""
     with tempfile.TemporaryFile("w+") as output:
         began = perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=output, stderr=output)
@@ -31,7 +32,7 @@ def cost(command: Command, folder: Path) -> Cost:
         output.seek(0)
         if process.returncode:
             raise SystemExit(f"{command} failed:\n{output.read()[-3000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def side_by_side(commands: Mapping[str, tuple[Command, Path]], rounds: int) -> dict[str, float]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import audit
-from .errors import PreregError, listing, suggest
+from .errors import PreregError, listing, one_line, suggest
 from .ledger import Event
 from .schema import CONFIRMATORY, REHEARSAL
 from .store import StoredRun
@@ -13,7 +13,7 @@ from .verdicts import Score, score
 
 
 def _reason(text: str) -> str:
-    if not (reason := " ".join("".join(c if c.isprintable() else " " for c in text).split())):
+    if not (reason := one_line(text)):
         raise PreregError("--reason is empty. Say why: it stays on record.")
     return reason
 

@@ -28,6 +28,12 @@ class Query(NamedTuple):
     by: Filters = ()
 
 
+def filtered(column: str, where: Filters) -> str:
+    """A column with its filters, as a label."""
+    keys = ", ".join(f"{key}={'|'.join(map(str, wanted))}" for key, wanted in where)
+    return f"{column} [{keys}]" if keys else column
+
+
 class Source(Protocol):
     """What `Runs` reads: the stored runs, or a resampling of them. Units are an array's first axis."""
 

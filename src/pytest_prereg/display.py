@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from . import audit, disclosures
@@ -36,6 +36,10 @@ def wrapped(text: str, indent: int = 0, colour: str | None = None, *, hang: int 
         lines = textwrap.wrap(whole, WIDTH, initial_indent=first, subsequent_indent=rest, **options)
         lines = [line.replace("\0", " ") for line in lines]
         yield from (Line(line, colour) for line in ([first + part] if part.startswith("    ") else lines))
+
+
+def bullet(note: str, indent: int = 0, colour: str | None = None) -> Iterator[Line]:
+    return wrapped(f"- {note}", indent, colour, hang=2)
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -90,15 +94,18 @@ def _check_lines(check: Check) -> Iterator[Line]:
         yield from wrapped(remark, 10)
 
 
+def main_checks(result: Result) -> list[Check]:
+    """Of a criterion with many comparisons, the last that it asserted, since a miss ends its rule."""
+    checks = result.trace.checks
+    return checks if len(checks) <= MOST_DETAILS else [c for c in checks if c.asserted][-MOST_DETAILS:]
+
+
 def criterion_lines(result: Result, *, verbose: bool = False) -> Iterator[Line]:
     trace, met = result.trace, result.state == "met"
     yield from wrapped(
         f"{'met: ' if met else 'MISS:'} {result.criterion.title}", 2, None if met else "red", hang=6
     )
-    short = not verbose and len(trace.checks) > MOST_DETAILS
-    shown = [check for check in trace.checks if check.asserted or not short]
-    if short:  # a miss ends its rule, so the last ones matter most
-        shown = shown[-MOST_DETAILS:]
+    shown = trace.checks if verbose else main_checks(result)
     for check in shown:
         yield from _check_lines(check)
     notes = trace.notes if verbose or len(trace.notes) <= MOST_DETAILS else {}
@@ -115,9 +122,7 @@ def share_text(share: float) -> str:
     return "<0.01" if 0 < share < 0.01 else f"{math.floor(share * 100 + 1e-9) / 100:.2f}"
 
 
-def firmness_text(verdict: Verdict) -> str:
-    """What `prereg record` stored, so that showing it costs nothing."""
-    firmness = verdict.firmness
+def firmness_text(firmness: Mapping[str, Any] | None) -> str:
     if firmness is None:
         return ""
     if firmness["agreement"] is None:
@@ -144,7 +149,9 @@ def _entry_lines(score: Score, verdict: Verdict, name_width: int, verbose: bool)
     bad = outcome.missed or verdict.text == NO_VERDICT
     colour = "red" if bad else "green" if score.confirms(verdict) else "yellow"
     standing = score.standing_of(verdict) + ", recorded" * (verdict.record is not None)
-    row = f"{verdict.name:<{name_width}}  {verdict.text:<24}  {firmness_text(verdict):<13}  {standing}"
+    row = (
+        f"{verdict.name:<{name_width}}  {verdict.text:<24}  {firmness_text(verdict.firmness):<13}  {standing}"
+    )
     yield from (line._replace(bold=True) for line in wrapped(row, 0, colour, hang=2))
     yield from wrapped(verdict.entry.claim, 2)
     for remark in entry_remarks(score, verdict):
@@ -179,15 +186,15 @@ def table(score: Score, *, verbose: bool = False) -> Iterator[Line]:
     for name, gone in score.withdrawn.items():
         yield from wrapped(f"{name} was {gone.label}. Under its rule: {gone.original_text}", 0, "red", hang=2)
     for note in score.disclosures + [disclosures.git_order(score.study)] * score.study.frozen:
-        yield from wrapped(f"- {note}", hang=2)
+        yield from bullet(note)
     yield from fault_lines(score.all_faults)
 
 
 def brief(score: Score) -> Iterator[Line]:
     """A further set of a study, in one line, with whatever needs attention."""
-    yield from wrapped(f"- the {score.run_set.standing} set {score.run_set.name}: {score.in_brief}", hang=2)
+    yield from bullet(f"the {score.run_set.standing} set {score.run_set.name}: {score.in_brief}")
     for note in score.exclusions:
-        yield from wrapped(f"- {note}", hang=2)
+        yield from bullet(note)
     if any(map(score.needs_record, score.verdicts.values())):
         yield from wrapped(f"it has a miss that is not recorded yet: run `{score.record_command}`", 2, "red")
     yield from fault_lines(score.all_faults)

@@ -41,3 +41,7 @@ def suggest(word: object, known: Iterable[object]) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n} {noun}" + "s" * (n != 1)
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())

@@ -103,10 +103,18 @@ def _facts(outcome: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         yield f"the bound on {check['label']}", check["bound"]
 
 
+def close(a: float, b: float) -> bool:
+    return math.isclose(a, b, rel_tol=RELATIVE, abs_tol=ABSOLUTE)
+
+
+def same_figures(one: Outcome, other: Outcome) -> bool:
+    return difference(one.to_json(), other.to_json()) is None
+
+
 def difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
     """The first way in which two outcomes, as JSON, differ by more than the tolerance."""
     for (label, old), (_, new) in zip(_facts(before), _facts(now), strict=True):
         numbers = isinstance(old, int | float) and isinstance(new, int | float)
-        if old != new and not (numbers and math.isclose(old, new, rel_tol=RELATIVE, abs_tol=ABSOLUTE)):
+        if old != new and not (numbers and close(old, new)):
             return f"{label} was {old}, and is now {new}"
     return None

@@ -13,7 +13,7 @@ from .schema import StudyPlan, Table
 
 MAX_ROWS = 1_000_000
 MAX_KEY_LENGTH = 1000
-_BAD_KEY = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 class Output(NamedTuple):
@@ -64,7 +64,7 @@ def _key(value: Any, column: str, kind: str) -> str | float:
     if kind == "number":
         if math.isfinite(number := as_number(value, column)):
             return number + 0.0
-    elif isinstance(value, str) and len(value) <= MAX_KEY_LENGTH and not _BAD_KEY.search(value):
+    elif isinstance(value, str) and len(value) <= MAX_KEY_LENGTH and not CONTROL.search(value):
         return str(value)
     wanted = (
         "a finite number" if kind == "number" else f"a line of text of at most {MAX_KEY_LENGTH} characters"

@@ -1,7 +1,7 @@
 """Where a study stands, and what to do next."""
 
 from . import disclosures
-from .display import Line, wrapped
+from .display import Line, bullet, wrapped
 from .errors import count, listing
 from .runsets import RunSet
 from .schema import CONFIRMATORY
@@ -27,7 +27,7 @@ def overview(study: Study) -> tuple[list[Line], list[str]]:
                 lines += wrapped(scored.in_brief, 4)
     excluded = (note for scored in scores for note in scored.exclusions)
     for note in (*disclosures.of_study(study), *excluded, *disclosures.of_runner(study)):
-        lines += wrapped(f"- {note}", 2, hang=2)
+        lines += bullet(note, 2)
     faults = [fault for scored in scores for fault in scored.all_faults]
     lines += wrapped(f"next: {'mend what follows' if faults else _next_step(study, scores)}", 2, hang=2)
     return lines, faults

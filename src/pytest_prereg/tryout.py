@@ -8,7 +8,7 @@ import numpy as np
 
 from .data import Data, Level, Query, require_arm, table_of
 from .errors import Incomplete, RuleError, Undefined
-from .outcomes import Outcome, conclude, difference
+from .outcomes import conclude, same_figures
 from .rules import Result
 from .schema import StudyPlan, Unit
 from .study import Study
@@ -66,7 +66,3 @@ def first_mistake(study: Study, name: str) -> str | None:
     if slips and not any(outcome.reached for outcome in real):
         return f"{slips[0]} (This was on made-up numbers. A pilot that gives it a verdict overrules them.)"
     return None if same_figures(conclude(entry, tries[-1]), conclude(entry, afresh)) else IMPURE
-
-
-def same_figures(one: Outcome, other: Outcome) -> bool:
-    return difference(one.to_json(), other.to_json()) is None

@@ -8,12 +8,12 @@ from .data import Data, Excluded
 from .errors import MISS, OK, UNTRUSTED, PreregError
 from .history import Hindsight, History, same_entry
 from .ledger import Event
-from .outcomes import INCOMPLETE, NO_VERDICT, PENDING, Outcome, conclude, difference
+from .outcomes import INCOMPLETE, NO_VERDICT, PENDING, Outcome, conclude, difference, same_figures
 from .rules import Rulebook, optimised
 from .runsets import RunSet
 from .schema import CONFIRMATORY, RETROSPECTIVE, Entry
 from .study import Study
-from .tryout import IMPURE, first_mistake, same_figures
+from .tryout import IMPURE, first_mistake
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .data import Filters, Level, Query, Source
+from .data import Filters, Level, Query, Source, filtered
 from .errors import PreregError, RuleError, listing, suggest
 from .figures import Figure, rounding
 from .schema import Unit
@@ -91,8 +91,7 @@ class Runs:
         return self._ask(self._source.rows, Query(self._table, self._where, column, arm), arm)
 
     def _label(self, column: str, arms: str) -> str:
-        keys = ", ".join(f"{key}={'|'.join(map(str, wanted))}" for key, wanted in self._where)
-        return f"{column} [{keys}]: {arms}" if keys else f"{column}: {arms}"
+        return f"{filtered(column, self._where)}: {arms}"
 
     def _band(self, samples: Mapping[str, np.ndarray]) -> float | str:
         """2σ·√(Σ 1/n), with σ² pooled over the samples by their degrees of freedom."""

@@ -15,7 +15,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from .errors import PreregError
+from .errors import PreregError, one_line
 from .files import digest_bytes
 from .outputs import Output, encode
 from .runner import Failed, Paused, Run
@@ -89,7 +89,7 @@ def describe(error: BaseException) -> str:
         if isinstance(error, Failed | PreregError) and str(error)
         else f"{type(error).__name__}: {error}"
     )
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:500]
+    return one_line(text)[:500]
 
 
 def _show_crash(error: BaseException) -> None:

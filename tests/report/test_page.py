@@ -36,7 +36,7 @@ def test_it_loads_nothing_logs_nothing_and_fits_the_screen(eventful, visit, widt
 
 
 def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkward):
-    recorded = firmness_text(eventful.score().verdicts["P1"])  # it rests on one seed
+    recorded = firmness_text(eventful.score().verdicts["P1"].firmness)  # it rests on one seed
     assert page.locator("h2").first.inner_text() == "Findings"
     table = page.locator("table").first
     assert rows(table) == [

@@ -49,7 +49,7 @@ def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: An
     """
     from collections import Counter
 
-    from ..display import wrapped
+    from ..display import bullet, wrapped
     from ..errors import count, listing
     from ..importing import Options, import_runs
     from ..project import editing
@@ -57,7 +57,7 @@ def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: An
     with editing(".", study, run_set) as opened:
         runs, notes = import_runs(opened, folder, run_set, Options(**options), store=not dry_run)
     for note in notes:
-        show(wrapped(f"- {note}", hang=2))
+        show(bullet(note))
     arms = listing((f"{n} of {arm}" for arm, n in Counter(run["arm"] for run in runs).items()), 12)
     show(wrapped(f"{'Would import' if dry_run else 'Imported'} {count(len(runs), 'run')}: {arms}."))
     if not dry_run:

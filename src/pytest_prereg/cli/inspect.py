@@ -25,7 +25,7 @@ def verify() -> None:
             *disclosures.of_runner(study),
             disclosures.git_order(study),
         ]:
-            show(display.wrapped(f"- {note}", hang=2))
+            show(display.bullet(note))
         show(display.fault_lines(study.faults))
     sound = not project.faults and not any(study.faults for study in project.studies.values())
     raise SystemExit(OK if sound else UNTRUSTED)

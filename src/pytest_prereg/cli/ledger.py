@@ -53,7 +53,7 @@ def record(study: str, run_set: str | None, reason: str | None) -> None:
     for name, verdict in scored.verdicts.items():
         if event and name in event["entries"]:
             verdict.record = event["entries"][name]
-        about = filter(None, [scored.standing_of(verdict), firmness_text(verdict)])
+        about = filter(None, [scored.standing_of(verdict), firmness_text(verdict.firmness)])
         click.echo(f"{name}: {verdict.outcome} ({', '.join(about)})")
     click.echo(f"Recorded: {event.path}" if event else "These verdicts are on record already.")
 

@@ -58,7 +58,7 @@ def run(
     )
     if not done.wanted:  # the user may have meant to make them again
         for note in (*disclosures.of_set(opened, made), *disclosures.of_runner(opened)):
-            show(display.wrapped(f"- {note}", hang=2))
+            show(display.bullet(note))
     status = UNTRUSTED if faults else MISS if done.failed or done.broken else OK
     if name == "rehearsal":
         scored = score(opened, name)

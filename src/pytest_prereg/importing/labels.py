@@ -9,14 +9,13 @@ from decimal import Decimal
 from typing import Any
 
 from ..errors import PreregError, listing, suggest
-from ..outputs import MAX_KEY_LENGTH, number_text
-from ..schema import StudyPlan, Unit
+from ..outputs import CONTROL, MAX_KEY_LENGTH, number_text
+from ..schema import CONFIRMATORY, StudyPlan, Unit
 from .names import folded
 from .numbers import AS_TEXT, DATES, Column, Numbers
 from .options import Options
 from .sheets import Sheet
 
-_CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _ROUNDED = re.compile(r"[.,]\d{1,6}e", re.IGNORECASE)
 EMPTY = "is empty. Each row needs its own: fill down any merged cells, and remove rows of totals or notes."
 
@@ -41,7 +40,7 @@ def label(sheet: Sheet, row: int, name: str, cell: Any, *, most: int = MAX_KEY_L
     text = text_of(cell)
     if isinstance(cell, DATES):
         problem = f"is a date. {AS_TEXT}"
-    elif isinstance(cell, list | dict | bytes) or len(text) > most or _CONTROL.search(text):
+    elif isinstance(cell, list | dict | bytes) or len(text) > most or CONTROL.search(text):
         problem = f"is not one line of text of at most {most} characters."
     elif sheet.guessed_encoding and not text.isascii():
         problem = (
@@ -79,7 +78,7 @@ class Labels:
     def __init__(self, plan: StudyPlan, run_set: str, options: Options) -> None:
         self.plan, self.options = plan, options
         self.arms = Vocabulary(plan.arms, options.arms)
-        units = [*plan.units_of("confirmatory").values(), *plan.units_of(run_set).values()]
+        units = [*plan.units_of(CONFIRMATORY).values(), *plan.units_of(run_set).values()]
         self.items = Vocabulary({unit for own in units for unit in own if isinstance(unit, str)})
 
     def _one(self, sheet: Sheet, row: int, cell: Any, found: set[str]) -> str:

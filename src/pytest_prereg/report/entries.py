@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ..display import MOST_DETAILS, entry_remarks, number, remarks
+from ..display import entry_remarks, main_checks, number, remarks
 from ..errors import count
 from ..resampling.text import remarks as firmness_remarks
 from ..rules import Result
@@ -127,7 +127,7 @@ def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
     if notes := list(entry_remarks(score, verdict)):
         yield Bullets([sentence(note[0].upper() + note[1:] if ": " in note else note) for note in notes])
     yield from _firmness(subject, verdict)
-    shown = {result: _shown(result) for result in outcome.results}
+    shown = {result: main_checks(result) for result in outcome.results}
     derived = any(c.figure is not None and not c.figure.samples for own in shown.values() for c in own)
     without, read = (left_out(score, verdict), inputs(score, verdict)) if derived else ({}, {})
     if without:
@@ -166,15 +166,9 @@ def _original(subject: Subject, verdict: Verdict) -> Iterator[Block]:
     base = verdict.hindsight.version
     entry = base.snapshot.plan.hypotheses[verdict.name]
     yield from _expected(entry, f"Expected before the results, as frozen on {base.date} ({entry.kind}).")
-    checks = [check for result in original.results for check in _shown(result)]
+    checks = [check for result in original.results for check in main_checks(result)]
     blocks = [*([_check_table(checks)] if checks else []), *_rule(base.snapshot, base["rules"][verdict.name])]
     yield Fold("The original rule, and what it gives on these runs", blocks)
-
-
-def _shown(result: Result) -> list[Check]:
-    """As in the terminal: of a criterion with many comparisons, the last that it asserted."""
-    checks = result.trace.checks
-    return checks if len(checks) <= MOST_DETAILS else [c for c in checks if c.asserted][-MOST_DETAILS:]
 
 
 def _check_table(checks: Sequence[Check]) -> Table:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Data, Query
+from ..data import Data, Query, filtered
 from ..resampling.simulation import quietly
 from ..resampling.sources import Picked, Relay
 from ..rules import Criterion, Result
@@ -62,8 +62,7 @@ class _Watched(Relay):
     def values(self, query: Query) -> np.ndarray:
         values = super().values(query)
         if not query.by:
-            keys = ", ".join(f"{key}={'|'.join(map(str, wanted))}" for key, wanted in query.where)
-            label = f"{query.table}." * bool(query.table) + query.column + f" [{keys}]" * bool(keys)
+            label = f"{query.table}." * bool(query.table) + filtered(query.column, query.where)
             own = dict(zip(self.units(query.arm), values.tolist(), strict=True))
             self.asked[current()].setdefault(label, {})[query.arm] = own
         return values

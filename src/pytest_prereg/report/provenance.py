@@ -24,14 +24,13 @@ def amendments(subject: Subject, level: int) -> Iterator[Block]:
     yield Heading(level, "Amendments", anchor(study, "amendments"))
     if not (events := ledger.of_kind("amend")):
         yield Paragraph("None: the plan is as it was frozen.")
+        return
+    runs = Counter(run["ledger"] for run_set in study.sets.values() for run in run_set.attempts)
+    unknown_to = {id_: ledger.versions_since(ledger.events[id_]) for id_ in runs if id_ in ledger.events}
     for index, event in enumerate(events, 1):
         unknown = [event, *ledger.versions_since(event)]
         before = [version for version in ledger.versions if version not in unknown][-1]
-        earlier = sum(
-            run["ledger"] in ledger.events and event in ledger.versions_since(ledger.events[run["ledger"]])
-            for run_set in study.sets.values()
-            for run in run_set.attempts
-        )
+        earlier = sum(made for id_, made in runs.items() if event in unknown_to.get(id_, ()))
         timing = f"after {count(earlier, 'registered run')}" if earlier else "before any registered run"
         yield Paragraph(
             (Strong(f"Amendment {index}, on {when(event['time'])}, {timing}."), " ", event["reason"])

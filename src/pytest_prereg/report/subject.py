@@ -1,6 +1,5 @@
 """One study as its report finds it: checked, and scored on each of its run sets."""
 
-from dataclasses import replace
 from functools import cached_property
 
 from ..display import firmness_text
@@ -65,5 +64,5 @@ class Subject:
         return hook.load(self.study) if self.has_results else []
 
     def firmness_text(self, verdict: Verdict) -> str:
-        text = firmness_text(replace(verdict, record={"firmness": self.firmness.get(verdict.name)}))
+        text = firmness_text(self.firmness.get(verdict.name))
         return text.replace(" ", "\N{NO-BREAK SPACE}")

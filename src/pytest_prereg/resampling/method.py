@@ -3,7 +3,6 @@
 Blends are the better calibrated, but they invent runs. They are used only where that can do no harm.
 """
 
-import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -11,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from ..data import Query, Source
-from ..outcomes import ABSOLUTE, RELATIVE, Outcome, difference
+from ..outcomes import Outcome, close, same_figures
 from ..rules import Result
 from ..trace import Check
 from .layout import Layout
@@ -52,11 +51,7 @@ class Method:
 def _alike(before: Result, now: Result) -> bool:
     if before.state != now.state or now.state not in ("met", "missed"):
         return False
-    return difference(Outcome("", (before,)).to_json(), Outcome("", (now,)).to_json()) is None
-
-
-def _close(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=RELATIVE, abs_tol=ABSOLUTE)
+    return same_figures(Outcome("", (before,)), Outcome("", (now,)))
 
 
 def _counterparts(real: Result, others: Sequence[Result]) -> Iterator[tuple[Check, list[Check]]]:
@@ -71,7 +66,7 @@ def _counterparts(real: Result, others: Sequence[Result]) -> Iterator[tuple[Chec
 
 def _rounding_decides(real: Result, others: Sequence[Result]) -> bool:
     return any(
-        own.met != check.met and _close(own.value, check.value) and _close(own.bound, check.bound)
+        own.met != check.met and close(own.value, check.value) and close(own.bound, check.bound)
         for check, same in _counterparts(real, others)
         for own in same
     )
@@ -79,7 +74,7 @@ def _rounding_decides(real: Result, others: Sequence[Result]) -> bool:
 
 def _outlying(real: Result, others: Sequence[Result]) -> bool:
     return any(
-        not any(_close(own.value, check.value) for own in same)
+        not any(close(own.value, check.value) for own in same)
         and len({own.value > check.value for own in same}) == 1
         for check, same in _counterparts(real, others)
     )

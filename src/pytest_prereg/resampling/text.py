@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import disclosures
-from ..display import Line, heading, number, share_text, wrapped
+from ..display import Line, bullet, firmness_text, heading, number, share_text, wrapped
 from ..errors import count, listing
 from ..outcomes import DECIDED
 from ..verdicts import Score
@@ -59,10 +59,9 @@ def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]], resampl
     yield Line(f"\n{'entry':<{width}}  {'verdict':<24}  {'agreement':<13}  standing")
     for name, verdict in score.verdicts.items():
         firmness, colour = found.get(name), None
-        agreement = "" if firmness is None else "too few units"
+        agreement = firmness_text(firmness)
         if firmness and firmness["agreement"] is not None:
-            word, colour = ("firm", "green") if firmness["firm"] else ("fragile", "yellow")
-            agreement = f"{word} {share_text(firmness['agreement'])}"
+            colour = "green" if firmness["firm"] else "yellow"
         row = f"{name:<{width}}  {verdict.outcome!s:<24}  {agreement:<13}  {score.standing_of(verdict)}"
         yield Line("")
         yield from (line._replace(bold=True) for line in wrapped(row, 0, colour, hang=2))
@@ -137,7 +136,7 @@ def power_lines(
         f"{LEVEL:.0%} interval for how far off the pilot may be."
     )
     for note in (*disclosures.of_set(score.study, score.run_set), *disclosures.of_runner(score.study)):
-        yield from wrapped(f"- {note}", 0, "yellow", hang=2)
+        yield from bullet(note, 0, "yellow")
     for name, power in found.items():
         verdict = score.verdicts[name]
         yield Line("")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from importlib.metadata import distribution
 from importlib.resources import files
@@ -16,6 +15,7 @@ from ..errors import PreregError, listing
 from ..files import staged, to_json, untracked_folder, write
 from ..layout import LEDGERS, LOCAL, PLAN_FILE, RULES, find_root
 from ..schema import Plan
+from ..witness import Witness
 
 SCHEMA_FILE = "hypotheses.schema.json"
 WORKFLOW = ".github/workflows/prereg.yml"
@@ -34,14 +34,6 @@ def json_schema() -> bytes:
 def _template(template: str, /, **fields: str) -> bytes:
     text = (files(__name__) / "templates" / f"{template}.txt").read_text(encoding="utf-8")
     return re.sub(r"@(\w+)@", lambda field: fields[field[1]], text).encode()
-
-
-def _git(root: Path, *arguments: str) -> list[str]:
-    try:
-        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, check=False)
-    except OSError:
-        return []
-    return os.fsdecode(done.stdout).splitlines()
 
 
 def installed_from(root: Path) -> str | None:
@@ -112,7 +104,8 @@ def start(root: Path, name: str, source: str | None = None) -> Started:
     if (above := find_root(root)) not in (None, root):
         raise PreregError(f"this folder is inside the project at {above}. Add the study to its {PLAN_FILE}.")
     source = source or installed_from(root)
-    folder = "".join(_git(root, "rev-parse", "--show-prefix")).rstrip("/")
+    git = Witness(root).git
+    folder = (git("rev-parse", "--show-prefix") or "").rstrip("/\n")
     wanted = {SCHEMA_FILE: json_schema(), WORKFLOW: _workflow(source, folder)}
     wanted |= {} if above else _study(root, name)
     kept = [path for path in wanted if os.path.lexists(root / path)]
@@ -132,8 +125,8 @@ def start(root: Path, name: str, source: str | None = None) -> Started:
         )
     if WORKFLOW in new and folder:
         warnings.append(f"GitHub reads workflows only at the repository's top: move {WORKFLOW} there.")
-    if PLAN_FILE in new and (ignored := _git(root, "check-ignore", "--verbose", *new)):
-        patterns = (line.partition("\t")[0] for line in ignored)
+    if PLAN_FILE in new and (ignored := git("check-ignore", "--verbose", *new)):
+        patterns = (line.partition("\t")[0] for line in ignored.splitlines())
         if hiding := [own for own in dict.fromkeys(patterns) if not re.search(r":\d+:!", own)]:
             warnings.append(f"Git ignores files that the study must commit. Mend {listing(hiding)}")
     return Started(new, kept + [PLAN_FILE] * bool(above), warnings)
