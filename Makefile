@@ -17,6 +17,7 @@ test: .venv/has-dev
 lint: .venv/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 report: .venv/has-report

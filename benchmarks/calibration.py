@@ -17,7 +17,7 @@ import pandas as pd
 
 from pytest_prereg.resampling.draws import Draws
 from pytest_prereg.resampling.firmness import BATCH, FIRM, RESAMPLES
-from pytest_prereg.resampling.layout import Layout
+from pytest_prereg.resampling.groups import Layout
 
 Arms = tuple[np.ndarray, np.ndarray]
 """Something for the arm `new` and for the arm `base`."""

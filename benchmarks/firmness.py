@@ -22,7 +22,7 @@ from scipy import stats
 
 from pytest_prereg import Project
 from pytest_prereg.resampling import Effect, firmness_of, power_of
-from pytest_prereg.verdicts import score
+from pytest_prereg.scoring.verdicts import score
 
 ROOT = Path(__file__).resolve().parents[1]
 RULES = """\

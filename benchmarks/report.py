@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from pytest_prereg.files import untracked_folder
-from pytest_prereg.layout import LOCAL
+from pytest_prereg.paths import LOCAL
 
 from .timing import PREREG, cost
 

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 
 from pytest_prereg import Project, start_run
 from pytest_prereg.cli import main
-from pytest_prereg.verdicts import score
+from pytest_prereg.scoring.verdicts import score
 
 settings.register_profile(
     "ci", derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow]

@@ -9,29 +9,29 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .errors import Incomplete as Incomplete
     from .errors import PreregError as PreregError
-    from .figures import Figure as Figure
-    from .figures import decide as decide
-    from .figures import figure as figure
-    from .figures import found as found
-    from .figures import note as note
-    from .own_loop import missing_runs as missing_runs
-    from .own_loop import start_run as start_run
-    from .project import Project as Project
-    from .runner import Failed as Failed
-    from .runner import Outputs as Outputs
-    from .runner import Paused as Paused
-    from .runner import Run as Run
-    from .runner import packed as packed
-    from .views import Params as Params
-    from .views import Runs as Runs
+    from .project.project import Project as Project
+    from .rules.arguments import Params as Params
+    from .rules.arguments import Runs as Runs
+    from .rules.figure import Figure as Figure
+    from .rules.figure import decide as decide
+    from .rules.figure import figure as figure
+    from .rules.figure import found as found
+    from .rules.figure import note as note
+    from .running.api import Failed as Failed
+    from .running.api import Outputs as Outputs
+    from .running.api import Paused as Paused
+    from .running.api import Run as Run
+    from .running.api import packed as packed
+    from .running.own_loop import missing_runs as missing_runs
+    from .running.own_loop import start_run as start_run
 
 _NAMES = {
     "errors": ["Incomplete", "PreregError"],
-    "figures": ["Figure", "decide", "figure", "found", "note"],
-    "own_loop": ["missing_runs", "start_run"],
-    "project": ["Project"],
-    "runner": ["Failed", "Outputs", "Paused", "Run", "packed"],
-    "views": ["Params", "Runs"],
+    "rules.figure": ["Figure", "decide", "figure", "found", "note"],
+    "running.own_loop": ["missing_runs", "start_run"],
+    "project.project": ["Project"],
+    "running.api": ["Failed", "Outputs", "Paused", "Run", "packed"],
+    "rules.arguments": ["Params", "Runs"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

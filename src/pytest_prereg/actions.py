@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from . import audit
 from .errors import PreregError, listing, one_line, suggest
-from .ledger import Event
-from .schema import CONFIRMATORY, REHEARSAL
-from .store import StoredRun
-from .study import Study, refuse_on
-from .verdicts import Score, score
+from .plan.schema import CONFIRMATORY, REHEARSAL
+from .project import audit
+from .project.study import Study, refuse_on
+from .scoring.verdicts import Score, score
+from .storage.ledger import Event
+from .storage.runs import StoredRun
 
 
 def _reason(text: str) -> str:

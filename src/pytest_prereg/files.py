@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import PreregError
-from .layout import ID_LENGTH
+from .paths import ID_LENGTH
 
 FORMAT = 1
 """The version of every stored document: ledger events, runs and imports."""

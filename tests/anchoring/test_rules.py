@@ -12,11 +12,11 @@ import pandas as pd
 import pytest
 
 from pytest_prereg import Project
-from pytest_prereg.data import Data
-from pytest_prereg.outcomes import conclude
-from pytest_prereg.outputs import encode
-from pytest_prereg.runsets import RunSet
-from pytest_prereg.store import new_run
+from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.outcome import conclude
+from pytest_prereg.storage.runs import new_run
+from pytest_prereg.storage.runsets import RunSet
+from pytest_prereg.storage.tables import encode
 
 ROOT = Path(__file__).parents[2]
 WHOLE, HINGE = "anchor-whole", "anchor-hinge"

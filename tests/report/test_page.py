@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_prereg.display import firmness_text
+from pytest_prereg.display.verdict_table import firmness_text
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from experiments.anchoring import figures as anchoring
 from experiments.synergy import figures as synergy
 from pytest_prereg import Project
 from pytest_prereg.report import Sheet, canvas
-from pytest_prereg.verdicts import score
+from pytest_prereg.scoring.verdicts import score
 
 ROOT = Path(__file__).parents[2]
 WITHOUT_TORCH = "raise ImportError('a report needs no torch')"

@@ -12,7 +12,7 @@ import click
 from ..errors import UNTRUSTED, PreregError
 
 if TYPE_CHECKING:
-    from ..display import Line
+    from ..display.verdict_table import Line
 
 
 class _Refusal(click.ClickException):

@@ -11,7 +11,7 @@ import click
 from . import main, show
 
 if TYPE_CHECKING:
-    from ..verdicts import Score
+    from ..scoring.verdicts import Score
 
 json_option = click.option(
     "--json",
@@ -25,9 +25,9 @@ json_option = click.option(
 def _scored(study: str, run_set: str | None) -> Score:
     """A set's verdicts, provided that they can be trusted and that there are some."""
     from ..errors import PreregError, listing
-    from ..project import Project
-    from ..study import refuse_on
-    from ..verdicts import score
+    from ..project.project import Project
+    from ..project.study import refuse_on
+    from ..scoring.verdicts import score
 
     project = Project()
     scored = score(project.study(study), run_set)
@@ -62,8 +62,8 @@ def _write(path: Path, scored: Score, additions: dict[str, dict[str, Any]]) -> N
 @json_option
 def firmness(study: str, run_set: str | None, resamples: int, json_file: Path | None) -> None:
     """Say how often other seeds would give each verdict, and which seeds decide it."""
+    from ..display.firmness import firmness_lines
     from ..resampling import firmness_of
-    from ..resampling.text import firmness_lines
 
     scored = _scored(study, run_set)
     found = firmness_of(scored, resamples=resamples)
@@ -122,8 +122,8 @@ def power(
     json_file: Path | None,
 ) -> None:
     """From a pilot, give the chance of each outcome, and the seeds needed."""
+    from ..display.firmness import power_lines
     from ..resampling import Effect, power_of
-    from ..resampling.text import power_lines
 
     if math.isnan(chance):
         raise click.BadParameter("nan is no chance.", param_hint="--chance")

@@ -49,10 +49,10 @@ def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: An
     """
     from collections import Counter
 
-    from ..display import bullet, wrapped
+    from ..display.verdict_table import bullet, wrapped
     from ..errors import count, listing
     from ..importing import Options, import_runs
-    from ..project import editing
+    from ..project.project import editing
 
     with editing(".", study, run_set) as opened:
         runs, notes = import_runs(opened, folder, run_set, Options(**options), store=not dry_run)

@@ -15,8 +15,8 @@ def init(name: str, source: str | None) -> None:
 
     NAME is the study's name, by default `example`.
     """
-    from ..display import wrapped
-    from ..layout import PLAN_FILE
+    from ..display.verdict_table import wrapped
+    from ..paths import PLAN_FILE
     from ..starter import start
 
     written, kept, warnings = start(Path.cwd(), name, source)

@@ -9,12 +9,13 @@ from . import main, show
 @main.command()
 def verify() -> None:
     """Check the ledgers, drift, digests and order, with no scoring. The status is 0 or 10."""
-    from .. import disclosures, display
+    from ..display import verdict_table
     from ..errors import count
-    from ..project import Project
+    from ..project import disclosures
+    from ..project.project import Project
 
     project = Project()
-    show(display.fault_lines(project.faults))
+    show(verdict_table.fault_lines(project.faults))
     for name, study in project.studies.items():
         runs = sum(len(run_set.attempts) for run_set in study.sets.values())
         held = f"{count(len(study.ledger.events), 'ledger event')}, {count(runs, 'run')}"
@@ -25,8 +26,8 @@ def verify() -> None:
             *disclosures.of_runner(study),
             disclosures.git_order(study),
         ]:
-            show(display.bullet(note))
-        show(display.fault_lines(study.faults))
+            show(verdict_table.bullet(note))
+        show(verdict_table.fault_lines(study.faults))
     sound = not project.faults and not any(study.faults for study in project.studies.values())
     raise SystemExit(OK if sound else UNTRUSTED)
 
@@ -34,14 +35,15 @@ def verify() -> None:
 @main.command()
 def status() -> None:
     """Say where each study stands, and the next command."""
-    from .. import display, overview
-    from ..project import Project
+    from ..display import verdict_table
+    from ..display.status import overview
+    from ..project.project import Project
 
     project = Project()
-    show(display.fault_lines(project.faults))
+    show(verdict_table.fault_lines(project.faults))
     sound = not project.faults
     for study in project.studies.values():
-        lines, faults = overview.overview(study)
-        show([*lines, *display.fault_lines(faults)])
+        lines, faults = overview(study)
+        show([*lines, *verdict_table.fault_lines(faults)])
         sound &= not faults
     raise SystemExit(OK if sound else UNTRUSTED)

@@ -12,7 +12,7 @@ from . import main
 def freeze(study: str) -> None:
     """Freeze a study's plan and rules. There is no second freeze."""
     from .. import actions
-    from ..project import editing
+    from ..project.project import editing
 
     with editing(".", study) as opened:
         event = actions.freeze(opened)
@@ -26,8 +26,8 @@ def freeze(study: str) -> None:
 def amend(study: str, reason: str, dry_run: bool) -> None:
     """Disclose a change to a frozen study, join a forked ledger, or accept a changed runner."""
     from .. import actions
-    from ..history import late_entries
-    from ..project import editing
+    from ..project.project import editing
+    from ..scoring.hindsight import late_entries
 
     with editing(".", study) as opened:
         event, changes = actions.amend(opened, reason, dry_run=dry_run)
@@ -45,8 +45,8 @@ def amend(study: str, reason: str, dry_run: bool) -> None:
 def record(study: str, run_set: str | None, reason: str | None) -> None:
     """Write the verdicts, with their figures and runs, into the ledger."""
     from .. import actions
-    from ..display import firmness_text
-    from ..project import editing
+    from ..display.verdict_table import firmness_text
+    from ..project.project import editing
 
     with editing(".", study) as opened:
         event, scored = actions.record(opened, run_set, reason)
@@ -80,7 +80,7 @@ def retract(
     """Set runs aside, so that they can be made again. They stay on record."""
     from .. import actions
     from ..errors import count
-    from ..project import editing
+    from ..project.project import editing
 
     arms = chosen_arms(only, more_arms)
     if not (arms or ids or runner) and sys.stdin and sys.stdin.isatty():

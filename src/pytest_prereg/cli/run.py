@@ -29,10 +29,11 @@ def run(
     minutes: float | None,
 ) -> None:
     """Make the runs that are missing. After a kill, the same command goes on where it stopped."""
-    from .. import audit, disclosures, display
-    from ..project import Project
-    from ..sweep import sweep
-    from ..verdicts import score
+    from ..display import verdict_table
+    from ..project import audit, disclosures
+    from ..project.project import Project
+    from ..running.sweep import sweep
+    from ..scoring.verdicts import score
 
     if rehearse and run_set is not None:
         raise click.UsageError("Give --rehearse or --as, not both.")
@@ -51,18 +52,18 @@ def run(
     made = opened.run_set(name)
     faults = list(audit.run_faults(opened, made))
     failures = [f"{opened.plan.name_of(*key)} failed: {error}" for key, error in done.failed.items()]
-    show(display.fault_lines([*dict.fromkeys(done.broken), *failures, *faults]))
+    show(verdict_table.fault_lines([*dict.fromkeys(done.broken), *failures, *faults]))
     missing = len(made.missing)
     click.echo(
         f"Stored {count(len(done.stored), 'run')} in {opened.folder_of(name)}. {missing or 'None'} missing."
     )
     if not done.wanted:  # the user may have meant to make them again
         for note in (*disclosures.of_set(opened, made), *disclosures.of_runner(opened)):
-            show(display.bullet(note))
+            show(verdict_table.bullet(note))
     status = UNTRUSTED if faults else MISS if done.failed or done.broken else OK
     if name == "rehearsal":
         scored = score(opened, name)
-        show(display.table(scored))
+        show(verdict_table.table(scored))
         status = max(status, scored.status())
     elif done.stored and not missing and not faults:
         click.echo("Commit them, then: pytest prereg/" + f" --prereg-runs {name}" * (name != "confirmatory"))

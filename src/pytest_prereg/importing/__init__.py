@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import audit
 from ..errors import PreregError, count, listing, suggest
 from ..files import digest_bytes
-from ..outputs import encode
-from ..schema import MAX_RUNS, REHEARSAL, RETROSPECTIVE, SLUG, Key
-from ..stamps import stamp
-from ..store import StoredRun, new_run, write_import
-from ..study import Study, refuse_on
+from ..plan.schema import MAX_RUNS, REHEARSAL, RETROSPECTIVE, SLUG, Key
+from ..project import audit
+from ..project.provenance import stamp
+from ..project.study import Study, refuse_on
+from ..storage.runs import StoredRun, new_run, write_import
+from ..storage.tables import encode
+from .discovery import Sources
 from .options import Options, scoped
 from .owners import Owners
 from .shapes import Shape
-from .sources import Sources
 from .tables import Tables
 
 

@@ -9,8 +9,8 @@ from decimal import Decimal
 from typing import Any
 
 from ..errors import PreregError, listing, suggest
-from ..outputs import CONTROL, MAX_KEY_LENGTH, number_text
-from ..schema import CONFIRMATORY, StudyPlan, Unit
+from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
+from ..storage.tables import CONTROL, MAX_KEY_LENGTH, number_text
 from .names import folded
 from .numbers import AS_TEXT, DATES, Column, Numbers
 from .options import Options

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..errors import PreregError, listing, suggest
-from ..schema import StudyPlan
+from ..plan.schema import StudyPlan
 
 Pairs = Sequence[tuple[str, str]]
 

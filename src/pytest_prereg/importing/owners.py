@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import PreregError, count, listing
-from ..schema import Key, StudyPlan
+from ..plan.schema import Key, StudyPlan
 from .filters import Selection, require_matches
 from .labels import Labels, text_of
 from .names import loose

@@ -6,13 +6,13 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from ..errors import PreregError, count, listing, suggest
-from ..schema import StudyPlan
+from ..plan.schema import StudyPlan
+from .discovery import Source
 from .labels import text_of
 from .names import loose, match
 from .numbers import Column
 from .options import Options, scoped
 from .sheets import Sheet
-from .sources import Source
 
 _RANGE = re.compile(r".*__(MIN|MAX)")
 

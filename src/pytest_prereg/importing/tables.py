@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import PreregError, count, listing
-from ..schema import Key, StudyPlan
+from ..plan.schema import Key, StudyPlan
 from .labels import EMPTY, label
 from .names import folded
 from .numbers import Column, Numbers, looks_like_a_date

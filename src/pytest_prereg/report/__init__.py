@@ -1,7 +1,7 @@
 """The report: `Report` is what its notebook calls, and the rest serve a study's own figures."""
 
-from ..trace import Check
+from ..rules.trace import Check
 from .document import Report
-from .hook import Sheet, exhibit
+from .exhibits import Sheet, exhibit
 
 __all__ = ["Check", "Report", "Sheet", "exhibit"]

@@ -8,8 +8,8 @@ import nbformat
 
 from ..errors import PreregError
 from ..files import write
-from ..ledger import LEDGERS
-from ..project import Project
+from ..project.project import Project
+from ..storage.ledger import LEDGERS
 from . import html, notebook
 from .document import chosen
 

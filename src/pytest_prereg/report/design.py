@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..display import number
+from ..display.verdict_table import number
 from ..errors import count
-from ..schema import CONFIRMATORY, StudyPlan, Unit
+from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
 from . import entries, provenance
 from .blocks import Block, Bullets, Code, Fold, Heading, Mono, Paragraph, Span, Strong, Table, Text
 from .subject import PARTS, Subject

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PreregError, suggest
-from ..layout import PLAN_FILE, find_root
-from ..project import Project
+from ..paths import PLAN_FILE, find_root
+from ..project.project import Project
+from ..project.study import Study, refuse_on
 from ..resampling.firmness import FIRM
-from ..study import Study, refuse_on
-from ..views import Runs
-from . import design, entries, findings, hook, html, markdown, provenance
+from ..rules.arguments import Runs
+from . import design, entries, exhibits, findings, html, markdown, provenance
 from .blocks import Block, Bullets, Fold, Heading, Link, Mono, Paragraph, Picture, Strong, joined
 from .subject import PARTS, Subject
 from .words import anchor
@@ -108,7 +108,7 @@ class StudyReport:
         return Section(findings.side_by_side(self._subject))
 
     def figures(self) -> Section:
-        subject, exhibits = self._subject, self._subject.exhibits
+        subject, drawn = self._subject, self._subject.exhibits
         lead = (
             f"These are drawn from the set {subject.run_set.name!r}. They are no part of the freeze, and "
             "decide nothing."
@@ -116,8 +116,8 @@ class StudyReport:
         opening: list[Block] = [Heading(3, "Figures", anchor(subject.study, "figures")), Paragraph(lead)]
         return Section(
             [
-                *opening * bool(exhibits),
-                *(b for one in exhibits for b in hook.draw(subject.score, exhibits, one)),
+                *opening * bool(drawn),
+                *(b for one in drawn for b in exhibits.draw(subject.score, drawn, one)),
             ]
         )
 

@@ -4,16 +4,16 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ..display import entry_remarks, main_checks, number, remarks
+from ..display.firmness import remarks as firmness_remarks
+from ..display.verdict_table import entry_remarks, main_checks, number, remarks
 from ..errors import count
-from ..resampling.text import remarks as firmness_remarks
-from ..rules import Result
-from ..schema import Entry
-from ..snapshot import Snapshot
-from ..source import reach
-from ..trace import Check
-from ..verdicts import Verdict
-from . import hook, strips
+from ..plan.schema import Entry
+from ..rules.rulebook import Result
+from ..rules.trace import Check
+from ..scoring.verdicts import Verdict
+from ..storage.snapshot import Snapshot
+from ..storage.syntax import reach
+from . import exhibits, strips
 from .blocks import (
     Badge,
     Block,
@@ -141,7 +141,9 @@ def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
     for result, checks in shown.items():
         yield from _criterion(subject, result, checks, without, read.get(result.criterion, {}))
     yield _rule_now(subject, name)
-    if links := [hook.link(study, subject.exhibits, one) for one in subject.exhibits if name in one.about]:
+    if links := [
+        exhibits.link(study, subject.exhibits, one) for one in subject.exhibits if name in one.about
+    ]:
         yield Paragraph(("See also ", *joined(links, "; "), "."), "aside")
 
 

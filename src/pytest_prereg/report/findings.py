@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from .. import disclosures
-from ..display import heading, number
+from ..display.verdict_table import heading, number
 from ..errors import count
-from ..trace import Check
-from ..verdicts import Score
+from ..project import disclosures
+from ..rules.trace import Check
+from ..scoring.verdicts import Score
 from .blocks import Badge, Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
 from .subject import Subject
 from .words import anchor, badge, entry_anchor

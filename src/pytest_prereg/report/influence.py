@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Data, Query, filtered
+from ..plan.schema import Unit
+from ..resampling.simulated import Picked, Relay
 from ..resampling.simulation import quietly
-from ..resampling.sources import Picked, Relay
-from ..rules import Criterion, Result
-from ..schema import Unit
-from ..trace import Check, Trace, current
-from ..verdicts import Score, Verdict
+from ..rules.arrays import Data, Query, filtered
+from ..rules.rulebook import Criterion, Result
+from ..rules.trace import Check, Trace, current
+from ..scoring.verdicts import Score, Verdict
 
 MOST_RUNS = 200
 """An entry that reads more is not called again for each."""

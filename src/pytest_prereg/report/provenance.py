@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import disclosures
 from ..errors import count, listing
 from ..files import digest_bytes, read_document
-from ..runsets import RunSet
-from ..store import IMPORT_MANIFEST, StoredRun
-from . import hook
+from ..project import disclosures
+from ..storage.runs import IMPORT_MANIFEST, StoredRun
+from ..storage.runsets import RunSet
+from . import exhibits
 from .blocks import Block, Bullets, Code, Fold, Heading, Mono, Paragraph, Span, Strong, Table, Text
 from .entries import frozen_snapshot
 from .findings import sentence
@@ -152,7 +152,7 @@ def origins(subject: Subject) -> Iterator[Block]:
             [Paragraph(where), Table(["Run", "Id", "Stored"], attempts, stacks=True)],
         )
     if subject.exhibits:
-        path = hook.path_of(study)
+        path = exhibits.path_of(study)
         digest = digest_bytes((study.root / path).read_bytes())
         yield Paragraph(
             ("The study's own figures were drawn by ", Mono(path), ", SHA-256 ", Mono(digest), "."), "aside"

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..display import number
+from ..display.verdict_table import number
 from ..errors import count
-from ..figures import order
-from ..trace import Check
+from ..rules.figure import order
+from ..rules.trace import Check
 from . import canvas
 from .blocks import Picture, visible
 from .canvas import BLUE, GREEN, GREY, INK, ORANGE, WIDTH

@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
-from ..display import firmness_text
+from ..display.verdict_table import firmness_text
+from ..project.study import Study, refuse_on
 from ..resampling import firmness_of
-from ..study import Study, refuse_on
-from ..verdicts import Score, Verdict, other_sets, score
-from . import hook
+from ..scoring.verdicts import Score, Verdict, other_sets, score
+from . import exhibits
 
 PARTS = {
     "confirmatory": "Hypotheses and decisions, with the rules that were fixed before these runs were made.",
@@ -60,8 +60,8 @@ class Subject:
         return [verdict for part in PARTS for verdict in self.members(part)]
 
     @cached_property
-    def exhibits(self) -> list[hook.Exhibit]:
-        return hook.load(self.study) if self.has_results else []
+    def exhibits(self) -> list[exhibits.Exhibit]:
+        return exhibits.load(self.study) if self.has_results else []
 
     def firmness_text(self, verdict: Verdict) -> str:
         text = firmness_text(self.firmness.get(verdict.name))

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..display import comparison
-from ..outcomes import DECIDED, FAIL, PARTIAL, PASS
-from ..study import Study
-from ..trace import Check
-from ..verdicts import Score, Verdict
+from ..display.verdict_table import comparison
+from ..project.study import Study
+from ..rules.outcome import DECIDED, FAIL, PARTIAL, PASS
+from ..rules.trace import Check
+from ..scoring.verdicts import Score, Verdict
 from .blocks import Badge, Mono, Span, joined
 
 _SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}

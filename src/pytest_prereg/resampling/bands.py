@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..figures import BAND
-from ..outcomes import Outcome
-from ..trace import Check
+from ..rules.figure import BAND
+from ..rules.outcome import Outcome
+from ..rules.trace import Check
 
 CONFIDENCE = 0.95
 

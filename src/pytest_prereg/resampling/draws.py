@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..schema import Unit
-from .layout import Family, Group, Layout
+from ..plan.schema import Unit
+from .groups import Family, Group, Layout
 
 Generator = np.random.Generator
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data import Data, Excluded, Level, Query, Source, table_of
 from ..errors import PreregError, RuleError
-from .sources import Relay
+from ..rules.arrays import Data, Excluded, Level, Query, Source, table_of
+from .simulated import Relay
 
 
 class Effect(NamedTuple):

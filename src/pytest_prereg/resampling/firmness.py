@@ -6,12 +6,12 @@ from itertools import product
 from typing import Any
 
 from ..errors import listing
-from ..meter import Meter
-from ..schema import Unit
-from ..verdicts import Score
+from ..plan.schema import Unit
+from ..progress import Meter
+from ..scoring.verdicts import Score
 from .bands import allowed
+from .simulated import without
 from .simulation import Simulation, TooFew, Trial, layout_of, quietly
-from .sources import without
 
 FIRM = 0.8
 RESAMPLES = 1000

@@ -9,13 +9,13 @@ from itertools import chain
 
 import numpy as np
 
-from ..data import Query, Source
-from ..outcomes import Outcome, close, same_figures
-from ..rules import Result
-from ..trace import Check
-from .layout import Layout
+from ..rules.arrays import Query, Source
+from ..rules.outcome import Outcome, close, same_figures
+from ..rules.rulebook import Result
+from ..rules.trace import Check
+from .groups import Layout
 from .probes import Watched, relabelled, rotations
-from .sources import natural_range
+from .simulated import natural_range
 
 BLENDS, WHOLE_RUNS = "blends", "whole runs"
 MOST_BLENDED = 100

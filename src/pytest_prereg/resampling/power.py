@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import PreregError, suggest
-from ..meter import Meter
-from ..schema import CONFIRMATORY
-from ..verdicts import Score
+from ..plan.schema import CONFIRMATORY
+from ..progress import Meter
+from ..scoring.verdicts import Score
 from .effects import Effect, Stated
-from .layout import ByArm, evenly
+from .groups import ByArm, evenly
 from .shifts import gaps_in, shifted
 from .simulation import FEWEST, Simulation, TooFew, Trial, layout_of, quietly
 

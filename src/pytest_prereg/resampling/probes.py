@@ -7,10 +7,10 @@ from functools import cache
 
 import numpy as np
 
-from ..data import Level, Query, Source
-from ..trace import ACTIVE, Trace
-from .layout import Layout, Units
-from .sources import Blended, Blends, Relay, Renamed, levels_by_unit
+from ..rules.arrays import Level, Query, Source
+from ..rules.trace import ACTIVE, Trace
+from .groups import Layout, Units
+from .simulated import Blended, Blends, Relay, Renamed, levels_by_unit
 
 
 class Watched(Relay):

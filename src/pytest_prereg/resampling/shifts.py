@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from ..data import Level, Query, Source
-from ..rules import Result
-from .layout import Units
-from .sources import Relay, natural_range
+from ..rules.arrays import Level, Query, Source
+from ..rules.rulebook import Result
+from .groups import Units
+from .simulated import Relay, natural_range
 
 SPREADS = (1, 2, 4, 8, 32)
 SIZES = (0.1, 0.5, 1, 10)

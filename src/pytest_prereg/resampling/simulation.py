@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data import Source
 from ..errors import RuleError, count
-from ..outcomes import NO_VERDICT, Outcome, conclude
-from ..rules import Result
-from ..study import refuse_on
-from ..verdicts import Score
+from ..project.study import refuse_on
+from ..rules.arrays import Source
+from ..rules.outcome import NO_VERDICT, Outcome, conclude
+from ..rules.rulebook import Result
+from ..scoring.verdicts import Score
 from .bands import checks_of, freedom_of
 from .draws import Draws
-from .layout import Layout
+from .groups import Layout
 from .method import choose, too_many
-from .sources import Blended, Blends, Picked, Renamed
+from .simulated import Blended, Blends, Picked, Renamed
 
 FEWEST = 3
 """Two units give one difference, which says nearly nothing of a spread."""

@@ -13,9 +13,9 @@ from urllib.request import url2pathname
 
 from ..errors import PreregError, listing
 from ..files import staged, to_json, untracked_folder, write
-from ..layout import LEDGERS, LOCAL, PLAN_FILE, RULES, find_root
-from ..schema import Plan
-from ..witness import Witness
+from ..paths import LEDGERS, LOCAL, PLAN_FILE, RULES, find_root
+from ..plan.schema import Plan
+from ..storage.git import Witness
 
 SCHEMA_FILE = "hypotheses.schema.json"
 WORKFLOW = ".github/workflows/prereg.yml"

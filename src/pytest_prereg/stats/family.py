@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import RuleError, Undefined
-from ..figures import Figure
-from ..trace import refuse
-from ..views import Params
+from ..rules.arguments import Params
+from ..rules.figure import Figure
+from ..rules.trace import refuse
 from .student import TTest
 
 

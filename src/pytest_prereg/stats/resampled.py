@@ -10,21 +10,11 @@ from typing import Literal
 import numpy as np
 
 from ..errors import Incomplete, RuleError
-from ..figures import Figure, rounding
-from ..trace import refuse
-from ..views import Runs
+from ..rules.arguments import Runs
+from ..rules.figure import Figure, rounding
+from ..rules.trace import refuse
 from . import designs
-from .samples import (
-    ALTERNATIVES,
-    Alternative,
-    Interval,
-    Measure,
-    Samples,
-    checked,
-    confidence,
-    one_of,
-    sided,
-)
+from .samples import ALTERNATIVES, Alternative, Interval, Measure, Samples, checked, confidence, one_of, sided
 from .student import standard_error
 
 RESAMPLES = 9999

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..errors import Incomplete, RuleError, Undefined, suggest
-from ..figures import TIE, Figure
-from ..trace import refuse
-from ..views import Runs
+from ..rules.arguments import Runs
+from ..rules.figure import TIE, Figure
+from ..rules.trace import refuse
 
 Measure = str | Callable[[Runs, str], Any]
 """A column, or a function of the runs and an arm that gives one number for each unit."""

@@ -4,20 +4,10 @@ import math
 from collections.abc import Sequence
 
 from ..errors import RuleError
-from ..figures import Figure
-from ..trace import refuse
-from ..views import Runs
-from .samples import (
-    ALTERNATIVES,
-    Alternative,
-    Interval,
-    Measure,
-    Samples,
-    confidence,
-    number,
-    one_of,
-    sided,
-)
+from ..rules.arguments import Runs
+from ..rules.figure import Figure
+from ..rules.trace import refuse
+from .samples import ALTERNATIVES, Alternative, Interval, Measure, Samples, confidence, number, one_of, sided
 
 
 def standard_error(samples: Samples) -> tuple[float, float]:

@@ -1,0 +1,1 @@
+"""Verdicts, firmness and status as lines for a terminal."""

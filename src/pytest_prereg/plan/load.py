@@ -1,0 +1,209 @@
+"""Reads hypotheses.yaml, and refuses a plan that is malformed or at odds with itself."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from ..errors import PreregError, listing, suggest
+from . import yamlfile
+from .schema import (
+    CONFIRMATORY,
+    MAX_RUNS,
+    REHEARSAL,
+    REPLICATION,
+    RETROSPECTIVE,
+    SLUG,
+    Plan,
+    SeedRange,
+    StudyPlan,
+    Units,
+)
+from .yamlfile import Document, Place
+
+Faults = Iterator[tuple[Place, str]]
+MOST_SHOWN = 12
+
+
+def load_plan(path: Path) -> tuple[Plan, Document]:
+    document = yamlfile.load(path)
+    try:
+        plan = Plan.model_validate(document.data, context={})
+    except ValidationError as error:
+        faults = list(_shape_faults(error))
+    else:
+        faults = [
+            (("studies", name, *place), problem)
+            for name, study in plan.studies.items()
+            for place, problem in _study_faults(study)
+        ]
+    if faults:
+        shown = (
+            f"{document.where(place)}: {'.'.join(map(str, place)) or 'the plan'}: {problem}"
+            for place, problem in faults[:MOST_SHOWN]
+        )
+        raise PreregError("\n".join(shown))
+    return plan, document
+
+
+def _shape_faults(error: ValidationError) -> Faults:
+    for fault in error.errors():
+        place, kind, given = fault["loc"], fault["type"], fault["input"]
+        place = tuple(step for step in place if step != "[key]")
+        if kind == "extra_forbidden":
+            yield place, f"unknown key. {suggest(place[-1], _keys_at(place[:-1]))}"
+        elif kind == "value_error":
+            yield place, f"{fault['ctx']['error']}."
+        elif kind == "missing":
+            yield place, "this key is required."
+        elif kind == "string_type" and not isinstance(given, list):
+            yield place, "must be text: quote it."
+        elif kind == "literal_error":
+            yield place, f"{given!r} is not one of {fault['ctx']['expected']}."
+        elif kind == "string_pattern_mismatch":
+            forms = {SLUG: "a name of letters, digits, - and _", r"\S": "some text"}
+            usual = "package.module:function" if place[-1] == "runner" else "a name of one short line"
+            yield place, f"{given!r} is not {forms.get(fault['ctx']['pattern'], usual)}."
+        elif kind in ("model_type", "dict_type"):
+            yield place, f"must be a mapping of keys to values, not {given!r:.60}."
+        else:
+            yield place, f"{fault['msg']}, not {given!r:.60}."
+
+
+def _keys_at(place: Place) -> list[str]:
+    kind: Any = Plan
+    for step in place:
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            kind = kind.model_fields[str(step)].annotation
+            kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
+        else:
+            kind = get_args(kind)[-1]
+    return list((SeedRange if kind == list[int] else kind).model_fields)
+
+
+def _twice(place: Place, things: Iterable[object]) -> Faults:
+    if repeated := [repr(thing) for thing, n in Counter(things).items() if n > 1]:
+        yield place, f"{listing(repeated)} is given twice. Keep one."
+
+
+def _unknown(place: Place, names: Iterable[str], known: Iterable[str], what: str) -> Faults:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            yield (*place, name), f"there is no {what} {name!r}. {suggest(name, known)}"
+
+
+def _study_faults(study: StudyPlan) -> Faults:
+    yield from _twice(("frozen",), study.frozen)
+    for i, path in enumerate(study.frozen):
+        parsed = PurePosixPath(path)
+        if parsed.is_absolute() or ".." in parsed.parts or "\\" in path or str(parsed) != path:
+            yield ("frozen", i), f"{path!r} must be a path from the project's root, such as prereg/test_x.py."
+    for name, arm in study.arms.items():
+        yield from _unit_faults(("arms", name), arm, study, required=True)
+    yield from _output_faults(study)
+    yield from _set_faults(study)
+    yield from _exclusion_faults(study)
+    for name, entry in study.hypotheses.items():
+        place = ("hypotheses", name)
+        if entry.kind == "decision" and len(entry.options) < 2:
+            yield place, "a decision needs two or more `options`."
+        elif entry.kind != "decision" and entry.options:
+            yield (*place, "options"), "only a decision has options."
+        yield from _twice((*place, "options"), entry.options)
+        yield from _param_faults((*place, "params"), entry.params)
+
+
+def _unit_faults(place: Place, units: Units, study: StudyPlan, *, required: bool) -> Faults:
+    wanted, other = ("seeds", "items") if study.seeded else ("items", "seeds")
+    if getattr(units, other):
+        yield (*place, other), f"a study has seeds or items, not both, and this one has {wanted}."
+    elif required and not units.units:
+        yield place, "needs a list of `seeds`, or of `items`."
+    yield from _twice((*place, wanted), units.units)
+
+
+def _output_faults(study: StudyPlan) -> Faults:
+    yield from _twice(("outputs",), (name.lower() for name in study.outputs))
+    for name, table in study.outputs.items():
+        place = ("outputs", name)
+        yield from _twice(place, ["arm", study.unit_name, *table.keys, *table.values])
+        yield from _unknown((*place, "arms"), table.arms, study.arms, "arm")
+        yield from _unknown((*place, "infinite"), table.infinite, table.values, "value column")
+        yield from _unknown((*place, "only"), table.only, table.values, "value column")
+        for column, arms in table.only.items():
+            yield from _unknown((*place, "only", column), arms, study.arms, "arm")
+
+
+def _set_faults(study: StudyPlan) -> Faults:
+    yield from _twice(("sets",), (name.lower() for name in (CONFIRMATORY, REHEARSAL, *study.sets)))
+    specs: list[tuple[Place, Any]] = [(("sets", name), spec) for name, spec in study.sets.items()]
+    for place, spec in specs + ([((REHEARSAL,), study.rehearsal)] if study.rehearsal else []):
+        replicates = getattr(spec, "standing", None) == REPLICATION
+        required = not spec.arms and (replicates or (spec is study.rehearsal and not study.seeded))
+        yield from _unit_faults(place, spec, study, required=required)
+        yield from _unknown((*place, "arms"), spec.arms, study.arms, "arm")
+        for arm, units in spec.arms.items():
+            yield from _unit_faults((*place, "arms", arm), units, study, required=not spec.units)
+        if replicates and spec.settings:
+            yield (*place, "settings"), "a replication has the study's own settings. Remove these."
+    for name in (CONFIRMATORY, REHEARSAL, *study.sets):
+        if (runs := sum(map(len, study.units_of(name).values()))) > MAX_RUNS:
+            yield ("arms",), f"the set {name} has {runs:,} runs, over the limit of {MAX_RUNS:,}."
+    taken = {unit: CONFIRMATORY for arm in study.arms.values() for unit in arm.units}
+    for name, spec in study.sets.items():
+        if spec.standing == REPLICATION:
+            units = sorted({unit for own in study.units_of(name).values() for unit in own}, key=str)
+            if shared := [f"{unit!r} (in {taken[unit]})" for unit in units if unit in taken]:
+                yield ("sets", name), f"a replication needs new {study.unit_name}s, not {listing(shared)}."
+            taken |= dict.fromkeys(units, name)
+    if study.seeded and (
+        seen := {unit for own in study.units_of(REHEARSAL).values() for unit in own} & set(taken)
+    ):
+        yield (
+            (REHEARSAL,),
+            f"it would show how the registered seeds {listing(sorted(seen))} come out. Use others.",
+        )
+    if study.preview and study.standing_of(study.preview) != RETROSPECTIVE:
+        yield ("preview",), "only a retrospective set can be the preview."
+
+
+def _exclusion_faults(study: StudyPlan) -> Faults:
+    for name, rule in study.exclusions.items():
+        place = ("exclusions", name)
+        if rule.diverged:
+            if rule.model_fields_set - {"reason", "diverged"}:
+                yield place, "`diverged` takes only a `reason`. Make the bound a rule of its own."
+            continue
+        if rule.column is None:
+            yield place, "needs a `column`, or `diverged: true`."
+            continue
+        if rule.above is None and rule.below is None:
+            yield place, "needs a bound: `above` or `below`."
+        tables = [t for n, t in study.outputs.items() if rule.column in t.values and rule.table in (None, n)]
+        if len(tables) == 1:
+            yield from _unknown((*place, "where"), rule.where, tables[0].keys, "key column")
+        elif tables:
+            yield place, f"several tables have the column {rule.column!r}. Name one with `table`."
+        else:
+            known = [column for table in study.outputs.values() for column in table.values]
+            yield (*place, "column"), f"no such table has {rule.column!r}. {suggest(rule.column, known)}"
+
+
+def _param_faults(place: Place, value: Any) -> Faults:
+    if isinstance(value, bool) or value is None:
+        given = "nothing" if value is None else str(value).lower()
+        hint = (
+            "Put a space after the colon"
+            if ":" in str(place[-1])
+            else "Write decimals with a point; quote text"
+        )
+        yield place, f"must be a number or text, not {given}. {hint}."
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _param_faults((*place, key), item)
+    elif isinstance(value, Sequence) and not isinstance(value, str):
+        for i, item in enumerate(value):
+            yield from _param_faults((*place, i), item)

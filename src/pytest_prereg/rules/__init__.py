@@ -1,0 +1,1 @@
+"""Loads the frozen rules, calls them, and notes what they compare."""

@@ -1,0 +1,120 @@
+"""What an entry's criteria add up to, and that as plain data."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..plan.schema import Entry
+from ..storage.tables import number_text
+from .figure import Figure
+from .rulebook import Result
+from .trace import Check
+
+PASS, PARTIAL, FAIL, DECIDED = "pass", "partial", "fail", "decided"
+PENDING, INCOMPLETE, NOT_SCORED, NO_VERDICT = "pending", "incomplete", "not scored", "untrusted"
+RELATIVE, ABSOLUTE = 1e-6, 1e-9
+"""A recorded figure still comes out if it is within either of these."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    results: tuple[Result, ...] = ()
+    """Empty unless there is a verdict: figures of an unfinished entry are not shown."""
+    reason: str = ""
+    """Why there is no verdict, or why a decision went as it did."""
+    decision: str | None = None
+    arms: frozenset[str] = frozenset()
+
+    @property
+    def reached(self) -> bool:
+        return bool(self.results)
+
+    @property
+    def missed(self) -> bool:
+        return any(result.state == "missed" for result in self.results)
+
+    @property
+    def findings(self) -> dict[str, tuple[str, ...]]:
+        return {label: things for result in self.results for label, things in result.trace.findings.items()}
+
+    def __str__(self) -> str:
+        return self.verdict if self.decision is None else f"{self.verdict}: {self.decision}"
+
+    def to_json(self) -> dict[str, Any]:
+        document: dict[str, Any] = {"verdict": self.verdict}
+        optional = {"decision": self.decision, "reason": self.reason}
+        optional |= {"found": {label: list(things) for label, things in self.findings.items()}}  # type: ignore[dict-item]
+        document |= {key: value for key, value in optional.items() if value}
+        return document | {"criteria": [_criterion_json(result) for result in self.results]}
+
+
+def conclude(entry: Entry, results: list[Result]) -> Outcome:
+    arms = frozenset(arm for result in results for arm in result.trace.arms)
+    for state, verdict in (("error", NO_VERDICT), ("incomplete", INCOMPLETE)):
+        if messages := {result.message: 0 for result in results if result.state == state}:
+            return Outcome(verdict, reason="; ".join(messages), arms=arms)
+    if entry.kind == "decision":
+        decisions = dict(result.trace.decision for result in reversed(results) if result.trace.decision)
+        if len(decisions) != 1:
+            reason = f"its rules must take one option with decide(...), and took {len(decisions)}."
+            return Outcome(NO_VERDICT, reason=reason, arms=arms)
+        [(option, why)] = decisions.items()
+        return Outcome(DECIDED, tuple(results), why, option, arms)
+    met = [result.state == "met" for result in results]
+    return Outcome(PASS if all(met) else PARTIAL if any(met) else FAIL, tuple(results), arms=arms)
+
+
+def json_value(value: Any) -> Any:
+    """JSON has no infinities, so they are the texts "+inf" and "-inf"."""
+    if isinstance(value, Figure):
+        band = value.band_or_none
+        return json_value(value.value) if band is None else {"value": json_value(value.value), "band": band}
+    if isinstance(value, list):
+        return [json_value(item) for item in value]
+    return number_text(value) if isinstance(value, float) and math.isinf(value) else value
+
+
+def _check_json(check: Check) -> dict[str, Any]:
+    document = {"label": check.label, "value": check.value, "op": check.op, "bound": check.bound}
+    document |= {"center": check.center, "band": check.band, "met": check.met}
+    return {key: json_value(value) for key, value in document.items() if value is not None}
+
+
+def _criterion_json(result: Result) -> dict[str, Any]:
+    trace = result.trace
+    document = {"name": result.criterion.name, "met": result.state == "met"}
+    document["checks"] = [_check_json(check) for check in trace.checks]
+    return document | ({"notes": {k: json_value(v) for k, v in trace.notes.items()}} if trace.notes else {})
+
+
+def _place(check: dict[str, Any]) -> tuple[str, str, float]:
+    return check["label"], check["op"], check["value"] if isinstance(check["value"], float) else math.inf
+
+
+def _facts(outcome: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    yield from ((key, outcome.get(key)) for key in ("verdict", "decision", "found"))
+    criteria = sorted(outcome["criteria"], key=lambda criterion: criterion["name"])
+    yield "the criteria", [(c["name"], "met" if c["met"] else "missed", len(c["checks"])) for c in criteria]
+    # Sorted, since a rule that loops over a set makes its comparisons in another order in each process.
+    for check in (check for own in criteria for check in sorted(own["checks"], key=_place)):
+        yield check["label"], check["value"]
+        yield f"the bound on {check['label']}", check["bound"]
+
+
+def close(a: float, b: float) -> bool:
+    return math.isclose(a, b, rel_tol=RELATIVE, abs_tol=ABSOLUTE)
+
+
+def same_figures(one: Outcome, other: Outcome) -> bool:
+    return difference(one.to_json(), other.to_json()) is None
+
+
+def difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """The first way in which two outcomes, as JSON, differ by more than the tolerance."""
+    for (label, old), (_, new) in zip(_facts(before), _facts(now), strict=True):
+        numbers = isinstance(old, int | float) and isinstance(new, int | float)
+        if old != new and not (numbers and close(old, new)):
+            return f"{label} was {old}, and is now {new}"
+    return None

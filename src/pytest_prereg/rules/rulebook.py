@@ -1,0 +1,259 @@
+"""Finds a study's criteria in its frozen files, and calls them."""
+
+import ast
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ..errors import Incomplete, PreregError, RuleError, listing, suggest
+from ..paths import PLAN_FILE, RULES
+from ..plan.yamlfile import Document
+from ..storage.snapshot import Snapshot
+from ..storage.syntax import imports, parse
+from .arguments import Params, Runs
+from .arrays import Source
+from .loader import Loader, Missed
+from .trace import ACTIVE, Trace
+
+MARK = "prereg"
+REFUSED_MARKS = ("skip", "skipif", "xfail", "usefixtures")
+_COLLECTED = re.compile(rf"{RULES}/(.*/)?(test_[^/]*|[^/]*_test)\.py")
+State = Literal["met", "missed", "incomplete", "error"]
+
+
+@dataclass(frozen=True, eq=False)
+class Criterion:
+    entry: str
+    path: str
+    function: Callable[..., Any]
+    literals: dict[str, Any]
+    """Its `parametrize` values."""
+    wants: tuple[str, ...]
+
+    @property
+    def case(self) -> str:
+        return f"[{'-'.join(map(str, self.literals.values()))}]" if self.literals else ""
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__ + self.case
+
+    @property
+    def title(self) -> str:
+        return f"{self.function.__name__.removeprefix('test').replace('_', ' ')} {self.case}".strip()
+
+    @property
+    def address(self) -> str:
+        return f"{self.path}::{self.function.__name__}"
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    criterion: Criterion
+    state: State
+    trace: Trace
+    message: str = ""
+    error: BaseException | None = None
+
+
+class Rulebook:
+    """The rules of one version of a study."""
+
+    def __init__(self, root: Path, study: str, snapshot: Snapshot, document: Document | None = None) -> None:
+        """`document` is the whole plan, if this version is the one on disk."""
+        self.root, self.study, self.snapshot, self.document = root, study, snapshot, document
+        where = document.where if document else None
+        entries = snapshot.plan.hypotheses
+        self.criteria: dict[str, list[Criterion]] = {name: [] for name in entries}
+        self.params = {
+            name: Params(
+                entry.params, where(("studies", study, "hypotheses", name, "params")) if where else PLAN_FILE
+            )
+            for name, entry in entries.items()
+        }
+        self._loader = Loader(root, snapshot)
+        for path in sorted(snapshot.sources):
+            for criterion in self._criteria_in(path):
+                self.criteria[criterion.entry].append(criterion)
+        for name, criteria in self.criteria.items():
+            if not criteria:
+                raise RuleError(
+                    f"{name} has no rule in {listing(snapshot.sources)}. "
+                    f'Mark a test there with @pytest.mark.prereg("{study}", "{name}").'
+                )
+            if len({criterion.name for criterion in criteria}) < len(criteria):
+                raise RuleError(
+                    f"{name} has two criteria of one name. Rename one, or drop the repeated value."
+                )
+
+    def _criteria_in(self, path: str) -> Iterator[Criterion]:
+        tree = parse(self.snapshot.sources[path], path)
+        if not _COLLECTED.fullmatch(path):  # a helper or a script: it runs only if a rule imports it
+            if any(_is_mark(node) for node in ast.walk(tree)):
+                raise RuleError(
+                    f"`pytest {RULES}/` would not find the rules in {path}. Move them to {RULES}/test_*.py."
+                )
+            return
+        if (
+            any(level for _, level, _ in imports(tree))
+            and not (self.root / path).with_name("__init__.py").exists()
+        ):
+            raise RuleError(
+                f"pytest cannot follow the relative import in {path}. Write `from {RULES}.helpers import`."
+            )
+        try:
+            module = self._loader.module(path)
+        except (PreregError, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # pytest's skip is no Exception
+            raise RuleError(self._crash(error)) from None
+        shared = _as_list(getattr(module, "pytestmark", []))
+        defined: set[str] = set()
+        for node in ast.walk(tree):
+            if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                continue
+            place = f"{path}:{node.lineno}: {node.name}"
+            if isinstance(node, ast.ClassDef) or node not in tree.body:
+                if any(_is_mark(part) for line in node.decorator_list for part in ast.walk(line)):
+                    raise RuleError(f"{place}: a rule is a plain function at the top level of its file.")
+                continue
+            if node.name in defined and node.name.startswith("test"):
+                raise RuleError(f"{place} is defined twice, and the first would never run. Rename one.")
+            defined.add(node.name)
+            function: Any = getattr(module, node.name, None)
+            marks = _as_list(getattr(function, "pytestmark", [])) + shared * node.name.startswith("test")
+            try:
+                yield from self._criteria_of(path, node.name, function, marks)
+            except RuleError as error:
+                raise RuleError(f"{place}: {error}") from None
+
+    def _criteria_of(self, path: str, name: str, function: Any, marks: list[Any]) -> Iterator[Criterion]:
+        owners = [mark for mark in marks if mark.name == MARK]
+        if not owners:
+            if name.startswith("test") and {"runs", "params"} & set(inspect.signature(function).parameters):
+                raise RuleError("it has no @pytest.mark.prereg(STUDY, ENTRY), so it would count for nothing.")
+            return
+        if len(owners) > 1 or owners[0].kwargs or [type(arg) for arg in owners[0].args] != [str, str]:
+            raise RuleError("a rule has one mark, @pytest.mark.prereg(STUDY, ENTRY).")
+        study, entry = owners[0].args
+        if study != self.study:
+            studies = self.document.data["studies"] if self.document else None
+            if studies and path not in studies.get(study, {}).get("frozen", ()):
+                raise RuleError(
+                    f"it is marked for {study!r}, and no such study freezes its file. Mend the mark."
+                )
+            return
+        if entry not in self.criteria:
+            raise RuleError(f"{study} has no entry {entry!r}. {suggest(entry, self.criteria)}")
+        if refused := [mark.name for mark in marks if mark.name in REFUSED_MARKS]:
+            raise RuleError(f"a rule cannot be marked {listing(refused)}. Remove the mark.")
+        lazy = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+        if (
+            not name.startswith("test")
+            or getattr(function, "__name__", "") != name
+            or any(f(function) for f in lazy)
+        ):
+            raise RuleError("a rule is a plain function, with a name that starts with test.")
+        cases: list[dict[str, Any]] = [{}]
+        for mark in marks:
+            if mark.name == "parametrize":
+                cases = [case | more for case in cases for more in _cases(*mark.args, **mark.kwargs)]
+        arguments = inspect.signature(function).parameters
+        if foreign := [arg for arg in arguments if arg not in ("runs", "params", *cases[0])]:
+            raise RuleError(
+                f"it takes {listing(foreign)}. A rule takes only runs, params and parametrize values: "
+                "put thresholds in the plan, and call a plain helper in place of a fixture."
+            )
+        wants = tuple(arg for arg in arguments if arg not in cases[0])
+        yield from (Criterion(entry, path, function, case, wants) for case in cases)
+
+    def _crash(self, error: BaseException) -> str:
+        frames = traceback.walk_tb(error.__traceback__)
+        files = {str(self.root / path): path for path in self.snapshot.sources}
+        places = [f"{files[name]}:{line}: " for f, line in frames if (name := f.f_code.co_filename) in files]
+        what = "" if isinstance(error, PreregError) else f"the rule raised {type(error).__name__}: "
+        return f"{''.join(places[-1:])}{what}{error}"
+
+    def evaluate(self, entry: str, source: Source, *, lenient: bool = False) -> list[Result]:
+        """Call each criterion of an entry on the runs that `source` gives."""
+        given = {"runs": Runs(source), "params": self.params[entry]}
+        options = tuple(self.snapshot.plan.hypotheses[entry].options)
+        return [self._call(criterion, given, Trace(options, lenient)) for criterion in self.criteria[entry]]
+
+    def _call(self, criterion: Criterion, given: dict[str, Any], trace: Trace) -> Result:
+        token = ACTIVE.set(trace)
+        message = ""
+        try:
+            wanted = {name: given[name] for name in criterion.wants}
+            if self._loader.call(criterion.function, **wanted, **criterion.literals) is not None:
+                trace.refusal = trace.refusal or RuleError(f"{criterion.address} returns a value. Assert it.")
+        except Missed as miss:
+            message, trace.missed = str(miss), True  # the assert may have run in another thread
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # pytest's skip and xfail, and sys.exit, are no Exception
+            if trace.refusal is None:
+                return Result(criterion, "error", trace, self._crash(error), error)
+        finally:
+            ACTIVE.reset(token)
+        if isinstance(trace.refusal, Incomplete):
+            return Result(criterion, "incomplete", trace, str(trace.refusal))
+        if trace.refusal:
+            return Result(criterion, "error", trace, self._crash(trace.refusal), trace.refusal)
+        if lack := _vacuous(trace):
+            return Result(criterion, "error", trace, f"{criterion.address} {lack}")
+        return Result(criterion, "missed" if trace.missed else "met", trace, message)
+
+
+def _vacuous(trace: Trace) -> str | None:
+    if not trace.checks:
+        return "compared nothing. Compare a figure from `runs`, or label your own with figure(label, value)."
+    if not trace.asserts:
+        return "ran no assert, so it could not fail."
+    return None if trace.arms else "read no run, so no result could change it."
+
+
+def _is_mark(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr == MARK and ast.unparse(node.value).endswith("mark")
+
+
+def _as_list(marks: Any) -> list[Any]:
+    return list(marks) if isinstance(marks, list | tuple) else [marks]
+
+
+def _is_literal(value: Any) -> bool:
+    return (
+        all(map(_is_literal, value)) if type(value) is tuple else isinstance(value, str | int | float | None)
+    )
+
+
+def _cases(
+    argnames: str | Sequence[str], argvalues: Any, indirect: Any = False, **_labels: Any
+) -> list[dict[str, Any]]:
+    names = (
+        [n.strip() for n in argnames.split(",") if n.strip()] if isinstance(argnames, str) else list(argnames)
+    )
+    single = isinstance(argnames, str) and len(names) == 1
+    rows = [
+        (row,) if single else tuple(row) if type(row) is list else row
+        for row in (argvalues if isinstance(argvalues, Iterable) else ())
+    ]
+    if (
+        indirect
+        or not rows
+        or not all(type(r) is tuple and len(r) == len(names) and _is_literal(r) for r in rows)
+    ):
+        raise RuleError("parametrize takes one or more literal values here: text, numbers or tuples of them.")
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def optimised() -> list[str]:
+    """A fault if Python drops asserts: the libraries that rules call would lose their own checks."""
+    return ["Python runs with -O or PYTHONOPTIMIZE, which drops asserts. Run without."] * bool(
+        sys.flags.optimize
+    )

@@ -1,0 +1,1 @@
+"""Makes runs: through `prereg run`, or in the researcher's own loop."""

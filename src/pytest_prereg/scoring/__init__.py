@@ -1,0 +1,1 @@
+"""Each entry's verdict and standing, from the rules, the runs and the ledger."""

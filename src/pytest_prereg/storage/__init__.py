@@ -1,0 +1,1 @@
+"""The ledger and the runs on disk, and what git knows of them."""

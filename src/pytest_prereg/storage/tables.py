@@ -1,0 +1,144 @@
+"""A run's tables: checked against the plan, and turned into the text that is stored."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..errors import PreregError, listing, suggest
+from ..files import digest_bytes
+from ..plan.schema import StudyPlan, Table
+
+MAX_ROWS = 1_000_000
+MAX_KEY_LENGTH = 1000
+CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+
+
+class Output(NamedTuple):
+    content: bytes
+    summary: dict[str, Any]
+    """What the run's manifest says of the table."""
+
+
+def number_text(number: float) -> str:
+    """The shortest text that reads back as the same number."""
+    return "+inf" if number == math.inf else repr(number).removesuffix(".0")
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def as_columns(data: Any) -> dict[str, list[Any]]:
+    """One row as a mapping, a list of rows, a mapping of columns or a DataFrame, as columns."""
+    if hasattr(data, "to_dict") and hasattr(data, "columns"):
+        named = [name for name in data.index.names if name and name not in data.columns]
+        data = (data.reset_index(named) if named else data).to_dict("list")
+    if isinstance(data, Mapping):
+        if not any(map(_is_column, data.values())):
+            return {name: [value] for name, value in data.items()}
+        columns = {n: v.tolist() if hasattr(v, "tolist") else v for n, v in data.items()}
+        lengths = {name: len(value) for name, value in columns.items() if _is_column(value)}
+        if len(set(lengths.values())) > 1:
+            raise PreregError(f"has columns of different lengths: {lengths}")
+        rows = max(lengths.values())
+        return {name: list(value) if name in lengths else [value] * rows for name, value in columns.items()}
+    if isinstance(data, Sequence) and all(isinstance(row, Mapping) for row in data):
+        return {name: [row.get(name) for row in data] for name in {name: 0 for row in data for name in row}}
+    raise PreregError(f"must be a row, a list of rows, a mapping of columns or a DataFrame, not {data!r:.60}")
+
+
+def as_number(value: Any, column: str) -> float:
+    """A Python, numpy or torch scalar as a float."""
+    try:
+        if not isinstance(value, str | bytes):
+            return float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        pass
+    raise PreregError(f"has {value!r:.60} in the column {column!r}, where one number belongs")
+
+
+def _key(value: Any, column: str, kind: str) -> str | float:
+    if kind == "number":
+        if math.isfinite(number := as_number(value, column)):
+            return number + 0.0
+    elif isinstance(value, str) and len(value) <= MAX_KEY_LENGTH and not CONTROL.search(value):
+        return str(value)
+    wanted = (
+        "a finite number" if kind == "number" else f"a line of text of at most {MAX_KEY_LENGTH} characters"
+    )
+    raise PreregError(f"has {value!r:.60} in the key column {column!r}, where {wanted} belongs")
+
+
+def _encode(spec: Table, arm: str, data: Any, *, whole: bool) -> Output:
+    columns = as_columns(data)
+    declared = spec.values_of(arm)
+    for name, cells in columns.items():
+        if name not in spec.keys and name not in declared and any(cell is not None for cell in cells):
+            hint = suggest(name, [*spec.keys, *declared])
+            raise PreregError(f"has the column {name!r}, which the plan does not give this arm. {hint}"[:-1])
+    if not (rows := len(next(iter(columns.values()), []))):
+        raise PreregError("has no rows")
+    if rows > MAX_ROWS:
+        raise PreregError(f"has {rows:,} rows, over the limit of {MAX_ROWS:,} a run. Store a summary")
+    if missing := [name for name in [*spec.keys, *(declared if whole else [])] if name not in columns]:
+        raise PreregError(f"lacks the column {listing(missing)}")
+    keys = {n: [_key(cell, n, kind) for cell in columns[n]] for n, kind in sorted(spec.keys.items())}
+    values = {n: [as_number(cell, n) for cell in columns[n]] for n in declared if n in columns}
+    table = sorted(zip(*keys.values(), *values.values(), strict=True), key=lambda row: row[: len(keys)])
+    for row, following in zip(table, table[1:], strict=False):  # noqa: RUF007
+        if row[: len(keys)] == following[: len(keys)]:
+            if not keys:
+                raise PreregError(f"has {rows} rows, and the plan gives it no `keys` to tell them apart")
+            raise PreregError(
+                f"has two rows for {listing(f'{k}={v!r}' for k, v in zip(keys, row, strict=False))}"
+            )
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*keys, *values])
+    writer.writerows([cell if isinstance(cell, str) else number_text(cell) for cell in row] for row in table)
+    content = text.getvalue().encode()
+    summary = {"digest": digest_bytes(content), "rows": rows, "columns": [*keys, *values]}
+    unusual = {
+        n: sorted({number_text(v) for v in cells if not math.isfinite(v)}) for n, cells in values.items()
+    }
+    if any(unusual.values()):
+        summary["not_finite"] = {name: found for name, found in unusual.items() if found}
+    return Output(content, summary)
+
+
+def encode(plan: StudyPlan, arm: str, outputs: Any, *, whole: bool = True) -> dict[str, Output]:
+    """A run's outputs as stored. Unless `whole`, they may lack tables and value columns."""
+    expected = [name for name, spec in plan.outputs.items() if spec.values_of(arm)]
+    if not isinstance(outputs, Mapping):
+        raise PreregError(
+            f"outputs must map table names ({listing(expected)}) to tables, not be {outputs!r:.60}."
+        )
+    for name in outputs:
+        if name not in expected:
+            raise PreregError(f"the plan gives the arm {arm} no table {name!r}. {suggest(name, expected)}")
+    if whole and (missing := [name for name in expected if name not in outputs]):
+        raise PreregError(f"the outputs lack the table {listing(missing)}.")
+    encoded = {}
+    for name, data in outputs.items():
+        try:
+            encoded[name] = _encode(plan.outputs[name], arm, data, whole=whole)
+        except PreregError as error:
+            raise PreregError(f"the table {name!r} {error}.") from None
+    return encoded
+
+
+def illegal_values(
+    plan: StudyPlan, summaries: Mapping[str, Mapping[str, Any]], *, declared_only: bool = False
+) -> list[str]:
+    """Each NaN, and each infinity where the plan allows none, as `nan in table.column`."""
+    illegal = []
+    for table, summary in summaries.items():
+        for column, found in summary.get("not_finite", {}).items():
+            spec = plan.outputs.get(table)
+            if not declared_only or (spec and column in spec.values):
+                allowed = ["+inf"] if spec and column in spec.infinite else []
+                illegal += [f"{value} in {table}.{column}" for value in found if value not in allowed]
+    return illegal

@@ -1,0 +1,65 @@
+"""SIGKILL at any moment of a writing command loses nothing, and leaves the study sound.
+
+CI makes 204 kills over the six commands. PREREG_KILLS=200 makes that many of each.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from pytest_prereg import Project
+from pytest_prereg.running.sweep import sweep
+
+KILLS = int(os.environ.get("PREREG_KILLS", 34))
+COMMANDS = {
+    "freeze": "freeze demo",
+    "run": "run demo",
+    "record": "record demo",
+    "retract": "retract demo --only new --reason bug",
+    "import": "import demo old --as old",
+    "amend": "amend demo --reason typo",
+}
+
+
+def contents(lab):
+    """What is on record, apart from times and the digests that depend on them."""
+    study = Project(lab.root).study("demo")
+    runs = [(name, run.key, run.tables["runs"]) for name, own in study.sets.items() for run in own.attempts]
+    return [event.kind for event in study.ledger.events.values()], sorted(runs)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_killed_command(name, new_lab, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)  # undone afterwards, with what `sweep` adds
+    lab = new_lab(tmp_path / "before")
+    lab.edit("hypotheses.yaml", "experiments.demo:run", "killed_runner:run")
+    (lab.root / "experiments/demo.py").rename(lab.root / "killed_runner.py")
+    rows = (f"{arm},{seed},0.{seed}\n" for arm in ("base", "new", "other") for seed in (7, 8))
+    lab.write("old/runs.csv", "arm,seed,score\n" + "".join(rows))
+    if name != "freeze":
+        lab.prereg("freeze", "demo", status=0)
+    if name not in ("freeze", "run"):
+        lab.fill()
+    if name == "amend":
+        lab.edit("hypotheses.yaml", "floor: 0.35", "floor: 0.3")
+    command = COMMANDS[name].split()
+    done = lab.python(str(Path(__file__).with_name("kill_commands.py")), str(tmp_path), str(KILLS), *command)
+    assert done.status == 0, done.output
+
+    before, after = contents(lab), contents(lab.at(tmp_path / "whole"))
+    assert before != after
+    files = {
+        file.relative_to(lab.root): file.read_bytes() for file in lab.root.rglob("*.*") if file.is_file()
+    }
+    for n in range(KILLS):
+        killed = lab.at(tmp_path / str(n))
+        assert all((killed.root / path).read_bytes() == content for path, content in files.items())
+        found = contents(killed)
+        # A run is stored whole or not at all, and so is all that any other command writes.
+        assert found in (before, after) or (name == "run" and set(found[1]) < set(after[1]))
+        if name != "amend" or found == after:  # until it is amended, that plan has drifted
+            killed.prereg("verify", status=0)
+        if found != after:
+            sweep(killed.root, "demo", "confirmatory") if name == "run" else killed.prereg(*command, status=0)
+            assert contents(killed) == after

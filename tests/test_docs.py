@@ -1,0 +1,58 @@
+"""The manual's examples work, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+TRAIN = """
+def train(seed, steps, rate, method):
+    return [(1.0 if method == "sgd" else 0.8) + seed / 1000] * min(steps, 3)
+"""
+S1 = "      S1: {kind: decision, claim: c, options: [sgd, adam], params: {%s}}\n"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_examples_of_plan_rules_and_running_make_one_study(lab):
+    runner, _, loop, _ = blocks("running.md", "python")
+    criterion, _, decision = blocks("rules.md", "python")
+    lab.write("hypotheses.yaml", blocks("plan.md", "yaml")[0] + S1 % "candidates: [adam], expected: sgd")
+    lab.write("prereg/test_optimisers.py", criterion + decision)
+    lab.write("experiments/optimisers/runner.py", runner + TRAIN)
+    lab.write("loop.py", TRAIN + loop)
+    lab.prereg("run", "optimisers", "--rehearse", status=0)
+    lab.prereg("freeze", "optimisers", status=0)
+    assert lab.python("loop.py").status == 0
+    lab.prereg("run", "optimisers", "--as", "again", status=0)
+    outcomes = {name: str(v.outcome) for name, v in lab.score(study="optimisers").verdicts.items()}
+    assert outcomes == {"H1": "pass", "S1": "decided: adam"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!https:)([^)]+)\)", prose)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_harness_imports_nothing_of_the_studies():
+    from pytest_prereg.storage.syntax import imports, parse
+
+    files = list(ROOT.glob("src/**/*.py"))
+    found = {
+        name.partition(".")[0]
+        for f in files
+        for name, level, _ in imports(parse(f.read_text(), ""))
+        if not level
+    }
+    assert "numpy" in found
+    assert not found & {"experiments", "prereg", "benchmarks", "torch", "transformers", "pandas"}
