@@ -137,7 +137,7 @@ def eventful(new_lab, tmp_path_factory):
 def browser():
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not found:
-        pytest.skip("there is no Chromium on PATH")
+        pytest.fail("These tests need Chromium or Google Chrome on PATH.", pytrace=False)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=found, args=FLAGS.split())
         yield browser
