@@ -1,4 +1,8 @@
-"""Python source as syntax: what it says apart from its layout, what it imports, what a function reaches."""
+"""Python source as syntax: what it says apart from formatting, what it imports, what a function reaches.
+
+Runs and ledger events store digests of syntax trees, so every Python must give the same digest for the same
+source. Python's trees change between releases, and `_as_lists` writes each in the shape that 3.11 gives it.
+"""
 
 import ast
 import dis
@@ -14,7 +18,11 @@ from ..errors import PreregError
 from ..files import digest_bytes
 
 Exists = Callable[[str], bool]
+"""Whether the project has a file, given its path from the root."""
+
 HARNESS = "pytest_prereg"
+# The fields that can be zero in a tree of Python 3.11. In any other, zero is a later flag that is not set.
+_FIELDS_THAT_KEEP_ZERO = {"value", "level", "is_async", "simple"}
 
 
 def read_source(root: Path, path: str) -> str:
@@ -27,7 +35,7 @@ def read_source(root: Path, path: str) -> str:
 
 @lru_cache(maxsize=256)
 def parse(text: str, path: str) -> ast.Module:
-    """The syntax tree, with the layout of docstrings removed. It is shared: do not change it."""
+    """The syntax tree, with each docstring on one line. The tree is shared: do not change it."""
     try:
         tree = ast.parse(text, path)
     except (SyntaxError, ValueError) as error:
@@ -35,7 +43,7 @@ def parse(text: str, path: str) -> ast.Module:
         raise PreregError(f"{path}:{line}: not valid Python: {reason}") from None
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant):
-            node.kind = None
+            node.kind = None  # the prefix of u"text", which means nothing
         elif _is_docstring(node):
             node.value.value = " ".join(node.value.value.split())  # type: ignore[attr-defined]
     return tree
@@ -49,16 +57,41 @@ def is_blank(text: str, path: str) -> bool:
     return all(map(_is_docstring, parse(text, path).body))
 
 
-def _plain(node: Any) -> Any:
-    """A tree as lists. Empty fields are left out, since each Python release adds some."""
-    if isinstance(node, ast.AST):
-        fields = ((name, _plain(value)) for name, value in ast.iter_fields(node) if value not in (None, []))
-        return [type(node).__name__, *fields]
-    return [_plain(item) for item in node] if isinstance(node, list) else ascii(node)
+def _as_lists(node: Any) -> Any:
+    """A tree as nested lists, the same on every Python. Any change to them changes the stored digests."""
+    if isinstance(node, list):
+        return [_as_lists(child) for child in node]
+    if not isinstance(node, ast.AST):
+        return ascii(node)  # what `repr` escapes depends on the release's Unicode tables
+    written: list[Any] = [type(node).__name__]
+    for name, value in ast.iter_fields(node):
+        # Releases add fields, such as `type_params` and `is_lazy`, which older syntax leaves empty or zero.
+        if value in (None, []) or (value == 0 and name not in _FIELDS_THAT_KEEP_ZERO):
+            continue
+        if name == "format_spec":
+            value = _regular_format_spec(value)
+        written.append([name, _as_lists(value)])
+    return written
+
+
+def _regular_format_spec(spec: ast.expr) -> ast.JoinedStr:
+    """The part of an f-string's field after the colon, with its texts joined and none of them empty.
+
+    Python 3.12.1 splits the text at an escape and adds empty texts. Later releases may give a bare text.
+    """
+    parts: list[ast.expr] = []
+    for part in spec.values if isinstance(spec, ast.JoinedStr) else [spec]:
+        if not isinstance(part, ast.Constant):
+            parts.append(part)
+        elif parts and isinstance(parts[-1], ast.Constant):
+            parts[-1] = ast.Constant(f"{parts[-1].value!s}{part.value!s}")
+        elif part.value:
+            parts.append(part)
+    return ast.JoinedStr(parts)
 
 
 def digest_tree(*nodes: ast.AST) -> str:
-    return digest_bytes(json.dumps(_plain(list(nodes))).encode())
+    return digest_bytes(json.dumps(_as_lists(list(nodes))).encode())
 
 
 def imports(node: ast.AST) -> Iterator[tuple[str, int, list[str]]]:
@@ -71,7 +104,11 @@ def imports(node: ast.AST) -> Iterator[tuple[str, int, list[str]]]:
 
 
 def module_file(stem: PurePosixPath, exists: Exists) -> str | None:
-    return next((path for path in (str(stem / "__init__.py"), f"{stem}.py") if exists(path)), None)
+    """The file of the package or the module at `stem`. As in Python, the package wins."""
+    for path in (str(stem / "__init__.py"), f"{stem}.py"):
+        if exists(path):
+            return path
+    return None
 
 
 def locate(
@@ -79,16 +116,21 @@ def locate(
 ) -> tuple[PurePosixPath, list[str]] | None:
     """The folder in which an import is found and the project files that it loads. None for a library."""
     folder = PurePosixPath(importer).parent
+    parts = module.split(".") if module else []
     if level:
         bases = list(PurePosixPath(importer).parents[level - 1 : level])
-    else:
-        beside = [] if exists(str(folder / "__init__.py")) else [folder]
-        bases = [*beside, PurePosixPath(), PurePosixPath("src")]
-    parts = module.split(".") if module else []
-    if not level and parts[0] == HARNESS:
+    elif parts[0] == HARNESS:
         return None
+    else:
+        bases = [PurePosixPath(), PurePosixPath("src")]
+        # pytest puts a file's folder on the search path, unless that folder is a package.
+        if not exists(str(folder / "__init__.py")):
+            bases.insert(0, folder)
     for base in bases:
-        stems = [base.joinpath(*parts[:n]) for n in range(0 if level else 1, len(parts) + 1)]
+        # Importing a.b loads a, then a.b. A relative import first loads the package that it starts from.
+        stems = [base.joinpath(*parts[:length]) for length in range(1, len(parts) + 1)]
+        if level:
+            stems.insert(0, base)
         stems += [stems[-1] / name for name in names]
         if files := [file for stem in stems if (file := module_file(stem, exists))]:
             return base, files
@@ -98,27 +140,30 @@ def locate(
 def program(root: Path, entry: str) -> dict[str, str]:
     """The source of a module or script, and of each project module that it imports, however indirectly."""
 
-    script = (root / entry).is_file()
-
     def exists(path: str) -> bool:
         return (root / path).is_file()
 
-    def files(importer: str, module: str, level: int, names: list[str]) -> list[str]:
-        found = locate(importer, module, level, names, exists)
+    is_script = exists(entry)
+
+    def loaded_files(importer: str, module: str, level: int, names: list[str]) -> list[str]:
+        files = []
+        if found := locate(importer, module, level, names, exists):
+            files += found[1]
         # Python puts a script's folder on the search path, be it a package or not.
-        beside = locate(entry, module, 1, names, exists) if script and not level else None
-        own = [path for path in beside[1] if path != str(beside[0] / "__init__.py")] if beside else []
-        return (found[1] if found else []) + own
+        if is_script and not level and (found := locate(entry, module, 1, names, exists)):
+            folder, neighbours = found
+            files += [path for path in neighbours if path != str(folder / "__init__.py")]
+        return files
 
     sources: dict[str, str] = {}
-    pending = [entry] if script else files("", entry, 0, [])
+    pending = [entry] if is_script else loaded_files("", entry, 0, [])
     while pending:
         path = pending.pop()
-        if path not in sources:
-            sources[path] = read_source(root, path)
-            pending += [
-                file for wanted in imports(parse(sources[path], path)) for file in files(path, *wanted)
-            ]
+        if path in sources:
+            continue
+        sources[path] = read_source(root, path)
+        for module, level, names in imports(parse(sources[path], path)):
+            pending += loaded_files(path, module, level, names)
     return sources
 
 
@@ -133,18 +178,23 @@ def digest_program(name: str, sources: Mapping[str, str]) -> str:
 
 
 def _statements(tree: ast.Module) -> Iterator[tuple[set[str], ast.stmt]]:
-    """Top-level statements with the names that they define. With none, a statement may affect anything."""
+    """Top-level statements with the names that they define. With none, a statement may affect anything.
+
+    An import of several names is split, so that a function depends only on the names that it uses.
+    """
     for node in tree.body:
         if isinstance(node, ast.Import):
-            yield from (({a.asname or a.name.split(".")[0]}, ast.Import([a])) for a in node.names)
+            for alias in node.names:
+                yield {alias.asname or alias.name.split(".")[0]}, ast.Import([alias])
         elif isinstance(node, ast.ImportFrom) and node.module != "__future__":
-            for a in node.names:
-                yield {a.asname or a.name} - {"*"}, ast.ImportFrom(node.module, [a], node.level)
+            for alias in node.names:
+                yield {alias.asname or alias.name} - {"*"}, ast.ImportFrom(node.module, [alias], node.level)
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield {node.name}, node
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            yield {n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name)}, node
+            parts = (part for target in targets for part in ast.walk(target))
+            yield {part.id for part in parts if isinstance(part, ast.Name)}, node
         elif not _is_docstring(node) and not _is_for_type_checkers(node):
             yield set(), node
 
@@ -155,54 +205,71 @@ def _is_for_type_checkers(node: ast.stmt) -> bool:
 
 def _members_read(node: ast.AST, tree: ast.Module) -> set[str]:
     """The names that a statement takes from other modules: in an import, or as `imported.name`."""
-    imported = {(a.asname or a.name).split(".")[0] for a in ast.walk(tree) if isinstance(a, ast.alias)}
-    attributes = (n for n in ast.walk(node) if isinstance(n, ast.Attribute))
-    members = {n.attr for n in attributes if ast.unparse(n).split(".")[0] in imported}
-    return members | {name for _, _, names in imports(node) for name in names}
+    aliases = (child for child in ast.walk(tree) if isinstance(child, ast.alias))
+    imported = {(alias.asname or alias.name).split(".")[0] for alias in aliases}
+    members = {name for _, _, names in imports(node) for name in names}
+    for child in ast.walk(node):
+        if isinstance(child, ast.Attribute) and ast.unparse(child).split(".")[0] in imported:
+            members.add(child.attr)
+    return members
 
 
 def _globals_read(code: CodeType) -> set[str]:
+    """The global names that code and the functions inside it read. The compiler has told them from locals."""
     loads = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-    own = {step.argval for step in dis.get_instructions(code) if step.opname in loads}
-    return own.union(*(_globals_read(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+    names = {step.argval for step in dis.get_instructions(code) if step.opname in loads}
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names |= _globals_read(constant)
+    return names
+
+
+def _files_imported(path: str, sources: Mapping[str, str]) -> list[str]:
+    """The files among `sources` that one of them imports directly."""
+    files = []
+    for module, level, names in imports(parse(sources[path], path)):
+        if found := locate(path, module, level, names, sources.__contains__):
+            files += found[1]
+    return files
 
 
 def reach(sources: Mapping[str, str], functions: Iterable[str]) -> dict[tuple[str, int], ast.stmt]:
-    """The functions, each `path::name`, and all the statements that they depend on, by file and place."""
+    """The functions, each `path::name`, and all the statements that they depend on, by file and place.
+
+    The search follows names. A name in a file reaches the statements that define it there. Each of those
+    leads on to the globals that it reads, and to the names that it takes from other modules, which are
+    looked for in every file that this one imports. A file that is searched at all is also searched for
+    None, which reaches the statements that define no name. So the search errs towards reaching too much.
+    """
     statements = {path: list(_statements(parse(text, path))) for path, text in sources.items()}
     pending: list[tuple[str, str | None]] = [
         (path, name) for path, _, name in (function.partition("::") for function in functions)
     ]
     seen: set[tuple[str, str | None]] = set()
     reached: dict[tuple[str, int], ast.stmt] = {}
-
-    def imported(path: str, node: ast.AST) -> list[str]:
-        found = (locate(path, *wanted, sources.__contains__) for wanted in imports(node))
-        return [file for place in found if place for file in place[1]]
-
     while pending:
-        path, name = wanted = pending.pop()
-        if wanted in seen:
+        path, name = pending.pop()
+        if (path, name) in seen:
             continue
-        seen.add(wanted)
+        seen.add((path, name))
         pending.append((path, None))
-        neighbours = imported(path, parse(sources[path], path))
-        stars = [
-            f for _, node in statements[path] for _, _, ns in imports(node) if ns == ["*"] for f in neighbours
-        ]
-        pending += [(file, name) for file in stars]
-        for i, (defined, node) in enumerate(statements[path]):
-            if (name in defined) if name else not defined:
-                reached[path, i] = node
+        neighbours = _files_imported(path, sources)
+        # After `from module import *`, the name may be defined in any of them.
+        if any(names == ["*"] for _, node in statements[path] for _, _, names in imports(node)):
+            pending += [(file, name) for file in neighbours]
+        for place, (defined, node) in enumerate(statements[path]):
+            if name in defined or (name is None and not defined):
+                reached[path, place] = node
                 code = compile(ast.unparse(node), path, "exec", optimize=0)
                 pending += [(path, used) for used in _globals_read(code)]
-                foreign = _members_read(node, parse(sources[path], path))
-                pending += [(file, used) for file in neighbours for used in foreign]
+                members = _members_read(node, parse(sources[path], path))
+                pending += [(file, member) for file in neighbours for member in members]
     return reached
 
 
 def digest_reach(sources: Mapping[str, str], functions: Iterable[str]) -> str:
-    # Imports are sorted, so that a new name in an import list moves no other.
     ordered = [node for _, node in sorted(reach(sources, functions).items())]
-    named = [node for node in ordered if isinstance(node, ast.Import | ast.ImportFrom)]
-    return digest_tree(*sorted(named, key=ast.unparse), *(node for node in ordered if node not in named))
+    # Imports are sorted, so that a new name in an import list moves no other.
+    imported = [node for node in ordered if isinstance(node, ast.Import | ast.ImportFrom)]
+    others = [node for node in ordered if node not in imported]
+    return digest_tree(*sorted(imported, key=ast.unparse), *others)
