@@ -15,6 +15,19 @@ GPT2 = "openai-community/gpt2"
 SCORES = ["log_p", "log_q", "log_r"]
 
 
+def token_rounding(width, largest_logit, vocabulary):
+    """How far two float32 passes may differ on one token's score. A sum of n may differ n times as far.
+
+    Each of a layer's outputs is a sum of `width` products, which processors add up in different orders. The
+    errors have random signs, so they grow with the root of `width`. They scale with the largest number on the
+    way to a score, which is the log of the sum of exp(logit).
+    """
+    return np.finfo(np.float32).eps * np.sqrt(width) * (largest_logit + np.log(vocabulary))
+
+
+GPT2_ROUNDING = token_rounding(width=768, largest_logit=162, vocabulary=50257)
+
+
 @pytest.fixture(scope="module")
 def gpt2():
     return Scorer.load(GPT2, device="cpu")
@@ -31,14 +44,20 @@ def log_p(scorer, contexts, extent, length):
 
 @torch.no_grad()
 def plainly(model, tokenizer, context, span):
-    """One sentence through an untouched model: {(extent, length): its log score}."""
+    """One sentence through an untouched model. By (extent, length): its log score and its rounding."""
     encoded = tokenizer(context.left + span + context.right, add_special_tokens=False)
     ids = torch.tensor([tokenizer.bos_token_id, *encoded.input_ids])
-    tokens = model(ids[None]).logits[0, :-1].double().log_softmax(1).gather(1, ids[1:, None])[:, 0].numpy()
+    logits = model(ids[None]).logits[0, :-1].double()
+    tokens = logits.log_softmax(1).gather(1, ids[1:, None])[:, 0].numpy()
+    rounding = token_rounding(model.config.hidden_size, logits.abs().max().item(), logits.shape[1])
     first = encoded.char_to_token(len(context.left))
     last = encoded.char_to_token(len(context.left + span) - 1)
     extents = {"medial": tokens[first:], "final": tokens[first : last + 1]}
-    return {(e, n): f(part) for e, part in extents.items() for n, f in [("geo", np.mean), ("joint", np.sum)]}
+    scores = {}
+    for extent, part in extents.items():
+        scores[extent, "geo"] = part.mean(), rounding
+        scores[extent, "joint"] = part.sum(), len(part) * rounding
+    return scores
 
 
 def assert_plain(scorer, contexts):
@@ -48,9 +67,11 @@ def assert_plain(scorer, contexts):
     assert len(found) == 4 * len(contexts)
     for context in contexts:
         for name, pool in zip(SCORES, [[context.span], context.same_verb, context.same_noun], strict=True):
-            members = pd.DataFrame([plainly(model, tokenizer, context, span) for span in pool])
-            for configuration, expected in np.log(np.exp(members).mean()).items():
-                assert found.loc[(context.id, *configuration), name] == pytest.approx(expected, abs=1e-4)
+            members = [plainly(model, tokenizer, context, span) for span in pool]
+            for configuration in members[0]:
+                scores, roundings = np.transpose([member[configuration] for member in members])
+                expected = pytest.approx(np.log(np.exp(scores).mean()), abs=roundings.max())
+                assert found.loc[(context.id, *configuration), name] == expected
 
 
 @pytest.mark.parametrize("name", [GPT2, "HuggingFaceTB/SmolLM2-135M"])
@@ -68,19 +89,21 @@ def test_a_tokenizers_own_start_and_end_tokens_are_left_out(tiny_model, example)
 def test_a_whole_sentence_scores_the_same_alone_and_padded(gpt2):
     whole = sentence("", "He tried to break the ice with a joke.", "")
     longer = replace(whole, id="c2", same_noun=("melt the ice at last",))
-    assert log_p(gpt2, [whole], "medial", "geo") == pytest.approx([-3.8228], abs=1e-4)
-    assert log_p(gpt2, [longer, whole], "medial", "geo") == pytest.approx([-3.8228] * 2, abs=1e-4)
+    in_float64 = pytest.approx(-3.822859, abs=GPT2_ROUNDING)
+    assert log_p(gpt2, [whole], "medial", "geo") == [in_float64]
+    assert log_p(gpt2, [longer, whole], "medial", "geo") == [in_float64] * 2
 
 
 def test_the_space_may_go_with_the_left_part_or_the_span(gpt2):
     both = [sentence("He tried to ", "break the ice", ""), sentence("He tried to", " break the ice", " now")]
-    assert log_p(gpt2, both, "final", "joint") == pytest.approx([-10.6946] * 2, abs=1e-4)
+    in_float64 = pytest.approx(-10.694659, abs=3 * GPT2_ROUNDING)  # three tokens
+    assert log_p(gpt2, both, "final", "joint") == [in_float64] * 2
 
 
 def test_a_token_across_the_spans_edge_counts_with_the_span(gpt2):
     cuts = [("hello ", "world", "!"), ("hello wor", "ld", "!"), ("hello ", "wor", "ld!")]
     whole, *others = log_p(gpt2, [sentence(*cut) for cut in cuts], "final", "joint")
-    assert whole < 0 and others == pytest.approx([whole] * 2, abs=1e-4)
+    assert whole < 0 and others == pytest.approx([whole] * 2, abs=GPT2_ROUNDING)
 
 
 def test_a_special_tokens_name_in_a_sentence_is_text(gpt2):
