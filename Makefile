@@ -2,21 +2,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+PARALLEL := -n auto --maxprocesses 8 --dist worksteal
 
 # Packages are installed uncompiled, which is quick, so Python must be free to cache what it does import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: verdicts test lint report
+.PHONY: verdicts test test-oldest lint report
 
 verdicts: .venv/has-harness
 	$(BIN)/pytest prereg/ $(ARGS)
 
 test: .venv/has-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) $(ARGS)
+
+test-oldest: .venv/has-dev
+	$(BIN)/python .ci/oldest-check $(PARALLEL) $(ARGS)
 
 lint: .venv/has-dev
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
+	$(BIN)/ruff check . .ci/*-check
+	$(BIN)/ruff format --check . .ci/*-check
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 

@@ -12,7 +12,11 @@ jobs:
           fetch-depth: 0  # the whole history, which shows that each freeze came before its runs
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last is the default. The newest goes on PATH too, where .ci/digest-check finds it.
+          python-version: |
+            3.x
+            3.11
+          check-latest: true
       - run: .ci/run
       - name: Put the verdict table in the job summary
         if: ${{ !cancelled() && hashFiles('report/verdicts.md') != '' }}
