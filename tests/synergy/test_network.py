@@ -15,7 +15,7 @@ ARCHITECTURES = {  # name: its settings, and whether it can take a prefix tree
     "mistral": (LLAMA | {"sliding_window": 30}, True),
     "gemma2": (LLAMA | {"sliding_window": 30, "final_logit_softcapping": 0.1}, True),
     "qwen2": (LLAMA | {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 0}, False),
-    "gpt_neo": ({"attention_types": [[["global", "local"], 1]], "window_size": 30}, True),
+    "gpt_neo": ({"num_layers": 2, "attention_types": [[["global", "local"], 1]], "window_size": 30}, True),
     "bloom": ({}, False),  # ALiBi
     "mpt": ({}, False),  # ALiBi that takes a tree's mask without complaint
     "mamba": ({"state_size": 4}, False),
