@@ -149,7 +149,7 @@ class Lab:
 
     def fill(self, runs="confirmatory", *, levels=(), skip=()):
         """Make the missing runs of `demo` in this process. `levels` replaces the scores of some arms."""
-        for arm, seed in Project(self.root).study("demo").run_set(runs).missing:
+        for arm, seed, _ in Project(self.root).study("demo").run_set(runs).missing:
             if (arm, seed) not in skip:
                 with start_run("demo", arm, seed=seed, runs=runs, root=self.root) as run:
                     run.log(score=dict(levels).get(arm, run.settings["level"]) + seed / 100)

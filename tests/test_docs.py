@@ -29,7 +29,7 @@ def test_the_examples_of_plan_rules_and_running_make_one_study(lab):
     lab.prereg("freeze", "optimisers", status=0)
     assert lab.python("loop.py").status == 0
     lab.prereg("run", "optimisers", "--as", "again", status=0)
-    outcomes = {name: str(v.outcome) for name, v in lab.score(study="optimisers").verdicts.items()}
+    outcomes = {name: str(v.outcome) for name, v in lab.score(study="optimisers").judgements.items()}
     assert outcomes == {"H1": "pass", "S1": "decided: adam"}
 
 

@@ -1,15 +1,32 @@
-"""The four things that write to a ledger. Each takes a study that was read under the project's lock."""
+"""The five things that write to a ledger. Each takes a study that was read under the project's lock."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
 
 from .errors import PreregError, listing, one_line, suggest
-from .plan.schema import CONFIRMATORY, REHEARSAL
-from .project import audit
-from .project.study import Study, refuse_on
-from .scoring.verdicts import Score, score
-from .storage.ledger import Event
-from .storage.runs import StoredRun
+from .paths import RESERVED
+from .plan.schema import CONFIRMATORY, REHEARSAL, Key
+from .plan.selection import select
+from .progress import Progress
+from .project import audit, code, sightings, trust
+from .project.foresight import refuse_foreseen
+from .project.gitignore import keep_in_git
+from .project.study import Study
+from .scoring.essence import essence
+from .scoring.tryout import objections
+from .scoring.verdicts import Score, further_scores, score
+from .storage.format import RecordedEntry
+from .storage.ledger import Event, Version
+from .storage.runs import StoredRun, place_of
+from .storage.snapshot import Snapshot
+
+
+class Written(NamedTuple):
+    event: Event[Any]
+    notes: list[str]
+    """What the user should be told besides."""
 
 
 def _reason(text: str) -> str:
@@ -18,96 +35,173 @@ def _reason(text: str) -> str:
     return reason
 
 
-def _version(study: Study) -> dict[str, Any]:
-    rules = {entry: sorted({c.address for c in criteria}) for entry, criteria in study.rules.criteria.items()}
-    return study.snapshot.to_event() | {"rules": rules}
+def _append(study: Study, kind: Any, *, dry_run: bool = False, **content: Any) -> Written:
+    notes = [] if dry_run else keep_in_git(study)
+    notes += sightings.told(study, content.get("elsewhere", ()))
+    return Written(study.ledger.append(kind, dry_run=dry_run, **content), notes)
 
 
-def _require_frozen(study: Study) -> Event:
-    refuse_on(audit.record_faults(study))
+def _require_frozen(study: Study) -> Version:
     if study.ledger.current is None:
         raise PreregError(f"{study.name} is a draft. Edit it freely, then run `prereg freeze {study.name}`.")
     return study.ledger.current
 
 
-def freeze(study: Study) -> Event:
+def _new_version(study: Study) -> dict[str, Any]:
+    """What a freeze or an amendment holds, provided that what is new in it may be registered."""
+    plan, before = study.plan, study.ledger.current
+    rules = {entry: study.rules.addresses(entry) for entry in plan.hypotheses}
+    new_entries = [
+        entry
+        for entry in rules
+        if not (before and _written_alike(before, study.snapshot, entry, rules[entry]))
+    ]
+    if reasons := [reason for entry in new_entries for reason in objections(study, entry)]:
+        raise PreregError("\n".join(reasons))
+    old_names = [study.name, *before.snapshot.plan.sets, *before.snapshot.plan.outputs] if before else []
+    for name in (study.name, *plan.sets, *plan.outputs):
+        if RESERVED.fullmatch(name) and name not in old_names:
+            raise PreregError(
+                f"{name!r} would name a file that Windows forbids, so nobody could clone the project there. "
+                "Rename it."
+            )
+    content = study.snapshot.to_event() | {"rules": rules}
+    if elsewhere := sightings.find_elsewhere(study) + sightings.find_beside(study):
+        content["elsewhere"] = elsewhere
+    return content
+
+
+def _written_alike(before: Version, now: Snapshot, entry: str, rules: list[str]) -> bool:
+    old = before.snapshot
+    if (
+        entry not in old.plan.hypotheses
+        or old.plan.hypotheses[entry].params != now.plan.hypotheses[entry].params
+    ):
+        return False
+    if old.sources == now.sources:
+        return True
+    return essence(old.sources, before.body["rules"][entry]) == essence(now.sources, rules)
+
+
+def _refuse_foreseen(study: Study) -> None:
+    for name, run_set in study.sets.items():
+        if not run_set.registered:
+            pilots = (run for run in run_set.attempts if not run.manifest["ledger"])
+            refuse_foreseen(study, name, ((run.key, run.manifest["settings"]) for run in pilots))
+
+
+def freeze(study: Study) -> Written:
     if study.frozen:
         raise PreregError(
             f"{study.name} was frozen on {study.ledger.versions[0].date}, and there is no second freeze. "
             f"Disclose a change with `prereg amend {study.name} --reason ...`."
         )
     # Scoring tries the rules, on made-up numbers, the preview and like pilots, so that a slip is not frozen.
-    for run_set in (None, *_pilots(study)):
-        refuse_on(score(study, run_set).all_faults)
-    refuse_on(_foreseen(study))
-    return study.ledger.append("freeze", **_version(study))
+    for run_set in (None, *_full_size_pilots(study)):
+        trust.require("freeze", score(study, run_set).faults)
+    _refuse_foreseen(study)
+    if study.plan.rehearsal:
+        refuse_foreseen(study, REHEARSAL, ((key, None) for key in study.plan.keys_of(REHEARSAL)))
+    return _append(study, "freeze", **_new_version(study))
 
 
-def _pilots(study: Study) -> list[str]:
+def _full_size_pilots(study: Study) -> list[str]:
     """The sets whose runs all had the registered settings: a rule that errs on them would err again."""
     settings = {arm: study.plan.settings_of(CONFIRMATORY, arm) for arm in study.plan.arms}
     return [
         name
-        for name, own in study.sets.items()
-        if own.runs and all(run["settings"] == settings.get(run["arm"]) for run in own.standing_runs)
+        for name, run_set in study.sets.items()
+        if run_set.runs
+        and all(run.manifest["settings"] == settings.get(run.key.arm) for run in run_set.counted)
     ]
 
 
-def _foreseen(study: Study) -> list[str]:
-    unregistered = (own for own in study.sets.values() if not own.registered)
-    made = {own.name: [(run.key, run["settings"]) for run in own.attempts] for own in unregistered}
-    return [fault for name, runs in made.items() for fault in audit.foreseen(study, name, runs)]
-
-
-def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Event, list[str]]:
-    """Record the plan as it is now, and join a fork. With neither to do, accept a set's several runners."""
+def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Written, list[str]]:
+    """Record the plan as it is now, join a fork, and accept changed code. It also gives what changed."""
     reason = _reason(reason)
+    respelt = repr(study.plan) != repr(study.typed_plan)
+    study.plan = study.typed_plan  # here, and only here, 20.0 for 20 is meant
+    trust.require("amend", audit.faults_of(study))
     changes = study.snapshot.changes_since(_require_frozen(study).snapshot)
-    refuse_on(_foreseen(study) if changes else [])
+    if changes:
+        _refuse_foreseen(study)
+    if respelt:
+        changes.append("a whole number is now written with a point, or without one")
     if len(heads := study.ledger.heads) > 1:
         changes.append(f"joins {listing(head.path for head in heads)}")
-    mixed = {name: sorted(audit.unaccepted_runners(study, run_set)) for name, run_set in study.sets.items()}
-    runners = {name: digests for name, digests in mixed.items() if digests and not changes}
-    changes += [
-        f"accepts, in {name}, the runners {listing(d[:8] for d in own)}" for name, own in runners.items()
-    ]
+    accepted = _changed_code(study)
+    changes += [f"accepts, in {name}, changed code in {listing(files)}" for name, files in accepted.items()]
     if not changes:
         raise PreregError(f"nothing to amend: {study.name} is as it was frozen.")
-    content = {"reason": reason, "runners": runners, **_version(study)}
-    return study.ledger.append("amend", dry_run=dry_run, **content), changes
+    content = {"reason": reason, "runners": {}, "code": accepted, **_new_version(study)}
+    return _append(study, "amend", dry_run=dry_run, **content), changes
 
 
-def record(study: Study, run_set: str | None = None, reason: str | None = None) -> tuple[Event | None, Score]:
+def _changed_code(study: Study) -> dict[str, dict[str, list[str]]]:
+    """By set and file.
+
+    The digests among its runs and, if it still lacks runs, those that these would have.
+    """
+    changed = {}
+    for name, run_set in study.sets.items():
+        coming: Mapping[str, str | None] = {}
+        if run_set.missing:
+            with suppress(PreregError):  # a runner that does not parse makes no run
+                coming = code.on_disk(study, run_set) | code.last_refused(study, run_set)
+        if files := code.unaccepted(study, run_set, coming):
+            changed[name] = {path: sorted(digests) for path, digests in files.items()}
+    return changed
+
+
+def cost_of(study: Study) -> dict[str, list[str]]:
+    """By label, what does not have its plain standing, whatever faults are still to mend."""
+    scored = score(study, CONFIRMATORY, faults=[])
+    labelled: dict[str, list[str]] = {}
+    for name, judgement in scored.judgements.items():
+        for label in judgement.standing.labels:
+            labelled.setdefault(label, []).append(name)
+    if withdrawn := [*scored.withdrawn, *(f"the set {name}" for name in scored.withdrawn_sets)]:
+        labelled["withdrawn after results"] = withdrawn
+    return labelled
+
+
+def record(
+    study: Study,
+    run_set: str | None = None,
+    reason: str | None = None,
+    *,
+    progress: type[Progress] = Progress,
+) -> tuple[Written | None, Score]:
     """Write down the verdicts that are not on record yet and, given a reason, those that have moved."""
     from .resampling import firmness_of
 
-    plan = _require_frozen(study)
     if run_set == REHEARSAL:
         raise PreregError("a rehearsal is not kept, so its verdicts cannot be recorded.")
     scored = score(study, run_set)
-    reached = [verdict for verdict in scored.verdicts.values() if verdict.outcome.reached]
-    refuse_on(scored.faults if reason is not None else scored.all_faults)
+    trust.require("record" if reason is None else "record --reason", scored.faults)
+    version = _require_frozen(study)
+    reached = [judgement for judgement in scored.judgements.values() if judgement.outcome.reached]
     if not reached:
-        reasons = {verdict.outcome.reason: 0 for verdict in scored.verdicts.values()}
+        reasons = dict.fromkeys(judgement.outcome.reason for judgement in scored.judgements.values())
         raise PreregError(f"no entry of {study.name} has a verdict to record: {listing(reasons, 3)}.")
-    if not (new := [verdict for verdict in reached if verdict.record is None or verdict.mismatch]):
+    if not (new := [judgement for judgement in reached if judgement.record is None or judgement.mismatch]):
         return None, scored
     reason = None if reason is None else _reason(reason)
-    firmness = firmness_of(scored, [verdict.name for verdict in new])
-    entries = {
-        v.name: v.outcome.to_json() | {"arms": sorted(v.outcome.arms), "firmness": firmness[v.name]}
-        for v in new
-    }
-    arms = {arm for verdict in new for arm in verdict.outcome.arms}
-    runs = _names(study, [run for run in scored.run_set.standing_runs if run["arm"] in arms])
-    content: dict[str, Any] = {
-        "set": scored.run_set.name,
-        "plan": plan.id,
-        "reason": reason,
-        "entries": entries,
-        "runs": runs,
-    }
-    return study.ledger.append("record", **content), scored
+    firmness = firmness_of(scored, [judgement.name for judgement in new], progress=progress)
+    entries: dict[str, RecordedEntry] = {}
+    for judgement in new:
+        outcome: Any = judgement.outcome.to_json()
+        entries[judgement.name] = outcome | {
+            "arms": sorted(judgement.outcome.arms),
+            "firmness": firmness[judgement.name],
+        }
+        judgement.record, judgement.mismatch = entries[judgement.name], None
+    arms = {arm for judgement in new for arm in judgement.outcome.arms}
+    runs = _names(study, [run for run in scored.run_set.counted if run.key.arm in arms])
+    written = _append(
+        study, "record", set=scored.run_set.name, plan=version.id, reason=reason, entries=entries, runs=runs
+    )
+    return written, scored
 
 
 def _names(study: Study, runs: Sequence[StoredRun]) -> dict[str, str]:
@@ -122,31 +216,112 @@ def retract(
     only: Sequence[str] = (),
     ids: Sequence[str] = (),
     runner: str | None = None,
-) -> Event:
-    """Set runs aside. Their files stay, and every verdict table says that they were retracted."""
+    lost: bool = False,
+) -> Written:
+    """Set runs aside. Their files stay, and every verdict table says that they were retracted.
+
+    Runs whose files are damaged or gone are taken with `lost`, by their ids, or with the whole set.
+    """
     reason = _reason(reason)
     if run_set == REHEARSAL:
         raise PreregError("a rehearsal is not on record, so there is nothing to retract. Rehearse again.")
-    refuse_on(audit.record_faults(study))
-    if len(study.ledger.heads) > 1:
-        refuse_on(audit.plan_faults(study))
-    runs = study.run_set(run_set).standing_runs
-    if not runs:
-        others = [name for name, other in study.sets.items() if other.standing_runs]
-        raise PreregError(
-            f"{run_set} has no runs to retract."
-            + f" Name a set with --runs: {listing(others)}." * bool(others)
+    trust.require("retract", audit.faults_of(study))
+    if len(study.ledger.heads) > 1:  # this event would join the fork, and only an amendment may
+        trust.require("score", audit.plan_faults(study))
+    losses = {loss.id: loss for loss in audit.losses(study) if loss.run_set == run_set}
+    if lost and not losses:
+        raise PreregError(f"no run of {run_set} is damaged or lost.")
+    if not lost and (only or ids or runner is not None):
+        losses = {run_id: loss for run_id, loss in losses.items() if run_id in ids}
+    sound_ids = [run_id for run_id in ids if run_id not in losses]
+    runs = []
+    if not lost and (sound_ids or not ids):
+        runs = _chosen(study, run_set, only, sound_ids, runner)
+    if not runs and not losses:
+        hint = ""
+        if others := [name for name, other in study.sets.items() if other.counted]:
+            hint = f" Name a set with --runs: {listing(others)}."
+        raise PreregError(f"{run_set} has no runs to retract.{hint}")
+    content: dict[str, Any] = {"set": run_set, "reason": reason, "runs": _names(study, runs)}
+    if losses:
+        content["runs"] |= _names_of_lost(study, run_set, list(losses.values()))
+        content |= {"lost": list(losses), "elsewhere": sightings.find_elsewhere(study, lost=losses)}
+    return _append(study, "retract", **content)
+
+
+def _chosen(
+    study: Study, run_set: str, only: Sequence[str], ids: Sequence[str], runner: str | None
+) -> list[StoredRun]:
+    runs = study.run_set(run_set).counted
+    if runs and only:
+        keys = set(select(study.plan, [run.key for run in runs], only, f"the set {run_set}"))
+        runs = [run for run in runs if run.key in keys]
+    choices: list[tuple[str, Sequence[str], Callable[[StoredRun], str]]] = [("id", ids, lambda run: run.id)]
+    if runner is not None:
+        choices.append(("runner", [runner[:8]], lambda run: (run.manifest["runner"] or "")[:8]))
+    for what, wanted, value_of in choices:
+        known = set(map(value_of, runs))
+        if runs and (unknown := [value for value in wanted if value not in known]):
+            raise PreregError(
+                f"no such run of {run_set} has the {what} {unknown[0]!r}. "
+                f"{suggest(unknown[0], sorted(known))}"
+            )
+        runs = [run for run in runs if not wanted or value_of(run) in wanted]
+    return runs
+
+
+def _names_of_lost(study: Study, run_set: str, losses: list[audit.Loss]) -> dict[str, str]:
+    """A run whose manifest is lost is known by its folder, if no other run has the same."""
+    by_place: dict[str, list[Key]] = {}
+    for key in study.plan.keys_of(run_set):
+        by_place.setdefault(place_of(key), []).append(key)
+    names = {}
+    for loss in losses:
+        keys = [loss.run.key] if loss.run else by_place.get(PurePosixPath(loss.name).parent.name, [])
+        names[loss.id] = study.plan.name_of(*keys[0]) if len(keys) == 1 else loss.name
+    return names
+
+
+def retire(study: Study, reason: str) -> Written:
+    """End a study. `study` is as its ledger has it, so that it may have left the plan already."""
+    reason = _reason(reason)
+    faults = [fault for fault in audit.faults_of(study) if fault.kind != trust.Kind.UNLISTED]
+    trust.require("retire", faults)
+    if not study.frozen and not faults:
+        raise PreregError(f"{study.name} is a draft, and has nothing to retire. Remove it from the plan.")
+    first = score(study, CONFIRMATORY, faults=faults)
+    verdicts = {}
+    for scored in (first, *further_scores(first)):
+        if scored.run_set.attempts or scored.faults:
+            verdicts[scored.run_set.name] = "; ".join([scored.in_brief, *_earlier_verdicts(scored)])
+    for name, outcomes in first.withdrawn_sets.items():
+        verdicts[f"{name}, withdrawn"] = "; ".join(
+            f"{entry} {outcome}" for entry, outcome in outcomes.items()
         )
-    for what, wanted, field in (
-        ("arm", only, lambda run: run["arm"]),
-        ("id", ids, lambda run: run.id),
-        ("runner", [runner[:8]] if runner is not None else [], lambda run: (run["runner"] or "")[:8]),
-    ):
-        known = {field(run) for run in runs}
-        for value in wanted:
-            if value not in known:
-                raise PreregError(
-                    f"no such run of {run_set} has the {what} {value!r}. {suggest(value, sorted(known))}"
-                )
-        runs = [run for run in runs if not wanted or field(run) in wanted]
-    return study.ledger.append("retract", set=run_set, reason=reason, runs=_names(study, runs))
+    # Its runs may now be deleted, and a later study that repeats them must still be known for that.
+    seen = [*study.archive.sightings(study.name), *(found for found, _ in sightings.noted(study))]
+    event = study.ledger.append(
+        "retire", reason=reason, verdicts=verdicts, elsewhere=seen + sightings.find_elsewhere(study)
+    )
+    return Written(event, [])
+
+
+def _earlier_verdicts(scored: Score) -> list[str]:
+    """What a retraction, an amendment or damage would otherwise keep out of a retired study's line."""
+    earlier = [f"{name} had {gone.original_text}" for name, gone in scored.withdrawn.items()]
+    records = [
+        event.body["entries"]
+        for event in scored.study.ledger.records
+        if event.body["set"] == scored.run_set.name
+    ]
+    for name, judgement in scored.judgements.items():
+        standing = judgement.standing
+        outcomes = [standing.on_first_attempts, standing.hindsight and standing.hindsight.original]
+        verdicts = [outcome.verdict for outcome in outcomes if outcome and outcome.reached]
+        verdicts += [entries[name]["verdict"] for entries in records if name in entries]
+        earlier += [
+            f"{name} had {verdict}"
+            for verdict in dict.fromkeys(verdicts)
+            if verdict != judgement.outcome.verdict
+        ]
+    return earlier

@@ -1,11 +1,16 @@
 """The harness's errors, its exit statuses, and the wording that its messages share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 OK = 0
 MISS = 1
 UNTRUSTED = 10
+
+_STEERING = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 class PreregError(Exception):
@@ -26,8 +31,9 @@ class Incomplete(PreregError):
 
 def listing(things: Iterable[object], most: int = 8) -> str:
     names = [str(thing) for thing in things]
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return (", ".join(names[:most]) or "none") + rest
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return ", ".join(names) or "none"
 
 
 def suggest(word: object, known: Iterable[object]) -> str:
@@ -40,7 +46,12 @@ def suggest(word: object, known: Iterable[object]) -> str:
 
 
 def count(n: int, noun: str) -> str:
-    return f"{n} {noun}" + "s" * (n != 1)
+    return f"1 {noun}" if n == 1 else f"{n} {noun}s"
+
+
+def printable(text: str) -> str:
+    """Text for a terminal, with each character that could move or reorder other text spelt out."""
+    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

@@ -14,9 +14,6 @@ from typing import Any
 from .errors import PreregError
 from .paths import ID_LENGTH
 
-FORMAT = 1
-"""The version of every stored document: ledger events, runs and imports."""
-
 
 def digest_bytes(content: bytes) -> str:
     """SHA-256, with CRLF read as LF in text. As for git, text is whatever holds no NUL."""
@@ -35,26 +32,6 @@ def document_id(document: Any) -> str:
 
 def to_json(document: Any) -> bytes:
     return (json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
-
-
-def read_document(path: str | Path, expected_id: str) -> dict[str, Any]:
-    """A stored document, provided that it still has the digest in its name."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            document = json.loads(file.read())
-        intact = isinstance(document, dict) and document_id(document) == expected_id
-    except OSError as error:
-        raise PreregError(f"cannot be read ({error.strerror})") from None
-    except (ValueError, RecursionError) as error:
-        raise PreregError(f"was altered: it is no longer valid JSON ({error})") from None
-    if not intact:
-        raise PreregError("was altered: its content does not have the digest that names it")
-    if document.get("format") != FORMAT:
-        raise PreregError(
-            f"has format {document.get('format')!r}, and this release reads format {FORMAT}: "
-            "upgrade pytest-prereg"
-        )
-    return document
 
 
 def now() -> str:

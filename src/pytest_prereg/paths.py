@@ -1,5 +1,6 @@
 """Where things are in a project. The plugin imports this in every pytest run, so it stays light."""
 
+import glob
 import re
 from pathlib import Path
 
@@ -11,7 +12,37 @@ LEDGERS = f"{RULES}/ledger"
 MANIFEST = "run.json"
 ID_LENGTH = 16
 ID_PATTERN = f"[0-9a-f]{{{ID_LENGTH}}}"
-EVENT_FILE = re.compile(rf"(\d{{4,}})-(freeze|amend|record|retract)-({ID_PATTERN})\.json")
+EVENT_FILE = re.compile(rf"(\d{{4,}})-(freeze|amend|record|retract|retire)-({ID_PATTERN})\.json")
+MARK_FILE = re.compile(rf"begun-({ID_PATTERN})\.json")
+RECORD = re.compile(rf"({LEDGERS}|experiments/[^/]+/runs)/")
+"""Matches the start of each path at which the harness stores what gets committed."""
+RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
+"""Names that Windows allows no file or folder, even before a dot."""
+
+
+def runs_folder(study: str) -> str:
+    return f"experiments/{study}/runs"
+
+
+def files_matching(root: Path, pattern: str) -> list[str]:
+    """The files that a path, a folder or a glob pattern names, as sorted paths from `root`.
+
+    Folders and patterns pass over hidden files, Python's caches and the harness's record.
+    """
+    if (root / pattern).is_file():
+        return [pattern]
+    if (root / pattern).is_dir():
+        pattern = glob.escape(pattern)
+    found = {
+        Path(path).as_posix()
+        for form in (pattern, f"{pattern}/**")
+        for path in glob.iglob(form, root_dir=root, recursive=True)
+    }
+    return sorted(
+        path
+        for path in found
+        if "__pycache__" not in path and not RECORD.match(path) and (root / path).is_file()
+    )
 
 
 def find_root(start: Path) -> Path | None:

@@ -4,10 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from time import monotonic
 from typing import Any, Self
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-from .errors import count
+from .errors import count, printable
 
 SETTLE = 3.0
 """Seconds of measured work before an estimate is worth giving."""
@@ -20,10 +17,33 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-class Meter:
+class Progress:
+    """What long work reports to.
+
+    This one shows nothing: only a command, which owns the terminal, passes `Meter`.
+    """
+
+    def __init__(self, title: str, keys: Iterable[Hashable], noun: str = "run") -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None: ...
+
+    def say(self, text: str) -> None: ...
+
+    def update(self, shares: Mapping[Any, float], device: str) -> None: ...
+
+    def finish(self, key: Hashable, device: str) -> None: ...
+
+
+class Meter(Progress):
     """A bar on a terminal, and a line now and then in a log."""
 
     def __init__(self, title: str, keys: Iterable[Hashable], noun: str = "run") -> None:
+        from rich import progress
+        from rich.console import Console
+
         self.title, self.noun = title, noun
         self.shares: dict[Hashable, float | None] = dict.fromkeys(keys)
         self.done = self.worked = 0.0
@@ -33,8 +53,12 @@ class Meter:
         self.console = Console(
             stderr=True, force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-        self.bar = Progress(
+        columns = (
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+        )
+        self.bar = progress.Progress(
             *columns, console=self.console, transient=True, disable=not self.console.is_terminal
         )
         self.task = self.bar.add_task(title, total=len(self.shares))
@@ -49,7 +73,7 @@ class Meter:
             self.bar.stop()
 
     def say(self, text: str) -> None:
-        self.console.print(text)
+        self.console.print(printable(text))
 
     def update(self, shares: Mapping[Any, float], device: str) -> None:
         for key, share in shares.items():

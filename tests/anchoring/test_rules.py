@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from pytest_prereg import Project
+from pytest_prereg.plan.schema import Key
 from pytest_prereg.rules.arrays import Data
 from pytest_prereg.rules.outcome import conclude
 from pytest_prereg.storage.runs import new_run
@@ -171,7 +172,7 @@ def outcome(study, entry, means=(), cells=None):
         figures[column][arm] = (mean, figures[column].get(arm, figures[column][WHOLE])[1])
     plan = study.plan
     runs = [
-        new_run({}, arm, seed, encode(plan, arm, tables, whole=False))
+        new_run({}, Key(arm, seed), encode(plan, arm, tables, whole=False))
         for arm, seed, tables in built(plan, figures, cells)
     ]
     return conclude(

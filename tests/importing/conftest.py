@@ -1,6 +1,7 @@
 import pytest
 
 from pytest_prereg import Project
+from pytest_prereg.project.audit import faults_of
 
 PLAN = """\
 studies:
@@ -61,9 +62,13 @@ class Desk:
     def stored(self, into="pilot"):
         """The text of each stored table, by arm, unit and table."""
         study = Project(self.lab.root).study("demo")
-        assert not study.faults
+        assert not faults_of(study)
         runs = study.run_set(into).runs
-        return {(*key, name): text.decode() for key in runs for name, text in runs[key].tables.items()}
+        return {
+            (key.arm, key.unit, name): text.decode()
+            for key in runs
+            for name, text in runs[key].tables.items()
+        }
 
     def imports(self, *options, into="pilot", path=""):
         done = self.run(*options, into=into, path=path)

@@ -146,7 +146,7 @@ def test_one_file_gives_a_curve_and_its_last_step(desk):
 def test_a_run_that_never_reached_the_chosen_step_does_not_vanish(desk):
     desk.put("runs.csv", "arm,seed,step,score\nbase,1,10,0\nnew,1,10,1\nnew,2,5,-9\n")
     desk.imports("--where", "runs:step=10")
-    assert desk.lab.score("pilot").verdicts["H1"].outcome.verdict == "incomplete"
+    assert desk.lab.score("pilot").judgements["H1"].outcome.verdict == "incomplete"
     desk.imports("--where", "step=10", into="chosen")
     assert "left out 1 whole run: new seed 2" in desk.said
 

@@ -15,7 +15,7 @@ REPOSITORY = Path(__file__).parents[2]
 
 
 def verdicts(desk, into="pilot"):
-    return {name: verdict.outcome.verdict for name, verdict in desk.lab.score(into).verdicts.items()}
+    return {name: verdict.outcome.verdict for name, verdict in desk.lab.score(into).judgements.items()}
 
 
 def test_only_the_entries_that_need_a_missing_table_lack_a_verdict(desk):
@@ -204,9 +204,9 @@ def test_an_option_that_fits_nothing_is_refused(desk, options, cause):
 
 def test_the_reference_runs_come_back_from_flat_files_in_another_order(tmp_path):
     study = Project(REPOSITORY).study("anchoring")
-    runs = {run.key: run for run in study.read("reference").runs}
+    runs = {run.key: run for run in study.sets["reference"].attempts}
     files = {}
-    for (arm, seed), run in runs.items():
+    for (arm, seed, _), run in runs.items():
         for table, content in run.tables.items():
             header, *rows = content.decode().splitlines()
             lines = files.setdefault((table, header), [])
@@ -217,4 +217,6 @@ def test_the_reference_runs_come_back_from_flat_files_in_another_order(tmp_path)
     options = importing.Options(files=[(table, f"{table}-*.csv") for table, _ in files])
     again = importing.import_runs(Project(tmp_path).study("anchoring"), tmp_path, "x", options, store=False)
     assert len(again.runs) == 40
-    assert {run.key: run["tables"] for run in again.runs} == {key: run["tables"] for key, run in runs.items()}
+    assert {run.key: run.manifest["tables"] for run in again.runs} == {
+        key: run.manifest["tables"] for key, run in runs.items()
+    }

@@ -141,7 +141,7 @@ def test_a_later_format_asks_for_an_upgrade(frozen):
     from pytest_prereg.files import document_id
 
     event = one(frozen, "prereg/ledger/demo/*.json")
-    body = json.loads(event.read_text()) | {"format": 2}
+    body = json.loads(event.read_text()) | {"format": 99}
     event.unlink()
     event.with_name(f"0001-freeze-{document_id(body)}.json").write_text(json.dumps(body))
     assert "upgrade pytest-prereg" in frozen.prereg("verify", status=10).text

@@ -36,7 +36,7 @@ def test_it_loads_nothing_logs_nothing_and_fits_the_screen(eventful, visit, widt
 
 
 def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkward):
-    recorded = firmness_text(eventful.score().verdicts["P1"].firmness)  # it rests on one seed
+    recorded = firmness_text(eventful.score().judgements["P1"].firmness)  # it rests on one seed
     assert page.locator("h2").first.inner_text() == "Findings"
     table = page.locator("table").first
     assert rows(table) == [
@@ -108,8 +108,12 @@ def test_the_history_is_disclosed(page):
 def test_digests_and_versions_are_those_on_record(page, eventful):
     study, text = eventful.score().study, section(page, "Digests, versions and devices")
     runs = [run for run_set in study.sets.values() for run in run_set.attempts]
-    wanted = [study.ledger.current["digest"], *study.ledger.events, *(run.id for run in runs)]
-    wanted += [runs[0]["plan"], f"python {runs[0]['versions']['python']}", "Git order checked"]
+    wanted = [study.ledger.current.body["digest"], *study.ledger.events, *(run.id for run in runs)]
+    wanted += [
+        runs[0].manifest["plan"],
+        f"python {runs[0].manifest['versions']['python']}",
+        "Git order checked",
+    ]
     assert [fact for fact in wanted if fact not in text] == []
 
 

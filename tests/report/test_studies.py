@@ -39,7 +39,7 @@ def test_both_studies_make_one_page_without_torch(project, tmp_path, visit, monk
     page = visit(tmp_path / "out/report.html", 360)
     assert page.trouble == [] and page.evaluate("document.documentElement.scrollWidth") <= 360
     for name, study in project.studies.items():
-        for index, verdict in enumerate(score(study).verdicts.values(), 1):
+        for index, verdict in enumerate(score(study).judgements.values(), 1):
             assert str(verdict.outcome) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
     assert page.locator('[id*=".figure."]').count() == 12
     alts = page.locator("img").evaluate_all("all => all.map(img => img.alt)")
@@ -48,7 +48,7 @@ def test_both_studies_make_one_page_without_torch(project, tmp_path, visit, monk
 
 def test_the_net_drop_that_is_drawn_is_the_one_that_the_rule_judged(project):
     scored = score(project.study("anchoring"), "reference")
-    trace = scored.verdicts["E2"].outcome.results[0].trace
+    trace = scored.judgements["E2"].outcome.results[0].trace
     checks = {check.label: check.value for check in trace.checks}
     axes = drawn(scored, anchoring.doses)[0].axes[1]
     target, other, *_, null, grades, selective = axes.lines
@@ -86,14 +86,14 @@ def test_each_infinite_h_s_stands_in_its_column(project):
     )
     assert axes.get_xticklabels()[-1].get_text() == "+inf"
     finite = [int((line.get_xdata() < axes.get_xticks()[-1]).sum()) for line in axes.lines[:2]]
-    counts = [result.trace.checks[0] for result in scored.verdicts["I4"].outcome.results]
+    counts = [result.trace.checks[0] for result in scored.judgements["I4"].outcome.results]
     assert finite == [check.value + check.bound for check in counts]
 
 
 def test_the_ancovas_lines_lie_apart_by_the_effect_that_was_tested(project):
     scored = score(project.study("synergy"))
     for panel, result in zip(
-        drawn(scored, synergy.ancova), scored.verdicts["I1"].outcome.results, strict=True
+        drawn(scored, synergy.ancova), scored.judgements["I1"].outcome.results, strict=True
     ):
         _, idioms, _, literals = panel.axes[0].lines
         assert np.subtract(idioms.get_ydata(), literals.get_ydata()) == pytest.approx(

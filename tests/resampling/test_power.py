@@ -136,7 +136,7 @@ def test_criteria_that_no_shift_can_move_are_named(study):
     assert done.entry("H1")["power"]["warnings"] == [
         {"criterion": f"test_{i}", "cannot": what} for i, what in enumerate(["fail", "pass", "fail", "pass"])
     ]
-    assert "! cannot pass under any shift tried: 1" in done.text
+    assert "! cannot pass under any shift tried: test_1" in done.text
 
 
 def test_a_decision_has_a_chance_for_each_option(study):

@@ -18,7 +18,7 @@ A, B = [0.50, 0.56, 0.59, 0.51, 0.59], [0.48, 0.55, 0.59]
 
 
 def shown(score):
-    return " ".join(" ".join(line.text for line in verdict_table.table(score)).split())
+    return " ".join(" ".join(line.text for line in verdict_table.table(score, verbose=True)).split())
 
 
 def test_the_seed_band_is_two_pooled_standard_errors(bench):
@@ -72,7 +72,7 @@ def test_a_rule_cannot_change_what_the_next_one_reads(bench):
 def test_rounding_decides_no_verdict(bench, op, verdict):
     assert 0.55 - 0.54 > 0.01
     for measured in ("runs.compare('score', 'a', 'b')", "runs.mean('score', 'a') - 0.54"):
-        assert bench.judge(f"assert {measured} {op} params.bound").verdicts["H1"].outcome.verdict == verdict
+        assert bench.judge(f"assert {measured} {op} params.bound").judgements["H1"].outcome.verdict == verdict
 
 
 @given(st.integers(-(10**6), 10**6), st.integers(0, 100), st.integers(-1, 1), st.integers(0, 9))
@@ -90,9 +90,9 @@ def test_tiny_figures_are_not_taken_for_ties():
 
 def test_one_seed_has_no_band_and_says_why(bench):
     score = bench.judge("assert runs.compare('score', 'a', 'None') > params.bound")
-    assert score.verdicts["H1"].outcome.verdict == "pass"
+    assert score.judgements["H1"].outcome.verdict == "pass"
     assert "no seed band: None has one seed" in shown(score)
-    outcome = bench.judge("assert runs.compare('score', 'a', 'None').within_band()").verdicts["H1"].outcome
+    outcome = bench.judge("assert runs.compare('score', 'a', 'None').within_band()").judgements["H1"].outcome
     assert outcome.verdict == "incomplete"
     assert "None has one seed" in outcome.reason
 
@@ -125,4 +125,4 @@ def test_a_decision_gives_its_option_and_why(bench):
 
 def test_a_miss_that_the_rule_catches_is_still_a_miss(bench):
     rule = "try:\n    assert runs.mean('score', 'a') > 1\nexcept AssertionError:\n    pass"
-    assert bench.judge(rule).verdicts["H1"].outcome.verdict == "fail"
+    assert bench.judge(rule).judgements["H1"].outcome.verdict == "fail"

@@ -8,12 +8,12 @@ SOUND = f"assert {MEAN} > params.bound"
 
 def refused(score):
     assert score.status() == 10
-    assert score.verdicts["H1"].outcome.verdict == "untrusted"
-    return " ".join(score.all_faults)
+    assert score.judgements["H1"].outcome.verdict == "untrusted"
+    return " ".join(fault.text for fault in score.faults)
 
 
 def test_the_sound_rule_passes(bench):
-    assert bench.judge(SOUND).verdicts["H1"].outcome.verdict == "pass"
+    assert bench.judge(SOUND).judgements["H1"].outcome.verdict == "pass"
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_what_only_made_up_numbers_break_is_no_typo(bench, lab, body):
 
 def test_a_pilot_overrules_the_made_up_numbers(bench):
     bench.write(f"assert {MEAN} > {{0.55: 0}}.get(round({MEAN}.value, 9))")
-    assert bench.lab.score().verdicts["H1"].outcome.verdict == "pending"
+    assert bench.lab.score().judgements["H1"].outcome.verdict == "pending"
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_rule_that_is_not_a_pure_function(bench, head, value):
 def test_a_miss_in_another_thread_is_a_miss(bench):
     head = "from concurrent.futures import ThreadPoolExecutor\ndef check(x):\n    assert x > 1"
     score = bench.judge(f"{SOUND}\nlist(ThreadPoolExecutor().map(check, [{MEAN}]))", head=head)
-    assert score.verdicts["H1"].outcome.verdict == "fail"
+    assert score.judgements["H1"].outcome.verdict == "fail"
 
 
 def test_a_rule_that_errs_on_a_full_size_pilot_is_not_frozen(lab):

@@ -65,6 +65,6 @@ def test_every_run_is_stored_once_though_a_worker_is_killed(lab, tmp_path):
     assert len(set(folders)) == 2
     assert all(folder.startswith(str(tmp_path / "disks")) for folder in folders)
     run_set = Project(lab.root).study("demo").run_set()
-    assert sorted(run.key for run in run_set.attempts) == sorted(run_set.planned())
-    assert run_set.runs["new", 1].tables == {"runs": b"score\n1.71\n"}
+    assert sorted(run.key for run in run_set.attempts) == sorted(run_set.planned)
+    assert run_set.runs["new", 1, ()].tables == {"runs": b"score\n1.71\n"}
     assert lab.score().status(strict=True) == 0

@@ -43,7 +43,10 @@ def test_numpy_and_torch_scalars_are_taken_as_they_come(lab):
         "runs": b"score,time\n0.75,3\n",
         "curve": b"step,loss\n0,2\n1,1\n2,0.5\n3,0.25\n",
     }
-    assert (stored["standing"], stored["versions"]["torch"]) == ("confirmatory", torch.__version__)
+    assert (stored.manifest["standing"], stored.manifest["versions"]["torch"]) == (
+        "confirmatory",
+        torch.__version__,
+    )
 
 
 def test_the_freeze_is_checked_before_the_loop_starts(lab):
@@ -79,7 +82,7 @@ def test_the_calling_script_is_the_runner(frozen):
     assert frozen.python("train.py", "new", "1").status == 0
     frozen.edit("train.py", '["level"]', '["level"] * 2')
     assert frozen.python("train.py", "new", "2").status == 0
-    assert "the runner changed partway" in frozen.prereg("verify", status=10).text
+    assert "the code changed partway" in frozen.prereg("verify", status=10).text
 
 
 def test_a_script_counts_the_modules_beside_it_as_they_were_when_it_began(frozen):
@@ -97,7 +100,7 @@ def test_a_script_counts_the_modules_beside_it_as_they_were_when_it_began(frozen
         frozen.write(f"experiments/{path}", text)
     for _ in range(2):
         assert frozen.python("experiments/train.py").status == 0
-    made = {(run["runner"], run.tables["runs"]) for run in attempts(frozen)}
+    made = {(run.manifest["runner"], run.tables["runs"]) for run in attempts(frozen)}
     assert (len(attempts(frozen)), len(made), len(dict(made))) == (4, 2, 2)
 
 

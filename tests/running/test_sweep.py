@@ -50,10 +50,14 @@ def test_it_makes_stamps_and_stores_only_what_is_missing(frozen):
     frozen.prereg("run", "demo", "--only", "new", "base", status=0)
     assert "Stored 3 runs" in frozen.prereg("run", "demo", status=0).text
     study = Project(frozen.root).study("demo")
-    run = study.run_set().runs["new", 2]
-    assert (run["plan"], run["ledger"]) == (study.snapshot.digest, study.ledger.current.id)
-    assert (run["settings"], run["device"]) == ({"rate": 0.1, "level": 0.7}, "cpu")
-    assert run["runner"] and run["versions"]["python"] and run.tables == {"runs": b"score\n0.72\n"}
+    run = study.run_set().runs["new", 2, ()]
+    assert (run.manifest["plan"], run.manifest["ledger"]) == (study.snapshot.digest, study.ledger.current.id)
+    assert (run.manifest["settings"], run.manifest["device"]) == ({"rate": 0.1, "level": 0.7}, "cpu")
+    assert (
+        run.manifest["runner"]
+        and run.manifest["versions"]["python"]
+        and run.tables == {"runs": b"score\n0.72\n"}
+    )
     assert len(study.run_set().attempts) == 9
     assert frozen.score().status(strict=True) == 0
 
@@ -74,7 +78,7 @@ def test_a_rehearsal_gives_verdicts_on_other_seeds_and_is_not_kept(lab):
     lab.commit()
     text = lab.prereg("run", "demo", "--rehearse", status=0).text
     assert "H2 fail rehearsal" in text
-    assert {seed for _, seed in run_set(lab, "rehearsal").runs} == {1_000_003, 1_000_004, 1_000_005}
+    assert {seed for _, seed, _ in run_set(lab, "rehearsal").runs} == {1_000_003, 1_000_004, 1_000_005}
     assert lab.git("status", "--porcelain") == ""
     lab.edit(RUNNER, "/ 100", "/ 10")
     assert "H2 pass rehearsal" in lab.prereg("run", "demo", "--rehearse", status=0).text
@@ -99,6 +103,7 @@ def test_saved_state_does_not_serve_another_runner(frozen):
     frozen.prereg("run", "demo", "--only", "new", status=0)
     (frozen.root / "stop").unlink()
     frozen.edit(RUNNER, "/ 100", "/ 200")
+    frozen.prereg("amend", "demo", "--reason", "a new runner", status=0)
     frozen.prereg("run", "demo", "--only", "new")
     assert (frozen.root / "steps.log").read_text().count("new 2 0") == 2
 
@@ -124,14 +129,14 @@ def test_a_runner_changed_halfway_needs_a_retraction_or_an_amendment(frozen, way
     frozen.append(RUNNER, "from experiments import shift\n")
     frozen.prereg("run", "demo", "--only", "new", status=0)
     frozen.write("experiments/shift.py", "SHIFT = 1\n")
-    frozen.prereg("run", "demo", status=10)
-    assert frozen.score().status() == 10
-    advice = [
-        part for part in frozen.prereg("verify", status=10).text.split("`") if f"prereg {way_out}" in part
-    ]
-    frozen.prereg(*advice[0].split()[1:], status=0)
-    frozen.prereg("verify", status=0)
-    assert len(run_set(frozen).missing) == (3 if way_out == "retract" else 0)
+    refusal = frozen.prereg("run", "demo", status=10).text
+    assert "experiments/shift.py" in refusal
+    assert len(run_set(frozen).attempts) == 3
+    [advice] = [part for part in refusal.split("`") if f"prereg {way_out}" in part]
+    frozen.prereg(*advice.split()[1:], status=0)
+    frozen.prereg("run", "demo", status=0)
+    labels = {name: one.standing.labels for name, one in frozen.score().judgements.items()}
+    assert labels == {"H1": ["mixed code"] if way_out == "amend" else [], "H2": []}
 
 
 def test_a_reformatted_runner_is_the_same_runner(frozen):
@@ -143,8 +148,8 @@ def test_a_reformatted_runner_is_the_same_runner(frozen):
 def test_a_failed_run_does_not_harm_its_pack(frozen):
     frozen.write(RUNNER, PACKED)
     assert "other seed 2 failed: diverged" in frozen.prereg("run", "demo", status=1).text
-    assert run_set(frozen).missing == [("other", 2)]
-    assert tables(frozen)["new", 1] == {"runs": b"score\n9\n"}
+    assert run_set(frozen).missing == [("other", 2, ())]
+    assert tables(frozen)["new", 1, ()] == {"runs": b"score\n9\n"}
 
 
 def test_a_broken_runner_is_given_up_on(frozen):
@@ -230,18 +235,9 @@ def test_a_runner_that_changed_after_its_runs_is_mentioned(frozen):
     frozen.edit(RUNNER, "/ 100", "/ 10")
     for command in (["status"], ["verify"], ["run", "demo"]):
         assert (
-            "the runner has changed since it made the runs of confirmatory"
+            "the code has changed since it made the runs of confirmatory"
             in frozen.prereg(*command, status=0).text
         )
-
-
-def test_an_amendment_for_another_purpose_accepts_no_runner(frozen):
-    frozen.prereg("run", "demo", "--only", "new", status=0)
-    frozen.edit(RUNNER, "/ 100", "/ 10")
-    frozen.prereg("run", "demo", status=10)
-    frozen.edit(PLAN, "    runner:", "    title: A title\n    runner:")
-    frozen.prereg("amend", "demo", "--reason", "a title", status=0)
-    assert "the runner changed partway" in frozen.prereg("verify", status=10).text
 
 
 def test_a_failure_that_escapes_a_pack_excludes_none_of_its_runs(lab):

@@ -103,7 +103,7 @@ def test_an_added_entry_table_or_set_taints_no_other(finished):
     finished.append(RULES, H3_RULE)
     amend(finished)
     assert standings(finished) == {"H1": "confirmatory", "H2": "confirmatory", "H3": "added after results"}
-    assert finished.score().verdicts["H1"].record
+    assert finished.score().judgements["H1"].record
 
 
 def test_an_entry_added_before_its_replication_counts_there(finished):
@@ -137,13 +137,13 @@ def test_a_withdrawn_entry_keeps_its_verdict_in_view(frozen):
     assert done.status == 1
 
 
-def test_new_settings_call_for_new_runs_and_the_old_rule_is_not_computable(finished):
+def test_new_settings_call_for_new_runs_and_the_old_rule_is_scored_on_the_old_ones(finished):
     finished.edit(PLAN, "level: 0.4", "level: 0.9")
     amend(finished)
     assert "made with other settings" in finished.prereg("verify", status=10).text
     finished.prereg("retract", "demo", "--only", "other", "--reason", "new level", status=0)
     finished.fill()
-    assert finished.score().to_json()["hypotheses"]["H2"]["original"]["verdict"] == "not computable"
+    assert finished.score().to_json()["hypotheses"]["H2"]["original"]["verdict"] == "pass"
 
 
 def test_an_amendment_needs_a_freeze_a_change_a_reason_and_rules_that_load(lab):
@@ -159,7 +159,7 @@ def test_an_amendment_needs_a_freeze_a_change_a_reason_and_rules_that_load(lab):
 def test_a_dry_run_names_the_cost_and_writes_nothing(finished):
     finished.edit(PLAN, "floor: 0.35", "floor: 0.1")
     text = finished.prereg("amend", "demo", "--reason", "x", "--dry-run", status=0).text
-    assert text.endswith("Shown for good as changed after results: H2")
+    assert text.endswith("Shown as changed after results: H2")
     finished.prereg("verify", status=10)
 
 
@@ -213,4 +213,4 @@ def test_a_record_lapses_when_its_rule_reads_a_new_arm(lab):
     lab.prereg("record", "demo", status=0)
     lab.edit(PLAN, "    outputs:", "      late: {seeds: [1], settings: {level: 1}}\n    outputs:")
     amend(lab)
-    assert (lab.score().status(), lab.score().verdicts["H2"].outcome.verdict) == (0, "incomplete")
+    assert (lab.score().status(), lab.score().judgements["H2"].outcome.verdict) == (0, "incomplete")

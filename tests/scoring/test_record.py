@@ -22,8 +22,9 @@ def test_a_miss_fails_until_it_is_recorded_and_stays_a_miss(frozen):
     done = frozen.pytest()
     assert (done.status, done.verdicts()) == (0, {"H1": "partial", "H2": "pass"})
     assert "2 passed, 1 xfailed" in done.text
-    assert "MISS: new is better score: new - base 0.05 >= 0.1 0.01633 no" in done.text
-    assert "met: base works score: base 0.52 > 0.3 0.01155 yes" in done.text
+    assert "MISS: test_new_is_better score: new - base 0.05 >= 0.1 0.01633 no" in done.text
+    met = "met: test_base_works score: base 0.52 > 0.3 0.01155 yes"
+    assert met not in done.text and met in frozen.pytest("-v").text
     assert frozen.score().status(strict=True) == 1
 
 
@@ -62,7 +63,7 @@ def test_a_retraction_reopens_only_its_entries_and_is_disclosed(frozen):
     frozen.fill(levels={"other": 0.2})
     frozen.prereg("record", "demo", status=0)
     frozen.prereg("retract", "demo", "--only", "other", "--reason", "a sign error", status=0)
-    assert {name: v.outcome.verdict for name, v in frozen.score().verdicts.items()} == {
+    assert {name: v.outcome.verdict for name, v in frozen.score().judgements.items()} == {
         "H1": "pass",
         "H2": "incomplete",
     }

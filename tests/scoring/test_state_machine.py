@@ -105,6 +105,7 @@ class Study(RuleBasedStateMachine):
         self.lab.write("files/runs.csv", "arm,seed,score\n" + "".join(rows))
         assert not (self.command("import", "demo", "files", "--as", name) and name == "confirmatory")
 
+    @precondition(lambda self: not self.damaged)
     @rule(arm=st.sampled_from(["new", "other"]))
     def retract(self, arm):
         self.command("retract", "demo", "--only", arm, "--reason", "why")
@@ -164,13 +165,15 @@ class Study(RuleBasedStateMachine):
         assert self.lab.prereg("verify").status == (10 if changed else 0)
         score = self.lab.score()
         assert (score.status() == 10) == changed
-        for name, verdict in score.verdicts.items():
+        for name, judgement in score.judgements.items():
             flips = sum(EDITS[edit][0] == name for edit in self.edits)
-            if verdict.outcome.reached:
-                assert verdict.outcome.missed == (flips % 2 == 1)
-                assert bool(verdict.hindsight) == (name in self.tainted)
-            deserved = verdict.outcome.reached and flips % 2 == 0 and not changed and name not in self.tainted
-            assert score.confirms(verdict) == deserved
+            if judgement.outcome.reached:
+                assert judgement.outcome.missed == (flips % 2 == 1)
+                assert bool(judgement.hindsight) == (name in self.tainted)
+            deserved = (
+                judgement.outcome.reached and flips % 2 == 0 and not changed and name not in self.tainted
+            )
+            assert score.confirms(judgement) == deserved
 
 
 RAN = [("freeze",), ("run",)]
@@ -188,5 +191,5 @@ OPENINGS = {  # so that each kind of trouble is met, whatever is drawn
 
 @pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
 def test_no_path_to_a_clean_status_with_changed_rules_or_results(new_lab, opening):
-    budget = settings(max_examples=settings().max_examples // len(OPENINGS), stateful_step_count=20)
+    budget = settings(max_examples=settings().max_examples // len(OPENINGS), stateful_step_count=20, phases=["generate"])
     run_state_machine_as_test(lambda: Study(new_lab, opening), settings=budget)

@@ -301,7 +301,7 @@ def test_a_frozen_family_counts_units_and_cannot_shrink(lab):
     assert raw < 0.05
     assert (check["value"], check["met"]) == (pytest.approx(2 * raw), False)
     assert check["label"] == "p (Welch test, two-sided) of doubled: new - base, Holm over 2"
-    assert lab.score("part").verdicts["H1"].outcome.verdict == "incomplete"
+    assert lab.score("part").judgements["H1"].outcome.verdict == "incomplete"
     lab.edit("hypotheses.yaml", "[new, other]", "[new]")
     assert "rivals" in lab.prereg("verify", status=10).text
 

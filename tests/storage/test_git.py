@@ -61,7 +61,7 @@ def test_local_state_stays_out_of_git(history):
 
 
 def test_a_fresh_freeze_over_a_deleted_ledger_is_caught(history, tmp_path):
-    for folder in ("prereg/ledger", RUNS):
+    for folder in ("prereg/ledger", "experiments/demo/runs"):
         shutil.rmtree(history.root / folder)
     history.commit("start again")
     assert "was committed and is now gone" in history.prereg("freeze", "demo", status=10).text
@@ -121,7 +121,7 @@ def test_two_branches_merge_with_no_conflict_and_the_fork_is_joined(history):
     assert "the ledger has a fork" in text and "prereg amend demo" in text
     history.prereg("amend", "demo", "--reason", "join", status=0)
     history.prereg("verify", status=0)
-    assert history.score().verdicts["H2"].hindsight
+    assert history.score().judgements["H2"].hindsight
 
 
 def test_a_join_does_not_taint_what_was_amended_before_its_runs(frozen):

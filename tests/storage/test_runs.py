@@ -41,7 +41,7 @@ def test_a_crashed_run_is_on_record_and_gives_no_verdict(frozen):
     with pytest.raises(MemoryError), start_run("demo", "new", seed=2, root=frozen.root):
         raise MemoryError("too big")
     frozen.fill(skip=[("new", 2)])
-    assert "new seed 2" in frozen.score().verdicts["H1"].outcome.reason
+    assert "new seed 2" in frozen.score().judgements["H1"].outcome.reason
     frozen.fill()
     assert frozen.score().status() == 0
     assert "1 failed attempt in confirmatory: new seed 2 (MemoryError: too big)" in frozen.score().disclosures
@@ -79,8 +79,8 @@ def test_a_value_that_is_not_finite_is_never_a_pass(frozen, value):
         run.log(score=value)
     frozen.fill()
     score = frozen.score()
-    assert (score.status(), score.verdicts["H1"].outcome.verdict) == (10, "untrusted")
-    assert "new seed 2: " in score.faults[0]
+    assert (score.status(), score.judgements["H1"].outcome.verdict) == (10, "untrusted")
+    assert "new seed 2: " in score.faults[0].text
 
 
 @pytest.mark.parametrize("name", ["None", "null", "NA", "nan", "lr=1e-3/β", "NEW"])
@@ -89,7 +89,7 @@ def test_any_arm_name_is_kept(lab, name):
     lab.edit("prereg/test_demo.py", '"other"', repr(name))
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
-    assert lab.score().verdicts["H2"].outcome.results[0].trace.checks[0].value == pytest.approx(0.42)
+    assert lab.score().judgements["H2"].outcome.results[0].trace.checks[0].value == pytest.approx(0.42)
 
 
 def test_an_exclusion_rule_is_disclosed_only_when_it_bites(lab):
@@ -97,7 +97,7 @@ def test_an_exclusion_rule_is_disclosed_only_when_it_bites(lab):
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
     score = lab.score()
-    assert score.verdicts["H2"].outcome.results[0].trace.checks[0].value == pytest.approx(0.425)
+    assert score.judgements["H2"].outcome.results[0].trace.checks[0].value == pytest.approx(0.425)
     assert score.disclosures == [
         "excluded by the rule 'stalled': other seed 1, with score 0.41. It never learned."
     ]
@@ -107,7 +107,7 @@ def test_an_arm_that_is_all_excluded_has_no_verdict(lab):
     lab.append(PLAN, "    exclusions: {stalled: {column: score, below: 0.45, reason: It never learned.}}\n")
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
-    assert lab.score().verdicts["H2"].outcome.verdict == "incomplete"
+    assert lab.score().judgements["H2"].outcome.verdict == "incomplete"
 
 
 DIVERGED = "    exclusions:\n      blew-up: {diverged: true, reason: Unstable.}\n"
@@ -131,7 +131,7 @@ def test_a_frozen_rule_can_exclude_runs_that_diverge_but_not_those_that_crash(la
     lab.fill()
     score = lab.score()
     assert score.status(strict=True) == 0
-    assert score.verdicts["H2"].outcome.results[0].trace.checks[0].value == pytest.approx(0.43)
+    assert score.judgements["H2"].outcome.results[0].trace.checks[0].value == pytest.approx(0.43)
     assert score.disclosures[-2:] == [
         "excluded by the rule 'blew-up': new seed 1, with nan in runs.score. Unstable.",
         "excluded by the rule 'blew-up': other seed 1, which failed (overflow). Unstable.",

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import UNTRUSTED, PreregError
+from ..errors import UNTRUSTED, PreregError, printable
 
 if TYPE_CHECKING:
-    from ..display.verdict_table import Line
+    from ..display.lines import Line
 
 
 class _Refusal(click.ClickException):
@@ -24,11 +24,11 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except PreregError as error:
-            raise _Refusal(str(error)) from None
+            raise _Refusal(printable(str(error))) from None
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise _Refusal(f"{error.filename or 'a file'}: {error.strerror or error}") from None
+            raise _Refusal(printable(f"{error.filename or 'a file'}: {error.strerror or error}")) from None
 
 
 @click.group(
@@ -41,7 +41,20 @@ def main() -> None:
 
 def show(lines: Iterable[Line]) -> None:
     for text, colour, bold in lines:
-        click.secho(text, fg=colour, bold=bold or None)
+        click.secho(printable(text), fg=colour, bold=bold or None)
+
+
+def say(*texts: str) -> None:
+    """Print each text on a line of its own, as it is."""
+    for text in texts:
+        click.echo(printable(text))
+
+
+def chosen_runs(only: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
+    """The words of `--only a b` or `--only a --only b`. Click hands over the second apart."""
+    if more and not only:
+        raise click.UsageError(f"Got an extra argument ({more[0]}). To name arms, use --only.")
+    return only + more
 
 
 for _module in pkgutil.iter_modules(__path__):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..progress import Meter
 from . import main, show
 
 if TYPE_CHECKING:
@@ -25,27 +26,27 @@ json_option = click.option(
 def _scored(study: str, run_set: str | None) -> Score:
     """A set's verdicts, provided that they can be trusted and that there are some."""
     from ..errors import PreregError, listing
+    from ..project import trust
     from ..project.project import Project
-    from ..project.study import refuse_on
     from ..scoring.verdicts import score
 
-    project = Project()
-    scored = score(project.study(study), run_set)
-    refuse_on(project.faults + scored.all_faults)
-    if not any(verdict.outcome.reached for verdict in scored.verdicts.values()):
-        reasons = {verdict.outcome.reason: 0 for verdict in scored.verdicts.values()}
+    scored = score(Project().study(study), run_set)
+    trust.require("score", scored.faults)
+    if not any(judgement.outcome.reached for judgement in scored.judgements.values()):
+        reasons = {judgement.outcome.reason: 0 for judgement in scored.judgements.values()}
         raise PreregError(f"no entry of {study} has a verdict to start from: {listing(reasons, 3)}.")
     return scored
 
 
 def _write(path: Path, scored: Score, additions: dict[str, dict[str, Any]]) -> None:
-    from ..files import FORMAT, write_json
+    from ..files import write_json
+    from ..scoring.results import JSON_FORMAT
 
     document = scored.to_json()
     for name, added in additions.items():
         document["hypotheses"][name] |= added
     studies = {scored.study.name: document}
-    write_json(path, {"format": FORMAT, "status": scored.status(), "faults": [], "studies": studies})
+    write_json(path, {"format": JSON_FORMAT, "status": scored.status(), "faults": [], "studies": studies})
 
 
 @main.command()
@@ -66,10 +67,10 @@ def firmness(study: str, run_set: str | None, resamples: int, json_file: Path | 
     from ..resampling import firmness_of
 
     scored = _scored(study, run_set)
-    found = firmness_of(scored, resamples=resamples)
+    found = firmness_of(scored, resamples=resamples, progress=Meter)
     show(firmness_lines(scored, found, resamples))
     if json_file:
-        additions: dict[str, dict[str, Any]] = {name: {"agreement": None} for name in scored.verdicts}
+        additions: dict[str, dict[str, Any]] = {name: {"agreement": None} for name in scored.judgements}
         additions |= {name: {"agreement": own["agreement"], "firmness": own} for name, own in found.items()}
         _write(json_file, scored, additions)
 
@@ -130,7 +131,7 @@ def power(
     effects = [Effect(column, arm, None, value) for column, arm, value in means]
     effects += map(Effect._make, differences)
     scored = _scored(study, pilot)
-    found = power_of(scored, entries or None, effects=effects, sizes=sizes, chance=chance)
+    found = power_of(scored, entries or None, effects=effects, sizes=sizes, chance=chance, progress=Meter)
     show(power_lines(scored, found, effects))
     if json_file:
         _write(json_file, scored, {name: {"power": own} for name, own in found.items()})

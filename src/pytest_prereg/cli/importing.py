@@ -49,16 +49,18 @@ def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: An
     """
     from collections import Counter
 
-    from ..display.verdict_table import bullet, wrapped
+    from ..display.lines import bullet, wrapped
     from ..errors import count, listing
     from ..importing import Options, import_runs
     from ..project.project import editing
 
-    with editing(".", study, run_set) as opened:
-        runs, notes = import_runs(opened, folder, run_set, Options(**options), store=not dry_run)
+    with editing(".") as project:
+        runs, notes = import_runs(
+            project.study(study), folder, run_set, Options(**options), store=not dry_run
+        )
     for note in notes:
         show(bullet(note))
-    arms = listing((f"{n} of {arm}" for arm, n in Counter(run["arm"] for run in runs).items()), 12)
+    arms = listing((f"{n} of {arm}" for arm, n in Counter(run.manifest["arm"] for run in runs).items()), 12)
     show(wrapped(f"{'Would import' if dry_run else 'Imported'} {count(len(runs), 'run')}: {arms}."))
     if not dry_run:
         click.echo(f"Score them with: pytest prereg/ --prereg-runs {run_set}")

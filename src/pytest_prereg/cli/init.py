@@ -15,7 +15,7 @@ def init(name: str, source: str | None) -> None:
 
     NAME is the study's name, by default `example`.
     """
-    from ..display.verdict_table import wrapped
+    from ..display.lines import wrapped
     from ..paths import PLAN_FILE
     from ..starter import start
 

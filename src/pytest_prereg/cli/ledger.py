@@ -1,10 +1,16 @@
-"""freeze, amend, record and retract."""
+"""freeze, amend, record, retract and retire."""
 
 import sys
 
 import click
 
-from . import main
+from . import chosen_runs, main, say
+
+reason_option = click.option("--reason", required=True, help="Why. Every verdict table will show it.")
+
+
+def _cost_lines(cost: dict[str, list[str]]) -> list[str]:
+    return [f"Shown as {label}: {', '.join(names)}" for label, names in cost.items()]
 
 
 @main.command()
@@ -14,28 +20,29 @@ def freeze(study: str) -> None:
     from .. import actions
     from ..project.project import editing
 
-    with editing(".", study) as opened:
-        event = actions.freeze(opened)
-    click.echo(f"Froze {study}: {event.path}\nCommit this before any run, then: prereg run {study}")
+    with editing(".") as project:
+        event, notes = actions.freeze(project.study(study))
+    say(f"Froze {study}: {event.path}", *notes, *_cost_lines(actions.cost_of(project.study(study))))
+    say(f"Commit this before any run, then: prereg run {study}")
 
 
 @main.command()
 @click.argument("study")
-@click.option("--reason", required=True, help="Why. Every verdict table will show it.")
+@reason_option
 @click.option("--dry-run", is_flag=True, help="Say what it would change and cost, and write nothing.")
 def amend(study: str, reason: str, dry_run: bool) -> None:
-    """Disclose a change to a frozen study, join a forked ledger, or accept a changed runner."""
+    """Disclose a change to a frozen study, join a forked ledger, or accept changed code."""
     from .. import actions
     from ..project.project import editing
-    from ..scoring.hindsight import late_entries
 
-    with editing(".", study) as opened:
-        event, changes = actions.amend(opened, reason, dry_run=dry_run)
-    click.echo(
-        "\n    ".join([f"Would amend {study}:" if dry_run else f"Amended {study}: {event.path}", *changes])
-    )
-    late = [f"Shown for good as {label}: {', '.join(names)}" for label, names in late_entries(opened).items()]
-    click.echo("\n".join(late) or "Every entry keeps its standing.")
+    with editing(".") as project:
+        (event, notes), changes = actions.amend(project.study(study), reason, dry_run=dry_run)
+    say(f"Would amend {study}:" if dry_run else f"Amended {study}: {event.path}")
+    say(*(f"    {change}" for change in changes), *notes)
+    cost = _cost_lines(actions.cost_of(project.study(study)))
+    if event.body["code"]:
+        cost.append("An entry that reads runs of both the old code and the new will not confirm.")
+    say(*(cost or ["Every entry keeps its standing."]))
 
 
 @main.command()
@@ -45,53 +52,73 @@ def amend(study: str, reason: str, dry_run: bool) -> None:
 def record(study: str, run_set: str | None, reason: str | None) -> None:
     """Write the verdicts, with their figures and runs, into the ledger."""
     from .. import actions
-    from ..display.verdict_table import firmness_text
+    from ..display.checks import firmness_text
+    from ..progress import Meter
     from ..project.project import editing
 
-    with editing(".", study) as opened:
-        event, scored = actions.record(opened, run_set, reason)
-    for name, verdict in scored.verdicts.items():
-        if event and name in event["entries"]:
-            verdict.record = event["entries"][name]
-        about = filter(None, [scored.standing_of(verdict), firmness_text(verdict.firmness)])
-        click.echo(f"{name}: {verdict.outcome} ({', '.join(about)})")
-    click.echo(f"Recorded: {event.path}" if event else "These verdicts are on record already.")
+    with editing(".") as project:
+        written, scored = actions.record(project.study(study), run_set, reason, progress=Meter)
+    for name, judgement in scored.judgements.items():
+        about = filter(None, [scored.standing_of(judgement), firmness_text(judgement.firmness)])
+        say(f"{name}: {judgement.outcome} ({', '.join(about)})")
+    if written:
+        say(*written.notes, f"Recorded: {written.event.path}")
+    else:
+        say("These verdicts are on record already.")
 
 
 @main.command()
 @click.argument("study")
-@click.option("--reason", required=True, help="Why. Every verdict table will show it.")
+@reason_option
 @click.option(
     "--runs", "run_set", metavar="SET", default="confirmatory", show_default=True, help="Their set."
 )
-@click.option("--only", metavar="ARM", multiple=True, help="Only these arms.")
-@click.argument("more_arms", metavar="", nargs=-1)
+@click.option("--only", metavar="ARM", multiple=True, help="Only these arms, or levels as FACTOR=LEVEL.")
+@click.argument("more", metavar="", nargs=-1)
 @click.option("--id", "ids", multiple=True, help="Only the run whose folder has this name.")
 @click.option("--runner", metavar="DIGEST", help="Only the runs that this version of the runner made.")
+@click.option("--lost", is_flag=True, help="Only the runs whose files are damaged or gone.")
 def retract(
     study: str,
     reason: str,
     run_set: str,
     only: tuple[str, ...],
-    more_arms: tuple[str, ...],
+    more: tuple[str, ...],
     ids: tuple[str, ...],
     runner: str | None,
+    lost: bool,
 ) -> None:
     """Set runs aside, so that they can be made again. They stay on record."""
     from .. import actions
     from ..errors import count
     from ..project.project import editing
 
-    arms = chosen_arms(only, more_arms)
-    if not (arms or ids or runner) and sys.stdin and sys.stdin.isatty():
+    only = chosen_runs(only, more)
+    if lost and (only or ids or runner):
+        raise click.UsageError(
+            "--lost takes all the set's damaged runs. Leave out --only, --id and --runner."
+        )
+    if not (only or ids or runner or lost) and sys.stdin and sys.stdin.isatty():
         click.confirm(f"Retract every run of the set {run_set}? This stays on record.", abort=True)
-    with editing(".", study) as opened:
-        event = actions.retract(opened, reason, run_set=run_set, only=arms, ids=ids, runner=runner)
-    click.echo(f"Retracted {count(len(event['runs']), 'run')} of {run_set}: {event.path}")
+    with editing(".") as project:
+        event, notes = actions.retract(
+            project.study(study), reason, run_set=run_set, only=only, ids=ids, runner=runner, lost=lost
+        )
+    say(*notes, f"Retracted {count(len(event.body['runs']), 'run')} of {run_set}: {event.path}")
 
 
-def chosen_arms(only: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
-    """The arms of `--only a b` or `--only a --only b`. Click hands over the second apart."""
-    if more and not only:
-        raise click.UsageError(f"Got an extra argument ({more[0]}). To name arms, use --only.")
-    return only + more
+@main.command()
+@click.argument("study")
+@reason_option
+def retire(study: str, reason: str) -> None:
+    """End a study for good. It may then leave the plan, and one line with its last verdicts stays."""
+    from .. import actions
+    from ..project.project import editing
+
+    with editing(".") as project:
+        event, _ = actions.retire(project.as_frozen(study), reason)
+    say(
+        f"Retired {study}: {event.path}",
+        *(f"    {name}: {line}" for name, line in event.body["verdicts"].items()),
+    )
+    say("Keep its ledger. Its part of the plan, its rules and its runs may now be deleted.")

@@ -10,7 +10,9 @@ from ..resampling.firmness import FIRM
 from ..resampling.power import LEVEL
 from ..rules.outcome import DECIDED
 from ..scoring.verdicts import Score
-from .verdict_table import Line, bullet, firmness_text, heading, number, share_text, wrapped
+from .checks import firmness_text, number, share_text
+from .lines import Line, bullet, wrapped
+from .verdict_table import heading
 
 
 def _replaced_text(share: float) -> str:
@@ -55,22 +57,22 @@ def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]], resampl
         f"Agreement is the share of {resamples:,} simulated experiments, each with new {unit}s, that come "
         f"out as this one did. Firm means {FIRM} or more. No verdict is changed by it."
     )
-    width = min(20, max(len("entry"), *map(len, score.verdicts)))
+    width = min(20, max(len("entry"), *map(len, score.judgements)))
     yield Line(f"\n{'entry':<{width}}  {'verdict':<24}  {'agreement':<13}  standing")
-    for name, verdict in score.verdicts.items():
+    for name, judgement in score.judgements.items():
         firmness, colour = found.get(name), None
         agreement = firmness_text(firmness)
         if firmness and firmness["agreement"] is not None:
             colour = "green" if firmness["firm"] else "yellow"
-        row = f"{name:<{width}}  {verdict.outcome!s:<24}  {agreement:<13}  {score.standing_of(verdict)}"
+        row = f"{name:<{width}}  {judgement.outcome!s:<24}  {agreement:<13}  {score.standing_of(judgement)}"
         yield Line("")
         yield from (line._replace(bold=True) for line in wrapped(row, 0, colour, hang=2))
         if firmness is None:
-            yield from wrapped(f"no verdict: {verdict.outcome.reason}", 2, hang=2)
+            yield from wrapped(f"no verdict: {judgement.outcome.reason}", 2, hang=2)
             continue
-        for result in verdict.outcome.results if len(firmness.get("met", ())) > 1 else ():
+        for result in judgement.outcome.results if len(firmness.get("met", ())) > 1 else ():
             met = share_text(firmness["met"][result.criterion.name])
-            yield from wrapped(f"met in {met}: {result.criterion.title}", 2, hang=2)
+            yield from wrapped(f"met in {met}: {result.criterion.name}", 2, hang=2)
         for remark in remarks(firmness, unit):
             yield from wrapped(remark, 2, hang=2)
 
@@ -135,20 +137,19 @@ def power_lines(
         f"The chance of each outcome, if the truth has this pilot's means and spreads{but}. In brackets, an "
         f"{LEVEL:.0%} interval for how far off the pilot may be."
     )
-    for note in (*disclosures.of_set(score.study, score.run_set), *disclosures.of_runner(score.study)):
+    for note in (*disclosures.of_set(score.study, score.run_set), *disclosures.of_code(score.study)):
         yield from bullet(note, 0, "yellow")
     for name, power in found.items():
-        verdict = score.verdicts[name]
+        judgement = score.judgements[name]
         yield Line("")
-        yield from (line._replace(bold=True) for line in wrapped(f"{name}  {verdict.entry.claim}", hang=2))
+        yield from (line._replace(bold=True) for line in wrapped(f"{name}  {judgement.entry.claim}", hang=2))
         if not power["designs"]:
-            lack = "too few units" if verdict.outcome.reached else "no verdict on the pilot"
+            lack = "too few units" if judgement.outcome.reached else "no verdict on the pilot"
             yield from wrapped(f"{lack}: {power['reason']}", 2, hang=2)
             continue
         yield from _design_lines(power["designs"], unit)
         for remark in _power_remarks(power, unit, bool(effects)):
             yield from wrapped(remark, 2, hang=2)
-        titles = {result.criterion.name: result.criterion.title for result in verdict.outcome.results}
         for warning in power["warnings"]:
-            text = f"! cannot {warning['cannot']} under any shift tried: {titles[warning['criterion']]}"
+            text = f"! cannot {warning['cannot']} under any shift tried: {warning['criterion']}"
             yield from wrapped(text, 2, "red", hang=2)

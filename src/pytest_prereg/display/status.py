@@ -1,59 +1,83 @@
-"""Where a study stands, and what to do next."""
+"""Where each study stands and what to do next, and what `prereg verify` found."""
+
+from collections.abc import Iterator
 
 from ..errors import count, listing
 from ..plan.schema import CONFIRMATORY
 from ..project import disclosures
 from ..project.study import Study
-from ..scoring.verdicts import Score, other_sets, score
+from ..scoring.results import Results
+from ..scoring.verdicts import Score
+from ..scoring.verification import Verification
 from ..storage.runsets import RunSet
-from .verdict_table import Line, bullet, wrapped
+from .lines import Line, bullet, fault_lines, wrapped
 
 
-def overview(study: Study) -> tuple[list[Line], list[str]]:
-    """Lines for a reader, and the study's faults."""
-    first = score(study)
-    scores = [first] + (
-        [] if first.faults else [score(study, name) for name in other_sets(study, first.run_set)]
-    )
-    versions = study.ledger.versions
-    state = (
-        f"frozen on {versions[0].date}, {count(len(versions) - 1, 'amendment')}" if versions else "a draft"
-    )
-    lines = [Line(f"{study.name}: {state}", bold=True)]
-    for run_set in study.sets.values():
-        lines += wrapped(_set_text(study, run_set), 2, hang=2)
-        for scored in scores:
-            if scored.run_set is run_set and run_set.attempts and scored.ruled:
-                lines += wrapped(scored.in_brief, 4)
-    excluded = (note for scored in scores for note in scored.exclusions)
-    for note in (*disclosures.of_study(study), *excluded, *disclosures.of_runner(study)):
-        lines += bullet(note, 2)
-    faults = [fault for scored in scores for fault in scored.all_faults]
-    lines += wrapped(f"next: {'mend what follows' if faults else _next_step(study, scores)}", 2, hang=2)
-    return lines, faults
+def verification_lines(verification: Verification) -> Iterator[Line]:
+    yield from fault_lines(verification.faults)
+    for verified in verification.studies:
+        study = verified.study
+        name = study.name if study.frozen else f"{study.name} (a draft)"
+        runs = sum(len(run_set.attempts) for run_set in study.sets.values())
+        held = f"{count(len(study.ledger.events), 'ledger event')}, {count(runs, 'run')}"
+        state = "NOT verified" if verified.faults or verification.faults else "content verified"
+        yield Line(f"{name}: {state} ({held})", bold=True)
+        for note in verified.notes:
+            yield from bullet(note)
+        yield from fault_lines(verified.faults)
+    for note in verification.notes:
+        yield from bullet(note)
 
 
-def _set_text(study: Study, run_set: RunSet) -> str:
-    standing = f" ({run_set.standing})" * (run_set.name != CONFIRMATORY)
-    text = f"{run_set.name}{standing}: {len(run_set.runs)} of {count(len(list(run_set.planned())), 'run')}"
+def status_lines(results: Results) -> Iterator[Line]:
+    for name, first in results.scores.items():
+        yield from _overview(first.study, [first, *results.further.get(name, ())])
+    for note in results.notes:
+        yield from bullet(note)
+    yield from fault_lines(results.faults)
+
+
+def _overview(study: Study, scores: list[Score]) -> Iterator[Line]:
+    state = "a draft"
+    if versions := study.ledger.versions:
+        state = f"frozen on {versions[0].date}, {count(len(versions) - 1, 'amendment')}"
+    yield Line(f"{study.name}: {state}", bold=True)
+    by_set = {scored.run_set.name: scored for scored in scores}
+    for name, run_set in study.sets.items():
+        yield from wrapped(_set_text(run_set), 2, hang=2)
+        if name in by_set and run_set.attempts and by_set[name].called:
+            yield from wrapped(by_set[name].in_brief, 4)
+    excluded = [note for scored in scores for note in scored.exclusions]
+    for note in (
+        *scores[0].withdrawals,
+        *disclosures.of_study(study),
+        *excluded,
+        *disclosures.of_code(study),
+    ):
+        yield from bullet(note, 2)
+    faults = [fault for scored in scores for fault in scored.faults]
+    yield from wrapped(f"next: {'mend what follows' if faults else _next_step(study, by_set)}", 2, hang=2)
+    yield from fault_lines(faults)
+
+
+def _set_text(run_set: RunSet) -> str:
+    name = run_set.name if run_set.name == CONFIRMATORY else f"{run_set.name} ({run_set.standing})"
+    text = f"{name}: {len(run_set.runs)} of {count(len(run_set.planned), 'run')}"
     if run_set.runs and run_set.missing:
-        text += f", lacking {listing((study.plan.name_of(*key) for key in run_set.missing), 4)}"
+        text += f", lacking {listing((run_set.plan.name_of(*key) for key in run_set.missing), 4)}"
     return text
 
 
-def _next_step(study: Study, scores: list[Score]) -> str:
+def _next_step(study: Study, by_set: dict[str, Score]) -> str:
     if not study.frozen:
-        return f"prereg freeze {study.name}"
-    for run_set in study.sets.values():
-        scored = next((scored for scored in scores if scored.run_set is run_set), None)
-        if run_set.registered and run_set.missing:
-            if study.plan.runner is None:
-                return f"make the runs of {run_set.name} inside `with pytest_prereg.start_run(...)`"
-            return f"prereg run {study.name}" + f" --as {run_set.name}" * (run_set.name != CONFIRMATORY)
-        if (
-            scored
-            and run_set.registered
-            and any(v.outcome.reached and not v.record for v in scored.verdicts.values())
+        return study.command("freeze")
+    for name in study.plan.registered_sets:
+        if study.sets[name].missing:
+            if not study.plan.makes_its_runs:
+                return f"make the runs of {name} inside `with pytest_prereg.start_run(...)`"
+            return study.command("run", name)
+        if name in by_set and any(
+            one.outcome.reached and not one.record for one in by_set[name].judgements.values()
         ):
-            return scored.record_command
+            return study.command("record", name)
     return f"prereg report {study.name} --out report"

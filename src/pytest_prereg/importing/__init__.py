@@ -9,9 +9,10 @@ from typing import NamedTuple
 from ..errors import PreregError, count, listing, suggest
 from ..files import digest_bytes
 from ..plan.schema import MAX_RUNS, REHEARSAL, RETROSPECTIVE, SLUG, Key
-from ..project import audit
+from ..project import audit, trust
+from ..project.gitignore import keep_in_git
 from ..project.provenance import stamp
-from ..project.study import Study, refuse_on
+from ..project.study import Study
 from ..storage.runs import StoredRun, new_run, write_import
 from ..storage.tables import encode
 from .discovery import Sources
@@ -34,7 +35,7 @@ def import_runs(
     plan, options = study.plan, options or Options()
     _require_retrospective(study, name)
     options.check(plan)
-    refuse_on(audit.record_faults(study))
+    trust.require("import", audit.faults_of(study))
     sources = Sources(plan, path, options)
     shapes = [Shape(plan, source, options) for source in sources.found]
     _require_named(options, shapes)
@@ -52,10 +53,11 @@ def import_runs(
 
     stamps = {arm: stamp(study, name, arm, imported=True) for arm in plan.arms}
     runs = []
-    for (arm, unit), place in sorted(owners.places.items()):
-        own = tables.of((arm, unit))
+    for key, place in sorted(owners.places.items()):
+        arm, unit = key.arm, key.unit
+        own = tables.of(key)
         try:
-            runs.append(new_run(stamps[arm], arm, unit, encode(plan, arm, own, whole=False)))
+            runs.append(new_run(stamps[arm], key, encode(plan, arm, own, whole=False)))
         except PreregError as error:
             raise PreregError(f"{place}: {plan.name_of(arm, unit)}: {error}") from None
     if not any(run.tables for run in runs):
@@ -80,6 +82,7 @@ def import_runs(
         }
         # A command line or a header may hold bytes that are no text.
         origin = json.loads(json.dumps(origin, ensure_ascii=False).encode(errors="replace"))
+        notes += keep_in_git(study, name)
         write_import(study.root / study.folder_of(name), runs, origin)
     return Imported(runs, notes)
 

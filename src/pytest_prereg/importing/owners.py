@@ -69,7 +69,7 @@ class Owners:
                 known[memo] = read(sheet, row, sheet.header[places[name]], cell)
             return known[memo]
 
-        return lambda row: (
+        return lambda row: Key(
             part(row, "arm", self.labels.arm) if "arm" in places else str(only_arm),
             part(row, unit, self.labels.unit),
         )

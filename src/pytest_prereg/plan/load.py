@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from math import prod
 from pathlib import Path, PurePosixPath
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
 from ..errors import PreregError, listing, suggest
+from ..paths import files_matching
 from . import yamlfile
 from .schema import (
     CONFIRMATORY,
@@ -16,9 +19,11 @@ from .schema import (
     REPLICATION,
     RETROSPECTIVE,
     SLUG,
+    ItemFile,
     Plan,
     SeedRange,
     StudyPlan,
+    Unit,
     Units,
 )
 from .yamlfile import Document, Place
@@ -30,14 +35,16 @@ MOST_SHOWN = 12
 def load_plan(path: Path) -> tuple[Plan, Document]:
     document = yamlfile.load(path)
     try:
-        plan = Plan.model_validate(document.data, context={})
+        plan = Plan.model_validate(document.data, context={"root": path.parent})
     except ValidationError as error:
         faults = list(_shape_faults(error))
     else:
         faults = [
             (("studies", name, *place), problem)
             for name, study in plan.studies.items()
-            for place, problem in _study_faults(study)
+            for place, problem in chain(
+                _study_faults(study), _item_file_faults(path.parent, study, document.data["studies"][name])
+            )
         ]
     if faults:
         shown = (
@@ -80,7 +87,9 @@ def _keys_at(place: Place) -> list[str]:
             kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
         else:
             kind = get_args(kind)[-1]
-    return list((SeedRange if kind == list[int] else kind).model_fields)
+    if get_origin(kind) is list:  # seeds and items may be written as mappings
+        kind = SeedRange if kind == list[int] else ItemFile
+    return list(kind.model_fields)
 
 
 def _twice(place: Place, things: Iterable[object]) -> Faults:
@@ -96,13 +105,20 @@ def _unknown(place: Place, names: Iterable[str], known: Iterable[str], what: str
 
 
 def _study_faults(study: StudyPlan) -> Faults:
-    yield from _twice(("frozen",), study.frozen)
-    for i, path in enumerate(study.frozen):
-        parsed = PurePosixPath(path)
-        if parsed.is_absolute() or ".." in parsed.parts or "\\" in path or str(parsed) != path:
-            yield ("frozen", i), f"{path!r} must be a path from the project's root, such as prereg/test_x.py."
+    for key, patterns in (("frozen", study.frozen), ("code", study.code)):
+        yield from _twice((key,), patterns)
+        for i, pattern in enumerate(patterns):
+            parsed = PurePosixPath(pattern)
+            plain = str(parsed) == pattern.removesuffix("/") and "\\" not in pattern
+            if parsed.is_absolute() or ".." in parsed.parts or not plain:
+                yield (
+                    (key, i),
+                    f"{pattern!r} must be a path from the project's root, such as prereg/test_x.py.",
+                )
+    yield from _unit_faults((), study, study, required=False)
     for name, arm in study.arms.items():
-        yield from _unit_faults(("arms", name), arm, study, required=True)
+        yield from _unit_faults(("arms", name), arm, study, required=not study.units)
+    yield from _grid_faults(study)
     yield from _output_faults(study)
     yield from _set_faults(study)
     yield from _exclusion_faults(study)
@@ -137,31 +153,72 @@ def _output_faults(study: StudyPlan) -> Faults:
             yield from _unknown((*place, "only", column), arms, study.arms, "arm")
 
 
+def _all_units(study: StudyPlan, run_set: str) -> set[Unit]:
+    return set().union(*study.units_of(run_set).values())
+
+
+def _grid_faults(study: StudyPlan) -> Faults:
+    columns = {column for table in study.outputs.values() for column in (*table.keys, *table.values)}
+    parts = [study, *study.arms.values(), *study.sets.values(), *filter(None, [study.rehearsal])]
+    for factor, levels in study.grid.items():
+        yield from _twice(("grid", factor), levels)
+        if factor in {"arm", study.unit_name, *columns}:
+            yield (
+                ("grid", factor),
+                "a factor is a key column of every table, and that name is taken. Rename it.",
+            )
+        if any(factor in part.settings for part in parts):  # type: ignore[attr-defined]
+            yield (
+                ("grid", factor),
+                "a factor reaches the runner as a setting. Remove the setting of that name.",
+            )
+
+
+def _item_file_faults(root: Path, study: StudyPlan, written: dict[str, Any]) -> Faults:
+    parts = {(): written} | {("arms", name): arm for name, arm in written["arms"].items()}
+    for place, part in parts.items():
+        if isinstance(items := part.get("items"), dict):
+            frozen = (path for pattern in study.frozen for path in files_matching(root, pattern))
+            if items["file"] not in frozen:
+                yield (*place, "items"), f"add {items['file']} to `frozen`."
+
+
 def _set_faults(study: StudyPlan) -> Faults:
     yield from _twice(("sets",), (name.lower() for name in (CONFIRMATORY, REHEARSAL, *study.sets)))
     specs: list[tuple[Place, Any]] = [(("sets", name), spec) for name, spec in study.sets.items()]
-    for place, spec in specs + ([((REHEARSAL,), study.rehearsal)] if study.rehearsal else []):
+    if study.rehearsal:
+        specs.append(((REHEARSAL,), study.rehearsal))
+    for place, spec in specs:
         replicates = getattr(spec, "standing", None) == REPLICATION
         required = not spec.arms and (replicates or (spec is study.rehearsal and not study.seeded))
         yield from _unit_faults(place, spec, study, required=required)
         yield from _unknown((*place, "arms"), spec.arms, study.arms, "arm")
         for arm, units in spec.arms.items():
             yield from _unit_faults((*place, "arms", arm), units, study, required=not spec.units)
+        yield from _unknown((*place, "grid"), spec.grid, study.grid, "factor")
+        for factor, levels in spec.grid.items():
+            yield from _twice((*place, "grid", factor), levels)
+            if factor in study.grid and isinstance(levels[0], str) != isinstance(study.grid[factor][0], str):
+                yield (
+                    (*place, "grid", factor),
+                    "these levels and the study's must be all text or all numbers.",
+                )
+        if replicates and spec.grid:
+            yield (*place, "grid"), "a replication has the study's own grid. Remove this one."
         if replicates and spec.settings:
             yield (*place, "settings"), "a replication has the study's own settings. Remove these."
     for name in (CONFIRMATORY, REHEARSAL, *study.sets):
-        if (runs := sum(map(len, study.units_of(name).values()))) > MAX_RUNS:
+        runs = sum(map(len, study.units_of(name).values())) * prod(map(len, study.grid_of(name).values()))
+        if runs > MAX_RUNS:
             yield ("arms",), f"the set {name} has {runs:,} runs, over the limit of {MAX_RUNS:,}."
-    taken = {unit: CONFIRMATORY for arm in study.arms.values() for unit in arm.units}
+    taken = dict.fromkeys(_all_units(study, CONFIRMATORY), CONFIRMATORY)
     for name, spec in study.sets.items():
         if spec.standing == REPLICATION:
-            units = sorted({unit for own in study.units_of(name).values() for unit in own}, key=str)
+            units = sorted(_all_units(study, name), key=str)
             if shared := [f"{unit!r} (in {taken[unit]})" for unit in units if unit in taken]:
                 yield ("sets", name), f"a replication needs new {study.unit_name}s, not {listing(shared)}."
             taken |= dict.fromkeys(units, name)
-    if study.seeded and (
-        seen := {unit for own in study.units_of(REHEARSAL).values() for unit in own} & set(taken)
-    ):
+    if study.seeded and (seen := _all_units(study, REHEARSAL) & set(taken)):
         yield (
             (REHEARSAL,),
             f"it would show how the registered seeds {listing(sorted(seen))} come out. Use others.",
@@ -173,9 +230,11 @@ def _set_faults(study: StudyPlan) -> Faults:
 def _exclusion_faults(study: StudyPlan) -> Faults:
     for name, rule in study.exclusions.items():
         place = ("exclusions", name)
+        if isinstance(rule.at_most, float) and rule.at_most >= 1:
+            yield (*place, "at_most"), "write a whole number of runs with no point, or a share below 1."
         if rule.diverged:
-            if rule.model_fields_set - {"reason", "diverged"}:
-                yield place, "`diverged` takes only a `reason`. Make the bound a rule of its own."
+            if rule.model_fields_set - {"reason", "diverged", "at_most"}:
+                yield place, "`diverged` takes only `reason` and `at_most`. Make the bound a rule of its own."
             continue
         if rule.column is None:
             yield place, "needs a `column`, or `diverged: true`."

@@ -1,6 +1,8 @@
 """The shape of hypotheses.yaml."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -13,8 +15,27 @@ from pydantic import (
 )
 
 Unit = int | str
-Key = tuple[str, Unit]
-"""Which run: its arm and its unit."""
+Level = str | int | float
+Levels = tuple[tuple[str, Level], ...]
+"""One combination of a grid: each factor with its level, sorted by factor. Empty where there is no grid."""
+
+
+class Key(NamedTuple):
+    """Which run of a set."""
+
+    arm: str
+    unit: Unit
+    levels: Levels = ()
+
+
+def combinations(grid: Mapping[str, Sequence[Level]]) -> list[Levels]:
+    """Every combination of a grid's levels, sorted. An empty grid has one, which is empty."""
+    factors = sorted(grid)
+    return [
+        tuple(zip(factors, levels, strict=True)) for levels in product(*(sorted(grid[f]) for f in factors))
+    ]
+
+
 CONFIRMATORY, REPLICATION, RETROSPECTIVE, REHEARSAL = (
     "confirmatory",
     "replication",
@@ -26,6 +47,7 @@ MAX_RUNS = 100_000
 """In one set."""
 MAX_SEEDS = 1_000_000
 """In all the ranges of a plan, which aliases can multiply."""
+MAX_ITEM_BYTES = 20_000_000
 
 SLUG = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 Slug = Annotated[str, StringConstraints(pattern=SLUG)]
@@ -60,9 +82,43 @@ def _spelt_out(seeds: Any, info: ValidationInfo) -> Any:
 Seeds = Annotated[list[int], BeforeValidator(_spelt_out, json_schema_input_type=list[int] | SeedRange)]
 
 
+class ItemFile(Model):
+    file: str = Field(description="A frozen text file with one item on each line.")
+
+
+def _read_from_file(items: Any, info: ValidationInfo) -> Any:
+    """The items are spelt out in a freeze, so that an earlier plan never needs the file."""
+    if not isinstance(items, dict) or info.context is None:
+        return items
+    path = ItemFile.model_validate(items).file
+    file = info.context["root"] / path
+    try:
+        if file.stat().st_size > MAX_ITEM_BYTES:
+            raise ValueError(f"{path} is over the limit of {MAX_ITEM_BYTES:,} bytes")
+        lines = file.read_text(encoding="utf-8-sig").split("\n")
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read ({error.strerror})") from None
+    except UnicodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as that") from None
+    return [line.strip() for line in lines if line.strip()]
+
+
+Items = Annotated[list[Name], BeforeValidator(_read_from_file, json_schema_input_type=list[Name] | ItemFile)]
+
+
+def _of_one_kind(levels: list[Any]) -> list[Any]:
+    kinds = {type(level) for level in levels}
+    if not levels or not (kinds == {str} or kinds <= {int, float}):
+        raise ValueError("needs one level or more, which are all text or all numbers. Quote true and false")
+    return levels
+
+
+Grid = dict[Name, Annotated[list[Any], AfterValidator(_of_one_kind)]]
+
+
 class Units(Model):
     seeds: Seeds = Field([], description="One run for each seed: a list, or {first: 0, last: 99}.")
-    items: list[Name] = Field([], description="In a study with no seeds: one run for each item.")
+    items: Items = Field([], description="With no seeds, one run for each item: a list, or {file: PATH}.")
 
     @property
     def units(self) -> tuple[Unit, ...]:
@@ -94,6 +150,7 @@ class Table(Model):
 class Rehearsal(Units):
     arms: dict[Name, Units] = Field({}, description="The arms to run, if not all, each with its own units.")
     settings: dict[str, Any] = Field({}, description="Laid over each arm's settings.")
+    grid: Grid = Field({}, description="Other levels for some of the study's factors.")
 
 
 class SetPlan(Rehearsal):
@@ -111,6 +168,15 @@ class Exclusion(Model):
     where: dict[Name, str | float] = Field({}, description="Key values that select the rows to average.")
     above: float | None = Field(None, description="Leave out a run whose value is above this.")
     below: float | None = Field(None, description="Leave out a run whose value is below this.")
+    at_most: int | float | None = Field(
+        None, ge=0, description="How much of an arm it may take: a number of runs, or a share below 1."
+    )
+
+    def allowance(self, runs: int) -> float:
+        """How many of an arm's runs it may leave out, if the entries that read the arm are to confirm."""
+        if self.at_most is None:
+            return max(1, runs / 5)
+        return self.at_most if self.at_most >= 1 else round(self.at_most * runs, 9)
 
 
 class Entry(Model):
@@ -125,13 +191,15 @@ class Entry(Model):
         return self.kind in ("hypothesis", "decision")
 
 
-class StudyPlan(Model):
+class StudyPlan(Units):
     title: Prose = ""
     description: Prose = ""
     runner: str | None = Field(None, pattern=r"^\w+(\.\w+)*:\w+$", description="package.module:function")
     frozen: list[str] = Field(min_length=1, description="The rules, their helpers, and data such as stimuli.")
+    code: list[str] = Field([], description="The files behind a run that starts a process, or a notebook.")
     unit: Name | None = Field(None, description="What one run is of. By default 'seed', or 'item'.")
     settings: dict[str, Any] = Field({}, description="What the runner is given for every arm.")
+    grid: Grid = Field({}, description="Factors and their levels. Each arm runs in every combination.")
     arms: dict[Name, Arm] = Field(min_length=1)
     outputs: dict[Slug, Table] = Field(min_length=1)
     sets: dict[Slug, SetPlan] = Field({}, description="Pilots and replications.")
@@ -142,7 +210,12 @@ class StudyPlan(Model):
 
     @property
     def seeded(self) -> bool:
-        return any(arm.seeds for arm in self.arms.values())
+        return bool(self.seeds) or any(arm.seeds for arm in self.arms.values())
+
+    @property
+    def makes_its_runs(self) -> bool:
+        """Whether `prereg run` can make them."""
+        return self.runner is not None
 
     @property
     def unit_name(self) -> str:
@@ -152,8 +225,8 @@ class StudyPlan(Model):
     def divergence_rule(self) -> str | None:
         return min((name for name, rule in self.exclusions.items() if rule.diverged), default=None)
 
-    def name_of(self, arm: str, unit: Unit) -> str:
-        return f"{arm} {self.unit_name} {unit!r}"
+    def name_of(self, arm: str, unit: Unit, levels: Levels = ()) -> str:
+        return " ".join([arm, *(f"{factor}={level}" for factor, level in levels), self.unit_name, repr(unit)])
 
     def standing_of(self, run_set: str) -> str:
         if run_set in (CONFIRMATORY, REHEARSAL):
@@ -163,35 +236,55 @@ class StudyPlan(Model):
     def _set(self, run_set: str) -> Rehearsal | None:
         return self.rehearsal if run_set == REHEARSAL else self.sets.get(run_set)
 
+    @property
+    def registered_sets(self) -> list[str]:
+        return [name for name in (CONFIRMATORY, *self.sets) if self.standing_of(name) in REGISTERED]
+
     def units_of(self, run_set: str) -> dict[str, tuple[Unit, ...]]:
-        """The runs that the plan gives a set, by arm. Empty for a set that takes them from an import."""
+        """The units that the plan gives a set, by arm. Empty for a set that takes them from an import."""
         spec = self._set(run_set)
         if spec and spec.arms:
-            return {arm: own.units or spec.units for arm, own in spec.arms.items()}
+            return {name: arm.units or spec.units for name, arm in spec.arms.items()}
         if spec and spec.units:
             return dict.fromkeys(self.arms, spec.units)
         if run_set == CONFIRMATORY:
-            return {name: arm.units for name, arm in self.arms.items()}
+            shared = self.units
+            return {name: arm.units or shared for name, arm in self.arms.items()}
         if spec and run_set == REHEARSAL and self.seeded:
-            # Far past the registered seeds, and any that may yet be added, so as to show nothing of them.
-            seeds = [seed for arm in self.arms.values() for seed in arm.seeds]
-            others = [
-                seed for own in self.sets.values() for u in (own, *own.arms.values()) for seed in u.seeds
-            ]
-            shift = max(seeds + others) + MAX_SEEDS - min(seeds)
-            return {name: tuple(sorted(s + shift for s in arm.seeds)) for name, arm in self.arms.items()}
+            return self._rehearsal_seeds()
         return {}
 
-    def keys_of(self, run_set: str) -> list[Key]:
-        return [(arm, unit) for arm, units in self.units_of(run_set).items() for unit in units]
+    def _rehearsal_seeds(self) -> dict[str, tuple[Unit, ...]]:
+        """Seeds far past the registered ones and any that may be added, so as to show nothing of them."""
+        registered = {name: arm.seeds or self.seeds for name, arm in self.arms.items()}
+        seeds = [seed for arm_seeds in registered.values() for seed in arm_seeds]
+        others = [
+            seed for spec in self.sets.values() for part in (spec, *spec.arms.values()) for seed in part.seeds
+        ]
+        shift = max(seeds + others) + MAX_SEEDS - min(seeds)
+        return {arm: tuple(sorted(seed + shift for seed in registered[arm])) for arm in registered}
 
-    def settings_of(self, run_set: str, arm: str) -> dict[str, Any]:
+    def grid_of(self, run_set: str) -> dict[str, list[Level]]:
         spec = self._set(run_set)
-        return self.settings | self.arms[arm].settings | (spec.settings if spec else {})
+        return self.grid | spec.grid if spec else self.grid
+
+    def keys_of(self, run_set: str) -> list[Key]:
+        """The runs that the plan gives a set."""
+        every_combination = combinations(self.grid_of(run_set))
+        return [
+            Key(arm, unit, levels)
+            for arm, units in self.units_of(run_set).items()
+            for levels in every_combination
+            for unit in units
+        ]
+
+    def settings_of(self, run_set: str, arm: str, levels: Levels = ()) -> dict[str, Any]:
+        spec = self._set(run_set)
+        return self.settings | self.arms[arm].settings | (spec.settings if spec else {}) | dict(levels)
 
 
 class Plan(Model):
     """The studies of a project that uses pytest-prereg."""
 
     format: Literal[1] = Field(1, description="The version of this file's format.")
-    studies: dict[Slug, StudyPlan] = Field(min_length=1)
+    studies: dict[Slug, StudyPlan] = Field(description="Once all have been retired, it may be {}.")

@@ -125,21 +125,21 @@ class _Builder:
             yield event
 
     def mapping(self, place: Place) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        entries: dict[str, Any] = {}
         for event in self.children():
             if not isinstance(event, events.ScalarEvent) or not event.value:
                 raise self.refuse(event, "a key must be a name. If a text holds ? or braces, quote it.")
             key = self.text(event)
             if "\N{NO-BREAK SPACE}" in key:
                 raise self.refuse(event, _PASTED)
-            if key in own:
+            if key in entries:
                 first = self.lines[*place, key]
                 raise self.refuse(event, f"{key!r} is given twice, here and on line {first}. Keep one.")
             self.lines[*place, key] = event.start_mark.line + 1
-            own[key] = self.value(next(self.stream), (*place, key))
-            if key == "<<" and not isinstance(own[key], dict):
+            entries[key] = self.value(next(self.stream), (*place, key))
+            if key == "<<" and not isinstance(entries[key], dict):
                 raise self.refuse(event, "'<<' takes one mapping.")
-        return own.pop("<<", {}) | own
+        return entries.pop("<<", {}) | entries
 
     def text(self, event: Any) -> str:
         if _CONTROL.search(event.value):

@@ -3,7 +3,7 @@
 import pytest
 
 from ..errors import UNTRUSTED
-from ..paths import PLAN_FILE, find_root
+from ..paths import PLAN_FILE, RULES, find_root
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,7 +20,8 @@ def pytest_configure(config: pytest.Config) -> None:
     option, here = config.option, config.invocation_params.dir
     asked = option.prereg_runs is not None or option.prereg_strict or option.prereg_json is not None
     starts = [here / argument.partition("::")[0] for argument in getattr(config, "args", [])]
-    if root := next(filter(None, map(find_root, [*starts, here])), None):
+    root = next(filter(None, map(find_root, [*starts, here])), None)
+    if root and (asked or (root / RULES).is_dir()):  # with no rules beside it, the file is another tool's
         from .session import Session
 
         config.pluginmanager.register(Session(config, root, asked=asked), "prereg-session")

@@ -1,173 +1,147 @@
-"""The scores of one pytest run: what each test reports, and what the run as a whole comes to."""
+"""Matches pytest's tests with the criteria that the harness scored.
 
-from collections.abc import Iterator
+What each reports, and which of them ran.
+"""
+
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import pytest
 
-from ..display import verdict_table
-from ..display.verdict_table import Line
-from ..errors import MISS, OK, UNTRUSTED, PreregError, listing, suggest
-from ..files import FORMAT, write_json
+from ..display.checks import criterion_lines
+from ..errors import PreregError, listing, suggest
+from ..paths import RULES, files_matching
 from ..project.project import Project
-from ..rules.outcome import NO_VERDICT, NOT_SCORED, Outcome
-from ..rules.rulebook import REFUSED_MARKS, Result
-from ..scoring.verdicts import Score, Verdict, other_sets, score
-from ..storage.git import Witness
+from ..project.trust import Kind
+from ..rules.outcome import NO_VERDICT
+from ..rules.rulebook import REFUSED_MARKS, Criterion
+from ..scoring.results import Results
+from ..scoring.verdicts import Score
+from ..storage.git import Repository
 
-Tag = dict[str, Any]
-"""What became of one test, as plain data."""
 SEE_TABLE = "no verdict can be trusted: see the end of the verdict table."
 
 
+class Tag(TypedDict):
+    """What became of one test. It is plain data, since it may have to come from an xdist worker."""
+
+    study: str
+    action: str
+    """pass, fail, xfail or skip."""
+    message: str
+    criterion: NotRequired[list[str]]
+    """Its entry and its name."""
+    problem: NotRequired[str]
+    """Why no verdict of its study can be trusted."""
+
+
 class Scoreboard:
-    def __init__(self, witness: Witness, run_set: str | None) -> None:
-        self.root, self.run_set = witness.root, run_set
-        self.faults: list[str] = []
-        self.scores: dict[str, Score] = {}
-        self.further: dict[str, list[Score]] = {}
-        self.missed = False
-        """Whether a criterion that ran is an unrecorded miss, though its entry may not be scored."""
+    def __init__(self, repository: Repository, run_set: str | None) -> None:
+        self.root = repository.root
         try:
-            project = Project(self.root, witness=witness)
+            self.results = Results(Project(self.root, repository=repository), run_set)
         except PreregError as error:
-            self.studies = {}
-            self.faults.append(str(error))
-            return
-        self.studies = project.studies
-        self.faults += project.faults
-        if run_set is not None and all(map(self.lacks_the_set, self.studies)):
-            known = {name: 0 for study in self.studies.values() for name in study.sets}
-            self.faults.append(
-                f"--prereg-runs: no study has a run set {run_set!r}. {suggest(run_set, known)}"
-            )
+            self.results = Results(None)
+            self.results.void(Kind.DRIFT, str(error))
 
-    def lacks_the_set(self, study: str) -> bool:
-        return (
-            self.run_set is not None
-            and study in self.studies
-            and not self.studies[study].has_set(self.run_set)
-        )
-
-    def _score(self, study: str) -> Score | None:
-        if study not in self.scores and not self.faults:
-            try:
-                self.scores[study] = score(self.studies[study], self.run_set)
-            except PreregError as error:
-                self.faults.append(str(error))
-        return self.scores.get(study)
+    def sets_aside(self, study: str) -> bool:
+        return study in self.results.retired or self.results.lacks_the_set(study)
 
     def judge(self, study: str, item: pytest.Function) -> Tag:
         """What the test of one criterion is to report."""
         tag: Tag = {"study": study, "action": "fail", "message": SEE_TABLE}
-        if self.studies and study not in self.studies:
-            return tag | {
-                "fault": f"{item.nodeid}: the plan has no study {study!r}. {suggest(study, self.studies)}"
-            }
-        if (scored := self._score(study)) is None or not scored.ruled:
-            return tag
-        if marks := [name for name in REFUSED_MARKS if item.get_closest_marker(name)]:
-            return tag | {
-                "fault": f"{item.nodeid} is marked {listing(marks)}. A criterion must run as it is."
-            }
-        identity = (
-            item.path.resolve(),
-            item.originalname,
-            getattr(getattr(item, "callspec", None), "params", {}),
-        )
-        for criteria in scored.rules.criteria.values():
-            for c in criteria:
-                if ((self.root / c.path).resolve(), c.function.__name__, c.literals) == identity:
-                    action, message = _action(scored, scored.verdicts[c.entry], c.name)
-                    return tag | {"criterion": [c.entry, c.name], "action": action, "message": message}
-        return tag | {
-            "fault": f"{item.nodeid} is marked as a rule of {study}, but is not among its `frozen` ones."
-        }
+        studies = self.results.studies
+        if study not in studies and not self.results.faults:
+            tag["problem"] = f"{item.nodeid}: the plan has no study {study!r}. {suggest(study, studies)}"
+        elif (scored := self.results.of(study)) is None or not scored.called:
+            pass
+        elif marks := [name for name in REFUSED_MARKS if item.get_closest_marker(name)]:
+            tag["problem"] = f"{item.nodeid} is marked {listing(marks)}. A criterion must run as it is."
+        elif criterion := self._criterion_of(scored, item):
+            tag["criterion"] = [criterion.entry, criterion.name]
+            tag["action"], tag["message"] = _action(scored, criterion)
+        else:
+            tag["problem"] = (
+                f"{item.nodeid} is marked as a rule of {study}, but is not among its `frozen` ones."
+            )
+        return tag
 
-    def close(self, tags: list[Tag], targets: list[Path], *, selecting: bool) -> None:
-        """Settle the scores, now that it is known which criteria ran."""
+    def _criterion_of(self, scored: Score, item: pytest.Function) -> Criterion | None:
+        # A parametrised autouse fixture adds values of its own, which no rule sees.
+        given = getattr(getattr(item, "callspec", None), "params", {})
+        for criteria in scored.rules.criteria.values():
+            for criterion in criteria:
+                if (
+                    criterion.function.__name__ == item.originalname
+                    and all(
+                        name in given and given[name] == value for name, value in criterion.literals.items()
+                    )
+                    and (self.root / criterion.path).resolve() == item.path.resolve()
+                ):
+                    return criterion
+        return None
+
+    def close(
+        self, tags: list[Tag], targets: list[Path], *, selecting: bool, uncollected: list[Path]
+    ) -> None:
+        """Tell the results which criteria ran.
+
+        `targets` are the paths that pytest was given. If it was `selecting`, a criterion may be left out.
+        """
 
         def covered(path: str) -> bool:
             return any(map((self.root / path).is_relative_to, targets))
 
-        for name, study in self.studies.items():
-            own = [tag for tag in tags if tag["study"] == name]
-            wanted = own or covered("prereg") or any(map(covered, study.plan.frozen)) or not tags
-            if self.lacks_the_set(name) or not wanted or (scored := self._score(name)) is None:
+        results = self.results
+        for name, study in results.studies.items():
+            its_tags = [tag for tag in tags if tag["study"] == name]
+            frozen = [
+                path for pattern in study.typed_plan.frozen for path in files_matching(self.root, pattern)
+            ]
+            wanted = its_tags or not tags or any(map(covered, [RULES, *frozen]))
+            if not wanted or results.lacks_the_set(name) or (scored := results.of(name)) is None:
                 continue
-            faults = sorted({tag["fault"] for tag in own if "fault" in tag})
-            ran = {tuple(tag["criterion"]): tag["action"] for tag in own if "criterion" in tag}
-            for verdict in scored.verdicts.values() if scored.ruled else ():
-                criteria = scored.rules.criteria[verdict.name]
-                for c in criteria:
-                    action = ran.get((c.entry, c.name))
-                    if action not in (None, _action(scored, verdict, c.name)[0]):
-                        faults.append(f"{c.address} gave two results on the same runs. Seed what it draws.")
-                    elif action is None and not faults and not selecting and covered(c.path):
-                        faults.append(
-                            f"{c.address} did not run: a hook dropped it, or pytest could not collect it."
+            ran = {
+                (tag["criterion"][0], tag["criterion"][1]): tag["action"]
+                for tag in its_tags
+                if "criterion" in tag
+            }
+            problems = sorted({tag["problem"] for tag in its_tags if "problem" in tag})
+            if scored.called and not problems:
+                for criterion in (one for criteria in scored.rules.criteria.values() for one in criteria):
+                    action = ran.get((criterion.entry, criterion.name))
+                    # An error in collecting some other file stops pytest before any test, and is its own to
+                    # report.
+                    excused = selecting or (uncollected and self.root / criterion.path not in uncollected)
+                    if action not in (None, _action(scored, criterion)[0]):
+                        problems.append(
+                            f"{criterion.address} gave two results on the same runs. Seed what it draws."
                         )
-                if left_out := [c.name for c in criteria if (c.entry, c.name) not in ran]:
-                    verdict.outcome = Outcome(NOT_SCORED, reason=f"pytest did not run {listing(left_out, 3)}")
-            self.missed |= "fail" in ran.values()
-            scored.faults += faults
-            for verdict in scored.verdicts.values() if faults else ():
-                verdict.outcome = Outcome(NO_VERDICT)
-            if self.run_set is None and not scored.faults:
-                self.further[name] = [score(study, other) for other in other_sets(study, scored.run_set)]
-        if self.studies:
-            self.faults += sorted({tag["fault"] for tag in tags if tag["study"] not in self.studies})
-        for scored in self.scores.values() if self.faults else ():
-            for verdict in scored.verdicts.values():
-                verdict.outcome = Outcome(NO_VERDICT)
-        self.scores = {name: self.scores[name] for name in self.studies if name in self.scores}
-
-    def status(self, *, strict: bool) -> int:
-        others = (other for own in self.further.values() for other in own)
-        further = [other.status(strict=strict and other.run_set.registered) for other in others]
-        statuses = [scored.status(strict=strict) for scored in self.scores.values()] + [MISS] * self.missed
-        return UNTRUSTED if self.faults else max(statuses + further, default=MISS if strict else OK)
-
-    def write_json(self, path: Path, strict: bool) -> None:
-        studies = {name: scored.to_json() for name, scored in self.scores.items()}
-        for name, others in self.further.items():
-            studies[name]["other_sets"] = {other.run_set.name: other.to_json() for other in others}
-        document = {"format": FORMAT, "status": self.status(strict=strict), "faults": self.faults}
-        try:
-            write_json(path, document | {"studies": studies})
-        except PreregError as error:
-            self.faults.append(str(error))
-
-    def lines(self, *, verbose: bool, strict: bool) -> Iterator[Line]:
-        for name, scored in self.scores.items():
-            yield from verdict_table.table(scored, verbose=verbose)
-            for other in self.further.get(name, ()):
-                yield from verdict_table.brief(other)
-            yield Line("")
-        yield from verdict_table.fault_lines(self.faults)
-        status = self.status(strict=strict)
-        short = "not all are complete confirmatory passes" if strict else "a miss is not recorded"
-        meaning = {OK: "nothing needs attention", MISS: short, UNTRUSTED: "no verdict can be trusted"}[status]
-        verdicts = (verdict for scored in self.scores.values() for verdict in scored.verdicts.values())
-        if status == OK and any(verdict.outcome.verdict == NOT_SCORED for verdict in verdicts):
-            meaning += " in what was scored"
-        yield Line(f"prereg status {status}: {meaning}", "red" if status else "green", bold=True)
+                    elif action is None and not excused and covered(criterion.path):
+                        problems.append(
+                            f"{criterion.address} did not run: a hook dropped it, or pytest could not "
+                            "collect it."
+                        )
+            results.settle(name, ran, problems)
+        for problem in sorted(
+            {tag["problem"] for tag in tags if "problem" in tag and tag["study"] not in results.studies}
+        ):
+            results.void(Kind.RULE, problem)
 
 
-def _action(scored: Score, verdict: Verdict, criterion: str) -> tuple[str, str]:
-    outcome = verdict.outcome
-    if verdict.mismatch or outcome.verdict == NO_VERDICT:
-        return "fail", verdict.mismatch or outcome.reason
+def _action(scored: Score, criterion: Criterion) -> tuple[str, str]:
+    judgement = scored.judgements[criterion.entry]
+    outcome = judgement.outcome
+    if judgement.mismatch or outcome.verdict == NO_VERDICT:
+        return "fail", judgement.mismatch or outcome.reason
     if not outcome.reached:
-        return "skip", f"{verdict.name} is {outcome.verdict}: {outcome.reason}"
-    result: Result = next(result for result in outcome.results if result.criterion.name == criterion)
+        return "skip", f"{judgement.name} is {outcome.verdict}: {outcome.reason}"
+    result = next(result for result in outcome.results if result.criterion is criterion)
     if result.state == "met":
         return "pass", ""
-    if scored.needs_record(verdict):
-        details = "\n".join(line.text for line in verdict_table.criterion_lines(result))
-        return "fail", f"{verdict.name} misses. That is a result: run `{scored.record_command}`.\n{details}"
-    return (
-        "xfail",
-        "a recorded miss" if scored.run_set.registered else f"a miss on {scored.run_set.standing} runs",
-    )
+    if scored.needs_record(judgement):
+        details = "\n".join(line.text for line in criterion_lines(result))
+        return "fail", f"{judgement.name} misses. That is a result: run `{scored.record_command}`.\n{details}"
+    if scored.run_set.registered:
+        return "xfail", "a recorded miss"
+    return "xfail", f"a miss on {scored.run_set.standing} runs"

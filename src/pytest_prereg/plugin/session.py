@@ -11,26 +11,35 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..errors import MISS, OK, UNTRUSTED
+from ..errors import MISS, OK, UNTRUSTED, PreregError, printable
 from ..paths import RULES
-from ..storage.git import Witness
+from ..storage.git import Repository
 
 if TYPE_CHECKING:
-    from .scoreboard import Scoreboard
+    from .scoreboard import Scoreboard, Tag
 
-_TAG = pytest.StashKey[dict[str, Any]]()
+_TAG = pytest.StashKey["Tag"]()
 _IDLE = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
 _SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise", "maxfail")
 
 
 class Session:
+    """One pytest run in a project.
+
+    The harness calls the rules, and each rule's test only reports what it found. That travels as a tag on
+    pytest's report of the test, so that the main process gets it from an xdist worker too. When the run ends,
+    the tags say which criteria ran, and the verdict table and the exit status follow.
+    """
+
     def __init__(self, config: pytest.Config, root: Path, *, asked: bool) -> None:
         self.config, self.root = config, root
         here = config.invocation_params.dir
         self.targets = [(here / argument).resolve() for argument in config.args if "::" not in argument]
         rules = root / RULES
-        self.engaged = asked or any(rules.is_relative_to(t) or t.is_relative_to(rules) for t in self.targets)
-        self.tags: dict[str, dict[str, Any]] = {}
+        in_play = any(rules.is_relative_to(target) or target.is_relative_to(rules) for target in self.targets)
+        self.engaged = asked or in_play
+        self.tags: dict[str, Tag] = {}
+        self.uncollected: list[Path] = []
         self.interrupted = self.finished = False
         # So that pytest finds a rule's helpers wherever the harness does, in any import mode.
         folders = [root, root / "src", rules] if self.engaged else [root]
@@ -38,10 +47,10 @@ class Session:
 
     @cached_property
     def board(self) -> Scoreboard:
-        (witness := Witness(self.root)).read_ahead()
+        (repository := Repository(self.root)).read_ahead()
         from .scoreboard import Scoreboard
 
-        return Scoreboard(witness, self.config.option.prereg_runs)
+        return Scoreboard(repository, self.config.option.prereg_runs)
 
     @pytest.fixture(name="runs")
     def runs_fixture(self, request: pytest.FixtureRequest) -> None:
@@ -54,10 +63,13 @@ class Session:
         _only_for_rules(request)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        if self.config.option.prereg_runs is not None:
-            aside = [item for item in items if (study := _study_of(item)) and self.board.lacks_the_set(study)]
+        if aside := {item for item in items if (study := _study_of(item)) and self.board.sets_aside(study)}:
+            self.config.hook.pytest_deselected(items=[item for item in items if item in aside])
             items[:] = [item for item in items if item not in aside]
-            self.config.hook.pytest_deselected(items=aside)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.uncollected.append((self.config.rootpath / report.fspath).resolve())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
@@ -66,21 +78,25 @@ class Session:
         if (study := _study_of(pyfuncitem)) is None:
             return None
         pyfuncitem.stash[_TAG] = tag = self.board.judge(study, pyfuncitem)
-        if tag["action"] == "fail":
-            pytest.fail(tag["message"], pytrace=False)
-        elif tag["action"] == "xfail":
-            pytest.xfail(tag["message"])
-        elif tag["action"] == "skip":
-            pytest.skip(tag["message"])
-        return True
+        message = printable(tag["message"])
+        if tag["action"] == "pass":
+            return True
+        if tag["action"] == "skip":
+            pytest.skip(message)
+        if tag["action"] == "xfail" and not self.config.option.runxfail:
+            pytest.xfail(message)
+        pytest.fail(message, pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
         if (study := _study_of(item)) is not None:
-            # On the report, this reaches the main process from an xdist worker.
-            fault = f"{item.nodeid} was skipped, or failed, before its rule could run. A criterion must run."
-            report.prereg = item.stash.get(_TAG, {"study": study, "fault": fault})
+            problem = (
+                f"{item.nodeid} was skipped, or failed, before its rule could run. A criterion must run."
+            )
+            report.prereg = item.stash.get(
+                _TAG, {"study": study, "action": "fail", "message": "", "problem": problem}
+            )
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -96,33 +112,48 @@ class Session:
         if idle or self.interrupted or hasattr(self.config, "workerinput") or not (self.engaged or self.tags):
             return
         selecting = any(getattr(option, name, None) for name in _SELECTING)
-        self.board.close(list(self.tags.values()), self.targets, selecting=selecting)
+        self.board.close(
+            list(self.tags.values()), self.targets, selecting=selecting, uncollected=self.uncollected
+        )
         if option.prereg_json is not None:
-            self.board.write_json(
-                self.config.invocation_params.dir / option.prereg_json, option.prereg_strict
-            )
+            self._write_json(self.config.invocation_params.dir / option.prereg_json)
         self.finished = True
-        status = self.board.status(strict=option.prereg_strict)
+        status = self.board.results.status(strict=option.prereg_strict)
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.board.results.retired:
+            session.exitstatus = OK  # only retired studies are left
         if status == UNTRUSTED or (status == MISS and session.exitstatus == OK):
             session.exitstatus = status
         if len(self.tags) == session.testscollected and "pytest" in sys.argv[0]:
             gc.freeze()  # only rules ran, and the process is ending: sweeping up would add a tenth
 
+    def _write_json(self, path: Path) -> None:
+        from ..files import write_json
+        from ..project.trust import Kind
+
+        results = self.board.results
+        try:
+            write_json(path, results.to_json(strict=self.config.option.prereg_strict))
+        except PreregError as error:
+            results.void(Kind.RULE, str(error))
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
         yield  # the table comes last, after pytest's own summary
         if self.finished:
+            from ..display.verdict_table import whole_table
+
             option = self.config.option
             terminalreporter.section("prereg verdicts")
-            for text, colour, bold in self.board.lines(
-                verbose=option.verbose > 0, strict=option.prereg_strict
-            ):
-                terminalreporter.write_line(text, bold=bold, **({colour: True} if colour else {}))
+            lines = whole_table(self.board.results, verbose=option.verbose > 0, strict=option.prereg_strict)
+            for text, colour, bold in lines:
+                terminalreporter.write_line(printable(text), bold=bold, **({colour: True} if colour else {}))
 
 
 def _study_of(item: pytest.Item) -> str | None:
     mark = item.get_closest_marker("prereg")
-    return None if mark is None else str(mark.args[0]) if mark.args else ""
+    if mark is None:
+        return None
+    return str(mark.args[0]) if mark.args else ""
 
 
 def _only_for_rules(request: pytest.FixtureRequest) -> None:

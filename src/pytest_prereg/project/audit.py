@@ -1,156 +1,295 @@
-"""Checks that a study's ledger, plan and runs still agree."""
+"""Finds every fault that needs no rule to be called.
 
-from __future__ import annotations
+Where the ledger, the plan, the runs and git disagree.
+"""
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..errors import PreregError, listing
-from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, RETROSPECTIVE, Key
-from ..storage.runs import StoredRun
-from ..storage.runsets import RunSet
+from ..paths import LEDGERS, PLAN_FILE, runs_folder
+from ..plan.schema import CONFIRMATORY, REHEARSAL, RETROSPECTIVE, Key
+from ..plan.yamlfile import Document
+from ..storage.git import GitError
+from ..storage.runs import Damage, StoredRun
+from ..storage.runsets import RunSet, oldest_first
 from ..storage.snapshot import data_changes
 from ..storage.tables import illegal_values
+from . import code, witness
+from .archive import Archive
+from .study import Study
+from .trust import Fault, Kind
 
-if TYPE_CHECKING:
-    from .study import Study
-
-MOST_FAULTS = 20
 MOST_IDS = 200
 
 
-def shortened(faults: list[str]) -> list[str]:
-    more = len(faults) - MOST_FAULTS
-    return faults[:MOST_FAULTS] + [f"... and {more} more."] * (more > 0)
+def faults_of(study: Study, run_set: RunSet | None = None) -> list[Fault]:
+    """The faults of a study and of the project around it.
+
+    With `run_set`, the runs of the other sets are checked for damage, but not held to the plan.
+    """
+    study.repository.read_ahead()
+    sets = [run_set] if run_set else list(study.sets.values())
+    faults = [*plan_faults(study), *(fault for one in sets for fault in run_faults(study, one))]
+    return [*project_faults(study.archive, study.document), *_record_faults(study), *faults]
 
 
-def record_faults(study: Study) -> list[str]:
-    """Damage to what is on record. Only restoring files mends it, so no command writes past it."""
-    study.witness.read_ahead()
-    ledger, readers = study.ledger, study.readers.values()
-    faults = ledger.faults + [fault for reader in readers for fault in reader.faults]
-    ids = {path.rpartition("/")[2] for reader in readers for path in reader.paths}
-    events = {file.name for file in (study.root / ledger.folder).glob("*")}
-    if removed := study.witness.removed(study.name, ids | events):
-        return faults + removed
-    for event in ledger.of_kind("record", "retract"):
-        if gone := [name for run, name in event["runs"].items() if run not in ids]:
-            faults.append(f"{event.path} names runs that are gone: {listing(gone)}. Restore them.")
-    if not ledger.faults:
-        made_under = {run["ledger"]: run for s in study.sets.values() for run in s.attempts if run["ledger"]}
-        faults += [
-            f"{run.path} ran under the ledger event {event}, which is gone. Restore it to {ledger.folder}."
-            for event, run in made_under.items()
-            if event not in ledger.events
-        ]
+def faults_of_one_run(study: Study, attempts: RunSet) -> list[Fault]:
+    """The faults that show without reading other runs or git, so that a loop over runs stays linear."""
+    return [
+        *_unlisted(study.archive, study.document),
+        *_ledger_faults(study),
+        *_damage_faults(study, attempts.name, attempts.damage),
+        *plan_faults(study),
+    ]
+
+
+def project_faults(archive: Archive, document: Document) -> list[Fault]:
+    """The faults that void every study.
+
+    Git fails, or a study was made to vanish by deleting or renaming it.
+    """
+    faults = list(_unlisted(archive, document))
+    try:
+        for name in vanished(archive, document, with_runs=True):
+            events = (
+                file
+                for file in witness.first_added(archive.repository, name).values()
+                if file.kind == "event"
+            )
+            faults += witness.removals(archive.repository, events, ())
+    except GitError as error:
+        faults.append(Fault(Kind.GIT, f"{error} Mend that, or verify in a fresh, full clone."))
     return faults
 
 
-def plan_faults(study: Study) -> list[str]:
+def _unlisted(archive: Archive, document: Document) -> Iterator[Fault]:
+    for name in archive.studies_with_ledgers:
+        if name not in document.data["studies"]:
+            ledger = archive.ledger(name)
+            if (ledger.current or ledger.damage) and not ledger.retirement:
+                yield Fault(
+                    Kind.UNLISTED,
+                    f"the study {name!r} has a ledger, but is not in {PLAN_FILE}. Put it back, or end it "
+                    "with "
+                    f"`prereg retire {name} --reason ...`.",
+                )
+
+
+def vanished(archive: Archive, document: Document, *, with_runs: bool) -> list[str]:
+    """The studies whose freeze git once held, and which have left both the plan and the ledgers."""
+    history = archive.repository.history
+    ran = {
+        file.study
+        for file in history
+        if file.kind != "event" or ("-freeze-" not in file.name and "-amend-" not in file.name)
+    }
+    frozen = {file.study for file in history if file.kind == "event" and "-freeze-" in file.name}
+    return [
+        name
+        for name in sorted(frozen - document.data["studies"].keys())
+        if not any((archive.root / LEDGERS / name).glob("*.json"))
+        and with_runs == (name in ran or (archive.root / runs_folder(name) / CONFIRMATORY).is_dir())
+    ]
+
+
+def _last_resort(study: Study, problem: str) -> Fault:
+    way_out = f"If there is no copy, end the study with `{study.command('retire')} --reason ...`."
+    return Fault(Kind.LEDGER, f"{problem} {way_out}")
+
+
+def _ledger_faults(study: Study) -> list[Fault]:
+    return [_last_resort(study, problem) for problem in study.ledger.damage]
+
+
+class Loss(NamedTuple):
+    """A run, an import's list or a mark whose content is not on disk, and which is not retracted yet."""
+
+    id: str
+    run_set: str
+    name: str
+    run: StoredRun | None = None
+
+
+def written_off(study: Study) -> set[str]:
+    """The ids of what a retraction has disclosed as lost."""
+    return {lost for event in study.ledger.retractions for lost in event.body.get("lost", ())}
+
+
+def _present(study: Study) -> set[str]:
+    """The names of the study's stored files that are on disk, sound or not."""
+    names = {path.rpartition("/")[2] for run_set in study.sets.values() for path in run_set.paths}
+    marks, damaged = study.archive.marks(study.name)
+    names |= {*marks, *(damage.lost_id or damage.problem.partition("begun-")[2][:16] for damage in damaged)}
+    return names | {file.name for file in (study.root / study.ledger.folder).glob("*")}
+
+
+def _damage_by_set(study: Study) -> dict[str, list[Damage]]:
+    by_set = {name: run_set.damage for name, run_set in study.sets.items()}
+    by_set[CONFIRMATORY] = by_set[CONFIRMATORY] + study.archive.marks(study.name)[1]
+    return by_set
+
+
+def _named_but_gone(study: Study) -> Iterator[tuple[str, list[Loss]]]:
+    """For each event that names runs which are not on disk: its path, and those runs."""
+    accounted = _present(study) | written_off(study)
+    for event in (*study.ledger.records, *study.ledger.retractions):
+        named = event.body["runs"].items()
+        if gone := [Loss(run, event.body["set"], name) for run, name in named if run not in accounted]:
+            yield event.path, gone
+
+
+def losses(study: Study) -> list[Loss]:
+    found = [loss for _, gone in _named_but_gone(study) for loss in gone]
+    for name, damages in _damage_by_set(study).items():
+        found += [Loss(damage.lost_id, name, damage.path, damage.run) for damage in damages if damage.lost_id]
+    disclosed = written_off(study)
+    return [loss for loss in found if loss.id not in disclosed]
+
+
+def _lost(study: Study, run_set: str, problem: str) -> Fault:
+    return Fault(
+        Kind.LOST_RUN,
+        f"{problem}. Restore it from git or a backup. If there is no sound copy, disclose the loss with "
+        f"`{study.command('retract', run_set)} --lost --reason ...`.",
+    )
+
+
+def _damage_faults(study: Study, run_set: str, damages: list[Damage]) -> Iterator[Fault]:
+    disclosed = written_off(study)
+    for damage in damages:
+        if damage.lost_id is None:
+            yield Fault(Kind.RESTORABLE, f"{damage.problem}.")
+        elif damage.lost_id not in disclosed:
+            yield _lost(study, run_set, damage.problem)
+
+
+def _record_faults(study: Study) -> list[Fault]:
+    """Damage to what is on record."""
+    faults = _ledger_faults(study)
+    for name, damages in _damage_by_set(study).items():
+        faults += _damage_faults(study, name, damages)
+    try:
+        committed = witness.first_added(study.repository, study.name).values()
+    except GitError:
+        return faults  # that is a fault of the project
+    if removals := list(witness.removals(study.repository, committed, _present(study) | written_off(study))):
+        return faults + removals  # restoring these may mend the rest
+    for path, gone in _named_but_gone(study):
+        faults.append(
+            _lost(
+                study,
+                gone[0].run_set,
+                f"{path} names runs that are gone: {listing(loss.name for loss in gone)}",
+            )
+        )
+    if not study.ledger.damage:
+        used = {mark["begun"]["ledger"] for mark in study.marks.values()}
+        used |= {run.manifest["ledger"] for run_set in study.sets.values() for run in run_set.attempts}
+        for event in sorted(filter(None, used - study.ledger.events.keys())):
+            problem = (
+                f"runs began under the ledger event {event}, which is gone. Restore it to "
+                f"{study.ledger.folder}."
+            )
+            faults.append(_last_resort(study, problem))
+    return faults
+
+
+def plan_faults(study: Study) -> Iterator[Fault]:
     """What an amendment mends: a fork in the ledger, and drift."""
-    amend = f"`prereg amend {study.name} --reason ...`"
-    ledger = study.ledger
-    if ledger.faults:
-        return []
+    amend, ledger = f"`{study.command('amend')} --reason ...`", study.ledger
+    if ledger.damage:
+        return
     if len(ledger.heads) > 1 and study.frozen:
-        return [
+        yield Fault(
+            Kind.FORK,
             f"the ledger has a fork: {listing(head.path for head in ledger.heads)} were written on separate "
-            f"branches. Check that the merged plan is the one you mean, then join them with {amend}."
-        ]
+            f"branches. Check that the merged plan is the one you mean, then join them with {amend}.",
+        )
+        return
     try:
         now = study.snapshot
         changes = now.changes_since(ledger.current.snapshot) if ledger.current else []
     except PreregError as error:
-        return [str(error)]
-    if not changes:
-        return []
-    diff = "\n".join(f"    {line}" for line in changes)
-    return [
-        f"the plan has drifted from what was frozen:\n{diff}\nUndo the change, or disclose it with {amend}."
-        " With `--dry-run`, that says what it would cost."
-    ]
+        yield Fault(Kind.DRIFT, str(error))
+        return
+    if changes:
+        diff = "\n".join(f"    {line}" for line in changes)
+        yield Fault(
+            Kind.DRIFT,
+            f"the plan has drifted from what was frozen:\n{diff}\nUndo the change, or disclose it with "
+            f"{amend}."
+            " With `--dry-run`, that says what it would cost.",
+        )
 
 
-def set_faults(study: Study) -> list[str]:
-    return [fault for run_set in study.sets.values() for fault in run_faults(study, run_set)]
-
-
-def run_faults(study: Study, run_set: RunSet) -> Iterator[str]:
-    """What a retraction mends: runs that the plan does not describe, or that no verdict can rest on."""
-    plan = study.plan
-    planned = set(run_set.planned())
-    seen: set[Key] = set()
+def _unfit_runs(study: Study, run_set: RunSet) -> dict[str, list[StoredRun]]:
+    """A set's counted runs that no verdict can rest on, by what is wrong with them."""
+    plan, standing = study.plan, run_set.standing
+    planned, seen = set(run_set.planned), set[Key]()
     settings = {arm: plan.settings_of(run_set.name, arm) for arm in plan.arms}
-    problems: dict[str, list[StoredRun]] = defaultdict(list)
-    for run in sorted(run_set.standing_runs, key=lambda run: run["stored"]):
-        problem = None
+    unfit: dict[str, list[StoredRun]] = defaultdict(list)
+    for run in oldest_first(run_set.counted):
+        manifest = run.manifest
+        if standing == RETROSPECTIVE and manifest["ledger"]:
+            continue  # its set was withdrawn after results, and is scored under the plan that it had
         if run.key not in planned:
-            problem = "not in the plan"
+            unfit["not in the plan"].append(run)
         elif run.key in seen:
-            problem = "there twice"
-        elif plan.divergence_rule is None and (illegal := illegal_values(plan, run["tables"])):
-            problem = f"{listing(illegal)}, which the plan neither allows nor excludes (`diverged: true`)"
-        elif run["standing"] != run_set.standing:
-            problem = f"made as {run['standing']}, and the plan now has the set as {run_set.standing}"
-        elif run_set.registered and not run["ledger"]:
-            problem = "not made under a frozen plan"
-        elif run_set.standing != RETROSPECTIVE and run["settings"] != settings[run["arm"]]:
-            changes = listing(data_changes(run["settings"], settings[run["arm"]], ""), 3)
-            problem = f"made with other settings than the plan has now ({changes})"
+            unfit["there twice"].append(run)
+        elif plan.divergence_rule is None and (illegal := illegal_values(plan, manifest["tables"])):
+            unfit[
+                f"{listing(illegal)}, which the plan neither allows nor excludes (`diverged: true`)"
+            ].append(run)
+        elif manifest["standing"] != standing:
+            unfit[f"made as {manifest['standing']}, and the plan now has the set as {standing}"].append(run)
+        elif run_set.registered and not manifest["ledger"]:
+            unfit["not made under a frozen plan"].append(run)
+        elif standing != RETROSPECTIVE and manifest["settings"] != settings[run.key.arm]:
+            changes = listing(data_changes(manifest["settings"], settings[run.key.arm], ""), 3)
+            unfit[f"made with other settings than the plan has now ({changes})"].append(run)
         seen.add(run.key)
-        if problem:
-            problems[problem].append(run)
-    retract = f"prereg retract {study.name}" + f" --runs {run_set.name}" * (run_set.name != CONFIRMATORY)
-    for problem, runs in problems.items():
-        way_out = f"To set that aside: `{retract} {_selecting(run_set, runs)} --reason ...`"
-        if run_set.name == REHEARSAL:
-            way_out = f"Run `prereg run {study.name} --rehearse` again"
-        yield f"{run_set.name}: {listing(plan.name_of(*run.key) for run in runs)}: {problem}. {way_out}."
-    if runners := unaccepted_runners(study, run_set):
-        made = (
-            f"{digest:.8} made {listing((plan.name_of(*run.key) for run in runs), 3)}"
-            for digest, runs in runners.items()
+    return unfit
+
+
+def run_faults(study: Study, run_set: RunSet) -> Iterator[Fault]:
+    """What a retraction mends: runs that the plan does not describe, or that no verdict can rest on."""
+    name_of, retract = study.plan.name_of, study.command("retract", run_set.name)
+    unfit = _unfit_runs(study, run_set)
+    if run_set.name == REHEARSAL:
+        problems = [damage.problem for damage in run_set.damage]
+        problems += [
+            f"{listing(name_of(*run.key) for run in runs)}: {problem}" for problem, runs in unfit.items()
+        ]
+        for problem in problems:
+            yield Fault(
+                Kind.UNFIT_RUN, f"{REHEARSAL}: {problem}. Run `prereg run {study.name} --rehearse` again."
+            )
+        return
+    for problem, runs in unfit.items():
+        yield Fault(
+            Kind.UNFIT_RUN,
+            f"{run_set.name}: {listing(name_of(*run.key) for run in runs)}: {problem}. "
+            f"To set that aside: `{retract} {_selecting(run_set, runs)} --reason ...`.",
         )
-        yield (
-            f"{run_set.name}: the runner changed partway through the set ({'; '.join(made)}). Set the "
-            f"earlier runs aside with `{retract} --runner {next(iter(runners)):.8} --reason ...`"
-            + f", or accept both with `prereg amend {study.name} --reason ...`" * study.frozen
-            + "."
+    if changed := code.unaccepted(study, run_set):
+        earlier, later, *_ = next(iter(changed.values())).values()
+        text = (
+            f"{run_set.name}: the code changed partway through the set: {listing(changed)} had one form for "
+            f"{listing((name_of(*run.key) for run in earlier), 3)}, and another for "
+            f"{name_of(*later[0].key)}. "
+            f"Set the earlier runs aside with `{retract} {_selecting(run_set, earlier)} --reason ...`"
         )
+        if study.frozen:
+            text += f", or accept both with `{study.command('amend')} --reason ...`"
+        yield Fault(Kind.MIXED_CODE, f"{text}.")
 
 
 def _selecting(run_set: RunSet, runs: list[StoredRun]) -> str:
     """The options of `prereg retract` that pick these runs."""
-    arms = {run["arm"] for run in runs}
-    if len(runs) == sum(run["arm"] in arms for run in run_set.standing_runs):
+    arms = {run.key.arm for run in runs}
+    if len(runs) == sum(run.key.arm in arms for run in run_set.counted):
         return shlex.join(["--only", *sorted(arms)])
     return " ".join(f"--id {run.id}" for run in runs[:MOST_IDS])
-
-
-def foreseen(study: Study, name: str, made: Iterable[tuple[Key, Any]]) -> list[str]:
-    """A fault if runs of an unregistered set, each a key and its settings, are also registered ones."""
-    plan = study.plan
-    registered = {
-        key
-        for own in (CONFIRMATORY, *plan.sets)
-        if plan.standing_of(own) in REGISTERED
-        for key in plan.keys_of(own)
-    }
-    settings = {arm: plan.settings_of(CONFIRMATORY, arm) for arm in plan.arms}
-    same = [plan.name_of(*key) for key, given in made if key in registered and given == settings[key[0]]]
-    return [
-        f"the set {name} has the very runs that are registered ({listing(dict.fromkeys(same), 3)}), "
-        f"so these could confirm nothing. Give one of the two other {plan.unit_name}s."
-    ] * bool(same)
-
-
-def unaccepted_runners(study: Study, run_set: RunSet) -> dict[str, list[StoredRun]]:
-    """A set's runs by their runner, oldest first, if there are several and no amendment accepts them."""
-    runners: dict[str, list[StoredRun]] = defaultdict(list)
-    for run in sorted(run_set.standing_runs, key=lambda run: run["stored"]):
-        if run["runner"]:
-            runners[run["runner"]].append(run)
-    accepted = (set(event["runners"].get(run_set.name, ())) for event in study.ledger.of_kind("amend"))
-    return runners if len(runners) > 1 and not any(runners.keys() <= both for both in accepted) else {}

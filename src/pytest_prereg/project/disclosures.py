@@ -4,69 +4,112 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..errors import PreregError, count, listing
-from ..plan.schema import CONFIRMATORY, REHEARSAL
+from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL
+from ..storage.git import GitError
 from ..storage.runsets import RunSet
+from . import audit, code, sightings
+from .project import Project
 from .study import Study
 
 
-def git_order(study: Study) -> str:
-    events = study.ledger.events
-    pairs = (
-        (events[run["ledger"]].path.rpartition("/")[2], run.id)
-        for run_set in study.sets.values()
-        for run in run_set.attempts
-        if run_set.registered and run["ledger"] in events
-    )
-    return study.witness.order(study.name, pairs)
+def of_project(project: Project) -> Iterator[str]:
+    """A line for each study that has ended."""
+    for name, event in project.retired.items():
+        verdicts = "; ".join(f"{run_set}: {line}" for run_set, line in event.body["verdicts"].items())
+        yield (
+            f"{name} was retired on {event.date} ({verdicts or 'it had no results'}): {event.body['reason']}"
+        )
+    with suppress(GitError):  # which is a fault
+        for name in audit.vanished(project.archive, project.document, with_runs=False):
+            yield f"{name} was frozen, and then deleted with no run on record. Git's history has its plan."
 
 
 def of_study(study: Study) -> Iterator[str]:
     """What happened beside the plan's plain course: amendments, retractions, failures and repeats."""
-    for event in study.ledger.events.values():
-        if event.kind == "amend":
-            mixed = listing(event["runners"])
-            accepts = f", accepting several runners in {mixed}" * bool(event["runners"])
-            yield f"amended on {event.date}{accepts}: {event['reason']}"
-        elif event.kind == "retract":
-            names = listing(event["runs"].values(), 4)
-            yield f"retracted on {event.date} from {event['set']} ({names}): {event['reason']}"
-        elif event.kind == "record" and event["reason"]:
-            yield f"recorded again on {event.date} for {event['set']}: {event['reason']}"
+    yield from _of_ledger(study)
+    yield from sightings.told(study, (seen.sighting for seen in sightings.noted(study)))
     registered = [run_set for run_set in study.sets.values() if run_set.registered]
     for run_set in study.sets.values():
         yield from of_set(study, run_set)
-        made = set() if run_set.registered else {run.key for run in run_set.attempts}
-        for other in registered if made else ():
-            if seen := made.intersection(other.planned()):
+        if run_set.standing in REGISTERED:
+            continue
+        made = {run.key for run in run_set.attempts}
+        for other in registered:
+            if shared := made.intersection(other.planned):
                 yield (
                     f"the retrospective set {run_set.name} uses the same arms and {study.plan.unit_name}s as "
-                    f"{count(len(seen), f'{other.standing} run')}."
+                    f"{count(len(shared), f'{other.standing} run')}."
                 )
-    first, *others = ({run["runner"] for run in run_set.standing_runs} for run_set in registered)
-    for run_set, runners in zip(registered[1:], others, strict=True):
-        if first and runners - first:
-            yield f"the replication {run_set.name} was made by another runner than the confirmatory set."
+    first, *replications = registered
+    for run_set in replications:
+        within = code.differences(first.counted).keys() | code.differences(run_set.counted).keys()
+        if changed := sorted(code.differences(first.counted + run_set.counted).keys() - within):
+            yield (
+                f"the replication {run_set.name} had other code than the confirmatory set: "
+                f"{listing(changed)}."
+            )
 
 
-def of_runner(study: Study) -> Iterator[str]:
-    """The sets that an earlier version of the runner made. It reads the runner, so scoring leaves it out."""
-    made = {name: {run["runner"] for run in own.standing_runs} - {None} for name, own in study.sets.items()}
-    if study.plan.runner and any(made.values()):
+def _of_ledger(study: Study) -> list[str]:
+    ledger, notes = study.ledger, {}
+    for amendment in ledger.amendments:
+        body, accepting = amendment.body, ""
+        if mixed := [*body["runners"], *body.get("code", {})]:
+            accepting = f", accepting changed code in {listing(mixed)}"
+        notes[amendment.id] = f"amended on {amendment.date}{accepting}: {body['reason']}"
+    for event in ledger.retractions:
+        how = "retracted as lost" if event.body.get("lost") else "retracted"
+        names = listing(event.body["runs"].values(), 4)
+        notes[event.id] = f"{how} on {event.date} from {event.body['set']} ({names}): {event.body['reason']}"
+    for record in ledger.records:
+        if record.body["reason"]:
+            notes[record.id] = (
+                f"recorded again on {record.date} for {record.body['set']}: {record.body['reason']}"
+            )
+    return [notes[event] for event in ledger.events if event in notes]
+
+
+def of_code(study: Study) -> Iterator[str]:
+    """The files that have changed since they made a set's runs. It reads them, so scoring leaves it out."""
+    for name, run_set in study.sets.items():
         with suppress(PreregError):  # a runner that does not parse is `prereg run`'s to report
-            now = study.runner_digest
-            if older := [name for name, runners in made.items() if runners and now not in runners]:
-                yield f"the runner has changed since it made the runs of {listing(older)}."
+            found = code.differences(run_set.counted, code.on_disk(study, run_set))
+            if changed := [path for path, digests in found.items() if not all(digests.values())]:
+                yield f"the code has changed since it made the runs of {name}: {listing(changed, 4)}."
 
 
 def of_set(study: Study, run_set: RunSet) -> Iterator[str]:
-    plan = study.plan
-    if failed := [f"{plan.name_of(*run.key)} ({run['error']:.80})" for run in run_set.attempts if run.failed]:
-        yield f"{count(len(failed), 'failed attempt')} in {run_set.name}: {listing(failed, 4)}"
-    earlier = {run.key for run in run_set.attempts if run_set.runs.get(run.key, run) is not run}
-    if repeated := [plan.name_of(*key) for key in run_set.planned() if key in earlier]:
-        yield f"{count(len(repeated), 'run')} in {run_set.name} took several attempts: {listing(repeated, 4)}"
-    if not run_set.registered and run_set.name != REHEARSAL:
+    plan, name = study.plan, run_set.name
+    failed = [
+        f"{plan.name_of(*run.key)} ({run.manifest['error']:.80})" for run in run_set.attempts if run.failed
+    ]
+    if failed:
+        yield f"{count(len(failed), 'failed attempt')} in {name}: {listing(failed, 4)}"
+    if earlier := {run.key for run in run_set.attempts if run_set.runs.get(run.key, run) is not run}:
+        repeated = [plan.name_of(*key) for key in run_set.planned if key in earlier]
+        yield f"{count(len(repeated), 'run')} in {name} took several attempts: {listing(repeated, 4)}"
+    if run_set.registered:
+        yield from _of_marks(study, run_set)
+    elif name != REHEARSAL:
         settings = {arm: plan.settings_of(CONFIRMATORY, arm) for arm in plan.arms}
-        made = [run for run in run_set.standing_runs if run["settings"] is not None]
-        if other := [run for run in made if run["settings"] != settings.get(run["arm"])]:
-            yield f"{count(len(other), 'run')} in {run_set.name} had other settings than the registered ones."
+        made = [run for run in run_set.counted if run.manifest["settings"] is not None]
+        if other := [run for run in made if run.manifest["settings"] != settings.get(run.key.arm)]:
+            yield f"{count(len(other), 'run')} in {name} had other settings than the registered ones."
+        if names := sorted({run.manifest["study"] for run in run_set.attempts} - {study.name}):
+            yield f"runs in {name} were made when the study was called {listing(names)}."
+
+
+def _of_marks(study: Study, run_set: RunSet) -> Iterator[str]:
+    """Runs that were stopped may have shown something, for which the code was then changed."""
+    arms, changed = {}, set[str]()
+    for begun in (mark["begun"] for mark in study.marks.values() if mark["begun"]["set"] == run_set.name):
+        attempts = [run for run in run_set.attempts if run.key.arm == begun["arm"]]
+        had_this_code = (begun["code"].items() <= run.manifest.get("code", {}).items() for run in attempts)
+        if not any(had_this_code) and (found := code.differences(attempts, begun["code"])):
+            arms[begun["arm"]] = True
+            changed.update(found)
+    if arms:
+        yield (
+            f"{run_set.name} runs of {listing(arms)} began with other code, and none of those was stored: "
+            f"{listing(sorted(changed), 4)} changed afterwards."
+        )

@@ -2,7 +2,7 @@
 
 from ..errors import PreregError
 from ..paths import ID_LENGTH, MANIFEST, RULES
-from ..plan.schema import CONFIRMATORY
+from ..plan.schema import CONFIRMATORY, Key, combinations
 from ..storage.runs import place_of
 from .study import Study
 
@@ -10,29 +10,46 @@ MOST_PROBED = 200
 _KEEP = "\n# The record of a preregistered study.\n!/{0}/\n!/{0}/**/\n!/{0}/**/*.csv\n!/{0}/**/*.json\n"
 
 
-def keep_in_git(study: Study, *sets: str) -> None:
-    """`sets` are those to be written that the plan may not declare."""
-    plan, git = study.plan, study.witness.git
-    places = [place_of(name, arm.units[0]) for name, arm in plan.arms.items()]
-    runs = [f"runs/{name}/{places[0]}" for name in (CONFIRMATORY, *plan.sets, *sets)]
-    runs += [f"runs/{CONFIRMATORY}/{place}" for place in places[1:MOST_PROBED]]
-    files = [f"{run}/{'0' * ID_LENGTH}/{MANIFEST}" for run in runs]
-    files += [files[0].replace(MANIFEST, f"{table}.csv") for table in plan.outputs]
+def _sample_run_files(study: Study, sets: tuple[str, ...]) -> list[str]:
+    """A path of each kind that the study will store, from its folder in experiments/."""
+    plan, some_id = study.plan, "0" * ID_LENGTH
+    levels = combinations(plan.grid)[0]
+    places = [place_of(Key(arm, units[0], levels)) for arm, units in plan.units_of(CONFIRMATORY).items()]
+    runs = [f"runs/{name}/{places[0]}/{some_id}" for name in (CONFIRMATORY, *plan.sets, *sets)]
+    runs += [f"runs/{CONFIRMATORY}/{place}/{some_id}" for place in places[1:MOST_PROBED]]
+    tables = [f"{runs[0]}/{table}.csv" for table in plan.outputs]
+    return [*(f"{run}/{MANIFEST}" for run in runs), *tables, f"runs/begun-{some_id}.json"]
+
+
+def keep_in_git(study: Study, *sets: str) -> list[str]:
+    """Add exceptions where git would ignore the record, and give a note for the user on each file edited.
+
+    `sets` are those to be written that the plan may not declare.
+    """
+    ask, notes = study.repository.ask, []
     for folder, samples in (
         (RULES, [f"ledger/{study.name}/0001.json"]),
-        (f"experiments/{study.name}", files),
+        (f"experiments/{study.name}", _sample_run_files(study, sets)),
     ):
         check = ["check-ignore", "--no-index", *(f"{folder}/{sample}" for sample in samples)]
-        if git(*check):
-            file, top = study.root / folder / ".gitignore", samples[0].partition("/")[0]
-            lines = _KEEP.format(top).encode()
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with file.open("ab+") as ignore:
-                ignore.seek(0)
-                ignore.write(lines * (lines not in ignore.read()))
-            if git(*check):
-                pattern = str(git(*check, "--verbose")).partition("\t")[0]
-                raise PreregError(
-                    f"git ignores {folder}/{top}, which must be committed. Mend {pattern}, "
-                    "or give this project a repository of its own with `git init`."
-                )
+        if not (ignored := ask(*check).splitlines()):
+            continue
+        pattern = ask("check-ignore", "--no-index", "--verbose", ignored[0]).partition("\t")[0]
+        file, top = study.root / folder / ".gitignore", samples[0].partition("/")[0]
+        before = file.read_bytes() if file.exists() else None
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("ab") as ignore:
+            ignore.write(_KEEP.format(top).encode())
+        if ask(*check):  # no exception can reach inside a folder that is itself ignored
+            if before is None:
+                file.unlink()
+            else:
+                file.write_bytes(before)
+            raise PreregError(
+                f"git ignores {folder}/{top}, which must be committed. Mend {pattern}, "
+                "or give this project a repository of its own with `git init`."
+            )
+        notes.append(
+            f"Edited {folder}/.gitignore: {pattern} had git ignore {folder}/{top}, which must be committed."
+        )
+    return notes

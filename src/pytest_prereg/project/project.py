@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 
 from ..errors import PreregError, suggest
 from ..files import untracked_folder
 from ..paths import LEDGERS, LOCAL, PLAN_FILE, find_root
 from ..plan.load import load_plan
-from ..storage.git import Witness
-from ..storage.runs import subfolders
-from .gitignore import keep_in_git
+from ..storage.git import Repository
+from .archive import Archive
 from .study import Study
 
 LOCK_WAIT = 120
@@ -20,33 +18,38 @@ LOCK_WAIT = 120
 class Project:
     """What is on disk, each part read once, when it is first needed."""
 
-    def __init__(self, start: Path | str = ".", *, witness: Witness | None = None) -> None:
+    def __init__(self, start: Path | str = ".", *, repository: Repository | None = None) -> None:
         self.root = root_of(start)
         self.plan, self.document = load_plan(self.root / PLAN_FILE)
-        self.witness = witness or Witness(self.root)
+        self.archive = Archive(self.root, repository or Repository(self.root))
+        self.retired = {
+            name: event
+            for name in self.archive.studies_with_ledgers
+            if any((self.root / LEDGERS / name).glob("*-retire-*"))
+            and (event := self.archive.ledger(name).retirement)
+        }
         self.studies = {
-            name: Study(self.root, name, plan, self.document, self.witness)
+            name: Study(self.archive, name, plan, self.document)
             for name, plan in self.plan.studies.items()
+            if name not in self.retired
         }
 
     def study(self, name: str) -> Study:
+        if name in self.retired:
+            raise PreregError(
+                f"{name} was retired on {self.retired[name].date}, for good. Give a new study another name."
+            )
         if name not in self.studies:
             raise PreregError(f"{PLAN_FILE} has no study {name!r}. {suggest(name, self.studies)}")
         return self.studies[name]
 
-    @cached_property
-    def faults(self) -> list[str]:
-        """Those of no study in the plan: a study cannot be made to vanish by deleting or renaming it."""
-        on_record = {name for name in subfolders(self.root / LEDGERS) if any(self._events(name))}
-        committed = self.witness.committed.items()
-        on_record |= {name for name, paths in committed if any(path.startswith(LEDGERS) for path in paths)}
-        return [
-            f"the study {name!r} has a ledger, but is not in {PLAN_FILE}. Put it back."
-            for name in sorted(on_record - set(self.studies))
-        ]
-
-    def _events(self, study: str) -> Iterator[Path]:
-        return (self.root / LEDGERS / study).glob("*.json")
+    def as_frozen(self, name: str) -> Study:
+        """A study as its ledger has it, whatever has become of its plan and rules since."""
+        if name in self.retired or not (version := self.archive.ledger(name).current):
+            return self.study(name)
+        study = Study(self.archive, name, version.snapshot.plan, self.document)
+        study.snapshot = version.snapshot
+        return study
 
 
 def root_of(start: Path | str) -> Path:
@@ -74,9 +77,7 @@ def locked(root: Path, name: str = "project", *, wait: float = LOCK_WAIT) -> Ite
 
 
 @contextmanager
-def editing(start: Path | str, study: str, *sets: str) -> Iterator[Study]:
-    """A study, read under the lock, so that what is written follows from what was read."""
+def editing(start: Path | str) -> Iterator[Project]:
+    """A project, read under the lock, so that what is written follows from what was read."""
     with locked(root_of(start)):
-        opened = Project(start).study(study)
-        keep_in_git(opened, *sets)
-        yield opened
+        yield Project(start)

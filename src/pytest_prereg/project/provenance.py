@@ -1,34 +1,48 @@
 """What a run's manifest says of where the run came from."""
 
 import platform
+import re
 import sys
 from functools import cache
 from importlib.metadata import version
-from typing import Any
 
+from ..files import now
 from ..plan.schema import REGISTERED
+from ..storage.format import Stamp
+from .code import digest_file
 from .study import Study
 
 LIBRARIES = ("numpy", "scipy", "pandas", "sklearn", "torch", "triton", "transformers", "jax", "tensorflow")
 
 
-def stamp(
-    study: Study, run_set: str, arm: str, *, runner: str | None = None, imported: bool = False
-) -> dict[str, Any]:
-    """The part that is known before the run. Of an import, the settings and the machine are not known."""
+def stamp(study: Study, run_set: str, arm: str, *, imported: bool = False) -> Stamp:
+    """The part that is known before a run of the plan's runner. Of an import, little is known."""
     standing = study.plan.standing_of(run_set)
     version = study.ledger.current if standing in REGISTERED else None
-    return {
+    known: Stamp = {
         "study": study.name,
         "set": run_set,
         "standing": standing,
-        "plan": None if imported else version["digest"] if version else study.snapshot.digest,
+        "plan": None,
         "ledger": version.id if version else None,
-        "runner": runner,
-        "settings": None if imported else study.plan.settings_of(run_set, arm),
+        "runner": None,
+        "settings": None,
         "device": None,
         "versions": None,
     }
+    if imported:
+        return known
+    known["plan"] = version.body["digest"] if version else study.snapshot.digest
+    known["settings"] = study.plan.settings_of(run_set, arm)
+    known["started"] = now()
+    known["code"] = {}
+    if study.plan.runner:
+        sources = study.runner_sources
+        known["runner"] = study.runner_digest
+        known["code"] = {path: str(digest_file(study.root, path)) for path in sorted(sources)}
+        known["function"] = study.plan.runner.partition(":")[2]
+        known["reads_arm"] = any(re.search(r"\barm\b", text) for text in sources.values())
+    return known
 
 
 @cache

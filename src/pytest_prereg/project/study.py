@@ -1,29 +1,45 @@
 """One study as it stands on disk: its plan, ledger and run sets."""
 
 from functools import cached_property
-from pathlib import Path
 
 from ..errors import PreregError, suggest
-from ..paths import LOCAL
+from ..paths import LOCAL, runs_folder
 from ..plan.schema import CONFIRMATORY, REHEARSAL, StudyPlan
 from ..plan.yamlfile import Document
 from ..rules.rulebook import Rulebook
-from ..storage.git import Witness
+from ..storage.format import Mark
 from ..storage.ledger import Ledger
-from ..storage.runs import Reader, subfolders
+from ..storage.runs import Reader
 from ..storage.runsets import RunSet
-from ..storage.snapshot import Snapshot
+from ..storage.snapshot import Snapshot, spelt_as
 from ..storage.syntax import digest_program, program
-from . import audit
+from .archive import Archive
 
 
 class Study:
-    def __init__(self, root: Path, name: str, plan: StudyPlan, document: Document, witness: Witness) -> None:
-        self.root, self.name, self.plan, self.document, self.witness = root, name, plan, document, witness
+    def __init__(self, archive: Archive, name: str, typed_plan: StudyPlan, document: Document) -> None:
+        self.archive, self.root, self.repository = archive, archive.root, archive.repository
+        self.name, self.typed_plan, self.document = name, typed_plan, document
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.archive.ledger(self.name)
+
+    @property
+    def frozen(self) -> bool:
+        return self.ledger.current is not None
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self.root, self.name)
+    def plan(self) -> StudyPlan:
+        """The plan on disk.
+
+        Writing 20.0 for 20 is no drift, so runners and rules get the one that was frozen.
+        """
+        if self.ledger.current is None:
+            return self.typed_plan
+        typed = self.typed_plan.model_dump(exclude_unset=True)
+        respelt = spelt_as(self.ledger.current.body["plan"], typed)
+        return self.typed_plan if repr(respelt) == repr(typed) else StudyPlan.model_validate(respelt)
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -31,7 +47,7 @@ class Study:
         return Snapshot.take(self.root, self.plan)
 
     def load_rules(self) -> Rulebook:
-        """In modules of their own, which keep nothing from an earlier scoring."""
+        """The rules in modules of their own, which keep nothing from an earlier scoring."""
         return Rulebook(self.root, self.name, self.snapshot, self.document)
 
     rules = cached_property(load_rules)
@@ -45,31 +61,36 @@ class Study:
         return digest_program(str(self.plan.runner), self.runner_sources)
 
     @property
-    def frozen(self) -> bool:
-        return self.ledger.current is not None
+    def marks(self) -> dict[str, Mark]:
+        return self.archive.marks(self.name)[0]
 
     def folder_of(self, run_set: str) -> str:
-        return f"{LOCAL if run_set == REHEARSAL else 'experiments'}/{self.name}/runs/{run_set}"
+        if run_set == REHEARSAL:
+            return f"{LOCAL}/{self.name}/runs/{run_set}"
+        return f"{runs_folder(self.name)}/{run_set}"
 
-    @cached_property
-    def readers(self) -> dict[str, Reader]:
-        """For each set that the plan declares or that has attempts, but for the rehearsal."""
-        declared = [CONFIRMATORY, *self.plan.sets]
-        on_disk = subfolders((self.root / self.folder_of(CONFIRMATORY)).parent)
-        readers = {name: self.read(name) for name in dict.fromkeys(declared + on_disk) if name != REHEARSAL}
-        return {name: reader for name, reader in readers.items() if name in declared or reader.paths}
-
-    def read(self, run_set: str) -> Reader:
-        reader = Reader(self.root, self.name, run_set)
-        reader.read_set(self.folder_of(run_set))
-        return reader
-
-    def _run_set(self, name: str, reader: Reader) -> RunSet:
-        return RunSet(self.plan, name, self.folder_of(name), reader.runs, self.ledger.retractions)
+    def set_from(self, reader: Reader) -> RunSet:
+        name = reader.run_set
+        return RunSet(
+            self.plan,
+            name,
+            self.folder_of(name),
+            reader.runs,
+            self.ledger.retracted,
+            reader.damage,
+            reader.paths,
+        )
 
     @cached_property
     def sets(self) -> dict[str, RunSet]:
-        return {name: self._run_set(name, reader) for name, reader in self.readers.items()}
+        """Each set that the plan declares or that has attempts, but for the rehearsal."""
+        declared = [CONFIRMATORY, *self.plan.sets]
+        sets = {}
+        for name in dict.fromkeys(declared + self.archive.sets_of(self.name)):
+            reader = self.archive.reader(self.name, name)
+            if name in declared or (reader.paths and name != REHEARSAL):
+                sets[name] = self.set_from(reader)
+        return sets
 
     def has_set(self, name: str) -> bool:
         return self.plan.rehearsal is not None if name == REHEARSAL else name in self.sets
@@ -79,25 +100,18 @@ class Study:
         if name is None:
             previewed = self.plan.preview in self.sets and not self.sets[CONFIRMATORY].attempts
             return self.sets[str(self.plan.preview) if previewed else CONFIRMATORY]
-        if not self.has_set(name):
-            if name == REHEARSAL:
-                raise PreregError(
-                    f"{self.name} has no `rehearsal`. Add one to the plan, with reduced settings."
-                )
-            raise PreregError(f"{self.name} has no run set {name!r}. {suggest(name, self.sets)}")
         if name != REHEARSAL:
+            if name not in self.sets:
+                raise PreregError(f"{self.name} has no run set {name!r}. {suggest(name, self.sets)}")
             return self.sets[name]
-        rehearsal = self._run_set(name, reader := self.read(name))
-        if faults := reader.faults or list(audit.run_faults(self, rehearsal)):
-            raise PreregError(faults[0])
-        return rehearsal
+        if not self.has_set(name):
+            raise PreregError(f"{self.name} has no `rehearsal`. Add one to the plan, with reduced settings.")
+        reader = Reader(self.root, self.name, name)  # afresh each time, since a rehearsal may be thrown away
+        reader.read_set(self.folder_of(name))
+        return self.set_from(reader)
 
-    @cached_property
-    def faults(self) -> list[str]:
-        """Each reason why no verdict of this study can be trusted, with the way out."""
-        return audit.record_faults(self) + audit.plan_faults(self) + audit.set_faults(self)
-
-
-def refuse_on(faults: list[str]) -> None:
-    if faults:
-        raise PreregError("\n".join(audit.shortened(faults)))
+    def command(self, verb: str, run_set: str = CONFIRMATORY) -> str:
+        """A `prereg` command on one of the study's sets, as a message names it."""
+        if run_set == CONFIRMATORY:
+            return f"prereg {verb} {self.name}"
+        return f"prereg {verb} {self.name} {'--as' if verb == 'run' else '--runs'} {run_set}"

@@ -8,8 +8,8 @@ import nbformat
 
 from ..errors import PreregError
 from ..files import write
+from ..paths import LEDGERS
 from ..project.project import Project
-from ..storage.ledger import LEDGERS
 from . import html, notebook
 from .document import chosen
 
@@ -20,7 +20,7 @@ def _require_room(project: Project, folder: Path) -> None:
     if folder.is_relative_to(project.root / LEDGERS):
         raise PreregError(f"{LEDGERS} holds ledger events only. Give another --out.")
     frozen = {
-        (project.root / path).resolve(): path for s in project.studies.values() for path in s.plan.frozen
+        (project.root / path).resolve(): path for s in project.studies.values() for path in s.snapshot.paths
     }
     for target in (folder / name for name in NAMES):
         if target in frozen:

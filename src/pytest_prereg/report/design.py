@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..display.verdict_table import number
+from ..display.checks import number
 from ..errors import count
 from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
 from . import entries, provenance
@@ -17,8 +17,8 @@ def state(subject: Subject) -> Iterator[Block]:
     if current := study.ledger.current:
         first, *later = study.ledger.versions
         amended = f", with {count(len(later), 'amendment')} since" * bool(later)
-        frozen = f"Frozen on {when(first['time'])}{amended}. The digest of the plan in force is "
-        yield Paragraph((frozen, Mono(current["digest"]), "."), "aside")
+        frozen = f"Frozen on {when(first.body['time'])}{amended}. The digest of the plan in force is "
+        yield Paragraph((frozen, Mono(current.body["digest"]), "."), "aside")
     else:
         yield Paragraph("This plan is a draft: it is not frozen, and may still change.", "notice")
     held = [
@@ -128,11 +128,11 @@ def registration(subject: Subject) -> Iterator[Block]:
         yield Paragraph(subject.plan.description)
     yield from design(subject, 2)
     for name, text in PARTS.items():
-        if verdicts := subject.members(name):
+        if judgements := subject.members(name):
             yield Heading(2, entries.part_title(subject, name))
             yield from [Paragraph(text)] * (name != "confirmatory")
-        for verdict in verdicts:
-            yield from entries.registered(subject, verdict.name, 3)
+        for judgement in judgements:
+            yield from entries.registered(subject, judgement.name, 3)
     yield Heading(2, "How verdicts are reached")
     yield Paragraph(SCORING)
     yield from provenance.amendments(subject, 2)

@@ -9,8 +9,9 @@ from typing import Any
 
 from ..errors import PreregError, suggest
 from ..paths import PLAN_FILE, find_root
+from ..project import audit, trust
 from ..project.project import Project
-from ..project.study import Study, refuse_on
+from ..project.study import Study
 from ..resampling.firmness import FIRM
 from ..rules.arguments import Runs
 from . import design, entries, exhibits, findings, html, markdown, provenance
@@ -134,7 +135,7 @@ class StudyReport:
 def chosen(project: Project, study: str | None, run_set: str | None) -> list[Study]:
     """The studies of a report, provided that their plans and runs are as the ledger has them."""
     studies = list(project.studies.values()) if study is None else [project.study(study)]
-    refuse_on(project.faults + [f"{one.name}: {fault}" for one in studies for fault in one.faults])
+    trust.require("score", (fault for one in studies for fault in audit.faults_of(one)))
     if run_set is not None and not any(one.has_set(run_set) for one in studies):
         studies[0].run_set(run_set)  # says why not
     return [one for one in studies if run_set is None or one.has_set(run_set)]

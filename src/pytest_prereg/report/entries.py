@@ -4,13 +4,14 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from ..display.checks import main_checks, number, remarks
 from ..display.firmness import remarks as firmness_remarks
-from ..display.verdict_table import entry_remarks, main_checks, number, remarks
+from ..display.verdict_table import entry_remarks
 from ..errors import count
 from ..plan.schema import Entry
 from ..rules.rulebook import Result
 from ..rules.trace import Check
-from ..scoring.verdicts import Verdict
+from ..scoring.verdicts import Judgement
 from ..storage.snapshot import Snapshot
 from ..storage.syntax import reach
 from . import exhibits, strips
@@ -47,18 +48,18 @@ def part_title(subject: Subject, name: str) -> str:
 
 
 def part(subject: Subject, name: str) -> Iterator[Block | Picture]:
-    if not (verdicts := subject.members(name)):
+    if not (judgements := subject.members(name)):
         return
     yield Heading(3, part_title(subject, name), anchor(subject.study, name))
     if name == "confirmatory" and not subject.run_set.registered:
         yield Paragraph(f"Scored here on {subject.run_set.standing} runs, which confirm nothing.", "notice")
     elif name != "confirmatory" or subject.run_set.attempts:
         yield Paragraph(PARTS[name])
-    for verdict in verdicts:
+    for judgement in judgements:
         if subject.has_results:
-            yield from _entry(subject, verdict)
+            yield from _entry(subject, judgement)
         else:
-            yield from (*registered(subject, verdict.name, 4), _rule_now(subject, verdict.name))
+            yield from (*registered(subject, judgement.name, 4), _rule_now(subject, judgement.name))
 
 
 def frozen_snapshot(subject: Subject) -> Snapshot:
@@ -100,36 +101,38 @@ def _expected(entry: Entry, lead: str) -> Iterator[Block]:
 
 def registered(subject: Subject, name: str, level: int) -> Iterator[Block]:
     """An entry with no word of its results."""
-    verdict = subject.score.verdicts[name]
-    entry, criteria = verdict.entry, subject.score.rules.criteria[name]
-    late = f", {verdict.hindsight.label}" if verdict.hindsight else ""
+    judgement = subject.score.judgements[name]
+    entry, criteria = judgement.entry, subject.score.rules.criteria[name]
+    late = f", {judgement.hindsight.label}" if judgement.hindsight else ""
     yield Heading(level, f"{name} ({entry.kind}{late})", entry_anchor(subject.study, name))
     yield from _expected(entry, "Expected.")
     yield Paragraph("Its criteria:")
-    yield Bullets([(f"{criterion.title}, by ", Mono(criterion.address)) for criterion in criteria])
+    yield Bullets([(Mono(criterion.name), f" in {criterion.path}") for criterion in criteria])
 
 
-def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
-    score, study, name, outcome = subject.score, subject.study, verdict.name, verdict.outcome
-    yield Heading(4, (name, " ", badge(score, verdict)), entry_anchor(study, name))
-    facts = [verdict.entry.kind] * verdict.entry.confirms + [score.standing_of(verdict)]
-    facts += ["recorded in the ledger"] * (verdict.record is not None)
+def _entry(subject: Subject, judgement: Judgement) -> Iterator[Block | Picture]:
+    score, study, name, outcome = subject.score, subject.study, judgement.name, judgement.outcome
+    yield Heading(4, (name, " ", badge(score, judgement)), entry_anchor(study, name))
+    facts = [judgement.entry.kind] * judgement.entry.confirms + [score.standing_of(judgement)]
+    facts += ["recorded in the ledger"] * (judgement.record is not None)
     yield Paragraph(" · ".join(facts), "aside")
-    how = verdict.hindsight.label if verdict.hindsight else "as frozen" if study.frozen else "in the draft"
-    yield from _expected(verdict.entry, f"Expected, {how}.")
-    yield from _original(subject, verdict)
+    how = (
+        judgement.hindsight.label if judgement.hindsight else "as frozen" if study.frozen else "in the draft"
+    )
+    yield from _expected(judgement.entry, f"Expected, {how}.")
+    yield from _original(subject, judgement)
     met = sum(result.state == "met" for result in outcome.results)
     seen = f"{met} of {len(outcome.results)} criteria met" if len(outcome.results) > 1 else ""
     seen = seen or f"Its criterion is {'met' if met else 'missed'}"
     if outcome.decision is not None:
         seen = f"The decision is {outcome.decision}. {seen}"
     yield Paragraph((Strong("Seen."), f" {seen}." if outcome.reached else f" It is {outcome.verdict}."))
-    if notes := list(entry_remarks(score, verdict)):
+    if notes := list(entry_remarks(score, judgement)):
         yield Bullets([sentence(note[0].upper() + note[1:] if ": " in note else note) for note in notes])
-    yield from _firmness(subject, verdict)
+    yield from _firmness(subject, judgement)
     shown = {result: main_checks(result) for result in outcome.results}
     derived = any(c.figure is not None and not c.figure.samples for own in shown.values() for c in own)
-    without, read = (left_out(score, verdict), inputs(score, verdict)) if derived else ({}, {})
+    without, read = (left_out(score, judgement), inputs(score, judgement)) if derived else ({}, {})
     if without:
         unit = subject.plan.unit_name
         yield Paragraph(
@@ -147,8 +150,8 @@ def _entry(subject: Subject, verdict: Verdict) -> Iterator[Block | Picture]:
         yield Paragraph(("See also ", *joined(links, "; "), "."), "aside")
 
 
-def _firmness(subject: Subject, verdict: Verdict) -> Iterator[Block]:
-    if not (firmness := subject.firmness.get(verdict.name)):
+def _firmness(subject: Subject, judgement: Judgement) -> Iterator[Block]:
+    if not (firmness := subject.firmness.get(judgement.name)):
         return
     details = list(firmness_remarks(firmness, subject.plan.unit_name))
     if firmness["agreement"] is None:
@@ -161,15 +164,18 @@ def _firmness(subject: Subject, verdict: Verdict) -> Iterator[Block]:
         yield Fold("How else it could have come out", [Bullets([sentence(detail) for detail in details])])
 
 
-def _original(subject: Subject, verdict: Verdict) -> Iterator[Block]:
+def _original(subject: Subject, judgement: Judgement) -> Iterator[Block]:
     """For an entry that was changed after results: the entry as the first runs found it."""
-    if not (verdict.hindsight and (original := verdict.hindsight.original)):
+    if not (judgement.hindsight and (original := judgement.hindsight.original)):
         return
-    base = verdict.hindsight.version
-    entry = base.snapshot.plan.hypotheses[verdict.name]
+    base = judgement.hindsight.version
+    entry = base.snapshot.plan.hypotheses[judgement.name]
     yield from _expected(entry, f"Expected before the results, as frozen on {base.date} ({entry.kind}).")
     checks = [check for result in original.results for check in main_checks(result)]
-    blocks = [*([_check_table(checks)] if checks else []), *_rule(base.snapshot, base["rules"][verdict.name])]
+    blocks = [
+        *([_check_table(checks)] if checks else []),
+        *_rule(base.snapshot, base.body["rules"][judgement.name]),
+    ]
     yield Fold("The original rule, and what it gives on these runs", blocks)
 
 
@@ -207,7 +213,7 @@ def _criterion(
     without: dict[Check, Spread],
     read: dict[str, Spread],
 ) -> Iterator[Block | Picture]:
-    trace, unit, title = result.trace, subject.plan.unit_name, result.criterion.title
+    trace, unit, title = result.trace, subject.plan.unit_name, result.criterion.name
     state = (
         Badge("✓\N{NO-BREAK SPACE}met")
         if result.state == "met"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ..display.verdict_table import number
+from ..display.checks import number
 from ..errors import Incomplete, PreregError, listing, suggest
 from ..project.study import Study
 from ..rules.arguments import Params, Runs
@@ -43,7 +43,7 @@ class Sheet:
 
     def traces(self, entry: str) -> list[Trace]:
         """What each of an entry's criteria compared and noted, so that no figure need repeat its rule."""
-        outcome = self._score.verdicts[_known(self._score.study, entry)].outcome
+        outcome = self._score.judgements[_known(self._score.study, entry)].outcome
         if not outcome.reached:
             raise Incomplete(f"{entry} has no verdict: {outcome.reason}")
         return [result.trace for result in outcome.results]
@@ -74,7 +74,7 @@ class Sheet:
             except Incomplete as error:
                 lacking[arm] = str(error)
         if len(lacking) == len(planned):
-            if not any(table in run.tables for run in run_set.standing_runs):
+            if not any(table in run.tables for run in run_set.counted):
                 raise Incomplete(f"the set {run_set.name} has no table {table!r}")
             raise Incomplete(next(iter(lacking.values()), f"no such arm has the table {table!r}"))
         if lacking:

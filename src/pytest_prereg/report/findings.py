@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..display.verdict_table import heading, number
+from ..display.checks import number
+from ..display.verdict_table import heading
 from ..errors import count
-from ..project import disclosures
+from ..project import witness
 from ..rules.trace import Check
 from ..scoring.verdicts import Score
 from .blocks import Badge, Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
@@ -22,17 +23,17 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
     if not run_set.registered:
         yield Paragraph(f"These are {run_set.standing} runs. They never count as confirmation.", "notice")
     rows: list[list[Text]] = []
-    for verdict in subject.verdicts:
-        name = verdict.name
-        before = verdict.hindsight and verdict.hindsight.original and verdict.hindsight.original_text
+    for judgement in subject.judgements:
+        name = judgement.name
+        before = judgement.hindsight and judgement.hindsight.original and judgement.hindsight.original_text
         rows.append(
             [
-                (Link(name, entry_anchor(study, name)), " ", verdict.entry.claim),
-                (badge(score, verdict), Remark(f"under the original rule: {before}"))
+                (Link(name, entry_anchor(study, name)), " ", judgement.entry.claim),
+                (badge(score, judgement), Remark(f"under the original rule: {before}"))
                 if before
-                else badge(score, verdict),
-                score.standing_of(verdict) + ", miss not recorded yet" * score.needs_record(verdict),
-                subject.firmness_text(verdict),
+                else badge(score, judgement),
+                score.standing_of(judgement) + ", miss not recorded yet" * score.needs_record(judgement),
+                subject.firmness_text(judgement),
             ]
         )
     for name, gone in score.withdrawn.items():
@@ -42,19 +43,19 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
     yield Table(["Entry and claim", "Verdict", "Standing", "Firmness"], rows, stacks=True, prose=True)
     notes = [
         f"the {other.run_set.standing} set {other.run_set.name} gives "
-        + "; ".join(f"{name} {v.outcome} ({other.standing_of(v)})" for name, v in other.verdicts.items())
+        + "; ".join(f"{name} {v.outcome} ({other.standing_of(v)})" for name, v in other.judgements.items())
         for other in subject.others
         if other.run_set.registered
     ]
     notes += [note for other in subject.others if other.run_set.registered for note in other.exclusions]
-    if notes := notes + score.disclosures + [disclosures.git_order(study)] * study.frozen:
+    if notes := notes + score.disclosures + [witness.order(study)] * study.frozen:
         yield Bullets([sentence(note) for note in notes])
 
 
 def _checks(score: Score, entry: str) -> dict[tuple[str, str, int], Check]:
     """By criterion, label, and how often that label came before with another value."""
     values: dict[tuple[str, str], dict[object, Check]] = {}
-    for result in score.verdicts[entry].outcome.results:
+    for result in score.judgements[entry].outcome.results:
         for check in result.trace.checks:
             if check.asserted or check.band:
                 values.setdefault((result.criterion.name, check.label), {})[check.value] = check
@@ -77,12 +78,15 @@ def side_by_side(subject: Subject) -> Iterator[Block]:
         [Strong("Size"), *(count(len(score.run_set.runs), "run") for score in scores)],
     ]
     figures: list[list[Text]] = []
-    for entry, spec in ((verdict.name, verdict.entry) for verdict in subject.verdicts):
+    for entry, spec in ((judgement.name, judgement.entry) for judgement in subject.judgements):
         cells: list[Text] = []
         for score in scores:
-            verdict = score.verdicts[entry]
+            judgement = score.judgements[entry]
             cells.append(
-                (badge(score, verdict), *([Remark(verdict.hindsight.label)] if verdict.hindsight else []))
+                (
+                    badge(score, judgement),
+                    *([Remark(judgement.hindsight.label)] if judgement.hindsight else []),
+                )
             )
         rows.append([(Link(entry, entry_anchor(study, entry)), f" {spec.kind}"), *cells])
         checks = [_checks(score, entry) for score in scores]
@@ -94,10 +98,10 @@ def side_by_side(subject: Subject) -> Iterator[Block]:
         table = Table(["Figure ± seed band", *names], figures, range(1, len(names) + 1), stacks=True)
         yield Fold("The figures side by side", [table])
     unreached = [
-        sentence(f"{entry} on {score.run_set.name}: {verdict.outcome.reason}")
+        sentence(f"{entry} on {score.run_set.name}: {judgement.outcome.reason}")
         for score in subject.others
-        for entry, verdict in score.verdicts.items()
-        if not verdict.outcome.reached
+        for entry, judgement in score.judgements.items()
+        if not judgement.outcome.reached
     ]
     if unreached:
         yield Fold("Why some have no verdict", [Bullets(unreached)])

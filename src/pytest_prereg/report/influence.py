@@ -12,7 +12,7 @@ from ..resampling.simulation import quietly
 from ..rules.arrays import Data, Query, filtered
 from ..rules.rulebook import Criterion, Result
 from ..rules.trace import Check, Trace, current
-from ..scoring.verdicts import Score, Verdict
+from ..scoring.verdicts import Judgement, Score
 
 MOST_RUNS = 200
 """An entry that reads more is not called again for each."""
@@ -34,18 +34,18 @@ def _keyed(results: Sequence[Result]) -> Iterator[tuple[Any, Check]]:
             yield (key, seen[key]), check
 
 
-def left_out(score: Score, verdict: Verdict) -> dict[Check, Spread]:
+def left_out(score: Score, judgement: Judgement) -> dict[Check, Spread]:
     """Each comparison's value when the frozen rule is called with one run left out, for each run in turn."""
     data = score.data
-    units = {arm: data.units(arm) for arm in data.plan.arms if arm in verdict.outcome.arms}
+    units = {arm: data.units(arm) for arm in data.plan.arms if arm in judgement.outcome.arms}
     spreads: dict[Check, Spread] = defaultdict(dict)
     if sum(map(len, units.values())) > MOST_RUNS:
         return spreads
-    checks = dict(_keyed(verdict.outcome.results))
+    checks = dict(_keyed(judgement.outcome.results))
     for arm, own in units.items():
         for unit in own if len(own) > 1 else ():
             with quietly():
-                results = score.rules.evaluate(verdict.name, _without(data, arm, unit))
+                results = score.rules.evaluate(judgement.name, _without(data, arm, unit))
             for key, check in _keyed([result for result in results if arm in result.trace.arms]):
                 if key in checks:
                     spreads[checks[key]].setdefault(arm, {})[unit] = check.value
@@ -68,10 +68,10 @@ class _Watched(Relay):
         return values
 
 
-def inputs(score: Score, verdict: Verdict) -> dict[Criterion, dict[str, Spread]]:
+def inputs(score: Score, judgement: Judgement) -> dict[Criterion, dict[str, Spread]]:
     """By criterion, the columns that it read, where they are few enough to plot."""
     watched = _Watched(score.data)
-    results = score.rules.evaluate(verdict.name, watched)
+    results = score.rules.evaluate(judgement.name, watched)
     read = {result.criterion: watched.asked[result.trace] for result in results}
     return {
         c: own

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import count, listing
-from ..files import digest_bytes, read_document
-from ..project import disclosures
+from ..files import digest_bytes
+from ..project import witness
+from ..storage.documents import read_document
 from ..storage.runs import IMPORT_MANIFEST, StoredRun
 from ..storage.runsets import RunSet
 from . import exhibits
@@ -22,10 +23,12 @@ def amendments(subject: Subject, level: int) -> Iterator[Block]:
     if not study.frozen:
         return
     yield Heading(level, "Amendments", anchor(study, "amendments"))
-    if not (events := ledger.of_kind("amend")):
+    if not (events := ledger.amendments):
         yield Paragraph("None: the plan is as it was frozen.")
         return
-    runs = Counter(run["ledger"] for run_set in study.sets.values() for run in run_set.attempts)
+    runs = Counter(
+        run.manifest["ledger"] or "" for run_set in study.sets.values() for run in run_set.attempts
+    )
     unknown_to = {id_: ledger.versions_since(ledger.events[id_]) for id_ in runs if id_ in ledger.events}
     for index, event in enumerate(events, 1):
         unknown = [event, *ledger.versions_since(event)]
@@ -33,21 +36,25 @@ def amendments(subject: Subject, level: int) -> Iterator[Block]:
         earlier = sum(made for id_, made in runs.items() if event in unknown_to.get(id_, ()))
         timing = f"after {count(earlier, 'registered run')}" if earlier else "before any registered run"
         yield Paragraph(
-            (Strong(f"Amendment {index}, on {when(event['time'])}, {timing}."), " ", event["reason"])
+            (
+                Strong(f"Amendment {index}, on {when(event.body['time'])}, {timing}."),
+                " ",
+                event.body["reason"],
+            )
         )
-        for name, runners in event["runners"].items():
+        for name, runners in event.body["runners"].items():
             yield Paragraph(f"It accepts, in {name}, runs of the runners {listing(d[:8] for d in runners)}.")
-        if len(event["parents"]) > 1:
-            yield Paragraph(f"It joins the ledger's branches {listing(event['parents'])}.")
+        if len(event.body["parents"]) > 1:
+            yield Paragraph(f"It joins the ledger's branches {listing(event.body['parents'])}.")
         if changes := event.snapshot.changes_since(before.snapshot):
             yield Code("\n".join(changes), "diff")
 
 
 def _fate(subject: Subject, run_set: RunSet, run: StoredRun) -> str:
     """Why an attempt does not count. Empty if it does."""
-    fates = [f"failed: {run['error']}"] * run.failed
-    if event := subject.study.ledger.retractions.get(run.id):
-        fates.append(f"retracted on {event.date}: {event['reason']}")
+    fates = [f"failed: {run.manifest['error']}"] * run.failed
+    if event := subject.study.ledger.retracted.get(run.id):
+        fates.append(f"retracted on {event.date}: {event.body['reason']}")
     if fates and (again := run_set.runs.get(run.key, run)) is not run:
         fates.append(f"made again as {again.id}")
     return "; ".join(fates)
@@ -65,10 +72,10 @@ def mishaps(subject: Subject) -> Iterator[Block]:
         if (fate := _fate(subject, run_set, run))
     ]
     for score in (subject.score, *subject.others):
-        for arm, unit, name, why in score.excluded:
-            rule, run = plan.exclusions[name], score.run_set.runs[arm, unit]
+        for key, name, why in score.excluded:
+            rule, run = plan.exclusions[name], score.run_set.runs[key]
             fate = f"excluded by the rule {name}, {why}: {rule.reason}"
-            rows.append([plan.name_of(arm, unit), score.run_set.name, Mono(run.id), fate])
+            rows.append([plan.name_of(*key), score.run_set.name, Mono(run.id), fate])
     if rows:
         yield Table(["Run", "Set", "Attempt", "What happened"], rows, stacks=True)
     else:
@@ -80,16 +87,17 @@ def mishaps(subject: Subject) -> Iterator[Block]:
 
 def plan_digests(subject: Subject) -> Iterator[Block]:
     ledger, snapshot = subject.study.ledger, frozen_snapshot(subject)
-    digest = ledger.current["digest"] if ledger.current else snapshot.digest
+    digest = ledger.current.body["digest"] if ledger.current else snapshot.digest
     rows: list[list[Text]] = [[f"The plan, with {', '.join(subject.plan.frozen)}", Mono(digest)]]
     rows += [[Mono(path), Mono(own)] for path, own in snapshot.files.items()]
     yield Table(["What", "SHA-256"], rows, stacks=True)
     events: list[list[Text]] = [
         [
-            f"{event['number']}. {event.kind}" + (f" ({event['set']})" if "set" in event.body else ""),
-            when(event["time"]),
+            f"{event.body['number']}. {event.kind}"
+            + (f" ({name})" if (name := event.body.get("set")) else ""),
+            when(event.body["time"]),
             Mono(event.id),
-            event["harness"],
+            event.body["harness"],
         ]
         for event in ledger.events.values()
     ]
@@ -101,9 +109,10 @@ Facts = tuple[tuple[str, Span], ...]
 
 
 def _made(run: StoredRun) -> Facts:
-    versions = ", ".join(f"{name} {version}" for name, version in (run["versions"] or {}).items())
-    facts = {name.capitalize(): run[name] and Mono(run[name]) for name in ("plan", "runner")}
-    facts |= {"Device": run["device"], "Versions": versions}
+    versions = ", ".join(f"{name} {version}" for name, version in (run.manifest["versions"] or {}).items())
+    digests = {"Plan": run.manifest["plan"], "Runner": run.manifest["runner"]}
+    facts: dict[str, Span | None] = {name: digest and Mono(digest) for name, digest in digests.items()}
+    facts |= {"Device": run.manifest["device"], "Versions": versions}
     return tuple((name, fact or "not known") for name, fact in facts.items())
 
 
@@ -118,8 +127,8 @@ def _imported(folder: Path) -> Facts:
 
 def _batches(root: Path, run_set: RunSet) -> Iterator[tuple[Facts, int]]:
     """What is known of where the runs came from, with the number that it is true of."""
-    yield from Counter(_made(run) for run in run_set.attempts if run["plan"]).items()
-    imports = Counter(run.path.rsplit("/", 2)[0] for run in run_set.attempts if not run["plan"])
+    yield from Counter(_made(run) for run in run_set.attempts if run.manifest["plan"]).items()
+    imports = Counter(run.path.rsplit("/", 2)[0] for run in run_set.attempts if not run.manifest["plan"])
     yield from ((_imported(root / folder), runs) for folder, runs in imports.items())
 
 
@@ -128,7 +137,7 @@ def origins(subject: Subject) -> Iterator[Block]:
     yield Heading(3, "Digests, versions and devices", anchor(study, "digests"))
     yield from plan_digests(subject)
     if study.frozen:
-        yield Paragraph(sentence(disclosures.git_order(study)).capitalize())
+        yield Paragraph(sentence(witness.order(study)).replace("git", "Git", 1))
     for run_set in (score.run_set for score in (subject.score, *subject.others) if score.run_set.attempts):
         yield Heading(4, f"The set {run_set.name}")
         for facts, runs in _batches(study.root, run_set):
@@ -138,7 +147,7 @@ def origins(subject: Subject) -> Iterator[Block]:
             [
                 subject.plan.name_of(*run.key) + " (set aside)" * (run_set.runs.get(run.key) is not run),
                 Mono(run.id),
-                when(run["stored"]),
+                when(run.manifest["stored"]),
             ]
             for run in run_set.attempts
         ]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..display.verdict_table import number
+from ..display.checks import number
 from ..errors import count
 from ..rules.figure import order
 from ..rules.trace import Check

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..display.verdict_table import comparison
+from ..display.checks import comparison
 from ..project.study import Study
 from ..rules.outcome import DECIDED, FAIL, PARTIAL, PASS
 from ..rules.trace import Check
-from ..scoring.verdicts import Score, Verdict
+from ..scoring.verdicts import Judgement, Score
 from .blocks import Badge, Mono, Span, joined
 
 _SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
@@ -23,15 +23,15 @@ def compared(check: Check) -> tuple[str, str]:
     )
 
 
-def badge(score: Score, verdict: Verdict) -> Badge:
+def badge(score: Score, judgement: Judgement) -> Badge:
     """A verdict with a mark. As in the terminal, only what counts as confirmation is green."""
-    outcome, text = verdict.outcome, verdict.text
+    outcome, text = judgement.outcome, judgement.text
     if outcome.verdict == DECIDED:
         text = f"✗ {text} (not as expected)" if outcome.missed else f"✓ {text}"
     elif outcome.reached:
         text = f"{_MARKS[outcome.verdict]} {text}"
     text = text.replace(" ", "\N{NO-BREAK SPACE}", outcome.reached)
-    return Badge(text, "bad" if outcome.missed else "good" if score.confirms(verdict) else "plain")
+    return Badge(text, "bad" if outcome.missed else "good" if score.confirms(judgement) else "plain")
 
 
 def value_text(value: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import listing
 from ..plan.schema import Unit
-from ..progress import Meter
+from ..progress import Progress
 from ..scoring.verdicts import Score
 from .bands import allowed
 from .simulated import without
@@ -102,11 +102,17 @@ def _summary(tally: _Tally) -> dict[str, Any]:
 
 
 def firmness_of(
-    score: Score, names: Iterable[str] | None = None, resamples: int = RESAMPLES
+    score: Score,
+    names: Iterable[str] | None = None,
+    resamples: int = RESAMPLES,
+    *,
+    progress: type[Progress] = Progress,
 ) -> dict[str, dict[str, Any]]:
     """For each entry with a verdict, or those named: its firmness, as plain data that a record stores."""
     layout = layout_of(score)
-    outcomes = {name: score.verdicts[name].outcome for name in (score.verdicts if names is None else names)}
+    outcomes = {
+        name: score.judgements[name].outcome for name in (score.judgements if names is None else names)
+    }
     found: dict[str, dict[str, Any]] = {name: {} for name, outcome in outcomes.items() if outcome.reached}
     tallies = {}
     with quietly():
@@ -117,7 +123,7 @@ def firmness_of(
                 found[name] = {"agreement": None, "firm": False, "reason": str(reason)}
         # Entries take turns, so that the pace of the first steps is a guide to the rest.
         steps = list(product(range(0, resamples, BATCH), tallies))
-        with Meter(f"firmness of {score.study.name}", steps, "step") as meter:
+        with progress(f"firmness of {score.study.name}", steps, "step") as meter:
             for start, name in steps:
                 tallies[name].extend(min(BATCH, resamples - start), resamples)
                 meter.finish((start, name), "one core")

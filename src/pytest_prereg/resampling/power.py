@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import PreregError, suggest
 from ..plan.schema import CONFIRMATORY
-from ..progress import Meter
+from ..progress import Progress
 from ..scoring.verdicts import Score
 from .effects import Effect, Stated
 from .groups import ByArm, evenly
@@ -175,6 +175,7 @@ def power_of(
     effects: Sequence[Effect] = (),
     sizes: Sequence[int] = (),
     chance: float = 0.8,
+    progress: type[Progress] = Progress,
 ) -> dict[str, dict[str, Any]]:
     """For each entry, or those named: its chances in the planned experiment, going by the runs of `score`."""
     layout, plan = layout_of(score), score.study.plan
@@ -182,12 +183,12 @@ def power_of(
     found: dict[str, dict[str, Any]] = {}
     forecasts = {}
     with quietly():
-        for name in score.verdicts if names is None else names:
-            if name not in score.verdicts:
+        for name in score.judgements if names is None else names:
+            if name not in score.judgements:
                 raise PreregError(
-                    f"{score.study.name} has no entry {name!r}. {suggest(name, score.verdicts)}"
+                    f"{score.study.name} has no entry {name!r}. {suggest(name, score.judgements)}"
                 )
-            if not (outcome := score.verdicts[name].outcome).reached:
+            if not (outcome := score.judgements[name].outcome).reached:
                 found[name] = {"designs": [], "reason": outcome.reason}
                 continue
             try:
@@ -204,7 +205,7 @@ def power_of(
                 raise PreregError(
                     f"{effect} would change nothing: no rule here reads those values of {effect.arm}."
                 )
-        _fill(found, forecasts, sizes, chance, f"power of {score.study.name}")
+        _fill(found, forecasts, sizes, chance, f"power of {score.study.name}", progress)
     return found
 
 
@@ -214,11 +215,12 @@ def _fill(
     sizes: Sequence[int],
     chance: float,
     title: str,
+    progress: type[Progress],
 ) -> None:
     designs = {
         name: [own.as_planned, *map(own.at, own.other_sizes(sizes))] for name, own in forecasts.items()
     }
-    with Meter(title, range(TRUTHS + len(forecasts)), "step") as meter:
+    with progress(title, range(TRUTHS + len(forecasts)), "step") as meter:
         for step in range(TRUTHS):
             for design in chain(*designs.values()):
                 design.step()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import RuleError, count
-from ..project.study import refuse_on
+from ..project import trust
 from ..rules.arrays import Source
 from ..rules.outcome import NO_VERDICT, Outcome, conclude
 from ..rules.rulebook import Result
@@ -68,7 +68,7 @@ def quietly() -> Iterator[None]:
 
 def layout_of(score: Score) -> Layout:
     """The runs of a score whose verdicts can be trusted."""
-    refuse_on(score.faults)
+    trust.require("record --reason", score.faults)
     return Layout.of(score.data)
 
 
@@ -76,8 +76,8 @@ class Simulation:
     """One entry, which has a verdict on the runs of `score`."""
 
     def __init__(self, score: Score, name: str, layout: Layout) -> None:
-        self.name, self.data, self._rules = name, score.data, score.rules
-        self._entry, outcome = score.verdicts[name].entry, score.verdicts[name].outcome
+        self.name, self.data, self._rules = name, score.judgements[name].data, score.rules
+        self._entry, outcome = score.judgements[name].entry, score.judgements[name].outcome
         self.arms = sorted(outcome.arms)
         self.results = outcome.results
         self.real = _trial(outcome, list(outcome.results))

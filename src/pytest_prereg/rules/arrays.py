@@ -1,6 +1,5 @@
 """A run set's tables as arrays. Every answer is kept, so a rule that is called again reads nothing again."""
 
-import csv
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, wraps
 from itertools import product
@@ -9,10 +8,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
-from ..plan.schema import StudyPlan, Unit
+from ..plan.schema import Key, StudyPlan, Unit
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from ..storage.tables import illegal_values
+from ..storage.tables import decode, illegal_values
 from .figure import order
 
 Level = str | float
@@ -53,8 +52,7 @@ class Source(Protocol):
 
 
 class Excluded(NamedTuple):
-    arm: str
-    unit: Unit
+    key: Key
     rule: str
     why: str
 
@@ -140,12 +138,16 @@ class Data:
             raise Incomplete(f"{run_set.name} has no runs of {arm}")
         if run_set.registered and plan is not run_set.plan:
             settings = plan.settings_of(run_set.name, arm)
-            if any(run["settings"] != settings for run in run_set.standing_runs if run["arm"] == arm):
+            if any(
+                run.manifest["settings"] != settings for run in run_set.counted if run.manifest["arm"] == arm
+            ):
                 raise Incomplete(f"the runs of {arm} have other settings than that plan")
-        if missing := [repr(unit) for unit in self._planned[arm] if (arm, unit) not in run_set.runs]:
+        if missing := [repr(unit) for unit in self._planned[arm] if Key(arm, unit) not in run_set.runs]:
             raise Incomplete(f"{run_set.name} lacks {arm} {plan.unit_name} {listing(missing)}")
-        left_out = {excluded.unit for excluded in self.excluded(arm)}
-        if not (runs := [run_set.runs[arm, unit] for unit in self._planned[arm] if unit not in left_out]):
+        left_out = {excluded.key.unit for excluded in self.excluded(arm)}
+        if not (
+            runs := [run_set.runs[Key(arm, unit)] for unit in self._planned[arm] if unit not in left_out]
+        ):
             raise Incomplete(f"the exclusion rules leave no run of {arm}")
         return runs
 
@@ -173,37 +175,37 @@ class Data:
             for unit, value in zip(self._unexcluded.units(arm), values, strict=True):
                 above = rule.above is not None and order(value, rule.above) > 0
                 if above or (rule.below is not None and order(value, rule.below) < 0):
-                    found.append(Excluded(arm, unit, name, f"with {rule.column} {value:.6g}"))
+                    found.append(Excluded(Key(arm, unit), name, f"with {rule.column} {value:.6g}"))
         return found
 
     def _diverged(self, arm: str) -> list[Excluded]:
         if (rule := self.plan.divergence_rule) is None:
             return []
         found = []
-        for run in filter(None, (self.run_set.runs.get((arm, unit)) for unit in self._planned[arm])):
+        for run in filter(None, (self.run_set.runs.get(Key(arm, unit)) for unit in self._planned[arm])):
             if run.failed:
-                found.append(Excluded(arm, run["unit"], rule, f"which failed ({run['error']:.80})"))
-            elif illegal := illegal_values(self.plan, run["tables"], declared_only=True):
-                found.append(Excluded(arm, run["unit"], rule, f"with {listing(illegal, 3)}"))
+                found.append(Excluded(run.key, rule, f"which failed ({run.manifest['error']:.80})"))
+            elif illegal := illegal_values(self.plan, run.manifest["tables"], declared_only=True):
+                found.append(Excluded(run.key, rule, f"with {listing(illegal, 3)}"))
         return found
 
     @_kept
     def units(self, arm: str) -> tuple[Unit, ...]:
-        return tuple(run["unit"] for run in self._runs(arm))
+        return tuple(run.manifest["unit"] for run in self._runs(arm))
 
     @_kept
     def _cells(self, table: str, arm: str) -> tuple[np.ndarray, dict[str, list[str]]]:
         """An arm's rows end to end: the index of each row's unit, and the text of each column."""
         runs = self._runs(arm)
-        if lacking := [repr(run["unit"]) for run in runs if table not in run.tables]:
+        if lacking := [repr(run.manifest["unit"]) for run in runs if table not in run.tables]:
             name = f"{arm} {self.plan.unit_name} {listing(lacking)}"
             raise Incomplete(f"{self.run_set.name} has no table {table!r} for {name}")
         columns: dict[str, list[str]] = {}
         sizes = []
         for run in runs:
-            header, *rows = csv.reader(line.decode() for line in run.tables[table].splitlines())
-            sizes.append(len(rows))
-            for name, cells in zip(header, zip(*rows, strict=True), strict=True):
+            summary = run.manifest["tables"][table]
+            sizes.append(summary["rows"])
+            for name, cells in decode(run.tables[table], summary).items():
                 columns.setdefault(name, []).extend(cells)
         return np.repeat(np.arange(len(runs)), sizes), columns
 
@@ -212,7 +214,9 @@ class Data:
         owner, columns = self._cells(table, arm)
         if len(columns.get(column, ())) != len(owner):
             lacking = (
-                repr(r["unit"]) for r in self._runs(arm) if column not in r["tables"][table]["columns"]
+                repr(r.manifest["unit"])
+                for r in self._runs(arm)
+                if column not in r.manifest["tables"][table]["columns"]
             )
             name = f"{arm} {self.plan.unit_name} {listing(lacking)}"
             raise Incomplete(f"{self.run_set.name} has no column {column!r} in {table!r} for {name}")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from ..plan.schema import Entry
@@ -93,10 +94,17 @@ def _place(check: dict[str, Any]) -> tuple[str, str, float]:
     return check["label"], check["op"], check["value"] if isinstance(check["value"], float) else math.inf
 
 
-def _facts(outcome: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def _shape(criterion: dict[str, Any]) -> list[tuple[str, str, float]]:
+    return sorted(map(_place, criterion["checks"]))
+
+
+def _facts(outcome: dict[str, Any], by_name: bool) -> Iterator[tuple[str, Any]]:
     yield from ((key, outcome.get(key)) for key in ("verdict", "decision", "found"))
-    criteria = sorted(outcome["criteria"], key=lambda criterion: criterion["name"])
-    yield "the criteria", [(c["name"], "met" if c["met"] else "missed", len(c["checks"])) for c in criteria]
+    criteria = sorted(outcome["criteria"], key=itemgetter("name") if by_name else _shape)
+    yield (
+        "the criteria",
+        [(c["name"] if by_name else "", "met" if c["met"] else "missed", len(c["checks"])) for c in criteria],
+    )
     # Sorted, since a rule that loops over a set makes its comparisons in another order in each process.
     for check in (check for own in criteria for check in sorted(own["checks"], key=_place)):
         yield check["label"], check["value"]
@@ -111,9 +119,12 @@ def same_figures(one: Outcome, other: Outcome) -> bool:
     return difference(one.to_json(), other.to_json()) is None
 
 
-def difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
-    """The first way in which two outcomes, as JSON, differ by more than the tolerance."""
-    for (label, old), (_, new) in zip(_facts(before), _facts(now), strict=True):
+def difference(before: Any, now: Any, *, by_name: bool = True) -> str | None:
+    """The first way in which two outcomes, as JSON, differ by more than the tolerance.
+
+    Unless `by_name`, criteria are matched by what they compare, so that one may have been renamed.
+    """
+    for (label, old), (_, new) in zip(_facts(before, by_name), _facts(now, by_name), strict=True):
         numbers = isinstance(old, int | float) and isinstance(new, int | float)
         if old != new and not (numbers and close(old, new)):
             return f"{label} was {old}, and is now {new}"

@@ -3,21 +3,23 @@
 import ast
 import inspect
 import re
-import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from glob import escape
 from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
-from ..paths import PLAN_FILE, RULES
+from ..paths import LEDGERS, PLAN_FILE, RULES, files_matching
 from ..plan.yamlfile import Document
 from ..storage.snapshot import Snapshot
-from ..storage.syntax import imports, parse
+from ..storage.syntax import imports, parse, reach
 from .arguments import Params, Runs
 from .arrays import Source
-from .loader import Loader, Missed
+from .asserts import Missed
+from .loader import Loader
+from .readings import Reading
 from .trace import ACTIVE, Trace
 
 MARK = "prereg"
@@ -44,10 +46,6 @@ class Criterion:
         return self.function.__name__ + self.case
 
     @property
-    def title(self) -> str:
-        return f"{self.function.__name__.removeprefix('test').replace('_', ' ')} {self.case}".strip()
-
-    @property
     def address(self) -> str:
         return f"{self.path}::{self.function.__name__}"
 
@@ -62,7 +60,12 @@ class Result:
 
 
 class Rulebook:
-    """The rules of one version of a study."""
+    """The rules of one version of a study.
+
+    It loads each frozen test file with a `Loader`, and reads pytest's marks off the functions to find the
+    criteria of each entry. `evaluate` calls them, each with a new `Trace`. Pytest never calls a rule: it only
+    reports what this class found, and so do firmness, power and the report.
+    """
 
     def __init__(self, root: Path, study: str, snapshot: Snapshot, document: Document | None = None) -> None:
         """`document` is the whole plan, if this version is the one on disk."""
@@ -126,7 +129,9 @@ class Rulebook:
                 raise RuleError(f"{place} is defined twice, and the first would never run. Rename one.")
             defined.add(node.name)
             function: Any = getattr(module, node.name, None)
-            marks = _as_list(getattr(function, "pytestmark", [])) + shared * node.name.startswith("test")
+            marks = _as_list(getattr(function, "pytestmark", []))
+            if node.name.startswith("test"):
+                marks += shared
             try:
                 yield from self._criteria_of(path, node.name, function, marks)
             except RuleError as error:
@@ -142,8 +147,7 @@ class Rulebook:
             raise RuleError("a rule has one mark, @pytest.mark.prereg(STUDY, ENTRY).")
         study, entry = owners[0].args
         if study != self.study:
-            studies = self.document.data["studies"] if self.document else None
-            if studies and path not in studies.get(study, {}).get("frozen", ()):
+            if not self._is_a_rule_file_of(study, path):
                 raise RuleError(
                     f"it is marked for {study!r}, and no such study freezes its file. Mend the mark."
                 )
@@ -171,6 +175,37 @@ class Rulebook:
             )
         wants = tuple(arg for arg in arguments if arg not in cases[0])
         yield from (Criterion(entry, path, function, case, wants) for case in cases)
+
+    def _is_a_rule_file_of(self, other_study: str, path: str) -> bool:
+        if self.document is None or any((self.root / LEDGERS).glob(f"{escape(other_study)}/*-retire-*")):
+            return True
+        patterns = self.document.data["studies"].get(other_study, {}).get("frozen", ())
+        return any(path in files_matching(self.root, pattern) for pattern in patterns)
+
+    def addresses(self, entry: str) -> list[str]:
+        return sorted({criterion.address for criterion in self.criteria[entry]})
+
+    def readings(self, entry: str, source: Source, *, lenient: bool = False) -> set[Reading]:
+        """What an entry's rules read besides their arguments. They must have been called on `source`."""
+        if not self._loader.watch.readings:
+            return set()
+        # In new modules, since a helper that keeps what it read would show that to the first entry alone.
+        afresh = Rulebook(self.root, self.study, self.snapshot)
+        afresh.evaluate(entry, source, lenient=lenient)
+        lines = {
+            (path, line)
+            for (path, _), node in reach(self.snapshot.sources, self.addresses(entry)).items()
+            if getattr(node, "end_lineno", None)
+            for line in range(
+                min(getattr(part, "lineno", node.lineno) for part in ast.walk(node)),
+                int(node.end_lineno or 0) + 1,
+            )
+        }
+        return {
+            found
+            for found in afresh._loader.watch.readings
+            if found.statement is None or found.statement in lines
+        }
 
     def _crash(self, error: BaseException) -> str:
         frames = traceback.walk_tb(error.__traceback__)
@@ -250,10 +285,3 @@ def _cases(
     ):
         raise RuleError("parametrize takes one or more literal values here: text, numbers or tuples of them.")
     return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-def optimised() -> list[str]:
-    """A fault if Python drops asserts: the libraries that rules call would lose their own checks."""
-    return ["Python runs with -O or PYTHONOPTIMIZE, which drops asserts. Run without."] * bool(
-        sys.flags.optimize
-    )

@@ -6,6 +6,8 @@ from pathlib import Path
 from time import time
 from typing import Any, TypeVar
 
+from ..plan.schema import Key, Level
+
 # Table name -> one row as a mapping, a list of rows, a mapping of columns, or a DataFrame.
 Outputs = Mapping[str, Any]
 
@@ -28,10 +30,16 @@ class Run:
     settings: Mapping[str, Any]
     scratch: Path
     """A folder of this run's own. It survives a kill, and goes once the run is stored."""
+    levels: Mapping[str, Level] = field(default_factory=dict)
+    """In a study with a grid: this run's level of each factor. They are among the settings too."""
     device: str = "cpu"
     """Stored with the run. A runner that computes elsewhere sets it, before it reports progress."""
     deadline: float | None = None
     on_progress: Callable[["Run", float], None] | None = field(default=None, repr=False)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.arm, self.unit, tuple(sorted(self.levels.items())))
 
     @property
     def seed(self) -> int:

@@ -7,14 +7,18 @@ from pathlib import Path
 from time import monotonic
 
 from ..errors import PreregError, suggest
-from ..files import document_id, now, untracked_folder
+from ..files import document_id, untracked_folder
 from ..paths import LOCAL
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
-from ..project import audit
+from ..project import code
+from ..project.foresight import refuse_foreseen
 from ..project.gitignore import keep_in_git
 from ..project.provenance import stamp
-from ..project.study import Study, refuse_on
+from ..project.sightings import Beginning
+from ..project.study import Study
+from ..storage.format import Code
 from ..storage.runs import StoredRun, new_run, place_of, write_run
+from ..storage.runsets import RunSet
 from .worker import Finished
 
 SYNC_ABOVE = 0.5
@@ -26,7 +30,7 @@ _KEPT: set[tuple[Path, str, str]] = set()
 def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
     """The runs of a set, by arm, provided that they may be made now."""
     plan = study.plan
-    if plan.standing_of(run_set) in REGISTERED and not study.frozen and not study.ledger.faults:
+    if plan.standing_of(run_set) in REGISTERED and not study.frozen and not study.ledger.damage:
         raise PreregError(
             f"{study.name} is not frozen, so no run of it could confirm anything. "
             f"Run `prereg freeze {study.name}` first. A rehearsal or a pilot needs no freeze."
@@ -34,9 +38,7 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
     if units := plan.units_of(run_set):
         if plan.standing_of(run_set) not in REGISTERED:
             settings = {arm: plan.settings_of(run_set, arm) for arm in units}
-            refuse_on(
-                audit.foreseen(study, run_set, ((key, settings[key[0]]) for key in plan.keys_of(run_set)))
-            )
+            refuse_foreseen(study, run_set, ((key, settings[key.arm]) for key in plan.keys_of(run_set)))
         return units
     if run_set == REHEARSAL:
         raise PreregError(f"{study.name} has no `rehearsal`. Add one to the plan, with reduced settings.")
@@ -50,22 +52,29 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
 class Attempts:
     """Those that one command makes at the runs of one set."""
 
-    def __init__(self, study: Study, run_set: str, runner: str | None) -> None:
+    def __init__(self, study: Study, run_set: str, runner: str | None, files: Code | None = None) -> None:
         self.study, self.run_set = study, run_set
         self._began, self._stored = monotonic(), 0
+        self.notes: list[str] = []
+        self._beginning = Beginning(study, run_set)
         untracked_folder(study.root / LOCAL)
         if run_set != REHEARSAL and (place := (study.root, study.name, run_set)) not in _KEPT:
-            keep_in_git(study)
+            self.notes += keep_in_git(study)
             _KEPT.add(place)
         self._home = f"{LOCAL}/{study.name}/scratch/{run_set}"
         arms = study.plan.units_of(run_set)
-        self._stamps = {arm: stamp(study, run_set, arm, runner=runner) | {"started": now()} for arm in arms}
+        self._stamps = {arm: stamp(study, run_set, arm) for arm in arms}
+        for known in self._stamps.values():
+            known["runner"] = runner
+            if files is not None:
+                known["code"], known["reads_arm"] = files, True
+                known.pop("function", None)
         # Saved state serves only the same computation, and not one that a retraction has called for again.
         retracted = [
             name
-            for e in study.ledger.of_kind("retract")
-            if e["set"] == run_set
-            for name in e["runs"].values()
+            for e in study.ledger.retractions
+            if e.body["set"] == run_set
+            for name in e.body["runs"].values()
         ]
         self._recipes = {
             arm: document_id(
@@ -80,12 +89,17 @@ class Attempts:
             for arm, own in self._stamps.items()
         }
 
+    def require_same_code(self, run_set: RunSet) -> None:
+        known = next(iter(self._stamps.values()))
+        code.require_same(self.study, run_set, known["code"], known["runner"])
+
     def scratch(self, key: Key) -> str:
-        return f"{self._home}/{place_of(*key)}.{document_id(key[1]):.8}.{self._recipes[key[0]]}"
+        return f"{self._home}/{place_of(key)}.{document_id(key[1:]):.8}.{self._recipes[key[0]]}"
 
     def begin(self, keys: list[Key]) -> None:
         """Keep each arm's stamp. Runs that go on from saved state keep the plan that they began under."""
         (home := self.study.root / self._home).mkdir(parents=True, exist_ok=True)
+        self.notes += self._beginning.begin(self._stamps, keys)
         saved = {folder.suffix[1:] for folder in home.glob("*/") if any(folder.glob("*"))}
         for arm in {key[0] for key in keys}:
             file = home / f"{self._recipes[arm]}.json"
@@ -97,14 +111,14 @@ class Attempts:
             file.write_text(json.dumps(self._stamps[arm]))
 
     def store(self, finished: Finished) -> StoredRun:
-        arm, unit = finished.key
-        origin = self._stamps[arm] | {"device": finished.device, "versions": finished.versions}
-        if finished.error is not None and not finished.crashed:
-            origin["given_up"] = True
-        run = new_run(origin, arm, unit, finished.tables, finished.error)
+        origin = self._stamps[finished.key.arm].copy()
+        origin["device"], origin["versions"] = finished.device, finished.versions
+        given_up = finished.error is not None and not finished.crashed
+        run = new_run(origin, finished.key, finished.tables, finished.error, given_up=given_up)
         self._stored += 1
         costly = monotonic() - self._began > SYNC_ABOVE * self._stored
         write_run(self.study.root / self.study.folder_of(self.run_set), run, sync=costly)
+        self._beginning.finish(run)
         if not finished.crashed:
             shutil.rmtree(self.study.root / self.scratch(finished.key), ignore_errors=True)
         return run

@@ -11,12 +11,13 @@ from typing import Any
 
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, StudyPlan
-from ..project import audit
+from ..project import audit, trust
+from ..project.code import digest_file
 from ..project.project import Project
-from ..project.study import Study, refuse_on
+from ..project.study import Study
 from ..rules.arrays import require_arm
-from ..storage.runs import Reader, place_of
-from ..storage.runsets import RunSet
+from ..storage.format import Code
+from ..storage.runs import Reader
 from ..storage.syntax import digest_program, program
 from ..storage.tables import as_columns, illegal_values
 from .api import Run
@@ -83,28 +84,31 @@ def start_run(
     return _open(Project(root).study(study), arm, unit, runs, Path(sys._getframe(1).f_code.co_filename))
 
 
-def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[Key]:
+def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[tuple[Any, ...]]:
     """The arm and the seed or item of each run that a set still lacks, so that a loop can be resumed."""
     opened = Project(root).study(study)
     planned_units(opened, runs)
-    return opened.run_set(runs).missing
+    return [key[:2] for key in opened.run_set(runs).missing]
 
 
 @cache  # an edit on disk does not change the code that this process runs
-def _runner_digest(root: Path, caller: Path) -> str | None:
+def _runner_digest(root: Path, caller: Path) -> tuple[str | None, Code]:
     if not caller.is_file() or not caller.resolve().is_relative_to(root):
-        return None  # a notebook cell, say
+        return None, {}  # a notebook cell, say
     path = caller.resolve().relative_to(root).as_posix()
-    return digest_program(path, program(root, path))
+    sources = program(root, path)
+    return digest_program(path, sources), {name: str(digest_file(root, name)) for name in sources}
 
 
 def _require_missing(study: Study, run_set: str, arm: str, unit: int | str) -> None:
     """Reads this run's folder alone, so that a loop over thousands of runs stays linear."""
     reader = Reader(study.root, study.name, run_set)
-    reader.read_place(f"{study.folder_of(run_set)}/{place_of(arm, unit)}")
-    refuse_on(reader.faults)
-    place = RunSet(study.plan, run_set, study.folder_of(run_set), reader.runs, study.ledger.retractions)
-    if run := place.runs.get((arm, unit)):
+    folder, registered = study.folder_of(run_set), study.plan.standing_of(run_set) in REGISTERED
+    reader.read_attempts(folder, Key(arm, unit), imports=not registered and (study.root / folder).is_dir())
+    attempts = study.set_from(reader)
+    if run_set != REHEARSAL:
+        trust.require("run" if registered else "run a pilot", audit.faults_of_one_run(study, attempts))
+    if run := attempts.runs.get(Key(arm, unit)):
         way_out = f"run `prereg retract {study.name} --runs {run_set} --id {run.id} --reason ...`"
         raise PreregError(
             f"{study.plan.name_of(arm, unit)} is finished, and a finished run is never replaced. To skip "
@@ -122,12 +126,10 @@ def _open(study: Study, arm: str, unit: int | str, run_set: str, caller: Path) -
         raise PreregError(
             f"{plan.name_of(arm, unit)} is not in the set {run_set}, which has {listing(units[arm])}."
         )
-    registered = plan.standing_of(run_set) in REGISTERED
-    refuse_on(study.ledger.faults + (audit.plan_faults(study) if registered else []))
     _require_missing(study, run_set, arm, unit)
-    attempts = Attempts(study, run_set, _runner_digest(study.root, caller))
-    attempts.begin([(arm, unit)])
-    (scratch := study.root / attempts.scratch((arm, unit))).mkdir(parents=True, exist_ok=True)
+    attempts = Attempts(study, run_set, *_runner_digest(study.root, caller))
+    attempts.begin([Key(arm, unit)])
+    (scratch := study.root / attempts.scratch(Key(arm, unit))).mkdir(parents=True, exist_ok=True)
     settings = sorted_copy(plan.settings_of(run_set, arm))
     run = OpenRun(study=study.name, arm=arm, unit=unit, settings=settings, scratch=scratch, plan=plan)
     try:
@@ -139,8 +141,8 @@ def _open(study: Study, arm: str, unit: int | str, run_set: str, caller: Path) -
         raise
     stored = attempts.store(finish(plan, run, run.rows))
     if stored.failed:
-        raise PreregError(f"{plan.name_of(arm, unit)} is stored as failed, since {stored['error']}")
-    if plan.divergence_rule is None and (illegal := illegal_values(plan, stored["tables"])):
+        raise PreregError(f"{plan.name_of(arm, unit)} is stored as failed, since {stored.manifest['error']}")
+    if plan.divergence_rule is None and (illegal := illegal_values(plan, stored.manifest["tables"])):
         raise PreregError(
             f"{plan.name_of(arm, unit)} has {listing(illegal)}. `prereg verify` gives the way out."
         )

@@ -10,11 +10,11 @@ from time import time
 from ..errors import PreregError
 from ..files import digest_bytes, document_id
 from ..plan.schema import REHEARSAL, Key
-from ..progress import Meter
-from ..project import audit
+from ..plan.selection import select
+from ..progress import Progress
+from ..project import audit, trust
 from ..project.project import Project, locked
-from ..project.study import Study, refuse_on
-from ..rules.arrays import require_arm
+from ..project.study import Study
 from ..storage.tables import illegal_values
 from . import pools
 from .attempts import Attempts, planned_units
@@ -32,10 +32,12 @@ class Sweep:
 
 
 def _clear_stale_rehearsal(study: Study) -> None:
-    reader, now = study.read(REHEARSAL), (study.snapshot.digest, study.runner_digest)
-    if reader.faults or any(
-        (run["plan"], run["runner"]) != now or run.failed or illegal_values(study.plan, run["tables"])
-        for run in reader.runs
+    rehearsal, now = study.run_set(REHEARSAL), (study.snapshot.digest, study.runner_digest)
+    if rehearsal.damage or any(
+        (run.manifest["plan"], run.manifest["runner"]) != now
+        or run.failed
+        or illegal_values(study.plan, run.manifest["tables"])
+        for run in rehearsal.attempts
     ):
         shutil.rmtree(study.root / study.folder_of(REHEARSAL))
 
@@ -49,6 +51,7 @@ def sweep(
     jobs: int = 1,
     scheduler: str | None = None,
     minutes: float | None = None,
+    progress: type[Progress] = Progress,
 ) -> Sweep:
     deadline = None if minutes is None else time() + 60 * minutes
     study = Project(start).study(name)
@@ -57,10 +60,9 @@ def sweep(
         raise PreregError(
             f"{name} has no `runner`. Name one in the plan, or use `start_run` in your own loop."
         )
-    units = planned_units(study, run_set)
-    for arm in only:
-        require_arm(units, arm, f"the set {run_set}")
-    arms = [arm for arm in units if not only or arm in only]
+    planned_units(study, run_set)
+    chosen = set(select(plan, plan.keys_of(run_set), only, f"the set {run_set}"))
+    arms = sorted({key.arm for key in chosen})
     runner = study.runner_digest
     files = {
         path: (study.root / path).read_bytes() for path in (*study.runner_sources, *study.snapshot.files)
@@ -70,17 +72,17 @@ def sweep(
             held.enter_context(locked(study.root, f"run-{document_id([name, run_set, arm])}", wait=0))
         if run_set == REHEARSAL:
             _clear_stale_rehearsal(study)
-        else:
-            refuse_on(audit.record_faults(study))
         existing = study.run_set(run_set)
-        if existing.registered:
-            refuse_on(audit.plan_faults(study) + list(audit.run_faults(study, existing)))
-        result = Sweep([key for key in existing.missing if key[0] in arms])
+        if run_set != REHEARSAL:
+            trust.require("run" if existing.registered else "run a pilot", audit.faults_of(study, existing))
+        result = Sweep([key for key in existing.missing if key in chosen])
         if not result.wanted:
             return result
 
         packed = getattr(load_runner(study.root, plan.runner), "takes_a_pack", False)
         attempts = Attempts(study, run_set, runner)
+        if run_set != REHEARSAL:
+            attempts.require_same_code(existing)
         attempts.begin(result.wanted)
         job = Job(
             name,
@@ -90,9 +92,9 @@ def sweep(
             deadline,
             {path: digest_bytes(content) for path, content in files.items()},
         )
-        meter = held.enter_context(Meter(f"{name}, {run_set}", result.wanted))
-        if {run["runner"] for run in existing.standing_runs} - {runner, None}:
-            meter.say("Warning: the runner has changed since this set's earlier runs.")
+        meter = held.enter_context(progress(f"{name}, {run_set}", result.wanted))
+        for note in attempts.notes:
+            meter.say(note)
 
         def receive(message: Message) -> None:
             if isinstance(message, Broken):

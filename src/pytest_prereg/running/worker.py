@@ -108,7 +108,7 @@ def keep_outputs(run: Run, outputs: Any) -> str:
 
 
 def finish(plan: StudyPlan, run: Run, outputs: Any) -> Finished:
-    key, device = (run.arm, run.unit), str(run.device)
+    key, device = run.key, str(run.device)
     if isinstance(outputs, BaseException):
         return Finished(key, device, error=describe(outputs), crashed=not isinstance(outputs, Failed))
     try:
@@ -132,14 +132,15 @@ class _Work:
             study=job.study,
             arm=key[0],
             unit=key[1],
-            settings=sorted_copy(job.plan.settings_of(job.run_set, key[0])),
+            levels=dict(key.levels),
+            settings=sorted_copy(job.plan.settings_of(job.run_set, key.arm, key.levels)),
             scratch=scratch,
             deadline=job.deadline,
             on_progress=self.progress,
         )
 
     def progress(self, run: Run, share: float) -> None:
-        key = (run.arm, run.unit)
+        key = run.key
         first = key not in self.begun
         self.begun[key], self.shares[key] = run, min(1.0, max(0.0, float(share)))
         if first or monotonic() - self.reported >= REPORT_EVERY:
@@ -168,11 +169,7 @@ class _Work:
                 left.remove(run)
                 yield run, outputs
             if left and not left[0].out_of_time:
-                self.send(
-                    Broken(
-                        f"the runner gave no result for {self.job.plan.name_of(left[0].arm, left[0].unit)}."
-                    )
-                )
+                self.send(Broken(f"the runner gave no result for {self.job.plan.name_of(*left[0].key)}."))
         except Paused:
             pass
         except (Exception, SystemExit) as error:
@@ -189,7 +186,7 @@ class _Work:
         packed = getattr(runner, "takes_a_pack", False)
         crashes = 0
         for run, outputs in (self.as_a_pack if packed else self.one_by_one)(runner):
-            self.shares.pop((run.arm, run.unit), None)
+            self.shares.pop(run.key, None)
             self.send(finished := finish(self.job.plan, run, outputs))
             crashes = crashes + 1 if finished.crashed else 0
             if crashes == MOST_CRASHES and not packed:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import Incomplete, RuleError, Undefined
-from ..plan.schema import StudyPlan, Unit
+from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
 from ..project.study import Study
 from ..rules.arrays import Data, Level, Query, require_arm, table_of
 from ..rules.outcome import conclude, same_figures
@@ -28,7 +28,7 @@ class MadeUp:
 
     def units(self, arm: str) -> tuple[Unit, ...]:
         require_arm(self.plan.arms, arm)
-        return self.plan.arms[arm].units
+        return self.plan.units_of(CONFIRMATORY)[arm]
 
     def values(self, query: Query) -> np.ndarray:
         table_of(self.plan, query)
@@ -66,3 +66,22 @@ def first_mistake(study: Study, name: str) -> str | None:
     if slips and not any(outcome.reached for outcome in real):
         return f"{slips[0]} (This was on made-up numbers. A pilot that gives it a verdict overrules them.)"
     return None if same_figures(conclude(entry, tries[-1]), conclude(entry, afresh)) else IMPURE
+
+
+def objections(study: Study, name: str) -> list[str]:
+    """Why an entry may not be frozen or changed as it is written.
+
+    One that is frozen already keeps its verdict.
+    """
+    rules, made_up = study.load_rules(), MadeUp(study.plan, 0)
+    with warnings.catch_warnings(action="ignore"):
+        rules.evaluate(name, made_up, lenient=True)
+        readings = rules.readings(name, made_up, lenient=True)
+        for data in (Data(run_set) for run_set in study.sets.values() if run_set.runs):
+            rules.evaluate(name, data)
+            readings |= rules.readings(name, data)
+    return [
+        f"{name}: its rules read {what}. A rule reads nothing but runs, params, frozen files and installed "
+        "libraries. Put the value in the entry's params, or the file in the project and under `frozen`."
+        for what in sorted({reading.what for reading in readings if reading.outside})
+    ]

@@ -1,33 +1,46 @@
-"""Scores a run set: each entry's outcome, its standing, and how it stands to what the ledger recorded."""
+"""Scores a run set: each entry's outcome, its standing, and whether it still matches its record."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import MISS, OK, UNTRUSTED, PreregError
-from ..plan.schema import CONFIRMATORY, RETROSPECTIVE, Entry
-from ..project import disclosures
+from ..plan.schema import CONFIRMATORY, REHEARSAL, Entry
+from ..project import audit, disclosures
 from ..project.study import Study
+from ..project.trust import Fault, Kind
 from ..rules.arrays import Data, Excluded
 from ..rules.outcome import INCOMPLETE, NO_VERDICT, PENDING, Outcome, conclude, difference, same_figures
-from ..rules.rulebook import Rulebook, optimised
-from ..storage.ledger import Event
+from ..rules.rulebook import Rulebook
+from ..storage.format import RecordedEntry
 from ..storage.runsets import RunSet
-from .hindsight import Hindsight, History, same_entry
+from .editions import Editions
+from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
+from .records import record_of
+from .standing import Judge, Standing
 from .tryout import IMPURE, first_mistake
 
 
 @dataclass
-class Verdict:
+class Judgement:
+    """One entry on one set."""
+
     name: str
     entry: Entry
     outcome: Outcome
-    hindsight: Hindsight | None = None
-    record: dict[str, Any] | None = None
+    data: Data
+    """The runs as this entry reads them."""
+    standing: Standing = field(default_factory=Standing)
+    record: RecordedEntry | None = None
     """What the ledger holds for this entry, under this rule and on these runs."""
     superseded: list[str] = field(default_factory=list)
-    """Verdicts that were recorded under another rule, on other runs or with other figures."""
+    """The verdicts that were recorded under another rule, on other runs or with other figures."""
     mismatch: str | None = None
     """How the outcome differs from its record."""
+
+    @property
+    def hindsight(self) -> Hindsight | None:
+        return self.standing.hindsight
 
     @property
     def text(self) -> str:
@@ -35,29 +48,27 @@ class Verdict:
 
     @property
     def firmness(self) -> dict[str, Any] | None:
-        return self.record.get("firmness") if self.record and self.outcome.reached else None
+        return self.record["firmness"] if self.record and self.outcome.reached else None
 
 
 @dataclass
 class Score:
+    """All the entries of a study on one set."""
+
     study: Study
     run_set: RunSet
-    verdicts: dict[str, Verdict]
-    faults: list[str]
-    """What keeps all the verdicts, or some, from being trusted."""
+    judgements: dict[str, Judgement]
+    faults: list[Fault]
     data: Data
     withdrawn: dict[str, Hindsight] = field(default_factory=dict)
+    withdrawn_sets: dict[str, dict[str, Outcome]] = field(default_factory=dict)
     excluded: list[Excluded] = field(default_factory=list)
     called: Rulebook | None = None
     """None if the faults kept the rules from being called at all."""
 
     @property
-    def ruled(self) -> bool:
-        return self.called is not None
-
-    @property
     def rules(self) -> Rulebook:
-        """Those whose criteria the results name."""
+        """The rules whose criteria the results name."""
         assert self.called
         return self.called
 
@@ -67,71 +78,88 @@ class Score:
 
     @property
     def record_command(self) -> str:
-        name = self.run_set.name
-        return f"prereg record {self.study.name}" + f" --runs {name}" * (name != CONFIRMATORY)
+        return self.study.command("record", self.run_set.name)
 
-    @property
-    def all_faults(self) -> list[str]:
-        return self.faults + [
-            f"{name}: the recorded verdict no longer comes out: {verdict.mismatch}. If an upgrade caused "
-            f"this, supersede the record with `{self.record_command} --reason ...`."
-            for name, verdict in self.verdicts.items()
-            if verdict.mismatch
-        ]
+    def void(self, faults: list[Fault]) -> None:
+        """Take back every verdict, for faults that came to light after the scoring."""
+        self.faults += faults
+        for judgement in self.judgements.values():
+            judgement.outcome = Outcome(NO_VERDICT)
 
-    def standing_of(self, verdict: Verdict) -> str:
+    def standing_of(self, judgement: Judgement) -> str:
         """An entry's standing in words. Only plain 'confirmatory' and 'replication' count as confirmation."""
-        standing = self.run_set.standing
-        words = [f"{standing} preview" if self.preview else standing]
-        if not verdict.entry.confirms:
-            words = [verdict.entry.kind] if self.run_set.registered else [verdict.entry.kind, *words]
-        elif self.run_set.registered and not self.study.frozen:
-            words = ["draft"]
-        elif self.run_set.registered and verdict.hindsight:
-            words = []
-        return ", ".join(words + ([verdict.hindsight.label] if verdict.hindsight else []))
+        entry, labels = judgement.entry, judgement.standing.labels
+        words: list[str] = [] if entry.confirms else [entry.kind]
+        if not self.run_set.registered:
+            words.append(f"{self.run_set.standing} preview" if self.preview else self.run_set.standing)
+        elif entry.confirms and not self.study.frozen:
+            words.append("draft")
+        elif entry.confirms and not labels:
+            words.append(self.run_set.standing)
+        return ", ".join(words + labels)
 
     @property
     def in_brief(self) -> str:
         """Every verdict in one line, with whatever keeps it from having the set's standing."""
         parts = []
-        for name, verdict in self.verdicts.items():
-            labels: list[str] = [verdict.entry.kind] * (not verdict.entry.confirms)
-            labels += [verdict.hindsight.label] if verdict.hindsight else []
-            parts.append(f"{name} {verdict.text}" + f" ({', '.join(labels)})" * bool(labels))
+        for name, judgement in self.judgements.items():
+            labels = judgement.standing.labels
+            if not judgement.entry.confirms:
+                labels = [judgement.entry.kind, *labels]
+            parts.append(
+                f"{name} {judgement.text} ({', '.join(labels)})" if labels else f"{name} {judgement.text}"
+            )
         return "; ".join(parts + [f"{name} {gone.label}" for name, gone in self.withdrawn.items()])
 
-    def confirms(self, verdict: Verdict) -> bool:
+    def confirms(self, judgement: Judgement) -> bool:
         """Whether this is a complete pass of a prediction that was frozen before the results."""
-        predicted = self.run_set.registered and verdict.entry.confirms and not verdict.hindsight
-        return predicted and verdict.outcome.reached and not verdict.outcome.missed and not self.all_faults
+        predicted = self.run_set.registered and judgement.entry.confirms and not judgement.standing.labels
+        return predicted and judgement.outcome.reached and not judgement.outcome.missed and not self.faults
 
-    def needs_record(self, verdict: Verdict) -> bool:
-        return self.run_set.registered and verdict.outcome.missed and verdict.record is None
+    def needs_record(self, judgement: Judgement) -> bool:
+        return self.run_set.registered and judgement.outcome.missed and judgement.record is None
 
     def status(self, *, strict: bool = False) -> int:
-        verdicts = self.verdicts.values()
-        if self.all_faults:
+        judgements = self.judgements.values()
+        if self.faults:
             return UNTRUSTED
-        if strict:
-            predictions = [self.confirms(v) for v in verdicts if v.entry.confirms]
-            others = all(v.outcome.reached and not v.outcome.missed for v in verdicts)
-            unchanged = not self.withdrawn and all(v.entry.confirms or not _changed(v) for v in verdicts)
-            return OK if predictions and all(predictions) and others and unchanged else MISS
-        return MISS if any(map(self.needs_record, verdicts)) else OK
+        if not strict:
+            return MISS if any(map(self.needs_record, judgements)) else OK
+        if self.withdrawn or self.withdrawn_sets or not any(one.entry.confirms for one in judgements):
+            return MISS
+        return OK if all(map(self._satisfies_strict, judgements)) else MISS
+
+    def _satisfies_strict(self, judgement: Judgement) -> bool:
+        if judgement.entry.confirms:
+            return self.confirms(judgement)
+        # An entry with an original outcome was edited after results: say, a hypothesis made exploratory.
+        edited = judgement.hindsight is not None and judgement.hindsight.original is not None
+        return judgement.outcome.reached and not judgement.outcome.missed and not edited
 
     @property
     def exclusions(self) -> list[str]:
-        plan, where = self.study.plan, f" from {self.run_set.name}" * (self.run_set.name != CONFIRMATORY)
+        plan = self.study.plan
+        excluded = "excluded" if self.run_set.name == CONFIRMATORY else f"excluded from {self.run_set.name}"
         return [
-            f"excluded{where} by the rule {rule!r}: {plan.name_of(arm, unit)}, {why}. "
-            + plan.exclusions[rule].reason
-            for arm, unit, rule, why in self.excluded
+            f"{excluded} by the rule {rule!r}: {plan.name_of(*key)}, {why}. {plan.exclusions[rule].reason}"
+            for key, rule, why in self.excluded
         ]
 
     @property
     def disclosures(self) -> list[str]:
         return [*disclosures.of_study(self.study), *self.exclusions]
+
+    @property
+    def withdrawals(self) -> list[str]:
+        """A sentence for each entry and each set that left the plan after results."""
+        lines = [
+            f"{name} was {gone.label}. Under its rule: {gone.original_text}"
+            for name, gone in self.withdrawn.items()
+        ]
+        for name, outcomes in self.withdrawn_sets.items():
+            verdicts = "; ".join(f"{entry} {outcome}" for entry, outcome in outcomes.items())
+            lines.append(f"the registered set {name} was withdrawn after results. It gave: {verdicts}")
+        return lines
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -139,115 +167,134 @@ class Score:
             "standing": self.run_set.standing,
             "preview": self.preview,
             "frozen": self.study.frozen,
-            "hypotheses": {name: self._entry_json(verdict) for name, verdict in self.verdicts.items()},
+            "hypotheses": {name: self._entry_json(judgement) for name, judgement in self.judgements.items()},
             "withdrawn": {name: _hindsight_json(gone) for name, gone in self.withdrawn.items()},
+            "withdrawn_sets": {
+                name: {entry: outcome.to_json() for entry, outcome in outcomes.items()}
+                for name, outcomes in self.withdrawn_sets.items()
+            },
             "disclosures": self.disclosures,
-            "faults": self.all_faults,
+            "faults": [fault.text for fault in self.faults],
         }
 
-    def _entry_json(self, verdict: Verdict) -> dict[str, Any]:
-        document = {"kind": verdict.entry.kind, "claim": verdict.entry.claim}
-        return document | {
-            "standing": self.standing_of(verdict),
-            "confirms": self.confirms(verdict),
-            "recorded": verdict.record is not None,
-            **(
-                Outcome(NO_VERDICT, reason=verdict.mismatch) if verdict.mismatch else verdict.outcome
-            ).to_json(),
-            **({"firmness": verdict.firmness} if verdict.firmness else {}),
-            **(_hindsight_json(verdict.hindsight) if verdict.hindsight else {}),
+    def _entry_json(self, judgement: Judgement) -> dict[str, Any]:
+        standing = judgement.standing
+        outcome = Outcome(NO_VERDICT, reason=judgement.mismatch) if judgement.mismatch else judgement.outcome
+        document = {
+            "kind": judgement.entry.kind,
+            "claim": judgement.entry.claim,
+            "standing": self.standing_of(judgement),
+            "confirms": self.confirms(judgement),
+            "recorded": judgement.record is not None,
+            **outcome.to_json(),
         }
+        if judgement.firmness:
+            document["firmness"] = judgement.firmness
+        if standing.remarks:
+            document["remarks"] = standing.remarks
+        if standing.hindsight:
+            document |= _hindsight_json(standing.hindsight)
+        if standing.on_first_attempts:
+            document["first_attempts"] = _earlier_json(standing.on_first_attempts)
+        return document
 
 
-def _changed(verdict: Verdict) -> bool:
-    """An entry that had a verdict of its own before it was edited: say, a hypothesis made exploratory."""
-    return verdict.hindsight is not None and verdict.hindsight.original is not None
+def _earlier_json(outcome: Outcome) -> dict[str, Any]:
+    return (
+        dict(outcome.to_json())
+        if outcome.reached
+        else {"verdict": "not computable", "reason": outcome.reason}
+    )
 
 
 def _hindsight_json(hindsight: Hindsight) -> dict[str, Any]:
-    original = hindsight.original
-    if original is None:
+    if hindsight.original is None:
         return {"after_results": hindsight.how}
-    before = (
-        original.to_json() if original.reached else {"verdict": "not computable", "reason": original.reason}
-    )
-    return {"after_results": hindsight.how, "original": before}
+    return {"after_results": hindsight.how, "original": _earlier_json(hindsight.original)}
 
 
-def score(study: Study, name: str | None = None) -> Score:
-    """The verdicts of a run set, by default the confirmatory one or its preview."""
+def score(study: Study, name: str | None = None, *, faults: list[Fault] | None = None) -> Score:
+    """The verdicts of a run set, by default the confirmatory one or its preview.
+
+    `faults` are the study's, for a caller that has found them already. With any, no rule is called.
+    """
     run_set = study.run_set(name)
-    data = Data(run_set)
-    entries = study.plan.hypotheses
-    faults = optimised() + study.faults
-    try:
-        rules = None if faults else study.load_rules()
-    except PreregError as error:
-        faults, rules = [str(error)], None
-    if rules is None:
-        verdicts = {name: Verdict(name, entry, Outcome(NO_VERDICT)) for name, entry in entries.items()}
-        return Score(study, run_set, verdicts, faults, data)
+    faults = audit.faults_of(study) if faults is None else list(faults)
+    if run_set.name == REHEARSAL:
+        faults += audit.run_faults(study, run_set)
+    if sys.flags.optimize:  # the libraries that rules call would lose their own checks
+        faults.append(
+            Fault(Kind.RULE, "Python runs with -O or PYTHONOPTIMIZE, which drops asserts. Run without.")
+        )
+    if not faults:
+        try:
+            rules = study.load_rules()
+        except PreregError as error:
+            faults.append(Fault(Kind.RULE, str(error)))
+        else:
+            return _call_the_rules(study, run_set, rules)
+    data, entries = Data(run_set), study.plan.hypotheses
+    judgements = {name: Judgement(name, entry, Outcome(NO_VERDICT), data) for name, entry in entries.items()}
+    return Score(study, run_set, judgements, faults, data)
 
-    history = History(study, run_set)
-    verdicts = {}
-    for name, entry in entries.items():
-        outcome = conclude(entry, rules.evaluate(name, data))
-        mistake = None
-        if outcome.reached and not same_figures(outcome, conclude(entry, rules.evaluate(name, data))):
-            mistake = IMPURE
-        elif outcome.verdict != NO_VERDICT and not (study.frozen and run_set.attempts):
-            mistake = first_mistake(study, name)
-        if mistake:
-            outcome = Outcome(NO_VERDICT, reason=mistake)
-        elif outcome.verdict == INCOMPLETE and not run_set.attempts:
-            outcome = Outcome(PENDING, reason=f"{run_set.name} has no runs yet")
+
+def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
+    entry, run_set = study.plan.hypotheses[name], data.run_set
+    outcome = conclude(entry, rules.evaluate(name, data))
+    if outcome.reached and not same_figures(outcome, conclude(entry, rules.evaluate(name, data))):
+        return Outcome(NO_VERDICT, reason=IMPURE)
+    untried = outcome.verdict != NO_VERDICT and not (study.frozen and run_set.attempts)
+    if untried and (mistake := first_mistake(study, name)):
+        return Outcome(NO_VERDICT, reason=mistake)
+    if outcome.verdict == INCOMPLETE and not run_set.attempts:
+        return Outcome(PENDING, reason=f"{run_set.name} has no runs yet", arms=outcome.arms)
+    return outcome
+
+
+def _call_the_rules(study: Study, run_set: RunSet, rules: Rulebook) -> Score:
+    editions = Editions(study, run_set)
+    judge = Judge(editions, rules)
+    scored = Score(study, run_set, {}, [], Data(run_set), called=rules)
+    excluded: dict[Excluded, None] = {}
+    for name, entry in study.plan.hypotheses.items():
+        data = editions.data_of(name)
+        outcome = _outcome(study, rules, name, data)
+        record, superseded = record_of(editions, name, outcome)
+        judgement = Judgement(
+            name, entry, outcome, data, judge.standing_of(name, outcome, data), record, superseded
+        )
+        scored.judgements[name] = judgement
         if outcome.verdict == NO_VERDICT:
-            faults.append(f"{name}: {outcome.reason}")
-        verdicts[name] = Verdict(name, entry, outcome, history.of(name, outcome))
-        _hold_to_record(study, run_set, verdicts[name])
-    read = sorted(
-        {arm for verdict in verdicts.values() if verdict.outcome.reached for arm in verdict.outcome.arms}
-    )
-    excluded = [run for arm in read for run in data.excluded(arm)]
-    return Score(study, run_set, verdicts, faults, data, history.withdrawn(), excluded, rules)
+            way_out = f" Mend the rule, then `{study.command('amend')} --reason ...`." if study.frozen else ""
+            scored.faults.append(Fault(Kind.RULE, f"{name}: {outcome.reason}{way_out}"))
+        if record and (mismatch := difference(record, outcome.to_json(), by_name=False)):
+            judgement.mismatch = mismatch
+            text = (
+                f"{name}: the recorded verdict no longer comes out: {mismatch}. If an upgrade caused this, "
+                f"supersede the record with `{scored.record_command} --reason ...`."
+            )
+            scored.faults.append(Fault(Kind.MOVED_RECORD, text))
+        if outcome.reached:
+            excluded |= dict.fromkeys(run for arm in outcome.arms for run in data.excluded(arm))
+        if data.plan is run_set.plan:
+            scored.data = data
+    scored.excluded = sorted(excluded)
+    scored.withdrawn = withdrawn_entries(editions)
+    if run_set.name == CONFIRMATORY:
+        scored.withdrawn_sets = withdrawn_sets(editions)
+    return scored
 
 
-def _hold_to_record(study: Study, run_set: RunSet, verdict: Verdict) -> None:
-    records = [
-        e for e in study.ledger.of_kind("record") if e["set"] == run_set.name and verdict.name in e["entries"]
-    ]
-    if records and _still_applies(study, run_set, records[-1], verdict):
-        verdict.record = records.pop()["entries"][verdict.name]
-        verdict.mismatch = difference(verdict.record, verdict.outcome.to_json())  # type: ignore[arg-type]
-    for event in records:
-        earlier = event["entries"][verdict.name]
-        verdict.superseded.append(f"{earlier.get('decision', earlier['verdict'])} on {event.date}")
-
-
-def _still_applies(study: Study, run_set: RunSet, record: Event, verdict: Verdict) -> bool:
-    """A record lapses only through the ledger: by an amendment of its entry, or a retraction of its runs."""
-    entry = verdict.name
-    arms = verdict.outcome.arms.union(record["entries"][entry]["arms"])
-    if any(
-        run.id in record["runs"] and run["arm"] in arms
-        for run in run_set.attempts
-        if run.id in run_set.retracted
-    ):
-        return False
-    if run_set.standing == RETROSPECTIVE and not {i for arm in arms for i in run_set.ids(arm)} <= set(
-        record["runs"]
-    ):
-        return False  # more runs were imported
-    ledger = study.ledger
-    assert ledger.current
-    return same_entry(ledger.events[record["plan"]], ledger.current, entry, arms, run_set.name)
-
-
-def other_sets(study: Study, shown: RunSet) -> list[str]:
-    """The sets that every scoring also checks, so that no miss or record can sit unseen in one."""
-    recorded = {event["set"] for event in study.ledger.of_kind("record")}
-    return [
+def further_scores(first: Score) -> list[Score]:
+    """The other sets that every scoring checks, so that no miss, record or unmade replication sits unseen."""
+    study = first.study
+    if first.faults:
+        return []
+    recorded = {event.body["set"] for event in study.ledger.records}
+    names = [
         name
         for name, run_set in study.sets.items()
-        if run_set is not shown and (name in recorded or (run_set.registered and run_set.attempts))
+        if (run_set.registered and (run_set.attempts or name != CONFIRMATORY))
+        or (name in recorded and not any(run.manifest["ledger"] for run in run_set.attempts))
     ]
+    return [score(study, name, faults=[]) for name in names if name != first.run_set.name]

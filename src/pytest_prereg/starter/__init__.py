@@ -15,7 +15,7 @@ from ..errors import PreregError, listing
 from ..files import staged, to_json, untracked_folder, write
 from ..paths import LEDGERS, LOCAL, PLAN_FILE, RULES, find_root
 from ..plan.schema import Plan
-from ..storage.git import Witness
+from ..storage.git import Repository
 
 SCHEMA_FILE = "hypotheses.schema.json"
 WORKFLOW = ".github/workflows/prereg.yml"
@@ -104,8 +104,8 @@ def start(root: Path, name: str, source: str | None = None) -> Started:
     if (above := find_root(root)) not in (None, root):
         raise PreregError(f"this folder is inside the project at {above}. Add the study to its {PLAN_FILE}.")
     source = source or installed_from(root)
-    git = Witness(root).git
-    folder = (git("rev-parse", "--show-prefix") or "").rstrip("/\n")
+    git = Repository(root).ask
+    folder = git("rev-parse", "--show-prefix").rstrip("/\n")
     wanted = {SCHEMA_FILE: json_schema(), WORKFLOW: _workflow(source, folder)}
     wanted |= {} if above else _study(root, name)
     kept = [path for path in wanted if os.path.lexists(root / path)]

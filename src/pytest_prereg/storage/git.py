@@ -1,116 +1,214 @@
-"""Git as a second witness: nothing that was committed has gone, and the freeze came before the results."""
+"""Asks git about a project: whether it has a repository, and which stored files its history ever held."""
 
 import os
 import re
 import subprocess
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from ..errors import count
-from ..paths import EVENT_FILE, ID_PATTERN, LEDGERS, MANIFEST
+from ..errors import PreregError, one_line
+from ..paths import EVENT_FILE, ID_PATTERN, LEDGERS, MANIFEST, MARK_FILE, PLAN_FILE
 
-_EVENT = re.compile(rf"{LEDGERS}/(?P<study>[^/]+)/{EVENT_FILE.pattern}")
-_RUN = re.compile(
-    rf"experiments/(?P<study>[^/]+)/runs/(?:[^./][^/]*/)+{ID_PATTERN}(?=/{re.escape(MANIFEST)}$)"
+_STORED = {
+    "event": re.compile(rf"{LEDGERS}/(?P<study>[^/]+)/(?P<name>{EVENT_FILE.pattern})"),
+    "mark": re.compile(rf"experiments/(?P<study>[^/]+)/runs/{MARK_FILE.pattern.replace('(', '(?P<name>')}"),
+    "run": re.compile(
+        rf"experiments/(?P<study>[^/]+)/runs/(?:[^./][^/]*/)+(?P<name>{ID_PATTERN})/{MANIFEST}"
+    ),
+}
+_PATHS = (PLAN_FILE, LEDGERS, f"experiments/*/{MANIFEST}", "experiments/*/runs/begun-*")
+_SETTINGS = (
+    "log.showSignature=false",
+    "log.showRoot=true",
+    "log.follow=false",
+    "diff.relative=false",
+    "core.quotePath=false",
 )
 
 
-class Witness:
+class GitError(PreregError):
+    """Git was asked and failed. That is never taken for an empty history."""
+
+
+class Place(NamedTuple):
+    """Where a project lies in its repository."""
+
+    git_folder: Path
+    """The one that all the repository's worktrees share."""
+    prefix: str
+    """From the repository's top to the project's root: empty, or ending in a slash."""
+    shallow: bool
+
+
+class Committed(NamedTuple):
+    """A ledger event, a run's manifest or a mark, as a commit added it."""
+
+    kind: str
+    study: str
+    name: str
+    """The event's file name, or the id of the run or mark."""
+    path: str
+    """From the project's root."""
+    prefix: str
+    """The project's at that commit."""
+    commit: str
+
+
+class Repository:
+    """The git repository around a project, if there is one.
+
+    No stored file is ever rewritten, so the list of files that commits added says all that history knows.
+    One `git log` gives that list. If the project was moved, the same is asked of its earlier folders.
+    """
+
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._log: list[str | None] = []
-        self._reading = threading.Thread(target=self._read_log, daemon=True)
+        self._reading = threading.Thread(target=self._read_ahead, daemon=True)
+
+    def run(self, *arguments: str, given: bytes = b"", statuses: tuple[int, ...] = (0,)) -> bytes:
+        command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
+        environment = os.environ | {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+        done = subprocess.run(command, cwd=self.root, env=environment, input=given, capture_output=True)
+        if done.returncode not in statuses:
+            said = one_line(os.fsdecode(done.stderr))[-600:] or f"status {done.returncode}"
+            raise GitError(f"git cannot read this project's repository. `git {arguments[0]}` said: {said}")
+        return done.stdout
+
+    def ask(self, *arguments: str) -> str:
+        """Git's answer to a question to which status 1 means "none". With no repository, it is empty."""
+        return os.fsdecode(self.run(*arguments, statuses=(0, 1))) if self.place else ""
+
+    @cached_property
+    def place(self) -> Place | None:
+        """None if there is no repository, or no git."""
+        try:
+            answer = self.run("rev-parse", "--is-shallow-repository", "--git-common-dir", "--show-prefix")
+        except FileNotFoundError:
+            return None
+        except GitError as error:
+            if "not a git repository (or any" in str(error):
+                return None
+            raise
+        shallow, folder, prefix = os.fsdecode(answer).split("\n")[:3]
+        return Place(self.root / folder, prefix, shallow == "true")
+
+    @cached_property
+    def head(self) -> str | None:
+        """The commit that is checked out. None before the first."""
+        return self.ask("rev-parse", "--verify", "--quiet", "HEAD").strip() or None
 
     def read_ahead(self) -> None:
         """Let git go through the history while other work is done."""
         if self._reading.ident is None:
             self._reading.start()
 
-    def git(self, *arguments: str) -> str | None:
-        command = ["git", "-c", "log.showSignature=false", "-c", "log.showRoot=true", *arguments]
-        try:
-            done = subprocess.run(command, cwd=self.root, capture_output=True, stdin=subprocess.DEVNULL)
-        except OSError:
-            return None
-        return os.fsdecode(done.stdout) if done.returncode == 0 else None
+    def _read_ahead(self) -> None:
+        with suppress(GitError):  # `history` asks again, and raises it in the thread that can report it
+            _ = self._history
+
+    @property
+    def history(self) -> list[Committed]:
+        """Every stored file that the commits behind HEAD added, newest first."""
+        if self._reading.ident is not None:
+            self._reading.join()
+        return self._history[0]
 
     @cached_property
-    def blind_spot(self) -> str | None:
-        """Why the history cannot be checked in full, and how to check it."""
-        shallow = self.git("rev-parse", "--is-shallow-repository")
-        if shallow is None:
-            return "there is no git repository that can be read here. Verify in a full clone to check it"
-        if shallow.strip() == "true":
-            return "this is a shallow clone. Run `git fetch --unshallow` to check it"
+    def _history(self) -> tuple[list[Committed], list[str]]:
+        """The files, and each prefix that the project has had."""
+        if not self.place:
+            return [], []
+        found: list[Committed] = []
+        prefixes = [self.place.prefix]
+        revision = self.head
+        while revision:
+            added, first_plan = self._added(prefixes[-1], revision)
+            found += added
+            if not first_plan or (earlier := self._moved_from(prefixes[-1], first_plan)) is None:
+                break
+            prefixes.append(earlier)
+            revision = f"{first_plan}^"
+        return found, prefixes
+
+    def _added(self, prefix: str, *revisions: str) -> tuple[list[Committed], str | None]:
+        """The stored files added under a prefix, and the oldest commit that added a plan there."""
+        escaped = re.sub(r"[*?[\\]", r"\\\g<0>", prefix)
+        log = self.run(
+            *("log", "--full-history", "--topo-order", "-c", "--no-renames", "--diff-filter=A"),
+            *(
+                "--name-only",
+                "--format=/%H",
+                *revisions,
+                "--",
+                *(f":(top){escaped}{path}" for path in _PATHS),
+            ),
+        )
+        added, commit, first_plan = [], "", None
+        for line in os.fsdecode(log).split("\n"):
+            path = line.removeprefix(prefix)
+            if line.startswith("/"):
+                commit = line[1:]
+            elif path == PLAN_FILE:
+                first_plan = commit
+            for kind, pattern in _STORED.items():
+                if found := pattern.fullmatch(path):
+                    added.append(Committed(kind, found["study"], found["name"], path, prefix, commit))
+        return added, first_plan
+
+    def _moved_from(self, prefix: str, commit: str) -> str | None:
+        plans = f":(top,glob)**/{PLAN_FILE}"
+        moves = self.run(
+            "diff-tree",
+            "-r",
+            "-z",
+            "-M30%",
+            "--diff-filter=R",
+            "--no-commit-id",
+            "--name-status",
+            commit,
+            "--",
+            plans,
+        )
+        fields = os.fsdecode(moves).split("\0")
+        for old, new in zip(fields[1::3], fields[2::3], strict=True):
+            if new == prefix + PLAN_FILE:
+                return old.removesuffix(PLAN_FILE)
         return None
 
-    def _read_log(self) -> None:
-        log = self.git(
-            *("log", "--full-history", "--topo-order", "-c", "--no-renames", "--diff-filter=A", "--relative"),
-            *("--name-only", "--format=%H", "HEAD", "--", LEDGERS, f"experiments/*/{MANIFEST}"),
+    def on_any_ref(self) -> list[Committed]:
+        """Every stored file of any branch, tag or stash, or of a commit that only a reflog still names."""
+        _ = self.history
+        return [
+            file for prefix in set(self._history[1]) for file in self._added(prefix, "--all", "--reflog")[0]
+        ]
+
+    def contents(self, files: Iterable[Committed]) -> list[bytes]:
+        wanted = [os.fsencode(f"{file.commit}:{file.prefix}{file.path}\n") for file in files]
+        if not wanted:
+            return []
+        answer, start, contents = self.run("cat-file", "--batch", given=b"".join(wanted)), 0, []
+        for _ in wanted:  # each is a line that ends in its size, then its content and a line end
+            end = answer.index(b"\n", start)
+            if not (size := answer[start:end].rpartition(b" ")[2]).isdigit():
+                raise GitError(f"git cannot read {os.fsdecode(answer[start:end])}. Run `git fetch`.")
+            start = end + 1 + int(size) + 1
+            contents.append(answer[end + 1 : start - 1])
+        return contents
+
+    def whereabouts(self, commit: str) -> str:
+        """A commit in words, with a branch that holds it."""
+        branch = self.ask(
+            "for-each-ref", "--count=1", "--format=%(refname:short)", "--contains", commit
+        ).strip()
+        return (
+            f"in the commit {commit:.10} (on the branch {branch})"
+            if branch
+            else f"in the commit {commit:.10}"
         )
-        self._log.append(log)
 
-    @cached_property
-    def committed(self) -> dict[str, dict[str, str]]:
-        """By study: each event and run that history ever held, with the commit that first did."""
-        self.read_ahead()
-        self._reading.join()
-        [log] = self._log
-        first: dict[str, dict[str, str]] = {}
-        commit = ""
-        for line in (log or "").splitlines():
-            if found := _RUN.match(line) or _EVENT.fullmatch(line):
-                first.setdefault(found["study"], {})[found[0]] = commit
-            elif line and "/" not in line:
-                commit = line
-        return first
-
-    def removed(self, study: str, present: set[str]) -> list[str]:
-        """A fault for each commit that held events or runs whose names are not among those `present`."""
-        gone: dict[str, list[str]] = {}
-        for path, commit in self.committed.get(study, {}).items():
-            if path.rpartition("/")[2] not in present:
-                gone.setdefault(commit, []).append(path)
-        faults = []
-        for commit, paths in gone.items():
-            which = paths[0] + f" (and {len(paths) - 1} more)" * (len(paths) > 1)
-            if (self.root / paths[0]).exists():
-                faults.append(f"{which} is in the wrong folder. Move it to runs/SET/ARM.UNIT/ of its study.")
-            else:
-                faults.append(
-                    f"{which} was committed and is now gone. "
-                    f"Restore it with `git checkout {commit:.10} -- {os.path.commonpath(paths)}`. "
-                    "To change a plan, amend it; to set runs aside, retract them."
-                )
-        return faults
-
-    def order(self, study: str, pairs: Iterable[tuple[str, str]]) -> str:
-        """What git shows of the order of each (file of a version of the plan, id of a run made under it)."""
-        if self.blind_spot:
-            return f"git order not checked: {self.blind_spot}."
-        # By name, since a run may have been moved to its proper folder. The last one seen is the oldest.
-        first = {path.rpartition("/")[2]: commit for path, commit in self.committed.get(study, {}).items()}
-        later: dict[str, set[str]] = {}
-        runs = uncommitted = unproven = 0
-        for event, run in pairs:
-            runs += 1
-            if run not in first or event not in first:
-                uncommitted += 1
-                continue
-            if event not in later:
-                later[event] = set(
-                    (self.git("rev-list", "--ancestry-path", f"{first[event]}..HEAD") or "").split()
-                )
-            unproven += first[run] not in later[event]
-        if unproven:
-            return f"git order unproven: the plan has no commit before that of {count(unproven, 'run')}."
-        if uncommitted:
-            return (
-                f"git order not checked: {count(uncommitted, 'run')} not committed yet, or their plan is not."
-            )
-        if not runs:
-            return "git order: there are no registered runs yet."
-        return f"git order checked: the plan was committed before its {count(runs, 'run')}."
+    def descendants(self, commit: str) -> set[str]:
+        return set(self.run("rev-list", "--ancestry-path", f"{commit}..HEAD").decode().split())

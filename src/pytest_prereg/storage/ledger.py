@@ -5,25 +5,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from ..errors import PreregError, listing
-from ..files import FORMAT, document_id, now, read_document, staged, to_json, write
+from ..files import document_id, now, staged, to_json, write
 from ..paths import EVENT_FILE, LEDGERS
+from .documents import Unreadable, read_document
+from .format import FORMAT, AmendBody, EventBody, EventKind, RecordBody, RetireBody, RetractBody, VersionBody
 from .snapshot import Snapshot
+
+Body = TypeVar("Body", bound=EventBody, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Event:
+class Event(Generic[Body]):
     id: str
     path: str
-    body: dict[str, Any]
-
-    def __getitem__(self, key: str) -> Any:
-        return self.body[key]
+    body: Body
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> EventKind:
         return self.body["kind"]
 
     @property
@@ -31,93 +32,135 @@ class Event:
         return self.body["time"][:10]
 
     @cached_property
-    def snapshot(self) -> Snapshot:
-        """For a freeze or an amendment: the version of the plan that it holds."""
+    def snapshot(self: "Version") -> Snapshot:
         return Snapshot.from_event(self.body)
 
 
-def _file_name(body: dict[str, Any]) -> str:
+Version = Event[VersionBody]
+"""A freeze or an amendment: an event that holds a version of the plan."""
+
+
+def _file_name(body: EventBody) -> str:
     return f"{body['number']:04d}-{body['kind']}-{document_id(body)}.json"
 
 
 class Ledger:
+    """The events of one study.
+
+    Each event names as its parents the events that had no follower when it was written. One author makes a
+    chain. Two branches of a repository make a fork, which git merges with no conflict since no file changes,
+    and which the next amendment joins. So "before" means "among its ancestors", and never rests on a clock.
+    """
+
     def __init__(self, root: Path, study: str) -> None:
         self.root, self.study = root, study
         self.folder = f"{LEDGERS}/{study}"
-        self.faults: list[str] = []
-        events = [event for path in sorted((root / self.folder).glob("[!.]*")) if (event := self._read(path))]
-        self.events = {e.id: e for e in sorted(events, key=lambda e: (e["number"], e["time"], e.id))}
+        self.damage: list[str] = []
+        found = filter(None, map(self._read, sorted((root / self.folder).glob("[!.]*"))))
+        in_order = sorted(found, key=lambda event: (event.body["number"], event.body["time"], event.id))
+        self.events: dict[str, Event[EventBody]] = {event.id: event for event in in_order}
         """Oldest first."""
-        for event in self.events.values() if not self.faults else ():
-            if lost := [parent for parent in event["parents"] if parent not in self.events]:
-                self.faults.append(
-                    f"{event.path} follows the event {listing(lost)}, which is gone. Restore it."
-                )
+        self._ancestors: dict[str, set[str]] = {}
+        if not self.damage:  # an altered event would be reported again, as its follower's lost parent
+            for event in in_order:
+                if lost := [parent for parent in event.body["parents"] if parent not in self.events]:
+                    self.damage.append(
+                        f"{event.path} follows the event {listing(lost)}, which is gone. Restore it."
+                    )
 
-    def _read(self, file: Path) -> Event | None:
+    def _read(self, file: Path) -> Event[EventBody] | None:
         path = f"{self.folder}/{file.name}"
         if not (name := EVENT_FILE.fullmatch(file.name)):
-            self.faults.append(f"{path} is no ledger event. Give it back its name, or move it away.")
+            self.damage.append(f"{path} is no ledger event. Give it back its name, or move it away.")
             return None
         try:
-            body = read_document(file, name[3])
-            if body["study"] != self.study or _file_name(body) != file.name:
-                raise PreregError("was renamed or moved")
+            body: EventBody = read_document(file, name[3])
+        except Unreadable as error:
+            self.damage.append(f"{path} {error}.")
+            return None
         except PreregError as error:
-            self.faults.append(
-                f"{path} {error}. Restore it: `git diff -- {path}` shows an uncommitted change."
+            self.damage.append(f"{path} {error}. Restore it from git or a backup.")
+            return None
+        if body["study"] != self.study or _file_name(body) != file.name:
+            self.damage.append(
+                f"{path} was renamed or moved. Put it back at {LEDGERS}/{body['study']}/{_file_name(body)}."
             )
             return None
         return Event(name[3], path, body)
 
-    def of_kind(self, *kinds: str) -> list[Event]:
+    def _of_kind(self, *kinds: EventKind) -> list[Any]:
         return [event for event in self.events.values() if event.kind in kinds]
 
     @property
-    def versions(self) -> list[Event]:
-        """The freeze and the amendments."""
-        return self.of_kind("freeze", "amend")
+    def versions(self) -> list[Version]:
+        return self._of_kind("freeze", "amend")
 
     @property
-    def current(self) -> Event | None:
+    def amendments(self) -> list[Event[AmendBody]]:
+        return self._of_kind("amend")
+
+    @property
+    def records(self) -> list[Event[RecordBody]]:
+        return self._of_kind("record")
+
+    @property
+    def retractions(self) -> list[Event[RetractBody]]:
+        return self._of_kind("retract")
+
+    @property
+    def retirement(self) -> Event[RetireBody] | None:
+        return next(iter(self._of_kind("retire")), None)
+
+    @property
+    def current(self) -> Version | None:
         """The version of the plan in force. None for a draft."""
         return next(reversed(self.versions), None)
 
+    def version(self, event_id: str | None) -> Version | None:
+        return next((event for event in self.versions if event.id == event_id), None)
+
     @property
-    def heads(self) -> list[Event]:
-        parents = {parent for event in self.events.values() for parent in event["parents"]}
+    def heads(self) -> list[Event[EventBody]]:
+        parents = {parent for event in self.events.values() for parent in event.body["parents"]}
         return [event for event in self.events.values() if event.id not in parents]
 
-    def versions_since(self, event: Event) -> list[Event]:
+    def known_to(self, event: Event[EventBody]) -> set[str]:
+        """The ids of an event and of all its ancestors."""
+        if event.id not in self._ancestors:
+            known = self._ancestors[event.id] = {event.id}
+            for earlier in reversed(self.events.values()):
+                if earlier.id in known:
+                    known.update(earlier.body["parents"])
+        return self._ancestors[event.id]
+
+    def versions_since(self, event: Event[EventBody]) -> list[Version]:
         """The versions of the plan that `event` knew nothing of: later ones, and those of other branches."""
-        known = {event.id}
-        for earlier in reversed(self.events.values()):
-            if earlier.id in known:
-                known.update(earlier["parents"])
-        return [other for other in self.versions if other.id not in known]
+        return [other for other in self.versions if other.id not in self.known_to(event)]
 
-    def versions_after(self, event: Event) -> list[Event]:
-        """Those that follow from `event`. Another branch's count only through the amendment that joins it."""
-        return [other for other in self.versions_since(event) if event not in self.versions_since(other)]
+    def versions_after(self, event: Event[EventBody]) -> list[Version]:
+        """The versions that follow from `event`.
 
-    @cached_property
-    def retractions(self) -> dict[str, Event]:
-        """By the id of each run that was set aside."""
-        return {run: event for event in self.of_kind("retract") for run in event["runs"]}
+        Another branch's count through the amendment that joins it.
+        """
+        return [other for other in self.versions_since(event) if event.id in self.known_to(other)]
 
-    def append(self, kind: str, *, dry_run: bool = False, **content: Any) -> Event:
+    @property
+    def retracted(self) -> dict[str, Event[RetractBody]]:
+        """The event that set each run aside, by the run's id."""
+        return {run: event for event in self.retractions for run in event.body["runs"]}
+
+    def append(self, kind: EventKind, *, dry_run: bool = False, **content: Any) -> Event[Any]:
         """Write an event after all the present ones. The caller holds the project's lock."""
-        body = {
+        head: EventBody = {
             "format": FORMAT,
             "kind": kind,
             "study": self.study,
-            "number": 1 + max((event["number"] for event in self.events.values()), default=0),
+            "number": 1 + max((event.body["number"] for event in self.events.values()), default=0),
             "parents": sorted(head.id for head in self.heads),
             "time": now(),
             "harness": version("pytest-prereg"),
-            **content,
         }
-        body = json.loads(to_json(body))  # its digest must be that of what will be read back
+        body = json.loads(to_json({**head, **content}))  # its digest must be that of what will be read back
         event = Event(document_id(body), f"{self.folder}/{_file_name(body)}", body)
         if not dry_run:
             with staged(self.root / event.path, within=self.root / self.folder) as stage:

@@ -3,36 +3,37 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import PreregError
-from ..files import FORMAT, digest_bytes, document_id, now, read_document, staged, to_json, write
-from ..paths import ID_PATTERN, MANIFEST
-from ..plan.schema import Key, Unit
+from ..files import digest_bytes, document_id, now, staged, to_json, write
+from ..paths import ID_PATTERN, MANIFEST, RESERVED
+from ..plan.schema import RETROSPECTIVE, Key
+from .documents import Unreadable, read_document, refuse_pointer
+from .format import FORMAT, ImportManifest, Manifest, Stamp
 from .tables import Output
 
 IMPORT_MANIFEST = "import.json"
 _ATTEMPT = re.compile(ID_PATTERN)
 _IMPORT = re.compile(f"import-({ID_PATTERN})")
 _UNSAFE = re.compile(r"[^a-z0-9_-]+")
-RESTORE = "Restore it from git or a backup. If it was never committed or recorded, delete its folder."
 
 
 @dataclass(eq=False, slots=True)
 class StoredRun:
     id: str
     path: str
-    manifest: dict[str, Any]
+    manifest: Manifest
     tables: dict[str, bytes]
+    key: Key = field(init=False)
 
-    def __getitem__(self, key: str) -> Any:
-        return self.manifest[key]
-
-    @property
-    def key(self) -> Key:
-        return self.manifest["arm"], self.manifest["unit"]
+    def __post_init__(self) -> None:
+        levels = self.manifest.get("levels")
+        self.key = Key(
+            self.manifest["arm"], self.manifest["unit"], tuple(sorted(levels.items())) if levels else ()
+        )
 
     @property
     def failed(self) -> bool:
@@ -43,22 +44,42 @@ class StoredRun:
         """Whether it failed by the runner's own word, and not by a crash."""
         return self.manifest.get("given_up", False)
 
+    @property
+    def result(self) -> str:
+        """One digest for all its tables."""
+        return document_id({name: summary["digest"] for name, summary in self.manifest["tables"].items()})
 
-def place_of(arm: str, unit: Unit) -> str:
+
+def place_of(key: Key) -> str:
     """The folder of a run's attempts. It is for readers: the manifest says whose run it is."""
-    return ".".join(_UNSAFE.sub("-", str(part).lower())[:40] for part in (f"{arm}", unit))
+    parts = [
+        _UNSAFE.sub("-", str(part).lower())[:40] for part in (key.arm, *dict(key.levels).values(), key.unit)
+    ]
+    if RESERVED.fullmatch(parts[0]):
+        parts[0] += "_"
+    return f"{'.'.join(parts[:-1]):.120}.{parts[-1]}"
 
 
 def new_run(
-    stamp: Mapping[str, Any], arm: str, unit: Unit, tables: Mapping[str, Output], error: str | None = None
+    stamp: Stamp, key: Key, tables: Mapping[str, Output], error: str | None = None, *, given_up: bool = False
 ) -> StoredRun:
     """A run that is yet to be written. Its path is that within its set."""
-    summaries = {name: table.summary for name, table in sorted(tables.items())}
-    manifest = {"format": FORMAT, "arm": arm, "unit": unit, **stamp}
-    manifest |= {"stored": now(), "error": error, "tables": summaries}
+    manifest: Manifest = {
+        "format": FORMAT,
+        "arm": key.arm,
+        "unit": key.unit,
+        **stamp,  # type: ignore[typeddict-item]
+        "stored": now(),
+        "error": error,
+        "tables": {name: table.summary for name, table in sorted(tables.items())},
+    }
+    if key.levels:
+        manifest["levels"] = dict(key.levels)
+    if given_up:
+        manifest["given_up"] = True
     run_id = document_id(manifest)
     contents = {name: table.content for name, table in tables.items()}
-    return StoredRun(run_id, f"{place_of(arm, unit)}/{run_id}", manifest, contents)
+    return StoredRun(run_id, f"{place_of(key)}/{run_id}", manifest, contents)
 
 
 def _write_files(folder: Path, run: StoredRun, *, sync: bool) -> None:
@@ -91,13 +112,27 @@ def subfolders(path: str | Path) -> list[str]:
         return []
 
 
+class Damage(NamedTuple):
+    """A stored file that is not as it was written."""
+
+    problem: str
+    lost_id: str | None = None
+    """The run or import whose content is lost, unless there is a copy.
+
+    None if `problem` names the way out.
+    """
+    path: str = ""
+    run: StoredRun | None = None
+    """The run, if only its tables are damaged."""
+
+
 class Reader:
     """Reads the runs under a set's folder, and notes each one that is not as it was written."""
 
     def __init__(self, root: Path, study: str, run_set: str) -> None:
-        self.root, self.owner = str(root), (study, run_set)
+        self.root, self.study, self.run_set = str(root), study, run_set
         self.runs: list[StoredRun] = []
-        self.faults: list[str] = []
+        self.damage: list[Damage] = []
         self.paths: set[str] = set()
         """Of every attempt found, sound or not."""
 
@@ -106,52 +141,80 @@ class Reader:
             if batch := _IMPORT.fullmatch(name):
                 self._read_import(f"{folder}/{name}", batch[1])
             else:
-                self.read_place(f"{folder}/{name}")
+                self._read_place(f"{folder}/{name}")
 
-    def read_place(self, place: str) -> None:
+    def read_attempts(self, folder: str, key: Key, *, imports: bool) -> None:
+        """Read the folders of one run alone, so that a loop over thousands of runs stays linear."""
+        place = place_of(key)
+        homes = [folder]
+        if imports:
+            homes += [
+                f"{folder}/{name}" for name in os.listdir(f"{self.root}/{folder}") if _IMPORT.fullmatch(name)
+            ]
+        for home in homes:
+            # Format 1 gave the names that Windows reserves no underscore.
+            for name in {place, place.replace("_.", ".", 1)}:
+                self._read_place(f"{home}/{name}")
+
+    def _read_place(self, place: str) -> None:
         for name in subfolders(f"{self.root}/{place}"):
             path = f"{place}/{name}"
             if _ATTEMPT.fullmatch(name) or os.path.exists(f"{self.root}/{path}/{MANIFEST}"):
                 self.paths.add(path)
-                try:
-                    run = self._read_run(path, name)
-                except PreregError as error:
-                    self.faults.append(f"{error}. {RESTORE}")
-                    continue
-                if (run["study"], run["set"]) == self.owner:
-                    self.runs.append(run)
-                else:
-                    origin = f"the set {run['set']} of {run['study']}"
-                    self.faults.append(
-                        f"{path} was moved here from {origin}. Move it back, or delete a copy."
-                    )
+                self._read_run(path, name)
 
     def _read_import(self, folder: str, batch_id: str) -> None:
         before = set(self.paths)
         self.read_set(folder)
         try:
-            listed = read_document(f"{self.root}/{folder}/{IMPORT_MANIFEST}", batch_id)["runs"]
+            manifest: ImportManifest = read_document(f"{self.root}/{folder}/{IMPORT_MANIFEST}", batch_id)
         except PreregError as error:
-            self.faults.append(f"{folder}/{IMPORT_MANIFEST} {error}. {RESTORE}")
+            self._note(folder, IMPORT_MANIFEST, batch_id, error)
             return
-        for path in sorted({f"{folder}/{path}" for path in listed} ^ (self.paths - before)):
-            state = "is no part of this import. Move it away" if path in self.paths else "is gone. Restore it"
-            self.faults.append(f"the run {path} {state}.")
+        listed, found = {f"{folder}/{path}" for path in manifest["runs"]}, self.paths - before
+        for path in sorted(listed - found):
+            self.damage.append(Damage(f"the run {path} is gone", path.rpartition("/")[2], path))
+        for path in sorted(found - listed):
+            self.damage.append(Damage(f"the run {path} is no part of this import. Move it away"))
 
-    def _read_run(self, path: str, run_id: str) -> StoredRun:
+    def _note(
+        self, folder: str, file: str, lost_id: str, error: Exception, run: StoredRun | None = None
+    ) -> None:
+        problem = f"{folder}/{file} {error}"
+        if isinstance(error, Unreadable):
+            self.damage.append(Damage(problem))
+        else:
+            self.damage.append(Damage(problem, lost_id, folder, run))
+
+    def _read_run(self, path: str, run_id: str) -> None:
         try:
-            manifest = read_document(f"{self.root}/{path}/{MANIFEST}", run_id)
+            manifest: Manifest = read_document(f"{self.root}/{path}/{MANIFEST}", run_id)
         except PreregError as error:
-            raise PreregError(f"{path}/{MANIFEST} {error}") from None
-        tables = {}
+            self._note(path, MANIFEST, run_id, error)
+            return
+        # A draft may be renamed with its pilots, which confirm nothing under either name.
+        same_study = manifest["study"] == self.study or manifest["standing"] == RETROSPECTIVE
+        if manifest["set"] != self.run_set or not same_study:
+            origin = f"the set {manifest['set']} of {manifest['study']}"
+            self.damage.append(Damage(f"{path} was moved here from {origin}. Move it back, or delete a copy"))
+            return
+        run = StoredRun(run_id, path, manifest, {})
         for name, summary in manifest["tables"].items():
             try:
-                with open(f"{self.root}/{path}/{name}.csv", "rb", buffering=0) as file:
-                    tables[name] = file.read()
-            except OSError as error:
-                raise PreregError(f"{path}/{name}.csv cannot be read ({error.strerror})") from None
-            if (found := digest_bytes(tables[name])) != summary["digest"]:
-                raise PreregError(
-                    f"{path}/{name}.csv was altered (digest {summary['digest']:.12} -> {found:.12})"
-                )
-        return StoredRun(run_id, path, manifest, tables)
+                run.tables[name] = _read_table(f"{self.root}/{path}/{name}.csv", summary["digest"])
+            except PreregError as error:
+                self._note(path, f"{name}.csv", run_id, error, StoredRun(run_id, path, manifest, {}))
+                return
+        self.runs.append(run)
+
+
+def _read_table(path: str, digest: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            content = file.read()
+    except OSError as error:
+        raise PreregError(f"cannot be read ({error.strerror})") from None
+    if (found := digest_bytes(content)) != digest:
+        refuse_pointer(content)
+        raise PreregError(f"was altered (digest {digest:.12} -> {found:.12})")
+    return content

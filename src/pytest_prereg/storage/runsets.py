@@ -1,11 +1,11 @@
 """A run set: the runs that it should hold, the attempts on record, and which of them count."""
 
-from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..plan.schema import REGISTERED, Key, StudyPlan, Unit
-from .runs import StoredRun
+from ..plan.schema import REGISTERED, Key, Level, StudyPlan, Unit, combinations
+from .runs import Damage, StoredRun
 
 
 @dataclass(eq=False)
@@ -15,6 +15,10 @@ class RunSet:
     folder: str
     attempts: list[StoredRun]
     retracted: Container[str]
+    """The ids of the attempts that were set aside."""
+    damage: list[Damage] = field(default_factory=list)
+    paths: set[str] = field(default_factory=set)
+    """The folder of every attempt on disk, sound or not."""
 
     @property
     def standing(self) -> str:
@@ -30,12 +34,26 @@ class RunSet:
         if planned := self.plan.units_of(self.name):
             return planned
         kind = int if self.plan.seeded else str
-        keys = sorted({run.key for run in self.attempts if isinstance(run.key[1], kind)})
-        found = {arm: tuple(unit for own, unit in keys if own == arm) for arm in self.plan.arms}
-        return {arm: units for arm, units in found.items() if units}
+        found: dict[str, set[Unit]] = {arm: set() for arm in self.plan.arms}
+        for arm, unit, _ in (run.key for run in self.attempts):
+            if arm in found and isinstance(unit, kind):
+                found[arm].add(unit)
+        return {arm: tuple(sorted(units)) for arm, units in found.items() if units}
 
     @cached_property
-    def standing_runs(self) -> list[StoredRun]:
+    def grid(self) -> dict[str, list[Level]]:
+        """The plan's levels.
+
+        A set that takes its runs from an import has those of them that were imported.
+        """
+        grid = self.plan.grid_of(self.name)
+        if self.plan.units_of(self.name):
+            return grid
+        found = {pair for run in self.attempts for pair in run.key.levels}
+        return {factor: [level for level in grid[factor] if (factor, level) in found] for factor in grid}
+
+    @cached_property
+    def counted(self) -> list[StoredRun]:
         """The attempts that finished and were not retracted.
 
         Where the plan excludes runs that diverge, a run is also finished once its runner has given up on it.
@@ -44,20 +62,28 @@ class RunSet:
         if self.plan.divergence_rule is None:
             return finished
         done = {run.key for run in finished}
-        last = {run.key: run for run in sorted(self.attempts, key=lambda run: run["stored"])}
+        last = {run.key: run for run in oldest_first(self.attempts)}
         given_up = (run for key, run in last.items() if run.given_up and key not in done)
         return finished + [run for run in given_up if run.id not in self.retracted]
 
     @cached_property
     def runs(self) -> dict[Key, StoredRun]:
-        return {run.key: run for run in self.standing_runs}
+        return {run.key: run for run in self.counted}
 
-    def planned(self) -> Iterator[Key]:
-        return ((arm, unit) for arm, units in self.units.items() for unit in units)
+    @cached_property
+    def planned(self) -> list[Key]:
+        every_combination = combinations(self.grid)
+        return [
+            Key(arm, unit, levels)
+            for arm, units in self.units.items()
+            for levels in every_combination
+            for unit in units
+        ]
 
     @property
     def missing(self) -> list[Key]:
-        return [key for key in self.planned() if key not in self.runs]
+        return [key for key in self.planned if key not in self.runs]
 
-    def ids(self, arm: str) -> list[str]:
-        return sorted(run.id for run in self.standing_runs if run["arm"] == arm)
+
+def oldest_first(runs: list[StoredRun]) -> list[StoredRun]:
+    return sorted(runs, key=lambda run: run.manifest["stored"])

@@ -12,7 +12,10 @@ import rfc8785
 
 from ..errors import PreregError
 from ..files import digest_bytes
+from ..paths import files_matching
 from ..plan.schema import StudyPlan
+from .documents import refuse_pointer
+from .format import VersionBody
 from .syntax import digest_source, parse, read_source
 
 _ABSENT = object()
@@ -27,27 +30,27 @@ class Snapshot:
 
     @classmethod
     def take(cls, root: Path, plan: StudyPlan) -> Self:
-        for path in plan.frozen:
-            if not (root / path).is_file():
-                way_out = "List its files one by one" if (root / path).is_dir() else "Restore it"
+        paths: list[str] = []
+        for pattern in plan.frozen:
+            if not (found := files_matching(root, pattern.removesuffix("/"))):
                 raise PreregError(
-                    f"{path} is listed under `frozen` but is no file. {way_out}, or mend the list."
+                    f"{pattern} is listed under `frozen` but names no file. Restore it, or mend the list."
                 )
+            paths += found
         return cls(
             plan.model_dump(exclude_unset=True),
-            {path: read_source(root, path) for path in plan.frozen if path.endswith(".py")},
-            {
-                path: digest_bytes((root / path).read_bytes())
-                for path in plan.frozen
-                if not path.endswith(".py")
-            },
+            {path: read_source(root, path) for path in paths if path.endswith(".py")},
+            {path: _digest_file(root, path) for path in paths if not path.endswith(".py")},
         )
 
     @classmethod
-    def from_event(cls, body: dict[str, Any]) -> Self:
-        return cls(
-            body["plan"], {path: "\n".join(lines) for path, lines in body["sources"].items()}, body["files"]
-        )
+    def from_event(cls, body: VersionBody) -> Self:
+        sources = {path: "\n".join(lines) for path, lines in body["sources"].items()}
+        return cls(body["plan"], sources, body["files"])
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.sources, *self.files]
 
     def to_event(self) -> dict[str, Any]:
         sources = {path: text.split("\n") for path, text in self.sources.items()}
@@ -65,6 +68,8 @@ class Snapshot:
     def changes_since(self, old: "Snapshot") -> list[str]:
         """What differs in meaning, as lines for a reader. Empty when only the layout does."""
         lines = list(data_changes(old.written, self.written, ""))
+        lines += [f"{path}: newly frozen" for path in sorted(self.files.keys() - old.files.keys())]
+        lines += [f"{path}: no longer frozen" for path in sorted(old.files.keys() - self.files.keys())]
         for path in sorted(old.files.keys() & self.files.keys()):
             if old.files[path] != self.files[path]:
                 lines.append(
@@ -76,6 +81,26 @@ class Snapshot:
                 a, b = (ast.unparse(parse(text, path)).splitlines() for text in (before, after))
                 lines += difflib.unified_diff(a, b, f"{path} (before)", f"{path} (after)", n=2, lineterm="")
         return lines
+
+
+def _digest_file(root: Path, path: str) -> str:
+    content = (root / path).read_bytes()
+    try:
+        refuse_pointer(content)
+    except PreregError as error:
+        raise PreregError(f"{path} {error}.") from None
+    return digest_bytes(content)
+
+
+def spelt_as(frozen: Any, typed: Any) -> Any:
+    """Plain data as it was `typed`, but with 20.0 or 20 as `frozen` has that number."""
+    if isinstance(frozen, dict) and isinstance(typed, dict):
+        return {key: spelt_as(frozen.get(key), value) for key, value in typed.items()}
+    if isinstance(frozen, list) and isinstance(typed, list) and len(frozen) == len(typed):
+        return list(map(spelt_as, frozen, typed))
+    if {type(frozen), type(typed)} == {int, float} and frozen == typed:
+        return frozen
+    return typed
 
 
 def data_changes(old: Any, new: Any, place: str) -> Iterator[str]:

@@ -5,20 +5,24 @@ import io
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..errors import PreregError, listing, suggest
 from ..files import digest_bytes
 from ..plan.schema import StudyPlan, Table
+from .format import TableSummary
 
 MAX_ROWS = 1_000_000
 MAX_KEY_LENGTH = 1000
 CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_FORMULA = ("=", "+", "-", "@")
+"""A spreadsheet takes a cell that starts with one of these for a formula."""
 
 
 class Output(NamedTuple):
     content: bytes
-    summary: dict[str, Any]
+    summary: TableSummary
     """What the run's manifest says of the table."""
 
 
@@ -72,6 +76,18 @@ def _key(value: Any, column: str, kind: str) -> str | float:
     raise PreregError(f"has {value!r:.60} in the key column {column!r}, where {wanted} belongs")
 
 
+def _quote(text: str) -> str:
+    return f"'{text}" if text.lstrip().startswith((*_FORMULA, "'")) else text
+
+
+def decode(content: bytes, summary: TableSummary) -> dict[str, Sequence[str]]:
+    """The text of each column of a stored table."""
+    _, *rows = csv.reader(line.decode() for line in content.splitlines())
+    if summary.get("quoted"):
+        rows = [[cell.removeprefix("'") for cell in row] for row in rows]
+    return dict(zip(summary["columns"], zip(*rows, strict=True), strict=True))
+
+
 def _encode(spec: Table, arm: str, data: Any, *, whole: bool) -> Output:
     columns = as_columns(data)
     declared = spec.values_of(arm)
@@ -97,10 +113,18 @@ def _encode(spec: Table, arm: str, data: Any, *, whole: bool) -> Output:
             )
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*keys, *values])
-    writer.writerows([cell if isinstance(cell, str) else number_text(cell) for cell in row] for row in table)
+    header = [*keys, *values]
+    texts = chain(header, *(cells for name, cells in keys.items() if spec.keys[name] == "text"))
+    quoted = any(str(cell).lstrip().startswith(_FORMULA) for cell in texts)
+    write_text = _quote if quoted else str
+    writer.writerow(map(write_text, header))
+    writer.writerows(
+        [write_text(cell) if isinstance(cell, str) else number_text(cell) for cell in row] for row in table
+    )
     content = text.getvalue().encode()
-    summary = {"digest": digest_bytes(content), "rows": rows, "columns": [*keys, *values]}
+    summary: TableSummary = {"digest": digest_bytes(content), "rows": rows, "columns": header}
+    if quoted:
+        summary["quoted"] = True
     unusual = {
         n: sorted({number_text(v) for v in cells if not math.isfinite(v)}) for n, cells in values.items()
     }
@@ -131,7 +155,7 @@ def encode(plan: StudyPlan, arm: str, outputs: Any, *, whole: bool = True) -> di
 
 
 def illegal_values(
-    plan: StudyPlan, summaries: Mapping[str, Mapping[str, Any]], *, declared_only: bool = False
+    plan: StudyPlan, summaries: Mapping[str, TableSummary], *, declared_only: bool = False
 ) -> list[str]:
     """Each NaN, and each infinity where the plan allows none, as `nan in table.column`."""
     illegal = []

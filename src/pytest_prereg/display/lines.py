@@ -1,0 +1,40 @@
+"""Lines for a terminal, of at most 100 columns."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ..project import trust
+
+WIDTH = 100
+_COMMAND = re.compile("`(prereg|git) [^`]*`")
+
+
+class Line(NamedTuple):
+    text: str
+    colour: str | None = None
+    bold: bool = False
+
+
+def wrapped(text: str, indent: int = 0, colour: str | None = None, *, hang: int = 0) -> Iterator[Line]:
+    """Prose within the width. Lines that are indented, such as those of a diff, are kept as they are."""
+    wrapper = textwrap.TextWrapper(
+        WIDTH, " " * indent, " " * (indent + hang), break_long_words=False, break_on_hyphens=False
+    )
+    for part in text.split("\n"):
+        if part.startswith("    "):
+            yield Line(" " * indent + part, colour)
+            continue
+        # A command is not broken, so that it can be pasted.
+        whole = _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), part)
+        yield from (Line(line.replace("\0", " "), colour) for line in wrapper.wrap(whole))
+
+
+def bullet(note: str, indent: int = 0, colour: str | None = None) -> Iterator[Line]:
+    return wrapped(f"- {note}", indent, colour, hang=2)
+
+
+def fault_lines(faults: Iterable[trust.Fault]) -> Iterator[Line]:
+    for text in trust.shown(faults):
+        yield from wrapped(f"! {text}", 0, "red", hang=2)

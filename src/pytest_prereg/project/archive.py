@@ -1,0 +1,52 @@
+"""All that a project has stored, whether or not its plan still names it. Each part is read once."""
+
+from functools import cache, cached_property
+from pathlib import Path
+
+from ..paths import LEDGERS, runs_folder
+from ..storage.format import Mark, Sighting
+from ..storage.git import Repository
+from ..storage.ledger import Ledger
+from ..storage.marks import read_marks, sightings_of
+from ..storage.runs import Damage, Reader, subfolders
+
+
+class Archive:
+    def __init__(self, root: Path, repository: Repository) -> None:
+        self.root, self.repository = root, repository
+        self.ledger = cache(self._ledger)
+        self.reader = cache(self._reader)
+        self.marks = cache(self._marks)
+        self.sightings = cache(self._sightings)
+
+    @cached_property
+    def studies_with_ledgers(self) -> list[str]:
+        return subfolders(self.root / LEDGERS)
+
+    @cached_property
+    def studies_with_runs(self) -> list[str]:
+        return [
+            name for name in subfolders(self.root / "experiments") if (self.root / runs_folder(name)).is_dir()
+        ]
+
+    def sets_of(self, study: str) -> list[str]:
+        return subfolders(self.root / runs_folder(study))
+
+    def _ledger(self, study: str) -> Ledger:
+        return Ledger(self.root, study)
+
+    def _reader(self, study: str, run_set: str) -> Reader:
+        reader = Reader(self.root, study, run_set)
+        reader.read_set(f"{runs_folder(study)}/{run_set}")
+        return reader
+
+    def _marks(self, study: str) -> tuple[dict[str, Mark], list[Damage]]:
+        return read_marks(self.root, study)
+
+    def _sightings(self, study: str) -> list[Sighting]:
+        """What a study's own marks and attempts show to have begun."""
+        found = [mark["begun"] for mark in self.marks(study)[0].values()]
+        for name in self.sets_of(study):
+            reader = self.reader(study, name)
+            found += sightings_of([*reader.runs, *(damage.run for damage in reader.damage if damage.run)])
+        return found

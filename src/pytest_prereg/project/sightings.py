@@ -1,0 +1,203 @@
+"""Gathers all the runs whose results the author could have seen, and notes new ones as they begin.
+
+A verdict may rest only on the project's own files. So what lies elsewhere, on another git ref or only in this
+machine's journal, is looked for by the commands that write, and copied into the event or mark that they
+store.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..errors import PreregError, count, listing
+from ..files import document_id
+from ..paths import runs_folder
+from ..plan.schema import REGISTERED, REHEARSAL, Key
+from ..storage.documents import parse_document
+from ..storage.format import FORMAT, Mark, Sighting, Stamp
+from ..storage.marks import Journal, sighting, sightings_of, write_mark
+from ..storage.runs import StoredRun, subfolders
+from .study import Study
+
+IN_THE_JOURNAL = "on this machine, and left no files in the project"
+
+
+class Seen(NamedTuple):
+    sighting: Sighting
+    noted_by: str | None = None
+    """The ledger event that holds it, which therefore came after it whatever the clocks said."""
+
+
+def noted(study: Study) -> Iterator[Seen]:
+    """What the study's own events and marks say that commands found elsewhere."""
+    for event in (*study.ledger.versions, *study.ledger.retractions):
+        yield from (Seen(found, event.id) for found in event.body.get("elsewhere", ()))
+    for mark in study.marks.values():
+        yield from map(Seen, mark["elsewhere"])
+
+
+def on_record(study: Study) -> list[Seen]:
+    """Every sighting that the project's files hold: of this study, of the others, and of retired ones."""
+    archive = study.archive
+    seen = list(noted(study))
+    for name in archive.studies_with_runs:
+        seen += map(Seen, archive.sightings(name))
+    for name in archive.studies_with_ledgers:
+        if name != study.name and (retirement := archive.ledger(name).retirement):
+            seen += map(Seen, retirement.body["elsewhere"])
+    return seen
+
+
+def is_of(study: Study, found: Sighting) -> bool:
+    """Whether these were registered runs of this very study."""
+    return found["standing"] in REGISTERED and (
+        found["study"] == study.name or found["ledger"] in study.ledger.events
+    )
+
+
+def _ids_on_disk(study: Study) -> set[str]:
+    """The ids of every mark and attempt in the project, from the names of files alone."""
+    ids: set[str] = set()
+    for name in study.archive.studies_with_runs:
+        ids.update(study.archive.marks(name)[0])
+        for run_set in study.archive.sets_of(name):
+            folder = f"{study.root}/{runs_folder(name)}/{run_set}"
+            for place in subfolders(folder):
+                inner = subfolders(f"{folder}/{place}")
+                if place.startswith("import-") and "." not in place:
+                    inner = [run for home in inner for run in subfolders(f"{folder}/{place}/{home}")]
+                ids.update(inner)
+    return ids
+
+
+def _on_other_refs(study: Study, known: set[str]) -> Iterator[Sighting]:
+    """Adds the ids of what it finds to `known`."""
+    repository = study.repository
+    files = {
+        file.name: file for file in repository.on_any_ref() if file.kind != "event" and file.name not in known
+    }
+    by_commit: dict[str, tuple[list[Sighting], list[StoredRun]]] = {}
+    for file, content in zip(files.values(), repository.contents(files.values()), strict=True):
+        begun, attempts = by_commit.setdefault(file.commit, ([], []))
+        with suppress(PreregError):  # it was committed damaged. Its mark, or the journal, still tells of it
+            document = parse_document(content, file.name)
+            if file.kind == "mark":
+                begun.append(document["begun"])
+            else:
+                attempts.append(StoredRun(file.name, file.path, document, {}))
+            known.add(file.name)
+    for commit, (begun, attempts) in by_commit.items():
+        where = repository.whereabouts(commit)
+        for found in (*begun, *sightings_of(attempts)):
+            found["where"] = where
+            yield found
+
+
+def _in_the_journal(study: Study, known: set[str]) -> Iterator[Sighting]:
+    for mark_id, found in Journal(study.repository).sightings().items():
+        absent = [run for run in found["finished"] if run["id"] not in known]
+        if found["standing"] in REGISTERED:
+            all_here = mark_id in known and not absent
+        else:  # it has no mark in the project, and may have been stopped partway
+            stored = {run["unit"] for run in found["finished"]}
+            all_here = not absent and stored.issuperset(found["units"])
+        if found["standing"] == REHEARSAL:
+            absent = []  # they are many, and their results are at reduced settings
+        if not all_here:
+            yield {**found, "finished": absent, "where": IN_THE_JOURNAL}
+
+
+def _identity(found: Sighting) -> str:
+    return document_id({**found, "where": None})
+
+
+def _news(study: Study, candidates: Iterable[Sighting]) -> list[Sighting]:
+    """The sightings that could bear on the study, and that its record does not hold yet."""
+    plan = study.plan
+    units = set().union(*(arm for name in plan.registered_sets for arm in plan.units_of(name).values()))
+    held = {_identity(seen.sighting) for seen in noted(study)}
+    bearing = (found for found in candidates if is_of(study, found) or not units.isdisjoint(found["units"]))
+    return [
+        found for identity, found in {_identity(one): one for one in bearing}.items() if identity not in held
+    ]
+
+
+def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Sighting]:
+    """The runs that lie on other git refs, or that only the journal remembers.
+
+    `lost` ones count as absent.
+    """
+    known = _ids_on_disk(study) - set(lost)
+    return _news(study, [*_on_other_refs(study, known), *_in_the_journal(study, known)])
+
+
+def find_beside(study: Study) -> list[Sighting]:
+    """The project's other runs that have the settings of one of the study's arms."""
+    settings = [
+        study.plan.settings_of(name, arm) for name in study.plan.registered_sets for arm in study.plan.arms
+    ]
+    archive = study.archive
+    others = (found for name in archive.studies_with_runs for found in archive.sightings(name))
+    return _news(
+        study, (found for found in others if not is_of(study, found) and found["settings"] in settings)
+    )
+
+
+def told(study: Study, sightings: Iterable[Sighting]) -> Iterator[str]:
+    """For a reader: a sentence for each place, outside the project, in which runs of the study were found."""
+    places: dict[tuple[str, str], list[Sighting]] = {}
+    for found in sightings:
+        if "where" in found and is_of(study, found):
+            places.setdefault((found["set"], found["where"]), []).append(found)
+    for (run_set, where), group in places.items():
+        arms = listing(dict.fromkeys(found["arm"] for found in group))
+        finished = len({run["id"] for found in group for run in found["finished"]})
+        if where != IN_THE_JOURNAL:
+            yield f"{run_set} runs of {arms} were found {where}, {finished} of them finished."
+        else:
+            yield f"{run_set} runs of {arms} began {where} ({count(finished, 'finished run')})."
+
+
+class Beginning:
+    """Notes that runs of one set begin, before the runner is called, and then each one that finishes."""
+
+    def __init__(self, study: Study, run_set: str) -> None:
+        self.study, self.run_set = study, run_set
+        self._journal = Journal(study.repository)
+        self._mark_ids: dict[str, str] = {}
+
+    def begin(self, stamps: Mapping[str, Stamp], keys: Iterable[Key], *, look: bool = True) -> list[str]:
+        """Leave a mark for each arm of `keys`, and give what the user should be told.
+
+        A mark stands for all its arm's units in the set, so that a resumed or parallel job needs no new one.
+        Without `look`, other refs and the journal are not searched: a loop need do that only once.
+        """
+        study, plan = self.study, self.study.plan
+        registered = plan.standing_of(self.run_set) in REGISTERED
+        elsewhere = find_elsewhere(study) if registered and look else []
+        notes = list(told(study, elsewhere))
+        units, grid = plan.units_of(self.run_set), plan.grid_of(self.run_set)
+        for arm in dict.fromkeys(key.arm for key in keys):
+            begun = sighting(stamps[arm], arm, units[arm], grid, stamps[arm]["started"])
+            if not registered:  # only the journal tells of it, and the first time is the one that matters
+                mark_id = document_id({**begun, "started": None})
+            elif not elsewhere and (earlier := self._like(begun)):
+                mark_id = earlier
+            else:
+                mark: Mark = {"format": FORMAT, "begun": begun, "elsewhere": elsewhere}
+                write_mark(study.root, mark)
+                mark_id, elsewhere = document_id(mark), []
+            self._journal.note_begun(mark_id, begun)
+            self._mark_ids[arm] = mark_id
+        return notes
+
+    def _like(self, begun: Sighting) -> str | None:
+        """The id of a mark that says the same, but for the time."""
+        for mark_id, mark in self.study.marks.items():
+            if {**mark["begun"], "started": None} == {**begun, "started": None}:
+                return mark_id
+        return None
+
+    def finish(self, run: StoredRun) -> None:
+        if self.run_set != REHEARSAL and (not run.failed or run.given_up):
+            self._journal.note_finished(self._mark_ids[run.key.arm], run)

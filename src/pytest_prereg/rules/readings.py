@@ -1,0 +1,185 @@
+"""Watches what frozen code reads besides `runs` and `params`: files, the environment and other processes."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ..errors import RuleError
+from ..storage.snapshot import Snapshot
+from .trace import refuse
+
+WATCH = "__prereg_watch__"
+"""The global under which a frozen module holds its `Watch`."""
+_HARNESS = Path(__file__).resolve().parents[1]
+_STDLIB = Path(sysconfig.get_path("stdlib")).resolve()
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages", ".dist-info", ".egg-info", "__pycache__")
+_SYSTEM_FOLDERS = (
+    "/proc",
+    "/sys",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/usr/lib",
+    "/usr/share",
+    sys.prefix,
+    sys.base_prefix,
+)
+_PROCESSES = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.spawn"}
+_EVENTS = {"open", "sqlite3.connect", "os.listdir", "os.scandir", "socket.connect", *_PROCESSES}
+_ENVIRONMENT_HELPERS = ("os", "posixpath", "ntpath", "collections.abc", "_collections_abc")
+_calls_in_progress = 0
+
+
+class Reading(NamedTuple):
+    what: str
+    """A frozen file's path or, in words, something outside the freeze."""
+    outside: bool
+    statement: tuple[str, int] | None
+    """The file and line of the top-level statement that read it. None if a rule did, when it was called."""
+
+
+class _Caller(NamedTuple):
+    """The frozen code that something was read for."""
+
+    watch: "Watch"
+    between: list[FrameType]
+    """The frames of the libraries that it went through."""
+    statement: tuple[str, int] | None
+
+    @property
+    def through_stdlib_only(self) -> bool:
+        return all(_module_of(frame).partition(".")[0] in sys.stdlib_module_names for frame in self.between)
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _caller(frame: FrameType | None) -> _Caller | None:
+    """None if no frozen code is on this thread's stack, or if an import or the harness stands in between."""
+    between = []
+    while frame and WATCH not in frame.f_globals:
+        if _module_of(frame).startswith(("importlib._bootstrap", "_frozen_importlib", "pytest_prereg.")):
+            return None
+        between.append(frame)
+        frame = frame.f_back
+    if frame is None:
+        return None
+    watch: Watch = frame.f_globals[WATCH]
+    while frame and not (WATCH in frame.f_globals and frame.f_code.co_name == "<module>"):
+        frame = frame.f_back
+    statement = frame and (Path(frame.f_code.co_filename).relative_to(watch.root).as_posix(), frame.f_lineno)
+    return _Caller(watch, between, statement or None)
+
+
+def is_installed(file: Path) -> bool:
+    in_a_library = any(part.endswith(_LIBRARY_FOLDERS) for part in file.parts)
+    return in_a_library or file.is_relative_to(_HARNESS) or file.is_relative_to(_STDLIB)
+
+
+class Watch:
+    """What the code of one snapshot has read.
+
+    Python's audit hook reports each file that is opened and each process that is started. The environment has
+    no such event, so its lookups are wrapped. Either way the stack tells whether frozen code was the cause.
+    A project file that is not frozen is refused at once. All else is noted, for standing to be worked out
+    from.
+    """
+
+    def __init__(self, root: Path, snapshot: Snapshot) -> None:
+        self.root, self.snapshot = root, snapshot
+        self.readings: set[Reading] = set()
+        self._written: set[Path] = set()
+        _install_hooks()
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        global _calls_in_progress
+        _calls_in_progress += 1
+        try:
+            yield
+        finally:
+            _calls_in_progress -= 1
+
+    def project_path(self, file: str) -> str | None:
+        """A file's path from the root, unless it lies outside the project or belongs to a library."""
+        for path in (Path(os.path.abspath(file)), Path(file).resolve()):
+            if path.is_relative_to(self.root):
+                inner = path.relative_to(self.root)
+                library = is_installed(inner) or path.is_relative_to(_HARNESS) or path.is_relative_to(_STDLIB)
+                return None if library else inner.as_posix()
+        return None
+
+    def note(self, what: str, statement: tuple[str, int] | None, *, outside: bool = True) -> None:
+        self.readings.add(Reading(what, outside, statement))
+
+    def opened(self, file: str, caller: _Caller, *, afresh: bool) -> None:
+        path, whole_path = self.project_path(file), Path(file).resolve()
+        if path in self.snapshot.files:
+            self.note(str(path), caller.statement, outside=False)
+        elif path is not None:
+            if path not in self.snapshot.sources and whole_path.is_file():
+                raise refuse(RuleError(f"a rule opens {path}, which is not frozen. Add it to `frozen`."))
+        elif afresh:
+            self._written.add(whole_path)  # a temporary file holds only what the rule put there
+        elif (
+            whole_path.exists()
+            and whole_path not in self._written
+            and not _is_for_a_library(whole_path, caller)
+        ):
+            self.note(f"{file}, outside the project", caller.statement)
+
+
+def _is_for_a_library(file: Path, caller: _Caller) -> bool:
+    """Whether a file outside the project is a library's own business: its data, its cache or the system's."""
+    if is_installed(file) or file.is_relative_to("/dev") or file.is_relative_to("/usr/share/zoneinfo"):
+        return True
+    if caller.through_stdlib_only:
+        return False
+    homes = [
+        Path(frame.f_code.co_filename).parent
+        for frame in caller.between
+        if frame.f_code.co_filename[0] != "<"
+    ]
+    caches = [Path.home() / ".cache", Path.home() / ".config", Path.home() / "Library"]
+    return any(map(file.is_relative_to, [*map(Path, _SYSTEM_FOLDERS), *homes, *caches]))
+
+
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _calls_in_progress or event not in _EVENTS or not (caller := _caller(sys._getframe(1))):
+        return
+    if event == "socket.connect":
+        if isinstance(arguments[1], tuple):
+            caller.watch.note("the network", caller.statement)
+    elif event in _PROCESSES:
+        if caller.through_stdlib_only:  # a library may well ask the system how many cores it has
+            caller.watch.note("another process", caller.statement)
+    elif not isinstance(arguments[0], int):
+        afresh = event == "open" and bool(arguments[2] & (os.O_TRUNC | os.O_EXCL))
+        caller.watch.opened(os.fsdecode(arguments[0] or "."), caller, afresh=afresh)
+
+
+def _watching_environment(method: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(environment: Any, *key: Any) -> Any:
+        caller = _caller(sys._getframe(1)) if _calls_in_progress else None
+        if caller and all(_module_of(frame) in _ENVIRONMENT_HELPERS for frame in caller.between):
+            what = f"the environment variable {os.fsdecode(key[0])}" if key else "the environment"
+            caller.watch.note(what, caller.statement)
+        return method(environment, *key)
+
+    return watched
+
+
+@cache
+def _install_hooks() -> None:
+    """An audit hook cannot be taken out again, so both stay, and do nothing unless frozen code is running."""
+    sys.addaudithook(_on_audit_event)
+    kind = type(os.environ)
+    for name in ("__getitem__", "__iter__"):
+        setattr(kind, name, _watching_environment(getattr(kind, name)))

@@ -1,0 +1,182 @@
+"""An entry through the versions of its plan: what it read and gave under each, and whether two agree."""
+
+import ast
+from functools import cache, cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+from ..errors import PreregError
+from ..plan.schema import CONFIRMATORY, Level, StudyPlan
+from ..project import sightings
+from ..project.study import Study
+from ..rules.arrays import Data
+from ..rules.outcome import INCOMPLETE, Outcome, conclude
+from ..rules.rulebook import Rulebook
+from ..storage.format import Sighting
+from ..storage.ledger import Version
+from ..storage.runsets import RunSet
+from ..storage.snapshot import data_changes
+from .essence import essence, statements
+
+
+class Editions:
+    """The versions of one study's plan, as they bear on one of its sets.
+
+    A *base* is a version under which registered runs began. From then on their results count as seen, so
+    every later version was written with hindsight. `same` says whether that touched a given entry.
+    """
+
+    def __init__(self, study: Study, run_set: RunSet) -> None:
+        self.study, self.run_set, self.ledger = study, run_set, study.ledger
+        self.rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
+        self._essence = cache(
+            lambda version, entry: essence(version.snapshot.sources, version.body["rules"][entry])
+        )
+        self._data: dict[tuple[int, int, str], Data] = {}
+
+    @cached_property
+    def seen(self) -> list[sightings.Seen]:
+        return sightings.on_record(self.study) if self.study.frozen else []
+
+    @cached_property
+    def begun(self) -> dict[Version, list[Sighting]]:
+        """The study's registered runs by their base, oldest first."""
+        begun: dict[Version, list[Sighting]] = {version: [] for version in self.ledger.versions}
+        for found, noted_by in self.seen:
+            if sightings.is_of(self.study, found) and (base := self._base_of(found, noted_by)):
+                begun[base].append(found)
+        # A mark that was lost may have been made under any version, so it counts against the first.
+        unreadable = any(
+            "/begun-" in name for event in self.ledger.retractions for name in event.body["runs"].values()
+        )
+        return {
+            version: found
+            for version, found in begun.items()
+            if found or (unreadable and version.kind == "freeze")
+        }
+
+    def _base_of(self, found: Sighting, noted_by: str | None) -> Version | None:
+        """Runs under a version that only another branch has count against the last of ours before them."""
+        if base := self.ledger.version(found["ledger"]):
+            return base
+        before = [
+            version for version in self.ledger.versions if not self.came_before(found, noted_by, version)
+        ]
+        return before[-1] if before else None
+
+    def came_before(self, found: Sighting, noted_by: str | None, version: Version) -> bool:
+        """Whether runs had begun when a version was written.
+
+        By the ledger if it tells, and else by the clock.
+        """
+        if base := self.ledger.version(found["ledger"]):
+            return version in self.ledger.versions_after(base)
+        return noted_by in self.ledger.known_to(version) or found["started"] < version.body["time"]
+
+    def grid_of(self, entry: str, plan: StudyPlan) -> dict[str, list[Level]]:
+        """The levels of `plan` that an entry reads.
+
+        Levels that were added after its results are not its own.
+        """
+        if not plan.grid or not self.begun:
+            return plan.grid
+        first_base = next(iter(self.begun))
+        for version in (first_base, *self.ledger.versions_after(first_base)):
+            if entry in (registered := version.snapshot.plan).hypotheses:
+                return {
+                    factor: [level for level in levels if level in registered.grid.get(factor, ())] or levels
+                    for factor, levels in plan.grid.items()
+                }
+        return plan.grid
+
+    def data_of(self, entry: str, plan: StudyPlan | None = None, run_set: RunSet | None = None) -> Data:
+        """What an entry reads of a set, by default this one, under a plan, by default the one in force."""
+        run_set = run_set or self.run_set
+        grid = self.grid_of(entry, plan or run_set.plan)
+        key = (id(run_set), id(plan), repr(grid))
+        if key not in self._data:
+            if grid != (plan or run_set.plan).grid:
+                plan = (plan or run_set.plan).model_copy(update={"grid": grid})
+            self._data[key] = Data(run_set, plan)
+        return self._data[key]
+
+    def outcome_under(self, version: Version, entry: str, run_set: RunSet | None = None) -> Outcome:
+        plan = version.snapshot.plan
+        try:
+            results = self.rules_of(version).evaluate(entry, self.data_of(entry, plan, run_set))
+        except PreregError as error:
+            return Outcome(INCOMPLETE, reason=str(error))
+        outcome = conclude(plan.hypotheses[entry], results)
+        assert self.ledger.current
+        # Only the digests of frozen data are kept, so the rule has just read the files as they are now.
+        changed = _changed_files(version, self.ledger.current)
+        if changed and (stale := changed & self._read_by_rules(version, entry)):
+            return Outcome(
+                INCOMPLETE, reason=f"{min(stale)} is no longer as it was frozen", arms=outcome.arms
+            )
+        return outcome
+
+    def _read_by_rules(self, version: Version, entry: str) -> set[str]:
+        """The frozen data files that an entry's rules open, or name.
+
+        A library may open one unseen, from C.
+        """
+        snapshot = version.snapshot
+        try:
+            rules, data = self.rules_of(version), self.data_of(entry, snapshot.plan)
+            rules.evaluate(entry, data)
+            opened = {reading.what for reading in rules.readings(entry, data)}
+        except PreregError:
+            return set(snapshot.files)
+        reached = statements(snapshot.sources, version.body["rules"][entry]).values()
+        text = " ".join([*map(ast.unparse, reached), repr(snapshot.plan.hypotheses[entry].params)])
+        return {path for path in snapshot.files if path in opened or PurePosixPath(path).name in text}
+
+    def _read_by_runs(self, path: str, arms: frozenset[str]) -> bool:
+        """A run of format 1 does not list its files, so it may have read any."""
+        made = (run.manifest for run in self.run_set.attempts if run.key.arm in arms and run.manifest["plan"])
+        return any(path in manifest.get("code", [path]) for manifest in made)
+
+    def same(self, old: Version, new: Version, entry: str, arms: frozenset[str]) -> bool:
+        """Whether two versions agree on all that the verdict of an entry that reads `arms` rests on."""
+        if old is new:
+            return True
+        before, after = old.snapshot.plan, new.snapshot.plan
+        if entry not in before.hypotheses or entry not in after.hypotheses:
+            return False
+        # An arm that is only in one version matters if the entry reads it. An unscored entry may read any.
+        arms = arms or frozenset(before.arms.keys() & after.arms.keys())
+        name = self.run_set.name
+        if not (before.units_of(name) and after.units_of(name)):
+            name = CONFIRMATORY
+        old_design, new_design = (self._design(plan, entry, arms, name) for plan in (before, after))
+        if any(data_changes(old_design, new_design, "")):
+            return False
+        files = _changed_files(old, new)
+        if any(self._read_by_runs(path, arms) for path in files):
+            return False
+        if files and files & self._read_by_rules(old, entry):
+            return False
+        if (
+            old.body["sources"] == new.body["sources"]
+            and old.body["rules"][entry] == new.body["rules"][entry]
+        ):
+            return True
+        return self._essence(old, entry) == self._essence(new, entry)
+
+    def _design(self, plan: StudyPlan, entry: str, arms: frozenset[str], run_set: str) -> dict[str, Any]:
+        units = plan.units_of(run_set)
+        return {
+            "entry": plan.hypotheses[entry].model_dump(exclude={"notes"}),
+            "exclusions": {
+                name: rule.model_dump(exclude={"reason"}) for name, rule in plan.exclusions.items()
+            },
+            "grid": {factor: sorted(levels) for factor, levels in self.grid_of(entry, plan).items()},
+            "arms": {
+                arm: [units.get(arm), plan.settings_of(run_set, arm)] for arm in arms if arm in plan.arms
+            },
+        }
+
+
+def _changed_files(old: Version, new: Version) -> set[str]:
+    return {path for path, digest in old.body["files"].items() if new.body["files"].get(path) != digest}

@@ -1,0 +1,57 @@
+"""Runs that finished, and were then set aside, lost or left elsewhere, and made again."""
+
+from collections.abc import Iterator
+
+from ..plan.schema import Key, StudyPlan
+from ..project import sightings
+from ..storage.marks import key_of
+from ..storage.runs import StoredRun
+from ..storage.runsets import RunSet, oldest_first
+from .editions import Editions
+
+
+def first_attempts(run_set: RunSet, plan: StudyPlan | None = None) -> RunSet | None:
+    """The set with each run's first finished attempt. None if those are the attempts that count anyway."""
+    plan = plan or run_set.plan
+    if not any(run.id in run_set.retracted for run in run_set.attempts):
+        return None
+    settings = {arm: plan.settings_of(run_set.name, arm) for arm in plan.arms}
+    counted = set(run_set.counted)
+    first: dict[Key, StoredRun] = {}
+    for run in oldest_first(run_set.attempts):
+        # Whatever was retracted had finished, if only by the runner's giving up.
+        finished = run in counted or run.id in run_set.retracted
+        if finished and (not run_set.registered or run.manifest["settings"] == settings.get(run.key.arm)):
+            first.setdefault(run.key, run)
+    if counted == set(first.values()):
+        return None
+    return RunSet(plan, run_set.name, run_set.folder, list(first.values()), ())
+
+
+def _absent_results(editions: Editions) -> Iterator[tuple[Key, str, str, str]]:
+    """The key, id, result and start of each finished attempt at this set whose tables are not here."""
+    run_set = editions.run_set
+    here = {run.id for run in run_set.attempts}
+    for found, _ in editions.seen:
+        if found["set"] == run_set.name and sightings.is_of(editions.study, found):
+            for run in found["finished"]:
+                if run["id"] not in here:
+                    yield key_of(found["arm"], run), run["id"], run["result"], found["started"]
+
+
+def unaccounted(editions: Editions) -> list[Key]:
+    """The runs with an earlier finished attempt that cannot be scored, and may have differed."""
+    run_set, keys, known = editions.run_set, [], set()
+    for key, run_id, result, started in _absent_results(editions):
+        known.add(run_id)
+        if (run := run_set.runs.get(key)) and started < run.manifest["stored"] and result != run.result:
+            keys.append(key)
+    known.update(run.id for run in run_set.attempts)
+    for event in editions.ledger.retractions:
+        lost = [event.body["runs"].get(run) for run in event.body.get("lost", ()) if run not in known]
+        names = {name for name in lost if name and "/begun-" not in name and "/import-" not in name}
+        if names and event.body["set"] == run_set.name:
+            by_name = {run_set.plan.name_of(*key): key for key in run_set.planned}
+            # A loss that could not be put down to one run may have been any.
+            keys += [by_name[name] for name in names] if names <= by_name.keys() else run_set.planned
+    return list(dict.fromkeys(keys))

@@ -1,0 +1,117 @@
+"""The verdicts of a whole project, and the one status that they come to."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from ..errors import MISS, OK, UNTRUSTED, PreregError, listing, suggest
+from ..project import audit, disclosures
+from ..project.project import Project
+from ..project.trust import Fault, Kind
+from ..rules.outcome import NOT_SCORED, Outcome
+from .verdicts import Score, further_scores, score
+
+JSON_FORMAT = 1
+
+
+class Results:
+    """The scores of the studies that were asked for.
+
+    `of` scores a study when it is first wanted. `settle` then takes in which of its criteria pytest ran, and
+    scores its further sets. `faults` are those of no one study, and any of them voids every verdict.
+    """
+
+    def __init__(self, project: Project | None, run_set: str | None = None) -> None:
+        """With no project, the plan could not be read, and the caller says why through `void`."""
+        self.run_set = run_set
+        self.studies = project.studies if project else {}
+        self.retired = project.retired if project else {}
+        self.notes = list(disclosures.of_project(project)) if project else []
+        self.faults = audit.project_faults(project.archive, project.document) if project else []
+        self.further: dict[str, list[Score]] = {}
+        self._scores: dict[str, Score] = {}
+        self._unrecorded_miss = False
+        if self.studies and all(map(self.lacks_the_set, self.studies)):
+            known = dict.fromkeys(name for study in self.studies.values() for name in study.sets)
+            self.void(
+                Kind.RULE, f"--prereg-runs: no study has a run set {run_set!r}. {suggest(run_set, known)}"
+            )
+
+    def lacks_the_set(self, study: str) -> bool:
+        return (
+            self.run_set is not None
+            and study in self.studies
+            and not self.studies[study].has_set(self.run_set)
+        )
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """In the order of the plan."""
+        return {name: self._scores[name] for name in self.studies if name in self._scores}
+
+    @property
+    def every_score(self) -> Iterator[Score]:
+        for name, scored in self.scores.items():
+            yield scored
+            yield from self.further.get(name, ())
+
+    def of(self, study: str) -> Score | None:
+        """None if the project has faults."""
+        if study not in self._scores and not self.faults:
+            try:
+                self._scores[study] = score(self.studies[study], self.run_set)
+            except PreregError as error:
+                self.void(Kind.RULE, str(error))
+        return self._scores.get(study)
+
+    def void(self, kind: Kind, text: str) -> None:
+        self.faults.append(Fault(kind, text))
+        for scored in self.every_score:
+            scored.void([])
+
+    def settle(
+        self, study: str, ran: Collection[tuple[str, str]] | None = None, problems: Collection[str] = ()
+    ) -> None:
+        """`ran` has the entry and name of each criterion that ran, if not all. `problems` void the study."""
+        if (scored := self.of(study)) is None:
+            return
+        if scored.called and ran is not None:
+            for name, judgement in scored.judgements.items():
+                missed = {
+                    result.criterion.name for result in judgement.outcome.results if result.state == "missed"
+                }
+                if scored.needs_record(judgement) and any((name, criterion) in ran for criterion in missed):
+                    self._unrecorded_miss = True  # it must count though its entry is not scored
+                if left_out := [
+                    one.name for one in scored.rules.criteria[name] if (name, one.name) not in ran
+                ]:
+                    judgement.outcome = Outcome(
+                        NOT_SCORED, reason=f"pytest did not run {listing(left_out, 3)}"
+                    )
+        if problems:
+            scored.void([Fault(Kind.RULE, problem) for problem in problems])
+        if self.run_set is None:
+            self.further[study] = further_scores(scored)
+
+    def status(self, *, strict: bool = False) -> int:
+        if self.faults:
+            return UNTRUSTED
+        statuses = [scored.status(strict=strict) for scored in self.scores.values()]
+        for others in self.further.values():
+            statuses += [other.status(strict=strict and other.run_set.registered) for other in others]
+        if self._unrecorded_miss or (strict and not statuses):
+            statuses.append(MISS)
+        return max(statuses, default=OK)
+
+    def to_json(self, *, strict: bool = False) -> dict[str, Any]:
+        studies = {name: scored.to_json() for name, scored in self.scores.items()}
+        for name, others in self.further.items():
+            studies[name]["other_sets"] = {other.run_set.name: other.to_json() for other in others}
+        document = {
+            "format": JSON_FORMAT,
+            "status": self.status(strict=strict),
+            "faults": [fault.text for fault in self.faults],
+            "studies": studies,
+        }
+        if self.notes:
+            document["ended"] = self.notes
+        return document

@@ -1,0 +1,150 @@
+"""How far a verdict counts.
+
+An entry confirms only if it was fixed before any of its results could be known.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..errors import count, listing
+from ..plan.schema import combinations
+from ..project import code
+from ..rules.arrays import Data
+from ..rules.outcome import Outcome, conclude
+from ..rules.rulebook import Rulebook
+from ..storage.runs import StoredRun
+from .editions import Editions
+from .hindsight import ADDED, Hindsight, hindsight_of
+from .repeats import Repeats
+from .reruns import first_attempts, unaccounted
+
+RERUN = "rerun after results"
+MIXED_CODE = "mixed code"
+TOO_MANY_EXCLUDED = "too many excluded"
+OUTSIDE = "reads outside the freeze"
+
+
+@dataclass
+class Standing:
+    labels: list[str] = field(default_factory=list)
+    """Each keeps the entry from confirming."""
+    remarks: list[str] = field(default_factory=list)
+    """The facts behind the labels, and others that a reader needs in order to weigh the verdict."""
+    hindsight: Hindsight | None = None
+    on_first_attempts: Outcome | None = None
+    """What the entry gives on each run's first finished attempt, if some of those were retracted."""
+
+    def bar(self, label: str, remark: str | None = None) -> None:
+        if label not in self.labels:
+            self.labels.append(label)
+        if remark:
+            self.remarks.append(remark)
+
+
+def _result(outcome: Outcome) -> tuple[object, ...]:
+    return str(outcome), outcome.findings, [result.state for result in outcome.results]
+
+
+class Judge:
+    """Decides the standing of each entry on one set. `standing_of` is the only place where that is done."""
+
+    def __init__(self, editions: Editions, rules: Rulebook) -> None:
+        self.editions, self.rules, self.run_set = editions, rules, editions.run_set
+        self._repeats = Repeats(editions)
+        self._first_attempts = first_attempts(self.run_set)
+        self._unaccounted = unaccounted(editions) if self.run_set.registered else []
+
+    def standing_of(self, entry: str, outcome: Outcome, data: Data) -> Standing:
+        standing = Standing(hindsight=hindsight_of(self.editions, entry, outcome))
+        as_registered = self.run_set.registered and self.editions.study.frozen and not standing.hindsight
+        if as_registered and (repeat := self._repeats.of(entry, outcome.arms)):
+            standing.hindsight = Hindsight(ADDED, repeat.version)
+            standing.remarks.append(str(repeat))
+        if hindsight := standing.hindsight:
+            standing.bar(hindsight.label)
+            if hindsight.original:
+                standing.remarks.append(f"under the original rule: {hindsight.original_text}")
+        if self.run_set.registered:
+            self._weigh_reruns(standing, entry, outcome)
+        if outcome.reached:
+            self._weigh_origins(standing, outcome, data)
+            for remark in _over_the_allowance(data, outcome):
+                standing.bar(TOO_MANY_EXCLUDED, remark)
+            if outside := sorted(found.what for found in self.rules.readings(entry, data) if found.outside):
+                standing.bar(OUTSIDE, f"its rules read {listing(outside, 3)}")
+        return standing
+
+    def _weigh_reruns(self, standing: Standing, entry: str, outcome: Outcome) -> None:
+        name_of = self.run_set.plan.name_of
+        if absent := [name_of(*key) for key in self._unaccounted if key.arm in outcome.arms]:
+            standing.bar(
+                RERUN,
+                f"{listing(absent, 3)} had finished before, with results that are not here to be scored",
+            )
+        if self._first_attempts is None:
+            return
+        data = self.editions.data_of(entry, run_set=self._first_attempts)
+        first = conclude(data.plan.hypotheses[entry], self.rules.evaluate(entry, data))
+        retracted = {run.key.arm for run in self._first_attempts.attempts if run.id in self.run_set.retracted}
+        if retracted.isdisjoint(first.arms | outcome.arms) or not (first.reached or outcome.reached):
+            return
+        standing.on_first_attempts = first
+        standing.remarks.append(
+            f"on the first attempts: {first if first.reached else f'no verdict ({first.reason})'}"
+        )
+        if outcome.reached and _result(first) != _result(outcome):
+            standing.bar(RERUN)
+
+    @cached_property
+    def _all_alike(self) -> bool:
+        """Whether all the set's runs had the same code and libraries, as they nearly always do."""
+        return not code.differences(self.run_set.counted) and not _mixed_versions(self.run_set.counted)
+
+    def _weigh_origins(self, standing: Standing, outcome: Outcome, data: Data) -> None:
+        if self._all_alike:
+            return
+        levels = {
+            (factor, level)
+            for factor, levels in data.plan.grid_of(self.run_set.name).items()
+            for level in levels
+        }
+        runs = [
+            run
+            for run in self.run_set.counted
+            if run.key.arm in outcome.arms and levels.issuperset(run.key.levels)
+        ]
+        if files := code.differences(runs):
+            standing.bar(MIXED_CODE, f"its runs differ in {listing(files, 4)}")
+        if versions := _mixed_versions(runs):
+            standing.remarks.append(f"its runs had mixed versions: {'; '.join(versions)}")
+
+
+def _mixed_versions(runs: list[StoredRun]) -> list[str]:
+    found: dict[str, dict[str, None]] = {}
+    for versions in {tuple((run.manifest["versions"] or {}).items()) for run in runs}:
+        for library, version in versions:
+            found.setdefault(library, {})[version] = None
+    found.pop("pytest-prereg", None)  # it stores results, and computes none
+    return [
+        f"{library} {' and '.join(sorted(found[library]))}"
+        for library in sorted(found)
+        if len(found[library]) > 1
+    ]
+
+
+def _over_the_allowance(data: Data, outcome: Outcome) -> Iterator[str]:
+    """Each rule has its own allowance, and together they may take no more than the largest of these."""
+    plan = data.plan
+    if not plan.exclusions:
+        return
+    for arm in sorted(outcome.arms):
+        if not (excluded := data.excluded(arm)):
+            continue
+        planned = len(data.run_set.units[arm]) * len(combinations(plan.grid_of(data.run_set.name)))
+        by_rule = Counter(run.rule for run in excluded)
+        allowances = {rule: plan.exclusions[rule].allowance(planned) for rule in by_rule}
+        taken = len({run.key for run in excluded})
+        if taken > max(allowances.values()) or any(by_rule[rule] > allowances[rule] for rule in by_rule):
+            yield f"the exclusion rules keep {planned - taken} of {count(planned, 'run')} of {arm}"

@@ -1,0 +1,34 @@
+"""What `prereg verify` finds: every fault and disclosure that needs no rule to be called."""
+
+from dataclasses import dataclass
+
+from ..errors import OK, UNTRUSTED
+from ..project import audit, disclosures, witness
+from ..project.project import Project
+from ..project.study import Study
+from ..project.trust import Fault
+
+
+@dataclass(frozen=True)
+class Verified:
+    study: Study
+    notes: list[str]
+    faults: list[Fault]
+
+
+class Verification:
+    def __init__(self, project: Project) -> None:
+        self.faults = audit.project_faults(project.archive, project.document)
+        self.notes = list(disclosures.of_project(project))
+        self.studies = [
+            Verified(
+                study,
+                [*disclosures.of_study(study), *disclosures.of_code(study), witness.order(study)],
+                [fault for fault in audit.faults_of(study) if fault not in self.faults],
+            )
+            for study in project.studies.values()
+        ]
+
+    @property
+    def status(self) -> int:
+        return UNTRUSTED if self.faults or any(verified.faults for verified in self.studies) else OK

@@ -1,0 +1,195 @@
+"""The stored documents, as types. docs/formats.md describes them for readers.
+
+A key that is not required is one that an earlier format lacks, or that is left out when it says nothing.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from ..plan.schema import Level, Unit
+
+FORMAT = 2
+"""The version of the documents that this release writes. It reads every earlier one."""
+
+Code = dict[str, str]
+"""The digest of each project file behind a run, by its path from the project's root."""
+
+
+class TableSummary(TypedDict):
+    digest: str
+    rows: int
+    columns: list[str]
+    not_finite: NotRequired[dict[str, list[str]]]
+    quoted: NotRequired[bool]
+    """Whether texts that a spreadsheet would take for formulas stand behind an apostrophe."""
+
+
+class Stamp(TypedDict):
+    """Where a run comes from. What is not known, as of an imported run, is None."""
+
+    study: str
+    set: str
+    standing: str
+    plan: str | None
+    ledger: str | None
+    runner: str | None
+    """One digest for the runner's module and all that it imports by name."""
+    settings: dict[str, Any] | None
+    """The arm's. The run's `levels` were laid over them."""
+    device: str | None
+    versions: dict[str, str] | None
+    started: NotRequired[str]
+    code: NotRequired[Code]
+    function: NotRequired[str]
+    """The name of the plan's runner within its module."""
+    reads_arm: NotRequired[bool]
+    """False if the runner cannot have acted on the name of the arm."""
+    commit: NotRequired[str]
+    clean: NotRequired[bool]
+
+
+class Manifest(Stamp):
+    """run.json"""
+
+    format: int
+    arm: str
+    unit: Unit
+    levels: NotRequired[dict[str, Level]]
+    stored: str
+    error: str | None
+    given_up: NotRequired[bool]
+    tables: dict[str, TableSummary]
+
+
+class ImportManifest(TypedDict):
+    """import.json"""
+
+    format: int
+    study: str
+    set: str
+    runs: list[str]
+    files: dict[str, str]
+    options: NotRequired[dict[str, Any]]
+    notes: NotRequired[list[str]]
+
+
+class SeenRun(TypedDict):
+    id: str
+    unit: Unit
+    levels: dict[str, Level]
+    result: str
+    """One digest for all its tables."""
+
+
+class Sighting(TypedDict):
+    """Runs of one arm that began, so that their results may have been seen."""
+
+    study: str
+    set: str
+    standing: str
+    ledger: str | None
+    arm: str
+    units: list[Unit]
+    grid: dict[str, list[Level]]
+    settings: dict[str, Any] | None
+    runner: str | None
+    code: Code
+    function: str | None
+    reads_arm: bool
+    started: str
+    finished: list[SeenRun]
+    where: NotRequired[str]
+    """For runs that the project does not hold: the place where they were found."""
+
+
+class Mark(TypedDict):
+    """begun-ID.json"""
+
+    format: int
+    begun: Sighting
+    elsewhere: list[Sighting]
+
+
+class CheckJson(TypedDict):
+    label: str
+    value: float | str
+    op: str
+    bound: float | str
+    met: bool
+    center: NotRequired[float | str]
+    band: NotRequired[float]
+
+
+class CriterionJson(TypedDict):
+    name: str
+    met: bool
+    checks: list[CheckJson]
+    notes: NotRequired[dict[str, Any]]
+
+
+class OutcomeJson(TypedDict):
+    verdict: str
+    criteria: list[CriterionJson]
+    decision: NotRequired[str]
+    reason: NotRequired[str]
+    found: NotRequired[dict[str, list[str]]]
+
+
+class RecordedEntry(OutcomeJson):
+    arms: list[str]
+    firmness: dict[str, Any]
+
+
+EventKind = Literal["freeze", "amend", "record", "retract", "retire"]
+
+
+class EventBody(TypedDict):
+    format: int
+    kind: EventKind
+    study: str
+    number: int
+    parents: list[str]
+    time: str
+    harness: str
+
+
+class VersionBody(EventBody):
+    """A freeze, and the part of an amendment that is like one."""
+
+    digest: str
+    plan: dict[str, Any]
+    sources: dict[str, list[str]]
+    files: dict[str, str]
+    rules: dict[str, list[str]]
+    elsewhere: NotRequired[list[Sighting]]
+
+
+class AmendBody(VersionBody):
+    reason: str
+    runners: dict[str, list[str]]
+    """By set: the runner digests that it accepts together."""
+    code: NotRequired[dict[str, dict[str, list[str]]]]
+    """By set and path: the digests of a file that it accepts together."""
+
+
+class RecordBody(EventBody):
+    set: str
+    plan: str
+    reason: str | None
+    entries: dict[str, RecordedEntry]
+    runs: dict[str, str]
+
+
+class RetractBody(EventBody):
+    set: str
+    reason: str
+    runs: dict[str, str]
+    lost: NotRequired[list[str]]
+    """The ids of the runs, and the names of the marks, whose files were damaged or gone."""
+    elsewhere: NotRequired[list[Sighting]]
+
+
+class RetireBody(EventBody):
+    reason: str
+    verdicts: dict[str, str]
+    """By set: its last verdicts, in one line."""
+    elsewhere: list[Sighting]

@@ -1,0 +1,142 @@
+"""Marks, which say that registered runs began, and the journal, which remembers that apart."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..errors import PreregError
+from ..files import document_id, staged, to_json, untracked_folder, write
+from ..paths import LOCAL, MARK_FILE, runs_folder
+from ..plan.schema import Key, Level, Levels, Unit
+from .documents import Unreadable, read_document
+from .format import Mark, SeenRun, Sighting, Stamp
+from .git import Repository
+from .runs import Damage, StoredRun
+
+
+def read_marks(root: Path, study: str) -> tuple[dict[str, Mark], list[Damage]]:
+    """A study's marks by their ids, and those that cannot be read."""
+    marks, damage = {}, []
+    for file in sorted((root / runs_folder(study)).glob("begun-*")):
+        if name := MARK_FILE.fullmatch(file.name):
+            path = f"{runs_folder(study)}/{file.name}"
+            try:
+                marks[name[1]] = read_document(file, name[1])
+            except Unreadable as error:
+                damage.append(Damage(f"{path} {error}"))
+            except PreregError as error:
+                damage.append(Damage(f"{path} {error}", name[1], path))
+    return marks, damage
+
+
+def write_mark(root: Path, mark: Mark) -> None:
+    folder = root / runs_folder(mark["begun"]["study"])
+    with staged(folder / f"begun-{document_id(mark)}.json", within=folder) as stage:
+        write(stage, to_json(mark))
+
+
+def sighting(
+    stamp: Stamp, arm: str, units: Iterable[Unit], grid: dict[str, list[Level]], started: str
+) -> Sighting:
+    return {
+        "study": stamp["study"],
+        "set": stamp["set"],
+        "standing": stamp["standing"],
+        "ledger": stamp["ledger"],
+        "arm": arm,
+        "units": list(units),
+        "grid": grid,
+        "settings": stamp["settings"],
+        "runner": stamp["runner"],
+        "code": stamp.get("code", {}),
+        "function": stamp.get("function"),
+        "reads_arm": stamp.get("reads_arm", True),
+        "started": started,
+        "finished": [],
+    }
+
+
+def _seen(run: StoredRun) -> SeenRun:
+    return {"id": run.id, "unit": run.key.unit, "levels": dict(run.key.levels), "result": run.result}
+
+
+def key_of(arm: str, run: SeenRun) -> Key:
+    return Key(arm, run["unit"], tuple(sorted(run["levels"].items())))
+
+
+def sightings_of(attempts: Iterable[StoredRun]) -> list[Sighting]:
+    """One sighting for each group of attempts that differ only in their units."""
+    groups: dict[tuple[Any, ...], Sighting] = {}
+    for run in attempts:
+        manifest, (arm, unit, levels) = run.manifest, run.key
+        started = manifest.get("started", manifest["stored"])
+        origin = (
+            manifest["study"],
+            manifest["set"],
+            manifest["plan"],
+            manifest["ledger"],
+            manifest["runner"],
+        )
+        group = (*origin, arm, levels, *manifest.get("code", {}).values())
+        if (found := groups.get(group)) is None:
+            found = groups[group] = sighting(manifest, arm, [], _as_grid(levels), started)
+        found["started"] = min(found["started"], started)
+        found["units"].append(unit)
+        if not run.failed or run.given_up:
+            found["finished"].append(_seen(run))
+    return list(groups.values())
+
+
+def _as_grid(levels: Levels) -> dict[str, list[Level]]:
+    return {factor: [level] for factor, level in levels}
+
+
+class Journal:
+    """This machine's memory of the runs that began and finished on it, pilots and rehearsals included.
+
+    It lies in git's own folder, where no switch, stash, reset or clean reaches it, or with no repository in
+    .prereg/. It is never read for a verdict: commands copy into the record what it has and the project lacks.
+    For each mark it has ID.json, and ID.finished with a line for each run, to which any process may append.
+    """
+
+    def __init__(self, repository: Repository) -> None:
+        self._folders = [repository.root / LOCAL / "journal"]
+        self._prefix = ""
+        if place := repository.place:
+            self._prefix = place.prefix
+            if os.access(place.git_folder, os.W_OK):
+                self._folders.append(place.git_folder / "prereg-journal")
+
+    def note_begun(self, mark_id: str, begun: Sighting) -> None:
+        folder = self._folders[-1]
+        if not (folder / f"{mark_id}.json").exists():
+            with staged(folder / f"{mark_id}.json", within=untracked_folder(folder)) as stage:
+                write(stage, json.dumps({"prefix": self._prefix, "begun": begun}).encode(), sync=False)
+
+    def note_finished(self, mark_id: str, run: StoredRun) -> None:
+        with open(f"{self._folders[-1]}/{mark_id}.finished", "ab", buffering=0) as file:
+            file.write(
+                b"\n" + json.dumps(_seen(run)).encode()
+            )  # a line that a kill cut short spoils no other
+
+    def sightings(self) -> dict[str, Sighting]:
+        """By the id of the mark, each with the runs that finished under it."""
+        found: dict[str, Sighting] = {}
+        for file in sorted(file for folder in self._folders for file in folder.glob("*.json")):
+            for noted in _whole_lines(file):
+                begun = found.setdefault(file.stem, noted["begun"])
+                begun["finished"] += _whole_lines(file.with_suffix(".finished"))
+                if noted["prefix"] != self._prefix:  # another project of this repository has its own names
+                    begun["study"] = f"{noted['prefix'] or './'}{noted['begun']['study']}"
+        return found
+
+
+def _whole_lines(file: Path) -> Iterator[Any]:
+    if not file.exists():
+        return
+    for line in file.read_bytes().split(b"\n"):
+        with suppress(ValueError):
+            yield json.loads(line)
