@@ -17,7 +17,7 @@ import pandas as pd
 
 from pytest_prereg.resampling.draws import Draws
 from pytest_prereg.resampling.firmness import BATCH, FIRM, RESAMPLES
-from pytest_prereg.resampling.groups import Layout
+from pytest_prereg.resampling.roster import Roster
 
 Arms = tuple[np.ndarray, np.ndarray]
 """Something for the arm `new` and for the arm `base`."""
@@ -37,9 +37,9 @@ class Design(NamedTuple):
         )
 
     @property
-    def layout(self) -> Layout:
+    def roster(self) -> Roster:
         seeds = {"new": tuple(range(self.new)), "base": tuple(range(self.base))}
-        return Layout.repeating(seeds, seeds)
+        return Roster.repeating(seeds, seeds)
 
 
 class Figures(NamedTuple):
@@ -87,14 +87,14 @@ def freedom(design: Design, arms: int) -> int:
 
 
 def shipped(design: Design, freedom: float, *, whole: bool, doubt: bool = True) -> Arms:
-    layout = design.layout
+    roster = design.roster
     batches = [
-        Draws(layout, start, BATCH, truths=BATCH * doubt, freedom=freedom)
+        Draws(roster, start, BATCH, truths=BATCH * doubt, freedom=freedom)
         for start in range(0, RESAMPLES, BATCH)
     ]
     new, base = (
         np.concatenate([np.eye(len(seeds))[b.picks(arm)] if whole else b.blends(arm) for b in batches])
-        for arm, seeds in layout.made.items()
+        for arm, seeds in roster.made.items()
     )
     return new, base
 

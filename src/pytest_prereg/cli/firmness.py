@@ -71,7 +71,9 @@ def firmness(study: str, run_set: str | None, resamples: int, json_file: Path | 
     show(firmness_lines(scored, found, resamples))
     if json_file:
         additions: dict[str, dict[str, Any]] = {name: {"agreement": None} for name in scored.judgements}
-        additions |= {name: {"agreement": own["agreement"], "firmness": own} for name, own in found.items()}
+        additions |= {
+            name: {"agreement": result["agreement"], "firmness": result} for name, result in found.items()
+        }
         _write(json_file, scored, additions)
 
 
@@ -134,4 +136,4 @@ def power(
     found = power_of(scored, entries or None, effects=effects, sizes=sizes, chance=chance, progress=Meter)
     show(power_lines(scored, found, effects))
     if json_file:
-        _write(json_file, scored, {name: {"power": own} for name, own in found.items()})
+        _write(json_file, scored, {name: {"power": result} for name, result in found.items()})

@@ -70,9 +70,9 @@ def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]], resampl
         if firmness is None:
             yield from wrapped(f"no verdict: {judgement.outcome.reason}", 2, hang=2)
             continue
-        for result in judgement.outcome.results if len(firmness.get("met", ())) > 1 else ():
-            met = share_text(firmness["met"][result.criterion.name])
-            yield from wrapped(f"met in {met}: {result.criterion.name}", 2, hang=2)
+        if len(firmness.get("met", ())) > 1:
+            for criterion, share in firmness["met"].items():
+                yield from wrapped(f"met in {share_text(share)}: {criterion}", 2, hang=2)
         for remark in remarks(firmness, unit):
             yield from wrapped(remark, 2, hang=2)
 
@@ -87,20 +87,30 @@ def _design_lines(designs: Sequence[Mapping[str, Any]], unit: str) -> Iterator[L
     columns = []
     for design in designs:
         least, most = min(design["units"].values()), max(design["units"].values())
-        head = f"{f'{least} to ' * (least < most)}{count(most, unit)}" + ", planned" * design["planned"]
-        columns.append((head, {own["outcome"]: own for own in design["outcomes"]}, design["all_met"]))
-    rows = {outcome: 0 for _, own, _ in columns for outcome in own if own[outcome]["interval"][1] >= 0.005}
+        head = count(most, unit) if least == most else f"{least} to {count(most, unit)}"
+        if design["planned"]:
+            head += ", planned"
+        columns.append(
+            (head, {chances["outcome"]: chances for chances in design["outcomes"]}, design["all_met"])
+        )
+    rows = {
+        outcome: 0
+        for _, chances, _ in columns
+        for outcome in chances
+        if chances[outcome]["interval"][1] >= 0.005
+    }
     never = {"chance": 0, "interval": (0, 0)}
     for start in range(0, len(columns), 3):
         part = columns[start : start + 3]
         table = {"": [head for head, _, _ in part]}
-        table |= {row: [_chance_text(own.get(row, never)) for _, own, _ in part] for row in rows}
+        table |= {row: [_chance_text(chances.get(row, never)) for _, chances, _ in part] for row in rows}
         if any(row.startswith(DECIDED) for row in rows):
             table["as expected"] = [_chance_text(met) for _, _, met in part]
         for row, cells in table.items():
             if len(row) > 26:
                 yield from wrapped(row, 2, hang=2)
-            yield Line(f"  {row * (len(row) <= 26):<26} {' '.join(f'{c:<23}' for c in cells)}".rstrip())
+                row = ""
+            yield Line(f"  {row:<26} {' '.join(f'{c:<23}' for c in cells)}".rstrip())
     examples = {
         o["outcome"]: o["example"] for d in reversed(designs) for o in d["outcomes"] if "example" in o
     }
@@ -114,9 +124,10 @@ def _power_remarks(power: Mapping[str, Any], unit: str, stated: bool) -> Iterato
     if needed["units"] is None:
         yield f"no number of {unit}s up to {needed['searched']} an arm gives {goal}"
     else:
-        larger = [own for own in power["designs"] if min(own["units"].values()) > needed["units"]]
-        falls = any(own["all_met"]["chance"] < needed["chance"] - 0.03 for own in larger)
-        yield f"{count(needed['units'], unit)} an arm give {goal}" + f", but more {unit}s lower it" * falls
+        larger = [design for design in power["designs"] if min(design["units"].values()) > needed["units"]]
+        falls = any(design["all_met"]["chance"] < needed["chance"] - 0.03 for design in larger)
+        text = f"{count(needed['units'], unit)} an arm give {goal}"
+        yield f"{text}, but more {unit}s lower it" if falls else text
     if replaced := power["designs"][0]["replaced"]:
         yield _replaced_text(replaced)
     if stated and not power["effects"]:
@@ -132,7 +143,7 @@ def power_lines(
 ) -> Iterator[Line]:
     unit = score.study.plan.unit_name
     yield Line(heading(score), bold=True)
-    but = f", but for these true means: {'; '.join(map(str, effects))}" * bool(effects)
+    but = f", but for these true means: {'; '.join(map(str, effects))}" if effects else ""
     yield from wrapped(
         f"The chance of each outcome, if the truth has this pilot's means and spreads{but}. In brackets, an "
         f"{LEVEL:.0%} interval for how far off the pilot may be."

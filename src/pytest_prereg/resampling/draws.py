@@ -1,4 +1,4 @@
-"""The random part of a batch of simulated experiments. It depends on the layout alone, never on a value.
+"""The random part of a batch of simulated experiments. It depends on the roster alone, never on a value.
 
 An experiment is drawn in two steps: a truth that the real runs leave plausible, then new runs under it.
 A plain bootstrap lacks the first step, which is half of the uncertainty or more.
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..plan.schema import Unit
-from .groups import Family, Group, Layout
+from .roster import Family, Group, Roster
 
 Generator = np.random.Generator
 
@@ -36,8 +36,8 @@ class Draws:
     `freedom` is the degrees of freedom with which the runs estimate their spread.
     """
 
-    def __init__(self, layout: Layout, batch: int, size: int, *, truths: int, freedom: float) -> None:
-        self.layout, self.batch, self.size, self.truths, self.freedom = layout, batch, size, truths, freedom
+    def __init__(self, roster: Roster, batch: int, size: int, *, truths: int, freedom: float) -> None:
+        self.roster, self.batch, self.size, self.truths, self.freedom = roster, batch, size, truths, freedom
         self._drawn: dict[Hashable, Any] = {}
 
     def _random(self, draw: Callable[[Generator], np.ndarray], *name: str) -> np.ndarray:
@@ -54,18 +54,18 @@ class Draws:
         for all its columns, tables and arms, so these vary together as they did in the real runs. For a mean,
         this is Student's predictive distribution.
         """
-        layout, kept = self.layout, self.layout.kept[arm]
-        real, new = layout.real_families[arm], layout.slot_families[arm]
+        roster, kept = self.roster, self.roster.kept[arm]
+        real, new = roster.real_families[arm], roster.slot_families[arm]
         shape = self.size, len(new.places), len(real.places)
         noise = self._random(lambda rng: rng.standard_normal(shape), "noise", real.name, new.name)
-        weights = np.zeros((self.size, len(layout.slots[arm]), len(kept)))
-        for group in layout.groups[arm]:
+        weights = np.zeros((self.size, len(roster.slots[arm]), len(kept)))
+        for group in roster.groups[arm]:
             if not (donors := [unit for unit in group.donors if unit in kept]):
                 continue  # whatever these slots draw is excluded
             members = [unit for unit in group.members if unit in kept] or donors
-            own = noise[:, _places(group.slots, new)[:, None], _places(donors, real)]
-            rows = _places(group.slots, layout.slots[arm])[:, None]
-            weights[:, rows, _places(donors, kept)] = self._deviations(own, donors, real)
+            donor_noise = noise[:, _places(group.slots, new)[:, None], _places(donors, real)]
+            rows = _places(group.slots, roster.slots[arm])[:, None]
+            weights[:, rows, _places(donors, kept)] = self._deviations(donor_noise, donors, real)
             weights[:, rows, _places(members, kept)] += 1 / len(members)
         return weights
 
@@ -81,24 +81,24 @@ class Draws:
 
     def true_mean(self, arm: str, *, whole: bool) -> np.ndarray:
         """Under the first truth, the weight of each kept run in the true mean of an arm of one group."""
-        [group], kept, real = self.layout.groups[arm], self.layout.kept[arm], self.layout.real_families[arm]
+        [group], kept, real = self.roster.groups[arm], self.roster.kept[arm], self.roster.real_families[arm]
         donors = sorted(set(group.donors).intersection(kept))
         if whole:
-            own = self._chances(real)[0, _places(donors, real)]
+            weights = self._chances(real)[0, _places(donors, real)]
         else:
-            own = 1 / len(donors) + self._deviations(np.zeros((1, 1, len(donors))), donors, real)[0, 0]
-        return np.bincount(_places(donors, kept), own / own.sum(), len(kept))
+            weights = 1 / len(donors) + self._deviations(np.zeros((1, 1, len(donors))), donors, real)[0, 0]
+        return np.bincount(_places(donors, kept), weights / weights.sum(), len(kept))
 
     def picks(self, arm: str) -> np.ndarray:
         """For each experiment and slot, the index of a kept run, or -1 where an excluded one was drawn.
 
         A truth is a chance for each unit, uniform on the simplex: the Bayesian bootstrap.
         """
-        layout = self.layout
-        picks = np.empty((self.size, len(layout.slots[arm])), int)
-        for group in layout.groups[arm]:
-            chosen = _places(group.donors, layout.kept[arm])[self._donors(arm, group)]
-            picks[:, _places(group.slots, layout.slots[arm])] = chosen
+        roster = self.roster
+        picks = np.empty((self.size, len(roster.slots[arm])), int)
+        for group in roster.groups[arm]:
+            chosen = _places(group.donors, roster.kept[arm])[self._donors(arm, group)]
+            picks[:, _places(group.slots, roster.slots[arm])] = chosen
         return picks
 
     def _chances(self, real: Family) -> np.ndarray:
@@ -109,18 +109,18 @@ class Draws:
         return chances
 
     def _donors(self, arm: str, group: Group) -> np.ndarray:
-        real, new = self.layout.real_families[arm], self.layout.slot_families[arm]
+        real, new = self.roster.real_families[arm], self.roster.slot_families[arm]
         chances = self._chances(real)
         uniform = self._random(
             lambda rng: rng.random((3, self.size, len(new.places))), "picks", real.name, new.name
         )[..., _places(group.slots, new)]
         # A slot draws one unit for all its arms. An arm that lacks that unit draws again among its own.
         shared = _places(real.places, group.donors)[_choose(chances, uniform[0])]
-        own = chances[:, _places(group.donors, real)]
-        chosen = np.where(shared >= 0, shared, _choose(own, uniform[1]))
+        donor_chances = chances[:, _places(group.donors, real)]
+        chosen = np.where(shared >= 0, shared, _choose(donor_chances, uniform[1]))
         if min(len(group.slots), len(group.donors)) > 2:
             # Copies of one run have no spread, which no real experiment shows. The last draws again.
             alike = np.flatnonzero((chosen == chosen[:, :1]).all(axis=1))
-            own[alike, chosen[alike, 0]] = 0
-            chosen[alike, -1:] = _choose(own[alike], uniform[2, alike, -1:])
+            donor_chances[alike, chosen[alike, 0]] = 0
+            chosen[alike, -1:] = _choose(donor_chances[alike], uniform[2, alike, -1:])
         return chosen

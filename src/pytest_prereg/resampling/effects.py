@@ -21,7 +21,8 @@ class Effect(NamedTuple):
     size: float
 
     def __str__(self) -> str:
-        return f"{self.column}: {self.arm}{f' - {self.other}' * (self.other is not None)} = {self.size:g}"
+        arms = self.arm if self.other is None else f"{self.arm} - {self.other}"
+        return f"{self.column}: {arms} = {self.size:g}"
 
 
 def _selection(data: Data, text: str, arm: str) -> Query:
@@ -80,7 +81,7 @@ class _Moved(Relay):
         rows = self.base.rows(query)
         if not self._marks.may_mark(query):
             return rows
-        return [own + self._amount * marks for own, marks in zip(rows, self._marks.rows(query), strict=True)]
+        return [run + self._amount * marks for run, marks in zip(rows, self._marks.rows(query), strict=True)]
 
 
 class Stated:
@@ -117,12 +118,12 @@ class Stated:
 
     def applied(self, truth: Callable[[str], np.ndarray]) -> Source:
         """The pilot with the effects, where `truth` gives the weights of an arm's runs in its true mean."""
-        source: Source = self.data
+        arrays: Source = self.data
         truth = cache(truth)
         for effect, marks in zip(self.effects, self._marks, strict=True):
-            first, *others = (truth(q.arm) @ source.values(q) for q in _queries(effect, marks.moved))
-            source = _Moved(source, marks, effect.size - (first - sum(others)))
-        return source
+            first, *others = (truth(q.arm) @ arrays.values(q) for q in _queries(effect, marks.moved))
+            arrays = _Moved(arrays, marks, effect.size - (first - sum(others)))
+        return arrays
 
     def reaching(self, queries: Sequence[Query]) -> list[Effect]:
         """The effects that move something that `queries` read."""

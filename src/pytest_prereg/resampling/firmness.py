@@ -11,7 +11,7 @@ from ..progress import Progress
 from ..scoring.verdicts import Score
 from .bands import allowed
 from .simulated import without
-from .simulation import Simulation, TooFew, Trial, layout_of, quietly
+from .simulation import Simulation, TooFew, Trial, quietly, roster_of
 
 FIRM = 0.8
 RESAMPLES = 1000
@@ -22,9 +22,11 @@ MOST_OTHERS = 6
 
 def _change(real: Trial, other: Trial) -> str:
     """An outcome in words, with its findings as a change from the real ones."""
+    if other.problem:
+        return other.verdict
     changes = []
     before, now = dict(real.found), dict(other.found)
-    for label in sorted(before.keys() | now.keys()) if not other.problem else ():
+    for label in sorted(before.keys() | now.keys()):
         old, new = set(before.get(label, ())), set(now.get(label, ()))
         steps = {"gains": new - old, "loses": old - new}
         if words := " and ".join(
@@ -45,8 +47,10 @@ def _others(real: Trial, trials: list[Trial]) -> list[dict[str, Any]]:
         | ({"example": problem} if (problem := example[outcome].problem) else {})
         for outcome, times in sorted(counts[: len(counts) - len(rest)], key=lambda item: -item[1])
     ]
-    share = sum(times for _, times in rest) / len(trials)
-    return others + [{"outcome": f"{len(rest)} rarer outcomes", "share": share}] * bool(rest)
+    if rest:
+        share = sum(times for _, times in rest) / len(trials)
+        others.append({"outcome": f"{len(rest)} rarer outcomes", "share": share})
+    return others
 
 
 class _Tally:
@@ -61,7 +65,7 @@ class _Tally:
     def extend(self, size: int, resamples: int) -> None:
         """Add `size` resamples, and the same share of the removals."""
         simulation, data = self.simulation, self.simulation.data
-        draws = simulation.draws(simulation.method.layout, len(self.trials), size, truths=size)
+        draws = simulation.draws(simulation.method.roster, len(self.trials), size, truths=size)
         self.trials += simulation.trials(data, draws)
         due = self.units[len(self.removals) : len(self.units) * len(self.trials) // resamples]
         self.removals |= {unit: simulation.trial(without(data, unit)) for unit in due}
@@ -109,7 +113,7 @@ def firmness_of(
     progress: type[Progress] = Progress,
 ) -> dict[str, dict[str, Any]]:
     """For each entry with a verdict, or those named: its firmness, as plain data that a record stores."""
-    layout = layout_of(score)
+    roster = roster_of(score)
     outcomes = {
         name: score.judgements[name].outcome for name in (score.judgements if names is None else names)
     }
@@ -118,7 +122,7 @@ def firmness_of(
     with quietly():
         for name in found:
             try:
-                tallies[name] = _Tally(Simulation(score, name, layout))
+                tallies[name] = _Tally(Simulation(score, name, roster))
             except TooFew as reason:
                 found[name] = {"agreement": None, "firm": False, "reason": str(reason)}
         # Entries take turns, so that the pace of the first steps is a guide to the rest.
@@ -129,6 +133,6 @@ def firmness_of(
                 meter.finish((start, name), "one core")
     found |= {name: _summary(tally) for name, tally in tallies.items()}
     for name, firmness in found.items():
-        smallest = min(len(layout.kept[arm]) for arm in outcomes[name].arms)
+        smallest = min(len(roster.kept[arm]) for arm in outcomes[name].arms)
         firmness["allowed"] = allowed(outcomes[name], smallest)
     return found

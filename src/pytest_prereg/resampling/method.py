@@ -13,8 +13,8 @@ from ..rules.arrays import Query, Source
 from ..rules.outcome import Outcome, close, same_figures
 from ..rules.rulebook import Result
 from ..rules.trace import Check
-from .groups import Layout
 from .probes import Watched, relabelled, rotations
+from .roster import Roster
 from .simulated import natural_range
 
 BLENDS, WHOLE_RUNS = "blends", "whole runs"
@@ -29,7 +29,7 @@ Evaluate = Callable[[Source], list[Result]]
 
 @dataclass(frozen=True)
 class Method:
-    layout: Layout
+    roster: Roster
     read: tuple[tuple[Query, ...], ...]
     """By criterion: the values and rows that it read on the real runs."""
     obstacle: str | None = None
@@ -66,16 +66,16 @@ def _counterparts(real: Result, others: Sequence[Result]) -> Iterator[tuple[Chec
 
 def _rounding_decides(real: Result, others: Sequence[Result]) -> bool:
     return any(
-        own.met != check.met and close(own.value, check.value) and close(own.bound, check.bound)
+        again.met != check.met and close(again.value, check.value) and close(again.bound, check.bound)
         for check, same in _counterparts(real, others)
-        for own in same
+        for again in same
     )
 
 
 def _outlying(real: Result, others: Sequence[Result]) -> bool:
     return any(
-        not any(close(own.value, check.value) for own in same)
-        and len({own.value > check.value for own in same}) == 1
+        not any(close(again.value, check.value) for again in same)
+        and len({again.value > check.value for again in same}) == 1
         for check, same in _counterparts(real, others)
     )
 
@@ -91,8 +91,8 @@ def _lumpy(values: np.ndarray, result: Result, *, by_moments: bool) -> bool:
     return whole and (equality or 0 in values)
 
 
-def too_many(layout: Layout, arm: str) -> bool:
-    return len(layout.real_families[arm].places) > MOST_BLENDED
+def too_many(roster: Roster, arm: str) -> bool:
+    return len(roster.real_families[arm].places) > MOST_BLENDED
 
 
 def _obstacle_in_values(data: Source, queries: Collection[Query]) -> str | None:
@@ -103,7 +103,7 @@ def _obstacle_in_values(data: Source, queries: Collection[Query]) -> str | None:
     return "the runs of each arm are all alike" if all((v == v[0]).all() for v in read.values()) else None
 
 
-def choose(evaluate: Evaluate, data: Source, layout: Layout) -> Method:
+def choose(evaluate: Evaluate, data: Source, roster: Roster) -> Method:
     """The method for the entry that `evaluate` calls, which must have a verdict on `data`."""
     watched = Watched(data)
     real = evaluate(watched)
@@ -111,42 +111,42 @@ def choose(evaluate: Evaluate, data: Source, layout: Layout) -> Method:
     arms = sorted({arm for result in real for arm in result.trace.arms})
 
     def blind_to_names() -> bool:
-        return all(map(_alike, real, evaluate(relabelled(data, layout))))
+        return all(map(_alike, real, evaluate(relabelled(data, roster))))
 
     def rotated(number: int, stretch: float) -> list[tuple[Result, ...]]:
         """By criterion."""
-        return list(zip(*map(evaluate, rotations(data, layout, number, stretch)), strict=True))
+        return list(zip(*map(evaluate, rotations(data, roster, number, stretch)), strict=True))
 
     if not blind_to_names():
-        layout = layout.pairing(arms)
+        roster = roster.pairing(arms)
         if not blind_to_names():
-            return Method(layout, read, "its figures depend on which unit is which", by_name=True)
+            return Method(roster, read, "its figures depend on which unit is which", by_name=True)
     if watched.by_row:
-        return Method(layout, read, "it reads single rows")
-    if any(too_many(layout, arm) for arm in arms):
-        return Method(layout, read, f"it has over {MOST_BLENDED} units")
+        return Method(roster, read, "it reads single rows")
+    if any(too_many(roster, arm) for arm in arms):
+        return Method(roster, read, f"it has over {MOST_BLENDED} units")
     if obstacle := _obstacle_in_values(data, list(chain(*read))):
-        return Method(layout, read, obstacle)
+        return Method(roster, read, obstacle)
 
     bounded: set[Query] = set()
     for i, (near, far) in enumerate(zip(rotated(ROTATIONS, 1), rotated(ROTATIONS, STRETCH), strict=True)):
-        result, own = real[i], read[i]
+        result, queries = real[i], read[i]
         # A rotation keeps each mean and covariance. Figures that it cannot move see nothing of single runs.
         by_moments = all(_alike(result, other) for other in near) and all(
             _alike(far[0], other) for other in far
         )
         if _rounding_decides(result, near + far):
-            return Method(layout, read, "it checks an identity to the last digit")
-        for query in own:
+            return Method(roster, read, "it checks an identity to the last digit")
+        for query in queries:
             if _lumpy(data.values(query), result, by_moments=by_moments):
-                return Method(layout, read, f"{query.column} takes exact values, as a flag or a count does")
+                return Method(roster, read, f"{query.column} takes exact values, as a flag or a count does")
         if by_moments:
             continue
         # Between two values of a run there may be an identity. Of one value there is only its range.
-        if len({query._replace(arm="") for query in own}) > 1 or any(query.by for query in own):
-            return Method(layout, read, "it combines several values within a run")
-        shaped = any(len(layout.kept[query.arm]) > SHAPELESS for query in own)
+        if len({query._replace(arm="") for query in queries}) > 1 or any(query.by for query in queries):
+            return Method(roster, read, "it combines several values within a run")
+        shaped = any(len(roster.kept[query.arm]) > SHAPELESS for query in queries)
         if shaped and _outlying(result, rotated(SHAPE_ROTATIONS, 1)[i][1:]):
-            return Method(layout, read, "the runs are not normally distributed, and its figures show that")
-        bounded |= set(own)
-    return Method(layout, read, bounded=frozenset(bounded))
+            return Method(roster, read, "the runs are not normally distributed, and its figures show that")
+        bounded |= set(queries)
+    return Method(roster, read, bounded=frozenset(bounded))

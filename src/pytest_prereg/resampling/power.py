@@ -13,9 +13,9 @@ from ..plan.schema import CONFIRMATORY
 from ..progress import Progress
 from ..scoring.verdicts import Score
 from .effects import Effect, Stated
-from .groups import ByArm, evenly
+from .roster import ByArm, evenly
 from .shifts import gaps_in, shifted
-from .simulation import FEWEST, Simulation, TooFew, Trial, layout_of, quietly
+from .simulation import FEWEST, Simulation, TooFew, Trial, quietly, roster_of
 
 BATCH = 25
 PRECISION = 0.008
@@ -49,14 +49,14 @@ class _Design:
 
     def __init__(self, simulation: Simulation, stated: Stated, slots: ByArm) -> None:
         self.simulation, self.stated = simulation, stated
-        self.layout = simulation.method.layout.resized(slots)
+        self.roster = simulation.method.roster.resized(slots)
         self.trials: list[Trial] = []
         """At the pilot's own means and spreads."""
         self.doubted: list[list[Trial]] = []
         """Under each of the other truths."""
 
     def _batch(self, number: int, truths: int) -> list[Trial]:
-        draws = self.simulation.draws(self.layout, number, BATCH, truths=truths)
+        draws = self.simulation.draws(self.roster, number, BATCH, truths=truths)
         data = self.stated.applied(partial(draws.true_mean, whole=bool(self.simulation.method.obstacle)))
         return self.simulation.trials(data, draws)
 
@@ -101,7 +101,7 @@ class _Design:
             for verdict, problem in sorted(seen.items())
         ]
         return {
-            "units": {arm: len(self.layout.slots[arm]) for arm in self.simulation.arms},
+            "units": {arm: len(self.roster.slots[arm]) for arm in self.simulation.arms},
             "experiments": len(self.trials),
             "replaced": sum(trial.replaced for trial in self.trials) / len(self.trials),
             "all_met": estimate(lambda trial: trial.all_met),
@@ -112,11 +112,11 @@ class _Design:
         simulation, pilot = self.simulation, self.stated.data
         yield from (trial.states[criterion] for trial in self.trials)
         # Simulated runs, not the pilot's: a rank test that five seeds can pass may be out of reach for three.
-        draws = simulation.draws(self.layout, 0, 3, truths=0)
+        draws = simulation.draws(self.roster, 0, 3, truths=0)
         for seed, runs in enumerate(simulation.experiments(pilot, draws)):
             gaps = list(gaps_in(simulation.evaluate(runs)[criterion]))
-            for source in shifted(runs, pilot, simulation.method.read[criterion], gaps, seed):
-                yield simulation.trial(source).states[criterion]
+            for arrays in shifted(runs, pilot, simulation.method.read[criterion], gaps, seed):
+                yield simulation.trial(arrays).states[criterion]
 
     def stuck(self) -> Iterator[dict[str, str]]:
         """The criteria that were never met, or never missed, under any shift."""
@@ -138,9 +138,9 @@ class _Forecast:
         self.planned_sizes = {len(planned[arm]) for arm in simulation.arms}
         self.most = max(MOST_NEEDED, 4 * max(self.planned_sizes))
         self._designs: dict[int, _Design] = {}
-        layout = self.as_planned.layout
+        roster = self.as_planned.roster
         for arm in simulation.arms:
-            shared = set(layout.groups[arm][0].donors) & set(layout.kept[arm])
+            shared = set(roster.groups[arm][0].donors) & set(roster.kept[arm])
             simulation.require(f"the pairing of {arm}", len(shared))
 
     def at(self, size: int) -> _Design:
@@ -178,8 +178,8 @@ def power_of(
     progress: type[Progress] = Progress,
 ) -> dict[str, dict[str, Any]]:
     """For each entry, or those named: its chances in the planned experiment, going by the runs of `score`."""
-    layout, plan = layout_of(score), score.study.plan
-    stated, planned = Stated(score.data, effects), plan.units_of(CONFIRMATORY)
+    roster, plan = roster_of(score), score.study.plan
+    stated, planned = Stated(next(iter(score.judgements.values())).data, effects), plan.units_of(CONFIRMATORY)
     found: dict[str, dict[str, Any]] = {}
     forecasts = {}
     with quietly():
@@ -192,7 +192,7 @@ def power_of(
                 found[name] = {"designs": [], "reason": outcome.reason}
                 continue
             try:
-                forecasts[name] = _Forecast(simulation := Simulation(score, name, layout), stated, planned)
+                forecasts[name] = _Forecast(simulation := Simulation(score, name, roster), stated, planned)
             except TooFew as reason:
                 found[name] = {"designs": [], "reason": str(reason)}
                 continue
@@ -218,15 +218,22 @@ def _fill(
     progress: type[Progress],
 ) -> None:
     designs = {
-        name: [own.as_planned, *map(own.at, own.other_sizes(sizes))] for name, own in forecasts.items()
+        name: [forecast.as_planned, *map(forecast.at, forecast.other_sizes(sizes))]
+        for name, forecast in forecasts.items()
     }
     with progress(title, range(TRUTHS + len(forecasts)), "step") as meter:
         for step in range(TRUTHS):
             for design in chain(*designs.values()):
                 design.step()
             meter.finish(step, "one core")
-        for step, (name, own) in enumerate(forecasts.items(), TRUTHS):
-            found[name]["designs"] = [{"planned": d is own.as_planned} | d.to_json() for d in designs[name]]
-            found[name]["needed"] = {"chance": chance, "units": own.needed(chance), "searched": own.most}
-            found[name]["warnings"] = list(own.as_planned.stuck())
+        for step, (name, forecast) in enumerate(forecasts.items(), TRUTHS):
+            found[name]["designs"] = [
+                {"planned": d is forecast.as_planned} | d.to_json() for d in designs[name]
+            ]
+            found[name]["needed"] = {
+                "chance": chance,
+                "units": forecast.needed(chance),
+                "searched": forecast.most,
+            }
+            found[name]["warnings"] = list(forecast.as_planned.stuck())
             meter.finish(step, "one core")

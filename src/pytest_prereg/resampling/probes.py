@@ -9,7 +9,7 @@ import numpy as np
 
 from ..rules.arrays import Level, Query, Source
 from ..rules.trace import ACTIVE, Trace
-from .groups import Layout, Units
+from .roster import Roster, Units
 from .simulated import Blended, Blends, Relay, Renamed, levels_by_unit
 
 
@@ -32,30 +32,30 @@ class Watched(Relay):
 
     def levels(self, query: Query) -> tuple[Level, ...]:
         levels, by_unit = self.base.levels(query), levels_by_unit(self.base, query)  # type: ignore[arg-type]
-        self.by_row |= any(len(own) < len(levels) for own in by_unit)
+        self.by_row |= any(len(held) < len(levels) for held in by_unit)
         return levels
 
 
-def _kept_groups(layout: Layout, arm: str) -> list[tuple[Units, np.ndarray]]:
+def _kept_groups(roster: Roster, arm: str) -> list[tuple[Units, np.ndarray]]:
     """Each group's kept runs, and their places among the arm's."""
-    places = {unit: i for i, unit in enumerate(layout.kept[arm])}
-    groups = (tuple(unit for unit in group.members if unit in places) for group in layout.groups[arm])
+    places = {unit: i for i, unit in enumerate(roster.kept[arm])}
+    groups = (tuple(unit for unit in group.members if unit in places) for group in roster.groups[arm])
     return [(units, np.array([places[unit] for unit in units])) for units in groups if units]
 
 
-def relabelled(base: Source, layout: Layout) -> Source:
+def relabelled(base: Source, roster: Roster) -> Source:
     """Each unit has the run of the one before it in its group."""
 
     def places(arm: str) -> np.ndarray:
-        moved = np.arange(len(layout.kept[arm]))
-        for _, own in _kept_groups(layout, arm):
-            moved[own] = np.roll(own, 1)
+        moved = np.arange(len(roster.kept[arm]))
+        for _, group in _kept_groups(roster, arm):
+            moved[group] = np.roll(group, 1)
         return moved
 
-    return Renamed(base, places, layout.kept)
+    return Renamed(base, places, roster.kept)
 
 
-def rotations(base: Source, layout: Layout, number: int, stretch: float) -> list[Source]:
+def rotations(base: Source, roster: Roster, number: int, stretch: float) -> list[Source]:
     """The runs with their spread stretched, and then `number` blends with the same means and covariances."""
 
     @cache
@@ -69,10 +69,10 @@ def rotations(base: Source, layout: Layout, number: int, stretch: float) -> list
 
     @cache
     def weights(arm: str) -> np.ndarray:
-        size = len(layout.kept[arm])
+        size = len(roster.kept[arm])
         whole = np.zeros((number + 1, size, size))
-        for units, own in _kept_groups(layout, arm):
-            whole[:, own[:, None], own] = turns(units)
+        for units, group in _kept_groups(roster, arm):
+            whole[:, group[:, None], group] = turns(units)
         return whole
 
     batch = Blends(base, base.units, weights)

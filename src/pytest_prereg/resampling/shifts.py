@@ -7,7 +7,7 @@ import numpy as np
 
 from ..rules.arrays import Level, Query, Source
 from ..rules.rulebook import Result
-from .groups import Units
+from .roster import Units
 from .simulated import Relay, natural_range
 
 SPREADS = (1, 2, 4, 8, 32)
@@ -34,7 +34,7 @@ class _Shifted(Relay):
         if query not in self._amounts:
             return self.base.rows(query)
         return [
-            (own + self._amounts[query]).clip(*self._ranges[query.column]) for own in self.base.rows(query)
+            (run + self._amounts[query]).clip(*self._ranges[query.column]) for run in self.base.rows(query)
         ]
 
 
@@ -63,7 +63,7 @@ class _Swapped(Relay):
 
 def gaps_in(result: Result) -> Iterator[float]:
     """The shifts that would carry a figure just past its bound, or onto the middle of a narrow target."""
-    for check in [own for own in result.trace.checks if own.asserted and own.figure is not None][-4:]:
+    for check in [made for made in result.trace.checks if made.asserted and made.figure is not None][-4:]:
         yield check.gap if check.op in ("==", "!=") else check.gap * 1.001
         if check.center is not None:
             yield abs(check.value - check.center)
@@ -77,11 +77,11 @@ def shifted(
     seen = {q: pilot.values(q) for q in queries if any(q.column in table.values for table in outputs)}
     ranges, ladders = {}, {}
     for column in dict.fromkeys(query.column for query in seen):
-        own = [values.ravel() for query, values in seen.items() if query.column == column]
-        finite = [values[np.isfinite(values)] for values in own]
+        of_column = [values.ravel() for query, values in seen.items() if query.column == column]
+        finite = [values[np.isfinite(values)] for values in of_column]
         size = max(np.abs(values).max(initial=0) for values in finite) or 1.0
         spread = max((values.std() for values in finite if values.size), default=0)
-        ranges[column] = natural_range(np.concatenate(own))
+        ranges[column] = natural_range(np.concatenate(of_column))
         steps = [*np.multiply(SPREADS, spread), *np.multiply(SIZES, size)]
         steps += [gap for gap in gaps if gap <= max(steps)]
         ladders[column] = np.outer([step for step in dict.fromkeys(steps) if step], [1, -1]).ravel()

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import Incomplete, RuleError
 from ..plan.schema import Unit
 from ..rules.arrays import Level, Query, Source, table_of
-from .groups import ByArm, Units
+from .roster import ByArm, Units
 
 
 class Relay:
@@ -32,10 +32,10 @@ class Relay:
 
 
 @lru_cache(maxsize=256)
-def levels_by_unit(source: Source, query: Query) -> list[set[Level]]:
-    """What a source's `levels` would give for each unit alone."""
-    table = table_of(source.plan, query, keys=True, values=False)
-    return [set(rows.tolist()) for rows in source.rows(query._replace(table=table))]
+def levels_by_unit(arrays: Source, query: Query) -> list[set[Level]]:
+    """What `levels` would give for each unit alone."""
+    table = table_of(arrays.plan, query, keys=True, values=False)
+    return [set(rows.tolist()) for rows in arrays.rows(query._replace(table=table))]
 
 
 class Picked(Relay):
@@ -64,8 +64,8 @@ class Picked(Relay):
         return tuple(map(self.base.rows(query).__getitem__, self._places(query.arm).tolist()))
 
     def levels(self, query: Query) -> tuple[Level, ...]:
-        every, own = self.base.levels(query), levels_by_unit(self.base, query)  # type: ignore[arg-type]
-        drawn = set().union(*(own[place] for place in self._places(query.arm)))
+        every, by_unit = self.base.levels(query), levels_by_unit(self.base, query)  # type: ignore[arg-type]
+        drawn = set().union(*(by_unit[place] for place in self._places(query.arm)))
         return tuple(level for level in every if level in drawn)
 
 
@@ -133,7 +133,11 @@ class Blends:
             new = new.clip(*natural_range(real))
         new = new.reshape(weights.shape[:2] + real.shape[1:])
         present = self.present(query.arm)
-        runs = list(new) if present is None else [own[here] for own, here in zip(new, present, strict=True)]
+        runs = (
+            list(new)
+            if present is None
+            else [runs_of_one[here] for runs_of_one, here in zip(new, present, strict=True)]
+        )
         self.blended[query] = runs
         return runs
 

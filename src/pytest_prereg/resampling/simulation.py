@@ -16,8 +16,8 @@ from ..rules.rulebook import Result
 from ..scoring.verdicts import Score
 from .bands import checks_of, freedom_of
 from .draws import Draws
-from .groups import Layout
 from .method import choose, too_many
+from .roster import Roster
 from .simulated import Blended, Blends, Picked, Renamed
 
 FEWEST = 3
@@ -66,22 +66,27 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def layout_of(score: Score) -> Layout:
+def roster_of(score: Score) -> Roster:
     """The runs of a score whose verdicts can be trusted."""
     trust.require("record --reason", score.faults)
-    return Layout.of(score.data)
+    return Roster.of(next(iter(score.judgements.values())).data)
 
 
 class Simulation:
-    """One entry, which has a verdict on the runs of `score`."""
+    """An entry's frozen rules, ready to be called on simulated experiments.
 
-    def __init__(self, score: Score, name: str, layout: Layout) -> None:
+    The entry must have a verdict on the runs of `score`. `choose` first finds out how those runs may be
+    resampled. `experiments` then turns a batch of `Draws` into arrays that a rule reads as it would the
+    stored runs, and `trials` calls the rules on each.
+    """
+
+    def __init__(self, score: Score, name: str, roster: Roster) -> None:
         self.name, self.data, self._rules = name, score.judgements[name].data, score.rules
         self._entry, outcome = score.judgements[name].entry, score.judgements[name].outcome
         self.arms = sorted(outcome.arms)
         self.results = outcome.results
         self.real = _trial(outcome, list(outcome.results))
-        sizes = [(arm, len(layout.kept[arm])) for arm in self.arms]
+        sizes = [(arm, len(roster.kept[arm])) for arm in self.arms]
         smallest = min(size for _, size in sizes)
         for check in checks_of(outcome):  # a pairing may have fewer units than either arm
             assert check.figure is not None
@@ -91,41 +96,42 @@ class Simulation:
         self.freedom = min(
             (freedom_of(check, smallest) for check in checks_of(outcome)), default=smallest - 1
         )
-        self.method = choose(self.evaluate, self.data, layout)
+        self.method = choose(self.evaluate, self.data, roster)
 
     def require(self, what: str, size: int) -> None:
         if size < FEWEST:
             raise TooFew(f"{what} has {count(size, self.data.plan.unit_name)}, and resampling needs {FEWEST}")
 
-    def evaluate(self, source: Source) -> list[Result]:
-        return self._rules.evaluate(self.name, source)
+    def evaluate(self, arrays: Source) -> list[Result]:
+        return self._rules.evaluate(self.name, arrays)
 
-    def trial(self, source: Source) -> Trial:
-        results = self.evaluate(source)
+    def trial(self, arrays: Source) -> Trial:
+        results = self.evaluate(arrays)
         return _trial(conclude(self._entry, results), results)
 
-    def draws(self, layout: Layout, batch: int, size: int, *, truths: int) -> Draws:
-        return Draws(layout, batch, size, truths=truths, freedom=self.freedom)
+    def draws(self, roster: Roster, batch: int, size: int, *, truths: int) -> Draws:
+        return Draws(roster, batch, size, truths=truths, freedom=self.freedom)
 
     def experiments(self, data: Source, draws: Draws, *, whole: bool = False) -> list[Source]:
-        layout, picks = draws.layout, cache(draws.picks)
+        roster, picks = draws.roster, cache(draws.picks)
         if whole or self.method.obstacle:
             each = [partial(lambda index, arm: picks(arm)[index], index) for index in range(draws.size)]
             return [
-                Picked(data, own) if self.method.by_name else Renamed(data, own, layout.slots) for own in each
+                Picked(data, places) if self.method.by_name else Renamed(data, places, roster.slots)
+                for places in each
             ]
 
         @cache
         def weights(arm: str) -> np.ndarray:
-            if too_many(layout, arm):  # an arm that the rule did not read on the real runs
+            if too_many(roster, arm):  # an arm that the rule did not read on the real runs
                 raise RuleError(f"{arm} has too many units to blend")
             return draws.blends(arm)
 
         @cache
         def present(arm: str) -> np.ndarray | None:
-            return None if len(layout.kept[arm]) == len(layout.made[arm]) else picks(arm) >= 0
+            return None if len(roster.kept[arm]) == len(roster.made[arm]) else picks(arm) >= 0
 
-        blends = Blends(data, layout.slots.__getitem__, weights, present, self.method.bounded)
+        blends = Blends(data, roster.slots.__getitem__, weights, present, self.method.bounded)
         return [Blended(blends, index) for index in range(draws.size)]
 
     def trials(self, data: Source, draws: Draws) -> list[Trial]:

@@ -34,9 +34,9 @@ class Family(NamedTuple):
 
 def families(units: ByArm) -> dict[str, Family]:
     linked: list[tuple[set[str], set[Unit]]] = []
-    for arm, own in units.items():
-        arms, shared = {arm}, set(own)
-        for other in [other for other in linked if not other[1].isdisjoint(own)]:
+    for arm, arm_units in units.items():
+        arms, shared = {arm}, set(arm_units)
+        for other in [other for other in linked if not other[1].isdisjoint(arm_units)]:
             linked.remove(other)
             arms |= other[0]
             shared |= other[1]
@@ -48,7 +48,14 @@ def families(units: ByArm) -> dict[str, Family]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Roster:
+    """The units of a simulated experiment, and the real runs that stand behind each.
+
+    A simulated run fills a *slot*. Each arm's slots fall into groups, and a group names the real runs that
+    are drawn on for it. `repeating` gives each arm one group. `pairing` splits these, so that a pair of
+    runs is made from real pairs. `resized` gives the experiment other slots. A roster holds no values.
+    """
+
     made: ByArm
     """The real runs, with those that the plan's rules exclude."""
     kept: ByArm
@@ -60,7 +67,7 @@ class Layout:
     @classmethod
     def repeating(cls, made: ByArm, kept: ByArm) -> Self:
         """The same experiment again."""
-        return cls(made, kept, made, {arm: (Group(own, own, own),) for arm, own in made.items()})
+        return cls(made, kept, made, {arm: (Group(units, units, units),) for arm, units in made.items()})
 
     @classmethod
     def of(cls, data: Data) -> Self:
@@ -89,25 +96,26 @@ class Layout:
             holders |= {unit: holders.get(unit, frozenset()) | {arm} for unit in self.kept[arm]}
         groups = dict(self.groups)
         for arm in arms:
-            own = self.kept[arm]
-            lost = tuple(sorted(set(self.made[arm]) - set(own)))
-            groups[arm] = (Group(lost, lost, lost),) * bool(lost)
-            for those in dict.fromkeys(holders[unit] for unit in own):
-                alike = tuple(unit for unit in own if holders[unit] == those)
-                wider = tuple(unit for unit in own if holders[unit] >= those)
-                donors = next(units for units in (alike, wider, own) if len(units) > 1)
+            kept = self.kept[arm]
+            lost = tuple(sorted(set(self.made[arm]) - set(kept)))
+            groups[arm] = (Group(lost, lost, lost),) if lost else ()
+            for those in dict.fromkeys(holders[unit] for unit in kept):
+                alike = tuple(unit for unit in kept if holders[unit] == those)
+                wider = tuple(unit for unit in kept if holders[unit] >= those)
+                donors = next(units for units in (alike, wider, kept) if len(units) > 1)
                 groups[arm] += (Group(alike, alike, donors),)
         return replace(self, groups=groups, paired=frozenset(arms))
 
     def resized(self, slots: ByArm) -> Self:
         """An experiment with other units. Paired arms draw only on the units that they all have."""
         groups = {}
-        for arm, own in self.made.items():
-            for other in self.paired if arm in self.paired else ():
+        for arm, donors in self.made.items():
+            partners = self.paired if arm in self.paired else frozenset()
+            for other in partners:
                 widowed = set(self.kept[arm]) - set(self.kept[other])
-                if shared := set(own) & set(self.made[other]) - widowed:
-                    own = tuple(unit for unit in own if unit in shared)
-            groups[arm] = (Group(slots[arm], own, own),)
+                if shared := set(donors) & set(self.made[other]) - widowed:
+                    donors = tuple(unit for unit in donors if unit in shared)
+            groups[arm] = (Group(slots[arm], donors, donors),)
         return replace(self, slots=slots, groups=groups)
 
 
