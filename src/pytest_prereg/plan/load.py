@@ -1,5 +1,6 @@
 """Reads hypotheses.yaml, and refuses a plan that is malformed or at odds with itself."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -11,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import PreregError, listing, suggest
 from ..paths import files_matching
-from . import yamlfile
+from . import commands, yamlfile
 from .schema import (
     CONFIRMATORY,
     MAX_RUNS,
@@ -20,6 +21,7 @@ from .schema import (
     RETROSPECTIVE,
     SLUG,
     ItemFile,
+    Key,
     Plan,
     SeedRange,
     StudyPlan,
@@ -30,6 +32,7 @@ from .yamlfile import Document, Place
 
 Faults = Iterator[tuple[Place, str]]
 MOST_SHOWN = 12
+SHELL_OPERATORS = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
 def load_plan(path: Path) -> tuple[Plan, Document]:
@@ -89,7 +92,7 @@ def _keys_at(place: Place) -> list[str]:
             kind = get_args(kind)[-1]
     if get_origin(kind) is list:  # seeds and items may be written as mappings
         kind = SeedRange if kind == list[int] else ItemFile
-    return list(kind.model_fields)
+    return [field.alias or name for name, field in kind.model_fields.items()]
 
 
 def _twice(place: Place, things: Iterable[object]) -> Faults:
@@ -104,17 +107,19 @@ def _unknown(place: Place, names: Iterable[str], known: Iterable[str], what: str
             yield (*place, name), f"there is no {what} {name!r}. {suggest(name, known)}"
 
 
+def _path_faults(place: Place, pattern: str, start: str) -> Faults:
+    parsed = PurePosixPath(pattern)
+    plain = str(parsed) == pattern.removesuffix("/") and "\\" not in pattern
+    if parsed.is_absolute() or ".." in parsed.parts or not plain:
+        yield place, f"{pattern!r} must be a path from {start}."
+
+
 def _study_faults(study: StudyPlan) -> Faults:
-    for key, patterns in (("frozen", study.frozen), ("code", study.code)):
+    for key, patterns in (("frozen", study.frozen), ("code", study.code), ("inputs", study.inputs)):
         yield from _twice((key,), patterns)
         for i, pattern in enumerate(patterns):
-            parsed = PurePosixPath(pattern)
-            plain = str(parsed) == pattern.removesuffix("/") and "\\" not in pattern
-            if parsed.is_absolute() or ".." in parsed.parts or not plain:
-                yield (
-                    (key, i),
-                    f"{pattern!r} must be a path from the project's root, such as prereg/test_x.py.",
-                )
+            yield from _path_faults((key, i), pattern, "the project's root, such as prereg/test_x.py")
+    yield from _command_faults(study)
     yield from _unit_faults((), study, study, required=False)
     for name, arm in study.arms.items():
         yield from _unit_faults(("arms", name), arm, study, required=not study.units)
@@ -130,6 +135,80 @@ def _study_faults(study: StudyPlan) -> Faults:
             yield (*place, "options"), "only a decision has options."
         yield from _twice((*place, "options"), entry.options)
         yield from _param_faults((*place, "params"), entry.params)
+
+
+def _word_faults(place: Place, command: str | list[str]) -> Faults:
+    try:
+        words = commands.words_of(command)
+    except ValueError as error:
+        yield place, f"it cannot be split into arguments: {str(error).lower()}."
+        return
+    if re.match(r"\w+=", words[0]):
+        yield place, f"no shell runs it, so write `env {words[0]} ...` to set a variable."
+    # In a list, each word is plainly meant as an argument.
+    if isinstance(command, str) and (operators := SHELL_OPERATORS.intersection(words)):
+        yield place, f"no shell runs it, so {min(operators)} would be an argument. Put the line in a script."
+
+
+def _field_faults(place: Place, templates: list[str], known: Iterable[str], arm: str) -> Faults:
+    known = list(known)
+    for name in commands.fields_in(*templates):
+        if name not in known:
+            hint = f"{suggest(name, known)} For the text itself, write {{{{{name}}}}}."
+            yield place, f"the arm {arm} has no value for {{{name}}}. {hint}"
+
+
+def _command_faults(study: StudyPlan) -> Faults:
+    if study.runner and study.command:
+        yield (
+            ("command",),
+            "a study has a `runner` or a `command`, not both. An arm may have its own command.",
+        )
+    places: dict[str, Place] = {}
+    for name, arm in study.arms.items():
+        if arm.command or study.command:
+            places[name] = ("arms", name, "command") if arm.command else ("command",)
+    for i, pattern in enumerate(study.artifacts):
+        yield from _path_faults(("artifacts", i), pattern, "the run's folder, such as model.pt")
+    for name, table in study.outputs.items():
+        yield from _unknown(
+            ("outputs", name, "columns"), table.columns, [*table.keys, *table.values], "column"
+        )
+        if table.from_:
+            yield from _path_faults(("outputs", name, "from"), table.from_, "the run's folder, with no {out}")
+        elif table.columns or table.read.model_fields_set:
+            yield ("outputs", name), "`columns` and `read` say how to read a file. Name it with `from`."
+        if len(table.read.long) == 1:
+            yield ("outputs", name, "read", "long"), "needs the column of names, and that of values."
+    if study.timeout_minutes and not places:
+        yield ("timeout_minutes",), "only a `command` has a time limit."
+    # Arms mostly share their faults, so those of the first arm that has any are enough.
+    for name in study.arms:
+        if faults := list(_arm_command_faults(study, name, places.get(name))):
+            yield from faults
+            return
+
+
+def _arm_command_faults(study: StudyPlan, arm: str, place: Place | None) -> Faults:
+    if not place and not study.artifacts:
+        return
+    levels = tuple((factor, levels[0]) for factor, levels in study.grid.items())
+    known = commands.values_of(study, CONFIRMATORY, Key(arm, 0, levels))
+    yield from _field_faults(("artifacts",), study.artifacts, known, arm)
+    if not place:
+        return
+    if faults := list(_word_faults(place, study.arms[arm].command or study.command or "")):
+        yield from faults
+        return
+    yield from _field_faults(place, commands.arguments_of(study, arm), [*known, *commands.FOLDERS], arm)
+    for name in ("arm", study.unit_name, *commands.FOLDERS):
+        if name in study.settings_of(CONFIRMATORY, arm) or name in study.grid:
+            yield place, f"{{{name}}} has a meaning of its own here. Rename the setting of that name."
+    for name, table in study.outputs.items():
+        if table.from_:
+            yield from _field_faults(("outputs", name, "from"), [table.from_], [*known, *table.keys], arm)
+        elif table.values_of(arm):
+            yield ("outputs", name), "needs `from`: the file to which the command writes this table."
 
 
 def _unit_faults(place: Place, units: Units, study: StudyPlan, *, required: bool) -> Faults:

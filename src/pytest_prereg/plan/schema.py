@@ -58,7 +58,9 @@ Prose = Annotated[str, AfterValidator(lambda text: " ".join(text.split())), Fiel
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(
+        strict=True, extra="forbid", frozen=True, defer_build=True, serialize_by_alias=True
+    )
 
 
 class SeedRange(Model):
@@ -125,13 +127,43 @@ class Units(Model):
         return tuple(sorted(self.seeds) or sorted(self.items))
 
 
+def _one_command(command: Any) -> Any:
+    words = command if isinstance(command, list) else [command]
+    if not words or not all(isinstance(word, str) for word in words) or not words[0].strip():
+        raise ValueError("must be a line of text, or a list of arguments that are all text. Quote numbers")
+    return command
+
+
+Command = Annotated[str | list[str], BeforeValidator(_one_command)]
+
+
 class Arm(Units):
     description: Prose = ""
+    command: Command | None = Field(None, description="In place of the study's command or runner.")
     settings: dict[str, Any] = Field({}, description="Laid over the study's settings.")
+
+
+class Reading(Model):
+    """How to read a command's file. Each key is like the option of `prereg import` with that name."""
+
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    where: dict[str, str] = Field({}, description="Keep only the rows that have these cells.")
+    without: dict[str, str] = Field({}, description="Leave out the rows that have these cells.")
+    long: list[str] = Field([], max_length=2, description="The column of names, and that of values.")
+    wide: dict[str, str] = Field(
+        {}, description="The key column that the headers give, and the value column."
+    )
+    drop_empty: bool = False
 
 
 class Table(Model):
     description: Prose = ""
+    from_: str | None = Field(
+        None, alias="from", description="The file that a command writes this table to: a path or a pattern."
+    )
+    columns: dict[Name, str] = Field({}, description="The file's name for a column, where it has another.")
+    read: Reading = Reading()
     keys: dict[Name, Literal["text", "number"]] = Field(
         {}, description="The columns that tell a run's rows apart. With none, a run has one row."
     )
@@ -195,6 +227,10 @@ class StudyPlan(Units):
     title: Prose = ""
     description: Prose = ""
     runner: str | None = Field(None, pattern=r"^\w+(\.\w+)*:\w+$", description="package.module:function")
+    command: Command | None = Field(None, description="Makes one run. It may name {arm}, {seed} and {out}.")
+    timeout_minutes: float | None = Field(None, gt=0, description="A command that takes longer is stopped.")
+    inputs: list[str] = Field([], description="Data that runs read, and of which a reviewer needs no copy.")
+    artifacts: list[str] = Field([], description="Files of each run that are kept outside git.")
     frozen: list[str] = Field(min_length=1, description="The rules, their helpers, and data such as stimuli.")
     code: list[str] = Field([], description="The files behind a run that starts a process, or a notebook.")
     unit: Name | None = Field(None, description="What one run is of. By default 'seed', or 'item'.")
@@ -215,7 +251,7 @@ class StudyPlan(Units):
     @property
     def makes_its_runs(self) -> bool:
         """Whether `prereg run` can make them."""
-        return self.runner is not None
+        return bool(self.runner or self.command or any(arm.command for arm in self.arms.values()))
 
     @property
     def unit_name(self) -> str:
