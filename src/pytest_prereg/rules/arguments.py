@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import PreregError, RuleError, listing, suggest
 from ..plan.schema import Unit
-from .arrays import Filters, Level, Query, Source, filtered
+from .arrays import Arrays, Filters, Level, Query, filtered
 from .figure import Figure, rounding
 from .trace import ACTIVE, refuse
 
@@ -41,7 +41,7 @@ class Runs:
 
     __slots__ = ("_source", "_table", "_where")
 
-    def __init__(self, source: Source, table: str | None = None, where: Filters = ()) -> None:
+    def __init__(self, source: Arrays, table: str | None = None, where: Filters = ()) -> None:
         self._source, self._table, self._where = source, table, where
 
     def table(self, name: str) -> "Runs":

@@ -33,7 +33,7 @@ def filtered(column: str, where: Filters) -> str:
     return f"{column} [{keys}]" if keys else column
 
 
-class Source(Protocol):
+class Arrays(Protocol):
     """What `Runs` reads: the stored runs, or a resampling of them. Units are an array's first axis."""
 
     @property
@@ -49,6 +49,9 @@ class Source(Protocol):
 
     def levels(self, query: Query) -> tuple[Level, ...]:
         """The values, sorted, that the key `query.column` takes in the selected rows."""
+
+
+Source = Arrays
 
 
 class Excluded(NamedTuple):

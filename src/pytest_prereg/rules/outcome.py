@@ -10,7 +10,7 @@ from ..plan.schema import Entry
 from ..storage.tables import number_text
 from .figure import Figure
 from .rulebook import Result
-from .trace import Check
+from .trace import Check, by_id, identity
 
 PASS, PARTIAL, FAIL, DECIDED = "pass", "partial", "fail", "decided"
 PENDING, INCOMPLETE, NOT_SCORED, NO_VERDICT = "pending", "incomplete", "not scored", "untrusted"
@@ -86,15 +86,19 @@ def _check_json(check: Check) -> dict[str, Any]:
 def _criterion_json(result: Result) -> dict[str, Any]:
     trace = result.trace
     document = {"name": result.criterion.name, "met": result.state == "met"}
-    document["checks"] = [_check_json(check) for check in trace.checks]
-    return document | ({"notes": {k: json_value(v) for k, v in trace.notes.items()}} if trace.notes else {})
+    document["checks"] = [{"id": name} | _check_json(check) for name, check in by_id(trace.checks).items()]
+    if trace.notes:
+        document["notes"] = {label: json_value(value) for label, value in trace.notes.items()}
+    return document
 
 
-def _place(check: dict[str, Any]) -> tuple[str, str, float]:
-    return check["label"], check["op"], check["value"] if isinstance(check["value"], float) else math.inf
+def _place(check: dict[str, Any]) -> tuple[str, float]:
+    """Where a check sorts. A record may hold no ids, so this goes by the bound's value."""
+    value = check["value"] if isinstance(check["value"], float) else math.inf
+    return identity(check["label"], check["op"], check["bound"], check.get("center")), value
 
 
-def _shape(criterion: dict[str, Any]) -> list[tuple[str, str, float]]:
+def _shape(criterion: dict[str, Any]) -> list[tuple[str, float]]:
     return sorted(map(_place, criterion["checks"]))
 
 
@@ -106,9 +110,10 @@ def _facts(outcome: dict[str, Any], by_name: bool) -> Iterator[tuple[str, Any]]:
         [(c["name"] if by_name else "", "met" if c["met"] else "missed", len(c["checks"])) for c in criteria],
     )
     # Sorted, since a rule that loops over a set makes its comparisons in another order in each process.
-    for check in (check for own in criteria for check in sorted(own["checks"], key=_place)):
+    for check in (check for criterion in criteria for check in sorted(criterion["checks"], key=_place)):
         yield check["label"], check["value"]
         yield f"the bound on {check['label']}", check["bound"]
+        yield f"the centre for {check['label']}", check.get("center")
 
 
 def close(a: float, b: float) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -36,6 +38,41 @@ class Check:
     def gap(self) -> float:
         """How far the value is from the edge of what meets the bound."""
         return abs((self.value if self.center is None else abs(self.value - self.center)) - self.bound)
+
+
+def identity(label: str, op: str, bound: Any, center: Any = None) -> str:
+    """What a check asks, in words. The figure's value is no part of it."""
+    bound, center = (f"{end:.9g}" if isinstance(end, float) else end for end in (bound, center or None))
+    return f"{label} {op} {bound}" if center is None else f"{label} {op} {bound} of {center}"
+
+
+def by_id(checks: Iterable[Check]) -> dict[str, Check]:
+    """One criterion's checks, under ids that stay the same on other runs and in other processes.
+
+    A bound that is a figure goes by its label. Checks that ask the same are numbered in the order made.
+    """
+    seen: Counter[str] = Counter()
+    found = {}
+    for check in checks:
+        bound = f"({check.bound_label})" if check.bound_label else check.bound
+        asked = identity(check.label, check.op, bound, check.center)
+        seen[asked] += 1
+        found[asked if seen[asked] == 1 else f"{asked} #{seen[asked]}"] = check
+    return found
+
+
+def counterparts(checks: Sequence[Check], others: Sequence[Check]) -> dict[Check, Check]:
+    """Each of a criterion's checks that it also made on other runs, with that other check."""
+    unmatched = by_id(others)
+    pairs = {check: unmatched.pop(name) for name, check in by_id(checks).items() if name in unmatched}
+    # A bare bound that the rule computed from the runs moves with them, and takes the id along.
+    moved: dict[tuple[str, str, str | None], list[Check]] = {}
+    for other in unmatched.values():
+        moved.setdefault((other.label, other.op, other.bound_label), []).append(other)
+    for check in checks:
+        if check not in pairs and (alike := moved.get((check.label, check.op, check.bound_label))):
+            pairs[check] = alike.pop(0)
+    return pairs
 
 
 @dataclass(slots=True, eq=False)
