@@ -143,18 +143,24 @@ class Arm(Units):
     settings: dict[str, Any] = Field({}, description="Laid over the study's settings.")
 
 
+Cell = str | int | float | bool
+
+
 class Reading(Model):
     """How to read a command's file. Each key is like the option of `prereg import` with that name."""
 
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
-    where: dict[str, str] = Field({}, description="Keep only the rows that have these cells.")
-    without: dict[str, str] = Field({}, description="Leave out the rows that have these cells.")
+    where: dict[str, Cell] = Field({}, description="Keep only the rows that have these cells.")
+    without: dict[str, Cell] = Field({}, description="Leave out the rows that have these cells.")
     long: list[str] = Field([], max_length=2, description="The column of names, and that of values.")
     wide: dict[str, str] = Field(
         {}, description="The key column that the headers give, and the value column."
     )
     drop_empty: bool = False
+    records: str | None = Field(None, description="The nested JSON list that holds the rows.")
+    words: dict[str, float] = Field({}, description="Texts that stand for numbers.")
+    finished: list[str] = Field([], description="Further states that count as finished.")
 
 
 class Table(Model):
