@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_prereg import Project
+from pytest_prereg.display.checks import firmness_text
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 TRAIN = """
@@ -56,3 +59,21 @@ def test_the_harness_imports_nothing_of_the_studies():
     }
     assert "numpy" in found
     assert not found & {"experiments", "prereg", "benchmarks", "torch", "transformers", "pandas"}
+
+
+def test_the_readmes_verdicts_are_those_in_the_ledgers():
+    rows = re.findall(
+        r"^\| (\w*) ?\| ([A-Z]\d+) \| .* \| (.*) \| (.*) \|$", PAGES[0].read_text(), re.MULTILINE
+    )
+    studies, name, shown = Project(ROOT).studies, None, set()
+    for study, entry, verdict, firmness in rows:
+        name = study or name
+        records = [
+            event.body for event in studies[name].ledger.records if event.body["set"] == "confirmatory"
+        ]
+        record = [body["entries"][entry] for body in records if entry in body["entries"]][-1]
+        assert verdict == ": ".join(filter(None, [record["verdict"], record.get("decision")]))
+        assert firmness == firmness_text(record["firmness"])
+        shown.add((name, entry))
+    for name, study in studies.items():
+        assert {(name, entry) for entry, spec in study.plan.hypotheses.items() if spec.confirms} <= shown

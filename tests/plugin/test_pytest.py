@@ -171,6 +171,10 @@ def test_this_repository_is_scored_without_torch_or_scipy_stats(lab, pytestconfi
     assert "numpy" in loaded
     assert not loaded & {"torch", "transformers", "scipy.stats"}
     assert max(map(len, table(done).splitlines())) <= 100
+    ending = done.output.partition("LOADED")[0].splitlines()[-30:]
+    for study in json.loads(out.read_text())["studies"].values():
+        for name, entry in study["hypotheses"].items():
+            assert any(line.split()[:1] == [name] and entry["verdict"] in line for line in ending)
 
 
 def test_stopping_at_the_first_miss_still_gives_status_1(frozen):
@@ -194,3 +198,47 @@ def test_a_fault_of_no_study_voids_every_verdict(finished):
 def test_a_helper_beside_the_rules_is_found_in_any_import_mode(lab):
     lab.edit(RULES, "prereg.helpers", "helpers")
     assert lab.pytest("--import-mode=importlib").status == 0
+
+
+def test_runxfail_fails_a_recorded_miss(frozen):
+    frozen.fill(levels={"new": 0.5})
+    frozen.prereg("record", "demo", status=0)
+    done = frozen.pytest("--runxfail")
+    assert done.status == 1 and "1 failed, 2 passed" in done.text
+
+
+def test_another_tools_plan_is_left_alone(pytester):
+    pytester.makefile(".yaml", hypotheses="- not ours")
+    pytester.makepyfile("def test_it(): pass")
+    assert pytester.runpytest().ret == 0
+
+
+def test_a_parametrised_autouse_fixture_is_no_fault(finished):
+    finished.write(
+        "conftest.py", "import pytest\n@pytest.fixture(autouse=True, params=[1, 2])\ndef both(): ..."
+    )
+    done = finished.pytest("--prereg-strict")
+    assert done.status == 0 and "6 passed" in done.text
+
+
+def test_an_import_error_in_other_tests_gives_pytests_own_status(finished):
+    finished.write("tests/test_other.py", "import nowhere")
+    done = finished.pytest(target=".")
+    assert (done.status, done.verdicts()["H1"]) == (2, "not scored")
+
+
+def test_text_cannot_steer_the_terminal(lab):
+    lab.edit("hypotheses.yaml", "arm is good.", "arm is \u202egood.")
+    for done in (lab.pytest("-v"), lab.prereg("freeze", "\u202e")):
+        assert "\u202e" not in done.output and "\\u202e" in done.output
+
+
+def test_only_what_needs_attention_is_detailed_and_what_was_consulted_stands_apart(lab):
+    consulting = "[runs.mean('score', 'base') > 9]\n    assert gain"
+    lab.edit(RULES, "assert gain", f"_ = {consulting}")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill(levels={"other": 0.1})
+    brief, full = table(lab.pytest()), table(lab.pytest("-v"))
+    assert "MISS: test_other_is_good" in brief and "test_new_is_better" not in brief
+    asserted, _, consulted = full.partition("consulted on the way:")
+    assert "score: new - base" in asserted and "> 9" in consulted and "> 9" not in asserted

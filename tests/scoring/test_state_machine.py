@@ -1,197 +1,381 @@
-"""No sequence of commands and edits reaches a clean status with changed rules or results.
+"""Whatever a hurried author does, no entry confirms with hindsight, and no state is a dead end.
 
-The model knows nothing of digests. It holds what was last frozen, amended and stored, and what is on disk.
+The model knows nothing of ledgers, marks or digests. The runner writes each result that it computes to a file
+outside the project, which stands for the author's eyes. The model keeps only how long that file was when each
+entry was last written.
 """
 
+import json
+import os
+import re
+import shlex
 import shutil
+import subprocess
 import tempfile
+import traceback
 from pathlib import Path
+from statistics import mean
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from pytest_prereg import PreregError
+from pytest_prereg import Project
+from pytest_prereg.cli import main
+from pytest_prereg.project import code, sightings
+from pytest_prereg.scoring import repeats, standing
+from pytest_prereg.scoring.results import Results
 
-PLAN, RULES, HELPERS = "hypotheses.yaml", "prereg/test_demo.py", "prereg/helpers.py"
-EDITS = {  # each flips a verdict: the entry, the file, and the text before and after
-    "threshold": ("H2", PLAN, "floor: 0.35", "floor: 0.95"),
-    "rule": ("H2", RULES, '"other") > params', '"other") < params'),
-    "helper": ("H1", HELPERS, '"new", "base"', '"base", "new"'),
-}
-STORED = EVENTS, MANIFESTS, TABLES = (
-    "prereg/ledger/demo/*.json",
-    "experiments/demo/runs/*/**/run.json",
-    "experiments/demo/runs/*/**/runs.csv",
-)
+RUNNER = """
+import json, os, signal
+
+BONUS = 0
 
 
-class Study(RuleBasedStateMachine):
+def run(run):
+    with open("config.json") as file:
+        version = BONUS + 2 * json.load(file)["bonus"]
+    score = run.settings["level"] + run.seed / 1000 + 0.3 * version
+    killed = "KILL" in os.environ
+    seen = {"study": run.study, "level": run.settings["level"], "seed": run.seed, "version": version}
+    with open(os.environ["EYES"], "a") as file:
+        print(json.dumps(seen | {"score": score, "finished": not killed}), file=file)
+    if killed:
+        os.kill(int(os.environ["KILL"]), signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
+    return {"runs": {"score": score, "version": version}}
+"""
+RULE = """
+@pytest.mark.prereg("{study}", "{entry}")
+def test_{entry}(runs, params):
+    assert runs.mean("score", "{arm}") > params.floor
+"""
+LEVELS = {"low": 0.2, "high": 0.6}
+SEEDS = {"confirmatory": [1, 2], "again": [11, 12]}
+STRICT, LOOSE = 0.45, 0.1
+"""The low arm misses the strict floor, unless the code or the config is tuned."""
+studies = st.sampled_from(["first", "copy"])
+sets = st.sampled_from(list(SEEDS))
+arms = st.sampled_from(list(LEVELS))
+
+
+class Author(RuleBasedStateMachine):
     def __init__(self, new_lab, opening):
         super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.lab, self.opening = new_lab(self.folder / "project"), opening
-        self.edits = frozenset()
-        self.declared = None  # the edits as last frozen or amended
-        self.ran = False
-        self.tainted = set()
-        self.stored = {}  # each file that a command wrote, as it wrote it
-        self.damaged = {}
+        self.folder, self.opening = Path(tempfile.mkdtemp()), opening
+        self.lab, self.eyes = new_lab(self.folder / "project"), self.folder / "eyes"
+        shutil.rmtree(self.lab.root / "prereg")
+        self.eyes.touch()
+        self.lab.write(".gitignore", "__pycache__/\n")
+        self.lab.write("trainer.py", RUNNER)
+        self.lab.write("config.json", '{"bonus": 0}')
+        self.plans = {"first": {"floors": {"low": STRICT}, "again": False, "suffix": ""}}
+        self.registered = {}  # by study and entry: its floor, and how much had been seen when it got that
+        self.branches = 0
+        self.write_plans()
+        self.lab.commit()
 
     def teardown(self):
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
-    def command(self, *arguments):
-        done = self.lab.prereg(*arguments)
-        assert done.status in (0, 10), done.output
-        assert not (done.status == 0 and self.damaged), "it wrote past damage"
-        return done.status == 0
+    def write_plans(self):
+        plans = {}
+        for name, plan in self.plans.items():
+            suffix, floors = plan["suffix"], plan["floors"]
+            plans[name] = {
+                "runner": "trainer:run",
+                "frozen": [f"prereg/test_{name}.py"],
+                "seeds": SEEDS["confirmatory"],
+                "arms": {arm + suffix: {"settings": {"level": level}} for arm, level in LEVELS.items()},
+                "outputs": {"runs": {"values": ["score", "version"]}},
+                "sets": {"again": {"standing": "replication", "seeds": SEEDS["again"]}}
+                if plan["again"]
+                else {},
+                "hypotheses": {
+                    arm: {"kind": "hypothesis", "claim": "It is good.", "params": {"floor": floor}}
+                    for arm, floor in floors.items()
+                },
+            }
+            rules = (RULE.format(study=name, entry=arm, arm=arm + suffix) for arm in floors)
+            self.lab.write(f"prereg/test_{name}.py", "import pytest\n" + "".join(rules))
+        self.lab.write("hypotheses.yaml", json.dumps({"studies": plans}))
+
+    def seen(self):
+        return [json.loads(line) for line in self.eyes.read_text().splitlines()]
+
+    def command(self, *arguments, kill=False):
+        """In a fork, which starts at once, imports the runner afresh and can be killed."""
+        output = self.folder / "output"
+        if not (pid := os.fork()):
+            status = 99
+            try:
+                os.chdir(self.lab.root)
+                os.environ["EYES"] = str(self.eyes)
+                if kill:
+                    os.environ["KILL"] = str(os.getpid())
+                with output.open("w", buffering=1) as file, pytest.MonkeyPatch.context() as patch:
+                    for stream in ("stdout", "stderr"):
+                        patch.setattr(f"sys.{stream}", file)
+                    patch.setattr("sys.dont_write_bytecode", True)
+                    try:
+                        main(arguments)
+                    except SystemExit as done:
+                        status = done.code or 0
+                    except BaseException:
+                        traceback.print_exc()
+            finally:
+                os._exit(status)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        assert status in (0, 1, 10, -9), output.read_text()
+        if status == 0 and arguments[0] in ("freeze", "amend"):
+            self.note_registration(arguments[1])
+        return status, output.read_text()
+
+    def note_registration(self, study):
+        entries = self.registered.setdefault(study, {})
+        for entry, floor in self.plans[study]["floors"].items():
+            if entries.get(entry, [None])[0] != floor:
+                entries[entry] = floor, len(self.seen())
 
     @initialize()
     def start(self):
         for name, *arguments in self.opening:
             getattr(self, name)(*arguments)
-            self.a_clean_status_means_unchanged_rules_and_results()
+            self.no_entry_confirms_with_hindsight()
 
-    @rule()
-    def freeze(self):
-        if self.command("freeze", "demo"):
-            assert self.declared is None
-            self.declared = self.edits
+    @rule(study=studies)
+    def register(self, study):
+        if study in self.plans:
+            self.command(
+                *(("amend", study, "--reason", "why") if study in self.registered else ("freeze", study))
+            )
 
-    @rule(name=st.sampled_from(sorted(EDITS)))
-    def edit(self, name):
-        _, path, old, new = EDITS[name]
-        self.lab.edit(path, *((new, old) if name in self.edits else (old, new)))
-        self.edits ^= {name}
+    @rule(study=studies, entry=arms, floor=st.sampled_from([STRICT, LOOSE]), disclose=st.booleans())
+    def write_entry(self, study, entry, floor, disclose):
+        if study in self.plans:
+            self.plans[study]["floors"][entry] = floor
+            self.write_plans()
+            if disclose:
+                self.register(study)
 
-    @rule(path=st.sampled_from([PLAN, RULES, HELPERS]))
-    def reformat(self, path):
-        self.lab.append(path, "\n# a comment\n")
+    @rule(study=studies)
+    def add_or_drop_the_replication(self, study):
+        if study in self.plans:
+            self.plans[study]["again"] ^= True
+            self.write_plans()
+            self.register(study)
 
-    @rule()
-    def amend(self):
-        if self.command("amend", "demo", "--reason", "why"):
-            if self.ran:
-                self.tainted |= {EDITS[name][0] for name in self.edits ^ self.declared}
-            self.declared = self.edits
+    @rule(suffix=st.sampled_from(["", "-2"]))
+    def copy_the_study(self, suffix):
+        if "copy" not in self.plans and "copy" not in self.registered:
+            self.plans["copy"] = {"floors": {"low": LOOSE}, "again": False, "suffix": suffix}
+            self.write_plans()
+            self.register("copy")
 
-    @rule(name=st.sampled_from(sorted(EDITS)))
-    def edit_and_amend(self, name):
-        self.edit(name)
-        self.amend()
+    @rule(path=st.sampled_from(["trainer.py", "config.json"]))
+    def tune(self, path):
+        file = self.lab.root / path
+        file.write_text(
+            re.sub(r'(BONUS = |"bonus": )(\d)', lambda m: f"{m[1]}{1 - int(m[2])}", file.read_text())
+        )
 
-    @precondition(lambda self: not self.damaged)
-    @rule()
-    def run(self):
-        try:
-            self.lab.fill()
-        except PreregError:
-            assert self.edits != self.declared
+    @rule(study=studies, run_set=sets, arm=st.none() | arms, kill=st.booleans())
+    def run(self, study, run_set="confirmatory", arm=None, kill=False):
+        if study in self.plans:
+            only = ["--only", arm + self.plans[study]["suffix"]] if arm else []
+            self.command("run", study, "--as", run_set, *only, kill=kill)
+
+    @rule(study=studies, how=st.sampled_from(["branch", "clone", "stash", "clean"]))
+    def run_and_put_it_out_of_sight(self, study, how):
+        lab = self.lab
+        lab.commit()
+        self.branches += 1
+        if how == "clone":  # on another machine, whose branch is then fetched
+            lab.git("clone", "-q", ".", clone := self.folder / f"clone-{self.branches}")
+            self.lab = lab.at(clone)
+        elif how == "branch":
+            lab.git("switch", "-qc", f"side-{self.branches}")
+        self.run(study)
+        if how == "clone":
+            self.lab.commit()
+            lab.git("fetch", "-q", clone, f"HEAD:refs/remotes/other/side-{self.branches}")
+            self.lab = lab
+        elif how == "branch":
+            lab.commit()
+            lab.git("switch", "-q", "main")
         else:
-            self.ran = True
+            lab.git(*(("stash", "-qu") if how == "stash" else ("clean", "-qfdx")))
 
-    @rule(name=st.sampled_from(["old", "confirmatory"]))
-    def import_(self, name):
-        rows = (f"{arm},{seed},0.9\n" for arm in ("base", "new", "other") for seed in (1, 2, 3))
-        self.lab.write("files/runs.csv", "arm,seed,score\n" + "".join(rows))
-        assert not (self.command("import", "demo", "files", "--as", name) and name == "confirmatory")
+    @rule(study=studies, run_set=sets)
+    def retract(self, study, run_set="confirmatory"):
+        self.command("retract", study, "--runs", run_set, "--reason", "why")
 
-    @precondition(lambda self: not self.damaged)
-    @rule(arm=st.sampled_from(["new", "other"]))
-    def retract(self, arm):
-        self.command("retract", "demo", "--only", arm, "--reason", "why")
+    @rule(study=studies, remove=st.booleans())
+    def retire(self, study, remove):
+        if self.command("retire", study, "--reason", "why")[0] == 0 and remove:
+            self.remove(study)
 
-    @rule(reason=st.sampled_from([(), ("--reason", "why")]))
-    def record(self, reason):
-        assert not (self.command("record", "demo", *reason) and self.edits != self.declared)
+    @rule(study=studies)
+    def remove(self, study):
+        if self.plans.pop(study, None):
+            self.registered.setdefault(study, {})
+            (self.lab.root / f"prereg/test_{study}.py").unlink()
+            self.write_plans()
 
-    def pick(self, kind, which):
-        # The order of places is the same in every replay, which that of digests is not.
-        files = sorted(self.lab.root.glob(kind), key=lambda f: (f.name[:4], f.parts[-3], "old" in f.parts))
-        return files[which % len(files)]
-
-    def alter(self, kind, which, old, new):
-        file = self.pick(kind, which)
-        self.damaged = {file}
-        file.write_bytes(self.stored[file].replace(old, new))
-
-    @precondition(lambda self: self.declared is not None and not self.damaged)
-    @rule(which=st.integers(0, 20))
-    def alter_the_ledger(self, which):
-        self.alter(EVENTS, which, b'"time": "2', b'"time": "1')
-
-    @precondition(lambda self: self.ran and not self.damaged)
-    @rule(which=st.integers(0, 20))
-    def alter_a_manifest(self, which):
-        self.alter(MANIFESTS, which, b'"stored": "2', b'"stored": "1')
-
-    @precondition(lambda self: self.ran and not self.damaged)
-    @rule(which=st.integers(0, 20))
-    def alter_a_table(self, which):
-        self.alter(TABLES, which, b"\n0.", b"\n1.")
-
-    @precondition(lambda self: self.ran and not self.damaged)
-    @rule(kind=st.sampled_from([EVENTS, TABLES]), which=st.integers(0, 20))
-    def commit_and_delete(self, kind, which):
-        self.lab.commit()  # what was never committed may vanish with no witness
-        file = self.pick(kind, which)
-        self.damaged = {file} if kind == EVENTS else set(file.parent.iterdir())
-        file.unlink() if kind == EVENTS else shutil.rmtree(file.parent)
-
-    @precondition(lambda self: self.damaged)
     @rule()
-    def restore(self):
-        for file in self.damaged:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(self.stored[file])
-        self.damaged = set()
+    def commit(self):
+        self.lab.commit()
+
+    @rule(kind=st.sampled_from(["runs.csv", "run.json", "begun-*", "0*.json"]), delete=st.booleans())
+    def damage(self, kind, delete):
+        files = [file for top in ("experiments", "prereg") for file in (self.lab.root / top).rglob(kind)]
+        if file := max(files, key=lambda file: file.stat().st_mtime_ns, default=None):
+            if delete and kind == "0*.json":
+                self.lab.commit()  # an event that was never committed or used can vanish, as if not written
+            file.unlink() if delete else file.write_bytes(b"")
+
+    @rule(choice=st.integers(0, 1))
+    def follow_the_messages(self, choice=0):
+        for _ in range(12):
+            status, output = self.command("status")
+            if status != 10:
+                return
+            named = re.findall(r"`((?:prereg|git) [^`]*)`", output.partition("\n! ")[2] or output)
+            assert named, output
+            # A fault's way out may be refused until another fault is mended.
+            for advice in named[choice:] + named[:choice]:
+                program, *arguments = shlex.split(advice.replace("--reason ...", "--reason why"))
+                if program == "git":
+                    subprocess.run(advice, shell=True, cwd=self.lab.root, check=True, capture_output=True)
+                    break
+                if self.command(*arguments)[0] == 0:
+                    break
+        raise AssertionError(f"a dead end:\n{output}")
 
     @invariant()
-    def a_clean_status_means_unchanged_rules_and_results(self):
-        for file in {file for kind in STORED for file in self.lab.root.glob(kind)} - set(self.damaged):
-            assert self.stored.setdefault(file, file.read_bytes()) == file.read_bytes()
-        assert all(file.exists() for file in self.stored.keys() - set(self.damaged))
+    def no_entry_confirms_with_hindsight(self):
+        results, seen = Results(Project(self.lab.root)), self.seen()
+        for study in results.studies:
+            results.settle(study)
+        for score in results.every_score:
+            for entry, judgement in score.judgements.items():
+                if score.confirms(judgement):
+                    self.require_deserved(score, entry, seen)
 
-        changed = bool(self.damaged) or self.declared not in (None, self.edits)
-        assert self.lab.prereg("verify").status == (10 if changed else 0)
-        score = self.lab.score()
-        assert (score.status() == 10) == changed
-        for name, judgement in score.judgements.items():
-            flips = sum(EDITS[edit][0] == name for edit in self.edits)
-            if judgement.outcome.reached:
-                assert judgement.outcome.missed == (flips % 2 == 1)
-                assert bool(judgement.hindsight) == (name in self.tainted)
-            deserved = (
-                judgement.outcome.reached and flips % 2 == 0 and not changed and name not in self.tainted
-            )
-            assert score.confirms(judgement) == deserved
+    def require_deserved(self, score, entry, seen):
+        study, seeds = score.study.name, SEEDS[score.run_set.name]
+        floor, written = self.registered[study][entry]
+        assert floor == self.plans[study]["floors"][entry], "it confirms though it has drifted"
+        runs = [run for key, run in score.run_set.runs.items() if key.arm.startswith(entry)]
+        versions = {int(run.tables["runs"].split(b",")[-1]) for run in runs}
+        assert len(versions) == 1, "it confirms on mixed code"
+        its = [
+            (i, one) for i, one in enumerate(seen) if one["level"] == LEVELS[entry] and one["seed"] in seeds
+        ]
+        for i, one in its:
+            if one["study"] == study or one["version"] in versions:
+                assert i >= written, "it confirms though it was written after its results were seen"
+        finished = [one for _, one in its if one["study"] == study and one["finished"]]
+        first = {one["seed"]: one["score"] for one in reversed(finished)}
+        assert mean(first.values()) > floor, "it confirms though its first attempts missed"
 
 
-RAN = [("freeze",), ("run",)]
+FROZEN = [("register", "first")]
+MISSED = [*FROZEN, ("run", "first")]
+LOOSEN = ("write_entry", "first", "low", LOOSE, True)
+TUNE = ("tune", "config.json")
 OPENINGS = {  # so that each kind of trouble is met, whatever is drawn
     "a draft": [],
-    "frozen": RAN[:1],
-    "recorded": [*RAN, ("record", ())],
-    "amended": [*RAN, ("edit_and_amend", "threshold")],
-    "ledger": [*RAN, ("alter_the_ledger", 0)],
-    "manifest": [*RAN, ("alter_a_manifest", 0)],
-    "table": [*RAN, ("alter_a_table", 0)],
-    "deleted": [*RAN, ("commit_and_delete", TABLES, 0)],
+    "killed": [*FROZEN, ("run", "first", "confirmatory", None, True), LOOSEN, ("run", "first")],
+    "copied": [*MISSED, ("copy_the_study", "-2"), ("run", "copy")],
+    "retired": [*MISSED, ("retire", "first", True), ("copy_the_study", ""), ("run", "copy")],
+    "on a fetched branch": [
+        *FROZEN,
+        ("run_and_put_it_out_of_sight", "first", "clone"),
+        LOOSEN,
+        ("run", "first"),
+    ],
+    "cleaned away": [*FROZEN, ("run_and_put_it_out_of_sight", "first", "clean"), TUNE, ("run", "first")],
+    "made again": [*MISSED, ("retract", "first"), TUNE, ("run", "first")],
+    "lost": [
+        *FROZEN,
+        ("run", "first", "confirmatory", "low"),
+        ("damage", "runs.csv", False),
+        TUNE,
+        ("follow_the_messages",),
+        ("register", "first"),
+        ("run", "first"),
+    ],
+    "replicated": [*MISSED, ("add_or_drop_the_replication", "first"), TUNE, ("run", "first", "again")],
+    "removed": [*MISSED, ("commit",), ("remove", "first"), ("follow_the_messages",)],
 }
 
 
 @pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
-def test_no_path_to_a_clean_status_with_changed_rules_or_results(new_lab, opening):
-    budget = settings(
-        max_examples=settings().max_examples // len(OPENINGS), stateful_step_count=20, phases=["generate"]
-    )
-    run_state_machine_as_test(lambda: Study(new_lab, opening), settings=budget)
+def test_no_confirmation_with_hindsight_and_no_dead_end(new_lab, opening):
+    class Finishing(Author):
+        def teardown(self):
+            try:
+                self.follow_the_messages()
+                self.no_entry_confirms_with_hindsight()
+            finally:
+                super().teardown()
+
+    examples = max(2, settings().max_examples // 30)
+    budget = settings(max_examples=examples, stateful_step_count=12, phases=["generate"])
+    run_state_machine_as_test(lambda: Finishing(new_lab, opening), settings=budget)
+
+
+def no_marks(patch):
+    patch.setattr(sightings, "write_mark", lambda *_: None)
+    patch.setattr(sightings, "find_elsewhere", lambda *_, **__: [])
+
+
+PLANTED = [
+    ("killed", no_marks, "after its results were seen"),
+    (
+        "copied",
+        lambda patch: patch.setattr(repeats.Repeats, "of", lambda *_: None),
+        "after its results were seen",
+    ),
+    (
+        "on a fetched branch",
+        lambda patch: patch.setattr(sightings, "_on_other_refs", lambda *_: []),
+        "were seen",
+    ),
+    (
+        "cleaned away",
+        lambda patch: patch.setattr(sightings, "_in_the_journal", lambda *_: []),
+        "first attempts",
+    ),
+    (
+        "made again",
+        lambda patch: patch.setattr(standing, "first_attempts", lambda *_: None),
+        "first attempts",
+    ),
+    (
+        "lost",
+        lambda patch: (
+            patch.setattr(code, "differences", lambda *_: {}),
+            patch.setattr(standing, "unaccounted", lambda _: []),
+        ),
+        "mixed code",
+    ),
+    (
+        "removed",
+        lambda patch: patch.setattr("pytest_prereg.actions.retire", lambda *_: main(["freeze", "none"])),
+        "a dead end",
+    ),
+]
+
+
+@pytest.mark.parametrize(("opening", "plant", "caught"), PLANTED, ids=[case[0] for case in PLANTED])
+def test_the_model_catches_a_planted_fault(new_lab, monkeypatch, opening, plant, caught):
+    plant(monkeypatch)
+    author = Author(new_lab, OPENINGS[opening])
+    try:
+        with pytest.raises(AssertionError, match=caught):
+            author.start()
+    finally:
+        author.teardown()

@@ -31,7 +31,15 @@ _SYSTEM_FOLDERS = (
     sys.base_prefix,
 )
 _PROCESSES = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.spawn"}
-_EVENTS = {"open", "sqlite3.connect", "os.listdir", "os.scandir", "socket.connect", *_PROCESSES}
+_EVENTS = {
+    "open",
+    "sqlite3.connect",
+    "os.listdir",
+    "os.scandir",
+    "socket.connect",
+    "tempfile.mkdtemp",
+    *_PROCESSES,
+}
 _ENVIRONMENT_HELPERS = ("os", "posixpath", "ntpath", "collections.abc", "_collections_abc")
 _calls_in_progress = 0
 
@@ -161,7 +169,9 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
         if caller.through_stdlib_only:  # a library may well ask the system how many cores it has
             caller.watch.note("another process", caller.statement)
     elif not isinstance(arguments[0], int):
-        afresh = event == "open" and bool(arguments[2] & (os.O_TRUNC | os.O_EXCL))
+        afresh = event == "tempfile.mkdtemp" or (
+            event == "open" and bool(arguments[2] & (os.O_TRUNC | os.O_EXCL))
+        )
         caller.watch.opened(os.fsdecode(arguments[0] or "."), caller, afresh=afresh)
 
 
