@@ -21,7 +21,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from pytest_prereg import Project
+from pytest_prereg import PreregError, Project
 from pytest_prereg.cli import main
 from pytest_prereg.project import code, sightings
 from pytest_prereg.scoring import repeats, standing
@@ -327,6 +327,10 @@ def test_no_confirmation_with_hindsight_and_no_dead_end(new_lab, opening):
     run_state_machine_as_test(lambda: Finishing(new_lab, opening), settings=budget)
 
 
+def refuse(*_):
+    raise PreregError("no")
+
+
 def no_marks(patch):
     patch.setattr(sightings, "write_mark", lambda *_: None)
     patch.setattr(sightings, "find_elsewhere", lambda *_, **__: [])
@@ -364,7 +368,7 @@ PLANTED = [
     ),
     (
         "removed",
-        lambda patch: patch.setattr("pytest_prereg.actions.retire", lambda *_: main(["freeze", "none"])),
+        lambda patch: patch.setattr("pytest_prereg.actions.retire", refuse),
         "a dead end",
     ),
 ]

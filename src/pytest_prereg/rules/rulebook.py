@@ -16,7 +16,7 @@ from ..plan.yamlfile import Document
 from ..storage.snapshot import Snapshot
 from ..storage.syntax import imports, parse, reach
 from .arguments import Params, Runs
-from .arrays import Source
+from .arrays import Arrays
 from .asserts import Missed
 from .loader import Loader
 from .readings import Reading
@@ -185,13 +185,13 @@ class Rulebook:
     def addresses(self, entry: str) -> list[str]:
         return sorted({criterion.address for criterion in self.criteria[entry]})
 
-    def readings(self, entry: str, source: Source, *, lenient: bool = False) -> set[Reading]:
-        """What an entry's rules read besides their arguments. They must have been called on `source`."""
+    def readings(self, entry: str, arrays: Arrays, *, lenient: bool = False) -> set[Reading]:
+        """What an entry's rules read besides their arguments. They must have been called on `arrays`."""
         if not self._loader.watch.readings:
             return set()
         # In new modules, since a helper that keeps what it read would show that to the first entry alone.
         afresh = Rulebook(self.root, self.study, self.snapshot)
-        afresh.evaluate(entry, source, lenient=lenient)
+        afresh.evaluate(entry, arrays, lenient=lenient)
         lines = {
             (path, line)
             for (path, _), node in reach(self.snapshot.sources, self.addresses(entry)).items()
@@ -214,9 +214,9 @@ class Rulebook:
         what = "" if isinstance(error, PreregError) else f"the rule raised {type(error).__name__}: "
         return f"{''.join(places[-1:])}{what}{error}"
 
-    def evaluate(self, entry: str, source: Source, *, lenient: bool = False) -> list[Result]:
-        """Call each criterion of an entry on the runs that `source` gives."""
-        given = {"runs": Runs(source), "params": self.params[entry]}
+    def evaluate(self, entry: str, arrays: Arrays, *, lenient: bool = False) -> list[Result]:
+        """Call each criterion of an entry on the runs that `arrays` gives."""
+        given = {"runs": Runs(arrays), "params": self.params[entry]}
         options = tuple(self.snapshot.plan.hypotheses[entry].options)
         return [self._call(criterion, given, Trace(options, lenient)) for criterion in self.criteria[entry]]
 

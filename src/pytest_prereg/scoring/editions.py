@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ..errors import PreregError
+from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, Level, StudyPlan
 from ..project import sightings
 from ..project.study import Study
@@ -149,7 +150,8 @@ class Editions:
         name = self.run_set.name
         if not (before.units_of(name) and after.units_of(name)):
             name = CONFIRMATORY
-        old_design, new_design = (self._design(plan, entry, arms, name) for plan in (before, after))
+        tables = before.outputs.keys() & after.outputs.keys()
+        old_design, new_design = (self._design(plan, entry, arms, name, tables) for plan in (before, after))
         if any(data_changes(old_design, new_design, "")):
             return False
         files = _changed_files(old, new)
@@ -164,16 +166,28 @@ class Editions:
             return True
         return self._essence(old, entry) == self._essence(new, entry)
 
-    def _design(self, plan: StudyPlan, entry: str, arms: frozenset[str], run_set: str) -> dict[str, Any]:
+    def _design(
+        self, plan: StudyPlan, entry: str, arms: frozenset[str], run_set: str, tables: set[str]
+    ) -> dict[str, Any]:
         units = plan.units_of(run_set)
         return {
+            "read": {
+                name: [
+                    plan.outputs[name].from_,
+                    plan.outputs[name].columns,
+                    plan.outputs[name].read.model_dump(),
+                ]
+                for name in tables
+            },
             "entry": plan.hypotheses[entry].model_dump(exclude={"notes"}),
             "exclusions": {
                 name: rule.model_dump(exclude={"reason"}) for name, rule in plan.exclusions.items()
             },
             "grid": {factor: sorted(levels) for factor, levels in self.grid_of(entry, plan).items()},
             "arms": {
-                arm: [units.get(arm), plan.settings_of(run_set, arm)] for arm in arms if arm in plan.arms
+                arm: [units.get(arm), plan.settings_of(run_set, arm), arguments_of(plan, arm)]
+                for arm in arms
+                if arm in plan.arms
             },
         }
 

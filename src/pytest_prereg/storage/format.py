@@ -45,6 +45,8 @@ class Stamp(TypedDict):
     """False if the runner cannot have acted on the name of the arm."""
     commit: NotRequired[str]
     clean: NotRequired[bool]
+    artifacts: NotRequired[dict[str, str]]
+    """The SHA-256 of each file kept outside git, by its path from the project's root."""
 
 
 class Manifest(Stamp):
@@ -160,6 +162,8 @@ class VersionBody(EventBody):
     sources: dict[str, list[str]]
     files: dict[str, str]
     rules: dict[str, list[str]]
+    inputs: NotRequired[dict[str, str]]
+    """One digest for each of the plan's `inputs` that was on the machine."""
     elsewhere: NotRequired[list[Sighting]]
 
 
