@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 from pytest_prereg import PreregError
 from pytest_prereg.importing import sheets
-from pytest_prereg.importing.numbers import Column, Numbers
+from pytest_prereg.importing.numbers import Numbers
+from pytest_prereg.importing.options import Options
 
 CLEAN = "arm,seed,score,val_loss\nbase,1,0.5,1234.5\ncafé,2,-0.25,1e-05\n"
 ROWS = [["arm", "seed", "score", "val_loss"], ["base", 1, 0.5, 1234.5], ["café", 2, -0.25, 1e-5]]
@@ -46,7 +47,9 @@ SAME = {
     "clean": ("runs.csv", CLEAN),
     "byte-order mark": ("runs.csv", CLEAN.encode("utf-8-sig")),
     "Excel's Unicode text": ("runs.txt", CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16")),
-    "German Excel": ("runs.csv", ("sep=;\n" + GERMAN).replace("\n", "\r\n").encode("cp1252")),
+    "German Excel": ("runs.csv", ("sep=;\n" + GERMAN).replace("\n", "\r\n").encode("utf-8-sig")),
+    "a note that is not UTF-8": ("runs.csv", CLEAN.encode().replace(b"\n", b",\xe9\n")),
+    "UTF-16 with no mark": ("runs.csv", CLEAN.encode("utf-16-le")),
     "old Mac line ends": ("runs.csv", CLEAN.replace("\n", "\r")),
     "accents apart": ("runs.csv", CLEAN.replace("é", "e\u0301")),
     "capitals": ("RUNS.CSV", CLEAN.upper()),
@@ -124,30 +127,34 @@ REFUSED = [
     (HEAD + "base,TRUE,1\n", "not a whole number"),
     (HEAD + "base,1.23457E+11,1\n", "has been rounded"),
     (HEAD + "base,9007199254740993,1\n", "too large to store exactly"),
-    (HEAD + "base,,1\n", "runs.csv:2: 'seed' is empty"),
-    (HEAD + "base,1,1\n,2,1\n", "runs.csv:3: 'arm' is empty"),
-    (HEAD + "bsae,1,1\n", "runs.csv:2: the plan has no arm 'bsae'. Did you mean 'base'?"),
-    (HEAD + "01,1,1\n", "no arm '01'"),
+    (HEAD + "base,,1\n", "runs.csv:2: '' in 'seed' is empty"),
+    (HEAD + "base,1,1\n,2,1\n", "runs.csv:3: '' in 'arm' is empty"),
+    (HEAD + "bsae,1,1\n", "runs.csv:2: 'bsae' in 'arm' is no arm of the plan. Did you mean 'base'?"),
+    (HEAD + "01,1,1\n", "'01' in 'arm' is no arm"),
     (HEAD + "base,1,1\narm,seed,score,val_loss\n", "runs.csv:3: this is a header"),
     ("amr,seed,score\nbase,1,1\n", "runs.csv:1: there is no column 'arm'. Did you mean 'amr'?"),
-    ("arm,seed,points\nbase,1,1\n", "none of the values of the table 'runs'"),
+    ("arm,seed,points\nbase,1,1\n", "there is no column 'score'"),
     (HEAD + "base,1,\n", "every value in runs.csv is empty"),
     (HEAD, "no rows of data"),
     ("", "is empty"),
-    (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+    (CLEAN.encode("cp1252"), "is not UTF-8 text. Give the file's encoding"),
     (workbook(runs=ROWS), "is not text"),
 ]
 RECORD = '{"arm":"base","seed":1,"score":1}\n'
 OTHERS = [
-    ("runs.jsonl", RECORD + '{"arm":"base","seed":2,"score":1,"score":2}', "runs.jsonl:2: 'score' is given"),
-    ("runs.jsonl", RECORD + RECORD[:20], "runs.jsonl:2: this line cannot be read"),
-    ("runs.jsonl", f"[{RECORD.strip()}]", "runs.jsonl:1: this line cannot be read"),
-    ("runs.jsonl", "[" * 100_000, "runs.jsonl:1: this line cannot be read"),
+    ("runs.jsonl", RECORD + '{"arm":"base","seed":2,"score":1,"score":2}', "'score' is given twice"),
+    ("runs.jsonl", RECORD + RECORD[:20], "runs.jsonl:2: this JSON cannot be read"),
+    ("runs.jsonl", "[1, 2]", "runs.jsonl:1: this JSON cannot be read"),
+    ("runs.jsonl", "[" * 100_000, "runs.jsonl:1: this JSON cannot be read"),
     ("runs.jsonl", RECORD.replace(":1}", ":[1,2]}"), "Each cell holds one number"),
     ("runs.jsonl", RECORD.replace(":1}", ":NaN}"), "has nan in runs.score"),
     ("runs.jsonl", '{"arm":"base","seed":1,"val_loss":1e999}', "too large"),
     ("runs.jsonl", RECORD.replace('"base"', "1"), "could be any of 001, 1"),
-    ("runs.xlsx", workbook(a=[ROWS[0], [1, 1, 0.5]]), "runs.xlsx#a, row 2: '1' could be any of 001, 1"),
+    (
+        "runs.xlsx",
+        workbook(a=[ROWS[0], [1, 1, 0.5]]),
+        "runs.xlsx#a, row 2: 1.0 in 'arm' could be any of 001, 1",
+    ),
     ("runs.xlsx", workbook(a=[[], ROWS[0], ["base", 1, datetime.date(2024, 5, 1)]]), "row 3: 2024-05-01"),
     (
         "parts.xlsx",
@@ -159,7 +166,7 @@ OTHERS = [
     ("runs.parquet", SAME["Parquet"][1][:-20], "cannot be read as Parquet"),
     ("runs.parquet", parquet(arm=["base"], seed=[1], score=[math.nan]), "runs.parquet, row 1: base seed 1"),
     ("runs.xls", CLEAN, "It has: runs.xls"),
-    ("parts.csv", "arm,seed,part,size\nbase,1,é,1\n".encode("cp1252"), "confirm with --encoding cp1252"),
+    ("parts.csv", "arm,seed,part,size\nbase,1,é,1\n".encode("cp1252"), "as in --encoding cp1252"),
 ]
 CASES = [("runs.csv", *case) for case in REFUSED] + OTHERS
 
@@ -203,18 +210,15 @@ def test_the_option_settles_an_ambiguous_number(desk, cell, option, value):
 
 
 def test_the_option_does_not_override_a_plain_number(desk):
-    assert "not the one that --decimal gives" in desk.put("runs.csv", CLEAN).refuses("--decimal", "comma")
+    assert "not the one that --decimal comma gives" in desk.put("runs.csv", CLEAN).refuses(
+        "--decimal", "comma"
+    )
 
 
-@pytest.mark.parametrize(("encoding", "text"), [("cp1251", "часть"), ("cp1252", "é"), ("utf-16-le", "部")])
-def test_the_option_settles_an_encoding(desk, encoding, text):
+@pytest.mark.parametrize(("encoding", "text"), [("cp1251", "часть"), ("cp1252", "é"), ("gbk", "学习")])
+def test_a_stated_encoding_is_final(desk, encoding, text):
     desk.put("parts.csv", f"arm,seed,part,size\nbase,1,{text},1\n".encode(encoding))
     assert desk.imports("--encoding", encoding) == {("base", 1, "parts"): f"part,size\n{text},1\n"}
-
-
-def test_the_option_leaves_a_utf8_file_alone(desk):
-    desk.put("parts.csv", "arm,seed,part,size\nbase,1,é,1\n")
-    assert desk.imports("--encoding", "cp1252") == {("base", 1, "parts"): "part,size\né,1\n"}
 
 
 STYLES = st.sampled_from([("", "."), ("", ","), (",", "."), (".", ","), ("\u00a0", ","), ("'", ".")])
@@ -227,11 +231,14 @@ def test_a_number_in_any_locale_is_read_right_or_refused(wholes, places, style, 
     numbers = [Decimal(whole).scaleb(-places) for whole in wholes]
     marks = str.maketrans({",": style[0], ".": style[1]})
     cells = [format(n.normalize() if trimmed else n, ",f").translate(marks) for n in numbers]
-    sheet = sheets.Sheet("f", ["x"], [], range(len(cells)), from_program=False)
-    column, right = Column("x", range(len(cells)), cells), list(map(float, numbers))
-    assert Numbers(sheet, [column], "point" if style[1] == "." else "comma").read(column) == right
+    sheet = sheets.Sheet("f", [], range(len(cells)), from_program=False)
+    column, right = sheets.Column("x", cells), list(map(float, numbers))
+    assert (
+        Numbers(sheet, [column], Options(decimal="point" if style[1] == "." else "comma")).read(column)
+        == right
+    )
     try:
-        assert Numbers(sheet, [column], None).read(column) == right
+        assert Numbers(sheet, [column], Options()).read(column) == right
     except PreregError as error:
         assert "ambiguous" in str(error)
 
@@ -247,7 +254,7 @@ def test_a_stray_cell_in_a_far_corner_is_refused_before_the_sheet_is_laid_out(de
     book = openpyxl.load_workbook(io.BytesIO(workbook(runs=ROWS)))
     book.active["XFD1048576"] = "x"
     book.save(desk.folder / "runs.xlsx")
-    assert "1,048,576 rows by 16,384 columns" in desk.refuses()
+    assert "as far as XFD1048576" in desk.refuses()
 
 
 def test_a_missing_reader_is_named(desk, monkeypatch):

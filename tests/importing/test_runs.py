@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_prereg import Project, importing
+from pytest_prereg import Project
+from pytest_prereg.importing import owners
+from pytest_prereg.importing.options import Options
+from pytest_prereg.importing.run_sets import import_runs
 from pytest_prereg.storage import runs
 
 RUNS = "arm,seed,score\nbase,1,0.5\nbase,2,0.6\nnew,1,0.8\nnew,2,0.9\n"
@@ -32,11 +35,12 @@ def test_a_run_with_no_value_stays_in_the_set_and_blocks_the_verdict(desk, cell)
     assert verdicts(desk)["H1"] == "incomplete"
 
 
-def test_a_gap_in_a_column_is_refused_unless_its_rows_may_go(desk):
+def test_a_gap_in_a_column_is_refused_unless_it_is_said_to_be_unlogged(desk):
     desk.put("curve.csv", CURVE + "new,1,30,,0.3\n")
     assert "curve.csv:4: new seed 1 has no 'loss' here" in desk.refuses()
-    assert desk.imports("--drop-empty") == {("new", 1, "curve"): "step,loss,acc\n10,0.5,0.1\n20,0.4,0.2\n"}
-    assert "--drop-empty left out 1 row" in desk.said
+    assert desk.imports("--drop-empty") == {
+        ("new", 1, "curve"): "step,loss,acc\n10,0.5,0.1\n20,0.4,0.2\n30,,0.3\n"
+    }
 
 
 def test_a_run_that_was_cut_short_is_pointed_out(desk):
@@ -123,8 +127,8 @@ def test_a_dry_run_stores_nothing(desk):
 
 
 def test_too_many_runs_are_refused(desk, monkeypatch):
-    monkeypatch.setattr(importing, "MAX_RUNS", 3)
-    assert "4 runs, over the limit of 3" in desk.put("runs.csv", RUNS).refuses()
+    monkeypatch.setattr(owners, "MAX_RUNS", 3)
+    assert "over the limit of 3" in desk.put("runs.csv", RUNS).refuses()
 
 
 def test_what_was_ignored_is_said_and_kept_on_record(desk):
@@ -190,10 +194,10 @@ def test_a_study_of_items_with_one_arm_needs_no_arm_column(desk):
         ("--where arm=new --without arm=new", "leave no row"),
         ("--without arm=nwe", "no row has 'nwe'"),
         ("--where arm=new --where arm=bsae", "no row has 'bsae'"),
-        ("--split arm={name}", "takes a template"),
+        ("--split arm={name}", "is no template"),
         ("--split name={arm}", "no file has the column 'name'"),
-        ("--split arm={arm}-{seed}", "runs.csv:2: 'base' does not fit"),
-        ("--long key=value", "no file has the columns 'key' and 'value'"),
+        ("--split arm={arm}-{seed}", "runs.csv:2: 'base' in 'arm' does not fit"),
+        ("--long key=value", "no file has the column 'key'"),
         ("--run-id uuid", "no file has the column 'uuid'"),
         ("--encoding zip", "is not known"),
     ],
@@ -214,8 +218,8 @@ def test_the_reference_runs_come_back_from_flat_files_in_another_order(tmp_path)
     for i, ((table, header), lines) in enumerate(files.items()):
         (tmp_path / f"{table}-{i}.csv").write_text("\n".join([f"arm,seed,{header}", *reversed(lines)]))
     shutil.copy(REPOSITORY / "hypotheses.yaml", tmp_path)
-    options = importing.Options(files=[(table, f"{table}-*.csv") for table, _ in files])
-    again = importing.import_runs(Project(tmp_path).study("anchoring"), tmp_path, "x", options, store=False)
+    options = Options(files=[(table, f"{table}-*.csv") for table, _ in files])
+    again = import_runs(Project(tmp_path).study("anchoring"), tmp_path, "x", options, store=False)
     assert len(again.runs) == 40
     assert {run.key: run.manifest["tables"] for run in again.runs} == {
         key: run.manifest["tables"] for key, run in runs.items()

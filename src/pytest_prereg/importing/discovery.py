@@ -1,126 +1,116 @@
-"""Works out which file, or which sheet of a workbook, holds each of the plan's tables."""
+"""Works out which files, or which sheet of a workbook, hold each of the plan's tables."""
 
 import glob
 from pathlib import Path
-from typing import NamedTuple
 
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import StudyPlan
+from .files import FORMATS, File
 from .names import loose
 from .options import Options
-from .sheets import SUFFIXES, WORKBOOKS, File, find_header
+from .parts import Part
+from .templates import FIELD, Template
 
 
-class Source(NamedTuple):
-    table: str | None
-    """None for the list of runs, which gives only their arms and units."""
-    file: File
-    tab: str | None
+class Folder:
+    """The folder of an import, or the one file that stands for it."""
 
-    @property
-    def name(self) -> str:
-        return self.file.name + f"#{self.tab}" * (self.tab is not None)
-
-
-class Sources:
     def __init__(self, plan: StudyPlan, given: Path, options: Options) -> None:
         self.plan, self.options = plan, options
-        self.folder = given if given.is_dir() else given.parent
+        self.root = given if given.is_dir() else given.parent
         self._files: dict[Path, File] = {}
-        self.unreadable: dict[File, PreregError] = {}
+        self._unreadable: dict[File, PreregError] = {}
         paths = sorted(given.iterdir()) if given.is_dir() else [given]
         # Hidden files, and the locks that Excel leaves beside an open workbook, are not the user's.
         self._present = [self._file(p) for p in paths if p == given or not p.name.startswith((".", "~$"))]
-        self.found = self._named(None, options.run_list) if options.run_list else []
-        for table in plan.outputs:
-            named = [s for own, name in options.files if own == table for s in self._named(table, name)]
-            self.found += list(dict.fromkeys(named))
-        chosen = {(source.file, source.tab) for source in self.found}
+        self._read: dict[tuple[str | None, File, str | None], Part] = {}
+        if options.run_list:
+            self._read_named(None, options.run_list)
+        for table, name in options.files:
+            self._read_named(table, name)
+        chosen = {(file, part.sheet.name) for (_, file, _), part in self._read.items()}
         for table in plan.outputs:
             if table not in dict(options.files):
-                self.found += self._called(table, chosen)
+                self._read_namesake(table, chosen)
         plain = [name for name, spec in plan.outputs.items() if not spec.keys or len(plan.outputs) == 1]
-        if given.is_file() and len(plain) == 1 and not any(s.file is self._present[0] for s in self.found):
-            self.found += self._within(plain[0], self._present[0], None)
-        if not any(source.table for source in self.found):
-            if self.unreadable:
-                raise next(iter(self.unreadable.values()))
+        if given.is_file() and len(plain) == 1 and self._present[0] not in self.files:
+            self._add(plain[0], self._present[0])
+        self.parts = list(self._read.values())
+        if not any(part.table for part in self.parts):
             table = next(iter(plan.outputs))
-            raise PreregError(
+            raise next(iter(self._unreadable.values()), None) or PreregError(
                 f"{given} has no file named after a table of the plan ({listing(plan.outputs)}), such as "
                 f"{table}.csv. It has: {listing(file.name for file in self._present)}. Name one with --file "
-                f"{table}=FILE. The formats are .csv, .tsv, .jsonl, .parquet and .xlsx."
+                f"{table}=FILE. {FORMATS}"
             )
-
-    def _file(self, path: Path) -> File:
-        inside = path.is_relative_to(self.folder)
-        name = (path.relative_to(self.folder) if inside else Path(path.name)).as_posix()
-        name = name.encode(errors="replace").decode()
-        return self._files.setdefault(path.resolve(), File(path, name, self.options.encoding))
-
-    def _named(self, table: str | None, name: str) -> list[Source]:
-        """The files of an option: `FILE`, `FILE#SHEET`, or a pattern with * in it."""
-        path, mark, tab = name.rpartition("#")
-        if not mark or not path.lower().endswith(WORKBOOKS):
-            path, tab = name, ""
-        paths = [path] if (self.folder / path).is_file() else sorted(glob.glob(path, root_dir=self.folder))
-        if not (files := [self._file(self.folder / p) for p in paths if (self.folder / p).is_file()]):
-            known = [file.name for file in self._present]
-            raise PreregError(f"{self.folder} has no file {path!r}. {suggest(path, known)}")
-        return [source for file in files for source in self._within(table, file, tab or None)]
-
-    def _within(self, table: str | None, file: File, tab: str | None) -> list[Source]:
-        if file.suffix not in WORKBOOKS:
-            return [Source(table, file, None)]
-        tabs = list(file.tabs)
-        fits = [own for own in tabs if own == tab] or [
-            t for t in tabs if loose(t) == loose(tab or table or "")
-        ]
-        if not fits and not tab:  # beside the data there may be a sheet of notes
-            forms = set(map(loose, self.options.headers(self.plan, table).values()))
-            fits = [own for own in tabs if find_header(file.tabs[own], lambda n: loose(n) in forms)[0] > 1]
-        if len(fits) != 1 and (tab or len(tabs) != 1):
-            option = f"--file {table}=" if table else "--run-list "
-            raise PreregError(
-                f"{file.name} has no one sheet named {tab or table or 'for the runs'!r}. Its sheets with "
-                f"data are: {listing(tabs)}. Name one with {option}'{file.name}#SHEET'."
-            )
-        return [Source(table, file, (fits or tabs)[0])]
-
-    def _tabs(self, file: File) -> list[str]:
-        """The sheets of a file that may have nothing to do with the import, and so may be unreadable."""
-        try:
-            return list(file.tabs) if file.suffix in WORKBOOKS and file not in self.unreadable else []
-        except PreregError as error:
-            self.unreadable[file] = error
-            return []
-
-    def _called(self, table: str, chosen: set[tuple[File, str | None]]) -> list[Source]:
-        """The file that has the table's name or, failing that, the sheet that has."""
-        taken = {file for file, _ in chosen}
-        others = set(self.plan.outputs) - {table}
-        readable = [file for file in self._present if file.suffix in SUFFIXES and file.path.is_file()]
-        found = [
-            source
-            for file in readable
-            if loose(file.path.stem) == loose(table) and file.path.stem not in others and file not in taken
-            for source in self._within(table, file, None)
-        ] or [
-            Source(table, file, tab)
-            for file in readable
-            for tab in self._tabs(file)
-            if loose(tab) == loose(table) and tab not in others and (file, tab) not in chosen
-        ]
-        if len(found) > 1:
-            raise PreregError(
-                f"{listing(source.name for source in found)} could each be the table {table!r}. "
-                f"Choose with --file {table}=FILE."
-            )
-        return found
 
     @property
-    def unused(self) -> list[str]:
-        used = {source.file: 0 for source in self.found}
-        names = {source.name for source in self.found}
-        tabs = [f"{file.name}#{tab}" for file in used if file.suffix in WORKBOOKS for tab in file.tabs]
-        return [file.name for file in self._present if file not in used] + [t for t in tabs if t not in names]
+    def files(self) -> list[File]:
+        return list(dict.fromkeys(file for _, file, _ in self._read))
+
+    def _file(self, path: Path) -> File:
+        name = path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else path.name
+        file = File(path, name.encode(errors="replace").decode(), self.options)
+        return self._files.setdefault(path.resolve(), file)
+
+    def _add(
+        self, table: str | None, file: File, tab: str | None = None, fields: dict[str, str] | None = None
+    ) -> None:
+        if (table, file, tab) not in self._read:
+            self._read[table, file, tab] = Part(self.plan, self.options, table, file, tab, fields)
+
+    def _read_named(self, table: str | None, name: str) -> None:
+        """Read the files of an option: a name, a pattern or a template, with `#SHEET` for a workbook."""
+        pattern, _, tab = name.rpartition("#")
+        if not pattern.lower().endswith((".xlsx", ".xlsm")):
+            pattern, tab = name, ""
+        paths, template = [pattern], None
+        if not (self.root / pattern).is_file():
+            # `?*` matches what a field does, and two of them in a row do not make a `**`.
+            paths = sorted(
+                glob.glob(FIELD.sub("?*", pattern.replace("{}", "*")), root_dir=self.root, recursive=True)
+            )
+            if FIELD.search(pattern):
+                keys = self.plan.outputs[table].keys if table else {}
+                template = Template(pattern, self.plan, [*keys, *self.options.run_ids], path=True)
+        if not (paths := [path for path in paths if (self.root / path).is_file()]):
+            known = [file.name for file in self._present]
+            raise PreregError(f"{self.root} has no file {pattern!r}. {suggest(pattern, known)}")
+        for path in paths:
+            fields = template.read(Path(path).as_posix()) if template else {}
+            if fields is None:
+                raise PreregError(f"{path} does not fit {pattern!r}. Mend the template, or move the file.")
+            self._add(table, self._file(self.root / path), tab or None, fields)
+
+    def _read_namesake(self, table: str, chosen: set[tuple[File, str]]) -> None:
+        """Read the file that has the table's name or, failing that, the sheet that has."""
+
+        def is_named(name: str) -> bool:
+            return loose(name) == loose(table) and (name == table or name not in self.plan.outputs)
+
+        readable = [file for file in self._present if file.kind and file.path.is_file()]
+        found: dict[str, tuple[File, str | None]] = {
+            file.name: (file, None)
+            for file in readable
+            if is_named(file.path.stem) and file not in dict(chosen)
+        }
+        if not found:
+            for file in readable:
+                try:
+                    tabs = {f"{file.name}#{tab}": (file, tab) for tab in file.tabs if is_named(tab)}
+                    found |= {name: place for name, place in tabs.items() if (file, name) not in chosen}
+                except PreregError as error:  # the workbook may have nothing to do with the import
+                    self._unreadable[file] = error
+        if len(found) > 1:
+            raise PreregError(
+                f"{listing(found)} could each be the table {table!r}. Choose with --file {table}=FILE."
+            )
+        for file, tab in found.values():
+            self._add(table, file, tab)
+
+    def notes(self) -> list[str]:
+        used = {file.name.partition("/")[0] for file in self.files} | {part.sheet.name for part in self.parts}
+        tabs = [f"{file.name}#{tab}" for file in self.files for tab in file.tabs]
+        unused = [name for name in [*(file.name for file in self._present), *tabs] if name not in used]
+        notes = [f"ignored {listing(unused)}"] if unused else []
+        return notes + [str(error) for error in self._unreadable.values()]

@@ -1,101 +1,159 @@
-"""Works out which run each row belongs to, from its own cells or by way of a run id."""
+"""Works out which run each row belongs to, from its cells or by way of a run id."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from ..errors import PreregError, count, listing
-from ..plan.schema import Key, StudyPlan
-from .filters import Selection, require_matches
-from .labels import Labels, text_of
+from ..plan.schema import MAX_RUNS, Key, StudyPlan
+from .labels import Labels, label
 from .names import loose
 from .options import Options
-from .shapes import Block, Shape
+from .parts import Part
+from .sheets import Column, Sheet, text_of
+from .templates import Template
 
-Owned = tuple[Block, list[Key]]
-"""A block, and the run of each of its rows."""
+
+class Naming:
+    """The columns of a sheet that say whose each row is."""
+
+    def __init__(self, owners: "Owners", part: Part, sheet: Sheet) -> None:
+        plan, options = owners.plan, owners.options
+        self.owners, self.sheet = owners, sheet
+        self.run_id = next(filter(None, map(sheet.find, options.run_ids)), None)
+        self.split = sheet.find(options.split[0]) if options.split else None
+        names = ["arm", plan.unit_name, *plan.grid]
+        self.columns = {name: column for name, column in part.columns_of(sheet).items() if name in names}
+        given = {*self.columns, *(owners.template.fields if owners.template and self.split else ())}
+        if options.number_seeds:
+            if plan.unit_name in given:
+                raise PreregError(f"{sheet.top}: this gives seeds, so --number-seeds has nothing to number.")
+            given.add(plan.unit_name)
+        if len(plan.arms) == 1:
+            given.add("arm")
+        self.lacking = [name for name in names if name not in given]
+        self.deciding = list(filter(None, [*self.columns.values(), self.split, self.run_id]))
+        # With no seed and no id, a run is a row of a table of one row for each, and else a whole file.
+        self.by_row = options.number_seeds and not (self.run_id or part.keys or part.is_long)
+        if self.by_row:
+            self.deciding.append(Column("", range(len(sheet.lines))))
+
+    def id_of(self, row: int) -> str:
+        if self.run_id and text_of(self.run_id.cells[row]):
+            return label(self.sheet, self.run_id, row, self.owners.options)
+        return ""
+
+    def key_of(self, row: int) -> Key:
+        owners, plan = self.owners, self.owners.plan
+        cells = {name: (column, row) for name, column in self.columns.items()}
+        if self.split and owners.template:
+            if (fields := owners.template.read(text_of(self.split.cells[row]))) is None:
+                problem = "does not fit the template of --split. Mend that, or leave it out with --without."
+                raise self.sheet.refusal(self.split, row, problem)
+            for name, text in fields.items():
+                cells[name] = Column(self.split.header, {row: text}), row  # type: ignore[arg-type]
+        found = {name: owners.labels.read(name, self.sheet, *cell) for name, cell in cells.items()}
+        arm = found.get("arm", next(iter(plan.arms)))
+        levels = tuple((factor, found[factor]) for factor in sorted(plan.grid))
+        if plan.unit_name in found:
+            return Key(arm, found[plan.unit_name], levels)
+        # No two arms share a number, since an interval would pair runs that have nothing in common.
+        run = self.id_of(row) or (self.sheet, row if self.by_row else None, arm, levels)
+        return Key(arm, owners.numbers.setdefault(run, len(owners.numbers) + 1), levels)
+
+    def names(self) -> set[Key | str]:
+        """The runs and the run ids of the sheet, as far as its rows make sense."""
+        names: set[Key | str] = set()
+
+        def note(row: int) -> None:
+            with suppress(PreregError):
+                names.add(self.id_of(row))
+                if not (self.lacking or self.owners.options.number_seeds):
+                    names.add(self.key_of(row))
+
+        self.sheet.each_row(self.deciding, note)
+        return names - {""}
 
 
 class Owners:
-    def __init__(self, plan: StudyPlan, run_set: str, options: Options, shapes: Sequence[Shape]) -> None:
+    """The run of each row of each part.
+
+    A part that names arms and units also gives them to its run ids, so that other parts need only the id. A
+    run that a filter leaves out of one part is left out of all.
+    """
+
+    def __init__(self, plan: StudyPlan, run_set: str, options: Options, parts: Sequence[Part]) -> None:
         self.plan, self.options, self.run_set = plan, options, run_set
         self.labels = Labels(plan, run_set, options)
-        self.pattern = options.pattern(plan)
-        self.planned = {arm: set(units) for arm, units in plan.units_of(run_set).items()}
+        self.template = Template(options.split[1], plan) if options.split else None
+        self.planned = set(plan.keys_of(run_set))
+        self.numbers: dict[Any, int] = {}
+        """The seed that --number-seeds gave each run."""
         self.places: dict[Key, str] = {}
         """Where each run is first named."""
+        self.gone: set[Key | str] = set()
         self._by_id: dict[str, tuple[Key, str]] = {}
         self._ids: dict[tuple[str, Key], tuple[str, str]] = {}
-        self._gone: set[Key | str] = set()
-        """The runs, and the run ids, that a filter left out of one sheet, and so out of all."""
-        self._shared: dict[Key | str, Selection] = {}
-        """Those that a sheet has twice: once left out, and once kept."""
-        self._selections = {shape: Selection(shape) for shape in shapes}
-        require_matches(options, list(self._selections.values()))
-        self._readers = {shape: self._reader(shape) for shape in shapes}
-        for shape in shapes:
-            self._note_gone(shape)
-        self._keys: dict[Shape, dict[int, Key]] = {}
-        # The sheets that give run ids their meaning come first.
-        for shape in sorted(shapes, key=lambda shape: (self._readers[shape] is None, bool(shape.keys))):
-            self._own(shape)
+        self._shared: dict[Key | str, Part] = {}
+        """The names that a part has twice: once left out, and once kept."""
+        namings = {part: Naming(self, part, part.of_runs) for part in parts}
+        if options.number_seeds and not options.run_ids and len({part.table for part in parts}) > 1:
+            raise PreregError("with --number-seeds, only --run-id can join the tables of one run.")
+        for part in parts:
+            if part.left_out.lines:
+                left_out, kept = Naming(self, part, part.left_out).names(), namings[part].names()
+                self.gone |= left_out - kept
+                if not part.keys:
+                    self._shared |= dict.fromkeys(left_out & kept, part)
+        in_order = sorted(parts, key=lambda part: (bool(namings[part].lacking), bool(part.keys)))
+        self.of_rows = {part: self._runs_of(part, namings[part]) for part in in_order}
 
-    @property
-    def left_out(self) -> list[Key]:
-        return sorted(key for key in self._gone if isinstance(key, tuple))
+    def _runs_of(self, part: Part, naming: Naming) -> list[Key | None]:
+        """The run of each of a part's rows, or None if it was left out."""
+        sheet = naming.sheet
+        if naming.lacking and not naming.run_id:
+            name = naming.lacking[0]
+            more = (
+                ", take it from a path with --file, from a name with --split, or from another file with "
+                "--run-id"
+            )
+            if name == self.plan.unit_name and self.plan.seeded:
+                more += ". If no seed was recorded, use --number-seeds"
+            raise part.lacks(name, more)
+        joined = set(self._by_id) if self._shared else set()
 
-    def _reader(self, shape: Shape) -> Callable[[int], Key] | None:
-        """What gives a row's run, if the sheet itself names arms and units."""
-        sheet, unit = shape.sheet, self.plan.unit_name
-        places = {name: shape.places[name] for name in ("arm", unit) if name in shape.places}
-        split = shape.find(self.options.split[0]) if self.options.split else None
-        parts = self.pattern[1] if self.pattern and split is not None else []
-        places |= dict.fromkeys(parts, split or 0)
-        only_arm = next(iter(self.plan.arms)) if len(self.plan.arms) == 1 else None
-        if unit not in places or ("arm" not in places and only_arm is None):
-            return None
-        known: dict[tuple[str, type, str], Any] = {}
+        def run_of(row: int) -> Key | None:
+            run_id, place = naming.id_of(row), sheet.at(row)
+            if run_id in self.gone:
+                return None
+            if not naming.lacking:
+                key = naming.key_of(row)
+                if key in self.gone:
+                    return None
+                self._admit(key, place)
+                if run_id and naming.run_id:
+                    self._link(run_id, key, loose(naming.run_id.header), place)
+            elif run_id in self._by_id:
+                key = self._by_id[run_id][0]
+            else:
+                raise PreregError(
+                    f"{place}: no file gives the {' and '.join(naming.lacking)} of the run {run_id!r}. Name "
+                    "the "
+                    f"file that does with --run-list, and its columns with --column. {sheet.name} has: "
+                    f"{listing(sheet.header)}."
+                )
+            self._require_distinct(run_id if run_id in joined else key, place, part)
+            return key
 
-        def part(row: int, name: str, read: Callable[..., Any]) -> Any:
-            cell = sheet.rows[row][places[name]]
-            if (memo := (name, type(cell), str(cell))) not in known:
-                if self.pattern and name in parts:
-                    if not (fit := self.pattern[0].fullmatch(text_of(cell)[:200])):
-                        raise PreregError(
-                            f"{sheet.at(row)}: {text_of(cell)!r:.60} does not fit the template of --split. "
-                            "Mend the template, or leave the row out with --without."
-                        )
-                    cell = fit[parts.index(name) + 1]
-                known[memo] = read(sheet, row, sheet.header[places[name]], cell)
-            return known[memo]
+        runs = sheet.each_row(naming.deciding, run_of)
+        if following := runs.count(None):
+            note = f"left out {count(following, 'row')} of runs that were left out of another file"
+            sheet.notes.append(f"{sheet.name}: {note}")
+        return [runs[row] for row in part.rows]
 
-        return lambda row: Key(
-            part(row, "arm", self.labels.arm) if "arm" in places else str(only_arm),
-            part(row, unit, self.labels.unit),
-        )
-
-    def _names(self, shape: Shape, rows: Iterable[int]) -> set[Key | str]:
-        names: set[Key | str] = set()
-        for row in rows:
-            if shape.id_place is not None:
-                names.add(text_of(shape.sheet.rows[row][shape.id_place]))
-            if read := self._readers[shape]:
-                with suppress(PreregError):  # a row that is left out need not make sense
-                    names.add(read(row))
-        return names
-
-    def _note_gone(self, shape: Shape) -> None:
-        selection = self._selections[shape]
-        if selection.biting:
-            left_out = self._names(shape, set(range(len(shape.sheet.rows))) - set(selection.of_runs))
-            kept = self._names(shape, selection.of_runs)
-            self._gone |= left_out - kept
-            if not shape.keys:
-                self._shared |= dict.fromkeys(left_out & kept, selection)
-
-    def _require_distinct(self, name: Key | str, place: str, shape: Shape) -> None:
-        other = self._shared[name]
-        if lacking := sorted(other.biting - self._selections[shape].found.keys()):
+    def _require_distinct(self, name: Key | str, place: str, part: Part) -> None:
+        other = self._shared.get(name)
+        if other and (lacking := sorted(other.biting - part.filtered.keys())):
             raise PreregError(
                 f"{place}: {repr(name) if isinstance(name, str) else self.plan.name_of(*name)} also names a "
                 f"run that was left out of {other.sheet.name}, and these rows could be of either. Join the "
@@ -103,41 +161,20 @@ class Owners:
                 f"among one run's rows, name its table, as in TABLE:{lacking[0]}=..."
             )
 
-    def _own(self, shape: Shape) -> None:
-        sheet, read = shape.sheet, self._readers[shape]
-        if read is None and shape.id_place is None:
-            return
-        keys = self._keys[shape] = {}
-        rows, joined = self._selections[shape].of_runs, set(self._by_id)
-        for row in rows:
-            run_id = "" if shape.id_place is None else text_of(sheet.rows[row][shape.id_place])
-            if run_id and run_id in self._gone:
-                continue
-            if read is None:
-                keys[row] = self._run_of(run_id, sheet.at(row), shape)
-            elif (key := read(row)) not in self._gone:
-                keys[row] = key
-                if key not in self.places:
-                    self._admit(key, sheet.at(row))
-                if run_id and shape.id_place is not None:
-                    self._link(run_id, key, loose(sheet.header[shape.id_place]), sheet.at(row))
-            if self._shared and (name := run_id if run_id in joined else keys.get(row)) in self._shared:
-                self._require_distinct(name, sheet.at(row), shape)
-        self._note_following(shape, len(rows) - len(keys), "row")
-
-    def _note_following(self, shape: Shape, number: int, what: str) -> None:
-        if number:
-            note = f"left out {count(number, what)} of runs that were left out of another file"
-            shape.sheet.notes.append(f"{shape.sheet.name}: {note}")
-
     def _admit(self, key: Key, place: str) -> None:
-        if self.planned and key[1] not in self.planned.get(key[0], ()):
-            units = sorted(self.planned.get(key[0], ()), key=str)
+        if self.planned and key not in self.planned:
+            units = sorted(self.plan.units_of(self.run_set).get(key.arm, ()), key=str)
             raise PreregError(
                 f"{place}: {self.plan.name_of(*key)} is not in the plan's set {self.run_set}, which gives "
                 f"that arm: {listing(units)}. Leave it out with --without, or import into a new set."
             )
-        self.places[key] = place
+        self.places.setdefault(key, place)
+        if len(self.places) > MAX_RUNS:
+            raise PreregError(
+                f"{place}: the runs are over the limit of {MAX_RUNS:,} for one import. Check that the arm "
+                "and "
+                "unit columns are the right ones, or import them in parts."
+            )
 
     def _link(self, run_id: str, key: Key, kind: str, place: str) -> None:
         first, there = self._by_id.setdefault(run_id, (key, place))
@@ -152,30 +189,3 @@ class Owners:
                 f"{place}: {self.plan.name_of(*key)} is there twice, as {run_id!r} and, at {there}, as "
                 f"{other!r}. Leave one out with --without."
             )
-
-    def _run_of(self, run_id: str, place: str, shape: Shape) -> Key:
-        if run_id not in self._by_id:
-            raise PreregError(
-                f"{place}: no file gives the arm and {self.plan.unit_name} of the run {run_id!r}. Name the "
-                f"file that has them with --run-list, and its columns with --column. {shape.sheet.name} "
-                f"has: {listing(shape.sheet.header)}."
-            )
-        return self._by_id[run_id][0]
-
-    def blocks(self, shape: Shape) -> list[Owned]:
-        rows = self._selections[shape].rows
-        if (keys := self._keys.get(shape)) is not None:
-            blocks = shape.blocks([row for row in rows if row in keys])
-            return [(block, [keys[row] for row in block.rows]) for block in blocks]
-        blocks = shape.chart(rows, self._gone.union(self._by_id)) if self.options.run_ids else []
-        if not blocks:
-            raise shape.lacks(
-                self.plan.unit_name if "arm" in shape.places or len(self.plan.arms) == 1 else "arm",
-                ", take it from the run's name with --split, or from another file with --run-id",
-            )
-        kept = [block for block in blocks if block.run_id not in self._gone]
-        for block in kept:
-            if block.run_id in self._shared:
-                self._require_distinct(str(block.run_id), shape.sheet.top, shape)
-        self._note_following(shape, len(blocks) - len(kept), "column")
-        return [(b, [self._run_of(str(b.run_id), shape.sheet.top, shape)] * len(b.rows)) for b in kept]

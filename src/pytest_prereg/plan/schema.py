@@ -150,7 +150,7 @@ class Reading(Model):
     """How to read a command's file. Each key is like the option of `prereg import` with that name."""
 
     encoding: str | None = None
-    decimal: Literal[".", ","] | None = None
+    decimal: Literal["point", "comma"] | None = None
     where: dict[str, Cell] = Field({}, description="Keep only the rows that have these cells.")
     without: dict[str, Cell] = Field({}, description="Leave out the rows that have these cells.")
     long: list[str] = Field([], max_length=2, description="The column of names, and that of values.")

@@ -76,6 +76,13 @@ def _key(value: Any, column: str, kind: str) -> str | float:
     raise PreregError(f"has {value!r:.60} in the key column {column!r}, where {wanted} belongs")
 
 
+def _values(cells: Sequence[Any], column: str, *, gaps: bool) -> list[float | str]:
+    """A value column as floats. A gap, in a row where only other columns were logged, is an empty text."""
+    if gaps and any(cell is not None for cell in cells):
+        return ["" if cell is None else as_number(cell, column) for cell in cells]
+    return [as_number(cell, column) for cell in cells]
+
+
 def _quote(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith((*_FORMULA, "'")) else text
 
@@ -88,7 +95,7 @@ def decode(content: bytes, summary: TableSummary) -> dict[str, Sequence[str]]:
     return dict(zip(summary["columns"], zip(*rows, strict=True), strict=True))
 
 
-def _encode(spec: Table, arm: str, data: Any, *, whole: bool) -> Output:
+def _encode(spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Output:
     columns = as_columns(data)
     declared = spec.values_of(arm)
     for name, cells in columns.items():
@@ -102,7 +109,7 @@ def _encode(spec: Table, arm: str, data: Any, *, whole: bool) -> Output:
     if missing := [name for name in [*spec.keys, *(declared if whole else [])] if name not in columns]:
         raise PreregError(f"lacks the column {listing(missing)}")
     keys = {n: [_key(cell, n, kind) for cell in columns[n]] for n, kind in sorted(spec.keys.items())}
-    values = {n: [as_number(cell, n) for cell in columns[n]] for n in declared if n in columns}
+    values = {n: _values(columns[n], n, gaps=gaps) for n in declared if n in columns}
     table = sorted(zip(*keys.values(), *values.values(), strict=True), key=lambda row: row[: len(keys)])
     for row, following in zip(table, table[1:], strict=False):  # noqa: RUF007
         if row[: len(keys)] == following[: len(keys)]:
@@ -126,15 +133,21 @@ def _encode(spec: Table, arm: str, data: Any, *, whole: bool) -> Output:
     if quoted:
         summary["quoted"] = True
     unusual = {
-        n: sorted({number_text(v) for v in cells if not math.isfinite(v)}) for n, cells in values.items()
+        n: sorted({number_text(v) for v in cells if isinstance(v, float) and not math.isfinite(v)})
+        for n, cells in values.items()
     }
     if any(unusual.values()):
         summary["not_finite"] = {name: found for name, found in unusual.items() if found}
     return Output(content, summary)
 
 
-def encode(plan: StudyPlan, arm: str, outputs: Any, *, whole: bool = True) -> dict[str, Output]:
-    """A run's outputs as stored. Unless `whole`, they may lack tables and value columns."""
+def encode(
+    plan: StudyPlan, arm: str, outputs: Any, *, whole: bool = True, gaps: bool = False
+) -> dict[str, Output]:
+    """A run's outputs as stored.
+
+    Unless `whole`, they may lack tables and value columns. With `gaps`, a value may be None in some rows.
+    """
     expected = [name for name, spec in plan.outputs.items() if spec.values_of(arm)]
     if not isinstance(outputs, Mapping):
         raise PreregError(
@@ -148,7 +161,7 @@ def encode(plan: StudyPlan, arm: str, outputs: Any, *, whole: bool = True) -> di
     encoded = {}
     for name, data in outputs.items():
         try:
-            encoded[name] = _encode(plan.outputs[name], arm, data, whole=whole)
+            encoded[name] = _encode(plan.outputs[name], arm, data, whole=whole, gaps=gaps)
         except PreregError as error:
             raise PreregError(f"the table {name!r} {error}.") from None
     return encoded

@@ -1,0 +1,55 @@
+"""Reads the files that one run of a command wrote, as a table's `columns` and `read` describe them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..errors import PreregError, listing
+from ..plan.schema import Key, StudyPlan
+from .accounts import reading_notes, require_options_used
+from .files import File
+from .numbers import Numbers
+from .options import Options
+from .parts import Part
+from .sheets import Wanted, text_of
+from .tables import Tables
+
+
+def read_table(
+    plan: StudyPlan, table: str, arm: str, files: Sequence[tuple[Path, Mapping[str, str]]]
+) -> tuple[dict[str, Sequence[Any]], list[str]]:
+    """A run's table as columns, and notes on what was ignored. Each file comes with the keys in its path."""
+    spec = plan.outputs[table]
+    stated: dict[str, Any] = {
+        name: list(value.items()) if isinstance(value, dict) else value for name, value in spec.read
+    }
+    for name in ("where", "without", "words"):
+        stated[name] = [(header, text_of(cell)) for header, cell in stated[name]]
+    options = Options(**stated, columns=list(spec.columns.items()), in_plan=True)
+    parts = [Part(plan, options, table, File(path, path.name, options), None, keys) for path, keys in files]
+    require_options_used(options, parts)
+    tables, run = Tables(plan, options), Key(arm, 0)
+    for part in parts:
+        tables.add(part, [run] * len(part.rows))
+    columns = tables.of(run, table)
+    for name in spec.values_of(arm):
+        if name not in columns:
+            if not any(name in part.columns for part in parts):
+                raise parts[0].lacks(name)
+            raise PreregError(
+                f"{listing(part.sheet.name for part in parts)}: {name!r} is empty in every row."
+            )
+    return columns, [*reading_notes(parts), *tables.notes]
+
+
+def columns_in(path: Path) -> dict[str, list[Any]]:
+    """A file's columns, for drafting a plan: numbers as floats, other cells as text, and gaps as None."""
+    options = Options(in_plan=True)
+    sheet = File(path, path.name, options).sheet(None, None, Wanted(set(), set(), set()))
+    columns = {}
+    for column in sheet.columns:
+        columns[column.header] = [text_of(cell) or None for cell in column.cells]
+        with suppress(PreregError):
+            columns[column.header] = Numbers(sheet, [column], options).read(column)
+    return columns
