@@ -1,4 +1,4 @@
-"""The anchoring study's figures for `prereg report`. They are no part of the freeze, and need no torch."""
+"""The anchoring study's exhibits for `prereg report`. They are no part of the freeze, and need no torch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
@@ -34,28 +34,28 @@ def _grids(
 ) -> Iterator[tuple[Figure, dict[str, Axes]]]:
     """Panels of small plots, two abreast, with one plot for each arm."""
     for start in range(0, len(arms), 2 * rows):
-        own = arms[start : start + 2 * rows]
-        used = (len(own) + 1) // 2
-        figure = sheet.panel(alt(own), height=0.7 + 1.15 * used)
-        grid = figure.subplots(used, 2, sharey=shared_y, squeeze=False).ravel()
-        for spare in grid[len(own) :]:
+        some = arms[start : start + 2 * rows]
+        used = (len(some) + 1) // 2
+        panel = sheet.panel(alt(some), height=0.7 + 1.15 * used)
+        grid = panel.subplots(used, 2, sharey=shared_y, squeeze=False).ravel()
+        for spare in grid[len(some) :]:
             spare.remove()
-        for arm, axes in zip(own, grid, strict=False):
+        for arm, axes in zip(some, grid, strict=False):
             axes.set_title(arm)
-        yield figure, dict(zip(own, grid, strict=False))
+        yield panel, dict(zip(some, grid, strict=False))
 
 
-def _legend(figure: Figure, columns: int) -> None:
-    named = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+def _legend(panel: Figure, columns: int) -> None:
+    named = {line.get_label(): line for axes in panel.axes for line in axes.lines}
     shown = [line for label, line in named.items() if not str(label).startswith("_")]
-    figure.legend(handles=shown, loc="outside lower center", ncols=columns)
+    panel.legend(handles=shown, loc="outside lower center", ncols=columns)
 
 
-def _finish(figure: Figure, x: str, y: str, columns: int) -> None:
-    for axes in figure.axes[-2:]:
+def _finish(panel: Figure, x: str, y: str, columns: int) -> None:
+    for axes in panel.axes[-2:]:
         axes.set_xlabel(x)
-    figure.supylabel(y)
-    _legend(figure, columns)
+    panel.supylabel(y)
+    _legend(panel, columns)
 
 
 def _padded(*arrays: Any) -> tuple[float, float]:
@@ -87,14 +87,14 @@ def learning_curves(sheet: Sheet) -> None:
         ends = (f"{arm} {curves[arm][:, -1].min():.2f} to {curves[arm][:, -1].max():.2f}" for arm in arms)
         return f"Lines of eem against the training step, one for each seed. They end at: {'; '.join(ends)}."
 
-    for figure, grid in _grids(sheet, list(curves), alt, rows=3):
+    for panel, grid in _grids(sheet, list(curves), alt, rows=3):
         for arm, axes in grid.items():
             steps = np.array(table.levels("step", arm)) / 1000
             for seed, curve in zip(table.units(arm), curves[arm], strict=True):
                 style = sheet.series(seeds.index(seed), markersize=3, markevery=[-1], linewidth=0.9)
                 axes.plot(steps, curve, label=str(seed), **style)
             axes.set(xlim=(0, None), ylim=_padded(*curves.values()))
-        _finish(figure, "thousands of steps", "eem", 5)
+        _finish(panel, "thousands of steps", "eem", 5)
 
 
 @exhibit("Alignment by role and slice", about=["E1"])
@@ -106,14 +106,14 @@ def alignment(sheet: Sheet) -> None:
     arms = sheet.arms_with("alignment", *kinds)
     maps = {arm: [table.values(kind, arm, by=["slice", "role"]).mean(0) for kind in kinds] for arm in arms}
     low = min(0, *map(np.min, maps.values()))
-    for own in (arms[start : start + 3] for start in range(0, len(arms), 3)):
-        peaks = (f"{arm} {maps[arm][0][-1].max():.2f} at role {maps[arm][0][-1].argmax()}" for arm in own)
+    for some in (arms[start : start + 3] for start in range(0, len(arms), 3)):
+        peaks = (f"{arm} {maps[arm][0][-1].max():.2f} at role {maps[arm][0][-1].argmax()}" for arm in some)
         alt = (
             f"Heat maps of alignment. Its peak at the last slice on difference contexts: {'; '.join(peaks)}."
         )
-        figure = sheet.panel(alt, height=0.6 + 1.35 * len(own))
-        grid = figure.subplots(len(own), squeeze=False).ravel()
-        for arm, axes in zip(own, grid, strict=True):
+        panel = sheet.panel(alt, height=0.6 + 1.35 * len(some))
+        grid = panel.subplots(len(some), squeeze=False).ravel()
+        for arm, axes in zip(some, grid, strict=True):
             on, off = maps[arm]
             slices = len(on)
             both = np.ma.masked_invalid([*off, np.full(len(TOKENS), np.nan), *on])
@@ -129,7 +129,7 @@ def alignment(sheet: Sheet) -> None:
                 axes.text(role, -0.8, token, ha="center", va="top", size=7.5, in_layout=not role)
             for row, name in zip((1.5 * slices + 0.5, (slices - 1) / 2), kinds.values(), strict=True):
                 axes.text(-1.6, row, name, ha="right", va="center", size=7.5)
-        figure.colorbar(
+        panel.colorbar(
             image, ax=grid, location="bottom", aspect=40, pad=0.02, fraction=0.04, label="alignment"
         )
     rows = [
@@ -170,7 +170,7 @@ def evidence(sheet: Sheet) -> None:
     table = sheet.runs.table("evidence").where(role=QUERY_EQUALS, slice=sheet.params("E1").last_slice)
     kinds = {kind: table.where(contexts=kind) for kind in ("difference", "other_ops")}
     lines = {
-        arm: [own.values("alignment", arm, by="posterior_from").mean(0) for own in kinds.values()]
+        arm: [rows.values("alignment", arm, by="posterior_from").mean(0) for rows in kinds.values()]
         for arm in sheet.arms_with("evidence", "alignment")
     }
 
@@ -178,13 +178,13 @@ def evidence(sheet: Sheet) -> None:
         ends = "; ".join(f"{arm} {lines[arm][0][0]:.2f} to {lines[arm][0][-1]:.2f}" for arm in arms)
         return f"Lines of alignment against the posterior. On difference contexts, first bin to last: {ends}."
 
-    for figure, grid in _grids(sheet, list(lines), alt, rows=3):
+    for panel, grid in _grids(sheet, list(lines), alt, rows=3):
         for arm, axes in grid.items():
-            for index, (kind, own) in enumerate(kinds.items()):
+            for index, (kind, rows) in enumerate(kinds.items()):
                 style = sheet.series(index, label=f"contexts of {kind.replace('_', ' ')}", markersize=3)
-                axes.plot(own.levels("posterior_from", arm), lines[arm][index], **style)
+                axes.plot(rows.levels("posterior_from", arm), lines[arm][index], **style)
             axes.set(xticks=[0, 0.5, 1], ylim=_padded(*(line for both in lines.values() for line in both)))
-        _finish(figure, "posterior on difference", "alignment", 2)
+        _finish(panel, "posterior on difference", "alignment", 2)
 
 
 def _edited_arms(sheet: Sheet) -> list[str]:
@@ -245,13 +245,13 @@ def doses(sheet: Sheet) -> None:
     sites, plots = sheet.params("E2").sites, []
     for arm in _edited_arms(sheet):
         gists = " ".join(_gist(sheet, arm, site) for site in sites)
-        figure = sheet.panel(f"Net drop against dose for {arm}. {gists}", height=2.9)
-        figure.suptitle(f"{arm} ({_role(sheet, arm)})", weight="bold")
-        grid = figure.subplots(1, len(sites), sharey=True)
+        panel = sheet.panel(f"Net drop against dose for {arm}. {gists}", height=2.9)
+        panel.suptitle(f"{arm} ({_role(sheet, arm)})", weight="bold")
+        grid = panel.subplots(1, len(sites), sharey=True)
         for site, axes in zip(sites, grid, strict=True):
             _dose_plot(sheet, axes, arm, site)
         grid[0].set_ylabel("net drop")
-        _legend(figure, 3)
+        _legend(panel, 3)
         plots += list(grid)
     heights = [line.get_ydata() for axes in plots for line in axes.lines]
     for axes in plots:
@@ -284,6 +284,28 @@ def _gate_plot(axes: Axes, checks: Sequence[Check | None], limits: tuple[float, 
     axes.tick_params("y", length=0)
 
 
+def _closest(cells: Sequence[str], checks: dict[str, Check]) -> str:
+    """The cell whose worst gate is missed by the least factor. An edit that does nothing is far off."""
+    gates = {
+        cell: [checks[f"{cell}: {gate}"] for gate in GATES]
+        for cell in cells
+        if f"{cell}: largest dip" in checks  # a cell with one dose cannot grade
+    }
+
+    def shortfall(cell: str) -> float:
+        return max(0 if check.met else check.gap / max(check.bound, check.value) for check in gates[cell])
+
+    if both := [cell for cell in gates if shortfall(cell) == 0]:
+        return f"these meet every gate: {'; '.join(f'`{cell}`' for cell in both)}."
+    cell = min(gates, key=shortfall)
+    misses = (
+        f"its {gate} is {check.value:.3g}, against a gate of {check.bound:g}"
+        for gate, check in zip(GATES, gates[cell], strict=True)
+        if not check.met
+    )
+    return f"`{cell}` came closest to meeting both tests: {', and '.join(misses)}."
+
+
 @exhibit("The cells of E2", about=["E2"])
 def cells(sheet: Sheet) -> None:
     """Each arm, site and operator, with the three figures that E2's rule compared. The shaded side of a gate
@@ -292,30 +314,40 @@ def cells(sheet: Sheet) -> None:
     """
     params, trace = sheet.params("E2"), sheet.traces("E2")[0]
     checks, rows = {check.label: check for check in trace.checks}, []
+    for role, arms in {"candidates": params.candidates, "references": params.references}.items():
+        every = [" / ".join(cell) for cell in product(arms, params.sites, params.doses)]
+        sheet.highlight(f"Of the cells of the {role}, {_closest(every, checks)}")
     pairs = list(product((*params.candidates, *params.references), params.doses))
     for site in params.sites:
-        own = [f"{arm} / {site} / {operator}" for arm, operator in pairs]
-        met = np.array([[trace.notes[f"{cell}: {test}"] for test in ("grades", "selective")] for cell in own])
+        here = [f"{arm} / {site} / {operator}" for arm, operator in pairs]
+        met = np.array(
+            [[trace.notes[f"{cell}: {test}"] for test in ("grades", "selective")] for cell in here]
+        )
         alt = (
-            f"Dot plots of the {len(own)} cells at {site} against their gates: {met[:, 0].sum()} grade, "
+            f"Dot plots of the {len(here)} cells at {site} against their gates: {met[:, 0].sum()} grade, "
             f"{met[:, 1].sum()} are selective, and {met.all(1).sum()} do both."
         )
-        figure = sheet.panel(alt, height=0.75 + 0.17 * len(own))
-        figure.suptitle(f"at {site}", weight="bold")
-        grid = figure.subplots(1, len(GATES), sharey=True)
-        columns = [[checks.get(f"{cell}: {gate}") for cell in own] for gate in GATES]
+        panel = sheet.panel(alt, height=0.75 + 0.17 * len(here))
+        panel.suptitle(f"at {site}", weight="bold")
+        grid = panel.subplots(1, len(GATES), sharey=True)
+        columns = [[checks.get(f"{cell}: {gate}") for cell in here] for gate in GATES]
         for (gate, title), column, axes in zip(GATES.items(), columns, grid, strict=True):
             limits = _padded(0, *([c.value, c.bound] for c in trace.checks if c.label.endswith(gate)))
             _gate_plot(axes, column, limits)
-            axes.hlines(np.arange(0, len(own), len(params.doses)) - 0.5, *limits, "#ccc", linewidth=0.5)
+            axes.hlines(np.arange(0, len(here), len(params.doses)) - 0.5, *limits, "#ccc", linewidth=0.5)
             axes.set_title(title, size=7.5)
         names = (f"{arm.removeprefix('anchor-')}, {operator}" for arm, operator in pairs)
         grid[0].set_yticks(
-            range(len(own)), ["★ " * all(m) + name for m, name in zip(met, names, strict=True)]
+            range(len(here)),
+            [f"★ {name}" if all(both) else name for both, name in zip(met, names, strict=True)],
         )
-        for cell, flags, *found in zip(own, met, *columns, strict=True):
+        for cell, flags, *found in zip(here, met, *columns, strict=True):
             rows.append([cell, *(check.value if check else "" for check in found), *flags])
-    sheet.table(f"All {len(rows)} cells", ["Cell", *map(str.capitalize, GATES), "Grades", "Selective"], rows)
+    sheet.table(
+        f"All {len(rows)} cells",
+        ["Cell", "Largest dip", "Share at the last dose", "Worst other op", "Grades", "Selective"],
+        rows,
+    )
 
 
 @exhibit("Each other op's drop against its posterior", about=["E2"])
@@ -327,8 +359,8 @@ def spill(sheet: Sheet) -> None:
     """
     params = sheet.params("E2")
     by = {"op": params.other_ops}
-    source = sheet.arms_with("plausibility", among=["control"])[0]
-    posterior = sheet.runs.table("plausibility").values("posterior", source, by=by).mean(0)
+    control = sheet.arms_with("plausibility", among=["control"])[0]
+    posterior = sheet.runs.table("plausibility").values("posterior", control, by=by).mean(0)
     drops = {arm: net_drop(sheet, arm, by, **FULL_PROJECTION)[0] for arm in _edited_arms(sheet)}
 
     def alt(arms: Sequence[str]) -> str:
@@ -338,7 +370,7 @@ def spill(sheet: Sheet) -> None:
             f"drop: {worst}."
         )
 
-    for figure, grid in _grids(sheet, list(drops), alt, rows=3, shared_y=False):
+    for panel, grid in _grids(sheet, list(drops), alt, rows=3, shared_y=False):
         for arm, axes in grid.items():
             for index, op in enumerate(params.other_ops):
                 axes.plot(
@@ -349,7 +381,7 @@ def spill(sheet: Sheet) -> None:
             axes.axhline(params.max_spill, color=INK, linestyle=":")
             axes.set(xlim=_padded(posterior), ylim=_padded(0, params.max_spill, drops[arm]))
             axes.locator_params(nbins=3)
-        _finish(figure, "posterior on difference", "net drop", 3)
+        _finish(panel, "posterior on difference", "net drop", 3)
     rows = [
         [op, posterior[i], *(drop[i] for drop in drops.values())] for i, op in enumerate(params.other_ops)
     ]
@@ -379,10 +411,10 @@ def answers(sheet: Sheet) -> None:
             f"{np.delete(before, DIFFERENCE).mean():.2f} to {np.delete(after, DIFFERENCE).mean():.2f} for "
             "the others."
         )
-        figure = sheet.panel(alt, height=2.2)
-        figure.suptitle(name, weight="bold")
+        panel = sheet.panel(alt, height=2.2)
+        panel.suptitle(name, weight="bold")
         short = [op.removesuffix("-hsv").replace("difference", "diff.") for op in OPS]
-        for column, matrix, axes in zip(columns, matrices, figure.subplots(1, 2, sharey=True), strict=True):
+        for column, matrix, axes in zip(columns, matrices, panel.subplots(1, 2, sharey=True), strict=True):
             _numbers(axes, matrix, 0.9, 6.5)
             axes.axhspan(
                 DIFFERENCE - 0.5, DIFFERENCE + 0.5, fill=False, edgecolor=INK, linewidth=0.8, clip_on=False

@@ -1,4 +1,4 @@
-"""The synergy study's figures for `prereg report`. They are no part of the freeze, and need no torch."""
+"""The synergy study's exhibits for `prereg report`. They are no part of the freeze, and need no torch."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -117,8 +117,8 @@ def metrics(sheet: Sheet) -> None:
             "Dots with intervals, a row for each phrase. The means of idioms and of literal phrases: "
             f"{summary}."
         )
-        figure = sheet.panel(alt, height=1 + 0.135 * (len(y) + 2))
-        grid = figure.subplots(1, 2)
+        panel = sheet.panel(alt, height=1 + 0.135 * (len(y) + 2))
+        grid = panel.subplots(1, 2)
         for metric, axes in zip(pair, grid, strict=True):
             _intervals(axes, y, values[metric], styles)
             axes.axhline(idioms, color=GREY, linewidth=0.6, linestyle="-")
@@ -131,17 +131,19 @@ def metrics(sheet: Sheet) -> None:
             )
             place = {"transform": grid[0].get_yaxis_transform(), "ha": "right", "va": "center"}
             grid[0].text(-0.04, row, label, size=7, weight=weight, in_layout=longest, **place)
-        figure.legend(handles=grid[0].lines[: len(models)], loc="outside upper right", ncols=2)
+        panel.legend(handles=grid[0].lines[: len(models)], loc="outside upper right", ncols=2)
 
-    header = [f"{PLURALS[kind].capitalize()}, {model}" for model in models for kind in KINDS]
+    header = [f"{model}, {PLURALS[kind]}" for model in models for kind in KINDS]
     rows = [
         [name, direction, *(mean for model in models for mean in means[metric, model])]
         for metric, (name, direction) in METRICS.items()
     ]
     sheet.table("The mean of each kind", ["Metric", "Direction", *header], rows)
     for index, model in enumerate(models):
-        cells = [["{} [{}, {}]".format(*map(_text, v)) for v in own[index].T] for own in values.values()]
-        named = [(phrase, kind) for kind, own in zip(KINDS, phrases, strict=True) for phrase in own]
+        cells = [
+            ["{} [{}, {}]".format(*map(_text, v)) for v in by_model[index].T] for by_model in values.values()
+        ]
+        named = [(phrase, kind) for kind, some in zip(KINDS, phrases, strict=True) for phrase in some]
         rows = [[*phrase, *row] for phrase, *row in zip(named, *cells, strict=True)]
         sheet.table(f"Each phrase under {model}", ["Phrase", "Kind", *(n for n, _ in METRICS.values())], rows)
 
@@ -171,9 +173,9 @@ def phi_curve(sheet: Sheet) -> None:
         top.annotate("φ = +inf", (0, 3.6), (-4, 0), textcoords="offset points", ha="right", va="top")
         top.set(title=model, ylabel="nats", ylim=(-0.15, 4), xlim=(edges[0], edges[-1]))
         top.legend(loc="upper right")
-        for index, (own, label) in enumerate(zip(both, shares, strict=True)):
+        for index, (spread, label) in enumerate(zip(both, shares, strict=True)):
             style = {name: sheet.series(index)[name] for name in ("color", "linestyle")}
-            bottom.stairs(np.histogram(own, edges)[0], edges, label=label, linewidth=1.2, **style)
+            bottom.stairs(np.histogram(spread, edges)[0], edges, label=label, linewidth=1.2, **style)
         bottom.set(
             xlabel="s = log p − log max(q, r)", ylabel="contexts", ylim=(0, 1.45 * bottom.get_ylim()[1])
         )
@@ -200,25 +202,25 @@ def ancova(sheet: Sheet) -> None:
         idiom = np.repeat([1.0, 0.0], list(map(len, synergy)))
         effect, slope = regress(y, idiom, h), regress(y, h, idiom).estimate
         title = f"{model}: effect {effect.estimate:+.3f}, p = {effect.p:.2g}"
-        figure = sheet.panel(f"H_s^log against H, with a fitted line for each kind. {title}.", height=2.9)
-        axes, ends = figure.subplots(), np.array([h.min(), h.max()])
-        for index, (kind, x, own) in enumerate(zip(KINDS, entropy, synergy, strict=True)):
-            axes.plot(x, own, **_marks(sheet, index, label=PLURALS[kind]))
+        panel = sheet.panel(f"H_s^log against H, with a fitted line for each kind. {title}.", height=2.9)
+        axes, ends = panel.subplots(), np.array([h.min(), h.max()])
+        for index, (kind, x, heights) in enumerate(zip(KINDS, entropy, synergy, strict=True)):
+            axes.plot(x, heights, **_marks(sheet, index, label=PLURALS[kind]))
             axes.plot(
                 ends,
-                own.mean() + slope * (ends - x.mean()),
+                heights.mean() + slope * (ends - x.mean()),
                 **sheet.series(index, marker="", label="their fit"),
             )
         axes.set(title=title, xlabel="H (nats)", ylabel="H_s^log (nats)")
-        figure.legend(loc="outside lower center", ncols=2)
+        panel.legend(loc="outside lower center", ncols=2)
 
     table = confound_check(pd.concat(_frames(sheet)))
-    names = [POOLED if own[0] == POOLED else _named(*own) for own in table[list(CONFIGURATION)].to_numpy()]
+    names = [POOLED if row[0] == POOLED else _named(*row) for row in table[list(CONFIGURATION)].to_numpy()]
     figures = table[["effect", "effect_given_H", "effect_given_H_p", "attenuation"]].to_numpy()
     sheet.table(
         "Every configuration, and all pooled with errors clustered by phrase",
         ["Configuration", "Effect alone", "Effect given H", "Its p", "Attenuation"],
-        [[name, *own] for name, own in zip(names, figures, strict=True)],
+        [[name, *row] for name, row in zip(names, figures, strict=True)],
     )
 
 
@@ -229,7 +231,7 @@ def _named(model: str, extent: str, length: str) -> str:
 def _configurations(sheet: Sheet) -> list[dict[str, Any]]:
     table = sheet.runs.table("metrics")
     levels = product(*(table.levels(key, KINDS[0]) for key in CONFIGURATION))
-    return [dict(zip(CONFIGURATION, own, strict=True)) for own in levels]
+    return [dict(zip(CONFIGURATION, chosen, strict=True)) for chosen in levels]
 
 
 def _frames(sheet: Sheet) -> Iterator[pd.DataFrame]:
@@ -247,11 +249,13 @@ def gap(sheet: Sheet) -> None:
     params, rows = sheet.params("I3"), []
     for model in _primary(sheet, "metrics"):
         gaps = {}
-        for own in (own for own in _configurations(sheet) if _short(own["model"]) == model):
+        for configuration in _configurations(sheet):
+            if _short(configuration["model"]) != model:
+                continue
             synergy, entropy = (
-                _both(sheet.runs.table("metrics").where(own), column) for column in ("H_s_log", "H")
+                _both(sheet.runs.table("metrics").where(configuration), column) for column in ("H_s_log", "H")
             )
-            gaps[f"{own['extent']} · {own['length']}"] = ratio_gap(
+            gaps[f"{configuration['extent']} · {configuration['length']}"] = ratio_gap(
                 synergy[0], entropy[0], synergy[1], entropy[1]
             )
         primary = f"{params.extent} · {params.length}"
@@ -261,12 +265,11 @@ def gap(sheet: Sheet) -> None:
             f"Bars of the gap's two parts under {model}. In {primary} the gap is {total[0]:.3g}: "
             f"{numerator[0]:.3g} from the numerator and {denominator[0]:.3g} from the denominator."
         )
-        figure, y = sheet.panel(alt, height=1.1 + 0.3 * len(names)), np.arange(len(names))
-        axes = figure.subplots()
+        panel, y = sheet.panel(alt, height=1.1 + 0.3 * len(names)), np.arange(len(names))
+        axes = panel.subplots()
         axes.barh(y, numerator, 0.55, color=sheet.series(0)["color"], label="numerator")
-        start = np.where(
-            numerator * denominator > 0, numerator, 0
-        )  # parts of opposite sign both start at zero
+        # Parts of opposite sign both start at zero.
+        start = np.where(numerator * denominator > 0, numerator, 0)
         hatched = {
             "color": "white",
             "edgecolor": sheet.series(1)["color"],
@@ -281,6 +284,6 @@ def gap(sheet: Sheet) -> None:
         axes.use_sticky_edges = False
         axes.set(title=model, xlabel="idioms less literal phrases", ylim=(len(names) - 0.5, -0.5))
         axes.locator_params("x", nbins=5)
-        figure.legend(loc="outside lower center", ncols=3)
+        panel.legend(loc="outside lower center", ncols=3)
         rows += [[f"{model}, {name}", *gaps[name]] for name in names]
     sheet.table("The gaps and their parts", ["Configuration", "Gap", "Numerator", "Denominator"], rows)

@@ -1,12 +1,16 @@
 """A study with an eventful history and awkward text, its report, and a browser to read it in."""
 
+import io
 import json
+import re
 import shutil
-import sys
+import unicodedata
+from collections import Counter
 from contextlib import chdir, suppress
 
 import pytest
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 from pytest_prereg import start_run
 from pytest_prereg.report import Report, html
@@ -108,7 +112,7 @@ def awkward():
 
 @pytest.fixture(scope="session")
 def eventful(new_lab, tmp_path_factory):
-    """A pilot, a failure, a retraction, an exclusion, a bound moved after the results, and the report."""
+    """A pilot, a failure, a retraction, an exclusion, a rule changed after results, and the report."""
     lab = new_lab(tmp_path_factory.mktemp("eventful") / "project")
     lab.write("hypotheses.yaml", json.dumps({"studies": {"demo": PLAN}}, indent=1))
     lab.write("prereg/test_demo.py", RULES)
@@ -124,10 +128,12 @@ def eventful(new_lab, tmp_path_factory):
     for arm, seed in ((arm, seed) for arm in LEVELS for seed in (1, 2, 3, 4)):
         make(lab, arm, seed, score=9.0 if (arm, seed) == (ARM, 4) else None)
     lab.edit("hypotheses.yaml", '"floor": 0.9', '"floor": 0.3')
+    lab.edit("prereg/test_demo.py", '"base") > params.floor', '"base") >= params.floor')
     lab.prereg("amend", "demo", "--reason", f"Amendment {AWKWARD}", status=0)
     lab.prereg("record", "demo", status=0)
     lab.commit()
-    lab.built = lab.prereg("report", "--out", "out/report", status=0)
+    lab.built = lab.python("-m", "pytest_prereg", "report", "--out", "out/report")
+    assert lab.built.status == 0, lab.built.output
     lab.out = lab.root / "out/report"
     lab.commit()
     return lab
@@ -146,10 +152,10 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a file with every fold open. Whatever else the page asks for is noted, and not fetched."""
+    """Opens a file, by default with every fold open. Whatever else it asks for is noted, and not fetched."""
     context = browser.new_context(offline=True)
 
-    def visit(path, width=1100):
+    def visit(path, width=1280, unfolded=True):
         page, url = context.new_page(), path.as_uri()
         page.set_viewport_size({"width": width, "height": 800})
         page.trouble = trouble = []
@@ -157,17 +163,66 @@ def visit(browser):
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(str(error)))
         page.goto(url)
-        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+        if unfolded:
+            page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
         return page
 
     yield visit
     context.close()
 
 
+OVERFLOW = """() => {
+    const edge = document.querySelector('main').getBoundingClientRect().right + 1, found = [];
+    for (const element of document.querySelectorAll('main :is(div, table, td, th, pre, p, li, h1, h2, h3, h4, h5, nav)'))
+        if (element.scrollWidth > element.clientWidth + 1 || element.getBoundingClientRect().right > edge)
+            found.push(element.innerText.slice(0, 80));
+    for (const text of document.querySelectorAll('svg text')) {
+        const box = text.getBBox();
+        if (box.x < 0 || box.x + box.width > text.ownerSVGElement.viewBox.baseVal.width) found.push(text.textContent);
+    }
+    if (document.documentElement.scrollWidth > innerWidth) found.push('the page');
+    return found;
+}"""  # noqa: E501
+TEXTS = """() => {
+    const walker = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT), found = [];
+    while (walker.nextNode())
+        if (!walker.currentNode.parentElement.closest('nav, .download, thead') && walker.currentNode.data.trim())
+            found.push([walker.currentNode.data, walker.currentNode.parentElement.checkVisibility()]);
+    return found;
+}"""  # noqa: E501
+PRINTED_WIDTHS = {"A4": 680, "Letter": 702}  # CSS pixels, less the style sheet's margins of 15 mm
+
+
+def letters(text):
+    return Counter(re.findall("[A-Za-z0-9]", unicodedata.normalize("NFKC", text)))
+
+
 @pytest.fixture
-def opened(monkeypatch):
+def assert_whole(visit):
+    """Holds a page to fit a screen of some width, or a paper, with nothing hidden or lost."""
+
+    def assert_whole(path, medium):
+        page = visit(path, PRINTED_WIDTHS.get(medium, medium), unfolded=medium not in PRINTED_WIDTHS)
+        if medium in PRINTED_WIDTHS:
+            page.emulate_media(media="print")
+        texts = page.evaluate(TEXTS)
+        assert page.trouble == [] and page.evaluate(OVERFLOW) == []
+        assert [text for text, visible in texts if not visible] == []
+        if medium in PRINTED_WIDTHS:
+            sheets = PdfReader(io.BytesIO(page.pdf(format=medium))).pages
+            printed = "".join(sheet.extract_text() for sheet in sheets)
+            wanted = " ".join(text for text, _ in texts)
+            assert letters(wanted) - letters(printed) == Counter()
+            digests, unbroken = set(re.findall("[0-9a-f]{64}", wanted)), "".join(printed.split())
+            assert digests and [digest for digest in digests if digest not in unbroken] == []
+        return page
+
+    return assert_whole
+
+
+@pytest.fixture
+def opened():
     """The notebook's first cell, in this process."""
-    monkeypatch.setattr(sys, "path", sys.path[:])
 
     def opened(root, *arguments, **options):
         with chdir(root):
@@ -181,7 +236,7 @@ def shown():
     """A section's text as HTML, and its pictures."""
 
     def shown(section):
-        pictures = [block for block in section.blocks if hasattr(block, "png")]
+        pictures = [block for block in section.blocks if hasattr(block, "alt")]
         return html.fragment(block for block in section.blocks if block not in pictures), pictures
 
     return shown

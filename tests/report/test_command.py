@@ -49,7 +49,7 @@ def test_the_notebook_runs_again_in_a_clone_with_the_same_outputs(eventful, tmp_
     again = nbformat.read(clone.root / "out/report/again.ipynb", 4)
     shown = [o.data for cell in again.cells for o in cell.get("outputs", ()) if o.output_type != "stream"]
     assert shown == outputs(eventful.out / "report.ipynb")
-    assert sum("image/png" in data for data in shown) == 8
+    assert [sum(kind in data for data in shown) for kind in ("image/svg+xml", "image/png")] == [7, 1]
 
 
 def test_the_users_kernels_and_settings_change_nothing(eventful, copy, tmp_path, monkeypatch):
@@ -76,17 +76,12 @@ def alter_a_run(lab):
     return "runs.csv was altered"
 
 
-def break_a_figure(lab):
+def break_an_exhibit(lab):
     lab.edit("experiments/demo/figures.py", '"loss"', '"los"')
     return "experiments/demo/figures.py:12: the plan has no value column 'los' there. Did you mean 'loss'?"
 
 
-def kill_the_kernel(lab):
-    lab.append("experiments/demo/figures.py", "import os; os._exit(1)\n")
-    return "the report's kernel died"
-
-
-@pytest.mark.parametrize("spoil", [drift, alter_a_run, break_a_figure, kill_the_kernel])
+@pytest.mark.parametrize("spoil", [drift, alter_a_run, break_an_exhibit])
 def test_a_refusal_names_its_cause_and_leaves_the_earlier_report(eventful, copy, spoil):
     cause = spoil(copy)
     done = copy.prereg("report", "--out", "out/report", status=10)
@@ -94,14 +89,11 @@ def test_a_refusal_names_its_cause_and_leaves_the_earlier_report(eventful, copy,
     assert contents(copy.root / "out/report") == contents(eventful.out)
 
 
-def test_ctrl_c_stops_the_kernel_and_leaves_the_earlier_report(eventful, copy):
-    interrupt = "import os, signal, time; os.kill(os.getppid(), signal.SIGINT); time.sleep(600)\n"
+def test_ctrl_c_leaves_the_earlier_report(eventful, copy):
+    interrupt = "import os, signal, time; os.kill(os.getpid(), signal.SIGINT); time.sleep(600)\n"
     copy.append("experiments/demo/figures.py", interrupt)
     done = copy.python("-m", "pytest_prereg", "report", "--out", "out/report")
-    assert (done.status, done.text) == (
-        10,
-        "Error: the report's kernel died, or was stopped. No report was written.",
-    )
+    assert done.status != 0 and "Traceback" not in done.output
     assert contents(copy.root / "out/report") == contents(eventful.out)
 
 
@@ -124,12 +116,8 @@ def test_a_full_disk_leaves_the_earlier_report(eventful, copy, monkeypatch):
             raise OSError(28, "No space left on device")
         path.write_bytes(b"new")
 
-    def execute(notebook, root):
-        notebook.metadata.title = ""
-        return dict.fromkeys(NAMES, "")
-
     monkeypatch.setattr(build, "write", write)
-    monkeypatch.setattr(build.notebook, "execute", execute)
+    monkeypatch.setattr(build.notebook, "execute", lambda arguments: dict.fromkeys(NAMES, ""))
     assert "No space left" in copy.prereg("report", "--out", "out/report", status=10).text
     assert contents(copy.root / "out/report") == contents(eventful.out)
 
@@ -154,10 +142,13 @@ def test_bad_arguments_write_nothing(lab, arguments, cause):
     assert set(lab.root.rglob("*")) == before
 
 
-def test_without_the_extra_it_says_what_to_install(lab, monkeypatch):
-    monkeypatch.setitem(sys.modules, "nbclient", None)
-    done = lab.prereg("report", "--out", "new", status=10)
-    assert "`report` extra. Install that, or run: pip install nbclient" in done.text
+def test_only_exhibits_need_the_extra(finished):
+    for library in ("matplotlib", "pandas", "IPython", "nbformat"):
+        finished.append("bare.py", f"import sys; sys.modules[{library!r}] = None\n")
+    finished.append("bare.py", "from pytest_prereg.cli import main; main(['report', '--out', 'new'])\n")
+    assert finished.python("bare.py").status == 0
+    finished.write("experiments/demo/figures.py", "")
+    assert "`report` extra. Install that, or run: pip install matplotlib" in finished.python("bare.py").text
 
 
 def test_a_notebook_outside_the_project_finds_its_way_back(finished, opened, tmp_path):

@@ -1,8 +1,12 @@
 """The page, as Chromium shows it."""
 
+import csv
+import io
+import shlex
+
 import pytest
 
-from pytest_prereg.display.verdict_table import firmness_text
+from pytest_prereg.display.checks import firmness_text
 
 
 @pytest.fixture
@@ -23,46 +27,106 @@ def section(page, heading):
     return " ".join((rest.split(f"\n{following[0]}\n")[0] if following else rest).split())
 
 
-@pytest.mark.parametrize("width", [360, 1100])
-def test_it_loads_nothing_logs_nothing_and_fits_the_screen(eventful, visit, width):
-    page = visit(eventful.out / "report.html", width)
-    assert page.trouble == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+@pytest.mark.parametrize("medium", [360, 390, 810, 1280, "A4", "Letter"])
+def test_nothing_overflows_and_nothing_is_missing(eventful, assert_whole, medium):
+    assert_whole(eventful.out / "report.html", medium)
+
+
+def test_each_image_has_its_words_and_each_link_its_target(page):
     images = page.locator("img").evaluate_all("all => all.map(img => [img.alt, img.naturalWidth, img.width])")
-    assert len(images) == 8
-    assert all(alt and natural >= 1.7 * drawn > 500 for alt, natural, drawn in images)
-    targets = page.locator("a").evaluate_all("all => all.map(a => a.getAttribute('href'))")
+    assert len(images) == 1 and all(alt and natural >= 1.7 * drawn > 500 for alt, natural, drawn in images)
+    assert page.locator("svg[aria-label]").count() == 7
+    targets = page.locator("a:not([download])").evaluate_all("all => all.map(a => a.getAttribute('href'))")
     assert targets and all(page.locator(f'[id="{target[1:]}"]').count() == 1 for target in targets)
 
 
+def test_the_way_back_up_is_in_view_at_the_end_of_the_page(page):
+    page.locator("h4").last.scroll_into_view_if_needed()
+    link = page.locator("nav a").first
+    assert page.evaluate("scrollY") > 3000 and 0 <= link.bounding_box()["y"] < 20
+    link.click()
+    assert page.evaluate("scrollY") == 0
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_both_themes_can_be_read(page, scheme):
+    def luminance(selector, part):
+        colour = page.locator(selector).first.evaluate(f"element => getComputedStyle(element).{part}")
+        red, green, blue = (((int(n) / 255 + 0.055) / 1.055) ** 2.4 for n in colour[4:-1].split(","))
+        return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05
+
+    page.emulate_media(color_scheme=scheme)
+    paper = luminance("body", "backgroundColor")
+    assert (paper < 0.1) == (scheme == "dark")
+    for selector in ("td", "td a", "td .good", "td .bad", "svg text", "pre .gi"):
+        ink = luminance(selector, "color")
+        assert max(ink / paper, paper / ink) >= 4.5, selector  # WCAG's least contrast for text
+
+
+def test_each_term_is_explained_before_the_findings_use_it(eventful, visit):
+    page = visit(eventful.out / "report.html", unfolded=False)
+    opening = page.locator("main").inner_text().split("\nFindings\n")[0]
+    for words in (
+        "partial if",
+        "fragile below",
+        "Seed band.",
+        "confirms nothing",
+        "“changed after results” means",
+    ):
+        assert words in opening
+    assert page.locator("table").first.bounding_box()["y"] < 700
+
+
+def download(page, name):
+    with page.expect_download() as started:
+        page.locator(f'a[download="{name}"]').first.click()
+    return list(csv.reader(io.StringIO(started.value.path().read_text(encoding="utf-8-sig"))))
+
+
+def test_each_table_can_be_downloaded_with_its_numbers_in_full(page, eventful):
+    assert page.locator("table").count() == page.locator("a[download]").count()
+    [check] = eventful.score().judgements["H1"].outcome.results[0].trace.checks
+    header, row = download(page, "demo-H1-comparisons.csv")
+    assert float(row[header.index("Value")]) == check.value != 0.2
+    assert download(page, "demo-verdicts.csv")[1][:2] == ["H1 The new arm is better.", "✓ pass"]
+
+
 def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkward):
+    claim, first = awkward["text"].replace("`x`", "x"), "on the first attempts: "
     recorded = firmness_text(eventful.score().judgements["P1"].firmness)  # it rests on one seed
     assert page.locator("h2").first.inner_text() == "Findings"
     table = page.locator("table").first
     assert rows(table) == [
-        ["H1 The new arm is better.", "✓ pass", "confirmatory", "firm 1.00"],
-        [f"{awkward['entry']} Claim {awkward['text']}", "✗ fail", "confirmatory", "firm 1.00"],
-        ["D1 We keep the base.", "✗ decided: drop (not as expected)", "confirmatory", "firm 1.00"],
+        ["H1 The new arm is better.", "✓ pass", f"confirmatory {first}pass", "firm 1.00"],
+        [f"{awkward['entry']} Claim {claim}", "✗ fail", "confirmatory", "firm 1.00"],
+        [
+            "D1 We keep the base.",
+            "✗ decided: drop (not as expected)",
+            f"confirmatory {first}decided: drop",
+            "firm 1.00",
+        ],
         [
             "H2 The base arm is good.",
-            "✓ pass under the original rule: fail",
-            "changed after results",
+            "✓ pass",
+            f"changed after results under the original rule: fail {first}pass",
             "firm 1.00",
         ],
         ["E1 The best new run is good.", "✓ pass", "exploratory", "firm 1.00"],
-        ["P1 Some cost is infinite.", "✓ pass", "post-hoc", recorded],
+        ["P1 Some cost is infinite.", "✓ pass", "post-hoc", f"{recorded} turns on seed 2"],
     ]
     assert table.locator(".good").count() == 1  # of four passes, only H1 confirms
 
 
 def test_text_from_the_plan_and_the_runs_stays_text(page, awkward):
     text = " ".join(page.locator("main").inner_text().split())
+    typed = awkward["text"].replace("`x`", "x")  # a name between backticks is set as code
+    assert page.locator("h1 code").inner_text() == "x"
     for lead in ("Title", "About", "Claim", "Crash", "Retraction", "Amendment", "Diverged"):
-        assert f"{lead} {awkward['text']}" in text
+        assert f"{lead} {typed}" in text
     assert "``` </pre><script>console.error(2)</script>" in text
     assert page.title() == f"Report: Title {awkward['text']}</title>"
     assert page.locator("script, b, i, img:not([src^='data:image/png'])").count() == 0
-    alts = page.locator("img").evaluate_all("all => all.map(img => img.alt)")
+    alts = page.locator("img, svg").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
     assert f'Loss of "{awkward["arm"]}"' in alts
     assert any(alt.startswith(f"{awkward['text']} is 0.42 > 0.9: does not hold") for alt in alts)
 
@@ -70,24 +134,24 @@ def test_text_from_the_plan_and_the_runs_stays_text(page, awkward):
 def test_the_parts_are_kept_apart(page):
     parts = {
         "Confirmatory entries": "The new arm is better",
-        "Entries changed after results": "The base arm is good",
+        "Entries that no longer confirm": "The base arm is good",
     }
     parts |= {"Exploratory entries": "The best new run is good", "Post hoc entries": "Some cost is infinite"}
-    for heading, own in parts.items():
-        assert [claim for claim in parts.values() if claim in section(page, heading)] == [own]
+    for heading, its_claim in parts.items():
+        assert [claim for claim in parts.values() if claim in section(page, heading)] == [its_claim]
 
 
 def test_an_entry_has_its_params_each_seed_and_its_rule_with_the_helper(page):
     text = section(page, "Confirmatory entries")
     assert "Expected, as frozen. The new arm is better. Params: min_gain = 0.1" in text
     assert "score: new - base 0.2 ≥ 0.1 0.01826 yes" in text  # 2·√(0.0005/3)·√(1/4 + 1/4)
-    assert all(f"score: new - base new {seed} 0.7{seed}" in text for seed in (1, 2, 3, 4))
+    assert all(f"new {seed} 0.7{seed}" in text for seed in (1, 2, 3, 4))
     rule = page.locator("details", has_text="The rule of H1").inner_text()
     assert "def test_new_is_better" in rule and "def gain" in rule and "test_base_is_good" not in rule
 
 
 def test_a_changed_entry_shows_what_it_was(page):
-    text = section(page, "Entries changed after results")
+    text = section(page, "Entries that no longer confirm")
     assert "Expected, changed after results." in text
     assert "Params: floor = 0.3" in text and "Params: floor = 0.9" in text
     assert "score: base 0.525 > 0.9 0.01291 no" in text
@@ -95,8 +159,17 @@ def test_a_changed_entry_shows_what_it_was(page):
 
 def test_the_history_is_disclosed(page):
     amendments = section(page, "Amendments")
-    assert "after 14 registered runs" in amendments and "hypotheses.H2.params.floor: 0.9 -> 0.3" in amendments
-    fates = {row[0]: row[-1] for row in rows(page.locator("table", has_text="What happened"))}
+    assert "after 14 registered runs" in amendments
+    assert (
+        "What the harness finds. It changes H2. As they stand now: H2 (changed after results)." in amendments
+    )
+    assert page.locator("td del, td ins").all_inner_texts() == ["0.9", "0.3"]
+    assert [mark.strip() for mark in page.locator("pre del, pre ins").all_inner_texts()] == [">", ">="]
+    assert page.locator("pre .gi").inner_text() == "+    assert runs.mean('score', 'base') >= params.floor"
+    fates = {
+        row[0]: row[-1]
+        for row in rows(page.locator("table", has_text="Attempt").filter(has_text="What happened"))
+    }
     crashed, retracted, excluded = (
         fates.pop(run) for run in ("new seed 1", "base seed 1", max(fates, key=len))
     )
@@ -108,17 +181,42 @@ def test_the_history_is_disclosed(page):
 def test_digests_and_versions_are_those_on_record(page, eventful):
     study, text = eventful.score().study, section(page, "Digests, versions and devices")
     runs = [run for run_set in study.sets.values() for run in run_set.attempts]
-    wanted = [study.ledger.current.body["digest"], *study.ledger.events, *(run.id for run in runs)]
+    wanted = [study.ledger.current.body["digest"], *(run.id for run in runs)]
     wanted += [
         runs[0].manifest["plan"],
         f"python {runs[0].manifest['versions']['python']}",
-        "Git order checked",
     ]
     assert [fact for fact in wanted if fact not in text] == []
 
 
+def test_the_timeline_explains_each_digest_and_its_commands_check_it(page, eventful):
+    study, timeline = eventful.score().study, rows(page.locator("table", has_text="Added in commit"))
+    frozen, amended = (version.body["digest"][:12] for version in study.ledger.versions)
+    *_, git_log = commands = [
+        shlex.split(line) for line in page.locator("pre", has_text="git log").inner_text().split("\n")[1::2]
+    ]
+    first, second = (line[:12] for line in eventful.git(*git_log[1:]).splitlines())
+    expected = [
+        ("6 runs made for the retrospective set pilot", f"{frozen} as first frozen", first),
+        ("Freeze", f"{frozen} as first frozen", first),
+        ("14 runs made for the confirmatory set, of which 1 failed", f"{frozen} as first frozen", second),
+        ("Retraction of 1 run from confirmatory", "", second),
+        ("Amendment 1", f"{amended} as of amendment 1", second),
+        ("Record of", f"{amended} as of amendment 1", second),
+    ]
+    assert [
+        (row[1][: len(what)], *row[2:]) for row, (what, *_) in zip(timeline, expected, strict=True)
+    ] == expected
+    assert all(event in section(page, "Timeline") for event in study.ledger.events)
+    assert commands[:2] == [["prereg", "verify"], ["pytest", "prereg/"]]
+
+
 def test_the_run_sets_stand_side_by_side(page):
     table = {row[0]: row[1:] for row in rows(page.locator("table", has_text="Size"))}
-    assert table["Standing"] == ["confirmatory", "retrospective"]
-    assert table["H1 hypothesis"] == table["P1 post-hoc"] == ["✓ pass", "✗ fail"]
+    assert table["The set's standing"] == ["confirmatory", "retrospective"]
+    assert table["H1 hypothesis"] == [
+        "✓ pass confirmatory on the first attempts: pass",
+        "✗ fail retrospective",
+    ]
+    assert table["H2 hypothesis"][0].startswith("✓ pass changed after results under the original rule: fail")
     assert "pilot has no runs of" in section(page, "The run sets side by side")

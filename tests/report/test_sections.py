@@ -1,28 +1,61 @@
 """The sections and the plots, called as the notebook calls them."""
 
+import io
+import math
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
-import numpy as np
 import pytest
+from PIL import Image, ImageColor
 
 from pytest_prereg import PreregError
 from pytest_prereg.report import canvas
 
+pytestmark = pytest.mark.filterwarnings("ignore:a warning from")
 HOOK = "experiments/demo/figures.py"
 H2 = 'assert runs.mean("score", "other") > params.floor'
 
 
+class Plot:
+    """A plot as a reader sees it, with each mark's value read off the ticks of the axis under it."""
+
+    def __init__(self, drawing):
+        self.alt, self.root = drawing.alt, ElementTree.fromstring(drawing.svg)
+        self.texts = [element.text for element in self.root if element.tag.endswith("text")]
+        self._axes = []
+        for index, element in enumerate(self.root):
+            if element.get("class") == "axis":
+                (_, y), *ticks = self._places(element)
+                labels = self.root[index + 1 : index + 1 + len(ticks)]
+                values = [float(label.text.replace("−", "-")) for label in labels]
+                self._axes.append((y, [x for x, _ in ticks], values))
+
+    @staticmethod
+    def _places(element):
+        return [(float(x), float(y)) for x, y in re.findall(r"M([\d.]+) ([\d.]+)", element.get("d"))]
+
+    def value_at(self, x, y):
+        _, xs, values = next(axis for axis in self._axes if axis[0] > y)
+        return round(values[0] + (x - xs[0]) / (xs[-1] - xs[0]) * (values[-1] - values[0]), 3)
+
+    def elements(self, kind):
+        return [element for element in self.root if element.get("class") == kind]
+
+    def marks(self, kind):
+        return [[self.value_at(*place) for place in self._places(path)] for path in self.elements(kind)]
+
+
 @pytest.fixture
-def drawn(monkeypatch):
-    """The matplotlib figures behind the pictures, by their alt text."""
-    figures, picture = {}, canvas.picture
-    monkeypatch.setattr(canvas, "picture", lambda figure, alt: picture(figures.setdefault(alt, figure), alt))
-    return figures
+def plots(opened):
+    def plots(root, part="confirmatory"):
+        return [Plot(block) for block in opened(root)["demo"].entries(part).blocks if hasattr(block, "svg")]
+
+    return plots
 
 
-def marks(figure, marker):
-    lines = (line for axes in figure.axes for line in axes.lines if line.get_marker() == marker)
-    return [np.round(line.get_xdata(), 5).tolist() for line in lines]
+def words(page):
+    return " ".join(re.sub("<[^>]*>", " ", page).split())
 
 
 def with_h2(lab, rule):
@@ -33,31 +66,47 @@ def with_h2(lab, rule):
     return lab.root
 
 
-def test_a_plot_has_every_seed_the_means_the_band_and_the_bound(finished, opened, drawn):
-    opened(finished.root)["demo"].entries("confirmatory")
-    alt, gain = next(iter(drawn.items()))
-    assert alt == (
+def test_a_plot_has_every_seed_the_means_the_band_and_the_bound(finished, plots):
+    gain = plots(finished.root)[0]
+    assert gain.alt == (
         "score: new - base is 0.2 ≥ 0.1: holds. new: 3 seeds from 0.71 to 0.73. base: 3 seeds from 0.51 to "
         "0.53."
     )
-    assert marks(gain, "o") == [[0.71, 0.72, 0.73], [0.51, 0.52, 0.53]]
-    assert marks(gain, "|") == [[0.72], [0.52], [0.18367, 0.21633]]  # 0.2 ± 2·0.01·√(2/3)
-    assert marks(gain, "D") == [[0.2]] and marks(gain, "None") == [[0.1, 0.1]]
-    [shade] = gain.axes[1].patches
-    assert shade.get_x() == 0.1 and shade.get_width() > 0.1
+    assert gain.marks("ring") == [[0.71, 0.72, 0.73], [0.51, 0.52, 0.53]]
+    assert gain.marks("mean") == [[0.72], [0.52]]
+    assert gain.marks("whiskers") == [[0.184]]  # 0.2 less 2·0.01·√(2/3)
+    assert gain.marks("met") == [[0.2]] and gain.marks("bound") == [[0.1]]
+    [shade] = gain.elements("holds")
+    x, y, width = (float(shade.get(name)) for name in ("x", "y", "width"))
+    assert gain.value_at(x, y) == 0.1 and gain.value_at(x + width, y) > 0.2
 
 
-def test_a_figure_of_the_rules_own_is_plotted_without_each_run(lab, opened, drawn):
+def test_a_figure_that_the_rule_computes_is_plotted_without_each_run(lab, plots):
     root = with_h2(lab, 'assert figure("best", runs.values("score", "other").max()).within(0.01, of=0.5)')
-    opened(root)["demo"].entries("confirmatory")
-    alt, best = drawn.popitem()
-    assert alt.endswith("does not hold. Without one seed of other, it is from 0.42 to 0.43.")
-    assert marks(drawn["score, as the rule read it. other: 3 seeds from 0.41 to 0.43."], "o") == [
-        [0.41, 0.42, 0.43]
-    ]
-    assert marks(best, "s") == [[0.42, 0.43, 0.43]]
-    assert marks(best, "X") == [[0.43]] and not marks(best, "D")
-    assert marks(best, "None") == [[0.49, 0.49], [0.51, 0.51]]
+    *_, read, best = plots(root)
+    assert best.alt.endswith("does not hold. Without one seed of other, it is from 0.42 to 0.43.")
+    assert read.alt == "score, as the rule read it. other: 3 seeds from 0.41 to 0.43."
+    assert read.marks("ring") == [[0.41, 0.42, 0.43]] and best.marks("square") == [[0.42, 0.43, 0.43]]
+    assert best.marks("missed") == [[0.43]] and not best.marks("met")
+    assert best.marks("bound") == [[0.49, 0.51]]
+
+
+def test_a_run_far_from_the_others_is_named(lab, plots):
+    lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: [1, 2, 3, 4, 90]")
+    gain, _, other = plots(with_h2(lab, H2))
+    assert [text for text in gain.texts + other.texts if re.fullmatch(r"seed \d+", text)] == ["seed 90"]
+    assert other.alt.endswith("with seed 90 far out at 1.3.")
+
+
+def test_the_consulted_comparisons_stand_apart_with_the_nearest_misses_in_view(lab, opened, shown):
+    rule = (
+        'best = runs.values("score", "other").max()\n'
+        '    below = [figure(f"cell {n}", best) < n / 10 for n in range(1, 13)]\n'
+        '    assert figure("cells", sum(below)) > params.floor'
+    )
+    page = shown(opened(with_h2(lab, rule))["demo"].entries("confirmatory"))[0]
+    in_view = page.split("came closest")[1].split("<details>")[0]
+    assert re.findall(r">cell (\d+)<", in_view) == ["4", "3", "2"] and "All 13 comparisons" in page
 
 
 def test_a_statistical_test_is_plotted_with_the_runs_that_it_read(lab, opened, shown):
@@ -70,34 +119,31 @@ def test_a_statistical_test_is_plotted_with_the_runs_that_it_read(lab, opened, s
     assert ">1 to 6<" in shown(study.design())[0]
 
 
-def test_runs_that_a_criterion_does_not_read_are_not_left_out_for_it(lab, opened, drawn):
+def test_runs_that_a_criterion_does_not_read_are_not_left_out_for_it(lab, plots):
     lab.edit("hypotheses.yaml", "base: {seeds: [1, 2, 3]", "base: {seeds: [1]")
     lab.edit("prereg/test_demo.py", 'runs.mean("score", "base") >', '2 * runs.mean("score", "base") >')
-    opened(with_h2(lab, H2))["demo"].entries("confirmatory")
-    assert "2 * (score: base) is 1.02 > 0.3: holds." in drawn
+    assert "2 * (score: base) is 1.02 > 0.3: holds." in [plot.alt for plot in plots(with_h2(lab, H2))]
 
 
 def test_a_paired_comparison_names_the_shared_seeds(lab, opened, shown):
     lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: [2, 3, 4, 5]")
     root = with_h2(lab, 'assert runs.compare("score", "base", "other", paired=True) > 0')
     page = shown(opened(root)["demo"].entries("confirmatory"))[0]
-    assert '<td>other</td><td>3</td><td class="number">0.43</td>' in page and "<td>4</td>" not in page
+    assert "other 3 0.43" in words(page) and "other 4" not in words(page)
 
 
 @pytest.mark.parametrize("value", ["0.0", "1e-300", "1.7e308", "float('inf')", "-float('inf')"])
-def test_any_value_can_be_plotted(lab, opened, drawn, value):
+def test_any_value_can_be_plotted(lab, plots, value):
     root = with_h2(lab, f'runs.units("other"); assert figure("x", {value}) >= -abs({value})')
-    opened(root)["demo"].entries("confirmatory")
-    [axes] = drawn.popitem()[1].axes
-    low, high = axes.get_xlim()
-    assert all(low < x < high for line in axes.lines for x in line.get_xdata())
+    plot = plots(root)[-1]
+    marks = [element for kind in ("met", "infinite", "bound") for element in plot.elements(kind)]
+    assert len(marks) >= 2 and all(0 < plot._places(mark)[0][0] < 372 for mark in marks)
 
 
-def test_infinity_is_shown_as_such(eventful, opened, drawn):
-    opened(eventful.root)["demo"].entries("post-hoc")
-    [(alt, cost)] = drawn.items()
-    assert alt == "cost: new is +inf > 100: holds. new: 4 seeds from 1 to +inf."
-    assert [text.get_text().strip() for text in cost.axes[0].texts].count("+inf") == 2
+def test_infinity_is_shown_as_such(eventful, plots):
+    [cost] = plots(eventful.root, "post-hoc")
+    assert cost.alt == "cost: new is +inf > 100: holds. new: 4 seeds from 1 to +inf."
+    assert cost.texts.count("+inf") == 2
 
 
 def test_an_unfinished_entry_shows_no_figure(frozen, opened, shown):
@@ -125,7 +171,7 @@ def test_a_withdrawn_entry_stays_in_the_findings(frozen, opened):
     ):
         frozen.write(path, (frozen.root / path).read_text().split(start)[0])
     frozen.prereg("amend", "demo", "--reason", "It missed.", status=0)
-    row = "| **H2** The other arm is good. | withdrawn (under its rule: fail) | withdrawn after results |"
+    row = "| **H2** The other arm is good. | withdrawn | withdrawn after results (under its rule: fail) |"
     assert row in opened(frozen.root).texts()["verdicts.md"]
 
 
@@ -133,12 +179,11 @@ def test_a_pilot_is_never_headed_confirmatory_and_says_what_it_lacks(eventful, o
     report = opened(eventful.root, runs="pilot")
     assert "They never count as confirmation" in shown(report.findings())[0]
     assert "Confirmatory" not in shown(report["demo"].summary())[0]
-    with pytest.warns(UserWarning):
-        page, pictures = shown(report["demo"].figures())
+    page, pictures = shown(report["demo"].figures())
     assert "Not drawn: the set pilot has no table &#x27;curve&#x27;." in page and not pictures
 
 
-def test_a_figure_names_the_arms_that_it_leaves_out(frozen, opened, shown):
+def test_an_exhibit_names_the_arms_that_it_leaves_out(frozen, opened, shown):
     frozen.fill(skip=[("new", 2)])
     frozen.write(
         HOOK,
@@ -155,7 +200,7 @@ def test_a_figure_names_the_arms_that_it_leaves_out(frozen, opened, shown):
     )
     page, [picture] = shown(opened(frozen.root)["demo"].figures())
     assert "Left out, for want of runs or of data in confirmatory: new." in page
-    assert '<td>other</td><td class="number">0.42</td>' in page and picture.alt == "Scores."
+    assert "other 0.42" in words(page) and picture.alt == "Scores."
 
 
 def test_a_log_axis_has_plain_numbers():
@@ -191,11 +236,14 @@ def test_a_fault_in_the_hook_is_named(eventful, opened, source, cause):
         file.write_bytes(before)
 
 
-def test_the_manuals_example_draws(finished, opened, shown, drawn):
+def test_the_manuals_example_draws(finished, opened, shown):
     manual = (Path(__file__).parents[2] / "docs/report.md").read_text(encoding="utf-8")
     finished.write(HOOK, manual.split("```python\n")[1].split("```")[0])
-    assert "This docstring is the caption." in shown(opened(finished.root)["demo"].figures())[0]
-    assert [len(figure.axes[0].lines) for figure in drawn.values()] == [3]
+    page, [picture] = shown(opened(finished.root)["demo"].figures())
+    colours = {colour for _, colour in Image.open(io.BytesIO(picture.png)).convert("RGB").getcolors()}
+    assert "This docstring is the caption." in page and (255, 255, 255) in colours
+    for series in (canvas.BLUE, canvas.ORANGE, canvas.GREEN):
+        assert min(math.dist(colour, ImageColor.getrgb(series)) for colour in colours) < 8
 
 
 def test_an_entry_added_after_the_runs_and_withdrawn_stays_in_the_findings(finished, opened):
@@ -209,5 +257,6 @@ def test_an_entry_added_after_the_runs_and_withdrawn_stays_in_the_findings(finis
         finished.write(path, text)
     finished.prereg("amend", "demo", "--reason", "It missed.", status=0)
     assert (
-        "| **H3** Late. | withdrawn (under its rule: fail) |" in opened(finished.root).texts()["verdicts.md"]
+        "| **H3** Late. | withdrawn | withdrawn after results (under its rule: fail) |"
+        in opened(finished.root).texts()["verdicts.md"]
     )

@@ -1,5 +1,6 @@
-"""The report of this repository's two studies, with their own figures."""
+"""The report of this repository's two studies, with their exhibits."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -26,24 +27,41 @@ def drawn(scored, exhibit):
     sheet = Sheet(scored)
     with canvas.styled():
         exhibit.draw(sheet)
-    return [figure for figure, _ in sheet._panels]
+    return [panel for panel, _ in sheet._panels]
 
 
-def test_both_studies_make_one_page_without_torch(project, tmp_path, visit, monkeypatch):
-    (tmp_path / "torch.py").write_text(WITHOUT_TORCH)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    command = [sys.executable, "-m", "pytest_prereg", "report", "--out", tmp_path / "out"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "Warning" not in done.stderr
-    page = visit(tmp_path / "out/report.html", 360)
-    assert page.trouble == [] and page.evaluate("document.documentElement.scrollWidth") <= 360
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studies")
+    (folder / "torch.py").write_text(WITHOUT_TORCH)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
+    command = [sys.executable, "-m", "pytest_prereg", "report", "--out", folder / "out"]
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
+    return folder / "out/report.html"
+
+
+def test_both_studies_make_one_page_without_torch(project, built, visit):
+    page = visit(built)
     for name, study in project.studies.items():
         for index, verdict in enumerate(score(study).judgements.values(), 1):
             assert str(verdict.outcome) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
-    assert page.locator('[id*=".figure."]').count() == 12
-    alts = page.locator("img").evaluate_all("all => all.map(img => img.alt)")
+    assert page.locator('[id*=".exhibit."]').count() == 12
+    alts = page.locator("img, svg").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
     assert len(alts) > 70 and min(map(len, alts)) > 40 and not any("nan" in alt.split() for alt in alts)
+
+
+@pytest.mark.parametrize("medium", [390, 1280, "A4"])
+def test_nothing_overflows_and_nothing_is_missing(built, assert_whole, medium):
+    assert_whole(built, medium)
+
+
+def test_what_decides_a_verdict_is_in_plain_view(built, visit):
+    page = visit(built, unfolded=False)
+    assert "seed 703" in page.locator("svg").first.text_content()
+    assert "turns on seed\N{NO-BREAK SPACE}703" in page.locator("tr", has_text="H2 The anchor").inner_text()
+    entry = page.locator("main").inner_text().split("\nExploratory entries\n")[1].split("The rule of E2")[0]
+    assert "anchor-hinge / every-position / repulsion came closest" in entry
 
 
 def test_the_net_drop_that_is_drawn_is_the_one_that_the_rule_judged(project):

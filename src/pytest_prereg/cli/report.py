@@ -1,14 +1,10 @@
 """report."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
-from ..errors import PreregError
 from . import main
-
-NEEDED = ("ipykernel", "matplotlib", "nbclient", "nbformat")
 
 
 @main.command()
@@ -21,11 +17,6 @@ NEEDED = ("ipykernel", "matplotlib", "nbclient", "nbformat")
 )
 def report(study: str | None, out: Path, run_set: str | None) -> None:
     """Write report.html, report.ipynb, verdicts.md and registration.md, for one study or for all."""
-    if missing := [name for name in NEEDED if find_spec(name) is None]:
-        raise PreregError(
-            "a report needs pytest-prereg's `report` extra. Install that, or run: pip install "
-            f"{' '.join(missing)}"
-        )
     from ..report.build import NAMES, build
 
     build(".", out, study, run_set)

@@ -1,4 +1,4 @@
-"""The report: `Report` is what its notebook calls, and the rest serve a study's own figures."""
+"""The report: `Report` is what its notebook calls, and the rest serve a study's exhibits."""
 
 from ..rules.trace import Check
 from .document import Report

@@ -1,17 +1,22 @@
 """What a document is made of. Every `str` here is plain text, which each format escapes in its own way."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+from ..display.checks import number
+from ..errors import printable
+
 Tone = Literal["good", "bad", "plain"]
+_NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
 def visible(text: str) -> str:
     """Text with its control characters spelt out, so that none can hide or reorder what a reader sees."""
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+    if text.isprintable():
+        return text
+    return _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], printable(text))
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Mono:
 
 @dataclass(frozen=True)
 class Remark:
-    """On what stands before it, in a table's cell."""
+    """A line in small type under what stands before it in a table's cell."""
 
     text: str
 
@@ -43,7 +48,30 @@ class Link:
     anchor: str
 
 
-Span = str | Strong | Mono | Remark | Badge | Link
+@dataclass(frozen=True)
+class Removed:
+    text: str
+
+
+@dataclass(frozen=True)
+class Added:
+    text: str
+
+
+@dataclass(slots=True)
+class Number:
+    """A number, which a page rounds and a download holds in full."""
+
+    value: float
+    rounded: str | None = None
+    """How to show it, if not with the usual digits."""
+
+    @property
+    def text(self) -> str:
+        return self.rounded or number(self.value)
+
+
+Span = str | Strong | Mono | Remark | Badge | Link | Removed | Added | Number
 Text = Span | tuple[Span, ...]
 
 
@@ -51,8 +79,25 @@ def spans(text: Text) -> tuple[Span, ...]:
     return text if isinstance(text, tuple) else (text,)
 
 
-def joined(parts: Sequence[Span], separator: str = ", ") -> tuple[Span, ...]:
+def joined(parts: Iterable[Span], separator: str = ", ") -> tuple[Span, ...]:
     return tuple(span for part in parts for span in (separator, part))[1:]
+
+
+def plain(text: Text) -> str:
+    """Text with no type to mark it. Changes are marked as `git diff --word-diff` marks them."""
+    match text:
+        case str():
+            return text
+        case tuple():
+            return "".join(map(plain, text))
+        case Remark():
+            return f" ({text.text})"
+        case Removed():
+            return f"[-{text.text}-]"
+        case Added():
+            return f"{{+{text.text}+}}"
+        case _:
+            return text.text
 
 
 @dataclass(frozen=True)
@@ -71,34 +116,45 @@ class Paragraph:
 @dataclass(frozen=True)
 class Bullets:
     items: Sequence[Text]
+    role: Literal["body", "aside"] = "body"
 
 
 @dataclass(frozen=True)
 class Table:
+    name: str
+    """What its download is called."""
     header: Sequence[str]
     rows: Sequence[Sequence[Text]]
     numeric: Sequence[int] = ()
-    """The columns to align on the right."""
-    stacks: bool = False
-    """Whether a narrow screen shows each row as a card. Otherwise the table scrolls."""
-    prose: bool = False
-    """Whether the first column holds sentences, and so needs half the width."""
+    """The columns to align on the right, and to keep on one line."""
+    most_shown: int | None = None
+    """For a table that grows with the runs: the rows past this many are in its download alone."""
+    naming: int = 1
+    """How many columns, from the left, name a row. Each part of a table that is too wide repeats them."""
+
+    @property
+    def shown(self) -> Sequence[Sequence[Text]]:
+        return self.rows[: self.most_shown]
 
 
 @dataclass(frozen=True)
 class Code:
     text: str
-    language: Literal["python", "diff"]
+    language: Literal["python", "diff", "sh"]
 
 
 @dataclass(frozen=True)
 class Fold:
+    """Blocks that a screen shows on request, and paper always."""
+
     title: str
     blocks: Sequence["Block"]
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A panel of an exhibit."""
+
     png: bytes
     alt: str
     width: int
@@ -106,4 +162,14 @@ class Picture:
     """In CSS pixels. The image has twice as many."""
 
 
+@dataclass(frozen=True)
+class Drawing:
+    """A plot that the report draws itself. Its SVG is markup, with all its text escaped."""
+
+    svg: str
+    alt: str
+
+
 Block = Heading | Paragraph | Bullets | Table | Code | Fold
+Image = Picture | Drawing
+MOST_RUNS_LISTED = 200

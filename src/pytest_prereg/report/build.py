@@ -2,16 +2,14 @@
 
 import os
 import tempfile
+from contextlib import chdir
 from pathlib import Path
-
-import nbformat
 
 from ..errors import PreregError
 from ..files import write
 from ..paths import LEDGERS
 from ..project.project import Project
-from . import html, notebook
-from .document import chosen
+from . import notebook
 
 NAMES = ("report.html", "report.ipynb", "verdicts.md", "registration.md")
 
@@ -45,12 +43,10 @@ def _way_back(root: Path, folder: Path) -> str | None:
 
 def build(start: Path | str, folder: Path, study: str | None = None, run_set: str | None = None) -> None:
     project, folder = Project(start), folder.resolve()
-    names = [one.name for one in chosen(project, study, run_set)]
     _require_room(project, folder)
     arguments = {"study": study, "runs": run_set, "elsewhere": _way_back(project.root, folder)}
-    made = notebook.cells(names, {name: value for name, value in arguments.items() if value is not None})
-    texts = notebook.execute(made, project.root)
-    texts |= {"report.ipynb": nbformat.writes(made) + "\n", "report.html": html.page(made)}
+    with chdir(project.root):
+        texts = notebook.execute({name: value for name, value in arguments.items() if value is not None})
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as stage:
         for name in NAMES:

@@ -1,4 +1,7 @@
-"""Matplotlib panels, each as wide as a phone's screen. A wider page sets them side by side."""
+"""The matplotlib panels of exhibits, each as wide as a phone's screen.
+
+A wider page sets them side by side.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from .blocks import Picture, visible
 
@@ -82,25 +85,30 @@ def styled() -> Iterator[None]:
         yield
 
 
-def panel(height: float, *, layout: Literal["constrained"] | None = "constrained") -> Figure:
+def panel(height: float) -> Figure:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    figure = Figure((WIDTH, round(height * 96) / 96), DPI, layout=layout)
-    FigureCanvasAgg(figure)
-    return figure
+    blank = Figure((WIDTH, round(height * 96) / 96), DPI, layout="constrained")
+    FigureCanvasAgg(blank)
+    return blank
 
 
-def picture(figure: Figure, alt: str) -> Picture:
+def picture(drawn: Figure, alt: str) -> Picture:
     from matplotlib import ticker
     from PIL import Image
 
-    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+    for axis in (axis for axes in drawn.axes for axis in (axes.xaxis, axes.yaxis)):
         if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):  # it would write `$`s
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(ticker.LogFormatter())
-    canvas: Any = figure.canvas
+    canvas: Any = drawn.canvas
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-    image.save(file := io.BytesIO(), "PNG")
+    # A palette takes a third of the bytes, and is quicker to compress.
+    reduced = image.quantize(256, Image.Quantize.FASTOCTREE)
+    # Each colour is the mean of those that it stands for, which would leave the ground a shade off white.
+    palette = [255 if channel > 252 else channel for channel in reduced.getpalette() or ()]
+    reduced.putpalette(palette)
+    reduced.save(file := io.BytesIO(), "PNG")
     return Picture(file.getvalue(), visible(alt), image.width // 2, image.height // 2)

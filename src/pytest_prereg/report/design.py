@@ -1,150 +1,183 @@
-"""The plan in words and tables, and the registration document, which holds no result."""
+"""The plan's design in words and tables, which the report and the registration share."""
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..display.checks import number
-from ..errors import count
-from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
-from . import entries, provenance
-from .blocks import Block, Bullets, Code, Fold, Heading, Mono, Paragraph, Span, Strong, Table, Text
-from .subject import PARTS, Subject
-from .words import anchor, assignments, value_text, when
+from ..errors import count, listing
+from ..plan.schema import CONFIRMATORY, Exclusion, Level, Unit, combinations
+from ..project.study import Study
+from .blocks import Block, Bullets, Code, Fold, Heading, Mono, Number, Paragraph, Strong, Table, Text, joined
+from .subject import Subject
+from .words import anchor, assignments, prose, value_text
 
-
-def state(subject: Subject) -> Iterator[Block]:
-    """Whether the plan is frozen, and what runs there are: a reader must know what could be seen."""
-    study = subject.study
-    if current := study.ledger.current:
-        first, *later = study.ledger.versions
-        amended = f", with {count(len(later), 'amendment')} since" * bool(later)
-        frozen = f"Frozen on {when(first.body['time'])}{amended}. The digest of the plan in force is "
-        yield Paragraph((frozen, Mono(current.body["digest"]), "."), "aside")
-    else:
-        yield Paragraph("This plan is a draft: it is not frozen, and may still change.", "notice")
-    held = [
-        f"{count(len(own.runs), 'run')} in the {own.standing} set"
-        + f" {name}" * (name != CONFIRMATORY)
-        + f", and {len(own.attempts) - len(own.runs)} failed or retracted"
-        * (len(own.attempts) > len(own.runs))
-        for name, own in study.sets.items()
-        if own.attempts
-    ]
-    yield Paragraph(f"On record: {'; '.join(held)}." if held else "No run is on record.", "aside")
+MOST_UNITS_NAMED = 200
 
 
 def _units(units: Sequence[Unit]) -> str:
+    if not units:
+        return "none yet"
     first, last = units[0], units[-1]
     if isinstance(first, int) and len(units) > 5 and last == first + len(units) - 1:
         return f"{first} to {last}"
-    return (", " if isinstance(first, int) else "; ").join(map(str, units))
+    if isinstance(first, int) or len(units) > MOST_UNITS_NAMED:
+        return listing(units, MOST_UNITS_NAMED)
+    return "; ".join(map(str, units))  # an item may hold a comma
 
 
-def _arms(plan: StudyPlan) -> Table:
-    own = any(arm.settings for arm in plan.arms.values())
+def _factors(grid: Mapping[str, Sequence[Level]]) -> str:
+    return "; ".join(f"{factor} at {', '.join(map(str, levels))}" for factor, levels in grid.items())
+
+
+def _command(command: str | list[str]) -> Mono:
+    return Mono(command if isinstance(command, str) else shlex.join(command))
+
+
+def procedure(study: Study) -> Iterator[Block]:
+    """How the runs are made."""
+    plan = study.plan
+    yield Paragraph(
+        f"The unit of replication is the {plan.unit_name}: each counts once, however many rows it has."
+    )
+    if plan.runner:
+        yield Paragraph(("Runs are made by ", Mono(plan.runner), "."))
+    if plan.command:
+        yield Paragraph(("Each run is made by the command ", _command(plan.command), "."))
+    for name, arm in plan.arms.items():
+        if arm.command:
+            yield Paragraph((f"Each run of {name} is made by the command ", _command(arm.command), "."))
+    if plan.timeout_minutes:
+        yield Paragraph(f"A command is stopped after {number(plan.timeout_minutes)} minutes.")
+    patterns = {
+        "The code of a run includes the files ": plan.code,
+        "Runs read these inputs, of which the project keeps only the digests: ": plan.inputs,
+        "Each run leaves these artifacts outside git, and keeps their digests: ": plan.artifacts,
+    }
+    for lead, paths in patterns.items():
+        if paths:
+            yield Paragraph((lead, *joined(map(Mono, paths)), "."))
+
+
+def conditions(study: Study) -> Iterator[Block]:
+    """The arms and the grid."""
+    plan = study.plan
+    cells, units = len(combinations(plan.grid)), plan.units_of(CONFIRMATORY)
+    header = ["Arm", "Runs", f"Each {plan.unit_name}"]
     rows: list[list[Text]] = [
-        [
-            (Strong(name), f" {arm.description}"),
-            str(len(arm.units)),
-            _units(arm.units),
-            *[assignments(arm.settings)] * own,
-        ]
+        [(Strong(name), " ", *prose(arm.description)), Number(cells * len(units[name])), _units(units[name])]
         for name, arm in plan.arms.items()
     ]
-    header = ["Arm", "Runs", f"{plan.unit_name.capitalize()}s", *["Own settings"] * own]
-    return Table(header, rows, [1], stacks=True)
+    if any(arm.settings for arm in plan.arms.values()):
+        header.append("Its settings")
+        for row, arm in zip(rows, plan.arms.values(), strict=True):
+            row.append(assignments(arm.settings))
+    yield Table(f"{study.name} arms", header, rows, [1])
+    if plan.grid:
+        yield Paragraph(
+            f"Each arm runs each {plan.unit_name} in {count(cells, 'combination')} of these factors:"
+        )
+        factors: list[list[Text]] = [
+            [Strong(factor), joined(Mono(str(level)) for level in levels)]
+            for factor, levels in plan.grid.items()
+        ]
+        yield Table(f"{study.name} factors", ["Factor", "Levels"], factors)
 
 
-def _outputs(plan: StudyPlan) -> Table:
+def settings(study: Study) -> Iterator[Block]:
+    if shared := study.plan.settings:
+        rows: list[list[Text]] = [[Mono(name), Mono(value_text(value))] for name, value in shared.items()]
+        yield Fold("The settings of every arm", [Table(f"{study.name} settings", ["Setting", "Value"], rows)])
+
+
+def outputs(study: Study) -> Table:
     rows: list[list[Text]] = []
-    for name, table in plan.outputs.items():
-        limits = [f"only for {', '.join(table.arms)}"] * bool(table.arms)
-        limits += [f"{column} only for {', '.join(arms)}" for column, arms in table.only.items()]
-        limits += [f"+inf is legal in {', '.join(table.infinite)}"] * bool(table.infinite)
-        values = "; ".join([", ".join(table.values), *limits])
-        rows.append([(Strong(name), f" {table.description}"), ", ".join(table.keys) or "run", values])
-    return Table(["Table", "A row for each", "Values"], rows, stacks=True)
+    for name, table in study.plan.outputs.items():
+        values = [", ".join(table.values)]
+        if table.arms:
+            values.append(f"only for {', '.join(table.arms)}")
+        values += [f"{column} only for {', '.join(arms)}" for column, arms in table.only.items()]
+        if table.infinite:
+            values.append(f"+inf is legal in {', '.join(table.infinite)}")
+        if table.from_:
+            values.append(f"read from {table.from_}")
+        values += [f"{column} is called {name_there} there" for column, name_there in table.columns.items()]
+        if reading := table.read.model_dump(exclude_defaults=True):
+            values.append(f"read with {value_text(reading)}")
+        keys = ", ".join(table.keys) or "run"
+        rows.append([(Strong(name), " ", *prose(table.description)), keys, "; ".join(values)])
+    return Table(f"{study.name} tables", ["Table", "A row for each", "Values"], rows)
 
 
-def _sets(plan: StudyPlan) -> Iterator[Text]:
+def further_sets(study: Study) -> Iterator[Block]:
+    plan, items = study.plan, []
     for name, spec in plan.sets.items():
         by_units: dict[tuple[Unit, ...], list[str]] = {}
         for arm, units in plan.units_of(name).items():
             by_units.setdefault(units, []).append(arm)
-        runs = "".join(
-            f" {plan.unit_name.capitalize()}s of {', '.join(arms)}: {_units(units)}."
-            for units, arms in by_units.items()
-        )
-        settings = f" Its own settings: {value_text(spec.settings)}." * bool(spec.settings)
-        yield Strong(name), f" ({spec.standing}). {spec.description}{runs}{settings}"
-
-
-def _exclusions(plan: StudyPlan) -> Iterator[Text]:
-    for name, rule in plan.exclusions.items():
-        if rule.diverged:
-            yield Strong(name), f": a run is left out if it diverges. {rule.reason}"
-            continue
-        bounds = {"above": rule.above, "below": rule.below}
-        limits = " or ".join(f"{side} {number(b, 15)}" for side, b in bounds.items() if b is not None)
-        where = f" in {rule.table}" * bool(rule.table) + f" at {value_text(rule.where)}" * bool(rule.where)
-        yield Strong(name), f": a run is left out if its {rule.column}{where} is {limits}. {rule.reason}"
-
-
-def design(subject: Subject, level: int) -> Iterator[Block]:
-    plan = subject.plan
-    yield Heading(level, "Design", anchor(subject.study, "design"))
-    runner: tuple[Span, ...] = (" Runs are made by ", Mono(plan.runner), ".") if plan.runner else ()
-    yield Paragraph(
-        (
-            f"The unit of replication is the {plan.unit_name}: each counts once, however many rows it has.",
-            *runner,
-        )
-    )
-    yield _arms(plan)
-    if plan.settings:
-        yield Fold(
-            "The settings of every arm",
-            [Table(["Setting", "Value"], [[Mono(n), Mono(value_text(v))] for n, v in plan.settings.items()])],
-        )
-    yield Fold("What each run measures", [_outputs(plan)])
-    if plan.sets:
+        facts = [f" Each {plan.unit_name} of {', '.join(arms)}: {_units(u)}." for u, arms in by_units.items()]
+        if spec.grid:
+            facts.append(f" It has {_factors(spec.grid)}.")
+        if spec.settings:
+            facts.append(f" Its settings: {value_text(spec.settings)}.")
+        items.append((Strong(name), f" ({spec.standing}). ", *prose(spec.description), *facts))
+    if items:
         yield Paragraph("The plan declares these further run sets:")
-        yield Bullets(list(_sets(plan)))
-    if plan.exclusions:
-        yield Paragraph("It leaves out runs by these rules:")
-        yield Bullets(list(_exclusions(plan)))
-    else:
+        yield Bullets(items)
+
+
+def _condition(rule: Exclusion) -> str:
+    if rule.diverged:
+        return "it diverges"
+    value = f"its {rule.column}"
+    if rule.table:
+        value += f" in {rule.table}"
+    if rule.where:
+        value += f" at {value_text(rule.where)}"
+    bounds = {"above": rule.above, "below": rule.below}
+    limits = (f"{side} {number(bound, 15)}" for side, bound in bounds.items() if bound is not None)
+    return f"{value} is {' or '.join(limits)}"
+
+
+def _allowance(rule: Exclusion) -> str:
+    if rule.at_most is None:
+        return "one run or a fifth of an arm, whichever is more"
+    if 0 < rule.at_most < 1:
+        return f"{100 * rule.at_most:g}% of an arm"
+    return f"{count(int(rule.at_most), 'run')} of an arm"
+
+
+def exclusions(study: Study) -> Iterator[Block]:
+    if not (rules := study.plan.exclusions):
         yield Paragraph("The plan has no rule that leaves a run out.")
+        return
+    yield Paragraph(
+        "The plan leaves out runs by these rules. If one takes more than it may, the entries that read that "
+        "arm do not confirm."
+    )
+    yield Bullets(
+        [
+            (
+                Strong(name),
+                f": a run is left out if {_condition(rule)}. It may take {_allowance(rule)}. ",
+                *prose(rule.reason),
+            )
+            for name, rule in rules.items()
+        ]
+    )
 
 
 def sources(subject: Subject) -> Iterator[Block]:
-    for path, text in entries.frozen_snapshot(subject).sources.items():
+    for path, text in subject.snapshot.sources.items():
         yield Fold(f"The whole of {path}", [Code(text, "python")])
 
 
-def registration(subject: Subject) -> Iterator[Block]:
-    yield Heading(1, f"Registration: {subject.title}")
-    yield from state(subject)
-    if subject.plan.description:
-        yield Paragraph(subject.plan.description)
-    yield from design(subject, 2)
-    for name, text in PARTS.items():
-        if judgements := subject.members(name):
-            yield Heading(2, entries.part_title(subject, name))
-            yield from [Paragraph(text)] * (name != "confirmatory")
-        for judgement in judgements:
-            yield from entries.registered(subject, judgement.name, 3)
-    yield Heading(2, "How verdicts are reached")
-    yield Paragraph(SCORING)
-    yield from provenance.amendments(subject, 2)
-    yield Heading(2, "Digests")
-    yield from provenance.plan_digests(subject)
-    yield Heading(2, "The rules")
+def section(subject: Subject) -> Iterator[Block]:
+    study = subject.study
+    yield Heading(3, "Design", anchor(study, "design"))
+    yield from procedure(study)
+    yield from conditions(study)
+    yield from settings(study)
+    yield Fold("What each run measures", [outputs(study)])
+    yield from further_sets(study)
+    yield from exclusions(study)
     yield from sources(subject)
-
-
-SCORING = (
-    "Each criterion is a function of the runs and of the entry's params. A hypothesis passes if all its "
-    "criteria are met, is partial if some are, and fails if none is. A decision takes one of its options, "
-    "and its criteria say which was expected. An entry that lacks a run has no verdict. A seed band is two "
-    "standard errors of a mean or of a difference of means, with the variance pooled over the arms."
-)

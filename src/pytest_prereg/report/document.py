@@ -1,7 +1,8 @@
 """The report, section by section. Each cell of the notebook calls one method here."""
 
-import base64
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
@@ -9,61 +10,49 @@ from typing import Any
 
 from ..errors import PreregError, suggest
 from ..paths import PLAN_FILE, find_root
-from ..project import audit, trust
+from ..project import audit, disclosures, trust
 from ..project.project import Project
 from ..project.study import Study
-from ..resampling.firmness import FIRM
 from ..rules.arguments import Runs
-from . import design, entries, exhibits, findings, html, markdown, provenance
-from .blocks import Block, Bullets, Fold, Heading, Link, Mono, Paragraph, Picture, Strong, joined
+from . import amendments, design, entries, findings, html, key, markdown, provenance, registration, timeline
+from .blocks import Block, Bullets, Drawing, Heading, Image, Link, Paragraph, Picture, joined
 from .subject import PARTS, Subject
-from .words import anchor
-
-KEY = [
-    (Strong("Verdict."), f" {design.SCORING}"),
-    (
-        Strong("Standing."),
-        " Only a confirmatory entry, or its replication, is a test of a claim that was frozen before the "
-        "results. Retrospective runs, and entries that are exploratory, post hoc or changed after results, "
-        "confirm nothing.",
-    ),
-    (
-        Strong("Firmness."),
-        " The share of resamples, which are experiments simulated from these runs, in which the same rule "
-        f"gives the same outcome. Firm means {FIRM} or more. It changes no verdict.",
-    ),
-]
-PLOT_KEY = (
-    "In the plots, a ring is one run, and an upright stroke is its arm's mean. A dashed line is the bound, "
-    "and a comparison holds on its shaded side. The figure is a diamond if it holds and a cross if not, with"
-    " its seed band to either side."
-)
+from .words import anchor, prose, sentence
 
 
 class Section:
-    """What one cell shows."""
+    """What one cell shows. If it is `styled`, it brings the style sheet for all the cells."""
 
-    def __init__(self, blocks: Iterable[Block | Picture], *, styled: bool = False) -> None:
+    def __init__(self, blocks: Iterable[Block | Image], *, styled: bool = False) -> None:
         self.blocks, self._styled = list(blocks), styled
+        self._groups: list[list[Block] | Image] = []
+        for is_image, group in groupby(self.blocks, lambda block: isinstance(block, Image)):
+            members: list[Any] = list(group)
+            self._groups += members if is_image else [members]
 
-    def _outputs(self) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
-        for is_picture, group in groupby(self.blocks, lambda block: isinstance(block, Picture)):
-            blocks: list[Any] = list(group)
-            for p in blocks if is_picture else ():
-                about = {"alt": p.alt, "width": p.width, "height": p.height}
-                yield (
-                    {"image/png": base64.b64encode(p.png).decode(), "text/plain": p.alt},
-                    {"image/png": about},
-                )
-            if not is_picture:
-                page = (html.style() if self._styled else "") + html.fragment(blocks)
-                yield {"text/html": page, "text/plain": markdown.document(blocks)}, {}
+    @cached_property
+    def parts(self) -> list[str | Image]:
+        """The images, and as HTML the blocks between them."""
+        return [html.fragment(group) if isinstance(group, list) else group for group in self._groups]
+
+    def outputs(self) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
+        """The data and the metadata of each of the cell's outputs."""
+        for group, part in zip(self._groups, self.parts, strict=True):
+            if isinstance(group, Picture):
+                about = {"alt": group.alt, "width": group.width, "height": group.height}
+                data = {"image/png": b64encode(group.png).decode(), "text/plain": group.alt}
+                yield data, {"image/png": about}
+            elif isinstance(group, Drawing):
+                yield {"image/svg+xml": group.svg, "text/plain": group.alt}, {}
+            else:
+                markup = f"{html.style()}{part}" if self._styled else str(part)
+                yield {"text/html": markup, "text/plain": markdown.document(group)}, {}
 
     def _ipython_display_(self) -> None:
         from IPython.display import publish_display_data
 
-        for data, metadata in self._outputs():
-            publish_display_data(data, metadata | {"prereg": True})
+        for data, metadata in self.outputs():
+            publish_display_data(data, metadata)
 
 
 class StudyReport:
@@ -74,33 +63,35 @@ class StudyReport:
 
     def _contents(self) -> Iterator[Link]:
         subject, study = self._subject, self._subject.study
-        for name in PARTS:
-            if subject.members(name):
-                yield Link(entries.part_title(subject, name), anchor(study, name))
+        for part in PARTS:
+            if subject.members(part):
+                yield Link(subject.part_title(part), anchor(study, part))
         sections = {
             "sets": ("Run sets", subject.others),
-            "figures": ("Figures", subject.exhibits),
+            "exhibits": ("Exhibits", subject.exhibits),
             "design": ("Design", True),
+            "timeline": ("Timeline", timeline.has_history(study)),
             "amendments": ("Amendments", study.frozen),
-            "mishaps": ("Failed runs", any(run_set.attempts for run_set in study.sets.values())),
+            "mishaps": ("Failed runs", provenance.has_attempts(study)),
             "digests": ("Digests", True),
         }
         yield from (Link(text, anchor(study, name)) for name, (text, there) in sections.items() if there)
 
     def summary(self) -> Section:
         subject = self._subject
-        return Section(
-            [
-                Heading(2, "The study" if self._alone else subject.title, anchor(subject.study)),
-                *design.state(subject),
-                *[Paragraph(subject.plan.description)] * bool(subject.plan.description),
-                Paragraph(joined(list(self._contents()), " · "), "aside"),
-                *[Paragraph(PLOT_KEY, "aside")] * bool(subject.run_set.attempts),
-            ]
-        )
+        blocks: list[Block] = [
+            Heading(2, "The study" if self._alone else prose(subject.title), anchor(subject.study)),
+            Paragraph(joined(self._contents(), " · "), "aside"),
+            *timeline.state(subject.study),
+        ]
+        if subject.plan.description:
+            blocks.append(Paragraph(prose(subject.plan.description)))
+        if subject.run_set.attempts:
+            blocks.append(key.PLOTS)
+        return Section(blocks)
 
     def entries(self, part: str) -> Section:
-        """`part` is confirmatory, changed, exploratory or post-hoc."""
+        """The entries of one part: confirmatory, changed, exploratory or post-hoc."""
         if part not in PARTS:
             raise PreregError(f"a report has no part {part!r}. {suggest(part, PARTS)}")
         return Section(entries.part(self._subject, part))
@@ -109,34 +100,43 @@ class StudyReport:
         return Section(findings.side_by_side(self._subject))
 
     def figures(self) -> Section:
-        subject, drawn = self._subject, self._subject.exhibits
+        """The exhibits of the study's figures.py."""
+        subject = self._subject
+        if not subject.exhibits:
+            return Section([])
         lead = (
             f"These are drawn from the set {subject.run_set.name!r}. They are no part of the freeze, and "
             "decide nothing."
         )
-        opening: list[Block] = [Heading(3, "Figures", anchor(subject.study, "figures")), Paragraph(lead)]
         return Section(
             [
-                *opening * bool(drawn),
-                *(b for one in drawn for b in exhibits.draw(subject.score, drawn, one)),
+                Heading(3, "Exhibits", anchor(subject.study, "exhibits")),
+                Paragraph(lead),
+                *(block for drawn in subject.exhibits for block in drawn.blocks),
             ]
         )
 
     def design(self) -> Section:
-        return Section([*design.design(self._subject, 3), *design.sources(self._subject)])
+        return Section(design.section(self._subject))
 
     def provenance(self) -> Section:
         subject = self._subject
         return Section(
-            [*provenance.amendments(subject, 3), *provenance.mishaps(subject), *provenance.origins(subject)]
+            [
+                *timeline.section(subject.study),
+                *amendments.section(subject, 3),
+                *provenance.mishaps(subject),
+                *provenance.origins(subject),
+            ]
         )
 
 
-def chosen(project: Project, study: str | None, run_set: str | None) -> list[Study]:
+def _chosen(project: Project, study: str | None, run_set: str | None) -> list[Study]:
     """The studies of a report, provided that their plans and runs are as the ledger has them."""
     studies = list(project.studies.values()) if study is None else [project.study(study)]
-    trust.require("score", (fault for one in studies for fault in audit.faults_of(one)))
-    if run_set is not None and not any(one.has_set(run_set) for one in studies):
+    faults = audit.project_faults(project.archive, project.document)
+    trust.require("score", [*faults, *(fault for one in studies for fault in audit.faults_of(one))])
+    if run_set is not None and studies and not any(one.has_set(run_set) for one in studies):
         studies[0].run_set(run_set)  # says why not
     return [one for one in studies if run_set is None or one.has_set(run_set)]
 
@@ -149,7 +149,10 @@ class Report:
             raise PreregError(
                 f"there is no {PLAN_FILE} here or above. Put this notebook in the project's folder."
             )
-        self._subjects = {one.name: Subject(one, runs) for one in chosen(Project(root), study, runs)}
+        project = Project(root)
+        self._subjects = {one.name: Subject(one, runs) for one in _chosen(project, study, runs)}
+        self._ended = list(disclosures.of_project(project))
+        self.studies = list(self._subjects)
 
     def __getitem__(self, study: str) -> StudyReport:
         if study not in self._subjects:
@@ -162,39 +165,46 @@ class Report:
 
     @property
     def title(self) -> str:
-        first, *more = self._subjects.values()
-        names = ", ".join(self._subjects) if more else first.title
+        if not self.studies:
+            return "Report: no study is under way"
+        names = ", ".join(self.studies) if len(self.studies) > 1 else self._subjects[self.studies[0]].title
         return f"{'Report' if self._has_results else 'Registration'}: {names}"
 
-    def _verdicts(self) -> Iterator[Block]:
+    def _ended_studies(self, level: int) -> list[Block]:
+        if not self._ended:
+            return []
+        return [Heading(level, "Studies that have ended"), Bullets([sentence(line) for line in self._ended])]
+
+    @cached_property
+    def _verdicts(self) -> list[Block]:
+        blocks: list[Block] = []
         for subject in self._subjects.values():
             if len(self._subjects) > 1:
-                yield Heading(3, Link(subject.title, anchor(subject.study)))
-            yield from findings.verdict_table(subject)
+                blocks.append(Heading(3, Link(subject.title, anchor(subject.study))))
+            blocks += findings.verdict_table(subject)
+        return blocks + self._ended_studies(3)
 
     def findings(self) -> Section:
         made = (
             f"Made by pytest-prereg {version('pytest-prereg')} from the ledger and the runs, once their "
-            "digests were checked. To check it, run ",
-            *(Mono("prereg verify"), " and ", Mono("pytest prereg/"), " in the project, or run "),
-            *(Mono("report.ipynb"), " again."),
+            "digests were checked. To check it, run `prereg verify` and `pytest prereg/` in the project, or "
+            "run `report.ipynb` again."
         )
         return Section(
             [
-                Heading(1, self.title),
-                Paragraph(made, "aside"),
+                Heading(1, prose(self.title)),
+                *key.terms(self._subjects.values()),
                 Heading(2, "Findings" if self._has_results else "Claims"),
-                *self._verdicts(),
-                Fold("How to read this", [Bullets(KEY)]),
+                *self._verdicts,
+                Paragraph(prose(made), "aside"),
             ],
             styled=True,
         )
 
     def texts(self) -> dict[str, str]:
         """The Markdown files, by name."""
+        forms = [block for subject in self._subjects.values() for block in registration.forms(subject)]
         return {
-            "verdicts.md": markdown.document([Heading(2, self.title), *self._verdicts()]),
-            "registration.md": markdown.document(
-                b for s in self._subjects.values() for b in design.registration(s)
-            ),
+            "verdicts.md": markdown.document([Heading(2, prose(self.title)), *self._verdicts]),
+            "registration.md": markdown.document(forms or [Paragraph("No study is under way.")]),
         }

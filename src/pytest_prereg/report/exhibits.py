@@ -1,4 +1,4 @@
-"""A study's own figures: the functions marked `@exhibit` in experiments/STUDY/figures.py."""
+"""A study's exhibits: the functions marked `@exhibit` in experiments/STUDY/figures.py."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,8 @@ from ..rules.trace import Trace
 from ..scoring.verdicts import Score
 from ..storage.syntax import read_source
 from . import canvas
-from .blocks import Block, Fold, Heading, Link, Paragraph, Picture, Table, joined
-from .words import anchor, entry_anchor
+from .blocks import Block, Fold, Heading, Link, Number, Paragraph, Picture, Table, Text, joined
+from .words import anchor, entry_anchor, prose
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,12 +38,13 @@ class Sheet:
         """As a rule has them, after the plan's exclusions."""
         self._panels: list[tuple[Figure, str]] = []
         self._below: list[Block] = []
+        self._highlights: list[str] = []
 
     def params(self, entry: str) -> Params:
         return self._score.rules.params[_known(self._score.study, entry)]
 
     def traces(self, entry: str) -> list[Trace]:
-        """What each of an entry's criteria compared and noted, so that no figure need repeat its rule."""
+        """What each of an entry's criteria compared and noted, so that no exhibit need repeat its rule."""
         outcome = self._score.judgements[_known(self._score.study, entry)].outcome
         if not outcome.reached:
             raise Incomplete(f"{entry} has no verdict: {outcome.reason}")
@@ -52,7 +54,7 @@ class Sheet:
         """The arms, in the plan's order, whose runs all have a table and these columns.
 
         The report names those that the plan gives them and the set lacks. If none is left, it says so in the
-        figure's place.
+        exhibit's place.
         """
         plan, run_set = self._score.study.plan, self._score.run_set
         if table not in plan.outputs:
@@ -64,7 +66,7 @@ class Sheet:
         planned = [
             arm
             for arm in plan.arms
-            if (among is None or arm in among) and (own := spec.values_of(arm)) and set(columns) <= set(own)
+            if (among is None or arm in among) and (held := spec.values_of(arm)) and set(columns) <= set(held)
         ]
         lacking = {}
         for arm in planned:
@@ -82,11 +84,11 @@ class Sheet:
         return [arm for arm in planned if arm not in lacking]
 
     def panel(self, alt: str, *, height: float = 2.6) -> Figure:
-        """A matplotlib figure, 3.875 inches wide. `alt` tells a reader who cannot see it what it shows."""
+        """A matplotlib `Figure`, 3.875 inches wide. `alt` tells a reader who cannot see it what it shows."""
         if not alt.strip():
             raise PreregError("a panel needs an alt text. Say what it shows.")
-        self._panels.append((figure := canvas.panel(height), alt))
-        return figure
+        self._panels.append((panel := canvas.panel(height), alt))
+        return panel
 
     def table(self, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """A table under the panels, folded away."""
@@ -96,12 +98,23 @@ class Sheet:
             )
         cells = [[cell.item() if hasattr(cell, "item") else cell for cell in row] for row in rows]
         numeric = [i for i in range(len(header)) if any(type(row[i]) in (int, float) for row in cells)]
-        self._below.append(Fold(title, [Table(header, [list(map(number, row)) for row in cells], numeric)]))
+        table = Table(
+            f"{self._score.study.name} {title}", header, [list(map(_cell, row)) for row in cells], numeric
+        )
+        self._below.append(Fold(title, [table]))
 
     def say(self, text: str) -> None:
         """A line of text under the panels."""
-        if (line := Paragraph(text, "aside")) not in self._below:
+        if (line := Paragraph(prose(text), "aside")) not in self._below:
             self._below.append(line)
+
+    def highlight(self, text: str) -> None:
+        """A line of text above the panels, which the entries that the exhibit is about repeat."""
+        self._highlights.append(text)
+
+
+def _cell(value: Any) -> Text:
+    return Number(value) if type(value) in (int, float) else number(value)
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,7 @@ class Exhibit:
 
 
 def exhibit(title: str, *, about: Sequence[str] = ()) -> Callable[[Callable[[Sheet], None]], Exhibit]:
-    """Mark a function that draws a figure. Its docstring is the caption. Entries in `about` link to it."""
+    """Mark a function that draws an exhibit. Its docstring is the caption. Entries in `about` link to it."""
     if not isinstance(title, str):
         raise PreregError('an exhibit needs a title: write @exhibit("Its title").')
     return lambda draw: Exhibit(title, (about,) if isinstance(about, str) else tuple(about), draw)
@@ -129,29 +142,36 @@ def path_of(study: Study) -> str:
 
 
 @contextmanager
-def _blamed(study: Study) -> Iterator[None]:
-    """Turn what the file raises into a message with its line."""
+def _running(study: Study) -> Iterator[None]:
+    """Let the study's file import from its project, and turn what it raises into a message with its line."""
+    sys.path.insert(0, str(study.root))
     try:
         yield
     except (Exception, SystemExit) as error:
-        path = path_of(study)
-        lines = [
-            f":{n}" for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path
-        ]
-        what = "" if isinstance(error, PreregError) else f"{type(error).__name__}: "
-        raise PreregError(f"{path}{''.join(lines[-1:])}: {what}{error}") from error
+        place = path = path_of(study)
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_filename == path:
+                place = f"{path}:{line}"
+        if isinstance(error, PreregError):
+            raise PreregError(f"{place}: {error}") from error
+        raise PreregError(f"{place}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(study.root))
 
 
-def load(study: Study) -> list[Exhibit]:
+def _load(study: Study) -> list[Exhibit]:
     path = path_of(study)
     if not (study.root / path).is_file():
         return []
-    sys.path[:0] = {str(study.root)} - set(sys.path)
+    if find_spec("matplotlib") is None:
+        raise PreregError(
+            f"{path} needs pytest-prereg's `report` extra. Install that, or run: pip install matplotlib"
+        )
     module = ModuleType(f"experiments.{study.name}.figures")
     module.__file__, module.__package__ = str(study.root / path), f"experiments.{study.name}"
     sys.modules[module.__name__] = module  # dataclasses look their module up there
     source = read_source(study.root, path)
-    with _blamed(study):
+    with _running(study):
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         found = [value for value in vars(module).values() if isinstance(value, Exhibit)]
         for entry in (entry for one in found for entry in one.about):
@@ -159,27 +179,40 @@ def load(study: Study) -> list[Exhibit]:
     return found
 
 
-def link(study: Study, exhibits: Sequence[Exhibit], one: Exhibit) -> Link:
-    index = 1 + exhibits.index(one)
-    return Link(f"Figure {index}. {one.title}", anchor(study, "figure", index))
+@dataclass(frozen=True)
+class Drawn:
+    """An exhibit as it came out on one set."""
+
+    link: Link
+    about: tuple[str, ...]
+    highlights: list[str]
+    blocks: list[Block | Picture]
 
 
-def draw(score: Score, exhibits: Sequence[Exhibit], one: Exhibit) -> Iterator[Block | Picture]:
+def _draw(score: Score, index: int, one: Exhibit) -> Drawn:
     study, sheet = score.study, Sheet(score)
-    own = link(study, exhibits, one)
-    yield Heading(4, own.text, own.anchor)
-    with _blamed(study), canvas.styled():
+    with _running(study), canvas.styled():
         try:
             one.draw(sheet)
         except Incomplete as error:
-            sheet._below.append(Paragraph(f"Not drawn{' in full' * bool(sheet._panels)}: {error}.", "notice"))
+            lead = "Not drawn in full" if sheet._panels else "Not drawn"
+            sheet._below.append(Paragraph(f"{lead}: {error}.", "notice"))
         # A panel that was begun when the data ran out would be an empty frame.
         pictures = [
-            canvas.picture(*panel) for panel in sheet._panels if any(a.has_data() for a in panel[0].axes)
+            canvas.picture(panel, alt)
+            for panel, alt in sheet._panels
+            if any(axes.has_data() for axes in panel.axes)
         ]
-    entries = joined([Link(entry, entry_anchor(study, entry)) for entry in one.about])
-    caption = " ".join((inspect.getdoc(one.draw) or "").split())
-    if caption or entries:
-        yield Paragraph((caption, *((" See ", *entries, ".") if entries else ())))
-    yield from pictures
-    yield from sheet._below
+    link = Link(f"Exhibit {index}. {one.title}", anchor(study, "exhibit", index))
+    blocks: list[Block | Picture] = [Heading(4, link.text, link.anchor)]
+    caption = prose(" ".join((inspect.getdoc(one.draw) or "").split()))
+    if one.about:
+        caption += (" See ", *joined(Link(entry, entry_anchor(study, entry)) for entry in one.about), ".")
+    if caption:
+        blocks.append(Paragraph(caption))
+    blocks += [Paragraph(prose(text)) for text in sheet._highlights]
+    return Drawn(link, one.about, sheet._highlights, [*blocks, *pictures, *sheet._below])
+
+
+def draw_all(score: Score) -> list[Drawn]:
+    return [_draw(score, index, one) for index, one in enumerate(_load(score.study), 1)]

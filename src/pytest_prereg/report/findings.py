@@ -2,100 +2,138 @@
 
 from collections.abc import Iterator
 
-from ..display.checks import number
+from ..display.checks import firmness_text, number
 from ..display.verdict_table import heading
 from ..errors import count
 from ..project import witness
-from ..rules.trace import Check
-from ..scoring.verdicts import Score
+from ..rules.trace import Check, counterparts
+from ..scoring.verdicts import Judgement, Score
 from .blocks import Badge, Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
 from .subject import Subject
-from .words import anchor, badge, entry_anchor
+from .words import NO_BREAK, anchor, badge, entry_anchor, prose, sentence
 
 
-def sentence(text: str) -> str:
-    return text + "." * (not text.endswith((".", "!", "?")))
+def _remarks(judgement: Judgement) -> list[Remark]:
+    """What a reader needs beside a verdict in order to weigh it."""
+    remarks = list(judgement.standing.remarks)
+    if judgement.superseded:
+        remarks.append(f"recorded earlier as: {'; '.join(judgement.superseded)}")
+    return [Remark(remark) for remark in remarks]
+
+
+def _standing(score: Score, judgement: Judgement) -> str:
+    if score.needs_record(judgement):
+        return f"{score.standing_of(judgement)}, miss not recorded yet"
+    return score.standing_of(judgement)
+
+
+def _firmness(subject: Subject, entry: str) -> Text:
+    """An entry's firmness, and the unit that its verdict turns on if there is just one."""
+    firmness = subject.firmness.get(entry)
+    text = firmness_text(firmness).replace(" ", NO_BREAK)
+    if firmness and len(firmness.get("deciding", ())) == 1:
+        return text, Remark(f"turns on {subject.plan.unit_name}{NO_BREAK}{firmness['deciding'][0]['unit']}")
+    return text
+
+
+def _rows(subject: Subject) -> Iterator[list[Text]]:
+    score = subject.score
+    for judgement in subject.judgements:
+        name = judgement.name
+        yield [
+            (Link(name, entry_anchor(subject.study, name)), " ", *prose(judgement.entry.claim)),
+            badge(score, judgement),
+            (_standing(score, judgement), *_remarks(judgement)),
+            _firmness(subject, name),
+        ]
+    for name, gone in score.withdrawn.items():
+        claim = gone.version.snapshot.plan.hypotheses[name].claim
+        standing = (gone.label, Remark(f"under its rule: {gone.original_text}"))
+        yield [(Strong(name), " ", *prose(claim)), Badge("withdrawn", "bad"), standing, ""]
+
+
+def _notes(subject: Subject) -> Iterator[str]:
+    yield from subject.score.withdrawals
+    for other in subject.others:
+        if not other.run_set.registered:
+            continue
+        name = other.run_set.name
+        yield f"the {other.run_set.standing} set {name}: {other.in_brief}"
+        for entry, judgement in other.judgements.items():
+            yield from (f"{entry} on {name}: {remark.text}" for remark in _remarks(judgement))
+        yield from (f"on {name}: {line}" for line in other.withdrawals)
+        yield from other.exclusions
+    yield from subject.score.disclosures
+    if subject.study.frozen:
+        yield witness.order(subject.study)
 
 
 def verdict_table(subject: Subject) -> Iterator[Block]:
-    score, study, run_set = subject.score, subject.study, subject.run_set
-    yield Paragraph(sentence(heading(score)), "aside")
+    run_set = subject.run_set
+    yield Paragraph(sentence(heading(subject.score)), "aside")
     if not run_set.registered:
         yield Paragraph(f"These are {run_set.standing} runs. They never count as confirmation.", "notice")
-    rows: list[list[Text]] = []
-    for judgement in subject.judgements:
-        name = judgement.name
-        before = judgement.hindsight and judgement.hindsight.original and judgement.hindsight.original_text
-        rows.append(
-            [
-                (Link(name, entry_anchor(study, name)), " ", judgement.entry.claim),
-                (badge(score, judgement), Remark(f"under the original rule: {before}"))
-                if before
-                else badge(score, judgement),
-                score.standing_of(judgement) + ", miss not recorded yet" * score.needs_record(judgement),
-                subject.firmness_text(judgement),
-            ]
-        )
-    for name, gone in score.withdrawn.items():
-        under = Remark(f"under its rule: {gone.original_text}")
-        claim = gone.version.snapshot.plan.hypotheses[name].claim
-        rows.append([(Strong(name), " ", claim), (Badge("withdrawn", "bad"), under), gone.label, ""])
-    yield Table(["Entry and claim", "Verdict", "Standing", "Firmness"], rows, stacks=True, prose=True)
-    notes = [
-        f"the {other.run_set.standing} set {other.run_set.name} gives "
-        + "; ".join(f"{name} {v.outcome} ({other.standing_of(v)})" for name, v in other.judgements.items())
-        for other in subject.others
-        if other.run_set.registered
+    header = ["Entry and claim", "Verdict", "Standing", "Firmness"]
+    yield Table(f"{subject.study.name} verdicts", header, list(_rows(subject)))
+    if notes := [sentence(note) for note in _notes(subject)]:
+        yield Bullets(notes)
+
+
+def _with_band(check: Check) -> str:
+    if check.band is None:
+        return number(check.value)
+    return f"{number(check.value)} ± {number(check.band)}"
+
+
+def _figure_rows(scores: list[Score], entry: str) -> Iterator[list[Text]]:
+    """A row for each comparison that any of the sets makes, with its figure on each of them."""
+    by_set = [
+        {result.criterion.name: result.trace.checks for result in score.judgements[entry].outcome.results}
+        for score in scores
     ]
-    notes += [note for other in subject.others if other.run_set.registered for note in other.exclusions]
-    if notes := notes + score.disclosures + [witness.order(study)] * study.frozen:
-        yield Bullets([sentence(note) for note in notes])
-
-
-def _checks(score: Score, entry: str) -> dict[tuple[str, str, int], Check]:
-    """By criterion, label, and how often that label came before with another value."""
-    values: dict[tuple[str, str], dict[object, Check]] = {}
-    for result in score.judgements[entry].outcome.results:
-        for check in result.trace.checks:
+    for criterion in dict.fromkeys(criterion for checks in by_set for criterion in checks):
+        rows: dict[Check, list[Text]] = {}
+        for column, checks in enumerate(made.get(criterion, []) for made in by_set):
+            earlier = {check: first for first, check in counterparts(list(rows), checks).items()}
+            for check in checks:
+                rows.setdefault(earlier.get(check, check), [""] * len(scores))[column] = _with_band(check)
+        for check, cells in rows.items():
             if check.asserted or check.band:
-                values.setdefault((result.criterion.name, check.label), {})[check.value] = check
-    return {(*key, i): check for key, own in values.items() for i, check in enumerate(own.values())}
+                yield [(Strong(entry), " ", check.label), *cells]
+
+
+def _verdict_cell(score: Score, entry: str) -> Text:
+    judgement = score.judgements[entry]
+    return badge(score, judgement), Remark(_standing(score, judgement)), *_remarks(judgement)
 
 
 def side_by_side(subject: Subject) -> Iterator[Block]:
     if not subject.others:
         return
     study = subject.study
-    scores = [subject.score] * bool(subject.run_set.attempts) + subject.others
+    scores = subject.scores if subject.run_set.attempts else subject.others
     names = [score.run_set.name for score in scores]
     yield Heading(3, "The run sets side by side", anchor(study, "sets"))
     yield Paragraph(
-        "The same rules, on each set that has runs. Only a confirmatory set or a replication can confirm a "
-        "claim."
+        "The same rules, on each set that has runs or is registered to have them. Only a confirmatory set or "
+        "a replication can confirm a claim."
     )
     rows: list[list[Text]] = [
-        [Strong("Standing"), *(score.run_set.standing for score in scores)],
+        [Strong("The set's standing"), *(score.run_set.standing for score in scores)],
         [Strong("Size"), *(count(len(score.run_set.runs), "run") for score in scores)],
     ]
     figures: list[list[Text]] = []
-    for entry, spec in ((judgement.name, judgement.entry) for judgement in subject.judgements):
-        cells: list[Text] = []
-        for score in scores:
-            judgement = score.judgements[entry]
-            cells.append(
-                (
-                    badge(score, judgement),
-                    *([Remark(judgement.hindsight.label)] if judgement.hindsight else []),
-                )
-            )
-        rows.append([(Link(entry, entry_anchor(study, entry)), f" {spec.kind}"), *cells])
-        checks = [_checks(score, entry) for score in scores]
-        for key in {key: 0 for own in checks for key in own}:
-            values = (_with_band(own[key]) if key in own else "" for own in checks)
-            figures.append([(Strong(entry), " ", key[1]), *values])
-    yield Table(["Entry", *names], rows, stacks=len(names) > 2)
+    for judgement in subject.judgements:
+        entry = judgement.name
+        label = (Link(entry, entry_anchor(study, entry)), f" {judgement.entry.kind}")
+        rows.append([label, *(_verdict_cell(score, entry) for score in scores)])
+        figures += _figure_rows(scores, entry)
+    for entry in dict.fromkeys(entry for score in scores for entry in score.withdrawn):
+        rows.append([Strong(entry), *(_withdrawn_cell(score, entry) for score in scores)])
+    yield Table(f"{study.name} verdicts by set", ["Entry", *names], rows)
     if figures:
-        table = Table(["Figure ± seed band", *names], figures, range(1, len(names) + 1), stacks=True)
+        header = ["Figure ± seed band", *names]
+        table = Table(f"{study.name} figures by set", header, figures, range(1, len(header)))
         yield Fold("The figures side by side", [table])
     unreached = [
         sentence(f"{entry} on {score.run_set.name}: {judgement.outcome.reason}")
@@ -107,5 +145,7 @@ def side_by_side(subject: Subject) -> Iterator[Block]:
         yield Fold("Why some have no verdict", [Bullets(unreached)])
 
 
-def _with_band(check: Check) -> str:
-    return number(check.value) + ("" if check.band is None else f" ± {number(check.band)}")
+def _withdrawn_cell(score: Score, entry: str) -> Text:
+    if not (gone := score.withdrawn.get(entry)):
+        return ""
+    return Badge(gone.label, "bad"), Remark(f"under its rule: {gone.original_text}")

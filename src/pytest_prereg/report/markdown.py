@@ -13,10 +13,10 @@ from .blocks import (
     Link,
     Mono,
     Paragraph,
-    Remark,
     Strong,
     Table,
     Text,
+    plain,
     spans,
     visible,
 )
@@ -42,16 +42,12 @@ def escape(text: str) -> str:
 def _text(text: Text) -> str:
     parts = []
     for span in spans(text):
-        if isinstance(span, str):
-            parts.append(escape(span))
-        elif isinstance(span, Mono) and re.fullmatch(r"[^`|\\\s]+( [^`|\\\s]+)*", span.text):
+        if isinstance(span, Mono) and re.fullmatch(r"[^`|\\\s]+( [^`|\\\s]+)*", span.text):
             parts.append(f"`{visible(span.text)}`")
-        elif isinstance(span, Remark):
-            parts.append(f" ({escape(span.text)})")
         elif isinstance(span, Strong | Link):
             parts.append(f"**{escape(span.text).strip()}**")
         else:
-            parts.append(escape(span.text))
+            parts.append(escape(plain(span)))
     return "".join(parts).strip()
 
 
@@ -59,13 +55,15 @@ def _block(block: Block) -> str:
     match block:
         case Heading(level, text):
             return f"{'#' * level} {_text(text)}"
-        case Paragraph(text, role):
-            return "> " * (role == "notice") + _text(text)
+        case Paragraph(text, "notice"):
+            return f"> {_text(text)}"
+        case Paragraph(text):
+            return _text(text)
         case Bullets(items):
             return "\n".join(f"- {_text(item)}" for item in items)
-        case Table(header, rows, numeric):
+        case Table(header=header, numeric=numeric):
             rule = ["--:" if i in numeric else "---" for i in range(len(header))]
-            lines = [map(_text, header), rule, *(map(_text, row) for row in rows)]
+            lines = [map(_text, header), rule, *(map(_text, row) for row in block.shown)]
             return "\n".join(f"| {' | '.join(line)} |" for line in lines)
         case Code(text, language):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

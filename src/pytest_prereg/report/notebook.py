@@ -1,22 +1,17 @@
-"""The notebook's cells, and running them in a kernel of this interpreter."""
+"""The report's notebook: its cells, what they show, and the page that is made of that.
 
-import os
-import subprocess
-import sys
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
+The cells run in this process, one after the other in one namespace, as a kernel would run them. So the
+notebook holds what it gives when a reviewer runs it, and making it needs no Jupyter.
+"""
+
+import ast
+import json
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
-import nbformat
-from jupyter_client import AsyncKernelManager
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_core.utils import run_sync
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError, DeadKernelError
-from nbformat import v4
-
-from ..errors import PreregError
+from . import html
+from .document import Report, Section
 from .subject import PARTS
 
 PREFACE = (
@@ -26,79 +21,61 @@ PREFACE = (
     "To look further, add a cell: `study.runs` is what the rules were given, as in "
     "`study.runs.values(COLUMN, ARM)`.",
 )
-FILES = """\
-texts = {"title": report.title, **report.texts()}
-display({"application/json": texts}, metadata={"prereg": True}, raw=True)"""
-LONGEST_SOCKET_PATH = 100
 
 
-def cells(studies: Sequence[str], arguments: dict[str, str]) -> Any:
-    """No text of the plan is in a cell but the names of studies and sets, as literals."""
-    given = ", ".join(f"{name}={value!a}" for name, value in arguments.items())
-    sources = [f"from pytest_prereg.report import Report\n\nreport = Report({given})", "report.findings()"]
-    for name in studies:
-        sources += [
-            f"study = report[{name!a}]\nstudy.summary()",
-            *(f"study.entries({part!r})" for part in PARTS),
-        ]
-        sources += [f"study.{section}()" for section in ("run_sets", "figures", "design", "provenance")]
-    code = [v4.new_code_cell(source, id=f"cell-{index}") for index, source in enumerate(sources, 1)]
+def _later_cells(report: Report) -> Iterator[tuple[str | None, str]]:
+    """The source of each cell, after its study. No text of the plan is in one but that name, as a literal."""
+    yield None, "report.findings()"
+    for name in report.studies:
+        yield name, f"study = report[{name!a}]\nstudy.summary()"
+        for part in PARTS:
+            yield name, f"study.entries({part!r})"
+        for section in ("run_sets", "figures", "design", "provenance"):
+            yield name, f"study.{section}()"
+
+
+def _run(source: str, namespace: dict[str, Any]) -> Section:
+    """Run a cell, and give the value of its last line."""
+    *steps, last = ast.parse(source).body
+    exec(compile(ast.Module(steps, []), "<cell>", "exec"), namespace)
+    return eval(ast.unparse(last), namespace)
+
+
+def _notebook(title: str, cells: list[tuple[str, Section]]) -> str:
+    preface = {"cell_type": "markdown", "id": "preface", "metadata": {}, "source": "\n\n".join(PREFACE)}
+    code = [
+        {
+            "cell_type": "code",
+            "execution_count": index,
+            "id": f"cell-{index}",
+            "metadata": {},
+            "outputs": [
+                {"output_type": "display_data", "data": data, "metadata": metadata}
+                for data, metadata in section.outputs()
+            ],
+            "source": source,
+        }
+        for index, (source, section) in enumerate(cells, 1)
+    ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    return v4.new_notebook(
-        cells=[v4.new_markdown_cell("\n\n".join(PREFACE), id="preface"), *code],
-        metadata={"kernelspec": kernel},
-    )
+    metadata = {"kernelspec": kernel, "language_info": {"name": "python"}, "title": title}
+    document = {"cells": [preface, *code], "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+    return json.dumps(document, indent=1) + "\n"
 
 
-class _Client(NotebookClient):
-    def output(self, outs: list[Any], msg: dict[str, Any], display_id: str | None, cell_index: int) -> Any:
-        """Only the report's own outputs are kept. Progress is for the terminal, and a warning holds paths."""
-        if msg["msg_type"] == "stream":
-            sys.stderr.write(msg["content"]["text"])
-        elif msg["content"].get("metadata", {}).get("prereg"):
-            return super().output(outs, msg, display_id, cell_index)
-        return None
-
-
-def _client(notebook: Any, home: str) -> NotebookClient:
-    # With no folder of kernels to look in, "python3" is the ipykernel of this interpreter.
-    manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-    manager.connection_file = f"{home}/kernel.json"
-    if os.name == "posix" and len(os.fsencode(manager.connection_file)) < LONGEST_SOCKET_PATH:
-        manager.transport, manager.ip = "ipc", f"{home}/kernel"  # no port for two builds to race for
-    return _Client(notebook, manager, timeout=None, record_timing=False, shutdown_kernel="immediate")
-
-
-def _stop(client: NotebookClient) -> None:
-    """After Ctrl-C the client has done this itself, and holds neither the channels nor the kernel."""
-    if client.kc:
-        client.kc.stop_channels()
-    if client.km and client.km.has_kernel:
-        run_sync(client.km.shutdown_kernel)(now=True)  # type: ignore[arg-type]
-
-
-def execute(notebook: Any, root: Path) -> dict[str, str]:
-    """Fill in the outputs, and give the Markdown files, which come from the same reading of the runs."""
-    notebook.cells.append(v4.new_code_cell(FILES))
-    with tempfile.TemporaryDirectory(prefix="prereg-") as home:
-        # A new IPYTHONDIR keeps the user's startup files and settings out of the report. A kernel passes
-        # for a terminal unless rich is told otherwise, and a progress bar would then fill a log.
-        env = os.environ | {"IPYTHONDIR": home, "TTY_COMPATIBLE": "0"}
-        client = _client(notebook, home)
-        try:
-            client.execute(cwd=str(root), env=env, stderr=subprocess.DEVNULL)
-        except CellExecutionError as error:
-            own = error.ename in ("PreregError", "RuleError", "Incomplete")
-            raise PreregError(error.evalue if own else f"the report's notebook failed: {error}") from None
-        except DeadKernelError:
-            raise PreregError("the report's kernel died, or was stopped. No report was written.") from None
-        except RuntimeError as error:
-            raise PreregError(
-                f"the report's kernel did not start ({error}). Try `python -m ipykernel`."
-            ) from None
-        finally:
-            _stop(client)
-    texts = dict(notebook.cells.pop().outputs[-1].data["application/json"])
-    notebook.metadata.title = texts.pop("title")
-    nbformat.validate(notebook)
-    return texts
+def execute(arguments: Mapping[str, str]) -> dict[str, str]:
+    """The report's files by name. All come from one reading of the project around the current folder."""
+    given = ", ".join(f"{name}={value!a}" for name, value in arguments.items())
+    opening = f"from pytest_prereg.report import Report\n\nreport = Report({given})"
+    namespace: dict[str, Any] = {}
+    exec(opening, namespace)
+    report: Report = namespace["report"]
+    cells = [(study, source, _run(source, namespace)) for study, source in _later_cells(report)]
+    chapters = [
+        (study, [part for _, _, section in group for part in section.parts])
+        for study, group in groupby(cells, lambda cell: cell[0])
+    ]
+    return report.texts() | {
+        "report.html": html.page(report.title, chapters),
+        "report.ipynb": _notebook(report.title, [(opening, Section([])), *(cell[1:] for cell in cells)]),
+    }

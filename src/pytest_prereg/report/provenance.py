@@ -1,83 +1,63 @@
-"""What a reviewer checks a study against: its amendments, its mishaps, and where each run came from."""
+"""What a reviewer checks a study's runs against: their mishaps, and where each came from."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import count, listing
 from ..files import digest_bytes
-from ..project import witness
+from ..project.study import Study
 from ..storage.documents import read_document
 from ..storage.runs import IMPORT_MANIFEST, StoredRun
 from ..storage.runsets import RunSet
-from . import exhibits
-from .blocks import Block, Bullets, Code, Fold, Heading, Mono, Paragraph, Span, Strong, Table, Text
-from .entries import frozen_snapshot
-from .findings import sentence
+from . import exhibits, timeline
+from .blocks import MOST_RUNS_LISTED, Block, Bullets, Fold, Heading, Mono, Number, Paragraph, Table, Text
 from .subject import Subject
-from .words import anchor, value_text, when
+from .words import anchor, prose, value_text, when
+
+MOST_BATCHES = 12
 
 
-def amendments(subject: Subject, level: int) -> Iterator[Block]:
-    study, ledger = subject.study, subject.study.ledger
-    if not study.frozen:
-        return
-    yield Heading(level, "Amendments", anchor(study, "amendments"))
-    if not (events := ledger.amendments):
-        yield Paragraph("None: the plan is as it was frozen.")
-        return
-    runs = Counter(
-        run.manifest["ledger"] or "" for run_set in study.sets.values() for run in run_set.attempts
-    )
-    unknown_to = {id_: ledger.versions_since(ledger.events[id_]) for id_ in runs if id_ in ledger.events}
-    for index, event in enumerate(events, 1):
-        unknown = [event, *ledger.versions_since(event)]
-        before = [version for version in ledger.versions if version not in unknown][-1]
-        earlier = sum(made for id_, made in runs.items() if event in unknown_to.get(id_, ()))
-        timing = f"after {count(earlier, 'registered run')}" if earlier else "before any registered run"
-        yield Paragraph(
-            (
-                Strong(f"Amendment {index}, on {when(event.body['time'])}, {timing}."),
-                " ",
-                event.body["reason"],
-            )
-        )
-        for name, runners in event.body["runners"].items():
-            yield Paragraph(f"It accepts, in {name}, runs of the runners {listing(d[:8] for d in runners)}.")
-        if len(event.body["parents"]) > 1:
-            yield Paragraph(f"It joins the ledger's branches {listing(event.body['parents'])}.")
-        if changes := event.snapshot.changes_since(before.snapshot):
-            yield Code("\n".join(changes), "diff")
+def has_attempts(study: Study) -> bool:
+    """Whether any run was ever stored, even if it has been lost since."""
+    return any(run_set.attempts for run_set in study.sets.values()) or bool(study.ledger.retractions)
 
 
-def _fate(subject: Subject, run_set: RunSet, run: StoredRun) -> str:
-    """Why an attempt does not count. Empty if it does."""
-    fates = [f"failed: {run.manifest['error']}"] * run.failed
-    if event := subject.study.ledger.retracted.get(run.id):
-        fates.append(f"retracted on {event.date}: {event.body['reason']}")
-    if fates and (again := run_set.runs.get(run.key, run)) is not run:
-        fates.append(f"made again as {again.id}")
-    return "; ".join(fates)
+def _set_aside(study: Study) -> Iterator[list[Text]]:
+    """A row for each attempt that failed, was retracted or was lost."""
+    retracted, present = study.ledger.retracted, set()
+    for name, run_set in study.sets.items():
+        for run in run_set.attempts:
+            fates = []
+            if run.failed:
+                fates.append(f"failed: {run.manifest['error']}")
+            if event := retracted.get(run.id):
+                present.add(run.id)
+                fates.append(f"retracted on {event.date}: {event.body['reason']}")
+            if not fates:
+                continue
+            if (again := run_set.runs.get(run.key, run)) is not run:
+                fates.append(f"made again as {again.id}")
+            yield [study.plan.name_of(*run.key), name, Mono(run.id), prose("; ".join(fates))]
+    for run_id, event in retracted.items():
+        if run_id not in present:
+            how = "lost, and retracted" if run_id in event.body.get("lost", ()) else "retracted"
+            fate = prose(f"{how} on {event.date}: {event.body['reason']}")
+            yield [event.body["runs"][run_id], event.body["set"], Mono(run_id), fate]
 
 
 def mishaps(subject: Subject) -> Iterator[Block]:
     study, plan = subject.study, subject.plan
-    if not any(run_set.attempts for run_set in study.sets.values()):
+    if not has_attempts(study):
         return
     yield Heading(3, "Failed, repeated and excluded runs", anchor(study, "mishaps"))
-    rows: list[list[Text]] = [
-        [plan.name_of(*run.key), name, Mono(run.id), fate]
-        for name, run_set in study.sets.items()
-        for run in run_set.attempts
-        if (fate := _fate(subject, run_set, run))
-    ]
-    for score in (subject.score, *subject.others):
+    rows = list(_set_aside(study))
+    for score in subject.scores:
         for key, name, why in score.excluded:
-            rule, run = plan.exclusions[name], score.run_set.runs[key]
-            fate = f"excluded by the rule {name}, {why}: {rule.reason}"
-            rows.append([plan.name_of(*key), score.run_set.name, Mono(run.id), fate])
+            fate = prose(f"excluded by the rule {name}, {why}: {plan.exclusions[name].reason}")
+            rows.append([plan.name_of(*key), score.run_set.name, Mono(score.run_set.runs[key].id), fate])
     if rows:
-        yield Table(["Run", "Set", "Attempt", "What happened"], rows, stacks=True)
+        yield Table(f"{study.name} failed runs", ["Run", "Set", "Attempt", "What happened"], rows)
     else:
         yield Paragraph("None on record: no attempt failed or was retracted, and no run was excluded.")
     for name, run_set in study.sets.items():
@@ -86,83 +66,124 @@ def mishaps(subject: Subject) -> Iterator[Block]:
 
 
 def plan_digests(subject: Subject) -> Iterator[Block]:
-    ledger, snapshot = subject.study.ledger, frozen_snapshot(subject)
-    digest = ledger.current.body["digest"] if ledger.current else snapshot.digest
-    rows: list[list[Text]] = [[f"The plan, with {', '.join(subject.plan.frozen)}", Mono(digest)]]
-    rows += [[Mono(path), Mono(own)] for path, own in snapshot.files.items()]
-    yield Table(["What", "SHA-256"], rows, stacks=True)
-    events: list[list[Text]] = [
-        [
-            f"{event.body['number']}. {event.kind}"
-            + (f" ({name})" if (name := event.body.get("set")) else ""),
-            when(event.body["time"]),
-            Mono(event.id),
-            event.body["harness"],
-        ]
-        for event in ledger.events.values()
+    study = subject.study
+    digests = dict.fromkeys(version.body["digest"] for version in study.ledger.versions)
+    rows: list[list[Text]] = [
+        [f"The plan with its frozen files, {timeline.plan_name(study, digest)}", Mono(digest)]
+        for digest in digests or [subject.snapshot.digest]
     ]
-    if events:
-        yield Table(["Ledger event", "Time", "Id", "Harness"], events, stacks=True)
+    rows += [[Mono(path), Mono(digest)] for path, digest in subject.snapshot.files.items()]
+    yield Table(f"{study.name} digests", ["What", "SHA-256"], rows)
+    facts = f"The frozen files are {listing(subject.snapshot.paths, 40)}."
+    if writers := dict.fromkeys(event.body["harness"] for event in study.ledger.events.values()):
+        facts += f" The ledger was written by pytest-prereg {listing(writers)}."
+    yield Paragraph(facts, "aside")
 
 
-Facts = tuple[tuple[str, Span], ...]
+def _made(study: Study, run: StoredRun) -> Iterator[Text]:
+    manifest = run.manifest
+    if plan := manifest["plan"]:
+        yield f"Plan ({timeline.plan_name(study, plan)}): ", Mono(plan)
+    if runner := manifest["runner"]:
+        yield "Runner, with all that it imports: ", Mono(runner)
+    if commit := manifest.get("commit"):
+        tree = "with nothing uncommitted" if manifest.get("clean") else "with uncommitted changes"
+        yield "Commit checked out: ", Mono(commit), f", {tree}"
+    else:
+        yield "Commit checked out: not known"
+    yield f"Device: {manifest['device'] or 'not known'}"
+    versions = ", ".join(f"{name} {version}" for name, version in (manifest["versions"] or {}).items())
+    yield f"Versions: {versions or 'not known'}"
 
 
-def _made(run: StoredRun) -> Facts:
-    versions = ", ".join(f"{name} {version}" for name, version in (run.manifest["versions"] or {}).items())
-    digests = {"Plan": run.manifest["plan"], "Runner": run.manifest["runner"]}
-    facts: dict[str, Span | None] = {name: digest and Mono(digest) for name, digest in digests.items()}
-    facts |= {"Device": run.manifest["device"], "Versions": versions}
-    return tuple((name, fact or "not known") for name, fact in facts.items())
-
-
-def _imported(folder: Path) -> Facts:
+def _imported(folder: Path) -> Iterator[Text]:
     manifest = read_document(folder / IMPORT_MANIFEST, folder.name.removeprefix("import-"))
-    files = ", ".join(f"{name} ({digest:.12})" for name, digest in manifest["files"].items())
-    given = {name: value for name, value in manifest.get("options", {}).items() if name != "files"}  # paths
-    options = [("Options", Mono(value_text(given)))] if given else []
-    notes = [("Note", note) for note in manifest.get("notes", ())]
-    return (("Imported from", files), *options, *notes, ("Settings, device and versions", "not known"))
+    yield (
+        "Imported from: "
+        f"{listing((f'{name} ({digest:.12})' for name, digest in manifest['files'].items()), 40)}"
+    )
+    # The option `files` holds paths of the author's machine.
+    if options := {name: value for name, value in manifest.get("options", {}).items() if name != "files"}:
+        yield "Options: ", Mono(value_text(options))
+    yield from (f"Note: {note}" for note in manifest.get("notes", ()))
+    yield "Settings, device and versions: not known"
 
 
-def _batches(root: Path, run_set: RunSet) -> Iterator[tuple[Facts, int]]:
-    """What is known of where the runs came from, with the number that it is true of."""
-    yield from Counter(_made(run) for run in run_set.attempts if run.manifest["plan"]).items()
-    imports = Counter(run.path.rsplit("/", 2)[0] for run in run_set.attempts if not run.manifest["plan"])
-    yield from ((_imported(root / folder), runs) for folder, runs in imports.items())
+def _batches(run_set: RunSet) -> list[list[StoredRun]]:
+    """The attempts, in groups that came from one import, or from one plan, code, commit and machine."""
+    batches: dict[object, list[StoredRun]] = defaultdict(list)
+    for run in run_set.attempts:
+        made = run.manifest
+        if made["plan"]:
+            code, versions = (
+                tuple(found.items()) for found in (made.get("code", {}), made["versions"] or {})
+            )
+            origin = (made["plan"], made["runner"], made.get("commit"), made.get("clean"), made["device"])
+            batches[origin, code, versions].append(run)
+        else:
+            batches[run.path.rsplit("/", 2)[0]].append(run)
+    return sorted(batches.values(), key=lambda runs: min(run.manifest["stored"] for run in runs))
+
+
+def _batch(study: Study, number: int, runs: list[StoredRun]) -> Iterator[Block]:
+    arms = listing(dict.fromkeys(run.key.arm for run in runs))
+    yield Paragraph(f"Batch {number} has {count(len(runs), 'run')}, of {arms}.")
+    if runs[0].manifest["plan"]:
+        yield Bullets(list(_made(study, runs[0])), "aside")
+    else:
+        yield Bullets(list(_imported(study.root / runs[0].path.rsplit("/", 2)[0])), "aside")
+
+
+def _code(name: str, batches: list[list[StoredRun]]) -> Iterator[Block]:
+    """Each file behind a set's runs. One that differs between runs has a row for each of its digests."""
+    numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for number, runs in enumerate(batches, 1):
+        for file in runs[0].manifest.get("code", {}).items():
+            numbers[file].append(number)
+    digests = Counter(path for path, _ in numbers)
+    header = ["File", "Digest", "Batches"]
+    rows: dict[str, list[list[Text]]] = defaultdict(list)
+    for path, digest in sorted(numbers):
+        rows[path].append([Mono(path), Mono(digest), listing(numbers[path, digest], 20)])
+    if changed := [row for path in rows if digests[path] > 1 for row in rows[path]]:
+        yield Paragraph("These files differ between the set's attempts:")
+        yield Table(f"{name} changed code", header, changed)
+    if rows:
+        every = [row for path in rows for row in rows[path]]
+        yield Fold("The code of its runs, file by file", [Table(f"{name} code", header, every)])
+
+
+def _set(study: Study, run_set: RunSet) -> Iterator[Block]:
+    name, batches = f"{study.name} {run_set.name}", _batches(run_set)
+    yield Heading(4, f"The set {run_set.name}")
+    described = [list(_batch(study, number, runs)) for number, runs in enumerate(batches, 1)]
+    yield from (block for blocks in described[:MOST_BATCHES] for block in blocks)
+    if rest := [block for blocks in described[MOST_BATCHES:] for block in blocks]:
+        yield Fold("Its later batches", rest)
+    yield from _code(name, batches)
+    rows: list[list[Text]] = []
+    for number, runs in enumerate(batches, 1):
+        batch = Number(number)
+        for run in runs:
+            label = study.plan.name_of(*run.key)
+            if run_set.runs.get(run.key) is not run:
+                label += " (set aside)"
+            rows.append([label, Mono(run.id), when(run.manifest["stored"]), batch])
+    where = (
+        f"Each id is a digest of the run's manifest and tables, and names its folder in `{run_set.folder}`."
+    )
+    table = Table(f"{name} runs", ["Run", "Id", "Stored", "Batch"], rows, [3], MOST_RUNS_LISTED)
+    yield Fold(f"Each run of {run_set.name}", [Paragraph(prose(where)), table])
 
 
 def origins(subject: Subject) -> Iterator[Block]:
     study = subject.study
     yield Heading(3, "Digests, versions and devices", anchor(study, "digests"))
     yield from plan_digests(subject)
-    if study.frozen:
-        yield Paragraph(sentence(witness.order(study)).replace("git", "Git", 1))
-    for run_set in (score.run_set for score in (subject.score, *subject.others) if score.run_set.attempts):
-        yield Heading(4, f"The set {run_set.name}")
-        for facts, runs in _batches(study.root, run_set):
-            yield Paragraph(f"{count(runs, 'run')}:")
-            yield Bullets([(f"{name}: ", fact) for name, fact in facts])
-        attempts: list[list[Text]] = [
-            [
-                subject.plan.name_of(*run.key) + " (set aside)" * (run_set.runs.get(run.key) is not run),
-                Mono(run.id),
-                when(run.manifest["stored"]),
-            ]
-            for run in run_set.attempts
-        ]
-        where = (
-            "Each id is a digest of the run's manifest and tables, and names its folder in ",
-            Mono(run_set.folder),
-            ".",
-        )
-        yield Fold(
-            f"Each run of {run_set.name}",
-            [Paragraph(where), Table(["Run", "Id", "Stored"], attempts, stacks=True)],
-        )
+    for score in subject.scores:
+        if score.run_set.attempts:
+            yield from _set(study, score.run_set)
     if subject.exhibits:
         path = exhibits.path_of(study)
         digest = digest_bytes((study.root / path).read_bytes())
-        yield Paragraph(
-            ("The study's own figures were drawn by ", Mono(path), ", SHA-256 ", Mono(digest), "."), "aside"
-        )
+        yield Paragraph(("The exhibits were drawn by ", Mono(path), ", SHA-256 ", Mono(digest), "."), "aside")

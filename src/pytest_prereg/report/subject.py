@@ -1,12 +1,14 @@
 """One study as its report finds it: checked, and scored on each of its run sets."""
 
 from functools import cached_property
+from typing import Any
 
-from ..display.checks import firmness_text
+from ..plan.schema import CONFIRMATORY
 from ..project import trust
 from ..project.study import Study
 from ..resampling import firmness_of
-from ..scoring.verdicts import Judgement, Score, score
+from ..scoring.verdicts import Judgement, Score, further_scores, score
+from ..storage.snapshot import Snapshot
 from . import exhibits
 
 PARTS = {
@@ -25,45 +27,80 @@ def _part_of(judgement: Judgement) -> str:
 
 
 class Subject:
+    """`score` is the set that the report shows in full, and `others` are those that it shows in brief.
+
+    The caller has found that the study has no faults.
+    """
+
     def __init__(self, study: Study, run_set: str | None = None) -> None:
         self.study, self.plan = study, study.plan
-        self.score = score(study, run_set)
+        self.score = score(study, run_set, faults=[])
         self.run_set = self.score.run_set
         trust.require("score", self.score.faults)
+        checked = {other.run_set.name: other for other in further_scores(self.score)}
+        trust.require("score", (fault for other in checked.values() for fault in other.faults))
         self.others: list[Score] = [
-            score(study, name) for name, own in study.sets.items() if own.attempts and own is not self.run_set
+            checked.get(name) or score(study, name, faults=[])
+            for name, other in study.sets.items()
+            if other is not self.run_set and (other.attempts or name in checked)
         ]
-        recorded = {event.body["set"] for event in study.ledger.records}
-        for other in self.others:
-            if other.run_set.registered or other.run_set.name in recorded:
-                trust.require("score", other.faults)
-        judgements = self.score.judgements.items()
-        self.firmness = {name: judgement.firmness for name, judgement in judgements if judgement.firmness}
-        """What the ledger recorded. For a verdict that is not on record, what it would."""
-        if rest := [name for name, v in judgements if v.outcome.reached and name not in self.firmness]:
-            self.firmness |= firmness_of(self.score, rest)
+
+    @cached_property
+    def firmness(self) -> dict[str, dict[str, Any]]:
+        """By entry, what the ledger recorded. For a verdict that is not on record, what it would."""
+        judgements = self.score.judgements
+        found = {name: judgement.firmness for name, judgement in judgements.items() if judgement.firmness}
+        if rest := [name for name in judgements if judgements[name].outcome.reached and name not in found]:
+            found |= firmness_of(self.score, rest)
+        return found
+
+    @property
+    def scores(self) -> list[Score]:
+        return [self.score, *self.others]
+
+    @property
+    def confirmatory(self) -> Score:
+        """The score of the confirmatory set. Until that set has runs, the one shown in full stands in."""
+        return next((one for one in self.scores if one.run_set.name == CONFIRMATORY), self.score)
 
     @property
     def has_results(self) -> bool:
-        """If not, the report of this study is its registration."""
-        return bool(self.run_set.attempts) or any(other.run_set.registered for other in self.others)
+        """Whether there is more to report than the registration."""
+        registered = (other.run_set for other in self.others if other.run_set.registered)
+        return any(run_set.attempts for run_set in (self.run_set, *registered))
 
     @property
     def title(self) -> str:
         return self.plan.title or self.study.name
 
+    @property
+    def snapshot(self) -> Snapshot:
+        """The ledger's copy, with the comments that the rules had then.
+
+        For a draft, the files as they are.
+        """
+        current = self.study.ledger.current
+        return current.snapshot if current else self.study.snapshot
+
     def members(self, part: str) -> list[Judgement]:
         return [judgement for judgement in self.score.judgements.values() if _part_of(judgement) == part]
 
+    def part_title(self, part: str) -> str:
+        if part != "confirmatory":
+            return {
+                "changed": "Entries that no longer confirm",
+                "exploratory": "Exploratory entries",
+                "post-hoc": "Post hoc entries",
+            }[part]
+        if self.study.frozen and self.run_set.standing == CONFIRMATORY:
+            return "Confirmatory entries"
+        return "Hypotheses and decisions"
+
     @property
     def judgements(self) -> list[Judgement]:
-        """Part by part."""
+        """The entries, part by part."""
         return [judgement for part in PARTS for judgement in self.members(part)]
 
     @cached_property
-    def exhibits(self) -> list[exhibits.Exhibit]:
-        return exhibits.load(self.study) if self.has_results else []
-
-    def firmness_text(self, judgement: Judgement) -> str:
-        text = firmness_text(self.firmness.get(judgement.name))
-        return text.replace(" ", "\N{NO-BREAK SPACE}")
+    def exhibits(self) -> list[exhibits.Drawn]:
+        return exhibits.draw_all(self.score) if self.has_results else []

@@ -1,8 +1,10 @@
 """The wording that the report's sections share."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
+from unicodedata import east_asian_width
 
 from ..display.checks import comparison
 from ..project.study import Study
@@ -11,27 +13,55 @@ from ..rules.trace import Check
 from ..scoring.verdicts import Judgement, Score
 from .blocks import Badge, Mono, Span, joined
 
+NO_BREAK = "\N{NO-BREAK SPACE}"
 _SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
 _MARKS = {PASS: "✓", PARTIAL: "◐", FAIL: "✗"}
+# Markdown sets a `$` as code too, and would run two adjacent spans of code into one.
+_QUOTED = re.compile(r"(?<![`$])`([^`]+)`(?![`$])")
+
+
+def prose(text: str) -> tuple[Span, ...]:
+    """Text in which a name between backticks is set as code. Nothing else in it is markup."""
+    parts = _QUOTED.split(text)
+    return tuple(Mono(part) if index % 2 else part for index, part in enumerate(parts) if part)
+
+
+def sentence(text: str) -> tuple[Span, ...]:
+    """Prose with a full stop. Its first letter stays as it is, since it may be that of a name."""
+    return prose(text if text.endswith((".", "!", "?")) else f"{text}.")
+
+
+def columns_of(text: str) -> int:
+    """The width of a text, in Latin letters."""
+    if text.isascii():
+        return len(text)
+    return len(text) + sum(east_asian_width(character) in "WF" for character in text)
 
 
 def compared(check: Check) -> tuple[str, str]:
     """A comparison's value and its bound."""
     value, bound = comparison(check)
-    return value, _SIGNS.get(check.op, check.op) + bound.removeprefix(check.op) + " of 0" * (
-        check.center == 0
-    )
+    if check.op in _SIGNS:
+        bound = _SIGNS[check.op] + bound.removeprefix(check.op)
+    if check.center == 0:
+        bound += " of 0"
+    return value, bound
 
 
 def badge(score: Score, judgement: Judgement) -> Badge:
     """A verdict with a mark. As in the terminal, only what counts as confirmation is green."""
     outcome, text = judgement.outcome, judgement.text
-    if outcome.verdict == DECIDED:
-        text = f"✗ {text} (not as expected)" if outcome.missed else f"✓ {text}"
-    elif outcome.reached:
-        text = f"{_MARKS[outcome.verdict]} {text}"
-    text = text.replace(" ", "\N{NO-BREAK SPACE}", outcome.reached)
-    return Badge(text, "bad" if outcome.missed else "good" if score.confirms(judgement) else "plain")
+    if judgement.mismatch or not outcome.reached:
+        return Badge(text)
+    if outcome.verdict != DECIDED:
+        text = f"{_MARKS[outcome.verdict]}{NO_BREAK}{text}"
+    elif outcome.missed:
+        text = f"✗{NO_BREAK}{text} (not as expected)"
+    else:
+        text = f"✓{NO_BREAK}{text}"
+    if outcome.missed:
+        return Badge(text, "bad")
+    return Badge(text, "good" if score.confirms(judgement) else "plain")
 
 
 def value_text(value: Any) -> str:
@@ -44,7 +74,7 @@ def when(time: str) -> str:
 
 
 def anchor(study: Study, *place: object) -> str:
-    """Entries and figures go by their number, since their names may be any text."""
+    """An id on the page. Entries and exhibits go by their number, since their names may be any text."""
     return ".".join(map(str, (study.name, *place)))
 
 
@@ -53,4 +83,4 @@ def entry_anchor(study: Study, entry: str) -> str:
 
 
 def assignments(values: Mapping[str, Any]) -> tuple[Span, ...]:
-    return joined([Mono(f"{name} = {value_text(value)}") for name, value in values.items()], "; ")
+    return joined((Mono(f"{name} = {value_text(value)}") for name, value in values.items()), "; ")

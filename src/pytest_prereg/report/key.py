@@ -1,0 +1,64 @@
+"""The terms that a reader meets in the findings, explained before they come."""
+
+from collections.abc import Iterable, Iterator
+
+from ..resampling.firmness import FIRM
+from ..scoring import standing
+from .blocks import Badge, Block, Bullets, Paragraph, Strong, Text
+from .subject import Subject
+
+_LABELS = {
+    "added after results": "the entry was written when its results could already be known",
+    "changed after results": "the entry, or something that it rests on, was amended after runs began",
+    standing.RERUN: "finished runs were made again, and the first ones do not give this outcome",
+    standing.MIXED_CODE: "the entry's runs were not all made by the same code",
+    standing.TOO_MANY_EXCLUDED: "the exclusion rules took more of an arm than the plan allows",
+    standing.OUTSIDE: "the entry's rules read something that the freeze does not hold",
+}
+_TERMS: list[Text] = [
+    (
+        Strong("Verdict."),
+        " An entry of the plan makes a claim, and its criteria test that on the runs. It is a pass if all "
+        "are met, partial if some are, and a fail if none is. A decision picks one of its options.",
+    ),
+    (
+        Strong("Standing."),
+        " Only a confirmatory entry, or its replication, was frozen before its results could be known. Its "
+        "pass is ",
+        Badge("green", "good"),
+        ". Any other pass, such as an exploratory or post hoc one, is ",
+        Badge("uncoloured"),
+        " and confirms nothing. A miss is ",
+        Badge("red", "bad"),
+        ".",
+    ),
+    (
+        Strong("Firmness."),
+        " The share of experiments, simulated from these runs, that come out the same. A verdict is firm at "
+        f"{FIRM} or more, and fragile below that.",
+    ),
+    (
+        Strong("Seed band."),
+        " Two standard errors of a mean, or of a difference of means: about how far other seeds would move "
+        "it.",
+    ),
+]
+PLOTS = Paragraph(
+    "In the plots, a ring is one run, and an upright stroke is its arm's mean. A run that lies far from the "
+    "others is named. A dashed line is the bound, and a comparison holds on its shaded side. The figure is a "
+    "diamond if it holds and a cross if not, with its seed band to either side.",
+    "aside",
+)
+
+
+def terms(subjects: Iterable[Subject]) -> Iterator[Block]:
+    """The terms of every report, and those labels of a standing that this one uses."""
+    used = {
+        label
+        for subject in subjects
+        for score in subject.scores
+        for judgement in score.judgements.values()
+        for label in judgement.standing.labels
+    }
+    labels = [("“", Strong(label), f"” means that {_LABELS[label]}.") for label in _LABELS if label in used]
+    yield Bullets([*_TERMS, *labels], "aside")
