@@ -1,68 +1,58 @@
-"""How long `prereg report` takes, beside nbconvert on the same notebook: `python -m benchmarks.report`."""
+"""`prereg report` beside that of release 0.1.0, in time and in size: `python -m benchmarks.report [ROUNDS]`.
 
-import json
+It needs a full clone, from which it checks that release out, and the extra `dev`.
+"""
+
+import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 
-import numpy as np
+from .scale import commit, write_study
+from .timing import PREREG, Command, cost
 
-from pytest_prereg.files import untracked_folder
-from pytest_prereg.paths import LOCAL
-
-from .timing import PREREG, cost
-
-NBCONVERT = [sys.executable, "-m", "nbconvert", "--execute", "--to=html", "--output=theirs", "report.ipynb"]
 ROOT = Path(__file__).parents[1]
-REPEATS = 3
-RULE = """
-@pytest.mark.prereg("made-up", "H{0}")
-def test_arm_{0}_gains(runs, params):
-    assert runs.compare("score", "arm-{0}", "arm-0") > params.gain
-"""
+RELEASE = "1eb543d"
 
 
-def made_up(folder: Path, entries: int, seeds: int) -> Path:
-    """A project of imported runs, with one comparison for each entry. Nothing is recorded."""
-    arms = {f"arm-{i}": {"seeds": list(range(seeds))} for i in range(entries + 1)}
-    entry = {"kind": "hypothesis", "claim": "The arm gains.", "params": {"gain": 0}}
-    study = {"frozen": ["prereg/test_it.py"], "arms": arms, "outputs": {"runs": {"values": ["score"]}}}
-    study |= {"preview": "old", "hypotheses": {f"H{i}": entry for i in range(1, entries + 1)}}
-    rng = np.random.default_rng(0)
-    rows = (f"{arm},{seed},{rng.normal()}\n" for arm in arms for seed in range(seeds))
-    for path, text in {
-        "hypotheses.yaml": json.dumps({"studies": {"made-up": study}}),
-        "prereg/test_it.py": "import pytest\n" + "".join(map(RULE.format, range(1, entries + 1))),
-        "old/runs.csv": "arm,seed,score\n" + "".join(rows),
-    }.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(text)
-    cost([*PREREG, "import", "made-up", "old", "--as", "old"], folder)
-    return folder
+def prereg_of(checkout: Path) -> Command:
+    return ["env", f"PYTHONPATH={checkout / 'src'}", *PREREG]
 
 
-def measure(name: str, root: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=untracked_folder(root / LOCAL)) as out:
-        ours, theirs = [], []
-        for _ in range(REPEATS):
-            ours.append(cost([*PREREG, "report", "--out", out], root))
-            theirs.append(cost(NBCONVERT, Path(out)))
-        page = Path(out, "report.html").read_text(encoding="utf-8")
-    cells = (
-        f"{median(t.seconds for t in own):5.1f} s ({median(t.cpu_seconds for t in own):4.1f} CPU)"
-        for own in (ours, theirs)
-    )
-    print(f"{name:26} {page.count('<img '):6} {len(page) / 1e6:5.1f}", *cells, sep="  ", flush=True)
+def compare(title: str, release: Path, projects: Mapping[Path, Path], rounds: int) -> None:
+    """`projects` has the project that each checkout reports on. The checkouts take turns."""
+    out = release.with_name("report")
+    costs: dict[Path, list[tuple[float, float, float]]] = {checkout: [] for checkout in projects}
+    for _ in range(rounds):
+        for checkout, project in projects.items():
+            seconds, cpu_seconds, _ = cost([*prereg_of(checkout), "report", "--out", out], project)
+            costs[checkout].append((seconds, cpu_seconds, (out / "report.html").stat().st_size / 1e6))
+    before, now = (list(map(median, zip(*costs[one], strict=True))) for one in (release, ROOT))
+    cells = (f"{old:6.2f} {new:6.2f} {new / old:5.2f}" for old, new in zip(before, now, strict=True))
+    print(f"{title:26}", *cells, sep="   ", flush=True)
 
 
-def main() -> None:
-    print(f"{'':26} panels    MB  {'prereg report':18}  nbconvert --execute")
-    with tempfile.TemporaryDirectory() as scratch:
-        measure("2 entries, 15 runs", made_up(Path(scratch, "small"), 2, 5))
-        measure("anchoring and synergy", ROOT)
-        measure("19 entries, 1,000 runs", made_up(Path(scratch, "large"), 19, 50))
+def main(scratch: Path, rounds: int) -> None:
+    release = scratch / "release"
+    subprocess.run(["git", "clone", "-q", "--no-checkout", ROOT, release], check=True)
+    subprocess.run(["git", "checkout", "-q", "--detach", RELEASE], cwd=release, check=True)
+    cost([sys.executable, "-m", "compileall", "-q", release / "src", ROOT / "src"], scratch)
+    print(f"{'':26}", *(f"{title:>19}" for title in ("seconds", "CPU seconds", "page in MB")), sep="   ")
+    print(f"{'':26}", *[" 0.1.0    now ratio"] * 3, sep="   ")
+    compare("anchoring and synergy", release, {release: release, ROOT: ROOT}, rounds)
+    for runs in (50, 20_000):
+        # The release makes the runs and the record, so that both checkouts can read the very same files.
+        write_study(project := scratch / str(runs), runs)
+        for step in ("freeze", "run", "record"):
+            cost([*prereg_of(release), step, "big"], project)
+            commit(project)
+            if step != "freeze":
+                title = f"{runs:,} runs, {'recorded' if step == 'record' else 'unrecorded'}"
+                compare(title, release, {release: project, ROOT: project}, rounds)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary), int(sys.argv[1]) if sys.argv[1:] else 3)

@@ -49,7 +49,7 @@ def test_the_notebook_runs_again_in_a_clone_with_the_same_outputs(eventful, tmp_
     again = nbformat.read(clone.root / "out/report/again.ipynb", 4)
     shown = [o.data for cell in again.cells for o in cell.get("outputs", ()) if o.output_type != "stream"]
     assert shown == outputs(eventful.out / "report.ipynb")
-    assert [sum(kind in data for data in shown) for kind in ("image/svg+xml", "image/png")] == [7, 1]
+    assert sum("image/svg+xml" in data for data in shown) == 8
 
 
 def test_the_users_kernels_and_settings_change_nothing(eventful, copy, tmp_path, monkeypatch):

@@ -1,13 +1,12 @@
 """The sections and the plots, called as the notebook calls them."""
 
 import io
-import math
 import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from PIL import Image, ImageColor
+from PIL import Image
 
 from pytest_prereg import PreregError
 from pytest_prereg.report import canvas
@@ -240,10 +239,18 @@ def test_the_manuals_example_draws(finished, opened, shown):
     manual = (Path(__file__).parents[2] / "docs/report.md").read_text(encoding="utf-8")
     finished.write(HOOK, manual.split("```python\n")[1].split("```")[0])
     page, [picture] = shown(opened(finished.root)["demo"].figures())
-    colours = {colour for _, colour in Image.open(io.BytesIO(picture.png)).convert("RGB").getcolors()}
-    assert "This docstring is the caption." in page and (255, 255, 255) in colours
-    for series in (canvas.BLUE, canvas.ORANGE, canvas.GREEN):
-        assert min(math.dist(colour, ImageColor.getrgb(series)) for colour in colours) < 8
+    assert "This docstring is the caption." in page
+    assert {"base", "new", "other"} <= set(ElementTree.fromstring(picture.content).itertext())
+
+
+def test_a_panel_keeps_any_text_and_one_with_very_many_marks_is_pixels():
+    with canvas.styled():
+        few, many = (canvas.panel(2).subplots() for _ in range(2))
+        few.set_title("学习 <b> & $x$ \x00")
+        many.scatter(range(5000), range(5000))
+        few, many = (canvas.picture(axes.figure, "") for axes in (few, many))
+    assert "学习 <b> & $x$ \\x00" in ElementTree.fromstring(few.content).itertext()
+    assert many.media_type == "image/png" and Image.open(io.BytesIO(many.content)).size == (744, 384)
 
 
 def test_an_entry_added_after_the_runs_and_withdrawn_stays_in_the_findings(finished, opened):

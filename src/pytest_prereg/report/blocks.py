@@ -155,11 +155,12 @@ class Fold:
 class Picture:
     """A panel of an exhibit."""
 
-    png: bytes
+    media_type: Literal["image/svg+xml", "image/png"]
+    content: bytes
     alt: str
     width: int
     height: int
-    """In CSS pixels. The image has twice as many."""
+    """In CSS pixels."""
 
 
 @dataclass(frozen=True)

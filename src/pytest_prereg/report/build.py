@@ -1,8 +1,10 @@
 """`prereg report`: everything is made first, and only then does it replace an earlier report."""
 
+import gc
 import os
 import tempfile
-from contextlib import chdir
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from ..errors import PreregError
@@ -41,11 +43,25 @@ def _way_back(root: Path, folder: Path) -> str | None:
     return Path(os.path.relpath(root, folder)).as_posix()
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Runs and panels are very many objects that last.
+
+    Searching them for cycles takes a fifth of the time.
+    """
+    usual = gc.get_threshold()
+    gc.set_threshold(500_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def build(start: Path | str, folder: Path, study: str | None = None, run_set: str | None = None) -> None:
     project, folder = Project(start), folder.resolve()
     _require_room(project, folder)
     arguments = {"study": study, "runs": run_set, "elsewhere": _way_back(project.root, folder)}
-    with chdir(project.root):
+    with chdir(project.root), _collecting_seldom():
         texts = notebook.execute({name: value for name, value in arguments.items() if value is not None})
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as stage:

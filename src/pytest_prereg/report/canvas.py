@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 WIDTH = 3.875
 """Inches, of 96 CSS pixels each."""
 DPI = 192
+LONGEST_SVG = 300_000
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 INK, GREY, BLUE, ORANGE, GREEN = "#1b1f23", "#6a737d", "#0072b2", "#d55e00", "#009e73"
 _SERIES: dict[str, list[Any]] = {  # Okabe and Ito's colours, each with a dash and a marker of its own
     "color": [BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK],
@@ -42,6 +44,8 @@ def _style() -> dict[str, Any]:
     installed = set(font_manager.get_font_names())
     return {
         "text.parse_math": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "pytest-prereg",  # or else ids are random, and no two reports the same
         "font.family": ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in installed)],
         "font.size": 8,
         "figure.titlesize": 8.5,
@@ -81,7 +85,7 @@ def styled() -> Iterator[None]:
     import matplotlib.style
 
     with matplotlib.style.context(["default", _style()]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the tables and the alt text have it
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser finds a font for it
         yield
 
 
@@ -95,20 +99,22 @@ def panel(height: float) -> Figure:
 
 
 def picture(drawn: Figure, alt: str) -> Picture:
+    """A panel as SVG, whose text is left to the browser. One with very many marks is smaller as pixels."""
     from matplotlib import ticker
-    from PIL import Image
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
 
     for axis in (axis for axes in drawn.axes for axis in (axes.xaxis, axes.yaxis)):
         if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):  # it would write `$`s
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(ticker.LogFormatter())
-    canvas: Any = drawn.canvas
-    canvas.draw()
-    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-    # A palette takes a third of the bytes, and is quicker to compress.
-    reduced = image.quantize(256, Image.Quantize.FASTOCTREE)
-    # Each colour is the mean of those that it stands for, which would leave the ground a shade off white.
-    palette = [255 if channel > 252 else channel for channel in reduced.getpalette() or ()]
-    reduced.putpalette(palette)
-    reduced.save(file := io.BytesIO(), "PNG")
-    return Picture(file.getvalue(), visible(alt), image.width // 2, image.height // 2)
+    width, height = (round(96 * inches) for inches in drawn.get_size_inches())
+    # The canvas is asked, since `savefig` would draw the panel twice.
+    FigureCanvasSVG(drawn).print_svg(text := io.StringIO(), metadata=_NO_METADATA)
+    if text.tell() > LONGEST_SVG:
+        drawn.set_dpi(DPI)  # the SVG canvas set it to that of points
+        FigureCanvasAgg(drawn).print_png(file := io.BytesIO(), metadata={"Software": None})
+        return Picture("image/png", file.getvalue(), visible(alt), width, height)
+    # Verdana is as wide as the font that the layout was made for. XML allows no control characters.
+    svg = visible(text.getvalue()).replace("'DejaVu Sans'", "'DejaVu Sans',Verdana,sans-serif")
+    return Picture("image/svg+xml", svg.encode(), visible(alt), width, height)

@@ -53,11 +53,16 @@ def _near_misses(checks: Sequence[Check]) -> list[Check]:
 
 
 def _by_run(name: str, title: str, unit: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Block]:
-    """A row for each run, and a column for each of the labelled spreads that has any."""
+    """A row for each run, and a column for each label. Spreads that agree on their runs share a column."""
     distinct: list[tuple[str, Spread]] = []
-    for labelled in spreads:
-        if labelled[1] and labelled not in distinct:
-            distinct.append(labelled)
+    for label, spread in spreads:
+        for earlier_label, earlier in distinct:
+            if earlier_label == label and all(earlier.get(arm, spread[arm]) == spread[arm] for arm in spread):
+                earlier.update(spread)
+                break
+        else:
+            if spread:
+                distinct.append((label, dict(spread)))
     if not distinct:
         return
     rows: dict[tuple[str, object], list[Text]] = {}
@@ -74,6 +79,12 @@ def _by_run(name: str, title: str, unit: str, spreads: Sequence[tuple[str, Sprea
     header = ["Arm", unit, *(label for label, _ in distinct)]
     table = Table(f"{name} {title}", header, list(rows.values()), range(2, len(header)), MOST_RUNS_LISTED, 2)
     yield Fold(title, [table])
+
+
+def _measure(check: Check, sample: Spread) -> str:
+    """What a figure's runs have values of: its label, less the arms that end it."""
+    measure, _, arms = check.label.rpartition(": ")
+    return measure if measure and all(arm in arms for arm in sample) else check.label
 
 
 def _comparisons(name: str, result: Result, shown: Sequence[Check]) -> Iterator[Block]:
@@ -116,7 +127,7 @@ def _criterion(
         yield strips.of_input(label, unit, spread)
     for check, sample in samples.items():
         yield strips.of_check(check, unit, sample, without.get(check, {}))
-    values = [*read.items(), *((check.label, sample) for check, sample in samples.items())]
+    values = [*read.items(), *((_measure(check, sample), sample) for check, sample in samples.items())]
     yield from _by_run(name, f"The value of each {unit}", unit, values)
     pulls = [(check.label, without.get(check, {})) for check, sample in samples.items() if not sample]
     yield from _by_run(name, f"The figures without each {unit}", unit, pulls)

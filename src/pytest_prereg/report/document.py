@@ -38,10 +38,12 @@ class Section:
     def outputs(self) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
         """The data and the metadata of each of the cell's outputs."""
         for group, part in zip(self._groups, self.parts, strict=True):
-            if isinstance(group, Picture):
+            if isinstance(group, Picture) and group.media_type == "image/png":
                 about = {"alt": group.alt, "width": group.width, "height": group.height}
-                data = {"image/png": b64encode(group.png).decode(), "text/plain": group.alt}
+                data = {"image/png": b64encode(group.content).decode(), "text/plain": group.alt}
                 yield data, {"image/png": about}
+            elif isinstance(group, Picture):
+                yield {"image/svg+xml": group.content.decode(), "text/plain": group.alt}, {}
             elif isinstance(group, Drawing):
                 yield {"image/svg+xml": group.svg, "text/plain": group.alt}, {}
             else:

@@ -224,7 +224,7 @@ def _image(image: Image) -> str:
         return image.svg
     return (
         f'<img alt="{escape(image.alt)}" width="{image.width}" height="{image.height}" '
-        f'src="data:image/png;base64,{b64encode(image.png).decode()}">'
+        f'src="data:{image.media_type};base64,{b64encode(image.content).decode()}">'
     )
 
 
