@@ -162,7 +162,8 @@ def test_the_source_reports_figures_give_its_verdicts(study, lab):
     assert (entries["S1"]["decision"], entries["S2"]["decision"]) == (WHOLE, "keep")
     both = f"{HINGE} / every-position / projection; {HINGE} / every-position / repulsion"
     assert f"cells that meet both: {both}" in done.text
-    assert "0.0319 <= 0.01 0.059 no the miss, 0.0219, is smaller than the seed band" in done.text
+    assert "0.0319 <= 0.01 0.059 no estimate 0.0319 (95%: " in done.text
+    assert "seeds the miss, 0.0219, is smaller than the seed band" in done.text
 
 
 def outcome(study, entry, means=(), cells=None):

@@ -36,10 +36,12 @@ def test_the_json_has_each_check(finished):
     assert (study["runs"], study["standing"]) == ("confirmatory", "confirmatory")
     criterion = study["hypotheses"]["H1"]["criteria"][0]
     assert (criterion["name"], criterion["met"]) == ("test_new_is_better", True)
+    assert criterion["checks"][0].pop("estimate")["n"] == {"seed": [3]}
     band = 2 * 0.01 * (2 / 3) ** 0.5
     assert criterion["checks"] == [
         {"label": "score: new - base", "op": ">=", "bound": 0.1, "met": True}
         | {"value": pytest.approx(0.2), "band": pytest.approx(band)}
+        | {"id": "score: new - base >= 0.1", "decides": True}
     ]
 
 

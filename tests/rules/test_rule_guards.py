@@ -112,7 +112,7 @@ def test_a_typo_is_not_frozen_though_there_are_no_runs(bench, lab, second, says)
     ],
 )
 def test_what_only_made_up_numbers_break_is_no_typo(bench, lab, body):
-    bench.write(body)
+    bench.write(f"note('bound', params.bound)\n{body}")
     for path in ("hypotheses.yaml", "prereg/test_demo.py"):
         lab.write(path, (bench.lab.root / path).read_text())
     lab.prereg("freeze", "demo", status=0)

@@ -206,7 +206,7 @@ def test_a_record_lapses_when_its_rule_reads_a_new_arm(lab):
     lab.edit(
         RULES,
         'runs.mean("score", "other") > params.floor',
-        "all([runs.mean('score', a) > 0 for a in runs.arms])",
+        "all([runs.mean('score', a) > params.floor for a in runs.arms])",
     )
     lab.prereg("freeze", "demo", status=0)
     lab.fill()

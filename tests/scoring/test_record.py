@@ -2,7 +2,7 @@
 
 import shutil
 
-from pytest_prereg.rules import arguments
+from pytest_prereg.rules.arrays import Data
 
 PLAN = "hypotheses.yaml"
 
@@ -40,10 +40,10 @@ def test_there_is_nothing_to_record_before_the_runs(frozen):
 
 def test_a_recorded_figure_that_moves_is_superseded_in_plain_view(finished, monkeypatch):
     finished.prereg("record", "demo", status=0)
-    mean = arguments._mean
-    monkeypatch.setattr(arguments, "_mean", lambda values: (mean(values)[0] * (1 + 1e-9), 0.0))
+    values = Data.values
+    monkeypatch.setattr(Data, "values", lambda data, query: values(data, query) * (1 + 1e-9))
     assert finished.score().status() == 0
-    monkeypatch.setattr(arguments, "_mean", lambda values: (mean(values)[0] * 1.001, 0.0))
+    monkeypatch.setattr(Data, "values", lambda data, query: values(data, query) * 1.001)
     assert finished.score().status() == 10
     assert "no longer comes out" in finished.prereg("record", "demo", status=10).text
     finished.prereg("record", "demo", "--reason", "an upgrade", status=0)
@@ -138,7 +138,10 @@ def test_strict_counts_a_recorded_miss_in_a_replication(lab):
 
 
 def test_a_record_holds_with_numbers_for_labels_and_in_any_order_of_a_set(lab, monkeypatch):
-    rule = "note(5, 1), note(10, 1)\n    assert all([runs.mean('score', arm) > 0 for arm in set(runs.arms)])"
+    rule = (
+        "note(5, 1), note(10, 1)\n    assert all([runs.mean('score', arm) > params.floor for arm in "
+        "set(runs.arms)])"
+    )
     lab.edit("prereg/test_demo.py", 'assert runs.mean("score", "other") > params.floor', rule)
     lab.append("prereg/test_demo.py", "from pytest_prereg import note\n")
     lab.prereg("freeze", "demo", status=0)

@@ -70,11 +70,17 @@ def test_equivalence_agrees_with_statsmodels(margin, low, high):
     assert stats.tost(runs_of(d=a - b), "x", "d", margin=margin).value == pytest.approx(paired)
 
 
+def difference(a, b, axis):
+    return a.mean(axis) - b.mean(axis)
+
+
+def welch_t(a, b, axis):
+    return difference(a, b, axis) / np.hypot(scipy.stats.sem(a, axis), scipy.stats.sem(b, axis))
+
+
 def scipy_permutation(a, b, paired, **options):
-    kind = "samples" if paired else "independent"
-    return scipy.stats.permutation_test(
-        (a, b), lambda a, b, axis: a.mean(axis) - b.mean(axis), permutation_type=kind, rng=0, **options
-    ).pvalue
+    statistic, kind = (difference, "samples") if paired else (welch_t, "independent")
+    return scipy.stats.permutation_test((a, b), statistic, permutation_type=kind, rng=0, **options).pvalue
 
 
 @pytest.mark.parametrize("alternative", SIDES)
@@ -274,7 +280,9 @@ def doubled(runs, arm):
 
 @pytest.mark.prereg("demo", "H1")
 def test_both_differ(runs, params):
-    adjusted = stats.holm(params, "rivals", lambda arm: stats.welch(runs, doubled, arm, "base"))
+    adjusted = stats.holm(
+        params, "rivals", lambda arm: stats.welch(runs, doubled, arm, "base", alternative="two-sided")
+    )
     assert adjusted["new"] < params.alpha
 
 @pytest.mark.prereg("demo", "H2")

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..errors import count
-from ..rules.figure import BAND, TIE, Figure
+from ..rules.figure import Figure
+from ..rules.intervals import LEVEL
 from ..rules.rulebook import Result
-from ..rules.trace import Check
+from ..rules.ties import TIE
+from ..rules.trace import BAND, Check
 from ..storage.tables import number_text
 from .lines import WIDTH, Line, wrapped
 
@@ -31,21 +33,52 @@ def number(value: Any, digits: int = 4) -> str:
     return number_text(value + 0.0) if whole else f"{value:.{digits}g}"
 
 
+def _digits(check: Check) -> int:
+    """Enough to show why a check went as it did."""
+    if check.figure is None:
+        return 4
+    held = check.value if check.end is None else check.end
+    if held and TIE < (share := check.gap / abs(held)) < 1e-3:
+        return 1 + math.ceil(-math.log10(share))
+    return 4
+
+
 def comparison(check: Check) -> tuple[str, str]:
-    """A check's value and its bound in words, with digits enough to show why it went as it did."""
-    digits = 4
-    if check.figure is not None and check.value and TIE < (share := check.gap / abs(check.value)) < 1e-3:
-        digits = 1 + math.ceil(-math.log10(share))
+    """A check's value, and its bound in words."""
+    digits = _digits(check)
     bound = f"{check.op} {number(check.bound, digits)}"
-    return number(check.value, digits), bound + (
-        f" of {number(check.center, digits)}" if check.center else ""
-    )
+    if check.center:
+        bound += f" of {number(check.center, digits)}"
+    return number(check.value, digits), bound
+
+
+def estimate_text(check: Check) -> str:
+    """The estimate behind a check, with its interval and what it is over. Empty if it has no samples."""
+    if check.figure is None or (basis := check.figure.estimate.basis) is None:
+        return ""
+    estimate, level = check.figure.estimate, check.level or LEVEL
+    ends = estimate.ends(level)
+    if not isinstance(ends, tuple):
+        return f"{number(estimate.value)} over {basis.words}, with no interval: {ends}"
+    # A narrow interval around a large value needs more digits to show any width.
+    narrowness = abs(estimate.value) / (ends[1] - ends[0]) if ends[1] > ends[0] else 1
+    digits = min(15, max(_digits(check), 2 + math.ceil(math.log10(max(narrowness, 1)))))
+    value, low, high = (number(x, digits) for x in (estimate.value, *ends))
+    return f"{value} ({level * 100:g}%: {low} to {high}) over {basis.words}"
 
 
 def remarks(check: Check) -> Iterator[str]:
-    band = check.figure.band_or_reason if check.figure is not None else None
+    if check.figure is None:
+        return
+    band, basis = check.figure.band_or_reason, check.figure.estimate.basis
+    if basis and basis.remark:
+        yield basis.remark
     if check.bound_label not in (None, BAND):
         yield f"the bound is {check.bound_label}"
+    if check.asserted and check.interval_crosses:
+        yield "the value meets the bound, but its interval crosses it"
+    if check.end is not None:  # the band plays no part
+        return
     if isinstance(band, str):
         yield f"no seed band: {band}"
     elif band is not None and check.asserted and not check.met and check.gap < band:
@@ -65,19 +98,35 @@ def _check_lines(check: Check) -> Iterator[Line]:
         )
     else:
         yield Line(row)
+    if estimate := estimate_text(check):
+        yield from wrapped(f"estimate {estimate}", 10, hang=2)
     for remark in remarks(check):
         yield from wrapped(remark, 10)
 
 
+def deciding(result: Result) -> list[Check]:
+    """The comparisons on which a criterion's asserts rest."""
+    return [check for check in result.trace.checks if check.asserted] + result.trace.bare
+
+
+def consulted(result: Result) -> list[Check]:
+    """The comparisons that a rule made on the way, but for those by which it only ordered figures."""
+    return [check for check in result.trace.checks if not check.asserted and not check.picks]
+
+
 def main_checks(result: Result) -> list[Check]:
-    """Of a criterion with many comparisons, the last that it asserted, since a miss ends its rule."""
-    checks = result.trace.checks
-    return checks if len(checks) <= MOST_DETAILS else [c for c in checks if c.asserted][-MOST_DETAILS:]
+    """A criterion's comparisons or, if they are many, those that decide it, with the doubtful ones first."""
+    checks = deciding(result)
+    if len(every := checks + consulted(result)) <= MOST_DETAILS:
+        return every
+    if len(checks) <= MOST_DETAILS:
+        return checks
+    return sorted(checks, key=lambda check: (check.met, not check.interval_crosses))[:MOST_DETAILS]
 
 
 def needs_attention(result: Result) -> bool:
-    """Whether a criterion is shown without -v."""
-    return result.state != "met"
+    """Whether a criterion is shown without -v: a miss, or a pass that an interval does not bear out."""
+    return result.state != "met" or any(check.interval_crosses for check in deciding(result))
 
 
 def criterion_lines(result: Result, *, verbose: bool = False) -> Iterator[Line]:
@@ -87,18 +136,19 @@ def criterion_lines(result: Result, *, verbose: bool = False) -> Iterator[Line]:
         yield from wrapped(f"met:  {result.criterion.name}", 2, hang=6)
     else:
         yield from wrapped(f"MISS: {result.criterion.name}", 2, "red", hang=6)
-    shown = trace.checks if verbose else main_checks(result)
+    every = deciding(result) + consulted(result)
+    shown = every if verbose else main_checks(result)
     for check in shown:
         if check.asserted:
             yield from _check_lines(check)
-    if consulted := [check for check in shown if not check.asserted]:
+    if others := [check for check in shown if not check.asserted]:
         yield Line(f"{'':6}consulted on the way:")
-        for check in consulted:
+        for check in others:
             yield from _check_lines(check)
     notes = trace.notes if verbose else {}
     for label, value in notes.items():
         yield from wrapped(f"{label} = {number(value)}", 8, hang=2)
-    if hidden := len(trace.checks) - len(shown) + len(trace.notes) - len(notes):
+    if hidden := len(every) - len(shown) + len(trace.notes) - len(notes):
         yield Line(f"{'':8}({count(hidden, 'more figure')} with -v, or in the JSON)")
     if result.message:
         yield from wrapped(result.message, 8)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import Incomplete, RuleError
 from ..plan.schema import Unit
-from ..rules.arrays import Level, Query, Source, table_of
+from ..rules.arrays import Level, Panel, Query, Source, table_of
 from .roster import ByArm, Units
 
 
@@ -29,6 +29,9 @@ class Relay:
 
     def levels(self, query: Query) -> tuple[Level, ...]:
         return self.base.levels(query)
+
+    def panel(self, query: Query) -> Panel:
+        return self.base.panel(query)
 
 
 @lru_cache(maxsize=256)

@@ -2,61 +2,142 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import PreregError, RuleError, listing, suggest
-from ..plan.schema import Unit
-from .arrays import Arrays, Filters, Level, Query, filtered
-from .figure import Figure, rounding
+from ..errors import Incomplete, PreregError, RuleError, Undefined, suggest
+from ..plan.schema import StudyPlan
+from .arrays import Arrays, Filters, Level, Over, Panel, Query, filtered, table_of
+from .figure import Band, Figure
+from .intervals import Linear, Term
+from .sample import Sample
+from .ties import MOST_SLACK
 from .trace import ACTIVE, refuse
 
 By = str | Sequence[str] | Mapping[str, Iterable[Level]]
+Measure = str | Callable[["Runs", str], Any]
+"""A column, or a function of the runs and an arm that gives one number for each unit."""
 _Answer = TypeVar("_Answer")
 
 
-def _mean(values: np.ndarray) -> tuple[float, float]:
-    """A mean, and the most that rounding can have moved it."""
-    numbers = values.tolist()
-    return math.fsum(numbers) / len(numbers), rounding(max(map(abs, numbers)))
-
-
 def _levels(wanted: Any) -> tuple[Level, ...]:
-    return (wanted,) if isinstance(wanted, str) or not isinstance(wanted, Iterable) else tuple(wanted)
+    # The built-in types are named first, since a test for `Iterable` is slow.
+    if isinstance(wanted, (str, float, int)) or not isinstance(wanted, (tuple, Iterable)):
+        return (wanted,)
+    return tuple(wanted)
 
 
-def _places(units: Iterable[Unit]) -> dict[tuple[Unit, int], int]:
-    """Where each unit stands. A resample may hold a unit twice, and then it makes two pairs."""
-    seen: dict[Unit, int] = {}
-    places = {}
-    for place, unit in enumerate(units):
-        seen[unit] = seen.get(unit, 0) + 1
-        places[unit, seen[unit]] = place
-    return places
+def name_of(measure: Measure) -> str:
+    if isinstance(measure, str):
+        return measure
+    if not callable(measure):
+        raise refuse(RuleError(f"a column is a name, or a function(runs, arm), not {measure!r:.60}."))
+    name = getattr(measure, "__name__", "<lambda>")
+    return "derived value" if name == "<lambda>" else name
+
+
+def _band(basis: Linear, *, paired: bool = False) -> Band:
+    """Twice the standard error: 2σ·√(Σ 1/n), with σ² pooled over the samples by their degrees of freedom."""
+
+    def band() -> float | str:
+        samples, noun = basis.samples, basis.samples[0].noun
+        for sample in samples:
+            if sample.size == math.inf:
+                return f"{sample.arm} has an infinite value"
+        if any(sample.clustered or sample.crossed for sample in samples):
+            if basis.fewest < 2:
+                return f"it is over {basis.words}"
+            return 2 * (basis.standard_error or 0.0)
+        groups = {sample.arm: sample for sample in samples}
+        if paired:
+            groups = {"the pairing": samples[0].holding(samples[0].values - samples[1].values)}
+        squares, freedom, weight = 0.0, 0, 0.0
+        for name, sample in groups.items():
+            if len(sample.values) < 2:
+                return f"{name} has one {noun}"
+            deviations = sample.values - sample.mean
+            squares += float(deviations @ deviations)
+            freedom += len(deviations) - 1
+            weight += 1 / len(deviations)
+        return 2 * math.sqrt(squares / freedom * weight)
+
+    return band
+
+
+def _difference(first: Sample, second: Sample) -> float:
+    if MOST_SLACK < first.slack + second.slack < math.inf:
+        # A huge value, such as a "worst score", would round the digits of the others away.
+        a, b = (sum(map(Fraction, s.values.tolist())) / len(s.values) for s in (first, second))
+        return float(a - b)
+    return first.mean - second.mean
 
 
 class Runs:
-    """The runs being scored, or a selection of their rows. A unit counts once, however many rows it has."""
+    """The runs being scored, or a selection of their rows. A unit counts once, however many rows it has.
 
-    __slots__ = ("_source", "_table", "_where")
+    A unit is one of the plan's seeds or items, unless `over` says that the claim is about something else.
+    """
 
-    def __init__(self, source: Arrays, table: str | None = None, where: Filters = ()) -> None:
-        self._source, self._table, self._where = source, table, where
+    __slots__ = ("_arrays", "_over", "_panels", "_table", "_where")
+
+    def __init__(
+        self,
+        arrays: Arrays,
+        table: str | None = None,
+        where: Filters = (),
+        over: Over | None = None,
+        panels: list[Panel] | None = None,
+    ) -> None:
+        self._arrays, self._table, self._where, self._over = arrays, table, where, over
+        self._panels = panels
+        """If a list, it collects the panels that are read, which tell the units of a function's numbers."""
 
     def table(self, name: str) -> "Runs":
         """One table. Without this, a column is looked for in all of them."""
-        return Runs(self._source, name, self._where)
+        return Runs(self._arrays, name, self._where, self._over, self._panels)
 
     def where(self, keys: Mapping[str, Any] | None = None, /, **more: Any) -> "Runs":
         """The rows whose keys have these values. A list allows any of its values."""
         added = tuple((key, _levels(wanted)) for key, wanted in {**(keys or {}), **more}.items())
-        return Runs(self._source, self._table, self._where + added)
+        return Runs(self._arrays, self._table, self._where + added, self._over, self._panels)
+
+    def over(self, *keys: str, clusters: str | None = None) -> "Runs":
+        """The same rows, for a claim about other levels of a key or factor, such as other data sets.
+
+        Each level is a unit, and the seeds are averaged unless "seed" is named too. `clusters` is the key
+        whose levels are drawn anew, each with all its units, as a passage comes with its questions.
+        """
+        plan = self._plan
+        seed_names = (plan.unit_name, "seed" if plan.seeded else "item")
+        others = [key for key in keys if key not in seed_names]
+        texts = all(isinstance(key, str) for key in keys) and isinstance(clusters, str | None)
+        if not (keys and texts) or len(others) > 1:
+            raise refuse(
+                RuleError(
+                    f"over takes one key or factor, or {plan.unit_name!r} and one, as in "
+                    f"runs.over({plan.unit_name!r}, 'question', clusters='passage'). It got {keys!r:.60}."
+                )
+            )
+        if clusters is not None and (not others or clusters in (*keys, *seed_names)):
+            raise refuse(
+                RuleError(
+                    "clusters names a second key, which groups the levels of the first, as in "
+                    f"runs.over('question', clusters='passage'). It got {clusters!r}."
+                )
+            )
+        over = Over(others[0], clusters, seeds=len(keys) > 1) if others else None
+        return Runs(self._arrays, self._table, self._where, over, self._panels)
+
+    @property
+    def _plan(self) -> StudyPlan:
+        return self._arrays.plan
 
     @property
     def arms(self) -> tuple[str, ...]:
         """The plan's arms, sorted."""
-        return tuple(sorted(self._source.plan.arms))
+        return tuple(sorted(self._plan.arms))
 
     def _ask(self, question: Callable[[Any], _Answer], about: Any, arm: str) -> _Answer:
         if trace := ACTIVE.get():
@@ -66,107 +147,174 @@ class Runs:
         except PreregError as error:
             raise refuse(error) from None
 
-    def units(self, arm: str) -> tuple[Unit, ...]:
-        """An arm's seeds or items, in the order in which `values` and `rows` give them."""
-        return self._ask(self._source.units, arm, arm)
+    def _panel(self, column: str, arm: str, by: Filters = ()) -> Panel:
+        assert self._over
+        if clash := [key for key, _ in by if key in self._over.keys]:
+            raise refuse(RuleError(f"the claim is over {clash[0]}, so that cannot be held fixed as well."))
+        panel = self._ask(
+            self._arrays.panel, Query(self._table, self._where, column, arm, by, self._over), arm
+        )
+        if self._panels is not None:
+            self._panels.append(panel)
+        return panel
+
+    def units(self, arm: str) -> tuple[Any, ...]:
+        """An arm's seeds or items, or the levels that the claim is over, in the order of `values`."""
+        if self._over is None:
+            return self._ask(self._arrays.units, arm, arm)
+        query = Query(self._table, self._where, self._over.key, arm, over=self._over)
+        table = self._ask(lambda query: table_of(self._plan, query, keys=True, values=False), query, arm)
+        return self.table(table)._panel(self._plan.outputs[table].values_of(arm)[0], arm).levels
 
     def levels(self, key: str, arm: str) -> tuple[Level, ...]:
         """The values that a key takes in the selected rows of an arm, sorted."""
-        return self._ask(self._source.levels, Query(self._table, self._where, key, arm), arm)
+        return self._ask(self._arrays.levels, Query(self._table, self._where, key, arm), arm)
+
+    def _axes(self, arm: str, by: By) -> Filters:
+        if isinstance(by, (dict, Mapping)):
+            return tuple([(key, _levels(wanted)) for key, wanted in by.items()])
+        return tuple((key, self.levels(key, arm)) for key in ([by] if isinstance(by, str) else by))
 
     def values(self, column: str, arm: str, *, by: By = ()) -> np.ndarray:
-        """Each unit's mean over its selected rows.
+        """Each unit's mean over its selected rows. Over both seeds and a key, it is seeds × levels.
 
         `by` adds an axis for each key that it names: with the sorted levels or, as a mapping, with those
         given, in their order. Every unit must have every cell.
         """
-        if isinstance(by, Mapping):
-            axes = tuple((key, _levels(wanted)) for key, wanted in by.items())
-        else:
-            axes = tuple((key, self.levels(key, arm)) for key in ([by] if isinstance(by, str) else by))
-        return self._ask(self._source.values, Query(self._table, self._where, column, arm, axes), arm)
+        axes = self._axes(arm, by) if by else ()
+        if self._over is None:
+            return self._ask(self._arrays.values, Query(self._table, self._where, column, arm, axes), arm)
+        values = self._panel(column, arm, axes).values
+        return values if self._over.seeds else values[0]
 
     def rows(self, column: str, arm: str) -> Sequence[np.ndarray]:
         """For each unit, an array of its selected rows, in the order of their keys."""
-        return self._ask(self._source.rows, Query(self._table, self._where, column, arm), arm)
+        if self._over:
+            raise refuse(RuleError(f"there are no rows over {self._over.key}. Use `values`, with `by`."))
+        return self._ask(self._arrays.rows, Query(self._table, self._where, column, arm), arm)
 
-    def _label(self, column: str, arms: str) -> str:
-        return f"{filtered(column, self._where)}: {arms}"
+    def _sample(self, measure: Measure, arm: str) -> Sample:
+        plan = self._plan
+        if not isinstance(measure, str):
+            return self._derived_sample(measure, arm)
+        if self._over:
+            return Sample.of_panel(arm, plan, self._over, self._panel(measure, arm))
+        return Sample(arm, self.values(measure, arm), plan, lambda: self._arrays.units(arm))
 
-    def _band(self, samples: Mapping[str, np.ndarray]) -> float | str:
-        """2σ·√(Σ 1/n), with σ² pooled over the samples by their degrees of freedom."""
-        squares, freedom, weight = 0.0, 0, 0.0
-        for name, values in samples.items():
-            if len(values) < 2:
-                return f"{name} has one {self._source.plan.unit_name}"
-            if (mean := _mean(values)[0]) == math.inf:
-                return f"{name} has an infinite value"
-            deviations = values - mean
-            squares += float(deviations @ deviations)
-            freedom += len(values) - 1
-            weight += 1 / len(values)
-        return 2 * math.sqrt(squares / freedom * weight)
+    def _derived_sample(self, measure: Callable[["Runs", str], Any], arm: str) -> Sample:
+        name, plan = name_of(measure), self._plan
+        panels: list[Panel] = []
+        runs = Runs(self._arrays, self._table, self._where, self._over, panels)
+        cells = np.asarray(measure(runs, arm), float)
+        if self._over is None:
+            units = self.units(arm)
+            blank = Sample(arm, np.zeros(len(units)), plan, lambda: units)
+        elif panels and all(panel.levels == panels[0].levels for panel in panels):
+            blank = Sample.of_panel(
+                arm, plan, self._over, panels[0]._replace(values=np.zeros(panels[0].values.shape[:2]))
+            )
+        else:
+            raise refuse(
+                RuleError(
+                    f"{name} must read `values` of the runs that it is given, each with the same "
+                    f"{self._over.key}."
+                )
+            )
+        if cells.shape != blank.cells.shape:
+            raise refuse(
+                RuleError(
+                    f"{name} gave the shape {cells.shape} for {arm}, whose units have the shape "
+                    f"{blank.cells.shape}. It must give one number for each unit. Rows within a unit are not "
+                    "independent: average them."
+                )
+            )
+        if np.isnan(cells).any():
+            raise refuse(Undefined(f"{name} gave NaN for {arm}, and no verdict can rest on that."))
+        if np.isneginf(cells).any():
+            raise refuse(Incomplete(f"{name} gave -inf for {arm}, which no test can use"))
+        return blank.holding(cells)
 
-    def mean(self, column: str, arm: str) -> Figure:
+    def _label(self, measure: Measure, arms: str) -> str:
+        label = f"{filtered(name_of(measure), self._where)}: {arms}"
+        if self._over is None:
+            return label
+        seeds = f"{self._plan.unit_name} and " if self._over.seeds else ""
+        clusters = f" in {self._over.clusters}" if self._over.clusters else ""
+        return f"{label}, over {seeds}{self._over.key}{clusters}"
+
+    def mean(self, column: Measure, arm: str) -> Figure:
         """The mean over an arm's units. Its band is 2σ/√n."""
-        samples = {arm: self.values(column, arm)}
-        mean, slack = _mean(samples[arm])
+        return self._estimate(column, [self._sample(column, arm)], None)
+
+    def _estimate(self, column: Measure, samples: Sequence[Sample], paired: bool | None) -> Figure:
+        """The mean of one sample, or the difference between the means of two."""
+        apart = paired is not None and not paired
+        basis = Linear(*(Term(sign, sample, apart) for sign, sample in zip((1, -1), samples, strict=False)))
+        label = self._label(column, " - ".join(sample.arm for sample in samples))
         return Figure(
-            self._label(column, arm), mean, band=lambda: self._band(samples), slack=slack, samples=samples
+            f"{label}, paired" if paired else label,
+            samples[0].mean if len(samples) == 1 else _difference(*samples),
+            band=_band(basis, paired=bool(paired)),
+            slack=sum(sample.slack for sample in samples),
+            samples={sample.arm: sample.values for sample in samples},
+            basis=basis,
         )
 
-    def _two(self, column: str, arm: str, other: str) -> dict[str, np.ndarray]:
+    def _two(self, column: Measure, arm: str, other: str, paired: bool | None) -> tuple[Sample, Sample]:
         if arm == other:
             raise refuse(RuleError(f"{arm!r} is set against itself, which can show nothing."))
-        return {arm: self.values(column, arm), other: self.values(column, other)}
-
-    def compare(self, column: str, arm: str, other: str, *, paired: bool = False) -> Figure:
-        """The mean of `arm` less the mean of `other`, with their seed band.
-
-        Paired, it is the mean of the differences on the units that both have, with the band of that mean.
-        """
-        samples = spread = self._two(column, arm, other)
-        label = self._label(column, f"{arm} - {other}") + ", paired" * paired
+        first, second = self._sample(column, arm), self._sample(column, other)
         if paired:
-            samples = self._shared(samples)
-            with np.errstate(invalid="ignore"):
-                spread = {"the pairing": samples[arm] - samples[other]}
-        (a, a_slack), (b, b_slack) = map(_mean, samples.values())
-        return Figure(label, a - b, band=lambda: self._band(spread), slack=a_slack + b_slack, samples=samples)
-
-    def _shared(self, samples: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        places = {arm: _places(self.units(arm)) for arm in samples}
-        first, second = places.values()
-        if not (shared := [unit for unit in first if unit in second]):
+            if (shared := first.shared_with(second)) is None:
+                noun = f"{first.noun} or no {first.unit_name}" if first.crossed else first.noun
+                raise refuse(RuleError(f"{arm}, {other} have no {noun} in common to pair."))
+            return shared
+        # An arm that lacks the hard questions would look better, and no interval would show it.
+        if paired is None and self._over and not first.has_levels_of(second):
             raise refuse(
-                RuleError(f"{listing(samples)} have no {self._source.plan.unit_name} in common to pair.")
+                Incomplete(
+                    f"{arm} and {other} differ in their levels of {first.noun}. `paired=True` uses those "
+                    "that both have, and `paired=False` takes them for separate samples"
+                )
             )
-        return {arm: values[[places[arm][unit] for unit in shared]] for arm, values in samples.items()}
+        return first, second
 
-    def ratio(self, column: str, arm: str, other: str) -> Figure:
-        """The mean of `arm` over the mean of `other`."""
-        samples = self._two(column, arm, other)
-        ratio = self.mean(column, arm) / self.mean(column, other)
-        return Figure(
-            self._label(column, f"{arm} / {other}"), ratio.value, slack=ratio.slack, samples=samples
-        )
+    def compare(self, column: Measure, arm: str, other: str, *, paired: bool | None = None) -> Figure:
+        """The mean of `arm` less the mean of `other`. Its interval pairs the units that both have.
+
+        With `paired=True` it drops the other units, and its band is that of the differences. With
+        `paired=False` the interval is Welch's, whatever the units are called.
+        """
+        return self._estimate(column, self._two(column, arm, other, paired), paired)
+
+    def ratio(self, column: Measure, arm: str, other: str, *, paired: bool | None = None) -> Figure:
+        """The mean of `arm` over the mean of `other`. Units pair as in `compare`."""
+        samples = self._two(column, arm, other, paired)
+        top, bottom = (self._estimate(column, [sample], None if paired else paired) for sample in samples)
+        label = self._label(column, f"{arm} / {other}")
+        ratio = (top / bottom).named(f"{label}, paired" if paired else label)
+        ratio.samples = {sample.arm: sample.values for sample in samples}
+        return ratio
 
 
 class Params(Mapping[str, Any]):
     """An entry's params, by attribute or by key, and read-only. Lists come as tuples; keys come sorted."""
 
-    def __init__(self, values: Mapping[str, Any], where: str) -> None:
+    def __init__(self, values: Mapping[str, Any], where: str, *, nested: bool = False) -> None:
+        self.__dict__["_nested"] = nested
         self.__dict__["_where"] = where
         self.__dict__["_values"] = {key: self._fixed(values[key]) for key in sorted(values)}
 
     def _fixed(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return Params(value, self._where)
+            return Params(value, self._where, nested=True)
         return tuple(map(self._fixed, value)) if isinstance(value, list) else value
 
     def __getitem__(self, key: str) -> Any:
         if key not in self._values:
             raise refuse(RuleError(f"{self._where}: there is no param {key!r}. {suggest(key, self._values)}"))
+        if (trace := ACTIVE.get()) and not self._nested:
+            trace.params_read.add(key)
         return self._values[key]
 
     def __getattr__(self, key: str) -> Any:

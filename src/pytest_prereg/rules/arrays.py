@@ -1,22 +1,38 @@
 """A run set's tables as arrays. Every answer is kept, so a rule that is called again reads nothing again."""
 
-from collections.abc import Callable, Collection, Sequence
-from functools import cached_property, wraps
-from itertools import product
+import copy
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import wraps
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
-from ..plan.schema import Key, StudyPlan, Unit
+from ..plan.schema import Exclusion, Key, StudyPlan, Unit, combinations
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from ..storage.tables import decode, illegal_values
-from .figure import order
+from ..storage.tables import illegal_values
+from .columns import Columns, read_only
+from .columns import Filters as Filters
+from .columns import Level as Level
+from .ties import order
 
-Level = str | float
-Filters = tuple[tuple[str, tuple[Level, ...]], ...]
-"""Pairs of a key column and the levels wanted of it."""
+MOST_CELLS = 50_000_000
+"""In one answer, which has a cell for each unit and each combination of levels."""
+
+
+class Over(NamedTuple):
+    """What a claim generalises over, where that is not the plan's seeds or items alone."""
+
+    key: str
+    clusters: str | None = None
+    seeds: bool = False
+    """Whether the plan's seeds or items vary too."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.key,) if self.clusters is None else (self.clusters, self.key)
 
 
 class Query(NamedTuple):
@@ -25,6 +41,44 @@ class Query(NamedTuple):
     column: str
     arm: str
     by: Filters = ()
+    over: Over | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        """The key columns that it names."""
+        named = [key for key, _ in self.where + self.by]
+        return [*named, *self.over.keys] if self.over else named
+
+
+class Panel(NamedTuple):
+    """One arm's values at each level of the key that a claim is over."""
+
+    values: np.ndarray
+    """Seeds × levels, and an axis for each key in `by`. Unless the seeds vary, one row holds their mean."""
+    seeds: tuple[Unit, ...]
+    """Empty unless the seeds vary."""
+    levels: tuple[Level, ...]
+    """Cluster by cluster. Two clusters may each have a level of one name."""
+    clusters: tuple[Level, ...]
+    """With no clusters, each level is one."""
+    sizes: np.ndarray
+    """The number of levels in each cluster."""
+    trials: int = 0
+    """If every row is 0 or 1, the fewest rows behind one value. Otherwise 0."""
+    uneven: bool = False
+    """Whether some values have more rows behind them than others."""
+
+    def take(self, places: np.ndarray) -> "Panel":
+        """The clusters at these places, which may repeat, under the names 0, 1 and so on."""
+        sizes = self.sizes[places]
+        shifts = np.cumsum(self.sizes)[places] - np.cumsum(sizes)
+        columns = np.repeat(shifts, sizes) + np.arange(sizes.sum())
+        return self._replace(
+            values=self.values[:, columns],
+            levels=tuple(map(self.levels.__getitem__, columns.tolist())),
+            clusters=tuple(range(len(places))),
+            sizes=sizes,
+        )
 
 
 def filtered(column: str, where: Filters) -> str:
@@ -49,6 +103,9 @@ class Arrays(Protocol):
 
     def levels(self, query: Query) -> tuple[Level, ...]:
         """The values, sorted, that the key `query.column` takes in the selected rows."""
+
+    def panel(self, query: Query) -> Panel:
+        """The means of the selected rows at each level of `query.over`."""
 
 
 Source = Arrays
@@ -76,11 +133,6 @@ def _kept(method: _Method) -> _Method:
     return keeping  # type: ignore[return-value]
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    array.flags.writeable = False
-    return array
-
-
 def require_arm(arms: Collection[str], arm: str, owner: str = "the plan") -> None:
     if arm not in arms:
         raise RuleError(f"{owner} has no arm {arm!r}. {suggest(arm, arms)}")
@@ -92,20 +144,29 @@ def _holder(plan: StudyPlan, query: Query, *, keys: bool, values: bool) -> str:
     if query.table is not None and query.table not in outputs:
         raise RuleError(f"the plan has no table {query.table!r}. {suggest(query.table, outputs)}")
     tables = {name: table for name, table in outputs.items() if query.table in (None, name)}
-    kinds = [{name: table.values for name, table in tables.items()}] * values
-    kinds += [{name: list(table.keys) for name, table in tables.items()}] * keys
-    found = (sorted(name for name, own in columns.items() if query.column in own) for columns in kinds)
-    if not (holders := next(filter(None, found), None)):
-        known = {column: 0 for columns in kinds for own in columns.values() for column in own}
-        kind = "value" if values else "key"
-        raise RuleError(
-            f"the plan has no {kind} column {query.column!r} there. {suggest(query.column, known)}"
+    row_keys = set(query.keys) - set(plan.grid)
+    if keys and query.column in plan.grid:  # every table has it, so any will do that has the other keys
+        return max(
+            tables,
+            key=lambda name: (row_keys <= set(tables[name].keys), bool(tables[name].values_of(query.arm))),
         )
+    holders = []
+    if values:
+        holders = sorted(name for name, table in tables.items() if query.column in table.values)
+    if keys and not holders:
+        holders = sorted(name for name, table in tables.items() if query.column in table.keys)
+    if not holders:
+        known = [column for table in tables.values() for column in (table.values if values else table.keys)]
+        if keys:
+            known += [*plan.grid, *(key for table in tables.values() for key in table.keys)]
+        kind = "value" if values else "key"
+        hint = suggest(query.column, dict.fromkeys(known))
+        raise RuleError(f"the plan has no {kind} column {query.column!r} there. {hint}")
     if len(holders) == 1:
         return holders[0]
     # `runs.mean("eem", ...)` means the one-row table, though a learning curve has that column too.
     plain = [name for name in holders if not outputs[name].keys]
-    if len(plain) != 1 or query.where or query.by:
+    if len(plain) != 1 or row_keys:
         raise RuleError(f"{listing(holders)} all have {query.column!r}. Pick one with `runs.table(...)`.")
     return plain[0]
 
@@ -115,46 +176,65 @@ def table_of(plan: StudyPlan, query: Query, *, keys: bool = False, values: bool 
     table = _holder(plan, query, keys=keys, values=values)
     require_arm(plan.arms, query.arm)
     spec = plan.outputs[table]
-    if not (own := spec.values_of(query.arm)) or query.column not in (*own, *spec.keys):
+    measured, known_keys = spec.values_of(query.arm), [*spec.keys, *plan.grid]
+    if not measured or query.column not in (*measured, *known_keys):
         raise RuleError(f"the plan gives the arm {query.arm} no {query.column!r} in the table {table!r}.")
-    for key, _ in query.where + query.by:
-        if key not in spec.keys:
-            raise RuleError(f"the table {table!r} has no key column {key!r}. {suggest(key, spec.keys)}")
+    for key in query.keys:
+        if key not in known_keys:
+            raise RuleError(f"the table {table!r} has no key column {key!r}. {suggest(key, known_keys)}")
     return table
 
 
 class Data:
-    """The stored runs of one set, as `plan` describes them. By default that is the plan in force."""
+    """The stored runs of one set, as `plan` describes them. By default that is the plan in force.
+
+    An arm has one run for each unit and each combination of the grid. `_runs` gives those that no exclusion
+    rule takes, and `_columns` lays their rows end to end. A query then gives each selected row a cell, and
+    averages the rows of each cell. A unit that has lost a run would be a mean over other levels than the
+    rest, so it is not among `units`. Its other runs count only in a panel, where the units are averaged.
+    """
 
     def __init__(self, run_set: RunSet, plan: StudyPlan | None = None, *, exclude: bool = True) -> None:
         self.run_set = run_set
         self.plan = plan or run_set.plan
         self.exclude = exclude
         self._planned = (plan.units_of(run_set.name) if plan else {}) or run_set.units
+        grid = self.plan.grid_of(run_set.name)
+        if not run_set.plan.units_of(run_set.name):  # an imported set has the levels that came with it
+            grid = {f: [level for level in grid[f] if level in run_set.grid.get(f, ())] for f in grid}
+        self._combinations = combinations(grid)
         self._answers: dict[Any, Any] = {}
+        self._unaltered: Data | None = None
+        self._altered: dict[tuple[str, str], Columns] = {}
+
+    def _keys(self, arm: str) -> list[Key]:
+        return [Key(arm, unit, levels) for unit in self._planned[arm] for levels in self._combinations]
 
     @_kept
     def _runs(self, arm: str) -> list[StoredRun]:
+        if self._unaltered:
+            return self._unaltered._runs(arm)
         plan, run_set = self.plan, self.run_set
         require_arm(plan.arms, arm)
-        if arm not in self._planned:
+        if arm not in self._planned or not self._combinations:
             raise Incomplete(f"{run_set.name} has no runs of {arm}")
         if run_set.registered and plan is not run_set.plan:
             settings = plan.settings_of(run_set.name, arm)
-            if any(
-                run.manifest["settings"] != settings for run in run_set.counted if run.manifest["arm"] == arm
-            ):
+            if any(run.manifest["settings"] != settings for run in run_set.counted if run.key.arm == arm):
                 raise Incomplete(f"the runs of {arm} have other settings than that plan")
-        if missing := [repr(unit) for unit in self._planned[arm] if Key(arm, unit) not in run_set.runs]:
-            raise Incomplete(f"{run_set.name} lacks {arm} {plan.unit_name} {listing(missing)}")
-        left_out = {excluded.key.unit for excluded in self.excluded(arm)}
-        if not (
-            runs := [run_set.runs[Key(arm, unit)] for unit in self._planned[arm] if unit not in left_out]
-        ):
+        if missing := [key for key in self._keys(arm) if key not in run_set.runs]:
+            if plan.grid:
+                raise Incomplete(
+                    f"{run_set.name} lacks {listing((plan.name_of(*key) for key in missing), 3)}"
+                )
+            units = listing(repr(key.unit) for key in missing)
+            raise Incomplete(f"{run_set.name} lacks {arm} {plan.unit_name} {units}")
+        left_out = {excluded.key for excluded in self.excluded(arm)}
+        if not (runs := [run_set.runs[key] for key in self._keys(arm) if key not in left_out]):
             raise Incomplete(f"the exclusion rules leave no run of {arm}")
         return runs
 
-    @cached_property
+    @_kept
     def _unexcluded(self) -> "Data":
         """All the runs that have values to judge."""
         return Data(self.run_set, self.plan, exclude=False)
@@ -163,29 +243,46 @@ class Data:
     def excluded(self, arm: str) -> list[Excluded]:
         """The runs of an arm that the plan's exclusion rules leave out."""
         found = self._diverged(arm)
-        for name, rule in sorted(self.plan.exclusions.items()) if self.exclude else ():
-            if rule.column is None:
-                continue
-            where = tuple((key, (level,)) for key, level in sorted(rule.where.items()))
-            query = Query(rule.table, where, rule.column, arm)
-            table = _holder(self.plan, query, keys=False, values=True)
-            if rule.column not in self.plan.outputs[table].values_of(arm):
-                continue
-            try:
-                values = self._unexcluded.values(query).tolist()
-            except PreregError as error:
-                raise type(error)(f"for the exclusion rule {name!r}, {error}") from None
-            for unit, value in zip(self._unexcluded.units(arm), values, strict=True):
+        if not self.exclude:
+            return found
+        for name, rule in sorted(self.plan.exclusions.items()):
+            for key, value in self._unexcluded()._judged_by(name, rule, arm):
                 above = rule.above is not None and order(value, rule.above) > 0
                 if above or (rule.below is not None and order(value, rule.below) < 0):
-                    found.append(Excluded(Key(arm, unit), name, f"with {rule.column} {value:.6g}"))
+                    found.append(Excluded(key, name, f"with {rule.column} {value:.6g}"))
         return found
+
+    def _judged_by(self, name: str, rule: Exclusion, arm: str) -> Iterator[tuple[Key, float]]:
+        """The runs of an arm that an exclusion rule applies to, each with the value that it looks at."""
+        if rule.column is None:
+            return
+        where = tuple(
+            (key, (level,)) for key, level in sorted(rule.where.items()) if key not in self.plan.grid
+        )
+        levels = {(key, level) for key, level in rule.where.items() if key in self.plan.grid}
+        query = Query(rule.table, where, rule.column, arm)
+        table = _holder(self.plan, query, keys=False, values=True)
+        if rule.column not in self.plan.outputs[table].values_of(arm):
+            return
+        try:
+            columns = self._columns(table_of(self.plan, query), arm)
+            selected = columns.select(rule.column, where)[0]
+            run_of_row = columns.run_of_row[selected]
+            sizes = np.bincount(run_of_row, minlength=len(columns.runs)).tolist()
+            sums = np.bincount(run_of_row, columns.column(rule.column)[selected], len(sizes)).tolist()
+            for run, total, size in zip(columns.runs, sums, sizes, strict=True):
+                if levels <= set(run.key.levels):
+                    if not size:
+                        raise _no_row(table, self.plan.name_of(*run.key), where)
+                    yield run.key, total / size
+        except PreregError as error:
+            raise type(error)(f"for the exclusion rule {name!r}, {error}") from None
 
     def _diverged(self, arm: str) -> list[Excluded]:
         if (rule := self.plan.divergence_rule) is None:
             return []
         found = []
-        for run in filter(None, (self.run_set.runs.get(Key(arm, unit)) for unit in self._planned[arm])):
+        for run in filter(None, map(self.run_set.runs.get, self._keys(arm))):
             if run.failed:
                 found.append(Excluded(run.key, rule, f"which failed ({run.manifest['error']:.80})"))
             elif illegal := illegal_values(self.plan, run.manifest["tables"], declared_only=True):
@@ -194,109 +291,131 @@ class Data:
 
     @_kept
     def units(self, arm: str) -> tuple[Unit, ...]:
-        return tuple(run.manifest["unit"] for run in self._runs(arm))
+        self._runs(arm)
+        broken = {excluded.key.unit for excluded in (self._unaltered or self).excluded(arm)}
+        if not (units := tuple(unit for unit in self._planned[arm] if unit not in broken)):
+            raise Incomplete(f"the exclusion rules take a run from every {self.plan.unit_name} of {arm}")
+        return units
 
     @_kept
-    def _cells(self, table: str, arm: str) -> tuple[np.ndarray, dict[str, list[str]]]:
-        """An arm's rows end to end: the index of each row's unit, and the text of each column."""
-        runs = self._runs(arm)
-        if lacking := [repr(run.manifest["unit"]) for run in runs if table not in run.tables]:
-            name = f"{arm} {self.plan.unit_name} {listing(lacking)}"
-            raise Incomplete(f"{self.run_set.name} has no table {table!r} for {name}")
-        columns: dict[str, list[str]] = {}
-        sizes = []
-        for run in runs:
-            summary = run.manifest["tables"][table]
-            sizes.append(summary["rows"])
-            for name, cells in decode(run.tables[table], summary).items():
-                columns.setdefault(name, []).extend(cells)
-        return np.repeat(np.arange(len(runs)), sizes), columns
+    def _columns(self, table: str, arm: str) -> Columns:
+        if self._unaltered:
+            return self._altered.get((table, arm)) or self._unaltered._columns(table, arm)
+        return Columns(self.plan, self.run_set.name, table, self._runs(arm))
 
-    @_kept
-    def _column(self, table: str, arm: str, column: str) -> np.ndarray:
-        owner, columns = self._cells(table, arm)
-        if len(columns.get(column, ())) != len(owner):
-            lacking = (
-                repr(r.manifest["unit"])
-                for r in self._runs(arm)
-                if column not in r.manifest["tables"][table]["columns"]
-            )
-            name = f"{arm} {self.plan.unit_name} {listing(lacking)}"
-            raise Incomplete(f"{self.run_set.name} has no column {column!r} in {table!r} for {name}")
-        spec = self.plan.outputs[table]
-        if spec.keys.get(column) == "text":
-            return np.array(columns[column], dtype=object)
-        try:
-            numbers = np.array(columns[column], dtype=float)
-        except ValueError:
-            raise RuleError(
-                f"{table}.{column} was stored as text, and the plan now has it as a number."
-            ) from None
-        if not (np.isfinite(numbers) | ((numbers == np.inf) & (column in spec.infinite))).all():
-            raise RuleError(
-                f"{table}.{column} of {arm} holds a NaN or an infinity that the plan does not allow."
-            )
-        return numbers
+    def altered(self, query: Query, change: Callable[[np.ndarray], np.ndarray]) -> "Data":
+        """The same runs and exclusions, with `change` applied to the rows that `query` selects."""
+        table = table_of(self.plan, query)
+        columns = copy.copy(self._columns(table, query.arm))
+        selected, column = columns.select(query.column, query.where)[0], columns.column(query.column).copy()
+        column[selected] = change(column[selected])
+        columns.parsed = columns.parsed | {query.column: read_only(column)}
+        other = copy.copy(self)
+        other._answers, other._unaltered, other._altered = {}, self, {(table, query.arm): columns}
+        return other
 
-    @_kept
-    def _codes(self, table: str, arm: str, key: str) -> tuple[dict[Level, int], np.ndarray]:
-        """A key's levels, numbered in sorted order, and each row's number."""
-        cells = self._column(table, arm, key).tolist()
-        levels = {level: i for i, level in enumerate(sorted(set(cells)))}
-        return levels, np.fromiter(map(levels.__getitem__, cells), int, len(cells))
-
-    def _positions(self, table: str, arm: str, key: str, wanted: tuple[Level, ...]) -> np.ndarray:
-        """Where each row's level stands in `wanted`, or -1."""
-        levels, codes = self._codes(table, arm, key)
-        if len(set(wanted)) < len(wanted) or not wanted:
-            raise RuleError(f"the levels asked of {key} must be distinct, and one at least: {wanted!r:.80}.")
-        position = np.full(len(levels), -1)
-        for i, level in enumerate(wanted):
-            if level not in levels:
-                raise RuleError(
-                    f"no row of {table!r} for {arm} has {key} = {level!r}. {suggest(level, levels)}"
-                )
-            position[levels[level]] = i
-        return position[codes]
+    def _unit_of_row(self, columns: Columns, units: Sequence[Unit]) -> np.ndarray:
+        """Where each row's unit stands in `units`, or -1."""
+        places = {unit: i for i, unit in enumerate(units)}
+        return np.array([places.get(run.key.unit, -1) for run in columns.runs])[columns.run_of_row]
 
     def _select(self, table: str, query: Query) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The selected rows, the cell (unit, then each `by` key) of each, and the rows in each cell."""
-        arm = query.arm
-        cell = self._cells(table, arm)[0]
-        selected = np.ones(len(cell), bool)
-        for key, wanted in query.where:
-            selected &= self._positions(table, arm, key, wanted) >= 0
-        for key, wanted in query.by:
-            position = self._positions(table, arm, key, wanted)
-            selected &= position >= 0
-            cell = cell * len(wanted) + position
-        axes = [self.units(arm), *(wanted for _, wanted in query.by)]
-        shape = [len(axis) for axis in axes]
-        sizes = np.bincount(cell[selected], minlength=int(np.prod(shape)))
+        columns, units = self._columns(table, query.arm), self.units(query.arm)
+        selected, cell = columns.select(query.column, query.where, query.by)
+        unit_of_row = self._unit_of_row(columns, units)
+        selected &= unit_of_row >= 0
+        shape = [len(units), *(len(wanted) for _, wanted in query.by)]
+        cell = (unit_of_row * math.prod(shape[1:]) + cell)[selected]
+        sizes = _counted(cell, shape)
         if not sizes.all():
-            unit, *levels = next(at for at, size in zip(product(*axes), sizes, strict=True) if not size)
-            asked = [f"{key} = {listing(map(repr, wanted))}" for key, wanted in query.where]
-            asked += [f"{key} = {level!r}" for (key, _), level in zip(query.by, levels, strict=True)]
-            name = self.plan.name_of(arm, unit)  # type: ignore[arg-type]
-            raise RuleError(f"no row of {table!r} for {name} has {' and '.join(asked)}.")
-        return selected, cell[selected], sizes.reshape(shape)
+            unit, *at = np.argwhere(sizes == 0)[0]
+            raise _no_row(table, self.plan.name_of(query.arm, units[unit]), query.where + _cell(query.by, at))
+        return selected, cell, sizes
+
+    def _column(self, table: str, arm: str, column: str) -> np.ndarray:
+        return self._columns(table, arm).column(column)
 
     @_kept
     def values(self, query: Query) -> np.ndarray:
         table = table_of(self.plan, query)
         selected, cell, sizes = self._select(table, query)
         sums = np.bincount(cell, self._column(table, query.arm, query.column)[selected], sizes.size)
-        return _read_only(sums.reshape(sizes.shape) / sizes)
+        return read_only(sums.reshape(sizes.shape) / sizes)
 
     @_kept
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         table = table_of(self.plan, query, keys=True)
         selected, _, sizes = self._select(table, query)
-        column = _read_only(self._column(table, query.arm, query.column)[selected])
+        column = read_only(self._column(table, query.arm, query.column)[selected])
         return tuple(np.split(column, np.cumsum(sizes)[:-1]))
 
     @_kept
     def levels(self, query: Query) -> tuple[Level, ...]:
         table = table_of(self.plan, query, keys=True, values=False)
         selected = self._select(table, query)[0]
-        return tuple(sorted(set(self._column(table, query.arm, query.column)[selected].tolist())))
+        levels, codes = self._columns(table, query.arm).codes(query.column)
+        return tuple(map(list(levels).__getitem__, np.unique(codes[selected]).tolist()))
+
+    @_kept
+    def panel(self, query: Query) -> Panel:
+        table, arm, over = table_of(self.plan, query), query.arm, query.over
+        assert over
+        columns = self._columns(table, arm)
+        seeds = self.units(arm) if over.seeds else self._planned[arm]
+        selected, cell = columns.select(query.column, query.where, query.by)
+        seed_of_row = self._unit_of_row(columns, seeds)
+        selected &= seed_of_row >= 0
+        if not selected.any():
+            raise _no_row(table, arm, query.where + query.by)
+
+        # Question 1 of one passage is not question 1 of the next, so a level is known by its cluster too.
+        level_names, level_codes = columns.codes(over.key)
+        cluster_names, cluster_codes = columns.codes(over.clusters or over.key)
+        pairs, place = np.unique(
+            (cluster_codes * len(level_names) + level_codes)[selected], return_inverse=True
+        )
+        clusters, sizes = np.unique(pairs // len(level_names), return_counts=True)
+        levels = tuple(map(list(level_names).__getitem__, (pairs % len(level_names)).tolist()))
+
+        shape = [len(seeds), len(levels), *(len(wanted) for _, wanted in query.by)]
+        cell = (seed_of_row[selected] * len(levels) + place) * math.prod(shape[2:]) + cell[selected]
+        column = columns.column(query.column)[selected]
+        rows = _counted(cell, shape)
+        values = np.bincount(cell, column, rows.size).reshape(shape) / np.maximum(rows, 1)
+        if not over.seeds:
+            values = values.sum(axis=0, keepdims=True) / np.maximum((rows > 0).sum(axis=0), 1)
+            rows = rows.sum(axis=0, keepdims=True)
+        if not rows.all():
+            seed, level, *at = np.argwhere(rows == 0)[0]
+            name = self.plan.name_of(arm, seeds[seed]) if over.seeds else arm
+            raise _no_row(table, name, (*query.where, (over.key, (levels[level],)), *_cell(query.by, at)))
+        return Panel(
+            read_only(values),
+            seeds if over.seeds else (),
+            levels,
+            tuple(map(list(cluster_names).__getitem__, clusters.tolist())),
+            sizes,
+            trials=int(rows.min()) if all_flags(column) else 0,
+            uneven=bool(rows.min() < rows.max()),
+        )
+
+
+def all_flags(values: np.ndarray) -> bool:
+    """Whether every value is 0 or 1."""
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def _counted(cell: np.ndarray, shape: list[int]) -> np.ndarray:
+    if (cells := math.prod(shape)) > MOST_CELLS:
+        raise RuleError(f"{cells:,} cells are over the limit of {MOST_CELLS:,}. Select fewer with `where`.")
+    return np.bincount(cell, minlength=cells).reshape(shape)
+
+
+def _cell(by: Filters, places: Sequence[int]) -> Filters:
+    return tuple((key, (wanted[place],)) for (key, wanted), place in zip(by, places, strict=True))
+
+
+def _no_row(table: str, runs: str, filters: Filters) -> RuleError:
+    asked = " and ".join(f"{key} = {listing(map(repr, wanted))}" for key, wanted in filters)
+    return RuleError(f"no row of {table!r} for {runs} has {asked or 'a value'}.")

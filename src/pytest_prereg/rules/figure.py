@@ -5,22 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import Incomplete, RuleError, Undefined, suggest
+from . import intervals
+from .intervals import LEVEL, Basis, NoInterval
+from .ties import TIE, order, rounding
 from .trace import ACTIVE, Check, current, refuse
+from .trace import BAND as BAND
 
-TIE = 1e-12
-"""Numbers that agree to this share of their size are equal, so that rounding decides no verdict."""
-BAND = "seed band"
 Band = Callable[[], float | str]
 """Gives a seed band, or the reason why there is none. Most are never asked for, so it is a function."""
 
 
 def _number(value: Any, label: str) -> float:
-    if type(value) is not float:
+    if isinstance(value, float):  # numpy's too, and far quicker than the tests below
+        value = float(value)
+    else:
         if isinstance(value, np.ndarray | np.generic) and value.size == 1:
             value = value.item()
         if isinstance(value, bool) or not isinstance(value, Real):
@@ -31,17 +34,32 @@ def _number(value: Any, label: str) -> float:
     return value
 
 
-def order(a: float, b: float, slack: float = 0.0) -> int:
-    """-1, 0 or 1, as `a` is below `b`, equal to it but for rounding, or above it."""
-    if a == b or abs(a - b) <= slack + TIE * max(abs(a), abs(b)) < math.inf:
-        return 0
-    return 1 if a > b else -1
+def finite(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise refuse(RuleError(f"{name} must be a finite number from the plan's params, not {value!r:.60}."))
+    return float(value)
+
+
+def confidence(level: Any) -> float:
+    # Below a half, it is far more likely to be an alpha, which would give a narrow interval and easy passes.
+    if not 0.5 <= (level := finite("level", level)) < 1:
+        raise refuse(RuleError(f"level is a confidence from 0.5 to below 1, such as 0.95, not {level:g}."))
+    return level
+
+
+class Interval(NamedTuple):
+    low: Figure
+    high: Figure
 
 
 class Figure:
-    """A measured number. Compare it as you would a float: the value and the bound go on record."""
+    """A measured number, which knows how sure it is. Each comparison made on it goes on record.
 
-    __slots__ = ("_band", "label", "samples", "slack", "value")
+    `above`, `below` and `between` ask whether its whole interval lies on one side of a bound. The plain
+    operators compare its value alone.
+    """
+
+    __slots__ = ("_about", "_band", "basis", "label", "samples", "slack", "value")
     __array_ufunc__ = None  # so that `numpy_scalar < figure` comes here too
 
     def __init__(
@@ -52,14 +70,86 @@ class Figure:
         band: Band | None = None,
         slack: float = 0.0,
         samples: Mapping[str, np.ndarray] | None = None,
+        basis: Basis | None = None,
+        about: Figure | None = None,
     ) -> None:
         self.label = label
         self.value = _number(value, label)
-        self._band = band
+        self._band, self._about = band, about
         self.slack = slack if math.isfinite(slack) else 0.0
         """The rounding error that may have come from larger numbers, as in a difference of close means."""
         self.samples = samples or {}
-        """By arm: the value of each unit behind this figure."""
+        """By arm: the value of each unit, if this is their mean, or the difference or ratio of two means."""
+        self.basis = basis
+        """None for a number that the rule worked out itself, and for one that is `about` an estimate."""
+
+    @property
+    def estimate(self) -> Figure:
+        """The figure itself or, for a p-value or the end of an interval, the estimate that it is about."""
+        return self if self._about is None else self._about
+
+    def ends(self, level: float = LEVEL) -> tuple[float, float] | str | None:
+        """The ends of its interval, or why its samples give none, or None if it has no samples."""
+        if self.basis is None:
+            return None
+        try:
+            down, up = self.basis.reach(level)
+        except NoInterval as reason:
+            return str(reason)
+        if not math.isfinite(self.value + down + up):
+            return "it is infinite"
+        return self.value - down, self.value + up
+
+    def _required_ends(self, level: float) -> tuple[float, float]:
+        ends = self.ends(confidence(level))
+        if ends is None:
+            raise refuse(
+                RuleError(
+                    f"{self.label} has no interval, since the harness does not know its error. Compare it "
+                    "with < or >, or give `runs.mean` a function(runs, arm) with one number for each unit."
+                )
+            )
+        if isinstance(ends, str):
+            raise refuse(Incomplete(f"no interval for {self.label}: {ends}"))
+        return ends
+
+    def interval(self, level: float = LEVEL) -> Interval:
+        """The ends of its two-sided confidence interval, as figures."""
+        return self.with_ends("interval", level, *self._required_ends(level))
+
+    def with_ends(self, kind: str, level: float, low: float, high: float) -> Interval:
+        name = f"end of the {level * 100:g}% {kind} of {self.label}"
+        return Interval(
+            Figure(f"low {name}", low, slack=self.slack, about=self),
+            Figure(f"high {name}", high, slack=self.slack, about=self),
+        )
+
+    def _clears(self, op: str, other: float | Figure, level: float) -> bool:
+        if isinstance(other, Figure) and other.basis:  # the bound has an error too
+            return (self - other)._clears(op, 0.0, level)
+        bound, slack, bound_label = self._operand(other)
+        low, high = self._required_ends(level)
+        end, side = (low, 1) if op == "above" else (high, -1)
+        met = order(end, bound, self.slack + slack) == side
+        current().checks.append(
+            Check(self.label, self.value, op, bound, met, self, bound_label, end=end, level=level)
+        )
+        return met
+
+    def above(self, bound: float | Figure, *, level: float = LEVEL) -> bool:
+        """Whether its whole interval is above the bound."""
+        return self._clears("above", bound, level)
+
+    def below(self, bound: float | Figure, *, level: float = LEVEL) -> bool:
+        """Whether its whole interval is below the bound."""
+        return self._clears("below", bound, level)
+
+    def between(self, low: float | Figure, high: float | Figure, *, level: float = LEVEL) -> bool:
+        """Whether its whole interval is between two bounds."""
+        constant = not (isinstance(low, Figure) or isinstance(high, Figure))
+        if constant and not self._operand(low)[0] < self._operand(high)[0]:
+            raise refuse(RuleError(f"between takes the lower bound first, and got {low!r} and {high!r}."))
+        return all([self.above(low, level=level), self.below(high, level=level)])
 
     @property
     def band_or_reason(self) -> float | str | None:
@@ -75,13 +165,30 @@ class Figure:
         band = self.band_or_reason
         if band is None:
             raise refuse(RuleError(f"{self.label} has no seed band. Use `runs.mean` or `runs.compare`."))
+        # Any gap at all would beat a band that is no more than rounding.
+        only_rounding = not isinstance(band, str) and rounding(band) <= TIE * self.slack
+        if (
+            only_rounding
+            and self.basis
+            and self.basis.standard_error is None
+            and not current().as_in_format_1
+        ):
+            band = intervals.no_spread(self.basis.samples[0].noun)
         if isinstance(band, str):
             raise refuse(Incomplete(f"no seed band for {self.label}: {band}"))
         return Figure(BAND, band)
 
     def named(self, label: str) -> Figure:
         """The same figure under another label."""
-        return Figure(str(label), self.value, band=self._band, slack=self.slack, samples=self.samples)
+        return Figure(
+            str(label),
+            self.value,
+            band=self._band,
+            slack=self.slack,
+            samples=self.samples,
+            basis=self.basis,
+            about=self._about,
+        )
 
     def _operand(self, other: Any) -> tuple[float, float, str | None]:
         if isinstance(other, Figure):
@@ -127,29 +234,44 @@ class Figure:
         return self._check("!=", other, (-1, 1))
 
     def _combine(self, sign: str, other: Any, *, flipped: bool = False) -> Figure:
-        value, slack, label = self._operand(other)
-        sides = [
-            (self.value, self.slack, f"({self.label})"),
-            (value, slack, f"({label})" if label else f"{value:g}"),
-        ]
-        (a, a_slack, a_label), (b, b_slack, b_label) = reversed(sides) if flipped else sides
-        name = f"{a_label} {sign} {b_label}"
-        scale: float | None  # of the band, which survives only a constant shift or factor
+        constant = not isinstance(other, Figure)
+        if constant:
+            other = Figure(f"what {self.label} is set against", other)
+        other_label = f"{other.value:g}" if constant else f"({other.label})"
+        left, right = (other, self) if flipped else (self, other)
+        name = f"{other_label} {sign} ({self.label})" if flipped else f"({self.label}) {sign} {other_label}"
+        a, b = left.value, right.value
+        # The slopes say how the result moves with each side.
         if sign in "+-":
-            result, scale = a + b if sign == "+" else a - b, 1.0
-            slack = a_slack + b_slack + rounding(max(abs(a), abs(b)))
+            result, slopes = (a + b, (1.0, 1.0)) if sign == "+" else (a - b, (1.0, -1.0))
+            slack = left.slack + right.slack + rounding(max(abs(a), abs(b)))
         elif sign == "*":
-            result, slack, scale = a * b, abs(a) * b_slack + abs(b) * a_slack, abs(value)
-        elif abs(b) <= b_slack:
+            result, slopes = a * b, (b, a)
+            slack = abs(a) * right.slack + abs(b) * left.slack
+        elif abs(b) <= right.slack:
             raise refuse(Undefined(f"{name} divides by zero."))
         else:
-            result, scale = a / b, None if flipped else 1 / abs(b)
-            slack = (a_slack + abs(result) * b_slack) / abs(b)
-        if label or scale is None or self._band is None:
-            return Figure(name, result, slack=slack)
-        own, factor = self._band, scale
+            result, slopes = a / b, (1 / b, -a / b / b)
+            slack = (left.slack + abs(result) * right.slack) / abs(b)
+
+        if not constant:
+            return Figure(name, result, slack=slack, basis=_joint_basis(left, sign, right, slopes))
+        if sign == "/" and flipped:
+            basis = self.basis and intervals.scaled(intervals.inverted(self.basis, b), a)
+            return Figure(name, result, slack=slack, basis=basis, about=self._about)
+        return self._rescaled(name, result, slopes[flipped], slack)
+
+    def _rescaled(self, label: str, value: float, factor: float, slack: float) -> Figure:
+        """The figure after a constant factor or shift, which alone keep its band."""
+
+        def band() -> float | str:
+            assert self._band
+            before = self._band()
+            return before if isinstance(before, str) else before * abs(factor)
+
+        basis = self.basis and intervals.scaled(self.basis, factor)
         return Figure(
-            name, result, slack=slack, band=lambda: b if isinstance(b := own(), str) else b * factor
+            label, value, band=band if self._band else None, slack=slack, basis=basis, about=self._about
         )
 
     def __add__(self, other: float | Figure) -> Figure:
@@ -177,10 +299,18 @@ class Figure:
         return self._combine("/", other, flipped=True)
 
     def __neg__(self) -> Figure:
-        return Figure(f"-({self.label})", -self.value, band=self._band, slack=self.slack)
+        return self._rescaled(f"-({self.label})", -self.value, -1.0, self.slack)
 
     def __abs__(self) -> Figure:
-        return Figure(f"|{self.label}|", abs(self.value), band=self._band, slack=self.slack)
+        basis = self.basis and intervals.folded(self.basis, self.value)
+        return Figure(
+            f"|{self.label}|",
+            abs(self.value),
+            band=self._band,
+            slack=self.slack,
+            basis=basis,
+            about=self._about,
+        )
 
     def __float__(self) -> float:
         return self.value
@@ -195,9 +325,14 @@ class Figure:
         return f"<{self.label}: {self.value:.6g}>"
 
 
-def rounding(size: float) -> float:
-    """A bound on the error of a few float operations on numbers of this size."""
-    return size * 2.0**-49
+def _joint_basis(left: Figure, sign: str, right: Figure, slopes: tuple[float, float]) -> Basis | None:
+    """The basis of arithmetic on two figures. It has one only if both errors are known."""
+    if not (left.basis and right.basis and left.basis.linear and right.basis.linear):
+        return None
+    first, second = left.basis.linear, right.basis.linear
+    if sign == "/":
+        return intervals.Deferred(lambda: intervals.quotient(first, left.value, second, right.value))
+    return intervals.Deferred(lambda: first.times(slopes[0]).plus(second.times(slopes[1])))
 
 
 def figure(label: str, value: float | Figure | np.number) -> Figure:

@@ -9,6 +9,7 @@ from typing import Any
 from ..plan.schema import Entry
 from ..storage.tables import number_text
 from .figure import Figure
+from .intervals import LEVEL
 from .rulebook import Result
 from .trace import Check, by_id, identity
 
@@ -43,12 +44,13 @@ class Outcome:
     def __str__(self) -> str:
         return self.verdict if self.decision is None else f"{self.verdict}: {self.decision}"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, *, estimates: bool = True) -> dict[str, Any]:
+        """Without `estimates` it is quick, and still holds all that `difference` compares."""
         document: dict[str, Any] = {"verdict": self.verdict}
         optional = {"decision": self.decision, "reason": self.reason}
         optional |= {"found": {label: list(things) for label, things in self.findings.items()}}  # type: ignore[dict-item]
         document |= {key: value for key, value in optional.items() if value}
-        return document | {"criteria": [_criterion_json(result) for result in self.results]}
+        return document | {"criteria": [_criterion_json(result, estimates) for result in self.results]}
 
 
 def conclude(entry: Entry, results: list[Result]) -> Outcome:
@@ -77,16 +79,36 @@ def json_value(value: Any) -> Any:
     return number_text(value) if isinstance(value, float) and math.isinf(value) else value
 
 
-def _check_json(check: Check) -> dict[str, Any]:
-    document = {"label": check.label, "value": check.value, "op": check.op, "bound": check.bound}
-    document |= {"center": check.center, "band": check.band, "met": check.met}
+def _estimate_json(estimate: Figure, level: float) -> dict[str, Any]:
+    assert estimate.basis
+    document = {"label": estimate.label, "value": json_value(estimate.value)}
+    ends = estimate.ends(level)
+    document |= {"interval": list(ends), "level": level} if isinstance(ends, tuple) else {"no_interval": ends}
+    return document | {"n": estimate.basis.n, "paired": estimate.basis.paired}
+
+
+def _check_json(name: str, check: Check, estimates: bool) -> dict[str, Any]:
+    document = {"id": name, "label": check.label, "value": check.value, "op": check.op, "bound": check.bound}
+    document |= {"center": check.center, "met": check.met}
+    if estimates:
+        document |= {"band": check.band, "decides": check.asserted}
+        if check.figure is not None and check.figure.estimate.basis:
+            document["estimate"] = _estimate_json(check.figure.estimate, check.level or LEVEL)
+        if check.interval_crosses:
+            document["interval_crosses"] = True
     return {key: json_value(value) for key, value in document.items() if value is not None}
 
 
-def _criterion_json(result: Result) -> dict[str, Any]:
+def _criterion_json(result: Result, estimates: bool) -> dict[str, Any]:
     trace = result.trace
     document = {"name": result.criterion.name, "met": result.state == "met"}
-    document["checks"] = [{"id": name} | _check_json(check) for name, check in by_id(trace.checks).items()]
+    document["checks"] = [_check_json(name, check, estimates) for name, check in by_id(trace.checks).items()]
+    if not estimates:
+        return document
+    if trace.bare:
+        document["bare_checks"] = [
+            _check_json(name, check, True) for name, check in by_id(trace.bare).items()
+        ]
     if trace.notes:
         document["notes"] = {label: json_value(value) for label, value in trace.notes.items()}
     return document
@@ -121,7 +143,7 @@ def close(a: float, b: float) -> bool:
 
 
 def same_figures(one: Outcome, other: Outcome) -> bool:
-    return difference(one.to_json(), other.to_json()) is None
+    return difference(one.to_json(estimates=False), other.to_json(estimates=False)) is None
 
 
 def difference(before: Any, now: Any, *, by_name: bool = True) -> str | None:

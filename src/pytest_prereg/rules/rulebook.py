@@ -13,11 +13,13 @@ from typing import Any, Literal
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
 from ..paths import LEDGERS, PLAN_FILE, RULES, files_matching
 from ..plan.yamlfile import Document
+from ..storage.ledger import Ledger
 from ..storage.snapshot import Snapshot
 from ..storage.syntax import imports, parse, reach
 from .arguments import Params, Runs
 from .arrays import Arrays
 from .asserts import Missed
+from .format_1 import unchanged_entries
 from .loader import Loader
 from .readings import Reading
 from .trace import ACTIVE, Trace
@@ -67,7 +69,14 @@ class Rulebook:
     reports what this class found, and so do firmness, power and the report.
     """
 
-    def __init__(self, root: Path, study: str, snapshot: Snapshot, document: Document | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        study: str,
+        snapshot: Snapshot,
+        document: Document | None = None,
+        ledger: Ledger | None = None,
+    ) -> None:
         """`document` is the whole plan, if this version is the one on disk."""
         self.root, self.study, self.snapshot, self.document = root, study, snapshot, document
         where = document.where if document else None
@@ -93,6 +102,7 @@ class Rulebook:
                 raise RuleError(
                     f"{name} has two criteria of one name. Rename one, or drop the repeated value."
                 )
+        self.as_in_format_1 = unchanged_entries(ledger, snapshot) if ledger else frozenset()
 
     def _criteria_in(self, path: str) -> Iterator[Criterion]:
         tree = parse(self.snapshot.sources[path], path)
@@ -191,6 +201,7 @@ class Rulebook:
             return set()
         # In new modules, since a helper that keeps what it read would show that to the first entry alone.
         afresh = Rulebook(self.root, self.study, self.snapshot)
+        afresh.as_in_format_1 = self.as_in_format_1
         afresh.evaluate(entry, arrays, lenient=lenient)
         lines = {
             (path, line)
@@ -218,7 +229,10 @@ class Rulebook:
         """Call each criterion of an entry on the runs that `arrays` gives."""
         given = {"runs": Runs(arrays), "params": self.params[entry]}
         options = tuple(self.snapshot.plan.hypotheses[entry].options)
-        return [self._call(criterion, given, Trace(options, lenient)) for criterion in self.criteria[entry]]
+        return [
+            self._call(criterion, given, Trace(options, lenient, entry in self.as_in_format_1))
+            for criterion in self.criteria[entry]
+        ]
 
     def _call(self, criterion: Criterion, given: dict[str, Any], trace: Trace) -> Result:
         token = ACTIVE.set(trace)

@@ -13,10 +13,16 @@ from ..errors import PreregError
 if TYPE_CHECKING:
     from .figure import Figure
 
+BAND = "seed band"
+"""The label of a figure's band."""
+
 
 @dataclass(slots=True, eq=False)
 class Check:
-    """One comparison. `within` means that the value lies no further than `bound` from `center`."""
+    """One comparison. `within` means that the value lies no further than `bound` from `center`.
+
+    `above` and `below` hold an `end` of the figure's interval to the bound. The other ops hold its value.
+    """
 
     label: str
     value: Any
@@ -28,15 +34,38 @@ class Check:
     bound_label: str | None = None
     center: float | None = None
     asserted: bool = False
-    """Whether it was made inside an `assert`, rather than on the way to one."""
+    """Whether an `assert` rests on its truth. Otherwise the rule only consulted it on the way."""
+    picks: bool = False
+    """Whether `max`, `min` or a sort made it, to order some figures."""
+    end: float | None = None
+    level: float | None = None
+    """The confidence of the interval that has that end."""
+
+    @property
+    def against_band(self) -> bool:
+        return BAND in (self.bound_label or "")
 
     @property
     def band(self) -> float | None:
         return self.figure.band_or_none if self.figure is not None else None
 
     @property
+    def interval_crosses(self) -> bool:
+        """Whether the value meets the bound, though part of its 95% interval does not."""
+        if not self.met or self.figure is None or self.op not in ("<", "<=", ">", ">=", "within"):
+            return False
+        if self.against_band or not isinstance(ends := self.figure.ends(), tuple):
+            return False  # a band is itself a measure of the error
+        low, high = ends
+        if self.op == "within":
+            return bool(max(abs(end - (self.center or 0.0)) for end in ends) > self.bound)
+        return bool(low < self.bound < high)
+
+    @property
     def gap(self) -> float:
         """How far the value is from the edge of what meets the bound."""
+        if self.end is not None:
+            return abs(self.end - self.bound)
         return abs((self.value if self.center is None else abs(self.value - self.center)) - self.bound)
 
 
@@ -80,7 +109,16 @@ class Trace:
     options: tuple[str, ...] = ()
     lenient: bool = False
     """Whether the rule goes on past a miss."""
+    as_in_format_1: bool = False
+    """Whether the entry stands as release 0.1.0 froze it, and so keeps that release's methods."""
     checks: list[Check] = field(default_factory=list)
+    bare: list[Check] = field(default_factory=list)
+    """Comparisons of plain numbers on which an `assert` rests. They are shown, and no record holds them."""
+    params_read: set[str] = field(default_factory=set)
+    families: list[tuple[str, dict[Any, Figure]]] = field(default_factory=list)
+    """For each use of Holm's correction: the param that lists the family, and each member's p-value."""
+    objections: list[str] = field(default_factory=list)
+    """Faults in how the rule is written, which stop a freeze and leave a frozen verdict alone."""
     notes: dict[str, Any] = field(default_factory=dict)
     findings: dict[str, tuple[str, ...]] = field(default_factory=dict)
     decision: tuple[str, str] | None = None

@@ -9,11 +9,14 @@ import numpy as np
 from ..errors import Incomplete, RuleError, Undefined
 from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
 from ..project.study import Study
-from ..rules.arrays import Data, Level, Query, require_arm, table_of
+from ..rules.arrays import Data, Level, Panel, Query, require_arm, table_of
 from ..rules.outcome import conclude, same_figures
 from ..rules.rulebook import Result
+from .objections import weaknesses
 
 TRIES = 6
+LEVELS = 20
+"""Of a key that is made up."""
 IMPURE = (
     "its rules give other figures when they are called again on the same runs. Keep nothing from one call "
     "to the next, and make any random generator inside the rule, with a seed."
@@ -21,29 +24,62 @@ IMPURE = (
 
 
 class MadeUp:
-    """Random positive values for whatever the plan declares. Which rows a table will have is not known."""
+    """Random positive values for whatever the plan declares.
 
-    def __init__(self, plan: StudyPlan, draw: int) -> None:
-        self.plan, self.draw = plan, draw
+    Which rows a table will have is not known, so a rule that asks gets no verdict. With `bold`, keys are made
+    up too, and every second draw is of zeros and ones. More rules then run to their end, but an error may
+    be the fault of the made-up keys.
+    """
+
+    def __init__(self, plan: StudyPlan, draw: int, *, bold: bool = False) -> None:
+        self.plan, self.draw, self.bold = plan, draw, bold
+        self._flags = bold and draw % 2 == 1
 
     def units(self, arm: str) -> tuple[Unit, ...]:
         require_arm(self.plan.arms, arm)
         return self.plan.units_of(CONFIRMATORY)[arm]
 
-    def values(self, query: Query) -> np.ndarray:
+    def _numbers(self, query: Query, *shape: int) -> np.ndarray:
         table_of(self.plan, query)
-        shape = [len(self.units(query.arm)), *(len(levels) for _, levels in query.by)]
+        shape += tuple(len(levels) for _, levels in query.by)
         random = np.random.default_rng([self.draw, zlib.crc32(ascii(query).encode())])
-        return random.uniform(0.01, 0.99, shape) * random.uniform(0.1, 1) * 100 ** (self.draw % 2)
+        numbers = random.uniform(0.01, 0.99, shape)
+        return numbers.round() if self._flags else numbers * random.uniform(0.1, 1) * 100 ** (self.draw % 2)
+
+    def values(self, query: Query) -> np.ndarray:
+        return self._numbers(query, len(self.units(query.arm)))
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
-        if self.plan.outputs[table_of(self.plan, query, keys=True)].keys:
+        spec = self.plan.outputs[table_of(self.plan, query, keys=True)]
+        if not (spec.keys or self.plan.grid):
+            return list(self.values(query)[:, None])
+        if not self.bold:
             raise Incomplete("no keys are made up")
-        return list(self.values(query)[:, None])
+        if query.column in spec.values:
+            return list(self._numbers(query, len(self.units(query.arm)), LEVELS))
+        return [np.resize(self.levels(query), LEVELS)] * len(self.units(query.arm))
 
     def levels(self, query: Query) -> tuple[Level, ...]:
-        table_of(self.plan, query, keys=True, values=False)
-        raise Incomplete("no keys are made up")
+        table = table_of(self.plan, query, keys=True, values=False)
+        if query.column not in self.plan.grid and not self.bold:
+            raise Incomplete("no keys are made up")
+        return self._levels(table, query.column, query)
+
+    def _levels(self, table: str, key: str, query: Query) -> tuple[Level, ...]:
+        if known := dict(query.where).get(key) or self.plan.grid.get(key):
+            return tuple(sorted(known))
+        if self.plan.outputs[table].keys[key] == "text":
+            return tuple(f"{key} {number:02}" for number in range(LEVELS))
+        return tuple(map(float, range(1, LEVELS + 1)))
+
+    def panel(self, query: Query) -> Panel:
+        assert query.over
+        levels = self._levels(table_of(self.plan, query), query.over.key, query)
+        seeds = self.units(query.arm) if query.over.seeds else ()
+        values = self._numbers(query, len(seeds) or 1, len(levels))
+        return Panel(
+            values, seeds, levels, levels, np.ones(len(levels), int), trials=1000 if self._flags else 0
+        )
 
 
 def _is_a_slip(result: Result) -> bool:
@@ -61,7 +97,7 @@ def first_mistake(study: Study, name: str) -> str | None:
     with warnings.catch_warnings(action="ignore"):
         tries = [used.evaluate(name, MadeUp(plan, draw), lenient=True) for draw in range(TRIES)]
         afresh = study.load_rules().evaluate(name, MadeUp(plan, TRIES - 1), lenient=True)
-    slips = [own[0].message for own in zip(*tries, strict=True) if all(map(_is_a_slip, own))]
+    slips = [calls[0].message for calls in zip(*tries, strict=True) if all(map(_is_a_slip, calls))]
     real = (conclude(entry, used.evaluate(name, Data(run_set))) for run_set in study.sets.values())
     if slips and not any(outcome.reached for outcome in real):
         return f"{slips[0]} (This was on made-up numbers. A pilot that gives it a verdict overrules them.)"
@@ -75,12 +111,13 @@ def objections(study: Study, name: str) -> list[str]:
     """
     rules, made_up = study.load_rules(), MadeUp(study.plan, 0)
     with warnings.catch_warnings(action="ignore"):
-        rules.evaluate(name, made_up, lenient=True)
+        tries = [rules.evaluate(name, made_up, lenient=True)]
         readings = rules.readings(name, made_up, lenient=True)
         for data in (Data(run_set) for run_set in study.sets.values() if run_set.runs):
-            rules.evaluate(name, data)
+            tries.append(rules.evaluate(name, data, lenient=True))
             readings |= rules.readings(name, data)
-    return [
+        tries += [rules.evaluate(name, MadeUp(study.plan, draw, bold=True), lenient=True) for draw in (0, 1)]
+    return [f"{name}: {weakness}" for weakness in dict.fromkeys(weaknesses(rules, name, tries))] + [
         f"{name}: its rules read {what}. A rule reads nothing but runs, params, frozen files and installed "
         "libraries. Put the value in the entry's params, or the file in the project and under `frozen`."
         for what in sorted({reading.what for reading in readings if reading.outside})

@@ -11,9 +11,25 @@ from itertools import combinations
 
 import numpy as np
 
+from ..errors import RuleError
+from ..rules.trace import refuse
+
+RESAMPLES = 9999
 MAX_WEIGHTS = 200_000_000
 _CHUNK = 250_000
 """Weights at a time. A design up to 8 times this is kept as floats, and a larger one as bytes."""
+
+
+def require_room(units: int, resamples: int) -> None:
+    if type(resamples) is not int or not 999 <= resamples <= 1_000_000:
+        raise refuse(RuleError(f"resamples is a whole number from 999 to 1,000,000, not {resamples!r:.60}."))
+    if units * resamples > MAX_WEIGHTS:
+        raise refuse(
+            RuleError(
+                f"{resamples:,} resamples of {units:,} units are over the limit of {MAX_WEIGHTS:,} "
+                "values. Take fewer, or a t test, which is accurate with this many units."
+            )
+        )
 
 
 def _built(
@@ -71,3 +87,31 @@ def redraws(size: int, trim: int, resamples: int, stream: int) -> np.ndarray:
         )
 
     return _built(resamples, size, stream, draw)
+
+
+@lru_cache(maxsize=4)
+def stratified(size: int, strata: int, resamples: int, stream: int) -> np.ndarray:
+    """How often each value is in a draw with replacement within each stratum: (strata · size) × resamples.
+
+    Each stratum takes the draws of one table, in an order of its own and with its values shuffled. That
+    needs one random number for each stratum and resample, where fresh draws would need `size`.
+    """
+    table = np.ascontiguousarray(redraws(size, 0, resamples, stream).T, dtype=np.int8)
+    random = np.random.RandomState([size, strata, stream])
+    return np.concatenate(
+        [table.take(random.permutation(resamples), axis=1)[random.permutation(size)] for _ in range(strata)]
+    )
+
+
+def trimmed_sums(design: np.ndarray, values: np.ndarray, trim: int) -> np.ndarray:
+    """For each column of a stratified design, the sum of its draws but for the `trim` lowest and highest."""
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    # The sum is that of the highest value, less each step up to it for every kept draw below that step.
+    below = np.zeros(design.shape[1], np.int32)
+    totals = np.full(design.shape[1], (len(values) - 2 * trim) * ordered[-1])
+    for place, step in zip(order.tolist(), np.diff(ordered).tolist(), strict=False):
+        below += design[place]
+        if step:
+            totals -= step * (below.clip(trim, len(values) - trim) - trim)
+    return totals

@@ -6,11 +6,11 @@ from typing import Any
 from ..errors import RuleError, Undefined
 from ..rules.arguments import Params
 from ..rules.figure import Figure
-from ..rules.trace import refuse
-from .student import TTest
+from ..rules.trace import current, refuse
+from .samples import Test
 
 
-def holm(params: Params, family: str, test: Callable[[Any], TTest | Figure | float]) -> dict[Any, Figure]:
+def holm(params: Params, family: str, test: Callable[[Any], Test | Figure | float]) -> dict[Any, Figure]:
     """The adjusted p-value of each member of the param named `family`.
 
     `test` is called on every member, so that none can drop out. The param is a list of members, or a mapping
@@ -39,15 +39,22 @@ def holm(params: Params, family: str, test: Callable[[Any], TTest | Figure | flo
     adjusted, highest = {}, 0.0
     for rank, name in enumerate(sorted(raw, key=lambda name: raw[name].value)):
         highest = adjusted[name] = max(highest, min(1.0, (len(raw) - rank) * raw[name].value))
-    return {name: Figure(f"{p.label}, Holm over {len(raw)}", adjusted[name]) for name, p in raw.items()}
+    figures = {
+        name: Figure(
+            f"{p.label}, Holm over {len(raw)}", adjusted[name], about=None if p.estimate is p else p.estimate
+        )
+        for name, p in raw.items()
+    }
+    current().families.append((family, figures))
+    return figures
 
 
 def _is_name(member: Any) -> bool:
     return all(map(_is_name, member)) if isinstance(member, tuple) else not isinstance(member, Params)
 
 
-def _p_value(name: Any, result: TTest | Figure | float) -> Figure:
-    p = result.p if isinstance(result, TTest) else result
+def _p_value(name: Any, result: Test | Figure | float) -> Figure:
+    p = result.p if isinstance(result, Test) else result
     p = p if isinstance(p, Figure) else Figure(f"p of {name}", p)
     if not 0 <= p.value <= 1:
         raise refuse(Undefined(f"holm needs a p-value for {name!r}, and {p.label} is {p.value:g}."))

@@ -1,4 +1,4 @@
-"""Permutation tests, bootstrap intervals and the interquartile mean.
+"""Bootstrap intervals and the interquartile mean.
 
 Values are sorted first, so that no result depends on the order of rows or the names of units.
 """
@@ -10,14 +10,16 @@ from typing import Literal
 import numpy as np
 
 from ..errors import Incomplete, RuleError
-from ..rules.arguments import Runs
-from ..rules.figure import Figure, rounding
+from ..rules.arguments import Measure, Runs
+from ..rules.figure import Figure, Interval, confidence
+from ..rules.intervals import LEVEL, Derived, Linear, NoInterval, Reach, Term, counted, no_spread, t_quantile
+from ..rules.sample import shared_places
+from ..rules.ties import TIE, rounding
 from ..rules.trace import refuse
 from . import designs
-from .samples import ALTERNATIVES, Alternative, Interval, Measure, Samples, checked, confidence, one_of, sided
-from .student import standard_error
+from .samples import Samples, one_of, one_or_two, require_one_axis, require_runs
+from .strata import by_stratum
 
-RESAMPLES = 9999
 TRIMS: dict[str, Callable[[int], int]] = {
     "mean": lambda size: 0,
     "iqm": lambda size: size // 4,
@@ -27,58 +29,6 @@ TRIMS: dict[str, Callable[[int], int]] = {
 METHODS = ("expanded", "percentile", "bca")
 
 
-def _sorted(samples: Samples, resamples: int) -> list[np.ndarray]:
-    if type(resamples) is not int or not 999 <= resamples <= 1_000_000:
-        raise refuse(RuleError(f"resamples is a whole number from 999 to 1,000,000, not {resamples!r:.60}."))
-    groups = [np.sort(values) for values in samples.groups.values()]
-    if (units := sum(map(len, groups))) * resamples > designs.MAX_WEIGHTS:
-        raise refuse(
-            RuleError(
-                f"{resamples:,} resamples of {units:,} units are over the limit of {designs.MAX_WEIGHTS:,} "
-                "values. Take fewer, or a t test, which is accurate with this many units."
-            )
-        )
-    return groups
-
-
-def permutation(
-    runs: Runs,
-    column: Measure,
-    arm: str,
-    other: str,
-    *,
-    paired: bool = False,
-    alternative: Alternative = "two-sided",
-    resamples: int = RESAMPLES,
-) -> Figure:
-    """The p-value of a difference in means, by exchanging the arms' units: exact, if `resamples` allows."""
-    one_of("alternative", alternative, ALTERNATIVES)
-    samples = Samples("permutation test", runs, column, arm, other, paired=paired)
-    groups = _sorted(samples, resamples)
-    if abs(samples.estimate.value) <= samples.estimate.slack:
-        samples.require_spread()
-    # One of the arms always leads, so that naming them the other way round gives the same p-value.
-    if paired:
-        turned = samples.estimate.value < 0
-        values = np.sort(-groups[0]) if turned else groups[0]
-        (design, exact), seen = designs.flips(len(values), resamples), values.sum()
-    else:
-        turned = groups[1].tolist() < groups[0].tolist()
-        values = np.sort(np.concatenate(groups))
-        lead, middle = groups[turned], values[len(values) // 2]
-        values, seen = values - middle, (lead - middle).sum()
-        design, exact = designs.splits(len(values), len(lead), resamples)
-    null = designs.sums(design, values)
-    tie = rounding(samples.size) * len(values)
-    own = 0 if exact else 1  # the real split is one of the ways, so no p-value is 0
-    less, greater = (
-        (np.count_nonzero(tail) + own) / (len(null) + own)
-        for tail in (null <= seen + tie, null >= seen - tie)
-    )
-    p = sided(alternative, *((greater, less) if turned else (less, greater)))
-    return samples.figure(f"p (permutation test, {alternative})", p)
-
-
 def _trimmed(values: np.ndarray, trim: int) -> float:
     kept = values[trim : len(values) - trim].tolist()
     return math.fsum(kept) / len(kept)
@@ -86,14 +36,26 @@ def _trimmed(values: np.ndarray, trim: int) -> float:
 
 def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
     """The interquartile mean: that of the units left when a quarter, rounded down, is cut from either end."""
-    runs, name = checked(runs, column)
-    mean = runs.mean(name, arm)
-    values = np.sort(mean.samples[arm])
+    require_runs(runs, column)
+    sample, label = runs._sample(column, arm), runs._label(column, arm)
+    require_one_axis("interquartile mean", sample)
+    values = np.sort(sample.values)
     if not (trim := TRIMS["iqm"](len(values))):
-        reason = f"it needs 4 {runs._source.plan.unit_name}s, and {arm} has {len(values)}"
-        raise refuse(Incomplete(f"no interquartile mean for {mean.label}: {reason}"))
-    slack = rounding(float(np.abs(values[trim:-trim]).max()))
-    return Figure(f"IQM of {mean.label}", _trimmed(values, trim), slack=slack)
+        reason = f"it needs {counted([4], sample.noun)}, and {arm} has {len(values)}"
+        raise refuse(Incomplete(f"no interquartile mean for {label}: {reason}"))
+    kept = len(values) - 2 * trim
+    # Tukey and McLaughlin's error: that of the mean once the cut values are moved in to the nearest kept.
+    moved_in = sample.holding(sample.values.clip(values[trim], values[-1 - trim]))
+    linear = Linear(Term(math.sqrt(len(values) * (len(values) - 1) / (kept * (kept - 1))), moved_in))
+
+    def reach(level: float) -> Reach:
+        error, freedom = linear.spread
+        reach = t_quantile(min(freedom, kept - 1), level) * error
+        return Reach(reach, reach)
+
+    return Figure(
+        f"IQM of {label}", _trimmed(values, trim), slack=moved_in.slack, basis=Derived(linear, reach, linear)
+    )
 
 
 def bootstrap(
@@ -104,69 +66,142 @@ def bootstrap(
     *,
     paired: bool = False,
     statistic: Literal["mean", "iqm", "median"] = "mean",
-    level: float = 0.95,
+    strata: str | None = None,
+    level: float = LEVEL,
     method: Literal["expanded", "percentile", "bca"] = "expanded",
-    resamples: int = RESAMPLES,
+    resamples: int = designs.RESAMPLES,
 ) -> Interval:
     """An interval for an arm's statistic, its lead over another's or, paired, that of the differences.
 
+    With `strata`, the statistic is of the runs at all levels of that key, and each level's are drawn apart.
     `expanded` is the percentile interval, widened as Student's t widens the normal one.
     """
     one_of("statistic", statistic, list(TRIMS))
     one_of("method", method, METHODS)
-    tail = (1 - confidence(level)) / 2
-    samples = Samples("bootstrap interval", runs, column, arm, other, paired=paired)
-    groups = _sorted(samples, resamples)
-    if tail * (resamples + 1) < 10:
-        raise refuse(RuleError(f"a level of {level:g} needs {math.ceil(10 / tail):,} resamples or more."))
-    samples.require(4 if statistic == "iqm" or len(groups) > 1 else 2)
-    # No resample leaves the range of the values, and the truth lies above that range one time in `ways`.
-    sizes = [len(values) for values in groups]
-    ways = 2 ** sizes[0] if len(sizes) == 1 else math.comb(sum(sizes), sizes[0])
-    if ways < 1 / tail:
-        counts = " and ".join(map(str, sizes))
-        raise samples.none(
-            f"{counts} {samples.unit}s are too few for any to reach {level:.0%}. Use a t interval"
-        )
-    samples.require_spread()
-
-    trim_of = TRIMS[statistic]
-    estimate, draws = 0.0, np.zeros(resamples)
-    for stream, (sign, values) in enumerate(zip((1, -1), groups, strict=False)):
-        trim = trim_of(size := len(values))
-        centre = _trimmed(values, trim)
-        estimate += sign * centre
-        draws += designs.sums(designs.redraws(size, trim, resamples, stream), values - centre) * (
-            sign / (size - 2 * trim)
-        )
-    draws.sort()
-    tie = rounding(samples.size)
-    reach = _reach(samples, tail) if method == "expanded" else 0.0
-    if method == "bca":
-        shares = _bca(groups, trim_of, draws, tail, tie)
+    arms = one_or_two(arm, other)
+    samples = Samples("bootstrap interval", runs, column, arms, paired=paired)
+    require_one_axis(samples.method, samples.each[0])
+    if strata is None:
+        groups = _groups(samples, statistic)
+    elif method == "bca":
+        raise refuse(RuleError("a stratified bootstrap takes the method 'expanded' or 'percentile'."))
     else:
-        tail = math.erfc(reach / math.sqrt(2)) / 2 if reach else tail
-        shares = np.array([tail, 1 - tail])
-    low, high = np.interp(shares * (resamples - 1), np.arange(resamples), draws).tolist()
-    if not high - low > tie:
-        raise samples.none(f"too many {samples.unit}s give the same, so the resamples show no spread")
-    # Resamples of a few values have short tails, and may stop before the t interval does.
-    least = reach * float((draws / samples.size).std()) * samples.size
-    low, high = (min(low, -least), max(high, least)) if reach else (low, high)
-    kind = "bootstrap interval" + f" ({method})" * (method != "expanded")
-    return samples.interval(
-        f"{kind} of the {statistic.replace('iqm', 'IQM')}", level, estimate + low, estimate + high
+        groups = _stratified_groups(samples, runs, by_stratum(runs, column, arms, strata))
+    designs.require_room(sum(values.size for values in groups), resamples)
+    if (1 - confidence(level)) / 2 * (resamples + 1) < 10:
+        raise refuse(
+            RuleError(f"a level of {level:g} needs {math.ceil(20 / (1 - level)):,} resamples or more.")
+        )
+
+    resampled = _Resampled(samples, groups, TRIMS[statistic], method, resamples)
+    try:
+        down, up = resampled.reach(level)
+    except NoInterval as reason:
+        raise samples.none(str(reason)) from None
+    name = statistic.replace("iqm", "IQM")
+    if strata is not None:
+        name += f" within {strata}"
+    assert samples.estimate.basis
+    basis = Derived(samples.estimate.basis, resampled.reach)
+    estimate = Figure(
+        f"the {name} of {samples.estimate.label}",
+        resampled.estimate,
+        slack=samples.estimate.slack,
+        basis=basis,
     )
+    kind = "bootstrap interval" if method == "expanded" else f"bootstrap interval ({method})"
+    return estimate.with_ends(kind, level, estimate.value - down, estimate.value + up)
 
 
-def _reach(samples: Samples, tail: float) -> float:
-    """How far the t interval reaches, in standard deviations of the resamples."""
-    from scipy.special import stdtrit
+def _groups(samples: Samples, statistic: str) -> list[np.ndarray]:
+    """The sorted values of each sample that is drawn apart."""
+    if statistic != "mean" and any(sample.clustered for sample in samples.each):
+        raise refuse(
+            RuleError("with clusters, a bootstrap takes only the mean. `stats.iqm` has an interval.")
+        )
+    samples.require(4 if statistic == "iqm" or len(samples.groups) > 1 else 2)
+    return [np.sort(sample.cluster_values) for sample in samples.groups.values()]
 
-    error, freedom = standard_error(samples)
-    # A resample's spread divides by n, not n - 1, and so is too narrow.
-    narrow = math.sqrt(sum((values / error).var() / len(values) for values in samples.groups.values()))
-    return float(-stdtrit(freedom, tail) / narrow)
+
+def _stratified_groups(samples: Samples, runs: Runs, groups: list[np.ndarray]) -> list[np.ndarray]:
+    """For each sample that is drawn apart, units × strata, sorted within each stratum."""
+    if samples.paired:
+        first, second = shared_places(*(runs.units(sample.arm) for sample in samples.each))
+        groups = [groups[0][first] - groups[1][second]]
+    return [np.sort(values, axis=0) for values in groups]
+
+
+class _Resampled:
+    """A statistic, and its draws less the statistic itself, from which an interval of any level is read."""
+
+    def __init__(
+        self,
+        samples: Samples,
+        groups: list[np.ndarray],
+        trim_of: Callable[[int], int],
+        method: str,
+        resamples: int,
+    ) -> None:
+        self.samples, self.groups, self.trim_of, self.method = samples, groups, trim_of, method
+        self.size = max(samples.size, *(float(np.abs(values).max()) for values in groups)) or 1.0
+        self.estimate, self.draws = 0.0, np.zeros(resamples)
+        for stream, (sign, values) in enumerate(zip((1, -1), groups, strict=False)):
+            trim = trim_of(values.size)
+            centre = _trimmed(np.sort(values, axis=None), trim)
+            if values.ndim == 1:
+                sums = designs.sums(designs.redraws(len(values), trim, resamples, stream), values - centre)
+            else:
+                design = designs.stratified(*values.shape, resamples, stream)
+                sums = designs.trimmed_sums(design, values.T.ravel() - centre, trim)
+            self.estimate += sign * centre
+            self.draws += sums * (sign / (values.size - 2 * trim))
+        self.draws.sort()
+
+    def reach(self, level: float) -> Reach:
+        tail, noun, draws = (1 - level) / 2, self.samples.noun, self.draws
+        # No resample leaves the range of the values, and the truth lies above that range one time in `ways`.
+        sizes = [values.size for values in self.groups]
+        ways = 2 ** sizes[0] if len(sizes) == 1 else math.comb(sum(sizes), sizes[0])
+        if ways < 1 / tail:
+            raise NoInterval(
+                f"{counted(sizes, noun)} are too few for any to reach {level:.0%}. Use a t interval"
+            )
+        if all(np.ptp(values, axis=0).max() <= TIE * self.size for values in self.groups):
+            raise NoInterval(no_spread(noun))
+        tie = rounding(self.size)
+        deviations = self._deviations(level) if self.method == "expanded" else 0.0
+        if self.method == "bca":
+            shares = _bca(self.groups, self.trim_of, draws, tail, tie)
+        else:
+            tail = math.erfc(deviations / math.sqrt(2)) / 2 if deviations else tail
+            shares = np.array([tail, 1 - tail])
+        low, high = np.interp(shares * (len(draws) - 1), np.arange(len(draws)), draws).tolist()
+        if not high - low > tie:
+            raise NoInterval(
+                f"the values are so often the same, from one {noun} to the next, that the resamples show no "
+                "spread"
+            )
+        if not deviations:
+            return Reach(-low, high)
+        # Resamples of a few values have short tails, and may stop before the t interval does.
+        return Reach(-low, high).at_least(deviations * float((draws / self.size).std()) * self.size)
+
+    def _deviations(self, level: float) -> float:
+        """How far the t interval reaches, in standard deviations of the resamples."""
+        # A resample's spread divides by n, not n - 1, and so is too narrow.
+        narrow = [
+            np.ravel((values / self.size).var(axis=0)) * len(values) / values.size**2
+            for values in self.groups
+        ]
+        freedoms = [len(values) - 1 for values in self.groups]
+        right = [parts * (freedom + 1) / freedom for parts, freedom in zip(narrow, freedoms, strict=True)]
+        variance = sum(float(parts.sum()) for parts in right)
+        freedom = 1 / sum(
+            float(((parts / variance) ** 2).sum()) / n for parts, n in zip(right, freedoms, strict=True)
+        )
+        if any(sample.clustered for sample in self.samples.each):
+            freedom = min(freedom, self.samples.spread[1])
+        return t_quantile(freedom, level) * math.sqrt(variance / sum(float(parts.sum()) for parts in narrow))
 
 
 def _bca(

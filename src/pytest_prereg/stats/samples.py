@@ -1,55 +1,30 @@
 """What every test starts from: one number for each unit, and arguments that make sense."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Real
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import Incomplete, RuleError, Undefined, suggest
-from ..rules.arguments import Runs
-from ..rules.figure import TIE, Figure
-from ..rules.trace import refuse
+from ..errors import Incomplete, RuleError, suggest
+from ..rules.arguments import Measure, Runs, name_of
+from ..rules.figure import Figure
+from ..rules.intervals import Linear, NoInterval, Term, counted, no_spread
+from ..rules.sample import Sample
+from ..rules.ties import TIE
+from ..rules.trace import current, refuse
 
-Measure = str | Callable[[Runs, str], Any]
-"""A column, or a function of the runs and an arm that gives one number for each unit."""
 Alternative = Literal["two-sided", "greater", "less"]
 ALTERNATIVES = ("two-sided", "greater", "less")
+UNSIDED = (
+    "a test names no `alternative`, and a two-sided p-value is as small when the claim is the wrong way "
+    "round. "
+    "Give alternative='greater' or 'less', for the first arm, or 'two-sided' if either way would do."
+)
 
 
-class Interval(NamedTuple):
-    low: Figure
-    high: Figure
-
-
-class _Derived(Runs):
-    """Runs whose every column is what a rule's own function gives."""
-
-    __slots__ = ("_measure", "_runs")
-
-    def __init__(self, runs: Runs, measure: Callable[[Runs, str], Any]) -> None:
-        super().__init__(runs._source, runs._table, runs._where)
-        self._runs, self._measure = runs, measure
-
-    def values(self, column: str, arm: str, *, by: Any = ()) -> np.ndarray:
-        values, units = np.asarray(self._measure(self._runs, arm), float), len(self.units(arm))
-        if values.shape != (units,):
-            raise refuse(
-                RuleError(
-                    f"{column} gave the shape {values.shape} for {arm}, which has {units} units. A test "
-                    "takes one number for each unit. Rows within a unit are not independent: average them."
-                )
-            )
-        if np.isnan(values).any():
-            raise refuse(Undefined(f"{column} gave NaN for {arm}, and no verdict can rest on that."))
-        if np.isneginf(values).any():
-            raise refuse(Incomplete(f"{column} gave -inf for {arm}, which no test can use"))
-        return values
-
-
-def checked(runs: Runs, measure: Measure) -> tuple[Runs, str]:
-    """Runs and a column that give the measure."""
+def require_runs(runs: Any, measure: Any) -> None:
     if not isinstance(runs, Runs) or not (isinstance(measure, str) or callable(measure)):
         raise refuse(
             RuleError(
@@ -57,67 +32,104 @@ def checked(runs: Runs, measure: Measure) -> tuple[Runs, str]:
                 "In place of the column, give a function(runs, arm) for numbers of your own."
             )
         )
-    if isinstance(measure, str):
-        return runs, measure
-    name = getattr(measure, "__name__", "<lambda>")
-    return _Derived(runs, measure), "derived value" if name == "<lambda>" else name
+
+
+def require_one_axis(method: str, sample: Sample) -> None:
+    if sample.crossed:
+        raise refuse(
+            RuleError(
+                f"no {method} holds over both {sample.unit_name} and {sample.noun}. Use `above` or a t test, "
+                f"or `runs.over({sample.noun!r})`, which claims nothing of other {sample.unit_name}s."
+            )
+        )
 
 
 class Samples:
-    """One arm, the differences of paired arms, or two arms apart."""
+    """One arm, two paired arms, or two arms apart, with the mean or the difference that a method is about."""
 
     def __init__(
-        self, method: str, runs: Runs, measure: Measure, arm: str, other: str | None, *, paired: bool = False
+        self, method: str, runs: Runs, measure: Measure, arms: Sequence[str], *, paired: bool = False
     ) -> None:
-        runs, column = checked(runs, measure)
-        if other is None and (paired or method in ("Welch test", "permutation test")):
+        require_runs(runs, measure)
+        if None in arms or (paired and len(arms) < 2):
             raise refuse(RuleError(f"this {method} needs two arms."))
-        self.method, self.unit = method, runs._source.plan.unit_name
-        for name in (arm,) if other is None else (arm, other):
-            if not np.isfinite(runs.values(column, name)).all():
-                raise refuse(Incomplete(f"no {method} for {column}: {name} has an infinite value"))
-        self.estimate = (
-            runs.mean(column, arm) if other is None else runs.compare(column, arm, other, paired=paired)
-        )
-        own = self.estimate.samples
-        self.size = max(float(np.abs(values).max()) for values in own.values())
+        self.method, self.paired = method, paired
+        if len(arms) == 1:
+            self.each: tuple[Sample, ...] = (runs._sample(measure, arms[0]),)
+        else:
+            self.each = runs._two(measure, arms[0], arms[1], paired)
+        for sample in self.each:
+            if sample.size == math.inf:
+                raise refuse(
+                    Incomplete(f"no {method} for {name_of(measure)}: {sample.arm} has an infinite value")
+                )
+        self.estimate = runs._estimate(measure, self.each, paired)
+        self.size = max(sample.size for sample in self.each)
         """Of the largest value, which sets how much of a spread may be only rounding."""
-        self.groups: Mapping[str, np.ndarray] = {"the pairing": own[arm] - own[str(other)]} if paired else own
+        self.noun = self.each[0].axes[0].noun
+        """What is drawn independently."""
         self.require(2)
+
+    @cached_property
+    def groups(self) -> Mapping[str, Sample]:
+        """The samples that vary independently: each arm's, or that of the pairs' differences."""
+        if self.paired:
+            return {"the pairing": self.each[0].holding(self.each[0].cells - self.each[1].cells)}
+        return {sample.arm: sample for sample in self.each}
 
     def none(self, reason: str) -> Exception:
         return refuse(Incomplete(f"no {self.method} for {self.estimate.label}: {reason}"))
 
     def require(self, least: int) -> None:
-        for name, values in self.groups.items():
-            if len(values) < least:
-                raise self.none(f"it needs {least} {self.unit}s, and {name} has {len(values)}")
+        for name, sample in self.groups.items():
+            for axis in sample.axes:
+                if len(axis.names) < least:
+                    raise self.none(
+                        f"it needs {counted([least], axis.noun)}, and {name} has {len(axis.names)}"
+                    )
 
     def require_spread(self) -> None:
-        if all(values.max() - values.min() <= TIE * self.size for values in self.groups.values()):
-            raise self.none(f"every {self.unit} gives the same, so there is no spread to judge it by")
+        if all(np.ptp(sample.values) <= TIE * self.size for sample in self.groups.values()):
+            raise self.none(no_spread(self.noun))
 
-    def figure(self, what: str, value: float, *, slack: float = 0.0) -> Figure:
-        return Figure(f"{what} of {self.estimate.label}", value, slack=slack)
+    @cached_property
+    def spread(self) -> tuple[float, float]:
+        """The estimate's standard error, and its degrees of freedom."""
+        signed = zip((1, -1), self.each, strict=False)
+        try:
+            return Linear(*(Term(sign, sample, apart=not self.paired) for sign, sample in signed)).spread
+        except NoInterval as reason:
+            raise self.none(str(reason)) from None
 
-    def interval(self, kind: str, level: float, low: float, high: float) -> Interval:
-        name, slack = f"end of the {level * 100:g}% {kind}", self.estimate.slack
-        return Interval(
-            self.figure(f"low {name}", low, slack=slack), self.figure(f"high {name}", high, slack=slack)
-        )
+    def figure(self, what: str, value: float) -> Figure:
+        return Figure(f"{what} of {self.estimate.label}", value, about=self.estimate)
+
+    def p(self, alternative: Alternative | None, less: float, greater: float, remark: str = "") -> Figure:
+        """The p-value, from the chances of the two tails."""
+        if alternative is None:
+            current().objections.append(UNSIDED)
+            alternative = "two-sided"
+        p = {"less": less, "greater": greater}.get(alternative, min(1.0, 2 * min(less, greater)))
+        return self.figure(f"p ({self.method}, {alternative}{remark})", p)
 
 
-def number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise refuse(RuleError(f"{name} must be a finite number from the plan's params, not {value!r:.60}."))
-    return float(value)
+class Test:
+    """The result of a test. Assert on its `p`."""
+
+    def __init__(self, estimate: Figure, p: Figure, statistic: Figure) -> None:
+        self.estimate, self.p, self.statistic = estimate, p, statistic
+
+    __test__ = False  # pytest would collect it from a rule's file
+
+    def __bool__(self) -> bool:
+        raise refuse(RuleError("a test is not true or false. Compare its `.p` with a bound."))
+
+    def __repr__(self) -> str:
+        return repr(self.p)
 
 
-def confidence(level: Any) -> float:
-    # Below a half, it is far more likely to be an alpha, which would give a narrow interval and easy passes.
-    if not 0.5 <= (level := number("level", level)) < 1:
-        raise refuse(RuleError(f"level is a confidence from 0.5 to below 1, such as 0.95, not {level:g}."))
-    return level
+def one_or_two(arm: str, other: str | None) -> list[str]:
+    return [arm] if other is None else [arm, other]
 
 
 def one_of(name: str, value: Any, options: Sequence[str]) -> None:
@@ -125,6 +137,6 @@ def one_of(name: str, value: Any, options: Sequence[str]) -> None:
         raise refuse(RuleError(f"{name} cannot be {value!r:.60}. {suggest(value, options)}"))
 
 
-def sided(alternative: str, less: float, greater: float) -> float:
-    """A p-value from the chances of the two tails."""
-    return {"less": less, "greater": greater}.get(alternative, min(1.0, 2 * min(less, greater)))
+def check_alternative(alternative: Any) -> None:
+    if alternative is not None:
+        one_of("alternative", alternative, ALTERNATIVES)

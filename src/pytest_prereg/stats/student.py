@@ -1,63 +1,43 @@
 """Tests and intervals on Student's t. They call scipy.special, which loads far sooner than scipy.stats."""
 
-import math
 from collections.abc import Sequence
 
 from ..errors import RuleError
-from ..rules.arguments import Runs
-from ..rules.figure import Figure
+from ..rules.arguments import Measure, Runs
+from ..rules.figure import Figure, Interval, confidence, finite
+from ..rules.intervals import LEVEL, t_quantile
 from ..rules.trace import refuse
-from .samples import ALTERNATIVES, Alternative, Interval, Measure, Samples, confidence, number, one_of, sided
+from .samples import Alternative, Samples, Test, check_alternative, one_or_two
 
 
-def standard_error(samples: Samples) -> tuple[float, float]:
-    """Of the estimate, with its degrees of freedom by Welch and Satterthwaite."""
-    samples.require_spread()
-    sizes = [len(values) for values in samples.groups.values()]
-    errors = [
-        math.hypot(*(values - math.fsum(values.tolist()) / n).tolist()) / math.sqrt(n * (n - 1))
-        for values, n in zip(samples.groups.values(), sizes, strict=True)
-    ]
-    error = math.hypot(*errors)
-    return error, 1 / sum((own / error) ** 4 / (n - 1) for own, n in zip(errors, sizes, strict=True))
-
-
-def _tails(samples: Samples, null: float, error: float, freedom: float) -> tuple[float, float]:
+def _tails(samples: Samples, null: float) -> tuple[float, float]:
     from scipy.special import stdtr
 
+    error, freedom = samples.spread
     t = (samples.estimate.value - null) / error
     return float(stdtr(freedom, t)), float(stdtr(freedom, -t))
 
 
-class TTest:
+class TTest(Test):
     """Assert on its `p`, or on an end of its `interval()`."""
 
-    def __init__(self, samples: Samples, null: float, alternative: Alternative) -> None:
-        one_of("alternative", alternative, ALTERNATIVES)
-        null = number("null", null)
-        self._samples = samples
-        self._error, self.df = standard_error(samples)
-        self.estimate: Figure = samples.estimate
-        self.t = samples.figure("t", (self.estimate.value - null) / self._error)
-        question = f"{samples.method}, {alternative}" + f", against {null:g}" * bool(null)
-        self.p = samples.figure(
-            f"p ({question})", sided(alternative, *_tails(samples, null, self._error, self.df))
-        )
+    def __init__(self, samples: Samples, null: float, alternative: Alternative | None) -> None:
+        check_alternative(alternative)
+        self._samples, self._null, self._alternative = samples, finite("null", null), alternative
+        self._error, self.df = samples.spread
+        self.estimate = samples.estimate
+        self.t = self.statistic = samples.figure("t", (self.estimate.value - self._null) / self._error)
 
-    def interval(self, level: float = 0.95) -> Interval:
+    @property
+    def p(self) -> Figure:  # type: ignore[override]
+        """The p-value. It is lazy, since a rule that uses only the interval needs no `alternative`."""
+        against = f", against {self._null:g}" if self._null else ""
+        return self._samples.p(self._alternative, *_tails(self._samples, self._null), against)
+
+    def interval(self, level: float = LEVEL) -> Interval:
         """The two-sided confidence interval of the estimate, whatever the test's alternative."""
-        from scipy.special import stdtrit
-
-        reach = float(stdtrit(self.df, (1 + confidence(level)) / 2)) * self._error
-        return self._samples.interval(
-            "t interval", level, self.estimate.value - reach, self.estimate.value + reach
-        )
-
-    def __bool__(self) -> bool:
-        raise refuse(RuleError("a test is not true or false. Compare its `.p` with a bound."))
-
-    def __repr__(self) -> str:
-        return repr(self.p)
+        reach, value = t_quantile(self.df, confidence(level)) * self._error, self.estimate.value
+        return self.estimate.with_ends("t interval", level, value - reach, value + reach)
 
 
 def welch(
@@ -66,11 +46,11 @@ def welch(
     arm: str,
     other: str,
     *,
-    alternative: Alternative = "two-sided",
+    alternative: Alternative | None = None,
     null: float = 0,
 ) -> TTest:
     """Whether the mean of `arm` less that of `other` differs from `null`. Their spreads may differ."""
-    return TTest(Samples("Welch test", runs, column, arm, other), null, alternative)
+    return TTest(Samples("Welch test", runs, column, [arm, other]), null, alternative)
 
 
 def paired(
@@ -79,18 +59,18 @@ def paired(
     arm: str,
     other: str,
     *,
-    alternative: Alternative = "two-sided",
+    alternative: Alternative | None = None,
     null: float = 0,
 ) -> TTest:
     """Whether `arm` less `other`, on the units that both have, differs from `null` on average."""
-    return TTest(Samples("t test", runs, column, arm, other, paired=True), null, alternative)
+    return TTest(Samples("t test", runs, column, [arm, other], paired=True), null, alternative)
 
 
 def one_sample(
-    runs: Runs, column: Measure, arm: str, *, alternative: Alternative = "two-sided", null: float = 0
+    runs: Runs, column: Measure, arm: str, *, alternative: Alternative | None = None, null: float = 0
 ) -> TTest:
     """Whether the mean of `arm` differs from `null`."""
-    return TTest(Samples("t test", runs, column, arm, None), null, alternative)
+    return TTest(Samples("t test", runs, column, [arm]), null, alternative)
 
 
 def tost(
@@ -106,12 +86,11 @@ def tost(
 
     `margin` is a distance from zero, or a pair (low, high).
     """
-    ends = margin if isinstance(margin, tuple | list) else (-number("margin", margin), margin)
-    if len(ends) != 2 or not (low := number("margin", ends[0])) < (high := number("margin", ends[1])):
+    ends = margin if isinstance(margin, tuple | list) else (-finite("margin", margin), margin)
+    if len(ends) != 2 or not (low := finite("margin", ends[0])) < (high := finite("margin", ends[1])):
         raise refuse(
             RuleError(f"margin is a distance above zero, or a pair (low, high), not {margin!r:.60}.")
         )
-    samples = Samples("equivalence test", runs, column, arm, other, paired=paired)
-    spread = standard_error(samples)
-    p = max(_tails(samples, low, *spread)[1], _tails(samples, high, *spread)[0])
+    samples = Samples("equivalence test", runs, column, one_or_two(arm, other), paired=paired)
+    p = max(_tails(samples, low)[1], _tails(samples, high)[0])
     return samples.figure(f"p (TOST, inside {low:g} to {high:g})", p)

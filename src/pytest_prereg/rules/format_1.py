@@ -1,0 +1,31 @@
+"""The entries that keep the methods of release 0.1.0, whose ledgers have format 1.
+
+That release took a seed band of zero for a band, and did not studentise a permutation test. An entry that it
+froze must give the same verdict and figures until someone changes that entry.
+"""
+
+from ..storage.ledger import Ledger
+from ..storage.snapshot import Snapshot
+from ..storage.syntax import digest_reach
+
+
+def unchanged_entries(ledger: Ledger, snapshot: Snapshot) -> frozenset[str]:
+    """The entries of a snapshot whose params and rules are those of a version in format 1."""
+    unchanged = set()
+    for version in ledger.versions:
+        if version.body["format"] != 1:
+            continue
+        earlier = version.snapshot
+        for name, entry in snapshot.plan.hypotheses.items():
+            if name not in earlier.plan.hypotheses or entry.params != earlier.plan.hypotheses[name].params:
+                continue
+            rules = version.body["rules"][name]
+            if name in unchanged or earlier.sources == snapshot.sources or _same(earlier, snapshot, rules):
+                unchanged.add(name)
+    return frozenset(unchanged)
+
+
+def _same(earlier: Snapshot, snapshot: Snapshot, rules: list[str]) -> bool:
+    if not all(rule.partition("::")[0] in snapshot.sources for rule in rules):
+        return False
+    return digest_reach(earlier.sources, rules) == digest_reach(snapshot.sources, rules)

@@ -1,0 +1,386 @@
+"""The basis of a figure: the samples behind it, and the interval that they give.
+
+Nothing is worked out until a rule or a display asks, since firmness calls a rule thousands of times.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from . import proportions
+from .proportions import Reach as Reach
+from .sample import Axis, Sample, places_of
+from .ties import TIE
+
+LEVEL = 0.95
+
+
+class NoInterval(Exception):
+    """The samples cannot support an interval. The message says why."""
+
+
+class NoSpread(NoInterval):
+    pass
+
+
+def no_spread(noun: str) -> str:
+    return (
+        f"every {noun} gives the same, so there is no spread to judge it by. If what varies is the "
+        "question or the data set, say so with `runs.over(...)`"
+    )
+
+
+@lru_cache(maxsize=1024)
+def t_quantile(freedom: float, level: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + level) / 2))
+
+
+def counted(sizes: Sequence[int], noun: str, *, paired: bool = False) -> str:
+    """Such as "5 paired seeds", "3 and 8 seeds" or "85 levels of data"."""
+    numbers = (
+        " and ".join(f"{size:,}" for size in sizes[:2])
+        if len(sizes) < 3
+        else f"{min(sizes):,} to {max(sizes):,}"
+    )
+    if paired:
+        numbers += " paired"
+    if list(sizes) == [1]:
+        return f"1 {noun}"
+    # A column's name has no plural that can be relied on, unless it ends as a regular noun does.
+    if noun.isalpha() and not noun.endswith(("a", "s", "x", "y", "z", "ch", "sh")):
+        return f"{numbers} {noun}s"
+    return f"{numbers} levels of {noun}"
+
+
+class Term(NamedTuple):
+    weight: float
+    sample: Sample
+    apart: bool = False
+    """Whether its units pair with no other arm's, whatever their names."""
+
+
+class Basis:
+    """What every kind of basis can tell. A kind gives its `samples` and its `reach`."""
+
+    samples: tuple[Sample, ...]
+    paired = False
+    remark = ""
+    """More for a reader, such as which of several figures this is."""
+
+    def reach(self, level: float) -> Reach:
+        """Raises `NoInterval` if there is none."""
+        raise NotImplementedError
+
+    @property
+    def linear(self) -> "Linear | None":
+        """The weighted means that move as the figure does, by which it combines with other figures."""
+        return None
+
+    @property
+    def proportion(self) -> bool:
+        return all(sample.trials for sample in self.samples)
+
+    def _spread(self) -> tuple[float, float] | tuple[None, None]:
+        try:
+            return self.linear.spread if self.linear else (None, None)
+        except NoInterval:
+            return None, None
+
+    @property
+    def standard_error(self) -> float | None:
+        return self._spread()[0]
+
+    @property
+    def freedom(self) -> float | None:
+        return self._spread()[1]
+
+    @property
+    def fewest(self) -> int:
+        """The fewest independent things behind it: seeds, pairs, levels or clusters."""
+        return min(min(sizes) for sizes in self.n.values())
+
+    @property
+    def n(self) -> dict[str, list[int]]:
+        """By each thing that it is over: how many its samples have. One number stands for pairs."""
+        sizes: dict[str, dict[str, int]] = {}
+        for sample in self.samples:
+            numbers = {sample.noun: len(sample.values)}
+            if sample.over and sample.panel and sample.over.clusters:
+                numbers[sample.over.clusters] = len(sample.panel.clusters)
+            if sample.crossed:
+                numbers[sample.unit_name] = len(sample.cells)
+            for noun, number in numbers.items():
+                sizes.setdefault(noun, {})[sample.arm] = number
+        return {
+            noun: list(dict.fromkeys(by_arm.values()) if self.paired else by_arm.values())
+            for noun, by_arm in sizes.items()
+        }
+
+    @property
+    def words(self) -> str:
+        """What it is over, such as "2,000 paired questions in 100 passages, and 3 seeds"."""
+        n, first = self.n, self.samples[0]
+        words = counted(n.pop(first.noun), first.noun, paired=self.paired)
+        if first.over and first.over.clusters:
+            words += f" in {counted(n.pop(first.over.clusters), first.over.clusters)}"
+        return ", and ".join([words, *(counted(sizes, noun) for noun, sizes in n.items())])
+
+
+class Linear(Basis):
+    """A weighted sum of means: one mean, a difference, or any smooth function of means to first order.
+
+    Along each axis, the pulls that one unit has on all the terms are added before they are squared. So arms
+    with the same units give the paired t interval, arms with none in common give Welch's, and arms that
+    share some give what lies between. Where seeds are crossed with a key, the two axes' variances are added.
+    """
+
+    def __init__(self, *terms: Term, divisors: tuple[tuple[Basis, float], ...] = ()) -> None:
+        self.terms = terms
+        self.samples = tuple(term.sample for term in terms)
+        self.divisors = divisors
+        """Figures that it was divided by, with their values. Near zero, a first order is not enough."""
+
+    @property
+    def linear(self) -> "Linear":
+        return self
+
+    def times(self, factor: float) -> "Linear":
+        terms = (Term(weight * factor, sample, apart) for weight, sample, apart in self.terms)
+        return Linear(*terms, divisors=self.divisors)
+
+    def plus(self, other: "Linear") -> "Linear":
+        return Linear(*self.terms, *other.terms, divisors=self.divisors + other.divisors)
+
+    @cached_property
+    def paired(self) -> bool:  # type: ignore[override]
+        """Whether it has several arms, which have the same units and are matched by them."""
+        if len({sample.arm for sample in self.samples}) < 2 or any(term.apart for term in self.terms):
+            return False
+        return all(sample.has_levels_of(self.samples[0]) for sample in self.samples[1:])
+
+    def _require_units(self) -> None:
+        if len({sample.over for sample in self.samples}) > 1:
+            raise NoInterval("its parts are over different things")
+        for sample in self.samples:
+            if not math.isfinite(sample.size):
+                raise NoInterval(f"{sample.arm} has an infinite value")
+            for axis in sample.axes:
+                if len(axis.names) < 2:
+                    reason = f"{sample.arm} has one {axis.noun}"
+                    if sample.crossed and axis.noun == sample.unit_name:
+                        reason += f". `runs.over({sample.noun!r})` claims nothing of other {axis.noun}s"
+                    elif sample.over is None:
+                        reason += ". For a claim over questions or data sets, use `runs.over(...)`"
+                    raise NoInterval(reason)
+
+    @cached_property
+    def spread(self) -> tuple[float, float]:
+        """The standard error, and its degrees of freedom by Welch and Satterthwaite."""
+        self._require_units()
+        size = max(abs(term.weight) * term.sample.size for term in self.terms) or 1.0
+        parts: list[tuple[float, float]] = []
+        for place in range(len(self.samples[0].axes)):
+            streams: dict[str | None, list[Axis]] = {}
+            for weight, sample, apart in self.terms:
+                axis = sample.axes[place]
+                # In units of the largest value, so that no square overflows.
+                scaled = axis._replace(pulls=axis.pulls * (weight / size))
+                streams.setdefault(sample.arm if apart else None, []).append(scaled)
+            parts += [part for axes in streams.values() for part in _variances(axes)]
+        variance = sum(part for part, _ in parts)
+        if variance * len(self.samples[0].values) <= TIE**2:
+            raise NoSpread(no_spread(self.samples[0].axes[0].noun))
+        return math.sqrt(variance) * size, 1 / sum(
+            (part / variance) ** 2 / freedom for part, freedom in parts
+        )
+
+    def t_reach(self, level: float) -> float:
+        error, freedom = self.spread
+        # Three seeds that happen to agree hand their freedom to a larger sample, and Welch's interval is
+        # then too narrow: it would pass a false claim 4% of the time.
+        freedoms = [axis.freedom for sample in self.samples for axis in sample.axes]
+        if min(freedoms) <= 2 and max(freedoms) > 2 * min(freedoms):
+            freedom = min(freedom, min(freedoms) + 1)
+        return t_quantile(freedom, level) * error
+
+    def t_reach_or_zero(self, level: float) -> float:
+        try:
+            return self.t_reach(level)
+        except NoSpread:
+            return 0.0
+
+    def reach(self, level: float) -> Reach:
+        for divisor, value in self.divisors:
+            _reach_of_divisor(divisor, value, level)
+        if self.proportion and any(term.weight for term in self.terms):
+            return self._reach_of_proportions(level)
+        reach = self.t_reach(level)
+        return Reach(reach, reach)
+
+    def _reach_of_proportions(self, level: float) -> Reach:
+        t_reach = self.t_reach_or_zero(level)
+        first, last = self.terms[0], self.terms[-1]
+        if len(self.terms) == 1:
+            return proportions.of_mean(first.sample, t_reach, level).times(first.weight)
+        if len(self.terms) == 2 and first.weight == -last.weight and self.paired:
+            t_reach /= abs(first.weight)
+            return proportions.of_pairs(first.sample, last.sample, t_reach, level).times(first.weight)
+        reaches = [Linear(Term(1, term.sample)).reach(level).times(term.weight) for term in self.terms]
+        downs, ups = zip(*reaches, strict=True)
+        reach = Reach(math.hypot(*downs), math.hypot(*ups))
+        # That took the terms for independent. Where they share units, the t interval knows better.
+        names = [
+            (t.sample.arm if t.apart else None, name) for t in self.terms for name in t.sample.axes[0].names
+        ]
+        return reach.at_least(t_reach) if len(set(names)) < len(names) else reach
+
+
+def _variances(axes: list[Axis]) -> list[tuple[float, float]]:
+    """The variance that some terms have along one axis, in independent parts with their freedom."""
+    if all(axis.names == axes[0].names for axis in axes[1:]):
+        pulls = np.sum([axis.pulls for axis in axes], axis=0)
+        return [(float(pulls @ pulls), min(axis.freedom for axis in axes))]
+    pull_of: dict[tuple[Hashable, int], float] = {}
+    holders: dict[tuple[Hashable, int], tuple[int, ...]] = {}
+    for number, axis in enumerate(axes):
+        for unit, pull in zip(places_of(axis.names), axis.pulls.tolist(), strict=True):
+            pull_of[unit] = pull_of.get(unit, 0.0) + pull
+            holders[unit] = (*holders.get(unit, ()), number)
+    squares: dict[tuple[int, ...], list[float]] = {}
+    for unit, pull in pull_of.items():
+        squares.setdefault(holders[unit], []).append(pull**2)
+    parts = []
+    for numbers, part in squares.items():
+        freedom = min(axes[number].freedom for number in numbers)
+        if len(numbers) > 1:
+            freedom = min(freedom, max(1, len(part) - 1))
+        parts.append((sum(part), freedom))
+    return parts
+
+
+def _reach_or_zero(basis: Basis, level: float) -> Reach:
+    try:
+        return basis.reach(level)
+    except NoSpread:
+        return Reach(0.0, 0.0)
+
+
+def _reach_of_divisor(basis: Basis, value: float, level: float) -> Reach:
+    reach = _reach_or_zero(basis, level)
+    if value - reach.down <= 0 <= value + reach.up:
+        raise NoInterval("it is divided by a figure that may be zero")
+    return reach
+
+
+class Derived(Basis):
+    """A basis with the samples of another, and an interval that a function gives."""
+
+    def __init__(
+        self, like: Basis, reach: Callable[[float], Reach], linear: Linear | None = None, remark: str = ""
+    ) -> None:
+        self._like, self._reach, self._linear = like, reach, linear
+        self.samples, self.remark = like.samples, remark or like.remark
+
+    @property
+    def paired(self) -> bool:  # type: ignore[override]
+        return self._like.paired
+
+    @property
+    def linear(self) -> Linear | None:
+        return self._linear
+
+    def reach(self, level: float) -> Reach:
+        return self._reach(level)
+
+
+class Deferred(Basis):
+    """A basis that is built when it is first asked for anything, as most that arithmetic makes never are."""
+
+    def __init__(self, build: Callable[[], Basis]) -> None:
+        self._build = build
+
+    @cached_property
+    def _built(self) -> Basis:
+        return self._build()
+
+    samples = property(lambda self: self._built.samples)  # type: ignore[assignment]
+    paired = property(lambda self: self._built.paired)  # type: ignore[assignment]
+    remark = property(lambda self: self._built.remark)  # type: ignore[assignment]
+
+    @property
+    def linear(self) -> Linear | None:
+        return self._built.linear
+
+    def reach(self, level: float) -> Reach:
+        return self._built.reach(level)
+
+
+def scaled(basis: Basis, factor: float) -> Basis:
+    def build() -> Basis:
+        linear = basis.linear.times(factor) if basis.linear else None
+        return Derived(basis, lambda level: basis.reach(level).times(factor), linear)
+
+    return basis if factor == 1 else Deferred(build)
+
+
+def folded(basis: Basis, value: float) -> Basis:
+    """The basis of an absolute value."""
+
+    def reach(level: float) -> Reach:
+        down, up = basis.reach(level).times(math.copysign(1, value))
+        return Reach(min(down, abs(value)), max(up, down - 2 * abs(value)))
+
+    return Derived(basis, reach)
+
+
+def inverted(basis: Basis, value: float) -> Basis:
+    """The basis of one over a figure."""
+
+    def reach(level: float) -> Reach:
+        _reach_of_divisor(basis, value, level)
+        down, up = basis.reach(level)
+        return Reach(1 / value - 1 / (value + up), 1 / (value - down) - 1 / value)
+
+    linear = None
+    if basis.linear:
+        linear = basis.linear.times(-1 / value / value).plus(Linear(divisors=((basis, value),)))
+    return Derived(basis, reach, linear)
+
+
+def quotient(top: Linear, numerator: float, bottom: Linear, denominator: float) -> Basis:
+    """The basis of a ratio: Fieller's interval, which holds each r for which top − r·bottom may be zero."""
+    ratio = numerator / denominator
+    # Scaled so that the denominator is 1.
+    top_part, bottom_part = top.times(1 / denominator), bottom.times(1 / denominator)
+    linear = top_part.plus(bottom_part.times(-ratio)).plus(Linear(divisors=((bottom, denominator),)))
+
+    def end(top_reach: float, bottom_reach: float, correlation: float, side: int) -> float:
+        """A root of a·r² − 2b·r + c, in whichever form does not divide by a small number."""
+        a, b, c = 1 - bottom_reach**2, ratio - correlation * top_reach * bottom_reach, ratio**2 - top_reach**2
+        root = side * math.sqrt(max(0.0, b**2 - a * c))
+        return (b + root) / a if b * root >= 0 else c / (b - root)
+
+    def reach(level: float) -> Reach:
+        linear.reach(level)  # which refuses what has no interval
+        above = _reach_or_zero(Linear(*top.terms), level).times(1 / denominator)
+        below = _reach_of_divisor(bottom, denominator, level).times(1 / denominator)
+        correlation = _correlation(top_part, bottom_part)
+        if linear.proportion:  # pairs that all agree would give no width at all
+            correlation = min(correlation, 0.0)
+        low = end(above.down, below.up if ratio >= above.down else below.down, correlation, -1)
+        high = end(above.up, below.down if ratio >= -above.up else below.up, correlation, 1)
+        return Reach(ratio - low, high - ratio)
+
+    return Derived(linear, reach, linear)
+
+
+def _correlation(first: Linear, second: Linear) -> float:
+    if not (first.standard_error and second.standard_error):
+        return 0.0
+    both = first.times(1 / first.standard_error).plus(second.times(1 / second.standard_error))
+    return (both.standard_error or 0.0) ** 2 / 2 - 1

@@ -1,0 +1,86 @@
+"""Intervals for means of zeros and ones, which keep their level near 0 and 1, where Student's t does not.
+
+All rest on Clopper and Pearson's exact interval. Rows that are not independent count as a smaller number
+that are, as Korn and Graubard proposed. Intervals are combined by Zou and Donner's method, which adds
+the squares of their reaches on each side.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .sample import Sample
+
+
+class Reach(NamedTuple):
+    """How far an interval goes below its estimate, and how far above."""
+
+    down: float
+    up: float
+
+    def times(self, factor: float) -> "Reach":
+        down, up = self if factor >= 0 else reversed(self)
+        return Reach(down * abs(factor), up * abs(factor))
+
+    def at_least(self, reach: float) -> "Reach":
+        return Reach(max(self.down, reach), max(self.up, reach))
+
+
+def exact(share: float, trials: float, level: float) -> Reach:
+    """Clopper and Pearson's interval. The number of trials need not be whole."""
+    from scipy.special import betaincinv
+
+    hits, misses, tail = share * trials, (1 - share) * trials, (1 - level) / 2
+    low = float(betaincinv(hits, misses + 1, tail)) if share > 0 else 0.0
+    high = float(betaincinv(hits + 1, misses, 1 - tail)) if share < 1 else 1.0
+    return Reach(share - low, high - share)
+
+
+def with_t_reach(share: float, trials: float, t_reach: float, level: float) -> Reach:
+    """The exact interval of `trials`, or of so many fewer that it is as wide as a t interval."""
+    from scipy.special import ndtri
+
+    if t_reach and 0 < share < 1:
+        trials = min(trials, share * (1 - share) * float(ndtri((1 + level) / 2) / t_reach) ** 2)
+    return exact(share, trials, level)
+
+
+def _cautious_trials(sample: Sample, rare: np.ndarray) -> float:
+    """The trials that a sample is worth at most, given which of its units show the rarer outcome.
+
+    A few events cannot show whether events come in whole clusters. With none, each cluster counts as one
+    trial, and the caution fades as more clusters have some.
+    """
+    clusters = sample.by_cluster(rare.astype(int)) > 0
+    doubt = (1 - float(clusters.mean())) / (int(clusters.sum()) + 1)
+    return sample.trials / (1 + (sample.trials / sample.independent_units - 1) * doubt)
+
+
+def is_plain(sample: Sample) -> bool:
+    """Whether each trial is a unit that was drawn independently."""
+    return sample.trials == sample.independent_units
+
+
+def of_mean(sample: Sample, t_reach: float, level: float) -> Reach:
+    if is_plain(sample):
+        return exact(sample.mean, sample.trials, level)
+    rare = sample.values > 0 if sample.mean <= 0.5 else sample.values < 1
+    return with_t_reach(sample.mean, _cautious_trials(sample, rare), t_reach, level)
+
+
+def of_pairs(first: Sample, second: Sample, t_reach: float, level: float) -> Reach:
+    """The interval of a paired difference: the share of pairs won, less the share lost."""
+    differences = first.values - second.values
+    won, lost = float(differences.clip(min=0).mean()), float(-differences.clip(max=0).mean())
+    trials = min(_cautious_trials(sample, differences != 0) for sample in (first, second))
+    wins, losses = exact(won, trials, level), exact(lost, trials, level)
+    # A pair that is won cannot be lost, so the two shares move against each other.
+    opposition = math.sqrt(won * lost / ((1 - won) * (1 - lost))) if won and lost else 0.0
+    reach = Reach(
+        math.sqrt(wins.down**2 + losses.up**2 + 2 * opposition * wins.down * losses.up),
+        math.sqrt(wins.up**2 + losses.down**2 + 2 * opposition * wins.up * losses.down),
+    )
+    if not is_plain(first):
+        reach = reach.at_least(t_reach)
+    return Reach(min(reach.down, 1 + won - lost), min(reach.up, 1 - won + lost))
