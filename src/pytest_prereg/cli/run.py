@@ -1,9 +1,16 @@
-"""run."""
+"""The command `run`."""
+
+from typing import TYPE_CHECKING
 
 import click
 
 from ..errors import MISS, OK, UNTRUSTED, count
 from . import chosen_runs, main, say, show
+
+if TYPE_CHECKING:
+    from ..running.sweep import Sweep
+
+MOST_FAILURES = 20
 
 
 @main.command()
@@ -14,6 +21,7 @@ from . import chosen_runs, main, say, show
 @click.option("--as", "run_set", metavar="SET", help="A pilot or replication that the plan declares.")
 @click.option("--only", metavar="ARM", multiple=True, help="Only these arms, or levels as FACTOR=LEVEL.")
 @click.argument("more_arms", metavar="", nargs=-1)
+@click.option("--index", type=int, metavar="I", help="Only run I, from 0, of the plan's whole list.")
 @click.option("--jobs", type=click.IntRange(1), default=1, metavar="N", help="Local processes.")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, such as tcp://host:8786.")
 @click.option("--minutes", type=click.FloatRange(0), metavar="M", help="Stop after about this long.")
@@ -23,51 +31,86 @@ def run(
     run_set: str | None,
     only: tuple[str, ...],
     more_arms: tuple[str, ...],
+    index: int | None,
     jobs: int,
     scheduler: str | None,
     minutes: float | None,
 ) -> None:
     """Make the runs that are missing. After a kill, the same command goes on where it stopped."""
-    from ..display import verdict_table
-    from ..display.lines import bullet, fault_lines, wrapped
     from ..progress import Meter
-    from ..project import audit, disclosures
-    from ..project.project import Project
     from ..running.sweep import sweep
-    from ..scoring.verdicts import score
 
     if rehearse and run_set is not None:
         raise click.UsageError("Give --rehearse or --as, not both.")
     if scheduler and jobs > 1:
         raise click.UsageError("Give --jobs or --scheduler, not both: the cluster's workers set the pace.")
-    name = "rehearsal" if rehearse else "confirmatory" if run_set is None else run_set
+    name = "rehearsal" if rehearse else run_set or "confirmatory"
     arms = chosen_runs(only, more_arms)
+    if arms and index is not None:
+        raise click.UsageError("Give --index or --only, not both: the index counts all the runs of the set.")
     try:
         done = sweep(
-            ".", study, name, only=arms, jobs=jobs, scheduler=scheduler, minutes=minutes, progress=Meter
+            ".",
+            study,
+            name,
+            only=arms,
+            index=index,
+            jobs=jobs,
+            scheduler=scheduler,
+            minutes=minutes,
+            progress=Meter,
         )
     except KeyboardInterrupt:
         click.echo(
             "\nStopped. The finished runs are stored, and the same command goes on from there.", err=True
         )
         raise SystemExit(130) from None
-    opened = Project().study(study)
-    made = opened.run_set(name)
-    faults = list(audit.run_faults(opened, made))
-    failures = [f"{opened.plan.name_of(*key)} failed: {error}" for key, error in done.failed.items()]
-    for problem in (*dict.fromkeys(done.broken), *failures[:20]):
+    raise SystemExit(_report_set(done, name) if index is None else _report_one(done))
+
+
+def _report_problems(done: "Sweep") -> int:
+    from ..display.lines import wrapped
+
+    failures = [f"{done.study.plan.name_of(*key)} failed: {error}" for key, error in done.failed.items()]
+    for problem in (*dict.fromkeys(done.broken), *failures[:MOST_FAILURES]):
         show(wrapped(f"! {problem}", 0, "red", hang=2))
-    show(fault_lines(faults))
+    say(*done.notes)
+    return MISS if done.failed or done.broken else OK
+
+
+def _report_one(done: "Sweep") -> int:
+    """For a job of an array, which does not read the rest of its set."""
+    status = _report_problems(done)
+    for key in done.stored:
+        say(f"Stored {done.study.plan.name_of(*key)}.")
+    if not (done.wanted or done.stored or done.notes):
+        say("That run is finished, so there is nothing to do.")
+    return status
+
+
+def _report_set(done: "Sweep", name: str) -> int:
+    from ..display import verdict_table
+    from ..display.lines import bullet, fault_lines
+    from ..project import audit, disclosures
+    from ..project.project import Project
+    from ..scoring.verdicts import score
+
+    status = _report_problems(done)
+    study = Project().study(done.study.name)
+    made = study.run_set(name)
+    if faults := list(audit.run_faults(study, made)):
+        show(fault_lines(faults))
+        status = UNTRUSTED
     missing = len(made.missing)
-    say(f"Stored {count(len(done.stored), 'run')} in {opened.folder_of(name)}. {missing or 'None'} missing.")
+    say(f"Stored {count(len(done.stored), 'run')} in {study.folder_of(name)}. {missing or 'None'} missing.")
     if not done.wanted:  # the user may have meant to make them again
-        for note in (*disclosures.of_set(opened, made), *disclosures.of_code(opened)):
+        for note in (*disclosures.of_set(study, made), *disclosures.of_code(study)):
             show(bullet(note))
-    status = UNTRUSTED if faults else MISS if done.failed or done.broken else OK
     if name == "rehearsal":
-        scored = score(opened, name)
+        scored = score(study, name)
         show(verdict_table.table(scored))
-        status = max(status, scored.status())
-    elif done.stored and not missing and not faults:
-        click.echo("Commit them, then: pytest prereg/" + f" --prereg-runs {name}" * (name != "confirmatory"))
-    raise SystemExit(status)
+        return max(status, scored.status())
+    if done.stored and not missing and not faults:
+        option = "" if name == "confirmatory" else f" --prereg-runs {name}"
+        say(f"Commit them, then: pytest prereg/{option}")
+    return status

@@ -3,12 +3,17 @@
 import platform
 import re
 import sys
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
-from ..files import now
-from ..plan.schema import REGISTERED
-from ..storage.format import Stamp
+from ..files import document_id, now
+from ..paths import LEDGERS
+from ..plan.commands import arguments_of, fields_in
+from ..plan.schema import REGISTERED, StudyPlan
+from ..storage.format import Code, Stamp
+from ..storage.git import Repository
 from .code import digest_file
 from .study import Study
 
@@ -16,7 +21,24 @@ LIBRARIES = ("numpy", "scipy", "pandas", "sklearn", "torch", "triton", "transfor
 
 
 def stamp(study: Study, run_set: str, arm: str, *, imported: bool = False) -> Stamp:
-    """The part that is known before a run of the plan's runner. Of an import, little is known."""
+    """The part that is known before the plan's runner or command makes a run. Of an import, little is."""
+    known = bare_stamp(study, run_set, arm, imported=imported)
+    if imported:
+        return known
+    if arguments := arguments_of(study.plan, arm):
+        known["function"] = " ".join(arguments)
+        known["reads_arm"] = "arm" in fields_in(*arguments)
+    elif study.plan.runner:
+        sources = study.runner_sources
+        known["runner"] = study.runner_digest
+        known["code"] = {path: str(digest_file(study.root, path)) for path in sorted(sources)}
+        known["function"] = study.plan.runner.partition(":")[2]
+        known["reads_arm"] = mentions_arm(sources.values())
+    return known
+
+
+def bare_stamp(study: Study, run_set: str, arm: str, *, imported: bool = False) -> Stamp:
+    """The part that is the same whatever makes the run."""
     standing = study.plan.standing_of(run_set)
     version = study.ledger.current if standing in REGISTERED else None
     known: Stamp = {
@@ -30,28 +52,54 @@ def stamp(study: Study, run_set: str, arm: str, *, imported: bool = False) -> St
         "device": None,
         "versions": None,
     }
-    if imported:
-        return known
-    known["plan"] = version.body["digest"] if version else study.snapshot.digest
-    known["settings"] = study.plan.settings_of(run_set, arm)
-    known["started"] = now()
-    known["code"] = {}
-    if study.plan.runner:
-        sources = study.runner_sources
-        known["runner"] = study.runner_digest
-        known["code"] = {path: str(digest_file(study.root, path)) for path in sorted(sources)}
-        known["function"] = study.plan.runner.partition(":")[2]
-        known["reads_arm"] = any(re.search(r"\barm\b", text) for text in sources.values())
+    if not imported:
+        known["plan"] = version.body["digest"] if version else study.snapshot.digest
+        known["settings"] = study.plan.settings_of(run_set, arm)
+        known["started"] = now()
+        known["code"] = {}
+        known["reads_arm"] = True
     return known
 
 
+def mentions_arm(sources: Iterable[str]) -> bool:
+    """Whether code could act on the name of its arm, which it can get only as `run.arm` or `run.key`."""
+    return any(re.search(r"\barm\b|\.key\b", text) for text in sources)
+
+
+def maker_facts(plan: StudyPlan, arm: str, *, by_the_plan: bool = True) -> Code:
+    """What made a run, as part of its code: the plan's runner or command or, if not, some script.
+
+    All the arms of a set must agree on it, but for an arm that has a command of its own.
+    """
+    arguments = arguments_of(plan, arm)
+    maker = document_id((arguments or plan.runner) if by_the_plan else None)
+    facts = {f"(what runs the arm {arm})": maker}
+    if not plan.arms[arm].command:
+        facts["(what runs the study)"] = maker
+    if arguments and by_the_plan:
+        for name, table in plan.outputs.items():
+            reading: dict[str, Any] = table.model_dump(include={"columns", "read"}, exclude_defaults=True)
+            facts[f"(how the table {name} is read)"] = document_id([table.from_, reading])
+    return facts
+
+
+def git_state(repository: Repository) -> tuple[str, bool] | None:
+    """The commit, and whether the project's files are as it has them. The harness's record does not count."""
+    if not repository.head:
+        return None
+    record = (f":(exclude){LEDGERS}", ":(exclude,glob)experiments/*/runs/**")
+    return repository.head, not repository.ask("status", "--porcelain", "-unormal", "--", ".", *record)
+
+
 @cache
-def _own_versions() -> dict[str, str]:
-    system = f"{platform.system()} {platform.machine()}"
-    return {"system": system, "python": platform.python_version(), "pytest-prereg": version("pytest-prereg")}
+def harness_versions() -> dict[str, str]:
+    return {"system": f"{platform.system()} {platform.machine()}", "pytest-prereg": version("pytest-prereg")}
 
 
 def versions() -> dict[str, str]:
-    """Of this process: Python, the harness, and the numerical libraries that it has loaded."""
-    loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in LIBRARIES}
-    return _own_versions() | {name: str(found) for name, found in loaded.items() if found}
+    """The versions of this process: Python, the harness, and the numerical libraries that it has loaded."""
+    found = harness_versions() | {"python": platform.python_version()}
+    for name in LIBRARIES:
+        if name in sys.modules and (number := getattr(sys.modules[name], "__version__", None)):
+            found[name] = str(number)
+    return found

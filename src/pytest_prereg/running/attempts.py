@@ -1,30 +1,31 @@
-"""The start and the end of an attempt at a run: may it be made, where does it work, and storing it."""
+"""The start and the end of an attempt at a run: whether it may be made, its mark, and storing it."""
 
 import json
-import shutil
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from time import monotonic
 
 from ..errors import PreregError, suggest
-from ..files import document_id, untracked_folder
+from ..files import document_id, now, staged, untracked_folder
 from ..paths import LOCAL
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
-from ..project import code
+from ..project import code, inputs
 from ..project.foresight import refuse_foreseen
 from ..project.gitignore import keep_in_git
-from ..project.provenance import stamp
+from ..project.provenance import git_state
 from ..project.sightings import Beginning
 from ..project.study import Study
-from ..storage.format import Code
-from ..storage.runs import StoredRun, new_run, place_of, write_run
+from ..storage.format import Code, Stamp
+from ..storage.runs import StoredRun, new_run, write_run
 from ..storage.runsets import RunSet
-from .worker import Finished
+from . import lookup, unsaved
+from .folders import Scratch, scratch_home
+from .messages import Finished
+from .outputs import portable
+from .worker import not_code_hint
 
 SYNC_ABOVE = 0.5
 """Seconds a run. A quicker one is cheaper to make again after a power cut than to wait on the disk for."""
-_KEPT: set[tuple[Path, str, str]] = set()
-"""The sets that git is known to take, so that a loop over `start_run` asks it once."""
 
 
 def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
@@ -50,75 +51,135 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
 
 
 class Attempts:
-    """Those that one command makes at the runs of one set."""
+    """The attempts that one process makes at the runs of one set.
 
-    def __init__(self, study: Study, run_set: str, runner: str | None, files: Code | None = None) -> None:
-        self.study, self.run_set = study, run_set
-        self._began, self._stored = monotonic(), 0
-        self.notes: list[str] = []
+    Each run passes three steps here, however it is made. `admit` refuses code that differs from the set's.
+    `begin` leaves the mark. `store` writes the attempt, with its arm's stamp and the code that it turned out
+    to have. `stamps` holds, by arm, what is known beforehand; their `code` is only the facts, such as which
+    script makes the runs.
+    """
+
+    def __init__(
+        self, study: Study, run_set: str, stamps: Mapping[str, Stamp], say: Callable[[str], None]
+    ) -> None:
+        self.study, self.run_set, self._say = study, run_set, say
+        self._stamps = dict(stamps)
+        self._registered = study.plan.standing_of(run_set) in REGISTERED
+        self._folder = study.root / study.folder_of(run_set)
         self._beginning = Beginning(study, run_set)
+        self._marked: dict[str, Code] = {}
+        self._said: set[str] = set()
+        self._began, self._stored = monotonic(), 0
         untracked_folder(study.root / LOCAL)
-        if run_set != REHEARSAL and (place := (study.root, study.name, run_set)) not in _KEPT:
-            self.notes += keep_in_git(study)
-            _KEPT.add(place)
-        self._home = f"{LOCAL}/{study.name}/scratch/{run_set}"
-        arms = study.plan.units_of(run_set)
-        self._stamps = {arm: stamp(study, run_set, arm) for arm in arms}
-        for known in self._stamps.values():
-            known["runner"] = runner
-            if files is not None:
-                known["code"], known["reads_arm"] = files, True
-                known.pop("function", None)
-        # Saved state serves only the same computation, and not one that a retraction has called for again.
+        self.inputs = self.inputs_now()
+        for stamp in self._stamps.values():
+            stamp["code"] = stamp["code"] | self.inputs
+        self.recipes = {arm: self._recipe(arm) for arm in stamps}
+
+    def inputs_now(self) -> Code:
+        return inputs.facts(self.study, registered=self._registered)
+
+    def _recipe(self, arm: str) -> str:
+        """Saved state serves only the same computation, and not one that a retraction called for again."""
         retracted = [
             name
-            for e in study.ledger.retractions
-            if e.body["set"] == run_set
-            for name in e.body["runs"].values()
+            for event in self.study.ledger.retractions
+            if event.body["set"] == self.run_set
+            for name in event.body["runs"].values()
+            if name.startswith(f"{arm} ")
         ]
-        self._recipes = {
-            arm: document_id(
-                [
-                    runner,
-                    study.snapshot.files,
-                    arm,
-                    own["settings"],
-                    [name for name in retracted if name.startswith(f"{arm} ")],
-                ]
-            )
-            for arm, own in self._stamps.items()
-        }
+        stamp = self._stamps[arm]
+        known = [stamp["runner"], self.study.snapshot.files, arm, stamp["settings"], retracted]
+        return document_id([*known, stamp["code"]])
 
-    def require_same_code(self, run_set: RunSet) -> None:
-        known = next(iter(self._stamps.values()))
-        code.require_same(self.study, run_set, known["code"], known["runner"])
+    def say(self, note: str) -> None:
+        if note not in self._said:
+            self._said.add(note)
+            self._say(note)
 
-    def scratch(self, key: Key) -> str:
-        return f"{self._home}/{place_of(key)}.{document_id(key[1:]):.8}.{self._recipes[key[0]]}"
+    def admit(self, existing: RunSet, coming: Mapping[str, Code]) -> None:
+        """`coming` holds, by arm, the files that its runs are known to have."""
+        if self.run_set == REHEARSAL:
+            return
+        together: Code = {}
+        for arm, files in coming.items():
+            together |= self._stamps[arm]["code"] | files
+        runner = next(filter(None, (self._stamps[arm]["runner"] for arm in coming)), None)
+        try:
+            code.require_same(self.study, existing, together, runner)
+        except PreregError as error:
+            changed = code.unaccepted(self.study, existing, code.on_disk(self.study, existing) | together)
+            raise PreregError(f"{error}{not_code_hint(list(changed))}") from None
 
-    def begin(self, keys: list[Key]) -> None:
-        """Keep each arm's stamp. Runs that go on from saved state keep the plan that they began under."""
-        (home := self.study.root / self._home).mkdir(parents=True, exist_ok=True)
-        self.notes += self._beginning.begin(self._stamps, keys)
-        saved = {folder.suffix[1:] for folder in home.glob("*/") if any(folder.glob("*"))}
-        for arm in {key[0] for key in keys}:
-            file = home / f"{self._recipes[arm]}.json"
-            with suppress(OSError, ValueError):
-                first = json.loads(file.read_bytes())
-                if self._recipes[arm] in saved and first["ledger"] in self.study.ledger.events:
-                    self._stamps[arm] = first
-                    continue
-            file.write_text(json.dumps(self._stamps[arm]))
+    def begin(self, keys: list[Key], files: Code, *, alone: bool = False) -> None:
+        """Leave a mark for each arm that has none yet. `alone` says that the set has not been read."""
+        study = self.study
+        firsts = list({key.arm: key for key in keys if key.arm not in self._marked}.values())
+        if not firsts:
+            return
+        look = self._registered and not self._marked
+        if not self._marked and self.run_set != REHEARSAL:
+            for note in keep_in_git(study):
+                self.say(note)
+        if look and alone:
+            begun = (mark["begun"] for mark in study.marks.values())
+            has_mark = any((one["set"], one["arm"]) == (self.run_set, keys[0].arm) for one in begun)
+            look = not has_mark or lookup.may_lie_elsewhere(study, self.run_set, keys[0])
+        if not self._marked:
+            self._git_state = git_state(study.repository)
+        stamps = {}
+        for key in firsts:
+            stamp = self._stamps[key.arm]
+            stamp["started"] = now()
+            if self._git_state:
+                stamp["commit"], stamp["clean"] = self._git_state
+            stamps[key.arm] = stamp.copy()
+            stamps[key.arm]["code"] = stamp["code"] | files
+        for note in self._beginning.begin(stamps, firsts, look=look):
+            self.say(note)
+        if look:
+            lookup.note_search(study, self.run_set)
+        for key in firsts:
+            self._marked[key.arm] = files
+            self._keep_first_stamp(key.arm)
+
+    def _keep_first_stamp(self, arm: str) -> None:
+        """Runs that go on from saved state keep the plan that they began under."""
+        home = scratch_home(self.study.root, self.study.name, self.run_set)
+        file = home / f"{self.recipes[arm]}.json"
+        with suppress(OSError, ValueError):
+            first = json.loads(file.read_bytes())
+            has_state = any(any(folder.iterdir()) for folder in home.glob(f"*.{self.recipes[arm]}"))
+            if has_state and first["ledger"] in self.study.ledger.events:
+                self._stamps[arm] = first
+                return
+        with staged(file, within=self.study.root / LOCAL) as stage:
+            stage.write_text(json.dumps(self._stamps[arm]))
+
+    def scratch(self, key: Key) -> Scratch:
+        return Scratch(self.study.root, self.study.name, self.run_set, key, self.recipes[key.arm])
 
     def store(self, finished: Finished) -> StoredRun:
-        origin = self._stamps[finished.key.arm].copy()
-        origin["device"], origin["versions"] = finished.device, finished.versions
-        given_up = finished.error is not None and not finished.crashed
-        run = new_run(origin, finished.key, finished.tables, finished.error, given_up=given_up)
+        stamp = self._stamps[finished.key.arm].copy()
+        stamp["device"], stamp["versions"] = finished.device, finished.versions
+        stamp["code"] = dict(sorted(finished.code.items())) | stamp["code"]
+        stamp["reads_arm"] = stamp["reads_arm"] or finished.reads_arm
+        if finished.artifacts:
+            stamp["artifacts"] = finished.artifacts
+        error = finished.error and portable(self.study.root, finished.error)
+        run = new_run(
+            stamp, finished.key, finished.tables, error, given_up=bool(error) and not finished.crashed
+        )
         self._stored += 1
-        costly = monotonic() - self._began > SYNC_ABOVE * self._stored
-        write_run(self.study.root / self.study.folder_of(self.run_set), run, sync=costly)
-        self._beginning.finish(run)
-        if not finished.crashed:
-            shutil.rmtree(self.study.root / self.scratch(finished.key), ignore_errors=True)
+        try:
+            write_run(self._folder, run, sync=monotonic() - self._began > SYNC_ABOVE * self._stored)
+        except OSError as failure:
+            raise unsaved.keep(self.study, self.run_set, run, failure) from None
+        finally:
+            with suppress(OSError):  # with no room for the journal, the mark still tells of the run
+                self._beginning.finish(run)
+        if finished.has_scratch and not finished.crashed:
+            self.scratch(finished.key).remove()
+        for note in finished.notes:
+            self.say(note)
         return run

@@ -1,67 +1,44 @@
-"""Stores a run that the researcher's own loop or scheduler makes."""
+"""`start_run`: stores a run that the researcher's own loop or scheduler makes."""
 
 import operator
+import os
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from time import monotonic, sleep
+from typing import Any, NamedTuple
 
-from ..errors import PreregError, listing, suggest
-from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, StudyPlan
-from ..project import audit, trust
+from ..errors import PreregError, listing, printable, suggest
+from ..files import document_id
+from ..paths import PLAN_FILE, files_matching, find_root, runs_folder
+from ..plan.schema import CONFIRMATORY, REHEARSAL, Key, Level, Unit
 from ..project.code import digest_file
-from ..project.project import Project
+from ..project.project import Project, root_of
+from ..project.provenance import bare_stamp, maker_facts
 from ..project.study import Study
-from ..rules.arrays import require_arm
-from ..storage.format import Code
-from ..storage.runs import Reader
+from ..storage.format import Code, Stamp
 from ..storage.syntax import digest_program, program
-from ..storage.tables import as_columns, illegal_values
-from .api import Run
+from ..storage.tables import illegal_values
+from . import lookup, unsaved
 from .attempts import Attempts, planned_units
-from .worker import finish, keep_outputs, sorted_copy
+from .claims import Claims
+from .folders import Scratch, edited
+from .listing import missing_runs as missing_runs
+from .listing import planned_runs as planned_runs
+from .logged import OpenRun
+from .outputs import finish, keep_outputs
+from .script import calling_script, is_later_rank
+from .sweep import existing_runs
+from .watch import Watch, unwatched
+from .worker import sorted_copy
 
-
-@dataclass(eq=False, kw_only=True)
-class OpenRun(Run):
-    """A run that takes its outputs piece by piece."""
-
-    plan: StudyPlan = field(repr=False)
-    rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict, repr=False)
-
-    def log(self, table: str | None = None, data: Any = None, /, **columns: Any) -> None:
-        """Add one row as keywords, or many as a DataFrame, a list of rows or a mapping of columns.
-
-        With no table named, it is the one-row table, whose columns may come in several calls.
-        """
-        tables = {name: spec for name, spec in self.plan.outputs.items() if spec.values_of(self.arm)}
-        if table is None:
-            plain = [name for name, spec in tables.items() if not spec.keys]
-            if len(plain) != 1:
-                raise PreregError(f"name the table to log to: {listing(tables)}.")
-            table = plain[0]
-        if not isinstance(table, str) or table not in tables:
-            raise PreregError(
-                f"the plan gives the arm {self.arm} no table {table!r:.60}. {suggest(table, tables)}"
-            )
-        spec = tables[table]
-        try:
-            given = as_columns(columns if data is None else as_columns(data) | columns)
-        except PreregError as error:
-            raise PreregError(f"the table {table!r} {error}.") from None
-        # An unknown column is refused at the end, with the outputs saved: to raise now would lose the run.
-        cells = (
-            [getattr(cell, "tolist", lambda c=cell: c)() for cell in column] for column in given.values()
-        )
-        new = [dict(zip(given, row, strict=True)) for row in zip(*cells, strict=True)]
-        rows = self.rows.setdefault(table, [])
-        if not spec.keys and len(rows) == len(new) == 1 and not rows[0].keys() & new[0].keys():
-            rows[0] |= new[0]
-        else:
-            rows += new
+ADMIT_EVERY = 10
+"""Seconds after which a loop compares its unchanged code with the set's again, since others add runs too."""
+WAIT_FOR_RANK_0 = 30
+_ONE_THREAD = threading.RLock()
 
 
 def start_run(
@@ -70,79 +47,282 @@ def start_run(
     *,
     seed: int | None = None,
     item: str | None = None,
+    levels: Mapping[str, Level] | None = None,
     runs: str = CONFIRMATORY,
     root: Path | str = ".",
 ) -> AbstractContextManager[OpenRun]:
     """Check the freeze, give the run's settings, and store what is logged when the block ends.
 
-    An exception in the block is stored as a failed attempt. The calling file, with the project modules
-    that it imports, counts as the runner.
+    In a study with a grid, `levels` gives each factor's level. An exception in the block is stored as a
+    failed attempt. Of the ranks of a distributed job, rank 0 stores the run.
     """
     if (seed is None) == (item is None):
         raise PreregError("start_run takes seed=... or item=..., and not both.")
     unit = str(item) if seed is None else operator.index(seed)
-    return _open(Project(root).study(study), arm, unit, runs, Path(sys._getframe(1).f_code.co_filename))
-
-
-def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[tuple[Any, ...]]:
-    """The arm and the seed or item of each run that a set still lacks, so that a loop can be resumed."""
-    opened = Project(root).study(study)
-    planned_units(opened, runs)
-    return [key[:2] for key in opened.run_set(runs).missing]
-
-
-@cache  # an edit on disk does not change the code that this process runs
-def _runner_digest(root: Path, caller: Path) -> tuple[str | None, Code]:
-    if not caller.is_file() or not caller.resolve().is_relative_to(root):
-        return None, {}  # a notebook cell, say
-    path = caller.resolve().relative_to(root).as_posix()
-    sources = program(root, path)
-    return digest_program(path, sources), {name: str(digest_file(root, name)) for name in sources}
-
-
-def _require_missing(study: Study, run_set: str, arm: str, unit: int | str) -> None:
-    """Reads this run's folder alone, so that a loop over thousands of runs stays linear."""
-    reader = Reader(study.root, study.name, run_set)
-    folder, registered = study.folder_of(run_set), study.plan.standing_of(run_set) in REGISTERED
-    reader.read_attempts(folder, Key(arm, unit), imports=not registered and (study.root / folder).is_dir())
-    attempts = study.set_from(reader)
-    if run_set != REHEARSAL:
-        trust.require("run" if registered else "run a pilot", audit.faults_of_one_run(study, attempts))
-    if run := attempts.runs.get(Key(arm, unit)):
-        way_out = f"run `prereg retract {study.name} --runs {run_set} --id {run.id} --reason ...`"
-        raise PreregError(
-            f"{study.plan.name_of(arm, unit)} is finished, and a finished run is never replaced. To skip "
-            f"such runs, loop over `pytest_prereg.missing_runs({study.name!r}, runs={run_set!r})`. "
-            f"To make it again, {f'delete {run.path}' if run_set == REHEARSAL else way_out}."
-        )
+    return _open(root_of(root), study, runs, calling_script(sys._getframe(1)), arm, unit, levels or {})
 
 
 @contextmanager
-def _open(study: Study, arm: str, unit: int | str, run_set: str, caller: Path) -> Iterator[OpenRun]:
-    plan = study.plan
-    units = planned_units(study, run_set)
-    require_arm(units, arm, f"the set {run_set}")
-    if unit not in units[arm]:
-        raise PreregError(
-            f"{plan.name_of(arm, unit)} is not in the set {run_set}, which has {listing(units[arm])}."
+def _open(
+    root: Path,
+    name: str,
+    run_set: str,
+    script: Path | None,
+    arm: str,
+    unit: Unit,
+    levels: Mapping[str, Level],
+) -> Iterator[OpenRun]:
+    with ExitStack() as held:
+        with _ONE_THREAD, unwatched():
+            loop = _Loop.of(root, name, run_set, script)
+            key = loop.key_of(arm, unit, levels)
+            if key in loop.stored:  # it may have been taken away since, by a switch of branches
+                loop = _Loop.of(root, name, run_set, script, afresh=True)
+            if not (follows := is_later_rank()):
+                held.enter_context(loop.claim(key))
+            attempt = held.enter_context(loop.begin(key))
+        process, folder = os.getpid(), os.getcwd()
+        error: BaseException | None = None
+        try:
+            yield attempt.run
+        except BaseException as raised:
+            error = None if isinstance(raised, SystemExit) and not raised.code else raised
+            raise
+        finally:
+            with suppress(OSError):
+                if Path.cwd().is_relative_to(attempt.run.scratch):  # which is about to go
+                    os.chdir(folder)
+            with _ONE_THREAD, unwatched():
+                if os.getpid() != process:
+                    pass  # a fork that leaves the block leaves the run to its parent
+                elif not follows:
+                    loop.end(attempt, error)
+                elif attempt.run.rows and not error and loop.has_no_rank_0(attempt):
+                    with loop.claim(key):
+                        loop.end(attempt, None)
+
+
+class _Attempt(NamedTuple):
+    run: OpenRun
+    attempts: Attempts
+    scratch: Scratch
+    began: float
+    earlier: int
+    """How many attempts at this run were stored when it began."""
+
+
+@cache  # an edit on disk does not change the code that this process runs
+def _digest_script(root: Path, script: Path) -> str | None:
+    if script.is_relative_to(root):
+        path = script.relative_to(root).as_posix()
+        with suppress(PreregError):  # a module that it never imports need not parse
+            return digest_program(path, program(root, path))
+        return None
+    return digest_file(script.parent, script.name)
+
+
+def _say(note: str) -> None:
+    print(f"prereg: {printable(note)}", file=sys.stderr)
+
+
+class _Loop:
+    """What one process has found out about a set, so that each further `start_run` costs little.
+
+    It is kept until the plan, a frozen file, an input or the ledger changes, or a mark goes missing.
+    """
+
+    _latest: "_Loop | None" = None
+
+    def __init__(self, study: Study, run_set: str, script: Path | None) -> None:
+        self.study, self.run_set, self.script = study, run_set, script
+        self.state = self._state()
+        self.units = {arm: set(units) for arm, units in planned_units(study, run_set).items()}
+        self.claims = Claims(study.root, study.name, run_set)
+        self.watch = Watch.of(study.root)
+        self.stored: set[Key] = set()
+        self._attempts: dict[bool, Attempts] = {}
+        self._admitted: dict[str, tuple[Code, float]] = {}
+        self._marks: set[Path] = set()
+
+    @classmethod
+    def of(cls, root: Path, name: str, run_set: str, script: Path | None, *, afresh: bool = False) -> "_Loop":
+        loop = cls._latest
+        # In a notebook, hours and edits may lie between two runs.
+        if loop and script and not afresh and loop._serves(root, name, run_set, script):
+            return loop
+        cls._latest = cls(Project(root).study(name), run_set, script)
+        return cls._latest
+
+    def _state(self) -> list[Any]:
+        root, patterns = self.study.root, [*self.study.plan.frozen, *self.study.plan.inputs]
+        files = [
+            root / path for pattern in patterns for path in files_matching(root, pattern.removesuffix("/"))
+        ]
+        files += sorted((root / self.study.ledger.folder).glob("*.json"))
+        states = [(file, (state := file.stat()).st_size, state.st_ctime_ns) for file in files]
+        return [(root / PLAN_FILE).read_bytes(), states]
+
+    def _serves(self, *wanted: Any) -> bool:
+        same = wanted == (self.study.root, self.study.name, self.run_set, self.script)
+        return same and self.state == self._state() and all(mark.exists() for mark in self._marks)
+
+    def key_of(self, arm: str, unit: Unit, levels: Mapping[str, Level]) -> Key:
+        plan, grid = self.study.plan, self.study.plan.grid_of(self.run_set)
+        if arm not in self.units:
+            raise PreregError(f"the set {self.run_set} has no arm {arm!r}. {suggest(arm, self.units)}")
+        if unit not in self.units[arm]:
+            known = listing(sorted(self.units[arm]))
+            raise PreregError(
+                f"{plan.name_of(arm, unit)} is not in the set {self.run_set}, which has {known}."
+            )
+        if levels.keys() != grid.keys():
+            example = {factor: choices[0] for factor, choices in grid.items()}
+            wanted = (
+                f"a level for each factor, as in levels={example}" if grid else "no levels: it has no grid"
+            )
+            raise PreregError(f"a run of {self.study.name} takes {wanted}.")
+        for factor, level in levels.items():
+            if level not in grid[factor]:
+                raise PreregError(
+                    f"the factor {factor} has no level {level!r}. {suggest(level, grid[factor])}"
+                )
+        # The plan's own spelling, so that 1 for 1.0 is the same run.
+        return Key(
+            arm, unit, tuple((name, grid[name][grid[name].index(levels[name])]) for name in sorted(grid))
         )
-    _require_missing(study, run_set, arm, unit)
-    attempts = Attempts(study, run_set, *_runner_digest(study.root, caller))
-    attempts.begin([Key(arm, unit)])
-    (scratch := study.root / attempts.scratch(Key(arm, unit))).mkdir(parents=True, exist_ok=True)
-    settings = sorted_copy(plan.settings_of(run_set, arm))
-    run = OpenRun(study=study.name, arm=arm, unit=unit, settings=settings, scratch=scratch, plan=plan)
-    try:
-        yield run
-    except BaseException as error:
-        if run.rows:
+
+    @contextmanager
+    def claim(self, key: Key) -> Iterator[None]:
+        study, run_set, name = self.study, self.run_set, self.study.plan.name_of(*key)
+        loop = f"loop over `pytest_prereg.missing_runs({study.name!r}, runs={run_set!r})`"
+        with self.claims.hold([key]) as claimed:
+            if not claimed:
+                raise PreregError(
+                    f"another process is making {name}. To share out the runs, {loop}. If the two are ranks "
+                    "of one job, set RANK and WORLD_SIZE for them, or call start_run on rank 0 alone."
+                )
+            unsaved.store_kept(study, run_set, claimed)
+            if run := lookup.attempts_at(study, run_set, key).runs.get(key):
+                way_out = f"run `prereg retract {study.name} --runs {run_set} --id {run.id} --reason ...`"
+                raise PreregError(
+                    f"{name} is finished, and a finished run is never replaced. To skip such runs, {loop}. "
+                    f"To make it again, {f'delete {run.path}' if run_set == REHEARSAL else way_out}."
+                )
+            yield
+
+    def has_no_rank_0(self, attempt: _Attempt) -> bool:
+        """Whether a later rank is alone with its run, as when a launcher starts unrelated jobs."""
+        while not self.claims.is_taken(attempt.run.key):
+            stored = lookup.attempts_at(self.study, self.run_set, attempt.run.key)
+            if stored.runs or len(stored.attempts) > attempt.earlier:
+                return False
+            if monotonic() - attempt.began > WAIT_FOR_RANK_0:
+                return True
+            sleep(0.1)
+        return False
+
+    def _has_the_runner(self) -> bool:
+        """Whether this process has loaded the plan's runner, and so presumably calls it."""
+        module = (self.study.plan.runner or "").partition(":")[0]
+        stem = module.replace(".", "/")
+        files = {f"{folder}{stem}{end}" for folder in ("", "src/") for end in (".py", "/__init__.py")}
+        if any((self.study.root / path).is_file() for path in files):
+            return not files.isdisjoint(self.watch.modules)
+        return module in sys.modules
+
+    def _stamp(self, arm: str, *, by_the_plan: bool) -> Stamp:
+        study, script = self.study, self.script
+        stamp = bare_stamp(study, self.run_set, arm)
+        code = maker_facts(study.plan, arm, by_the_plan=by_the_plan and not study.plan.arms[arm].command)
+        name = None
+        if script and script.is_relative_to(study.root):
+            name, stamp["runner"] = (
+                script.relative_to(study.root).as_posix(),
+                _digest_script(study.root, script),
+            )
+        elif script:
+            name = script.name
+            code[f"(the script {name})"] = str(_digest_script(study.root, script))
+        stamp["code"] = code | {f"(which script runs the arm {arm})": document_id(name)}
+        if by_the_plan:
+            stamp["function"] = str(study.plan.runner).partition(":")[2]
+        return stamp
+
+    def _attempts_now(self) -> Attempts:
+        """Those with the stamps of this moment, since the script may import the runner late."""
+        by_the_plan = self._has_the_runner()
+        if by_the_plan not in self._attempts:
+            stamps = {arm: self._stamp(arm, by_the_plan=by_the_plan) for arm in self.units}
+            self._attempts[by_the_plan] = Attempts(self.study, self.run_set, stamps, _say)
+            self._admitted.clear()
+        return self._attempts[by_the_plan]
+
+    def _admit(self, attempts: Attempts, key: Key, code: Code) -> None:
+        root = self.study.root
+        # A module stays as it was loaded, but any other file may be read again.
+        coming = (
+            code | {path: str(digest_file(root, path)) for path in edited(root, code)} | self.watch.modules
+        )
+        admitted, when = self._admitted.get(key.arm, (None, 0.0))
+        if coming != admitted or monotonic() - when > ADMIT_EVERY:
+            attempts.admit(lookup.sample_of(self.study, self.run_set), {key.arm: coming})
+            self._admitted[key.arm] = coming, monotonic()
+        attempts.begin([key], code, alone=True)
+        if admitted is None:
+            self._marks = set((root / runs_folder(self.study.name)).glob("begun-*"))
+
+    @contextmanager
+    def begin(self, key: Key) -> Iterator[_Attempt]:
+        study, plan, watch = self.study, self.study.plan, self.watch
+        stored = lookup.attempts_at(study, self.run_set, key)
+        if stored.damage or not self._attempts:
+            existing_runs(study, self.run_set, key)
+            watch.follow(plan, study.snapshot.files)
+        attempts = self._attempts_now()
+        watch.next_run()
+        if not self.script:
+            watch.presume()
+        settings = plan.settings_of(self.run_set, key.arm, key.levels)
+        self._admit(attempts, key, code := watch.code(settings))
+        scratch = attempts.scratch(key)
+        run = OpenRun(
+            study=study.name,
+            arm=key.arm,
+            unit=key.unit,
+            levels=dict(key.levels),
+            settings=sorted_copy(settings),
+            scratch=scratch.open(code),
+            plan=plan,
+        )
+        watch.scratches.add(scratch)
+        watch.writes_are_outputs = True
+        try:
+            yield _Attempt(run, attempts, scratch, monotonic(), len(stored.attempts))
+        finally:
+            watch.scratches.discard(scratch)
+            # What a notebook writes between its runs, as with %%writefile, is an edit.
+            watch.writes_are_outputs = self.script is not None
+
+    def end(self, attempt: _Attempt, error: BaseException | None) -> None:
+        run, plan = attempt.run, self.study.plan
+        if error and run.rows:
             keep_outputs(run, run.rows)
-        attempts.store(finish(plan, run, error))
-        raise
-    stored = attempts.store(finish(plan, run, run.rows))
-    if stored.failed:
-        raise PreregError(f"{plan.name_of(arm, unit)} is stored as failed, since {stored.manifest['error']}")
-    if plan.divergence_rule is None and (illegal := illegal_values(plan, stored.manifest["tables"])):
-        raise PreregError(
-            f"{plan.name_of(arm, unit)} has {listing(illegal)}. `prereg verify` gives the way out."
-        )
+        settings = plan.settings_of(self.run_set, run.arm, run.key.levels)
+        code = attempt.scratch.earlier_code | self.watch.code(settings)
+        finished = finish(self.study.root, plan, self.run_set, run, error or run.rows, code, gaps=True)
+        stored = attempt.attempts.store(finished)
+        self.stored.add(run.key)
+        if error:
+            return
+        name = plan.name_of(*run.key)
+        if stored.failed:
+            raise PreregError(f"{name} is stored as failed, since {stored.manifest['error']}")
+        if plan.divergence_rule is None and (illegal := illegal_values(plan, stored.manifest["tables"])):
+            raise PreregError(f"{name} has {listing(illegal)}. `prereg verify` gives the way out.")
+
+
+# A script may read its configuration well before its first run, so the watch begins with this import.
+for _start in (Path(), Path(sys.argv[0] if sys.argv else "").parent):
+    with suppress(OSError):
+        if _root := find_root(_start):
+            Watch.of(_root)

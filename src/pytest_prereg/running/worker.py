@@ -1,81 +1,27 @@
-"""Calls a runner on some runs, in this process or in one of its own, and says what came of each."""
+"""The process in which a Python runner is called. `processes.Worker` starts it, and gives it runs."""
 
 import json
 import os
 import pickle
-import subprocess
 import sys
-import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import chdir, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from ..errors import PreregError, one_line
-from ..files import digest_bytes
-from ..plan.schema import Key, StudyPlan
-from ..project.provenance import versions
-from ..storage.tables import Output, encode
+from ..errors import PreregError, listing
+from ..plan.schema import Key
 from .api import Failed, Paused, Run
+from .folders import Scratch
+from .messages import Advanced, Broken, Idle, Job, Ready
+from .outputs import describe, finish
+from .watch import Watch
 
 REPORT_EVERY = 0.25
-MOST_CRASHES = 3
-"""In a row. After that the runner is taken to be broken, and the other runs are left untried."""
-
-
-@dataclass(frozen=True)
-class Job:
-    study: str
-    plan: StudyPlan
-    run_set: str
-    scratch: dict[Key, str]
-    """The runs to make, each with its folder, from the project's root."""
-    deadline: float | None
-    files: dict[str, str]
-    """The digests that the runner's modules and the frozen files had when the runs were stamped."""
-
-
-@dataclass(frozen=True)
-class Progress:
-    shares: dict[Key, float]
-    device: str
-
-
-@dataclass(frozen=True)
-class Finished:
-    key: Key
-    device: str
-    tables: dict[str, Output] = field(default_factory=dict)
-    error: str | None = None
-    crashed: bool = False
-    """Unlike a run that the runner gave up on, a crashed one keeps its scratch folder."""
-    versions: dict[str, str] = field(default_factory=versions)
-
-
-@dataclass(frozen=True)
-class Broken:
-    """The runner cannot go on."""
-
-    reason: str
-
-
-Message = Progress | Finished | Broken
-Send = Callable[[Message], None]
-
-
-def load_runner(root: Path, name: str) -> Any:
-    module, _, function = name.partition(":")
-    sys.path[:0] = [folder for folder in (str(root), str(root / "src")) if folder not in sys.path]
-    try:
-        return getattr(import_module(module), function)
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f" ({place.filename}:{place.lineno})" if Path(place.filename).is_relative_to(root) else ""
-        raise PreregError(f"the runner {name} cannot be loaded: {describe(error)}{where}") from None
+INTERRUPTED = 130
 
 
 def sorted_copy(settings: dict[str, Any]) -> dict[str, Any]:
@@ -83,13 +29,31 @@ def sorted_copy(settings: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(settings, sort_keys=True))
 
 
-def describe(error: BaseException) -> str:
-    text = (
-        str(error)
-        if isinstance(error, Failed | PreregError) and str(error)
-        else f"{type(error).__name__}: {error}"
+def edit_message(paths: Sequence[str]) -> str:
+    return (
+        f"{listing(paths)} was edited while the runs were being made, so no further run was started. "
+        f"Undo the edit, and the same command goes on.{not_code_hint(paths)}"
     )
-    return one_line(text)[:500]
+
+
+def not_code_hint(paths: Sequence[str]) -> str:
+    if all(path.endswith(".py") or path.startswith("(") for path in paths):
+        return ""
+    return (
+        " A log or an output is no code: list such files in .gitignore, or name the files that are code "
+        "under the plan's `code`."
+    )
+
+
+def _load_runner(root: Path, name: str) -> Any:
+    module, _, function = name.partition(":")
+    sys.path[:0] = [folder for folder in (str(root), str(root / "src")) if folder not in sys.path]
+    try:
+        return getattr(import_module(module), function)
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f" ({place.filename}:{place.lineno})" if Path(place.filename).is_relative_to(root) else ""
+        raise PreregError(f"the runner {name} cannot be loaded: {describe(error):.500}{where}") from None
 
 
 def _show_crash(error: BaseException) -> None:
@@ -98,145 +62,156 @@ def _show_crash(error: BaseException) -> None:
         traceback.print_exception(error)
 
 
-def keep_outputs(run: Run, outputs: Any) -> str:
-    """Save outputs that could not be stored, since they may have cost hours, and say where they are."""
-    with suppress(Exception):
-        content = pickle.dumps(outputs)
-        (run.scratch / "outputs.pickle").write_bytes(content)
-        return f" They are kept in outputs.pickle in the scratch folder {run.scratch.name}."
-    return ""
+class _LazyRun(Run):
+    """A run whose scratch folder is made when it is first asked for, as most quick runs never do."""
 
+    open_scratch: Callable[[Run], Path]
 
-def finish(plan: StudyPlan, run: Run, outputs: Any) -> Finished:
-    key, device = run.key, str(run.device)
-    if isinstance(outputs, BaseException):
-        return Finished(key, device, error=describe(outputs), crashed=not isinstance(outputs, Failed))
-    try:
-        return Finished(key, device, encode(plan, run.arm, outputs))
-    except Exception as error:  # whatever the outputs are, they may have cost hours
-        reason = f"its outputs do not fit the plan: {describe(error)}{keep_outputs(run, outputs)}"
-        return Finished(key, device, error=reason, crashed=True)
+    @property
+    def scratch(self) -> Path:
+        return self.open_scratch(self)
+
+    @scratch.setter
+    def scratch(self, folder: Path | None) -> None:
+        if folder:
+            self.open_scratch = lambda run: folder
 
 
 class _Work:
-    def __init__(self, root: Path, job: Job, send: Send) -> None:
+    def __init__(self, root: Path, job: Job, send: Callable[[Any], None]) -> None:
         self.root, self.job, self.send = root, job, send
+        self.watch = Watch.of(root)
+        self.watch.follow(job.plan, job.frozen)
+        self.runner = _load_runner(root, str(job.plan.runner))
+        self.packed = getattr(self.runner, "takes_a_pack", False)
+        self.scratches: dict[Key, Scratch] = {}
         self.shares: dict[Key, float] = {}
         self.begun: dict[Key, Run] = {}
         self.reported = -REPORT_EVERY
 
     def prepare(self, key: Key) -> Run:
         job = self.job
-        (scratch := self.root / job.scratch[key]).mkdir(parents=True, exist_ok=True)
-        return Run(
+        run = _LazyRun(
             study=job.study,
-            arm=key[0],
-            unit=key[1],
+            arm=key.arm,
+            unit=key.unit,
             levels=dict(key.levels),
             settings=sorted_copy(job.plan.settings_of(job.run_set, key.arm, key.levels)),
-            scratch=scratch,
+            scratch=None,  # type: ignore[arg-type]
             deadline=job.deadline,
             on_progress=self.progress,
         )
+        run.open_scratch = self.open_scratch
+        return run
+
+    def open_scratch(self, run: Run) -> Path:
+        if run.key not in self.scratches:
+            job = self.job
+            scratch = Scratch(self.root, job.study, job.run_set, run.key, job.recipes[run.arm])
+            scratch.open(self.watch.code(run.settings))
+            self.scratches[run.key] = scratch
+            self.watch.scratches.add(scratch)
+        return self.scratches[run.key].folder
 
     def progress(self, run: Run, share: float) -> None:
-        key = run.key
-        first = key not in self.begun
-        self.begun[key], self.shares[key] = run, min(1.0, max(0.0, float(share)))
+        first = run.key not in self.begun
+        self.begun[run.key], self.shares[run.key] = run, min(1.0, max(0.0, float(share)))
         if first or monotonic() - self.reported >= REPORT_EVERY:
-            self.send(Progress(self.shares, str(run.device)))
+            self.send(Advanced(self.shares, str(run.device)))
             self.shares, self.reported = {}, monotonic()
 
-    def one_by_one(self, runner: Callable[[Run], Any]) -> Iterator[tuple[Run, Any]]:
-        for run in map(self.prepare, self.job.scratch):
+    def may_start(self) -> bool:
+        os.chdir(self.root)  # an earlier run may have left it
+        self.watch.next_run()
+        if paths := self.watch.edited():
+            self.send(Broken(edit_message(paths)))
+        return not paths
+
+    def one_by_one(self, keys: list[Key]) -> Iterator[tuple[Run, Any]]:
+        for run in map(self.prepare, keys):
             if run.out_of_time:
+                raise Paused
+            if not self.may_start():
                 return
             try:
-                outputs = runner(run)
+                outputs = self.runner(run)
             except Paused:
-                return
+                raise
             except (Exception, SystemExit) as error:
                 _show_crash(error)
                 outputs = error
             yield run, outputs
 
-    def as_a_pack(self, runner: Callable[[list[Run]], Any]) -> Iterator[tuple[Run, Any]]:
-        left = [self.prepare(key) for key in self.job.scratch]
+    def as_a_pack(self, keys: list[Key]) -> Iterator[tuple[Run, Any]]:
+        left = dict.fromkeys(map(self.prepare, keys))
+        if not self.may_start():
+            return
         try:
-            for run, outputs in runner(list(left)):
-                if run not in left:
+            for run, outputs in self.runner(list(left)):
+                if not isinstance(run, Run) or run not in left:
                     raise PreregError(f"it gave a result for a run that it did not owe: {run!r:.120}")
-                left.remove(run)
+                del left[run]
                 yield run, outputs
-            if left and not left[0].out_of_time:
-                self.send(Broken(f"the runner gave no result for {self.job.plan.name_of(*left[0].key)}."))
         except Paused:
-            pass
+            raise
         except (Exception, SystemExit) as error:
             _show_crash(error)
-            self.send(Broken(f"the runner stopped: {describe(error)}"))
+            self.send(Broken(f"the runner stopped: {describe(error):.500}"))
             crash = PreregError(describe(error))  # even a Failed, which cannot have meant them all
-            yield from ((run, crash) for run in self.begun.values() if run in left)
+            yield from ((run, crash) for run in list(self.begun.values()) if run in left)
+            return
+        if owed := next(iter(left), None):
+            if owed.out_of_time:
+                raise Paused
+            self.send(Broken(f"the runner gave no result for {self.job.plan.name_of(*owed.key)}."))
 
-    def do(self) -> None:
-        runner = load_runner(self.root, str(self.job.plan.runner))
-        for path, digest in self.job.files.items():  # each piece of a sweep loads the runner anew
-            if not (self.root / path).is_file() or digest_bytes((self.root / path).read_bytes()) != digest:
-                return self.send(Broken(f"{path} was edited while the runs were being made."))
-        packed = getattr(runner, "takes_a_pack", False)
-        crashes = 0
-        for run, outputs in (self.as_a_pack if packed else self.one_by_one)(runner):
-            self.shares.pop(run.key, None)
-            self.send(finished := finish(self.job.plan, run, outputs))
-            crashes = crashes + 1 if finished.crashed else 0
-            if crashes == MOST_CRASHES and not packed:
-                return self.send(Broken(f"the runner crashed on {crashes} runs in a row."))
-
-
-def work(root: Path, job: Job, send: Send) -> None:
-    with chdir(root):
-        _Work(root, job, send).do()
-
-
-def work_apart(root: Path, job: Job, send: Send, threads: int) -> None:
-    """Work in a new process: runs side by side then share no random state, and none can kill the rest."""
-    environment = {"OMP_NUM_THREADS": str(threads), **os.environ}
-    command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
-    with subprocess.Popen(
-        command, cwd=root, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as child:
-        assert child.stdin and child.stdout
+    def make(self, keys: list[Key]) -> Idle:
+        job = self.job
         try:
-            pickle.dump(job, child.stdin)
-            child.stdin.flush()
-            with suppress(EOFError, pickle.UnpicklingError):
-                while True:
-                    send(pickle.load(child.stdout))
-            if status := child.wait():
-                send(Broken(f"a worker process died with status {status}. It may have run out of memory."))
-        finally:
-            child.kill()
+            for run, outputs in self.as_a_pack(keys) if self.packed else self.one_by_one(keys):
+                code = self.watch.code(job.plan.settings_of(job.run_set, run.arm, run.key.levels))
+                finished = finish(self.root, job.plan, job.run_set, run, outputs, code)
+                finished.reads_arm = self.watch.reads_arm
+                if scratch := self.scratches.pop(run.key, None):
+                    self.watch.scratches.discard(scratch)
+                    finished.code = scratch.earlier_code | code
+                finished.has_scratch = scratch is not None
+                self.shares.pop(run.key, None)
+                self.begun.pop(run.key, None)
+                self.send(finished)
+                if finished.crashed and not self.packed:
+                    break  # the parent decides whether to go on
+        except Paused:
+            return Idle(paused=True)
+        return Idle()
 
 
-def serve() -> None:
-    """The other end of `work_apart`. It ends when its parent does."""
-    inbox, channel = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # what the runner prints must not get among the messages
-    job = pickle.load(inbox)
+def serve(stdin: int | None, stdout: int) -> None:
+    """Messages come and go on the standard streams, in whose place the runner gets the descriptors given."""
+    inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere if stdin is None else stdin, 0)
+    os.dup2(stdout, 1)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
-    def outlive_no_parent() -> None:
-        os.read(inbox.fileno(), 1)
-        os._exit(1)
+    def let_go() -> None:
+        """A fork that kept the pipe open would hide this process's death from its parent."""
+        os.dup2(nowhere, inbox.fileno())
+        os.dup2(nowhere, outbox.fileno())
 
-    def send(message: Message) -> None:
-        pickle.dump(message, channel)
-        channel.flush()
+    def send(message: Any) -> None:
+        outbox.write(pickle.dumps(message))
+        outbox.flush()
 
-    threading.Thread(target=outlive_no_parent, daemon=True).start()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=let_go)
     try:
-        work(Path.cwd(), job, send)
+        with suppress(EOFError, BrokenPipeError):
+            work = _Work(Path.cwd(), pickle.load(inbox), send)
+            send(Ready(work.watch.code(), work.packed))
+            while True:
+                send(work.make(pickle.load(inbox)))
     except PreregError as error:
         send(Broken(str(error)))
     except KeyboardInterrupt:
-        pass
+        sys.exit(INTERRUPTED)
