@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from pytest_prereg import PreregError, Project, start_run
+from pytest_prereg import PreregError, Project, missing_runs, start_run
+from pytest_prereg.storage.tables import decode
 
 PLAN = "hypotheses.yaml"
 SCRIPT = """
@@ -81,8 +82,9 @@ def test_the_calling_script_is_the_runner(frozen):
     frozen.write("train.py", SCRIPT)
     assert frozen.python("train.py", "new", "1").status == 0
     frozen.edit("train.py", '["level"]', '["level"] * 2')
-    assert frozen.python("train.py", "new", "2").status == 0
-    assert "the code changed partway" in frozen.prereg("verify", status=10).text
+    refusal = frozen.python("train.py", "new", "2")
+    assert refusal.status == 1 and "earlier runs of confirmatory: train.py." in refusal.text
+    assert len(attempts(frozen)) == 1
 
 
 def test_a_script_counts_the_modules_beside_it_as_they_were_when_it_began(frozen):
@@ -98,10 +100,10 @@ def test_a_script_counts_the_modules_beside_it_as_they_were_when_it_began(frozen
     """
     for path, text in {"__init__.py": "", "model.py": "SCORE = 1", "train.py": loop}.items():
         frozen.write(f"experiments/{path}", text)
-    for _ in range(2):
-        assert frozen.python("experiments/train.py").status == 0
-    made = {(run.manifest["runner"], run.tables["runs"]) for run in attempts(frozen)}
-    assert (len(attempts(frozen)), len(made), len(dict(made))) == (4, 2, 2)
+    assert frozen.python("experiments/train.py").status == 0
+    assert [run.tables["runs"] for run in attempts(frozen)] == [b"score\n1\n"] * 2
+    assert len({run.manifest["code"]["experiments/model.py"] for run in attempts(frozen)}) == 1
+    assert "confirmatory: experiments/model.py." in frozen.python("experiments/train.py").text
 
 
 def test_settings_come_in_one_order_whatever_the_plans(lab):
@@ -110,3 +112,61 @@ def test_settings_come_in_one_order_whatever_the_plans(lab):
     with begin(lab) as run:
         assert [*run.settings, *run.settings["grid"]] == ["grid", "level", "rate", "a", "b"]
         run.log(score=1)
+
+
+def test_the_columns_of_one_step_may_come_in_several_calls(lab):
+    lab.edit(PLAN, "[score]}", "[score]}\n      curve: {keys: {step: number}, values: [loss, accuracy]}")
+    lab.prereg("freeze", "demo", status=0)
+    with begin(lab) as run:
+        for step in range(2):
+            run.log("curve", step=step, loss=2 - step)
+        run.log("curve", step=np.arange(2.0), accuracy=[0.5, 0.75])
+        run.log(score=1)
+    assert attempts(lab)[0].tables["curve"] == b"step,loss,accuracy\n0,2,0.5\n1,1,0.75\n"
+
+
+def test_columns_that_the_plan_lacks_are_ignored_with_a_note(frozen, capsys):
+    with begin(frozen) as run:
+        run.log(score=1, optimiser="adam")
+    assert attempts(frozen)[0].tables == {"runs": b"score\n1\n"}
+    assert "does not list: the column 'optimiser' of runs" in capsys.readouterr().err
+
+
+def test_a_run_that_an_import_has_stored_is_refused(lab):
+    lab.append(PLAN, "    sets: {pilot: {standing: retrospective, seeds: [7]}}\n")
+    lab.write("old/runs.csv", "arm,seed,score\nnew,7,0.5\n")
+    lab.prereg("import", "demo", "old", "--as", "pilot", status=0)
+    again = start_run("demo", "new", seed=7, runs="pilot", root=lab.root)
+    with pytest.raises(PreregError, match="new seed 7 is finished"), again:
+        pytest.fail("the loop ran")
+
+
+def test_a_plan_that_drifts_in_the_middle_of_a_loop_stops_it(frozen):
+    with begin(frozen) as run:
+        run.log(score=1)
+    frozen.edit("prereg/helpers.py", '"new", "base"', '"base", "new"')
+    with pytest.raises(PreregError, match="drifted"), begin(frozen, seed=2):
+        pytest.fail("the loop ran")
+
+
+def test_the_list_of_missing_runs_is_a_list(frozen):
+    missing = missing_runs("demo", root=frozen.root)
+    assert missing[:2] == [("base", 1), ("base", 2)] and len(missing) == 9
+    first_loop = list(missing)
+    frozen.fill()
+    assert list(missing) == first_loop == pickle.loads(pickle.dumps(missing))
+
+
+def test_names_that_windows_or_a_spreadsheet_would_misread_are_safe(lab):
+    lab.edit(PLAN, "    outputs:", "      aux: {seeds: [1]}\n      CON: {seeds: [1]}\n    outputs:")
+    lab.edit(PLAN, "[score]}", "[score]}\n      words: {keys: {word: text}, values: [n], arms: [aux, CON]}")
+    lab.prereg("freeze", "demo", status=0)
+    words = ["'quoted", "=HYPERLINK(1)"]
+    for arm in ("aux", "CON"):
+        with begin(lab, arm) as run:
+            run.log(score=1)
+            run.log("words", word=words, n=-1)
+    assert sorted(run.path.split("/")[-2] for run in attempts(lab)) == ["aux_.1", "con_.1"]
+    for run in attempts(lab):
+        assert run.tables["words"] == b"word,n\n''quoted,-1\n'=HYPERLINK(1),-1\n"
+        assert list(decode(run.tables["words"], run.manifest["tables"]["words"])["word"]) == words

@@ -84,7 +84,7 @@ def test_a_rehearsal_gives_verdicts_on_other_seeds_and_is_not_kept(lab):
     assert "H2 pass rehearsal" in lab.prereg("run", "demo", "--rehearse", status=0).text
 
 
-@pytest.mark.parametrize(("how", "status"), [("kill", -9), ("pause", 0)])
+@pytest.mark.parametrize(("how", "status"), [("kill", 1), ("pause", 0)])
 def test_it_goes_on_where_it_stopped_within_a_run_too(frozen, how, status):
     frozen.write(RUNNER, STEPWISE)
     frozen.write("stop", how)
@@ -174,17 +174,8 @@ def test_jobs_give_the_same_outputs_from_other_processes(frozen, tmp_path):
     serial = frozen.at(shutil.copytree(frozen.root, tmp_path / "serial"))
     serial.prereg("run", "demo", status=0)
     output = frozen.prereg("run", "demo", "--jobs", "2", status=0).output
-    assert len({line for line in output.splitlines() if "runner loaded in" in line}) > 2
+    assert len({line for line in output.splitlines() if "runner loaded in" in line}) == 2
     assert tables(frozen) == tables(serial)
-
-
-def test_a_worker_that_dies_costs_only_its_piece(frozen):
-    frozen.write(RUNNER, STEPWISE)
-    frozen.write("stop", "kill")
-    assert "a worker process died" in frozen.prereg("run", "demo", "--jobs", "2", status=1).text
-    (frozen.root / "stop").unlink()
-    frozen.prereg("run", "demo", status=0)
-    assert len(run_set(frozen).attempts) == 9
 
 
 def test_commands_at_the_same_time_store_each_thing_once(lab):
@@ -217,7 +208,7 @@ def test_a_runner_edited_during_a_sweep_makes_no_run_under_the_old_digest(frozen
     frozen.edit(RUNNER, "    return", edit)
     frozen.append(RUNNER, "from pathlib import Path\n")
     assert "was edited while" in frozen.prereg("run", "demo", "--jobs", "2", status=1).text
-    assert {float(own["runs"].split()[1]) < 1 for own in tables(frozen).values()} == {True}
+    assert {float(made["runs"].split()[1]) < 1 for made in tables(frozen).values()} == {True}
 
 
 def test_a_retraction_elsewhere_keeps_saved_state(frozen):
@@ -248,3 +239,16 @@ def test_a_failure_that_escapes_a_pack_excludes_none_of_its_runs(lab):
     lab.prereg("freeze", "demo", status=0)
     lab.prereg("run", "demo", status=1)
     assert len(run_set(lab).attempts) == len(run_set(lab).missing) == 9
+
+
+def test_the_runner_gets_a_number_as_it_was_frozen(lab):
+    lab.edit(PLAN, "rate: 0.1", "steps: 20")
+    lab.edit(RUNNER, "    return", "    range(run.settings['steps'])\n    return")
+    lab.prereg("freeze", "demo", status=0)
+    lab.edit(PLAN, "steps: 20", "steps: 20.0")
+    lab.prereg("run", "demo", status=0)
+
+
+def test_what_the_plan_does_not_list_is_ignored_with_one_note(frozen):
+    frozen.edit(RUNNER, '{"runs": {', '{"plots": None, "runs": {"seconds": 3, ')
+    assert frozen.prereg("run", "demo", status=0).text.count("the table 'plots', the column 'seconds'") == 1

@@ -34,7 +34,7 @@ def fill(template: str, value_of: Callable[[str], str], literal: Callable[[str],
 
 
 def _as_texts(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    texts = {}
+    texts: dict[str, str] = {}
     for name, value in settings.items():
         if isinstance(value, dict):
             texts |= _as_texts(value, f"{prefix}{name}.")

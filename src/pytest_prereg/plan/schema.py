@@ -169,7 +169,7 @@ class Table(Model):
         None, alias="from", description="The file that a command writes this table to: a path or a pattern."
     )
     columns: dict[Name, str] = Field({}, description="The file's name for a column, where it has another.")
-    read: Reading = Reading()
+    read: Reading = Reading.model_construct()
     keys: dict[Name, Literal["text", "number"]] = Field(
         {}, description="The columns that tell a run's rows apart. With none, a run has one row."
     )

@@ -68,6 +68,7 @@ class Attempts:
         self._folder = study.root / study.folder_of(run_set)
         self._beginning = Beginning(study, run_set)
         self._marked: dict[str, Code] = {}
+        self._git_state: tuple[str, bool] | None = None
         self._said: set[str] = set()
         self._began, self._stored = monotonic(), 0
         untracked_folder(study.root / LOCAL)
@@ -110,6 +111,9 @@ class Attempts:
         except PreregError as error:
             changed = code.unaccepted(self.study, existing, code.on_disk(self.study, existing) | together)
             raise PreregError(f"{error}{not_code_hint(list(changed))}") from None
+        if not self._marked:
+            for note in keep_in_git(self.study):
+                self.say(note)
 
     def begin(self, keys: list[Key], files: Code, *, alone: bool = False) -> None:
         """Leave a mark for each arm that has none yet. `alone` says that the set has not been read."""
@@ -118,9 +122,6 @@ class Attempts:
         if not firsts:
             return
         look = self._registered and not self._marked
-        if not self._marked and self.run_set != REHEARSAL:
-            for note in keep_in_git(study):
-                self.say(note)
         if look and alone:
             begun = (mark["begun"] for mark in study.marks.values())
             has_mark = any((one["set"], one["arm"]) == (self.run_set, keys[0].arm) for one in begun)

@@ -245,7 +245,7 @@ class Commands:
             found = [(files.base / path, files.keys_in(template, path)) for path in files.written(template)]
             outputs[name], notes = read_table(plan, name, key.arm, found)
             finished.notes += notes
-        finished.tables = encode(plan, key.arm, outputs, gaps=True)
+        finished.tables = encode(plan, key.arm, outputs)
         left = [path for template in plan.artifacts for path in files.written(template)]
         finished.artifacts = keep_artifacts(self.root, files.base, left, out)
 

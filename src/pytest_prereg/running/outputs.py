@@ -104,7 +104,7 @@ def finish(
         return finished
     try:
         planned, ignored = _planned_part(plan, run.arm, outputs)
-        tables = encode(plan, run.arm, planned, gaps=gaps)
+        tables = encode(plan, run.arm, planned)
         if plan.artifacts:
             paths = _artifacts_in_scratch(plan, run_set, run)
             out = new_out_folder(root, run.study, run_set, run.key)

@@ -75,10 +75,7 @@ def _chosen(study: Study, run_set: str, only: Sequence[str], index: int | None) 
 
 def existing_runs(study: Study, run_set: str, key: Key | None) -> RunSet:
     """The set, checked. For one run, only what bears on it is read, so that an array job starts quickly."""
-    if key is None:
-        existing = study.run_set(run_set)
-    else:
-        existing = lookup.attempts_at(study, run_set, key)
+    existing = lookup.attempts_at(study, run_set, key) if key else study.run_set(run_set)
     if run_set != REHEARSAL:
         faults = audit.faults_of_one_run(study, existing) if key else audit.faults_of(study, existing)
         trust.require("run" if existing.registered else "run a pilot", faults)

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from pytest_prereg import Project
+
+
+@pytest.fixture
+def stored():
+    """The set of a lab's study, as it is on disk now."""
+    return lambda lab, name="confirmatory": Project(lab.root).study("demo").run_set(name)
+
+
+@pytest.fixture
+def launch():
+    """Starts Python in a lab without waiting for it. Whatever is left at the end is killed."""
+    started = []
+
+    def launch(lab, *arguments, **variables):
+        process = subprocess.Popen(
+            [sys.executable, "-B", *arguments],
+            cwd=lab.root,
+            env=os.environ | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        started.append(process)
+        return process
+
+    yield launch
+    for process in started:
+        process.kill()
+        process.stdout.close()
+        process.wait()
+
+
+@pytest.fixture
+def wait_until():
+    def wait_until(condition):
+        end = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < end
+            time.sleep(0.02)
+
+    return wait_until
+
+
+@pytest.fixture
+def is_running():
+    def is_running(process_id):
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True)
+        return state.stdout.strip()[:1] not in ("", "Z")
+
+    return is_running
