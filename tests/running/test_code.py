@@ -98,11 +98,19 @@ def test_a_frozen_file_counts_if_it_is_read_or_named(lab, stored):
     runner(lab, "PATH = 'stimuli/named.h5'", "open('stimuli/re' + 'ad.txt').read()")
     lab.prereg("freeze", "demo", status=0)
     lab.prereg("run", "demo", "--only", "new", status=0)
-    assert files(stored(lab).attempts[0]) == {RUNNER, *(f"stimuli/{n}" for n in ("read.txt", "named.h5", "set.h5"))}
+    assert files(stored(lab).attempts[0]) == {
+        RUNNER,
+        *(f"stimuli/{n}" for n in ("read.txt", "named.h5", "set.h5")),
+    }
 
 
-def test_an_edit_during_a_sweep_stops_it_and_the_digest_is_of_what_was_read(frozen, stored, launch, wait_until):
-    wait = "open('config.json').read(); Path('.prereg/read').touch()\n    while not Path('.prereg/go').exists(): pass"
+def test_an_edit_during_a_sweep_stops_it_and_the_digest_is_of_what_was_read(
+    frozen, stored, launch, wait_until
+):
+    wait = (
+        "open('config.json').read(); Path('.prereg/read').touch()\n    while not "
+        "Path('.prereg/go').exists(): pass"
+    )
     runner(frozen, "from pathlib import Path", wait)
     sweep = launch(frozen, "-m", "pytest_prereg", "run", "demo")
     wait_until((frozen.root / ".prereg/read").exists)

@@ -63,5 +63,8 @@ def test_the_index_counts_the_planned_runs_whatever_is_finished(grid, stored, mo
     [(None, "a level for each factor"), ({"data": "irs", "size": 1}, "Did you mean 'iris'")],
 )
 def test_start_run_needs_levels_that_the_plan_has(grid, levels, message):
-    with pytest.raises(PreregError, match=message), start_run("demo", "new", seed=1, levels=levels, root=grid.root):
+    with (
+        pytest.raises(PreregError, match=message),
+        start_run("demo", "new", seed=1, levels=levels, root=grid.root),
+    ):
         pytest.fail("the loop ran")

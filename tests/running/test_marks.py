@@ -35,8 +35,9 @@ def test_the_mark_of_start_run_is_there_when_the_block_begins(frozen):
     with start_run("demo", "new", seed=1, root=frozen.root) as run:
         assert marked_arms(frozen) == ["new"]
         run.log(score=1)
-    frozen.fill()
-    assert marked_arms(frozen) == ["base", "new", "other"]
+    with start_run("demo", "new", seed=2, root=frozen.root) as run:
+        run.log(score=1)
+    assert marked_arms(frozen) == ["new"]
 
 
 def test_nothing_is_marked_that_did_not_start(frozen):
@@ -83,8 +84,11 @@ def test_a_rehearsal_cannot_have_a_registered_item(lab):
 
 
 def test_a_resumed_run_keeps_the_plan_that_it_began_under(frozen, stored):
-    pause = "    if not (run.scratch / 'state').exists() and (run.arm, run.seed) == ('base', 1):\n"
-    pause += "        (run.scratch / 'state').touch()\n        raise __import__('pytest_prereg').Paused\n    return"
+    pause = """
+    if (run.arm, run.seed) == ("base", 1) and not (run.scratch / "state").exists():
+        (run.scratch / "state").touch()
+        raise __import__("pytest_prereg").Paused
+    return"""
     frozen.edit(RUNNER, "    return", pause)
     frozen.prereg("run", "demo", status=0)
     frozen.edit(PLAN, "floor: 0.35", "floor: 0.3")

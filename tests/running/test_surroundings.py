@@ -105,7 +105,9 @@ def test_each_run_starts_in_the_root(frozen):
 
 def test_an_error_is_stored_with_no_path_of_the_machine(frozen, stored):
     before_the_result(
-        frozen, "import os, subprocess, sys", "subprocess.run([sys.executable, os.path.abspath('x.py')], check=True)"
+        frozen,
+        "import os, subprocess, sys",
+        "subprocess.run([sys.executable, os.path.abspath('x.py')], check=True)",
     )
     frozen.prereg("run", "demo", "--index", "0", status=1)
     assert "['python', 'x.py']" in errors(stored(frozen))["base", 1]
@@ -113,9 +115,14 @@ def test_an_error_is_stored_with_no_path_of_the_machine(frozen, stored):
 
 def test_a_run_that_cannot_be_written_is_named_and_stored_later(lab, stored):
     lab.edit(PLAN, "runs: {values", "runs: {keys: {q: number}, values")
-    lab.write(RUNNER, "def run(run):\n    print('computed')\n    return {'runs': {'q': range(5000), 'score': 1 / 7}}")
+    lab.write(
+        RUNNER,
+        "def run(run):\n    print('computed')\n    return {'runs': {'q': range(5000), 'score': 1 / 7}}",
+    )
     lab.prereg("freeze", "demo", status=0)
-    limited = "import resource, pytest_prereg.cli as cli; resource.setrlimit(resource.RLIMIT_FSIZE, [30000] * 2)"
+    limited = (
+        "import resource, pytest_prereg.cli as cli; resource.setrlimit(resource.RLIMIT_FSIZE, [30000] * 2)"
+    )
     done = lab.python("-c", f"{limited}; cli.main()", "run", "demo")
     assert done.status == 1 and done.text.count("computed") == 1
     assert "base seed 1 ended, but cannot be written" in done.text and "Its result is kept" in done.text
@@ -166,7 +173,10 @@ def test_sys_exit_with_no_error_finishes_a_run(frozen, stored, status, finished)
 
 
 def test_sys_exit_before_the_outputs_are_logged_is_not_silent(frozen):
-    with pytest.raises(PreregError, match="stored as failed"), start_run("demo", "new", seed=1, root=frozen.root):
+    with (
+        pytest.raises(PreregError, match="stored as failed"),
+        start_run("demo", "new", seed=1, root=frozen.root),
+    ):
         sys.exit(0)
 
 

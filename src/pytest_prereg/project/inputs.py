@@ -1,14 +1,19 @@
 """The digests of a study's `inputs`: data that runs read, and that need not be committed."""
 
+from __future__ import annotations
+
 import hashlib
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import PreregError, listing
 from ..files import document_id, staged, untracked_folder
 from ..paths import LOCAL, files_matching
 from ..storage.format import Code
-from .study import Study
+
+if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without them
+    from .study import Study
 
 
 def sha256(file: Path) -> str:

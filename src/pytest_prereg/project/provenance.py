@@ -1,12 +1,14 @@
 """What a run's manifest says of where the run came from."""
 
+from __future__ import annotations
+
 import platform
 import re
 import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..files import document_id, now
 from ..paths import LEDGERS
@@ -15,7 +17,9 @@ from ..plan.schema import REGISTERED, StudyPlan
 from ..storage.format import Code, Stamp
 from ..storage.git import Repository
 from .code import digest_file
-from .study import Study
+
+if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without them
+    from .study import Study
 
 LIBRARIES = ("numpy", "scipy", "pandas", "sklearn", "torch", "triton", "transformers", "jax", "tensorflow")
 

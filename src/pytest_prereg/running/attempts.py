@@ -1,13 +1,13 @@
 """The start and the end of an attempt at a run: whether it may be made, its mark, and storing it."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from time import monotonic
 
 from ..errors import PreregError, suggest
 from ..files import document_id, now, staged, untracked_folder
-from ..paths import LOCAL
+from ..paths import LOCAL, files_matching
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
 from ..project import code, inputs
 from ..project.foresight import refuse_foreseen
@@ -18,7 +18,7 @@ from ..project.study import Study
 from ..storage.format import Code, Stamp
 from ..storage.runs import StoredRun, new_run, write_run
 from ..storage.runsets import RunSet
-from . import lookup, unsaved
+from . import lookup, tree, unsaved
 from .folders import Scratch, scratch_home
 from .messages import Finished
 from .outputs import portable
@@ -106,14 +106,28 @@ class Attempts:
         for arm, files in coming.items():
             together |= self._stamps[arm]["code"] | files
         runner = next(filter(None, (self._stamps[arm]["runner"] for arm in coming)), None)
+        changed = code.unaccepted(self.study, existing, code.on_disk(self.study, existing) | together)
+        # An empty digest is compared with none.
+        together = dict.fromkeys(self._no_longer_code(changed), "") | together
         try:
             code.require_same(self.study, existing, together, runner)
         except PreregError as error:
-            changed = code.unaccepted(self.study, existing, code.on_disk(self.study, existing) | together)
             raise PreregError(f"{error}{not_code_hint(list(changed))}") from None
         if not self._marked:
             for note in keep_in_git(self.study):
                 self.say(note)
+
+    def _no_longer_code(self, paths: Iterable[str]) -> list[str]:
+        """The logs and outputs among `paths` that earlier runs took for code, and the user has ruled out."""
+        study = self.study
+        if not (files := [path for path in paths if code.is_file(path) and not path.endswith(".py")]):
+            return []
+        kept = {*study.snapshot.files}
+        kept.update(path for pattern in study.plan.code for path in files_matching(study.root, pattern))
+        narrowed = any(version.snapshot.plan.code != study.plan.code for version in study.ledger.versions)
+        if not (study.plan.code and (narrowed or not self._registered)):
+            kept |= tree.unignored(study.root)
+        return [path for path in files if path not in kept]
 
     def begin(self, keys: list[Key], files: Code, *, alone: bool = False) -> None:
         """Leave a mark for each arm that has none yet. `alone` says that the set has not been read."""

@@ -189,7 +189,7 @@ class Commands:
             if shares_its_files(plan, key.arm):
                 held.enter_context(locked(root, "shared-files", wait=-1))
             finished = Finished(key, code, "unknown", harness_versions())
-            out = new_out_folder(root, job.study, job.run_set, key)
+            finished.out = out = new_out_folder(root, job.study, job.run_set, key)
             values = commands.values_of(plan, job.run_set, key)
             folders = {"out": str(out)}
             finished.has_scratch = "scratch" in commands.fields_in(*commands.arguments_of(plan, key.arm))
@@ -245,7 +245,7 @@ class Commands:
             found = [(files.base / path, files.keys_in(template, path)) for path in files.written(template)]
             outputs[name], notes = read_table(plan, name, key.arm, found)
             finished.notes += notes
-        finished.tables = encode(plan, key.arm, outputs)
+        finished.tables = encode(plan, key.arm, outputs, gaps=True)
         left = [path for template in plan.artifacts for path in files.written(template)]
         finished.artifacts = keep_artifacts(self.root, files.base, left, out)
 

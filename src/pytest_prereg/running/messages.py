@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..plan.schema import Key, StudyPlan
 from ..storage.format import Code
@@ -51,6 +52,8 @@ class Finished:
     reads_arm: bool = False
     """Whether the code that was watched mentions the arm."""
     has_scratch: bool = True
+    out: Path | None = None
+    """The folder of what the attempt left, if it has one."""
     artifacts: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 

@@ -104,10 +104,10 @@ def finish(
         return finished
     try:
         planned, ignored = _planned_part(plan, run.arm, outputs)
-        tables = encode(plan, run.arm, planned)
+        tables = encode(plan, run.arm, planned, gaps=gaps)
         if plan.artifacts:
             paths = _artifacts_in_scratch(plan, run_set, run)
-            out = new_out_folder(root, run.study, run_set, run.key)
+            finished.out = out = new_out_folder(root, run.study, run_set, run.key)
             finished.artifacts = keep_artifacts(root, run.scratch, paths, out)
     except Exception as error:  # whatever the outputs are, they may have cost hours
         finished.error = (

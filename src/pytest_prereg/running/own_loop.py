@@ -30,7 +30,7 @@ from .listing import missing_runs as missing_runs
 from .listing import planned_runs as planned_runs
 from .logged import OpenRun
 from .outputs import finish, keep_outputs
-from .script import calling_script, is_later_rank
+from .script import calling_script, is_later_rank, main_script
 from .sweep import existing_runs
 from .watch import Watch, unwatched
 from .worker import sorted_copy
@@ -241,8 +241,8 @@ class _Loop:
                 _digest_script(study.root, script),
             )
         elif script:
-            name = script.name
-            code[f"(the script {name})"] = str(_digest_script(study.root, script))
+            name = script.name if script == main_script() else "outside the project"
+            code[f"(the script {script.name})"] = str(_digest_script(study.root, script))
         stamp["code"] = code | {f"(which script runs the arm {arm})": document_id(name)}
         if by_the_plan:
             stamp["function"] = str(study.plan.runner).partition(":")[2]

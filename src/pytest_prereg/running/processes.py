@@ -147,6 +147,7 @@ class Worker:
             except Died as death:
                 raise PreregError(f"the runner {self._job.plan.runner} cannot be loaded: {death}.") from None
             if isinstance(answer, Broken):
+                self.close()
                 raise PreregError(answer.reason)
             self._ready = answer
         return self._ready

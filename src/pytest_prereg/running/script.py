@@ -15,12 +15,16 @@ def calling_script(frame: FrameType) -> Path | None:
         if outer.f_globals.get("__name__") == "__main__" and not _is_a_file(outer):
             return None
         outer = outer.f_back
+    caller = Path(frame.f_code.co_filename)
+    return main_script() or (caller.resolve() if caller.is_file() else None)
+
+
+def main_script() -> Path | None:
+    """The script that was started. None under a launcher such as pytest or submitit."""
     main = getattr(sys.modules.get("__main__"), "__file__", None) or ""
-    # Under a launcher such as pytest or submitit, the program that was started says nothing.
     if main.endswith(".py") and os.path.isfile(main) and not is_installed(Path(main)):
         return Path(main).resolve()
-    caller = Path(frame.f_code.co_filename)
-    return caller.resolve() if caller.is_file() else None
+    return None
 
 
 def _is_a_file(frame: FrameType) -> bool:

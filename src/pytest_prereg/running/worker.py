@@ -206,12 +206,13 @@ def serve(stdin: int | None, stdout: int) -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=let_go)
     try:
-        with suppress(EOFError, BrokenPipeError):
-            work = _Work(Path.cwd(), pickle.load(inbox), send)
+        with suppress(EOFError, BrokenPipeError):  # the parent has no more to do, or has gone
+            try:
+                work = _Work(Path.cwd(), pickle.load(inbox), send)
+            except PreregError as error:
+                return send(Broken(str(error)))
             send(Ready(work.watch.code(), work.packed))
             while True:
                 send(work.make(pickle.load(inbox)))
-    except PreregError as error:
-        send(Broken(str(error)))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
