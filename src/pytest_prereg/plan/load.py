@@ -213,7 +213,7 @@ def _arm_command_faults(study: StudyPlan, arm: str, place: Place | None) -> Faul
 
 def _unit_faults(place: Place, units: Units, study: StudyPlan, *, required: bool) -> Faults:
     wanted, other = ("seeds", "items") if study.seeded else ("items", "seeds")
-    if getattr(units, other):
+    if getattr(units, other) or (units.draw and not study.seeded):
         yield (*place, other), f"a study has seeds or items, not both, and this one has {wanted}."
     elif required and not units.units:
         yield place, "needs a list of `seeds`, or of `items`."

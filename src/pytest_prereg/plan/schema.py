@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -10,9 +11,14 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
     StringConstraints,
     ValidationInfo,
+    model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
+
+from .draws import drawn_seeds
 
 Unit = int | str
 Level = str | int | float
@@ -68,6 +74,10 @@ class SeedRange(Model):
     last: int
 
 
+class SeedDraw(Model):
+    draw: int = Field(ge=1, le=MAX_RUNS, description="How many seeds to derive from the freeze.")
+
+
 def _spelt_out(seeds: Any, info: ValidationInfo) -> Any:
     if not isinstance(seeds, dict):
         return seeds
@@ -81,7 +91,9 @@ def _spelt_out(seeds: Any, info: ValidationInfo) -> Any:
     return list(range(span.first, span.last + 1))
 
 
-Seeds = Annotated[list[int], BeforeValidator(_spelt_out, json_schema_input_type=list[int] | SeedRange)]
+Seeds = Annotated[
+    list[int], BeforeValidator(_spelt_out, json_schema_input_type=list[int] | SeedRange | SeedDraw)
+]
 
 
 class ItemFile(Model):
@@ -119,11 +131,27 @@ Grid = dict[Name, Annotated[list[Any], AfterValidator(_of_one_kind)]]
 
 
 class Units(Model):
-    seeds: Seeds = Field([], description="One run for each seed: a list, or {first: 0, last: 99}.")
+    seeds: Seeds = Field([], description="One run for each seed: a list, {first: 0, last: 99} or {draw: 5}.")
     items: Items = Field([], description="With no seeds, one run for each item: a list, or {file: PATH}.")
+
+    draw: SkipJsonSchema[int] = 0
+    """What `seeds: {draw: 5}` is read into, and stored as."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_the_draw(cls, written: Any) -> Any:
+        seeds = written.get("seeds") if isinstance(written, dict) else None
+        if not (isinstance(seeds, dict) and "draw" in seeds):
+            return written
+        if seeds.keys() != {"draw"} or type(seeds["draw"]) is not int or not 1 <= seeds["draw"] <= MAX_RUNS:
+            raise ValueError(f"write the seeds as {{draw: N}}, with a whole number from 1 to {MAX_RUNS:,}")
+        return {key: value for key, value in written.items() if key != "seeds"} | seeds
 
     @property
     def units(self) -> tuple[Unit, ...]:
+        """As they are written. Drawn seeds are only counted here: `StudyPlan.units_of` has their values."""
+        if self.draw:
+            return tuple(range(self.draw))
         return tuple(sorted(self.seeds) or sorted(self.items))
 
 
@@ -229,6 +257,13 @@ class Entry(Model):
         return self.kind in ("hypothesis", "decision")
 
 
+def web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        raise ValueError(f"{url!r} must start with http:// or https://, and hold no user name or password")
+    return url
+
+
 class StudyPlan(Units):
     title: Prose = ""
     description: Prose = ""
@@ -248,11 +283,37 @@ class StudyPlan(Units):
     rehearsal: Rehearsal | None = None
     preview: Slug | None = Field(None, description="A retrospective set to score until there are real runs.")
     exclusions: dict[Name, Exclusion] = {}
+    timestamp: Annotated[str, AfterValidator(web_address)] | None = Field(
+        None, description="The URL of an RFC 3161 authority, which dates each freeze and amendment."
+    )
     hypotheses: dict[Name, Entry] = Field(min_length=1)
+    _origins: dict[str, str] = PrivateAttr({})
+
+    @property
+    def origins(self) -> dict[str, str]:
+        """By set: the digest that its drawn seeds derive from.
+
+        A draft has none, and its seeds are stand-ins.
+        """
+        return self._origins
+
+    def with_origins(self, origins: dict[str, str]) -> Self:
+        if not origins:
+            return self
+        plan = self.model_copy()
+        plan._origins = origins
+        return plan
+
+    @property
+    def draws(self) -> bool:
+        """Whether any of its seeds are drawn."""
+        parts = [self, *self.arms.values()]
+        parts += [part for spec in self.sets.values() for part in (spec, *spec.arms.values())]
+        return any(part.draw for part in parts)
 
     @property
     def seeded(self) -> bool:
-        return bool(self.seeds) or any(arm.seeds for arm in self.arms.values())
+        return any(part.seeds or part.draw for part in (self, *self.arms.values()))
 
     @property
     def makes_its_runs(self) -> bool:
@@ -286,19 +347,23 @@ class StudyPlan(Units):
         """The units that the plan gives a set, by arm. Empty for a set that takes them from an import."""
         spec = self._set(run_set)
         if spec and spec.arms:
-            return {name: arm.units or spec.units for name, arm in spec.arms.items()}
+            shared = self._units(spec, run_set)
+            return {name: self._units(arm, run_set) or shared for name, arm in spec.arms.items()}
         if spec and spec.units:
-            return dict.fromkeys(self.arms, spec.units)
+            return dict.fromkeys(self.arms, self._units(spec, run_set))
         if run_set == CONFIRMATORY:
-            shared = self.units
-            return {name: arm.units or shared for name, arm in self.arms.items()}
+            shared = self._units(self, run_set)
+            return {name: self._units(arm, run_set) or shared for name, arm in self.arms.items()}
         if spec and run_set == REHEARSAL and self.seeded:
             return self._rehearsal_seeds()
         return {}
 
+    def _units(self, part: Units, run_set: str) -> tuple[Unit, ...]:
+        return drawn_seeds(self._origins.get(run_set, ""), run_set, part.draw) if part.draw else part.units
+
     def _rehearsal_seeds(self) -> dict[str, tuple[Unit, ...]]:
         """Seeds far past the registered ones and any that may be added, so as to show nothing of them."""
-        registered = {name: arm.seeds or self.seeds for name, arm in self.arms.items()}
+        registered = {name: list(map(int, arm.units or self.units)) for name, arm in self.arms.items()}
         seeds = [seed for arm_seeds in registered.values() for seed in arm_seeds]
         others = [
             seed for spec in self.sets.values() for part in (spec, *spec.arms.values()) for seed in part.seeds
