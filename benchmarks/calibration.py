@@ -39,7 +39,7 @@ class Design(NamedTuple):
     @property
     def roster(self) -> Roster:
         seeds = {"new": tuple(range(self.new)), "base": tuple(range(self.base))}
-        return Roster.repeating(seeds, seeds)
+        return Roster.repeating("", seeds, seeds)
 
 
 class Figures(NamedTuple):
@@ -82,24 +82,29 @@ def experiments(rng: np.random.Generator, design: Design, noise: str, number: in
     return new[: design.new], base[: design.base]
 
 
-def freedom(design: Design, arms: int) -> int:
-    return sum([design.new, design.base][:arms]) - arms
+def batches(*, doubt: bool = True) -> list[Draws]:
+    return [Draws(start, BATCH, each=int(doubt)) for start in range(0, RESAMPLES, BATCH)]
 
 
-def shipped(design: Design, freedom: float, *, whole: bool, doubt: bool = True) -> Arms:
+def shipped(design: Design, *, whole: bool, doubt: bool = True) -> Arms:
     roster = design.roster
-    batches = [
-        Draws(roster, start, BATCH, truths=BATCH * doubt, freedom=freedom)
-        for start in range(0, RESAMPLES, BATCH)
-    ]
+
+    def weights(draws: Draws, arm: str) -> np.ndarray:
+        return np.eye(len(roster.made[arm]))[draws.picks(roster, arm)] if whole else draws.blends(roster, arm)
+
     new, base = (
-        np.concatenate([np.eye(len(seeds))[b.picks(arm)] if whole else b.blends(arm) for b in batches])
-        for arm, seeds in roster.made.items()
+        np.concatenate([weights(draws, arm) for draws in batches(doubt=doubt)]) for arm in roster.made
     )
     return new, base
 
 
-def methods(design: Design, freedom: int) -> Iterator[tuple[str, Arms]]:
+def strayed(design: Design) -> np.ndarray:
+    """Whether each resample has a stray in `new`, as a passing rule on the worst seed gets."""
+    kinds = np.concatenate([draws.strays(design.roster, "new", design.new, 1) for draws in batches()])
+    return (kinds == 0).any(axis=1, keepdims=True)
+
+
+def methods(design: Design) -> Iterator[tuple[str, Arms]]:
     """Each way's weights: (resample, new seed, real seed)."""
     # One stream of seeds, of which each arm takes the first that it has, keeps a seed's runs together.
     stream = np.random.default_rng(0).integers(max(design[:2]), size=(RESAMPLES, 200))
@@ -109,27 +114,29 @@ def methods(design: Design, freedom: int) -> Iterator[tuple[str, Arms]]:
         1 / n + (w - 1 / n) * np.sqrt(n / (n - 1)) for w, n in ((new, design.new), (base, design.base))
     )
     yield "bootstrap, spread widened", (new, base)
-    yield "whole runs (shipped)", shipped(design, freedom, whole=True)
-    yield "normal, at the runs' mean and spread", shipped(design, freedom, whole=False, doubt=False)
-    yield "normal, mean in doubt", shipped(design, 1e12, whole=False)
-    yield "blends (shipped)", shipped(design, freedom, whole=False)
+    yield "whole runs (shipped)", shipped(design, whole=True)
+    yield "normal, at the runs' mean and spread", shipped(design, whole=False, doubt=False)
+    yield "blends (shipped)", shipped(design, whole=False)
 
 
 def resampled(weights: Arms, runs: Arms) -> Figures:
     """(resample, experiment)."""
-    return figures(*(w.transpose(1, 0, 2) @ own for w, own in zip(weights, runs, strict=True)))
+    return figures(*(w.transpose(1, 0, 2) @ arm for w, arm in zip(weights, runs, strict=True)))
 
 
-def agreement(rule: Rule, real: Figures, others: Figures, effect: np.ndarray | float) -> np.ndarray:
-    """For each experiment, the share of the `others` with its verdict."""
-    return ((rule.margin(others, effect) > 0) == (rule.margin(real, effect) > 0)).mean(axis=0)
+def agreement(
+    rule: Rule, real: Figures, others: Figures, effect: np.ndarray | float, strays: np.ndarray | bool = False
+) -> np.ndarray:
+    """For each experiment, the share of the `others` with its verdict. A stray turns a pass into a miss."""
+    passed, again = rule.margin(real, effect) > 0, rule.margin(others, effect) > 0
+    return np.where(passed, again & ~np.asarray(strays), ~again).mean(axis=0)
 
 
 def simulate(design: Design, noise: str, number: int) -> Iterator[dict[str, object]]:
     rng = np.random.default_rng([design.new, design.base, noise == "skewed"])
     runs = experiments(rng, design, noise, number)
     real = figures(*runs)
-    fresh = figures(*(own[..., None] for own in experiments(rng, design, noise, 4000)))
+    fresh = figures(*(arm[..., None] for arm in experiments(rng, design, noise, 4000)))
     cases = {}
     for (name, rule), reach in product(RULES.items(), (5, 1.5)):
         error = (fresh.mean if rule.arms == 1 else fresh.difference).std()
@@ -137,42 +144,42 @@ def simulate(design: Design, noise: str, number: int) -> Iterator[dict[str, obje
         edge = fresh.band.mean() if "band" in name else -rule.margin(fresh, 0.0).mean()
         effect = edge + error * rng.uniform(-reach, reach, number)
         cases[name, reach] = effect, agreement(rule, real, fresh, effect)
-    for arms in (1, 2):
-        for method, weights in methods(design, freedom(design, arms)):
-            others = resampled(weights, runs)
-            for (name, reach), (effect, recurs) in cases.items():
-                if RULES[name].arms == arms:
-                    said = agreement(RULES[name], real, others, effect)
-                    yield {
-                        "method": method,
-                        "seeds": str(design),
-                        "noise": noise,
-                        "rule": name,
-                        "reach": reach,
-                    } | {
-                        "firm": (said >= FIRM).mean(),
-                        "firm and recurs": (recurs * (said >= FIRM)).mean(),
-                        "excess": (said - recurs).mean(),
-                        "Brier": (recurs * (1 - said) ** 2 + (1 - recurs) * said**2).mean(),
-                    }
+    strays = strayed(design)
+    for method, weights in methods(design):
+        others = resampled(weights, runs)
+        for (name, reach), (effect, recurs) in cases.items():
+            gets_strays = "worst" in name and method == "whole runs (shipped)"
+            said = agreement(RULES[name], real, others, effect, gets_strays & strays)
+            yield {
+                "method": method,
+                "chosen": method == ("whole runs (shipped)" if "worst" in name else "blends (shipped)"),
+                "seeds": str(design),
+                "noise": noise,
+                "rule": name,
+                "reach": reach,
+                "firm": (said >= FIRM).mean(),
+                "firm and recurs": (recurs * (said >= FIRM)).mean(),
+                "excess": (said - recurs).mean(),
+                "Brier": (recurs * (1 - said) ** 2 + (1 - recurs) * said**2).mean(),
+            }
 
 
 def table(results: pd.DataFrame, rows: list[str], columns: list[str], *, scores: bool = False) -> None:
     """Markdown. A cell is the share called firm / the share of those that recur."""
 
-    def cell(own: pd.DataFrame) -> str:
-        return f"{own['firm'].mean():.0%} / {own['firm and recurs'].sum() / own['firm'].sum():.1%}"
+    def cell(some: pd.DataFrame) -> str:
+        return f"{some['firm'].mean():.0%} / {some['firm and recurs'].sum() / some['firm'].sum():.1%}"
 
     def line(*cells: object) -> None:
         print("| " + " | ".join(map(str, cells)) + " |")
 
     heads = [", ".join(map(str, key)) for key, _ in results.groupby(columns, sort=False)]
-    heads += ["excess", "Brier score"] * scores
+    heads += ["excess", "Brier score"] if scores else []
     line(*rows, *heads)
     line(*["---"] * (len(rows) + len(heads)))
-    for key, own in results.groupby(rows, sort=False):
-        more = [f"{own['excess'].mean():+.3f}", f"{own['Brier'].mean():.4f}"] * scores
-        line(*key, *(cell(part) for _, part in own.groupby(columns, sort=False)), *more)
+    for key, some in results.groupby(rows, sort=False):
+        more = [f"{some['excess'].mean():+.3f}", f"{some['Brier'].mean():.4f}"] if scores else []
+        line(*key, *(cell(part) for _, part in some.groupby(columns, sort=False)), *more)
     print()
 
 
@@ -185,12 +192,11 @@ def main() -> None:
     results = pd.DataFrame(
         row for design in DESIGNS for noise in ("normal", "skewed") for row in simulate(design, noise, number)
     )
-    for (reach,), own in results.groupby(["reach"], sort=False):
+    for (reach,), some in results.groupby(["reach"], sort=False):
         print(f"Effects within {reach:g} standard errors, over all rules: called firm / recur\n")
-        table(own, ["method"], ["seeds"], scores=True)
-        for method in ("blends (shipped)", "whole runs (shipped)"):
-            print(f"Effects within {reach:g} standard errors, {method}\n")
-            table(own[own["method"] == method], ["rule", "noise"], ["seeds"])
+        table(some, ["method"], ["seeds"], scores=True)
+        print(f"Effects within {reach:g} standard errors, by the method that each rule gets\n")
+        table(some[some["chosen"]], ["rule", "noise"], ["seeds"])
     rng = np.random.default_rng(0)
     for design in DESIGNS[:3]:
         null = figures(*experiments(rng, design, "normal", 1_000_000))

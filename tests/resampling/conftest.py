@@ -9,7 +9,8 @@ import pytest
 
 from pytest_prereg.resampling import firmness_of
 
-HEAD = "import numpy as np\nimport pytest\nfrom pytest_prereg import decide, figure, found\n"
+HEAD = "import numpy as np\nimport pytest\nfrom pytest_prereg import decide, figure, found, stats\n"
+KEYS = {"step": "number", "split": "text", "data": "text", "passage": "number", "question": "number"}
 
 
 class Trial:
@@ -18,12 +19,12 @@ class Trial:
     def __init__(self, lab, arms, *, tables=None, planned=None, shuffle=False, **plan):
         self.lab, self.plan = lab, plan
         frames = [pd.DataFrame(columns).assign(arm=arm) for arm, columns in arms.items()]
-        frames = [own if "seed" in own else own.assign(seed=own.index + 1) for own in frames]
+        frames = [one if "seed" in one else one.assign(seed=one.index + 1) for one in frames]
         tables = {"runs": pd.concat(frames)} | (tables or {})
-        seeds = {own["arm"][0]: own["seed"].tolist() for own in frames} | (planned or {})
+        seeds = {one["arm"][0]: one["seed"].tolist() for one in frames} | (planned or {})
         self.plan |= {
             "frozen": ["prereg/test_demo.py"],
-            "arms": {arm: {"seeds": list(own)} for arm, own in seeds.items()},
+            "arms": {arm: {"seeds": list(one)} for arm, one in seeds.items()},
             "outputs": {name: self._table(rows) for name, rows in tables.items()},
         }
         self.write("assert runs.compare('y', 'a', 'b') > 0")
@@ -35,7 +36,7 @@ class Trial:
 
     @staticmethod
     def _table(rows):
-        keys = {key: kind for key, kind in (("step", "number"), ("split", "text")) if key in rows}
+        keys = {key: kind for key, kind in KEYS.items() if key in rows}
         values = [column for column in rows if column not in ("arm", "seed", *keys)]
         return {"keys": keys, "values": values, "infinite": [v for v in values if np.isinf(rows[v]).any()]}
 

@@ -20,23 +20,28 @@ def test_the_benchmarks_rules_give_the_agreement_that_the_command_gives(trial, d
     runs = np.array([[-0.3], [1.1], [0.7]]), np.array([[-0.9], [-0.5], [0.4], [-1.2], [0.1]])[: design.base]
     study = trial({"new": {"y": runs[0][:, 0]}, "base": {"y": runs[1][:, 0]}})
     assert RULES.keys() == calibration.RULES.keys()
+    weights = dict(calibration.methods(design))
     for name, rule in calibration.RULES.items():
-        weights = dict(calibration.methods(design, calibration.freedom(design, rule.arms)))
-        for method, first in (("blends", ""), ("whole runs", "runs.rows('y', 'new')\n")):
+        for first in ("", "runs.rows('y', 'new')\n"):
+            method = "whole runs" if first or "worst" in name else "blends"
             others = calibration.resampled(weights[f"{method} (shipped)"], runs)
             [expected] = calibration.agreement(rule, calibration.figures(*runs), others, 0.0)
             found = study.firmness(f"{first}assert {RULES[name]}")
-            assert (found["method"], found["agreement"]) == (method, pytest.approx(expected, abs=0.0011)), (
-                name
-            )
+            assert (found["method"], found["agreement"]) == (method, pytest.approx(expected, abs=0.0011))
+
+
+def test_the_benchmark_gives_a_passing_worst_seed_the_strays_that_the_command_gives(trial):
+    study = trial({"new": {"y": [0.3, 1.1, 0.7]}, "base": {"y": [0, 1, 2]}})
+    found = study.firmness(f"assert {RULES['worst seed > bound']}")
+    assert found["agreement"] == pytest.approx(1 - calibration.strayed(calibration.Design(3, 3)).mean())
 
 
 @pytest.mark.parametrize("noise", ["normal", "skewed"])
 @pytest.mark.parametrize("seeds", [3, 5, 10])
 def test_most_verdicts_are_called_firm_and_nine_in_ten_of_those_recur(seeds, noise):
     results = pd.DataFrame(calibration.simulate(calibration.Design(seeds, seeds), noise, 300))
-    own = results.query("method == 'blends (shipped)' and reach == 5").set_index("rule")
-    for cells in (own, *(own.loc[[rule]] for rule in list(RULES)[:3])):
+    one = results.query("chosen and reach == 5").set_index("rule")
+    for cells in (one, *(one.loc[[rule]] for rule in list(RULES)[:3])):
         assert cells["firm"].mean() >= 0.5
         assert cells["firm and recurs"].sum() / cells["firm"].sum() >= 0.9
-    assert abs(own["excess"].mean()) < 0.04
+    assert abs(one["excess"].mean()) < 0.04

@@ -24,6 +24,10 @@ def study(trial):
     )
 
 
+def welch(a, b):
+    return stats.ttest_ind(a, b, equal_var=False)
+
+
 def predictive(distance, error, freedom):
     """The chance that a new estimate falls on the same side of a bound that is `distance` from this one."""
     return stats.t.cdf(abs(distance) / (error * np.sqrt(2)), freedom)
@@ -41,8 +45,9 @@ def test_a_mean_recurs_as_students_predictive_distribution_says(study, arm, valu
 
 def test_arms_without_a_seed_in_common_vary_independently(study):
     found = study.firmness("assert runs.compare('y', 'a', 'apart') > 0.01", resamples=4000)
-    expected = predictive(A.mean() - B.mean() - 0.01, np.hypot(stats.sem(A), stats.sem(B)), 8)
-    assert found["agreement"] == pytest.approx(expected, abs=0.02)
+    # Each arm's spread is in doubt apart from the other's, as Behrens and Fisher have it.
+    noise = stats.t.rvs(4, size=(100_000, 2), random_state=0) @ [stats.sem(A), stats.sem(B)] * np.sqrt(2)
+    assert found["agreement"] == pytest.approx((noise < A.mean() - B.mean() - 0.01).mean(), abs=0.02)
 
 
 def test_a_seeds_runs_stay_together_across_arms(study):
@@ -61,12 +66,12 @@ def test_pairs_stay_pairs_where_one_arm_has_more_seeds(study, bound):
 def test_each_arm_keeps_its_n(study):
     rule = "assert figure('n', 10 * len(runs.values('y', 'a')) + len(runs.{}('y', 'twin'))) == 53"
     found = [study.firmness(rule.format(how), resamples=200) for how in ("values", "rows")]
-    assert [(own["method"], own["agreement"]) for own in found] == [("blends", 1), ("whole runs", 1)]
+    assert [(one["method"], one["agreement"]) for one in found] == [("blends", 1), ("whole runs", 1)]
 
 
 def test_a_worst_seed_near_the_bound_is_fragile_though_every_seed_clears_it(study):
     found = study.firmness("assert figure('worst', runs.values('y', 'a').min()) > 0.465")
-    assert 0.3 < found["agreement"] < 0.7
+    assert 0.3 < found["agreement"] < 0.8
 
 
 def test_the_outcomes_of_several_criteria_are_told_apart(study):
@@ -109,13 +114,13 @@ def test_the_deciding_seeds_are_those_whose_removal_from_all_arms_changes_the_ve
 @pytest.mark.parametrize(
     "claim, interval, end",
     [
-        ("runs.compare('y', 'a', 'twin').within_band()", stats.ttest_ind(A, TWIN), "high"),
-        ("runs.compare('y', 'twin', 'a').named('d').within_band()", stats.ttest_ind(TWIN, A), "low"),
+        ("runs.compare('y', 'a', 'apart').within_band()", welch(A, B), "high"),
+        ("runs.compare('y', 'apart', 'a').named('d').within_band()", welch(B, A), "low"),
         ("runs.compare('y', 'a', 'b', paired=True).within_band()", stats.ttest_rel(A, B), "high"),
         ("(m := runs.mean('y', 'a')).within(m.band, of=0.56)", stats.ttest_1samp(A - 0.56, 0), "low"),
-        ("(d := runs.compare('y', 'twin', 'a')) <= d.band", stats.ttest_ind(TWIN, A), "high"),
-        ("(d := runs.compare('y', 'a', 'twin')) >= -d.band", stats.ttest_ind(A, TWIN), "low"),
-        ("not (d := runs.compare('y', 'twin', 'a')) > d.band", stats.ttest_ind(TWIN, A), "high"),
+        ("(d := runs.compare('y', 'apart', 'a')) <= d.band", welch(B, A), "high"),
+        ("(d := runs.compare('y', 'a', 'apart')) >= -d.band", welch(A, B), "low"),
+        ("not (d := runs.compare('y', 'b', 'a')) > d.band", stats.ttest_rel(B, A), "high"),
     ],
 )
 def test_the_largest_difference_allowed_is_the_far_end_of_the_t_interval(study, claim, interval, end):
@@ -132,7 +137,10 @@ def test_a_figure_that_was_not_held_within_its_band_has_no_such_limit(study, cla
     "claim, reason",
     [
         ("runs.compare('y', 'a', 'pair') < 1", "pair has 2 seeds"),
-        ("runs.compare('y', 'a', 'overlap', paired=True) < 1", "y: a - overlap, paired has 2 seeds"),
+        (
+            "runs.compare('y', 'a', 'overlap', paired=True) < 1",
+            "y: a - overlap, paired is over 2 paired seeds",
+        ),
     ],
 )
 def test_too_few_units_give_a_message_and_no_number(study, claim, reason):
@@ -151,3 +159,15 @@ def test_results_depend_neither_on_the_call_nor_on_the_order_of_rows_and_arms(tr
     for rule in rules:
         first, *others = (study.firmness(rule, resamples=300) for study in studies * 2)
         assert 0.1 < first["agreement"] < 0.9 and all(other == first for other in others)
+
+
+@pytest.mark.parametrize("factor", [100, -0.01])
+def test_scaling_a_figure_changes_nothing(study, factor):
+    gain, op = "runs.compare('y', 'b', 'a')", ">" if factor > 0 else "<"
+    scaled = study.firmness(f"assert {factor} * {gain} {op} {-0.085 * factor}")
+    assert scaled == study.firmness(f"assert {gain} > -0.085") and 0.6 < scaled["agreement"] < 0.9
+
+
+def test_resampling_stops_once_its_shares_are_precise(study):
+    plain, close = (study.firmness(f"assert runs.mean('y', 'a') > {x}", resamples=None) for x in (0, 0.545))
+    assert (plain["resamples"], close["resamples"]) == (250, 1000)

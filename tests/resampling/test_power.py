@@ -47,7 +47,7 @@ def test_a_two_arm_rule_has_the_power_of_the_closed_form_at_each_size(study):
         chance, (low, high) = design["all_met"].values()
         assert chance == pytest.approx(beats_the_band(A.mean() - B.mean(), design["units"]["a"]), abs=0.03)
         assert low < chance - 0.1 and high > chance + 0.1
-        assert {own["outcome"]: own["chance"] for own in design["outcomes"]} == pytest.approx(
+        assert {one["outcome"]: one["chance"] for one in design["outcomes"]} == pytest.approx(
             {"pass": chance, "fail": 1 - chance}
         )
     needed = next(n for n in range(3, 99) if beats_the_band(A.mean() - B.mean(), n) >= 0.8)
@@ -103,7 +103,8 @@ def test_an_effect_moves_only_the_rows_that_it_names(study, read):
         ("--effect loss[stp=1] a b 1", "Did you mean 'step'?"),
         ("--effect loss[step=one] a b 1", "step is a number"),
         ("--effect loss[step=7] a b 1", "has step = 7"),
-        ("--mean flag a 0.5", "a flag cannot be shifted"),
+        ("--effect flag a b 0.3", "would take the chance of a 1 in a to 1.1"),
+        ("--levels question 50", "no claim here is over 'question'"),
         ("--mean entropy a 0.5", "+inf"),
         ("--mean unread a 0.5", "would change nothing"),
         ("--mean y a 0.5 --effect y a b 0.1", "another effect undoes y: a = 0.5"),
@@ -115,8 +116,9 @@ def test_an_effect_that_cannot_hold_is_refused(study, options, message):
 
 
 def test_flags_have_the_power_of_the_binomial(study):
+    """Four of five are 1, and Jeffreys' prior adds half a 0 and half a 1."""
     [design] = power(study.write("assert runs.mean('flag', 'a') == 1"))["designs"]
-    assert design["all_met"]["chance"] == pytest.approx(0.8**3, abs=0.03)
+    assert design["all_met"]["chance"] == pytest.approx((4.5 / 6) ** 3, abs=0.03)
 
 
 def test_criteria_that_no_shift_can_move_are_named(study):
@@ -143,7 +145,7 @@ def test_a_decision_has_a_chance_for_each_option(study):
     rule = f"assert decide('keep' if {GAIN} > 0.06 else 'drop', because='y') == 'drop'"
     done = study.write(rule, kind="decision", options=["keep", "drop"]).command("power", "--seeds", 3)
     [design] = done.entry("H1")["power"]["designs"]
-    chances = {own["outcome"]: own["chance"] for own in design["outcomes"]}
+    chances = {one["outcome"]: one["chance"] for one in design["outcomes"]}
     assert chances == pytest.approx({"decided: keep": 0.5, "decided: drop": 0.5}, abs=0.03)
     assert design["all_met"]["chance"] == chances["decided: drop"] and "as expected" in done.text
 
@@ -163,7 +165,34 @@ def test_a_pairing_that_the_planned_seeds_do_not_allow_shows_as_an_error(trial):
 def test_it_says_where_more_seeds_lower_the_chance(study):
     study.write(f"assert {GAIN}.within_band()")
     done = study.command("power", "--seeds", 60, "--effect", "y", "a", "b", "0.02")
-    assert (
-        "3 seeds an arm give a chance of 0.8 that all its criteria are met, but more seeds lower it"
-        in done.text
-    )
+    assert "3 seeds an arm give a chance of 0.8 that all its criteria are met, but more lower it" in done.text
+
+
+@pytest.mark.parametrize("read", ["runs.mean('flag', 'a')", "figure('f', np.mean(runs.rows('flag', 'a')))"])
+@pytest.mark.parametrize("effect, chance", [("--mean flag a 0.95", 0.95), ("--effect flag a b -0.3", 0.5)])
+def test_an_effect_on_flags_moves_their_chance(study, read, effect, chance):
+    design = power(study.write(f"assert {read} >= 0.9"), *effect.split(), seeds=20)["designs"][1]
+    assert design["all_met"]["chance"] == pytest.approx(stats.binom.sf(17, 20, chance), abs=0.03)
+
+
+@pytest.mark.parametrize("first", ["", "runs.rows('y', 'a')\n"], ids=["blends", "whole runs"])
+def test_with_no_effect_a_bare_comparison_is_a_coin_toss_and_an_interval_is_not(study, first):
+    claims = [f"{GAIN} > 0", f"{GAIN}.above(0)", "runs.mean('y', 'a') > 0.5"]
+    done = study.write(*(f"{first}assert {claim}" for claim in claims)).command("power", "--seeds", 3)
+    chances = done.entry("H1")["power"]["no_effect"]
+    assert chances == {"test_0": pytest.approx(0.5, abs=0.05), "test_1": pytest.approx(0.025, abs=0.02)}
+    assert f"with no effect, met in {chances['test_0']:.2f}: test_0" in done.text
+
+
+def test_a_heavy_tail_is_not_taken_for_a_wide_normal_curve(trial):
+    values = np.append(np.random.default_rng(0).normal(1, 0.01, 38), [-9, -9])
+    study = trial({"a": {"y": values}, "b": {"y": values}}, planned={"a": range(5), "b": range(5)})
+    [design] = power(study.write("assert runs.mean('y', 'a') > 0.9"), seeds=5)["designs"]
+    assert design["all_met"]["chance"] == pytest.approx(0.95**5, abs=0.03)
+
+
+def test_the_number_of_cores_changes_no_result(study):
+    study.write(f"assert {GAIN} > gain.band")
+    assert power(study, "--jobs", 1) == power(study, "--jobs", 2)
+    one, two = (study.command("firmness", "--resamples", 2100, "--jobs", jobs).json for jobs in (1, 2))
+    assert one == two

@@ -22,6 +22,13 @@ json_option = click.option(
     help="Also write the verdicts, with these results, as JSON.",
 )
 
+jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Use at most N cores. The result is the same for any N.",
+)
+
 
 def _scored(study: str, run_set: str | None) -> Score:
     """A set's verdicts, provided that they can be trusted and that there are some."""
@@ -55,20 +62,21 @@ def _write(path: Path, scored: Score, additions: dict[str, dict[str, Any]]) -> N
 @click.option(
     "--resamples",
     type=click.IntRange(100, 100_000),
-    default=1000,
-    show_default=True,
     metavar="N",
-    help="How many.",
+    help="How many. By default up to 1,000, and fewer where the answer is plain.",
 )
+@jobs_option
 @json_option
-def firmness(study: str, run_set: str | None, resamples: int, json_file: Path | None) -> None:
+def firmness(
+    study: str, run_set: str | None, resamples: int | None, jobs: int | None, json_file: Path | None
+) -> None:
     """Say how often other seeds would give each verdict, and which seeds decide it."""
     from ..display.firmness import firmness_lines
     from ..resampling import firmness_of
 
     scored = _scored(study, run_set)
-    found = firmness_of(scored, resamples=resamples, progress=Meter)
-    show(firmness_lines(scored, found, resamples))
+    found = firmness_of(scored, resamples=resamples, progress=Meter, jobs=jobs)
+    show(firmness_lines(scored, found))
     if json_file:
         additions: dict[str, dict[str, Any]] = {name: {"agreement": None} for name in scored.judgements}
         additions |= {
@@ -87,6 +95,13 @@ def firmness(study: str, run_set: str | None, resamples: int, json_file: Path | 
     multiple=True,
     metavar="N",
     help="Also try N seeds or items an arm. By default, two round numbers above the plan's.",
+)
+@click.option(
+    "--levels",
+    type=(str, click.IntRange(3, 100_000)),
+    multiple=True,
+    metavar="KEY N",
+    help="Also try N levels of what a claim is over, such as questions, or N of its clusters.",
 )
 @click.option(
     "--effect",
@@ -113,18 +128,21 @@ def firmness(study: str, run_set: str | None, resamples: int, json_file: Path | 
     help="Find the seeds needed to meet all of an entry's criteria this often.",
 )
 @click.option("--entry", "entries", metavar="NAME", multiple=True, help="Only these entries.")
+@jobs_option
 @json_option
 def power(
     study: str,
     pilot: str,
     sizes: tuple[int, ...],
+    levels: tuple[tuple[str, int], ...],
     differences: tuple[tuple[str, str, str, float], ...],
     means: tuple[tuple[str, str, float], ...],
     chance: float,
     entries: tuple[str, ...],
+    jobs: int | None,
     json_file: Path | None,
 ) -> None:
-    """From a pilot, give the chance of each outcome, and the seeds needed."""
+    """From a pilot, give the chance of each outcome, and the seeds, questions or data sets needed."""
     from ..display.firmness import power_lines
     from ..resampling import Effect, power_of
 
@@ -133,7 +151,16 @@ def power(
     effects = [Effect(column, arm, None, value) for column, arm, value in means]
     effects += map(Effect._make, differences)
     scored = _scored(study, pilot)
-    found = power_of(scored, entries or None, effects=effects, sizes=sizes, chance=chance, progress=Meter)
+    found = power_of(
+        scored,
+        entries or None,
+        effects=effects,
+        sizes=sizes,
+        levels=levels,
+        chance=chance,
+        progress=Meter,
+        jobs=jobs,
+    )
     show(power_lines(scored, found, effects))
     if json_file:
         _write(json_file, scored, {name: {"power": result} for name, result in found.items()})

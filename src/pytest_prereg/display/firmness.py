@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..errors import count, listing
+from ..errors import listing
 from ..project import disclosures
 from ..resampling.effects import Effect
+from ..resampling.estimates import LEVEL
 from ..resampling.firmness import FIRM
-from ..resampling.power import LEVEL
+from ..rules.intervals import counted
 from ..rules.outcome import DECIDED
 from ..scoring.verdicts import Score
 from .checks import firmness_text, number, share_text
@@ -19,8 +20,17 @@ def _replaced_text(share: float) -> str:
     return f"in {share_text(share)} the rule erred on a blend, and whole runs stood in"
 
 
-def _whole_runs_text(reason: str) -> str:
-    return f"drawn as whole runs, since {reason}; no resample holds a run unlike those made"
+def _method_remarks(found: Mapping[str, Any]) -> Iterator[str]:
+    """What is out of the ordinary in how an entry was simulated, for its firmness or its power."""
+    if "over" in found:
+        yield f"a new experiment draws anew each {' and each '.join(found['over'])}, and nothing else"
+    if "strays" in found:
+        yield (
+            f"it rests on there being no counterexample in {listing(found['strays'], 3)}, "
+            "so a new experiment is given the chance of one"
+        )
+    if "reason" in found:
+        yield f"drawn as whole runs, since {found['reason']}"
 
 
 def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
@@ -32,11 +42,16 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
     for other in firmness.get("others", ()):
         example = f", such as: {other['example']}" if "example" in other else ""
         yield f"instead, in {share_text(other['share'])}: {other['outcome']}{example}"
-    by_outcome: dict[str, list[str]] = {}
+    removals: dict[tuple[str, str], list[str]] = {}
     for removal in firmness.get("deciding", ()):
-        by_outcome.setdefault(removal["outcome"], []).append(repr(removal["unit"]))
-    for outcome, units in by_outcome.items():
-        which = f"any one of the {unit_name}s" if len(units) > 1 else unit_name
+        removals.setdefault((removal.get("of", unit_name), removal["outcome"]), []).append(
+            repr(removal["unit"])
+        )
+    for (noun, outcome), units in removals.items():
+        if len(units) == 1:
+            which = noun
+        else:
+            which = f"any one of the {noun}s" if noun == unit_name else f"any one {noun} of"
         yield f"without {which} {listing(units)}: {outcome}"
     for limit in firmness.get("allowed", ()):
         way = "high" if limit["largest"] > limit["value"] else "low"
@@ -46,16 +61,17 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
         )
     if "replaced" in firmness:
         yield _replaced_text(firmness["replaced"])
-    if firmness["agreement"] is not None and "reason" in firmness:
-        yield _whole_runs_text(firmness["reason"])
+    if firmness["agreement"] is not None:
+        yield from _method_remarks(firmness)
 
 
-def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]], resamples: int) -> Iterator[Line]:
+def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]]) -> Iterator[Line]:
     unit = score.study.plan.unit_name
     yield Line(heading(score), bold=True)
+    new = "" if any("over" in firmness for firmness in found.values()) else f", each with new {unit}s,"
     yield from wrapped(
-        f"Agreement is the share of {resamples:,} simulated experiments, each with new {unit}s, that come "
-        f"out as this one did. Firm means {FIRM} or more. No verdict is changed by it."
+        f"Agreement is the share of simulated experiments{new} that come out as this one did. "
+        f"Firm means {FIRM} or more. No verdict is changed by it."
     )
     width = min(20, max(len("entry"), *map(len, score.judgements)))
     yield Line(f"\n{'entry':<{width}}  {'verdict':<24}  {'agreement':<13}  standing")
@@ -82,17 +98,29 @@ def _chance_text(estimate: Mapping[str, Any]) -> str:
     return f"{estimate['chance']:.2f} ({low:.2f} to {high:.2f})"
 
 
+def _size_text(design: Mapping[str, Any], planned: Mapping[str, Any], unit: str) -> str:
+    """A design by what sets it apart from the planned one."""
+    levels = design.get("levels", {})
+    other = [key for key in levels if levels[key] != planned["levels"][key]]
+    if other:
+        return counted([levels[other[0]]], other[0])
+    if design is planned and levels:
+        return "as planned"
+    least, most = min(design["units"].values()), max(design["units"].values())
+    text = counted([most], unit) if least == most else f"{least} to {counted([most], unit)}"
+    return f"{text}, planned" if design is planned else text
+
+
 def _design_lines(designs: Sequence[Mapping[str, Any]], unit: str) -> Iterator[Line]:
     """A column for each size, three abreast, and a row for each outcome."""
-    columns = []
-    for design in designs:
-        least, most = min(design["units"].values()), max(design["units"].values())
-        head = count(most, unit) if least == most else f"{least} to {count(most, unit)}"
-        if design["planned"]:
-            head += ", planned"
-        columns.append(
-            (head, {chances["outcome"]: chances for chances in design["outcomes"]}, design["all_met"])
+    columns = [
+        (
+            _size_text(design, designs[0], unit),
+            {o["outcome"]: o for o in design["outcomes"]},
+            design["all_met"],
         )
+        for design in designs
+    ]
     rows = {
         outcome: 0
         for _, chances, _ in columns
@@ -118,24 +146,42 @@ def _design_lines(designs: Sequence[Mapping[str, Any]], unit: str) -> Iterator[L
         yield from wrapped(f"{outcome}, such as: {examples[outcome]}", 2, hang=2)
 
 
-def _power_remarks(power: Mapping[str, Any], unit: str, stated: bool) -> Iterator[str]:
-    needed = power["needed"]
-    goal = f"a chance of {needed['chance']:g} that all its criteria are met"
+def _needed_text(needed: Mapping[str, Any], designs: Sequence[Mapping[str, Any]], unit: str) -> str:
+    noun, goal = needed["of"], f"a chance of {needed['chance']:g} that all its criteria are met"
+    each = " an arm" if noun == unit else ""
     if needed["units"] is None:
-        yield f"no number of {unit}s up to {needed['searched']} an arm gives {goal}"
-    else:
-        larger = [design for design in power["designs"] if min(design["units"].values()) > needed["units"]]
-        falls = any(design["all_met"]["chance"] < needed["chance"] - 0.03 for design in larger)
-        text = f"{count(needed['units'], unit)} an arm give {goal}"
-        yield f"{text}, but more {unit}s lower it" if falls else text
-    if replaced := power["designs"][0]["replaced"]:
-        yield _replaced_text(replaced)
+        return f"no number up to {counted([needed['searched']], noun)}{each} gives {goal}"
+
+    def size(design: Mapping[str, Any]) -> int:
+        return int(min(design["units"].values()) if noun == unit else design["levels"][noun])
+
+    text = f"{counted([needed['units']], noun)}{each} give {goal}"
+    # A design that varies something else says nothing of this.
+    along = [design for design in designs if design["planned"] or size(design) != size(designs[0])]
+    larger = [design for design in along if size(design) > needed["units"]]
+    if any(design["all_met"]["chance"] < needed["chance"] - 0.03 for design in larger):
+        return f"{text}, but more lower it"
+    return text
+
+
+def _power_remarks(power: Mapping[str, Any], unit: str, stated: bool) -> Iterator[str]:
+    planned = power["designs"][0]
+    if "levels" in planned:
+        sizes = [counted([number], key) for key, number in planned["levels"].items()]
+        if unit in power["over"]:
+            sizes.insert(0, counted(sorted(set(planned["units"].values())), unit))
+        yield f"planned: {' and '.join(sizes)}"
+    for needed in [power["needed"], *power.get("also_needed", ())]:
+        yield _needed_text(needed, power["designs"], unit)
+    for criterion, chance in power["no_effect"].items():
+        yield f"with no effect, met in {chance:.2f}: {criterion}"
+    if planned["replaced"]:
+        yield _replaced_text(planned["replaced"])
     if stated and not power["effects"]:
         yield "the stated effects do not touch what it reads"
-    if "reason" in power:
-        yield _whole_runs_text(power["reason"])
-        if power["effects"]:
-            yield "an effect moves one column alone, so it breaks any identity between that and others"
+    yield from _method_remarks(power)
+    if "reason" in power and power["effects"]:
+        yield "an effect moves one column alone, so it breaks any identity between that and others"
 
 
 def power_lines(
@@ -146,7 +192,8 @@ def power_lines(
     but = f", but for these true means: {'; '.join(map(str, effects))}" if effects else ""
     yield from wrapped(
         f"The chance of each outcome, if the truth has this pilot's means and spreads{but}. In brackets, an "
-        f"{LEVEL:.0%} interval for how far off the pilot may be."
+        f"{LEVEL:.0%} interval for how far off the pilot may be. With no effect, the arms that a criterion "
+        "compares have one true mean."
     )
     for note in (*disclosures.of_set(score.study, score.run_set), *disclosures.of_code(score.study)):
         yield from bullet(note, 0, "yellow")

@@ -1,25 +1,19 @@
-"""The random part of a batch of simulated experiments. It depends on the roster alone, never on a value.
-
-An experiment is drawn in two steps: a truth that the real runs leave plausible, then new runs under it.
-A plain bootstrap lacks the first step, which is half of the uncertainty or more.
-"""
+"""The random part of a batch of simulated experiments. It depends on rosters alone, never on a value."""
 
 import math
-import zlib
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
-from ..plan.schema import Unit
-from .roster import Family, Group, Roster
+from .axes import MOST_BLENDED
+from .roster import Family, Places, Roster
+from .sequences import contrasts, even_normals, generator
 
-Generator = np.random.Generator
-
-
-def _places(units: Iterable[Unit], among: Family | Iterable[Unit]) -> np.ndarray:
-    places = among.places if isinstance(among, Family) else {unit: i for i, unit in enumerate(among)}
-    return np.array([places.get(unit, -1) for unit in units], int)
+STRANDS = 8
+"""Experiments under the runs' own truth take turns among this many independent sequences."""
+UNSEEN = 0.5
+"""How many real units a kind of unit that none has shown is worth. This is Jeffreys' prior."""
 
 
 def _choose(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
@@ -31,96 +25,201 @@ def _choose(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
 
 
 class Draws:
-    """`size` experiments under `truths` plausible truths: one each, one for all, or 0 for the runs' own.
+    """The experiments from `start` to `start + size`, of which `each` in turn share a truth.
 
-    `freedom` is the degrees of freedom with which the runs estimate their spread.
+    An experiment is drawn in two steps: a truth that the real units leave plausible, then new units under it.
+    A plain bootstrap lacks the first step, which is half of the uncertainty or more. With `each` at 0 the
+    truth is that of the real units themselves, as power supposes.
+
+    `blends` and `picks` are the two ways to make new units. Either gives a unit one weight, or one draw, for
+    all its columns, tables and arms, so these vary together as they did in the real runs. `strays` says which
+    slots get a unit unlike any real one. Random numbers are kept by name, so every query meets the same.
     """
 
-    def __init__(self, roster: Roster, batch: int, size: int, *, truths: int, freedom: float) -> None:
-        self.roster, self.batch, self.size, self.truths, self.freedom = roster, batch, size, truths, freedom
-        self._drawn: dict[Hashable, Any] = {}
+    def __init__(self, start: int, size: int, *, each: int) -> None:
+        self.start, self.size, self.each = start, size, each
+        self.truths = size // each if each else 0
+        self._kept: dict[Hashable, Any] = {}
 
-    def _random(self, draw: Callable[[Generator], np.ndarray], *name: str) -> np.ndarray:
-        """Each name has a stream of its own, so the order in which a rule reads its arms changes nothing."""
-        if name not in self._drawn:
-            key = [self.batch, self.truths, *(zlib.crc32(part.encode()) for part in name)]
-            self._drawn[name] = draw(np.random.default_rng(key))
-        return self._drawn[name]
+    def _keep(self, name: Hashable, make: Callable[[], Any]) -> Any:
+        if name not in self._kept:
+            self._kept[name] = make()
+        return self._kept[name]
 
-    def blends(self, arm: str) -> np.ndarray:
-        """Weights (experiment, slot, kept run) that make each new run from the real ones.
+    def _random(self, draw: Callable[[np.random.Generator], np.ndarray], *name: str | int) -> np.ndarray:
+        return self._keep(name, lambda: draw(generator(self.start, self.each, *name)))  # type: ignore[no-any-return]
 
-        A new run is the mean plus a normal combination of the runs' deviations from it. A unit has one weight
-        for all its columns, tables and arms, so these vary together as they did in the real runs. For a mean,
-        this is Student's predictive distribution.
+    def _by_truth(self, draw: Callable[[np.random.Generator], np.ndarray], *name: str | int) -> np.ndarray:
+        """What `draw` gives for each truth, with a row for each experiment."""
+        return self._random(lambda rng: draw(rng).repeat(self.each, axis=0), *name)
+
+    def blends(self, roster: Roster, arm: str) -> np.ndarray:
+        """Weights (experiment, slot, kept unit) that make each new unit from the real ones.
+
+        A new unit is the mean plus a normal combination of the real deviations from it. For a mean, this is
+        Student's predictive distribution.
         """
-        roster, kept = self.roster, self.roster.kept[arm]
-        real, new = roster.real_families[arm], roster.slot_families[arm]
-        shape = self.size, len(new.places), len(real.places)
-        noise = self._random(lambda rng: rng.standard_normal(shape), "noise", real.name, new.name)
-        weights = np.zeros((self.size, len(roster.slots[arm]), len(kept)))
-        for group in roster.groups[arm]:
-            if not (donors := [unit for unit in group.donors if unit in kept]):
+        return self._keep(("blends", roster, arm), lambda: self._blends(roster, arm))  # type: ignore[no-any-return]
+
+    def _blends(self, roster: Roster, arm: str) -> np.ndarray:
+        noise = self._noise(roster, roster.real_families[arm], roster.slot_families[arm])
+        weights = np.zeros((self.size, len(roster.slots[arm]), len(roster.kept[arm])))
+        for group in roster.places(arm):
+            kept = group.donors >= 0
+            if not kept.any():
                 continue  # whatever these slots draw is excluded
-            members = [unit for unit in group.members if unit in kept] or donors
-            donor_noise = noise[:, _places(group.slots, new)[:, None], _places(donors, real)]
-            rows = _places(group.slots, roster.slots[arm])[:, None]
-            weights[:, rows, _places(donors, kept)] = self._deviations(donor_noise, donors, real)
-            weights[:, rows, _places(members, kept)] += 1 / len(members)
+            donors, rows = group.family_donors[kept], group.slots[:, None]
+            members = group.members if len(group.members) else group.donors[kept]
+            of_group = noise[:, group.family_slots[:, None], donors]
+            weights[:, rows, group.donors[kept]] = self._deviations(of_group, roster, arm, donors)
+            weights[:, rows, members] += 1 / len(members)
         return weights
 
-    def _deviations(self, noise: np.ndarray, donors: list[Unit], real: Family) -> np.ndarray:
-        """The donors' weights in how far a new run lies from their mean."""
-        if self.truths:
-            shape = self.truths, 1, len(real.places)
-            shift = self._random(lambda rng: rng.standard_normal(shape), "shift", real.name)
-            squares = self._random(lambda rng: rng.chisquare(self.freedom, (self.truths, 1, 1)), "spread")
-            noise = noise + shift[..., _places(donors, real)] / math.sqrt(len(donors))
-            noise *= np.sqrt(self.freedom / squares)
-        return (noise - noise.mean(axis=2, keepdims=True)) / math.sqrt(max(1, len(donors) - 1))
+    def _noise(self, roster: Roster, real: Family, new: Family) -> np.ndarray:
+        """Normal numbers (experiment, slot, real unit)."""
+        name = f"noise {roster.name} {real.name} {new.name}"
 
-    def true_mean(self, arm: str, *, whole: bool) -> np.ndarray:
-        """Under the first truth, the weight of each kept run in the true mean of an arm of one group."""
-        [group], kept, real = self.roster.groups[arm], self.roster.kept[arm], self.roster.real_families[arm]
-        donors = sorted(set(group.donors).intersection(kept))
-        if whole:
-            weights = self._chances(real)[0, _places(donors, real)]
-        else:
-            weights = 1 / len(donors) + self._deviations(np.zeros((1, 1, len(donors))), donors, real)[0, 0]
-        return np.bincount(_places(donors, kept), weights / weights.sum(), len(kept))
+        def draw(rng: np.random.Generator) -> np.ndarray:
+            noise = rng.standard_normal((self.size, len(new.units), len(real.units)))
+            if self.each:
+                return noise
+            # Most rules turn on means, so those are spread evenly, and are the same at every size.
+            blocks, basis = roster.slot_blocks(new), contrasts(len(real.units))
+            means = even_normals(name, self.start, self.size, len(blocks) * len(basis), STRANDS)
+            for block, mean in zip(blocks, np.split(means, len(blocks), axis=1), strict=True):
+                drawn = noise[:, block].mean(axis=1)
+                noise[:, block] += (mean @ basis / math.sqrt(len(block)) - drawn)[:, None]
+            return noise
 
-    def picks(self, arm: str) -> np.ndarray:
-        """For each experiment and slot, the index of a kept run, or -1 where an excluded one was drawn.
+        return self._random(draw, name, len(new.units))
+
+    def _deviations(self, noise: np.ndarray, roster: Roster, arm: str, donors: np.ndarray) -> np.ndarray:
+        """The donors' weights in how far a new unit lies from their mean."""
+        if len(donors) < 2:
+            return np.zeros_like(noise)
+        if self.each:
+            real = roster.real_families[arm]
+            name, basis = f"{roster.name} {real.name}", contrasts(len(real.units))
+            first = self.start // self.each
+            shifts = self._by_truth(
+                lambda _: even_normals(name, first, self.truths, len(basis), 1) @ basis, "shift", name
+            )
+            # A chi-square that is made of one number for each unit is shared by the arms that share the
+            # units.
+            shape = self.truths, len(real.units)
+            roots = self._by_truth(lambda rng: rng.standard_normal(shape), "spread", name)
+            noise = noise + shifts[:, None, donors] / math.sqrt(len(donors))
+            noise /= roots[:, donors].std(axis=1, ddof=1)[:, None, None]
+        return (noise - noise.mean(axis=2, keepdims=True)) / math.sqrt(len(donors) - 1)
+
+    def true_mean(self, roster: Roster, arm: str, *, whole: bool) -> np.ndarray:
+        """Under the first truth, the weight of each kept unit in the true mean of an arm."""
+        weights = np.zeros(len(roster.kept[arm]))
+        for group in roster.places(arm):
+            kept = group.donors >= 0
+            if not kept.any():
+                continue
+            donors = group.family_donors[kept]
+            if whole:
+                shares = self._chances(roster, roster.real_families[arm])[0, donors] + 1e-12
+            else:
+                no_noise = np.zeros((self.size, 1, len(donors)))
+                shares = 1 / len(donors) + self._deviations(no_noise, roster, arm, donors)[0, 0]
+            weights[group.donors[kept]] += shares / shares.sum() * len(group.slots)
+        return weights / weights.sum()  # type: ignore[no-any-return]
+
+    def picks(self, roster: Roster, arm: str) -> np.ndarray:
+        """For each experiment and slot, the index of a kept unit, or -1 where an excluded one was drawn.
 
         A truth is a chance for each unit, uniform on the simplex: the Bayesian bootstrap.
         """
-        roster = self.roster
+        return self._keep(("picks", roster, arm), lambda: self._picks(roster, arm))  # type: ignore[no-any-return]
+
+    def _picks(self, roster: Roster, arm: str) -> np.ndarray:
+        real, new = roster.real_families[arm], roster.slot_families[arm]
+        drawn = self._drawn(roster, real, new)
+        all_of_it = [(new.units, real.units, real.units)]
+        if (
+            len(real.units) > MOST_BLENDED
+            and roster.kept[arm] == real.units
+            and [*roster.groups[arm]] == all_of_it
+        ):
+            return drawn  # the usual case, in which the work below would change nothing
         picks = np.empty((self.size, len(roster.slots[arm])), int)
-        for group in roster.groups[arm]:
-            chosen = _places(group.donors, roster.kept[arm])[self._donors(arm, group)]
-            picks[:, _places(group.slots, roster.slots[arm])] = chosen
+        for group in roster.places(arm):
+            picks[:, group.slots] = group.donors[self._among_donors(drawn, roster, arm, group)]
         return picks
 
-    def _chances(self, real: Family) -> np.ndarray:
-        chances = np.ones((self.size, len(real.places)))
-        if self.truths:
-            shape = self.truths, len(real.places)
-            chances *= self._random(lambda rng: rng.standard_exponential(shape), "chances", real.name)
-        return chances
+    def _bootstrapped(self, roster: Roster, real: Family) -> np.ndarray:
+        """For many units, a truth is a plain resample of them.
 
-    def _donors(self, arm: str, group: Group) -> np.ndarray:
-        real, new = self.roster.real_families[arm], self.roster.slot_families[arm]
-        chances = self._chances(real)
-        uniform = self._random(
-            lambda rng: rng.random((3, self.size, len(new.places))), "picks", real.name, new.name
-        )[..., _places(group.slots, new)]
-        # A slot draws one unit for all its arms. An arm that lacks that unit draws again among its own.
-        shared = _places(real.places, group.donors)[_choose(chances, uniform[0])]
-        donor_chances = chances[:, _places(group.donors, real)]
-        chosen = np.where(shared >= 0, shared, _choose(donor_chances, uniform[1]))
+        Nearly the same, and far quicker to draw on.
+        """
+        shape = self.truths, len(real.units)
+        return self._by_truth(lambda rng: rng.integers(shape[1], size=shape), "truth", roster.name, real.name)
+
+    def _chances(self, roster: Roster, real: Family) -> np.ndarray:
+        size, name = len(real.units), ("chances", roster.name, real.name)
+        if not self.each:
+            return np.ones((self.size, size))
+        if size <= MOST_BLENDED:
+            return self._by_truth(lambda rng: rng.standard_exponential((self.truths, size)), *name)
+        resamples = self._bootstrapped(roster, real)
+        return self._random(
+            lambda _: np.array([np.bincount(row, minlength=size) for row in resamples]), *name
+        )
+
+    def _drawn(self, roster: Roster, real: Family, new: Family) -> np.ndarray:
+        """For each experiment and each of a family's slots, one of the family's real units."""
+        shape = self.size, len(new.units)
+
+        def draw(rng: np.random.Generator) -> np.ndarray:
+            if not self.each:
+                return rng.integers(len(real.units), size=shape)
+            if len(real.units) <= MOST_BLENDED:
+                return _choose(self._chances(roster, real), rng.random(shape))
+            places = rng.integers(len(real.units), size=shape)
+            return np.take_along_axis(self._bootstrapped(roster, real), places, axis=1)
+
+        return self._random(draw, "drawn", roster.name, real.name, new.name, shape[1])
+
+    def _among_donors(self, drawn: np.ndarray, roster: Roster, arm: str, group: Places) -> np.ndarray:
+        real, new = roster.real_families[arm], roster.slot_families[arm]
+        as_donor = np.full(len(real.units), -1)
+        as_donor[group.family_donors] = np.arange(len(group.donors))
+        chosen = as_donor[drawn[:, group.family_slots]]
+        chances = self._chances(roster, real)[:, group.family_donors] + 1e-12
+        shape = 2, self.size, len(new.units)
+        uniform = self._random(lambda rng: rng.random(shape), "again", roster.name, new.name, shape[2])
+        if (chosen < 0).any():  # an arm that lacks the slot's unit draws again among those that it has
+            chosen = np.where(chosen >= 0, chosen, _choose(chances, uniform[0][:, group.family_slots]))
         if min(len(group.slots), len(group.donors)) > 2:
-            # Copies of one run have no spread, which no real experiment shows. The last draws again.
+            # Copies of one unit have no spread, which no real experiment shows. The last draws again.
             alike = np.flatnonzero((chosen == chosen[:, :1]).all(axis=1))
-            donor_chances[alike, chosen[alike, 0]] = 0
-            chosen[alike, -1:] = _choose(donor_chances[alike], uniform[2, alike, -1:])
+            chances[alike, chosen[alike, 0]] = 0
+            chosen[alike, -1:] = _choose(chances[alike], uniform[1, alike, -1:])
         return chosen
+
+    def strays(self, roster: Roster, arm: str, seen: int, kinds: int) -> np.ndarray:
+        """For each experiment and slot, which of `kinds` unseen kinds of unit fills it, or `kinds` for none.
+
+        The chances of the kinds are those that `seen` real units leave plausible. Every criterion meets the
+        same numbers, so that one stray unit is a counterexample to all of them at once.
+        """
+
+        def draw() -> np.ndarray:
+            weights = np.tile([UNSEEN] * kinds + [seen], (self.size, 1))
+            if self.each:
+                shape = self.truths, kinds
+                name = "unseen", roster.name, arm if kinds > 1 else "", kinds
+                weights[:, :-1] = self._by_truth(lambda rng: rng.standard_gamma(UNSEEN, shape), *name)
+                weights[:, -1] = self._by_truth(lambda rng: rng.standard_gamma(seen, shape[0]), *name, seen)
+            edges = weights.cumsum(axis=1)[:, :-1] / weights.sum(axis=1, keepdims=True)
+            uniform = self.uniform((len(roster.slots[arm]),), "strays", roster.name, arm)
+            return sum((uniform >= edge[:, None]).astype(np.int8) for edge in edges.T)  # type: ignore[return-value]
+
+        return self._keep(("strays", roster, arm, seen, kinds), draw)  # type: ignore[no-any-return]
+
+    def uniform(self, shape: tuple[int, ...], *name: str) -> np.ndarray:
+        """Numbers from 0 to 1, of that shape for each experiment."""
+        return self._random(lambda rng: rng.random((self.size, *shape), np.float32), *name, str(shape))

@@ -1,14 +1,19 @@
 """A true effect that the user states, put into the pilot's runs."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import PreregError, RuleError
-from ..rules.arrays import Data, Excluded, Level, Query, Source, table_of
+from ..rules.arrays import Arrays, Data, Level, Panel, Query, table_of
+from .axes import Axes, by_unit
+from .draws import Draws
+from .roster import Roster
+from .sequences import generator
 from .simulated import Relay
+from .simulation import Simulation
 
 
 class Effect(NamedTuple):
@@ -37,102 +42,219 @@ def _selection(data: Data, text: str, arm: str) -> Query:
     table, dot, column = text.partition(".")
     query = Query(table, (), column, arm) if dot and text not in columns else Query(None, (), text, arm)
     name = table_of(data.plan, query._replace(where=tuple((key, ()) for key, _ in pairs)))
-    keys, where = outputs[name].keys, dict[str, tuple[Level, ...]]()
+    where: dict[str, tuple[Level, ...]] = {}
+    numeric = {key for key, kind in outputs[name].keys.items() if kind == "number"}
+    numeric |= {factor for factor, levels in data.plan.grid.items() if not isinstance(levels[0], str)}
     for key, level in pairs:
         try:
-            where[key] = (*where.get(key, ()), float(level) if keys[key] == "number" else level)
+            where[key] = (*where.get(key, ()), float(level) if key in numeric else level)
         except ValueError:
             raise RuleError(f"{key} is a number, and {level!r} is not.") from None
     return query._replace(table=name, where=tuple(where.items()))
 
 
-class _Marks(Data):
-    """The runs with 1 for each value that `moved` selects, and 0 for every other."""
+class _Push(NamedTuple):
+    """A step of `amount` on the way from the pilot to `pushed`, in which the rows of `moved` are changed."""
 
-    def __init__(self, data: Data, moved: Query) -> None:
-        super().__init__(data.run_set)
-        self._data, self.moved = data, moved
+    moved: Query
+    pushed: Data
+    amount: float
 
-    def excluded(self, arm: str) -> list[Excluded]:
-        return self._data.excluded(arm)
-
-    def _column(self, table: str, arm: str, column: str) -> np.ndarray:
-        real = self._data._column(table, arm, column)
-        if column in self.plan.outputs[table].keys:
-            return real
-        if (table, arm, column) != (self.moved.table, self.moved.arm, self.moved.column):
-            return np.zeros(len(real))
-        return self._data._select(table, self.moved)[0].astype(float)
-
-    def may_mark(self, query: Query) -> bool:
+    def touches(self, query: Query) -> bool:
         return (query.arm, query.column) == (self.moved.arm, self.moved.column)
 
 
-class _Moved(Relay):
-    def __init__(self, base: Source, marks: _Marks, amount: float) -> None:
+class _Pushed(Relay):
+    """`base`, plus a weight of the difference between `pushed` and `real`.
+
+    `weight` is given the query and the number of units, levels or rows, and gives one weight or one for each.
+    """
+
+    def __init__(
+        self,
+        base: Arrays,
+        real: Arrays,
+        pushed: Arrays,
+        push: _Push,
+        weight: Callable[[Query, int, bool], np.ndarray | float],
+    ) -> None:
         super().__init__(base)
-        self._marks, self._amount = marks, amount
+        self._real, self._pushed, self._push, self._weight = real, pushed, push, weight
+
+    def _step(
+        self, query: Query, real: np.ndarray, pushed: np.ndarray, axis: int, single: bool
+    ) -> np.ndarray:
+        """`single` says that each place along `axis` is one case, and no mean over many."""
+        weight = np.reshape(
+            self._weight(query, real.shape[axis], single), [-1] + [1] * (real.ndim - axis - 1)
+        )
+        return weight * np.subtract(pushed, real, out=np.zeros(real.shape), where=pushed != real)
 
     def values(self, query: Query) -> np.ndarray:
         values = self.base.values(query)
-        return values + self._amount * self._marks.values(query) if self._marks.may_mark(query) else values
+        if not self._push.touches(query):
+            return values
+        rows = self._push.pushed.rows(query._replace(by=()))
+        single = len(rows[0]) <= values[0].size
+        return values + self._step(query, self._real.values(query), self._pushed.values(query), 0, single)
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         rows = self.base.rows(query)
-        if not self._marks.may_mark(query):
+        if not self._push.touches(query):
             return rows
-        return [run + self._amount * marks for run, marks in zip(rows, self._marks.rows(query), strict=True)]
+        real, pushed = (np.concatenate(arrays.rows(query)) for arrays in (self._real, self._pushed))
+        moved = np.concatenate(rows) + self._step(query, real, pushed, 0, True)
+        return np.split(moved, np.cumsum([len(run) for run in rows])[:-1])
+
+    def panel(self, query: Query) -> Panel:
+        panel = self.base.panel(query)
+        if not self._push.touches(query):
+            return panel
+        real, pushed = self._real.panel(query), self._pushed.panel(query)
+        values = panel.values + self._step(query, real.values, pushed.values, 1, True)
+        return panel._replace(values=values, trials=min(panel.trials, pushed.trials))
 
 
-class Stated:
-    """Effects, checked against a pilot. Each moves its own arm by whatever makes it true."""
+def _along(base: Arrays, real: Arrays, push: _Push) -> Arrays:
+    return _Pushed(base, real, push.pushed, push, lambda query, size, single: push.amount)
 
-    def __init__(self, data: Data, effects: Sequence[Effect]) -> None:
-        self.data = data
-        # A difference is measured from where the other arm ends up, so the means come first.
-        self.effects = sorted(effects, key=lambda effect: effect.other is not None)
-        self._marks = list(map(self._checked, self.effects))
-        moved = self.applied(lambda arm: np.full(size := len(data.units(arm)), 1 / size))
-        for effect, marks in zip(self.effects, self._marks, strict=True):
-            first, *others = (moved.values(query).mean() for query in _queries(effect, marks.moved))
-            if abs(first - sum(others) - effect.size) > 1e-9 * max(map(abs, [first, *others, 1e-3])):
-                raise PreregError(
-                    f"another effect undoes {effect}. Each moves its first arm: "
-                    "give an arm one effect, before any that is measured from it."
-                )
 
-    def _checked(self, effect: Effect) -> _Marks:
+class _Checked:
+    """An effect that the pilot can bear, with the pilot as it would be if the effect's rows were pushed."""
+
+    def __init__(self, axes: Axes, effect: Effect) -> None:
+        self.effect, self._data = effect, axes.data
         try:
             if not np.isfinite(effect.size):
                 raise RuleError("its size must be a finite number.")
             if effect.arm == effect.other:
                 raise RuleError("it sets an arm against itself.")
-            moved = _selection(self.data, effect.column, effect.arm)
-            if not all(np.isfinite(self.data.values(query)).all() for query in _queries(effect, moved)):
+            self.moved = _selection(axes.data, effect.column, effect.arm)
+            self.queries = [self.moved]
+            if effect.other is not None:
+                self.queries.append(self.moved._replace(arm=effect.other))
+            if not all(np.isfinite(axes.data.values(query)).all() for query in self.queries):
                 raise RuleError("the pilot holds +inf there, so it has no mean to move.")
-            if np.isin(np.concatenate(self.data.rows(moved)), (0, 1)).all():
-                raise RuleError("the pilot holds only 0 and 1 there, and a flag cannot be shifted.")
         except PreregError as error:
             raise PreregError(f"cannot apply {effect}: {error}") from None
-        return _Marks(self.data, moved)
+        self.is_chance = axes.is_binary(self.moved)
 
-    def applied(self, truth: Callable[[str], np.ndarray]) -> Source:
-        """The pilot with the effects, where `truth` gives the weights of an arm's runs in its true mean."""
-        arrays: Source = self.data
-        truth = cache(truth)
-        for effect, marks in zip(self.effects, self._marks, strict=True):
-            first, *others = (truth(q.arm) @ arrays.values(q) for q in _queries(effect, marks.moved))
-            arrays = _Moved(arrays, marks, effect.size - (first - sum(others)))
-        return arrays
+    @cached_property
+    def raised(self) -> Data:
+        return self._data.altered(self.moved, np.ones_like if self.is_chance else lambda rows: rows + 1)
 
-    def reaching(self, queries: Sequence[Query]) -> list[Effect]:
-        """The effects that move something that `queries` read."""
-        return [
-            effect
-            for effect, marks in zip(self.effects, self._marks, strict=True)
-            if any(marks.may_mark(query) and marks.values(query).any() for query in queries)
-        ]
+    @cached_property
+    def lowered(self) -> Data:
+        return self._data.altered(self.moved, np.zeros_like)
+
+    def push(self, mean: float, target: float) -> _Push:
+        """What takes the true mean of the moved rows from `mean` to `target`."""
+        if not self.is_chance:
+            return _Push(self.moved, self.raised, target - mean)
+        mean, target = np.clip([mean, target], 0, 1).tolist()
+        if target > mean:
+            return _Push(self.moved, self.raised, (target - mean) / (1 - mean))
+        return _Push(self.moved, self.lowered, (mean - target) / (mean or 1))
 
 
-def _queries(effect: Effect, moved: Query) -> list[Query]:
-    return [moved] if effect.other is None else [moved, moved._replace(arm=effect.other)]
+class Stated:
+    """Effects, checked against an entry's pilot. Each moves its first arm by whatever makes it true.
+
+    A measured value is shifted before anything is resampled. A row of 0 or 1 cannot be shifted, so its chance
+    moves: each case in a simulated experiment turns to 1, or to 0, with the chance that gives the stated
+    mean.
+    """
+
+    def __init__(self, simulation: Simulation, effects: Sequence[Effect]) -> None:
+        self._simulation, self._data = simulation, simulation.data
+        # A difference is measured from where the other arm ends up, so the means come first.
+        in_order = sorted(effects, key=lambda effect: effect.other is not None)
+        self._checked = [_Checked(simulation.axes, effect) for effect in in_order]
+
+        def mean(arrays: Arrays, query: Query) -> float:
+            return float(arrays.values(query).mean())
+
+        moved: Arrays = self._data
+        for checked, push in zip(self._checked, self._pushes(mean), strict=True):
+            moved = _along(moved, self._data, push)
+            target = checked.effect.size + sum(mean(moved, query) for query in checked.queries[1:])
+            if checked.is_chance and not -1e-9 <= target <= 1 + 1e-9:
+                raise PreregError(
+                    f"cannot apply {checked.effect}: the rows are 0 or 1, and that would take the chance of "
+                    f"a 1 in {checked.effect.arm} to {target:.3g}."
+                )
+        for checked in self._checked:
+            first, *others = (mean(moved, query) for query in checked.queries)
+            if abs(first - sum(others) - checked.effect.size) > 1e-9 * max(map(abs, [first, *others, 1e-3])):
+                raise PreregError(
+                    f"another effect undoes {checked.effect}. Each moves its first arm: "
+                    "give an arm one effect, before any that is measured from it."
+                )
+        self.reaching = [checked.effect for checked in self._checked if self._reaches(checked)]
+        """The effects that move something that the entry reads."""
+
+    def _reaches(self, checked: _Checked) -> bool:
+        ends = (checked.raised, checked.lowered if checked.is_chance else self._data)
+        return any(
+            (by_unit(ends[0], query) != by_unit(ends[1], query)).any()
+            for query in self._simulation.method.queries
+            if (query.arm, query.column) == (checked.moved.arm, checked.moved.column)
+        )
+
+    def _pushes(self, true_mean: Callable[[Arrays, Query], float]) -> list[_Push]:
+        moved: Arrays = self._data
+        pushes = []
+        for checked in self._checked:
+            mean, *others = (true_mean(moved, query) for query in checked.queries)
+            pushes.append(checked.push(mean, checked.effect.size + sum(others)))
+            moved = _along(moved, self._data, pushes[-1])
+        return pushes
+
+    def _true_mean(self, axes: Axes, draws: Draws, arrays: Arrays, query: Query) -> float:
+        """The mean of a selection under the first truth of `draws`, over what the entry's claim is over."""
+        method = self._simulation.method
+        table = table_of(self._data.plan, query)
+        alike = (
+            q for q in method.queries if (table_of(self._data.plan, q), q.column) == (table, query.column)
+        )
+        query = query._replace(over=next((read.over for read in alike), None))
+
+        def weights(roster: Roster) -> np.ndarray:
+            whole = method.recipe.whole or bool(axes.why_whole(query, roster))
+            return draws.true_mean(roster, query.arm, whole=whole)
+
+        if query.over is None:
+            return float(weights(axes.seeds) @ arrays.values(query))
+        panel = arrays.panel(query)
+        by_level = weights(axes.seeds) @ panel.values if query.over.seeds else panel.values[0]
+        return float(np.average(by_level, weights=weights(axes.roster(query)).repeat(panel.sizes)))
+
+    def experiments(self, axes: Axes, draws: Draws, whole: bool) -> Iterator[Arrays]:
+        """The experiments of `draws`, which must have one truth at most if an effect reaches the entry."""
+        simulation = self._simulation
+        if not self.reaching:
+            yield from simulation.experiments(self._data, axes, draws, whole)
+            return
+        shifted: Arrays = self._data
+        chances = []
+        pushes = self._pushes(lambda arrays, query: self._true_mean(axes, draws, arrays, query))
+        for checked, push in zip(self._checked, pushes, strict=True):
+            if checked.is_chance:
+                chances.append(push)
+            else:
+                shifted = _along(shifted, self._data, push)
+        stated = [(query.arm, query.column) for checked in self._checked for query in checked.queries]
+        bases = [shifted, *(push.pushed for push in chances)]
+        batches = [simulation.experiments(base, axes, draws, whole, stated) for base in bases]
+        for index, (real, *pushed) in enumerate(zip(*batches, strict=True), draws.start):
+            arrays = real
+            for push, at_the_end in zip(chances, pushed, strict=True):
+                arrays = _Pushed(arrays, real, at_the_end, push, partial(_thrown, push, index))
+            yield arrays
+
+
+def _thrown(push: _Push, index: int, query: Query, size: int, single: bool) -> np.ndarray | float:
+    """Which cases of one experiment turn. A mean over many cases moves by their share."""
+    if not single:
+        return push.amount
+    return generator("thrown", index, repr(push.moved)).random(size) < push.amount

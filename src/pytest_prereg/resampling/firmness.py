@@ -1,23 +1,32 @@
 """How often another experiment, with other units, would come out as this one did."""
 
 from collections import Counter
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from ..errors import listing
-from ..plan.schema import Unit
 from ..progress import Progress
+from ..project import trust
 from ..scoring.verdicts import Score
+from .axes import Axes, cluster_means
 from .bands import allowed
-from .simulated import without
-from .simulation import Simulation, TooFew, Trial, quietly, roster_of
+from .draws import Draws
+from .simulated import WithoutCluster, without
+from .simulation import Simulation, TooFew, Trial, quietly, standard_error
+from .workers import spread
 
 FIRM = 0.8
-RESAMPLES = 1000
-BATCH = 100
+RESAMPLES, BATCH = 1000, 125
+LEAST, PRECISION = 250, 0.013
+"""Unless a number is asked for, resamples stop short of 1,000 once each share has this standard error."""
+MOST_REMOVED = 200
+"""Of more units than this, only the highest and lowest are left out in turn."""
 MOST_OTHERS = 6
 """Sets of findings can differ in hundreds of ways. The rarest are added up, so that a record stays small."""
+Firmness = dict[str, Any]
 
 
 def _change(real: Trial, other: Trial) -> str:
@@ -53,26 +62,52 @@ def _others(real: Trial, trials: list[Trial]) -> list[dict[str, Any]]:
     return others
 
 
-class _Tally:
-    """What one entry gave so far: on resamples, and without each unit."""
-
-    def __init__(self, simulation: Simulation) -> None:
-        self.simulation = simulation
-        self.units = sorted({unit for arm in simulation.arms for unit in simulation.data.units(arm)})
-        self.trials: list[Trial] = []
-        self.removals: dict[Unit, Trial] = {}
-
-    def extend(self, size: int, resamples: int) -> None:
-        """Add `size` resamples, and the same share of the removals."""
-        simulation, data = self.simulation, self.simulation.data
-        draws = simulation.draws(simulation.method.roster, len(self.trials), size, truths=size)
-        self.trials += simulation.trials(data, draws)
-        due = self.units[len(self.removals) : len(self.units) * len(self.trials) // resamples]
-        self.removals |= {unit: simulation.trial(without(data, unit)) for unit in due}
+def _precise(simulation: Simulation, trials: list[Trial]) -> bool:
+    counts = [sum(trial.outcome == simulation.real.outcome for trial in trials)]
+    counts += [states.count("met") for states in zip(*(trial.states for trial in trials), strict=True)]
+    return len(trials) >= LEAST and all(standard_error(hits, len(trials)) <= PRECISION for hits in counts)
 
 
-def _summary(tally: _Tally) -> dict[str, Any]:
-    simulation, trials = tally.simulation, tally.trials
+def _resample(simulation: Simulation, start: int, end: int, *, may_stop: bool) -> list[Trial]:
+    trials: list[Trial] = []
+    for first in range(start, end, BATCH):
+        draws = Draws(first, min(BATCH, end - first), each=1)
+        trials += simulation.trials(partial(simulation.experiments, simulation.data, simulation.axes, draws))
+        if may_stop and _precise(simulation, trials):
+            break
+    return trials
+
+
+def _worth_removing(simulation: Simulation, noun: str) -> list[Any]:
+    axes, data = simulation.axes, simulation.data
+    queries = [query for query in simulation.method.queries if axes.noun(query) == noun]
+    if noun in simulation.keys:
+        units = {cluster for query in queries for cluster in data.panel(query).clusters}
+    else:
+        units = {unit for arm in simulation.seeded_arms for unit in data.units(arm)}
+    if len(units) <= MOST_REMOVED or not queries:
+        return sorted(units)[:MOST_REMOVED]
+    ends = max(1, MOST_REMOVED // 8 // len(queries))
+    extremes = set()
+    for query in queries:
+        order = np.argsort(cluster_means(data, query), kind="stable")
+        extremes |= {axes.roster(query).kept[query.arm][i] for i in [*order[:ends], *order[-ends:]]}
+    return sorted(extremes)
+
+
+def _deciding(simulation: Simulation) -> Iterator[dict[str, Any]]:
+    """The units without which the outcome is another."""
+    for noun in simulation.varied:
+        for unit in _worth_removing(simulation, noun):
+            if noun in simulation.keys:
+                trial, of = simulation.trial(WithoutCluster(simulation.data, noun, unit)), {"of": noun}
+            else:
+                trial, of = simulation.trial(without(simulation.data, unit)), {}
+            if trial.outcome != simulation.real.outcome:
+                yield {"unit": unit, "outcome": _change(simulation.real, trial)} | of
+
+
+def _summary(simulation: Simulation, trials: list[Trial]) -> Firmness:
     real, method = simulation.real, simulation.method
 
     def share(flags: Iterable[bool]) -> float:
@@ -85,8 +120,7 @@ def _summary(tally: _Tally) -> dict[str, Any]:
         "method": method.name,
         "resamples": len(trials),
     }
-    if method.obstacle:
-        summary["reason"] = method.obstacle
+    summary |= simulation.remarks
     if replaced := share(trial.replaced for trial in trials):
         summary["replaced"] = replaced
     if any(trial.verdict == real.verdict and trial.found != real.found for trial in trials):
@@ -97,42 +131,62 @@ def _summary(tally: _Tally) -> dict[str, Any]:
             result.criterion.name: share(trial.states[i] == "met" for trial in trials)
             for i, result in enumerate(simulation.results)
         },
-        "deciding": [
-            {"unit": unit, "outcome": _change(real, trial)}
-            for unit, trial in tally.removals.items()
-            if trial.outcome != real.outcome
-        ],
+        "deciding": list(_deciding(simulation)),
     }
+
+
+def each_firmness(
+    score: Score,
+    names: Iterable[str] | None = None,
+    resamples: int | None = None,
+    *,
+    progress: type[Progress] = Progress,
+    jobs: int | None = None,
+) -> Iterator[tuple[str, Firmness]]:
+    """Each entry with a verdict, or those named, and its firmness as plain data, as soon as that is done."""
+    trust.require("record --reason", score.faults)
+    judgements = score.judgements
+    reached = [name for name in (judgements if names is None else names) if judgements[name].outcome.reached]
+    axes_of = cache(Axes.of)
+    total = resamples or RESAMPLES
+
+    @cache
+    def simulation(name: str) -> Simulation:
+        return Simulation(score, name, axes_of(judgements[name].data))
+
+    def work(name: str, start: int) -> list[Trial] | Firmness:
+        """A part of an entry's resamples or, if that is all of them, their summary."""
+        try:
+            entry = simulation(name)
+        except TooFew as reason:
+            return {"agreement": None, "firm": False, "reason": str(reason)}
+        trials = _resample(entry, start, min(start + RESAMPLES, total), may_stop=resamples is None)
+        return _summary(entry, trials) if total <= RESAMPLES else trials
+
+    starts = range(0, total, RESAMPLES)
+    tasks = {(name, start): partial(work, name, start) for name in reached for start in starts}
+    parts: dict[str, dict[int, Any]] = {name: {} for name in reached}
+    with progress(f"firmness of {score.study.name}", tasks, "step") as meter:
+        for (name, start), part in spread(tasks, jobs):
+            meter.finish((name, start), "this machine")
+            parts[name][start] = part
+            if len(parts[name]) < len(starts):
+                continue
+            with quietly():
+                if isinstance(part, list):
+                    part = _summary(simulation(name), [t for start in starts for t in parts[name][start]])
+                firmness = part | {"allowed": allowed(judgements[name].outcome)}
+            yield name, firmness
 
 
 def firmness_of(
     score: Score,
     names: Iterable[str] | None = None,
-    resamples: int = RESAMPLES,
+    resamples: int | None = None,
     *,
     progress: type[Progress] = Progress,
-) -> dict[str, dict[str, Any]]:
-    """For each entry with a verdict, or those named: its firmness, as plain data that a record stores."""
-    roster = roster_of(score)
-    outcomes = {
-        name: score.judgements[name].outcome for name in (score.judgements if names is None else names)
-    }
-    found: dict[str, dict[str, Any]] = {name: {} for name, outcome in outcomes.items() if outcome.reached}
-    tallies = {}
-    with quietly():
-        for name in found:
-            try:
-                tallies[name] = _Tally(Simulation(score, name, roster))
-            except TooFew as reason:
-                found[name] = {"agreement": None, "firm": False, "reason": str(reason)}
-        # Entries take turns, so that the pace of the first steps is a guide to the rest.
-        steps = list(product(range(0, resamples, BATCH), tallies))
-        with progress(f"firmness of {score.study.name}", steps, "step") as meter:
-            for start, name in steps:
-                tallies[name].extend(min(BATCH, resamples - start), resamples)
-                meter.finish((start, name), "one core")
-    found |= {name: _summary(tally) for name, tally in tallies.items()}
-    for name, firmness in found.items():
-        smallest = min(len(roster.kept[arm]) for arm in outcomes[name].arms)
-        firmness["allowed"] = allowed(outcomes[name], smallest)
-    return found
+    jobs: int | None = None,
+) -> dict[str, Firmness]:
+    """What `each_firmness` gives, in the order of the plan."""
+    found = dict(each_firmness(score, names, resamples, progress=progress, jobs=jobs))
+    return {name: found[name] for name in score.judgements if name in found}

@@ -1,43 +1,46 @@
-"""Finds out, by trying an entry's rules, how its runs may be resampled.
+"""Finds out, by trying an entry's rules, how its units may be resampled.
 
-Blends are the better calibrated, but they invent runs. They are used only where that can do no harm.
+Blends are the better calibrated, but they invent units. They are used only where that can do no harm.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
-from ..rules.arrays import Query, Source
-from ..rules.outcome import Outcome, close, same_figures
+from ..rules.arrays import Query
+from ..rules.outcome import close
 from ..rules.rulebook import Result
-from ..rules.trace import Check
-from .probes import Watched, relabelled, rotations
-from .roster import Roster
+from .axes import Axes, by_unit
+from .draws import Draws
+from .experiments import Experiments, Recipe
+from .probes import Evaluate, Path, again, in_order, may_count, numeric, relabelled, rotations
 from .simulated import natural_range
+from .strays import Counterexample, Search, strays
 
 BLENDS, WHOLE_RUNS = "blends", "whole runs"
-MOST_BLENDED = 100
-"""Blends cost the square of the number of units, and with this many they gain little."""
-ROTATIONS, STRETCH = 9, 100.0
-"""Rotations are tried at the runs' spread and at this multiple, which shows a threshold on single runs."""
-SHAPELESS, SHAPE_ROTATIONS = 10, 99
-"""Runs beyond this many can show that they are not normal: by a figure outside that many rotations' range."""
-Evaluate = Callable[[Source], list[Result]]
+EXPLORED, MOST_PATHS = 32, 4
+"""So many experiments are tried for branches that the real runs skip, and so many of those are probed."""
+ROTATIONS, STRETCH = 9, 1e5
+"""Rotations are tried at the units' spread and at this multiple, which shows a threshold on single units."""
+SHAPELESS = 10
+"""More units than this show the shape of their distribution well enough to be drawn on whole."""
+NOT_NORMAL = 12.0
+"""Normal samples of 11 to 100 give a Jarque-Bera statistic above this about one time in a hundred."""
 
 
 @dataclass(frozen=True)
 class Method:
-    roster: Roster
+    axes: Axes
     read: tuple[tuple[Query, ...], ...]
-    """By criterion: the values and rows that it read on the real runs."""
-    obstacle: str | None = None
-    """Why the runs cannot be blended."""
-    bounded: frozenset[Query] = frozenset()
-    """Values that a rule looks at run by run, so that a blend must keep to their natural range."""
-    by_name: bool = False
-    """Whether a run must keep the name of its unit."""
+    """By criterion: what it reads, in any branch."""
+    recipe: Recipe
+    obstacle: str | None
+    """Why nothing is blended."""
+    counterexamples: tuple[Counterexample, ...]
+    results: tuple[Result, ...]
+    """On the real runs, with the comparisons that come after a miss."""
 
     @property
     def queries(self) -> tuple[Query, ...]:
@@ -49,104 +52,144 @@ class Method:
 
 
 def _alike(before: Result, now: Result) -> bool:
-    if before.state != now.state or now.state not in ("met", "missed"):
+    pairs = again(before, now)
+    if before.state != now.state or not len(pairs) == len(numeric(before)) == len(numeric(now)):
         return False
-    return same_figures(Outcome("", (before,)), Outcome("", (now,)))
+    return all(close(a.value, b.value) and close(a.bound, b.bound) for a, b in pairs.items())
 
 
-def _counterparts(real: Result, others: Sequence[Result]) -> Iterator[tuple[Check, list[Check]]]:
-    """Each comparison of numbers, with the same one as it was made on other runs."""
-    for i, check in enumerate(real.trace.checks):
-        if check.figure is not None:
-            yield (
-                check,
-                [c for other in others for c in other.trace.checks[i : i + 1] if c.label == check.label],
-            )
-
-
-def _rounding_decides(real: Result, others: Sequence[Result]) -> bool:
+def _rounding_decides(result: Result, others: Sequence[Result]) -> bool:
     return any(
-        again.met != check.met and close(again.value, check.value) and close(again.bound, check.bound)
-        for check, same in _counterparts(real, others)
-        for again in same
-    )
-
-
-def _outlying(real: Result, others: Sequence[Result]) -> bool:
-    return any(
-        not any(close(again.value, check.value) for again in same)
-        and len({again.value > check.value for again in same}) == 1
-        for check, same in _counterparts(real, others)
+        a.met != b.met and close(a.value, b.value) and close(a.bound, b.bound)
+        for other in others
+        for a, b in again(result, other).items()
     )
 
 
 def _lumpy(values: np.ndarray, result: Result, *, by_moments: bool) -> bool:
-    """Whether runs land on exact values, as flags and counts do, in a way that matters to the rule."""
+    """Whether units land on exact values, as counts do, in a way that matters to the rule."""
     if (values == values[0]).all():
         return False
     whole = bool((values == values.round()).all())
     if not by_moments:
         return whole or any((values == edge).sum() > 1 for edge in natural_range(values))
-    equality = any(check.figure is not None and check.op in ("==", "!=") for check in result.trace.checks)
-    return whole and (equality or 0 in values)
+    return whole and (0 in values or any(check.op in ("==", "!=") for check in numeric(result)))
 
 
-def too_many(roster: Roster, arm: str) -> bool:
-    return len(roster.real_families[arm].places) > MOST_BLENDED
+def _heavy_tailed(values: np.ndarray) -> bool:
+    """Whether one number for each unit is plainly skewed or heavy-tailed, by Jarque and Bera's statistic."""
+    if values.size != len(values) or len(values) <= SHAPELESS or not values.std():
+        return False
+    standard = (values - values.mean()) / values.std()
+    skew, excess = (standard**3).mean(), (standard**4).mean() - 3
+    return bool(len(values) / 6 * (skew**2 + excess**2 / 4) > NOT_NORMAL)
 
 
-def _obstacle_in_values(data: Source, queries: Collection[Query]) -> str | None:
-    read = {query: data.values(query) for query in queries}
-    for query, values in read.items():
-        if not np.isfinite(values).all():
-            return f"{query.column} holds +inf"
-    return "the runs of each arm are all alike" if all((v == v[0]).all() for v in read.values()) else None
+def _paths(evaluate: Evaluate, axes: Axes) -> Iterator[Path]:
+    """The real runs' path, and those of simulated experiments that read or compute something further."""
+
+    def steps(path: Path) -> set[object]:
+        of_the_rule = {check.label for r in path.results for check in numeric(r) if may_count(check)}
+        return {*chain(*path.read), *of_the_rule, path.by_row}
+
+    yield (real := Path.taken(evaluate, axes.data, axes.data))
+    known, draws = steps(real), Draws(0, EXPLORED, each=1)
+    recipe = Recipe(whole=real.by_row, by_row=real.by_row)
+    for arrays in Experiments(axes.data, axes, draws, recipe, strays(axes, draws, ())):
+        path = Path.taken(evaluate, arrays, axes.data)
+        if not (further := steps(path)) <= known:
+            known |= further
+            yield path
 
 
-def choose(evaluate: Evaluate, data: Source, roster: Roster) -> Method:
-    """The method for the entry that `evaluate` calls, which must have a verdict on `data`."""
-    watched = Watched(data)
-    real = evaluate(watched)
-    read = tuple(tuple(watched.read[result.trace]) for result in real)
-    arms = sorted({arm for result in real for arm in result.trace.arms})
+def _blended(axes: Axes, query: Query) -> bool:
+    rosters = [axes.roster(query)]
+    if query.over and query.over.seeds:
+        rosters.append(axes.seeds)
+    return any(axes.why_whole(query, roster) is None for roster in rosters)
+
+
+def _obstacle(
+    axes: Axes, result: Result, read: Sequence[Query], turned: Sequence[Result], *, by_moments: bool
+) -> str | None:
+    """Why a criterion must get whole units. `turned` are its results on rotations."""
+    if _rounding_decides(result, turned):
+        return "it checks an identity to the last digit"
+    blended = [query for query in read if _blended(axes, query)]
+    for query in blended:
+        values = by_unit(axes.data, query)
+        crossed = query.over and query.over.seeds
+        if not crossed and _lumpy(values, result, by_moments=by_moments):
+            return f"{query.column} takes exact values, as a count does"
+        if _heavy_tailed(values):
+            return f"{query.column} is skewed or has heavy tails"
+    if by_moments or not blended:
+        return None
+    # Between two values of a unit there may be an identity. Of one value there is only its range.
+    if len({query._replace(arm="") for query in read}) > 1 or any(query.by for query in read):
+        return "it combines several values within a run"
+    if any(len(axes.roster(query).kept[query.arm]) > SHAPELESS for query in blended):
+        return "its figures depend on the shape of the distribution"
+    return None
+
+
+def choose(evaluate: Evaluate, axes: Axes) -> Method:
+    """The method for the entry that `evaluate` calls, which must have a verdict on the real runs.
+
+    Each path through the rules is probed, so the answer is the same in whatever order they are written.
+    """
+    probed = axes.without_exclusions()
+    every_path = list(_paths(evaluate, probed))
+    criteria = range(len(every_path[0].results))
+    read = tuple(tuple(in_order({q for path in every_path for q in path.read[i]})) for i in criteria)
+    by_row = any(path.by_row for path in every_path)
+    # A blend cannot give rows, so a path that asked one for them ended there.
+    paths = [path for path in every_path if path.by_row == every_path[0].by_row][:MOST_PATHS]
 
     def blind_to_names() -> bool:
-        return all(map(_alike, real, evaluate(relabelled(data, roster))))
-
-    def rotated(number: int, stretch: float) -> list[tuple[Result, ...]]:
-        """By criterion."""
-        return list(zip(*map(evaluate, rotations(data, roster, number, stretch)), strict=True))
-
-    if not blind_to_names():
-        roster = roster.pairing(arms)
-        if not blind_to_names():
-            return Method(roster, read, "its figures depend on which unit is which", by_name=True)
-    if watched.by_row:
-        return Method(roster, read, "it reads single rows")
-    if any(too_many(roster, arm) for arm in arms):
-        return Method(roster, read, f"it has over {MOST_BLENDED} units")
-    if obstacle := _obstacle_in_values(data, list(chain(*read))):
-        return Method(roster, read, obstacle)
-
-    bounded: set[Query] = set()
-    for i, (near, far) in enumerate(zip(rotated(ROTATIONS, 1), rotated(ROTATIONS, STRETCH), strict=True)):
-        result, queries = real[i], read[i]
-        # A rotation keeps each mean and covariance. Figures that it cannot move see nothing of single runs.
-        by_moments = all(_alike(result, other) for other in near) and all(
-            _alike(far[0], other) for other in far
+        return all(
+            all(map(_alike, path.results, evaluate(relabelled(path.arrays, probed)))) for path in paths
         )
-        if _rounding_decides(result, near + far):
-            return Method(roster, read, "it checks an identity to the last digit")
-        for query in queries:
-            if _lumpy(data.values(query), result, by_moments=by_moments):
-                return Method(roster, read, f"{query.column} takes exact values, as a flag or a count does")
-        if by_moments:
-            continue
-        # Between two values of a run there may be an identity. Of one value there is only its range.
-        if len({query._replace(arm="") for query in queries}) > 1 or any(query.by for query in queries):
-            return Method(roster, read, "it combines several values within a run")
-        shaped = any(len(roster.kept[query.arm]) > SHAPELESS for query in queries)
-        if shaped and _outlying(result, rotated(SHAPE_ROTATIONS, 1)[i][1:]):
-            return Method(roster, read, "the runs are not normally distributed, and its figures show that")
-        bounded |= set(queries)
-    return Method(roster, read, bounded=frozenset(bounded))
+
+    obstacles = ["it reads single rows"] if by_row else []
+    by_name = False
+    if not blind_to_names():
+        arms = {arm for path in every_path for result in path.results for arm in result.trace.arms}
+        axes = replace(axes, seeds=axes.seeds.pairing(sorted(arms & axes.seeds.kept.keys())))
+        probed = axes.without_exclusions()
+        if by_name := not blind_to_names():
+            obstacles.insert(0, "its figures depend on which unit is which")
+
+    rotatable = not obstacles
+    bounded: set[Query] = set()
+    found: dict[Query, Counterexample] = {}
+    for path in paths:
+        tried = []
+        if rotatable:
+            tried = [list(map(evaluate, rotations(path.arrays, probed, ROTATIONS, s))) for s in (1, STRETCH)]
+        for i, (result, queries) in enumerate(zip(path.results, map(in_order, path.read), strict=True)):
+            by_moments = False
+            if rotatable:
+                near, far = ([results[i] for results in stretched] for stretched in tried)
+                # A rotation keeps means and covariances. Figures that it cannot move see no single unit.
+                by_moments = all(_alike(result, r) for r in near) and all(_alike(far[0], r) for r in far)
+                if obstacle := _obstacle(probed, result, queries, near + far, by_moments=by_moments):
+                    obstacles.append(obstacle)
+                if not by_moments:
+                    bounded.update(queries)
+            # A rotation leaves alone what cannot be blended, and so shows nothing of it.
+            all_turned = by_moments and all(
+                probed.is_flag(q) or not probed.why_whole(q, probed.roster(q)) for q in queries
+            )
+            search = Search(evaluate, path, i, probed, by_name=by_name)
+            if not obstacles and not by_moments and search.turns_on_the_tails():
+                obstacles.append("it counts runs or picks the most extreme")
+            for example in search.counterexamples(by_moments=all_turned):
+                found.setdefault(example.query, example)
+
+    recipe = Recipe(bool(obstacles), by_name, by_row, frozenset(bounded))
+    every_query = list(chain(*read))
+    if not obstacles and every_query and not any(_blended(axes, query) for query in every_query):
+        obstacles.append(str(axes.why_whole(every_query[0], axes.roster(every_query[0]))))
+    obstacle = obstacles[0] if obstacles else None
+    return Method(axes, read, recipe, obstacle, tuple(found.values()), tuple(every_path[0].results))

@@ -1,171 +1,196 @@
 """From a pilot: the chance of each outcome of an experiment that is yet to be run."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from ..errors import PreregError, suggest
 from ..plan.schema import CONFIRMATORY
 from ..progress import Progress
+from ..project import trust
 from ..scoring.verdicts import Score
+from .axes import Axes
+from .draws import Draws
 from .effects import Effect, Stated
-from .roster import ByArm, evenly
+from .estimates import Event, Tally, interval
+from .null import NoEffect
+from .roster import evenly
 from .shifts import gaps_in, shifted
-from .simulation import FEWEST, Simulation, TooFew, Trial, quietly, roster_of
+from .simulation import FEWEST, Simulation, TooFew, Trial, quietly, require
+from .workers import spread
 
-BATCH = 25
-PRECISION = 0.008
-LEAST, MOST = 200, 4000
-"""Experiments are added, `LEAST` at a time, until each chance has a standard error of `PRECISION` at most."""
-TRUTHS = 100
-LEVEL = 0.8
-"""An interval holds the chance under this share of `TRUTHS` truths that the pilot leaves plausible."""
+TRUTHS, UNDER_EACH = 100, 6
+"""An interval rests on so many truths, with so many experiments under each."""
+NULL_PRECISION = 0.015
 ROUND_SIZES = (3, 5, 10, 20, 50, 100, 200, 500, 1000)
 MOST_NEEDED = 200
+NEAR = 50
+"""The units needed are found to within one part in this many."""
+Size = tuple[str, int] | None
+"""What is counted, such as seeds or questions, and how many of those. None is the plan's own size."""
+Power = dict[str, Any]
 
 
-def _error(hits: int, total: int) -> float:
-    """The standard error of a share, which is not zero just because a few draws all agree."""
-    share = (hits + 1) / (total + 2)
-    return (share * (1 - share) / total) ** 0.5
+def _all_met(trial: Trial) -> bool:
+    return trial.all_met
 
 
-def _interval(shares: np.ndarray, chance: float) -> list[float]:
-    """The middle of the chances under the truths, less the scatter that comes of few experiments for each."""
-    scatter = (shares * (1 - shares)).mean() / (BATCH - 1)
-    keep = np.sqrt(max(0.0, 1 - scatter / shares.var(ddof=1))) if shares.var() else 0.0
-    low, high = np.quantile(
-        shares.mean() + keep * (shares - shares.mean()), [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
-    )
-    return [min(float(low), chance), max(float(high), chance)]
+def _gives(verdict: str) -> Event:
+    return lambda trial: trial.verdict == verdict
 
 
-class _Design:
-    """An entry in experiments of one size."""
+def _meets(criterion: int) -> Event:
+    return lambda trial: trial.states[criterion] == "met"
 
-    def __init__(self, simulation: Simulation, stated: Stated, slots: ByArm) -> None:
-        self.simulation, self.stated = simulation, stated
-        self.roster = simulation.method.roster.resized(slots)
-        self.trials: list[Trial] = []
-        """At the pilot's own means and spreads."""
-        self.doubted: list[list[Trial]] = []
-        """Under each of the other truths."""
 
-    def _batch(self, number: int, truths: int) -> list[Trial]:
-        draws = self.simulation.draws(self.roster, number, BATCH, truths=truths)
-        data = self.stated.applied(partial(draws.true_mean, whole=bool(self.simulation.method.obstacle)))
-        return self.simulation.trials(data, draws)
+class _Forecast:
+    """An entry in experiments of any size.
 
-    def _extend(self) -> None:
-        for _ in range(LEAST // BATCH):
-            self.trials += self._batch(len(self.trials), 0)
+    Each public method is a task of its own, which a worker can do without the others: `chances` and `doubts`
+    for a size, `needed` for each thing that the entry varies, and `with_no_effect`. `design` puts the first
+    two together.
+    """
 
-    def reaches(self, chance: float) -> bool:
-        """Whether all criteria are met that often. It simulates no more than it takes to tell."""
-        while True:
-            hits, total = sum(trial.all_met for trial in self.trials), len(self.trials)
-            if total and (
-                (error := _error(hits, total)) <= PRECISION or abs(hits / total - chance) > 4 * error
-            ):
-                return hits / total >= chance
-            self._extend()
+    def __init__(self, simulation: Simulation, effects: Sequence[Effect]) -> None:
+        self.simulation, self.stated = simulation, Stated(simulation, effects)
+        plan, axes = simulation.data.plan, simulation.axes
+        self._unit, self._seeds = plan.unit_name, plan.units_of(CONFIRMATORY)
+        self._levels = {}
+        for key, query in simulation.keys.items():
+            whole_factor = key in plan.grid and key not in dict(query.where)
+            self._levels[key] = len(plan.grid[key] if whole_factor else axes.roster(query).kept[query.arm])
+        planned = self._axes(None).seeds
+        for arm in simulation.seeded_arms:
+            shared = set(planned.groups[arm][0].donors) & set(planned.kept[arm])
+            require(f"the pairing of {arm}", len(shared), self._unit)
 
-    def _precise(self) -> bool:
-        counts = [*Counter(t.verdict for t in self.trials).values(), sum(t.all_met for t in self.trials)]
-        return bool(self.trials) and max(_error(hits, len(self.trials)) for hits in counts) <= PRECISION
+    def _planned(self, noun: str) -> set[int]:
+        if noun in self._levels:
+            return {self._levels[noun]}
+        return {len(self._seeds[arm]) for arm in self.simulation.seeded_arms}
 
-    def step(self) -> None:
-        """Do one of `TRUTHS` like parts of the work."""
-        if len(self.doubted) % (TRUTHS * LEAST // MOST) == 0 and not self._precise():
-            self._extend()
-        self.doubted.append(self._batch(len(self.doubted), 1))
-
-    def to_json(self) -> dict[str, Any]:
-        doubted = self.doubted
-
-        def estimate(counts: Callable[[Trial], bool]) -> dict[str, Any]:
-            chance = sum(map(counts, self.trials)) / len(self.trials)
-            shares = np.array([sum(map(counts, batch)) / BATCH for batch in doubted])
-            return {"chance": chance, "interval": _interval(shares, chance)}
-
-        seen = {
-            trial.verdict: trial.problem for batch in [*doubted, self.trials] for trial in reversed(batch)
+    def _axes(self, size: Size) -> Axes:
+        axes, seeds, levels = self.simulation.axes, self._seeds, dict(self._levels)
+        if size and size[0] in levels:
+            levels[size[0]] = size[1]
+        elif size:
+            seeds = dict(evenly(seeds, size[1]))
+        as_in_the_pilot = {
+            key
+            for key, query in self.simulation.keys.items()
+            if levels[key] == len(axes.data.panel(query).sizes)
         }
-        outcomes = [
-            {"outcome": verdict, **estimate(partial(lambda verdict, t: t.verdict == verdict, verdict))}
-            | ({"example": problem} if problem else {})
+        sizes = {key: number for key, number in levels.items() if key not in as_in_the_pilot}
+        return replace(axes, seeds=axes.seeds.resized(seeds), sizes=sizes)
+
+    def sizes(self, asked: Mapping[str, Sequence[int]]) -> list[Size]:
+        """The plan's size, and those asked for or else the next two round numbers well above the plan's."""
+        varied, sizes = self.simulation.varied, list[Size]([None])
+        for noun in varied:
+            planned = self._planned(noun)
+            numbers = sorted(set(asked.get(noun, ())))
+            if not any(map(asked.get, varied)):
+                numbers = [number for number in ROUND_SIZES if number >= 1.5 * max(planned)][:2]
+            sizes += [(noun, number) for number in numbers if planned != {number}]
+        return sizes
+
+    def _simulate(self, axes: Axes, draws: Draws) -> list[Trial]:
+        return self.simulation.trials(partial(self.stated.experiments, axes, draws))
+
+    def _tally(self, size: Size) -> Tally:
+        return Tally(partial(self._simulate, self._axes(size)), even=not self.simulation.method.obstacle)
+
+    def chances(self, size: Size) -> tuple[list[Trial], list[dict[str, str]]]:
+        """Trials under the pilot's own truth and, for the plan's size, the criteria that are stuck."""
+        tally = self._tally(size)
+        tally.settle(lambda: [_all_met, *map(_gives, {trial.verdict for trial in tally.trials})])
+        return tally.trials, [] if size else list(self._stuck(tally.trials))
+
+    def doubts(self, size: Size) -> list[list[Trial]]:
+        """Trials under each of the other truths that the pilot leaves plausible."""
+        axes, trials = self._axes(size), list[Trial]()
+        step = UNDER_EACH * (1 if self.stated.reaching else 20)  # a stated effect is fitted to each truth
+        for start in range(0, TRUTHS * UNDER_EACH, step):
+            trials += self._simulate(axes, Draws(start, step, each=UNDER_EACH))
+        return [trials[start : start + UNDER_EACH] for start in range(0, len(trials), UNDER_EACH)]
+
+    def design(self, size: Size, trials: list[Trial], doubts: list[list[Trial]]) -> dict[str, Any]:
+        def estimate(event: Event) -> dict[str, Any]:
+            chance = sum(map(event, trials)) / len(trials)
+            return {"chance": chance, "interval": interval(doubts, event, chance)}
+
+        seen = {trial.verdict: trial.problem for batch in [*doubts, trials] for trial in reversed(batch)}
+        outcomes: list[dict[str, Any]] = [
+            {"outcome": verdict, **estimate(_gives(verdict))} | ({"example": problem} if problem else {})
             for verdict, problem in sorted(seen.items())
         ]
-        return {
-            "units": {arm: len(self.roster.slots[arm]) for arm in self.simulation.arms},
-            "experiments": len(self.trials),
-            "replaced": sum(trial.replaced for trial in self.trials) / len(self.trials),
-            "all_met": estimate(lambda trial: trial.all_met),
+        units = {arm: len(self._seeds[arm]) for arm in self.simulation.arms}
+        levels = dict(self._levels)
+        if size and size[0] in levels:
+            levels[size[0]] = size[1]
+        elif size:
+            units = dict.fromkeys(units, size[1])
+        design = {
+            "planned": size is None,
+            "units": units,
+            "experiments": len(trials),
+            "replaced": sum(trial.replaced for trial in trials) / len(trials),
+            "all_met": estimate(_all_met),
             "outcomes": sorted(outcomes, key=lambda outcome: -outcome["chance"]),
         }
+        return design | {"levels": levels} if levels else design
+
+    def needed(self, noun: str, chance: float) -> dict[str, Any]:
+        """The fewest of `noun` with which all criteria are met that often."""
+        most = max(MOST_NEEDED, 4 * max(self._planned(noun)))
+        answer = {"chance": chance, "units": None, "searched": most, "of": noun}
+        low, high, size = FEWEST - 1, None, FEWEST
+        while True:
+            enough, close = self._tally((noun, size)).against(_all_met, chance)
+            if close:
+                return answer | {"units": size if enough else size + max(1, size // NEAR)}
+            low, high = (low, size) if enough else (size, high)
+            if high is not None:
+                if high - low <= max(1, high // NEAR):
+                    return answer | {"units": high}
+                size = (low + high) // 2
+            elif size == most:
+                return answer
+            else:
+                size = min(most, size * 2)
+
+    def with_no_effect(self) -> dict[str, float]:
+        """For each criterion that compares arms, its chance of being met if they do not truly differ."""
+        simulation = self.simulation
+        null = NoEffect(simulation, self._axes(None))
+        if not null.criteria:
+            return {}
+        tally = Tally(
+            lambda draws: simulation.trials(partial(null.experiments, draws)),
+            even=not simulation.method.obstacle,
+        )
+        tally.settle(lambda: map(_meets, null.criteria), NULL_PRECISION)
+        return {simulation.results[i].criterion.name: tally.share(_meets(i)) for i in null.criteria}
 
     def _shifted_states(self, criterion: int) -> Iterator[str]:
-        simulation, pilot = self.simulation, self.stated.data
-        yield from (trial.states[criterion] for trial in self.trials)
+        simulation, pilot = self.simulation, self.simulation.data
         # Simulated runs, not the pilot's: a rank test that five seeds can pass may be out of reach for three.
-        draws = simulation.draws(self.roster, 0, 3, truths=0)
-        for seed, runs in enumerate(simulation.experiments(pilot, draws)):
+        for seed, runs in enumerate(simulation.experiments(pilot, self._axes(None), Draws(0, 3, each=0))):
             gaps = list(gaps_in(simulation.evaluate(runs)[criterion]))
             for arrays in shifted(runs, pilot, simulation.method.read[criterion], gaps, seed):
-                yield simulation.trial(arrays).states[criterion]
+                yield simulation.evaluate(arrays)[criterion].state
 
-    def stuck(self) -> Iterator[dict[str, str]]:
+    def _stuck(self, trials: list[Trial]) -> Iterator[dict[str, str]]:
         """The criteria that were never met, or never missed, under any shift."""
         for i, result in enumerate(self.simulation.results):
             unseen = {"met": "pass", "missed": "fail"}
-            for state in self._shifted_states(i):
+            for state in chain((trial.states[i] for trial in trials), self._shifted_states(i)):
                 unseen.pop(state, None)
                 if not unseen:
                     break
             yield from ({"criterion": result.criterion.name, "cannot": what} for what in unseen.values())
-
-
-class _Forecast:
-    """An entry in experiments of any size."""
-
-    def __init__(self, simulation: Simulation, stated: Stated, planned: ByArm) -> None:
-        self.simulation, self.stated, self.planned = simulation, stated, planned
-        self.as_planned = _Design(simulation, stated, planned)
-        self.planned_sizes = {len(planned[arm]) for arm in simulation.arms}
-        self.most = max(MOST_NEEDED, 4 * max(self.planned_sizes))
-        self._designs: dict[int, _Design] = {}
-        roster = self.as_planned.roster
-        for arm in simulation.arms:
-            shared = set(roster.groups[arm][0].donors) & set(roster.kept[arm])
-            simulation.require(f"the pairing of {arm}", len(shared))
-
-    def at(self, size: int) -> _Design:
-        if self.planned_sizes == {size}:
-            return self.as_planned
-        if size not in self._designs:
-            self._designs[size] = _Design(self.simulation, self.stated, evenly(self.planned, size))
-        return self._designs[size]
-
-    def other_sizes(self, asked: Sequence[int]) -> list[int]:
-        """Those asked for, or else the next two round numbers well above the plan's."""
-        usual = [size for size in ROUND_SIZES if size >= 1.5 * max(self.planned_sizes)][:2]
-        return [size for size in sorted(set(asked)) or usual if self.planned_sizes != {size}]
-
-    def needed(self, chance: float) -> int | None:
-        """The fewest units an arm with which all criteria are met that often."""
-        low, high = FEWEST - 1, FEWEST
-        while not self.at(high).reaches(chance):
-            if high == self.most:
-                return None
-            low, high = high, min(self.most, max(high + 1, high * 3 // 2))
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if self.at(middle).reaches(chance) else (middle, high)
-        return high
 
 
 def power_of(
@@ -174,66 +199,81 @@ def power_of(
     *,
     effects: Sequence[Effect] = (),
     sizes: Sequence[int] = (),
+    levels: Sequence[tuple[str, int]] = (),
     chance: float = 0.8,
     progress: type[Progress] = Progress,
-) -> dict[str, dict[str, Any]]:
-    """For each entry, or those named: its chances in the planned experiment, going by the runs of `score`."""
-    roster, plan = roster_of(score), score.study.plan
-    stated, planned = Stated(next(iter(score.judgements.values())).data, effects), plan.units_of(CONFIRMATORY)
-    found: dict[str, dict[str, Any]] = {}
+    jobs: int | None = None,
+) -> dict[str, Power]:
+    """For each entry, or those named: its chances in the planned experiment, going by the runs of `score`.
+
+    `sizes` are further numbers of seeds to try, and `levels` further numbers of a key's levels or clusters.
+    """
+    trust.require("record --reason", score.faults)
+    found: dict[str, Power] = {}
     forecasts = {}
-    with quietly():
-        for name in score.judgements if names is None else names:
-            if name not in score.judgements:
-                raise PreregError(
-                    f"{score.study.name} has no entry {name!r}. {suggest(name, score.judgements)}"
-                )
-            if not (outcome := score.judgements[name].outcome).reached:
-                found[name] = {"designs": [], "reason": outcome.reason}
-                continue
+    axes_of = cache(Axes.of)
+    for name in score.judgements if names is None else names:
+        if name not in score.judgements:
+            raise PreregError(f"{score.study.name} has no entry {name!r}. {suggest(name, score.judgements)}")
+        judgement = score.judgements[name]
+        found[name] = {"designs": [], "reason": judgement.outcome.reason}
+        if judgement.outcome.reached:
             try:
-                forecasts[name] = _Forecast(simulation := Simulation(score, name, roster), stated, planned)
+                with quietly():
+                    forecasts[name] = _Forecast(Simulation(score, name, axes_of(judgement.data)), effects)
             except TooFew as reason:
-                found[name] = {"designs": [], "reason": str(reason)}
-                continue
-            method = simulation.method
-            found[name] = {"method": method.name} | ({"reason": method.obstacle} if method.obstacle else {})
-            found[name] |= {"effects": list(map(str, stated.reaching(method.queries)))}
-        reached = {effect for name in forecasts for effect in found[name]["effects"]}
-        for effect in effects:
-            if str(effect) not in reached:
-                raise PreregError(
-                    f"{effect} would change nothing: no rule here reads those values of {effect.arm}."
-                )
-        _fill(found, forecasts, sizes, chance, f"power of {score.study.name}", progress)
+                found[name]["reason"] = str(reason)
+    asked = {score.study.plan.unit_name: list(sizes)}
+    for key, number in levels:
+        asked.setdefault(key, []).append(number)
+    _refuse_what_changes_nothing(list(forecasts.values()), effects, asked)
+
+    tasks: dict[tuple[Any, ...], Callable[[], Any]] = {}
+    # Entries that read the most take the longest, and go first so that no core waits at the end.
+    for name in sorted(forecasts, key=lambda name: -len(forecasts[name].simulation.method.queries)):
+        forecast = forecasts[name]
+        for noun in forecast.simulation.varied:
+            tasks[name, "needed", noun] = partial(forecast.needed, noun, chance)
+        for size in forecast.sizes(asked):
+            tasks[name, "chances", size] = partial(forecast.chances, size)
+            tasks[name, "doubts", size] = partial(forecast.doubts, size)
+        tasks[name, "no effect"] = forecast.with_no_effect
+    done = {}
+    with progress(f"power of {score.study.name}", tasks, "step") as meter:
+        for task, result in spread(tasks, jobs):
+            done[task] = result
+            meter.finish(task, "this machine")
+
+    for name, forecast in forecasts.items():
+        method, varied = forecast.simulation.method, forecast.simulation.varied
+        needs = [done[name, "needed", noun] for noun in varied]
+        found[name] = {
+            "method": method.name,
+            "effects": list(map(str, forecast.stated.reaching)),
+            "designs": [
+                forecast.design(size, done[name, "chances", size][0], done[name, "doubts", size])
+                for size in forecast.sizes(asked)
+            ],
+            "needed": needs[0],
+            "no_effect": done[name, "no effect"],
+            "warnings": done[name, "chances", None][1],
+        } | forecast.simulation.remarks
+        if needs[1:]:
+            found[name]["also_needed"] = needs[1:]
     return found
 
 
-def _fill(
-    found: dict[str, dict[str, Any]],
-    forecasts: dict[str, _Forecast],
-    sizes: Sequence[int],
-    chance: float,
-    title: str,
-    progress: type[Progress],
+def _refuse_what_changes_nothing(
+    forecasts: Sequence[_Forecast], effects: Sequence[Effect], asked: Mapping[str, Sequence[int]]
 ) -> None:
-    designs = {
-        name: [forecast.as_planned, *map(forecast.at, forecast.other_sizes(sizes))]
-        for name, forecast in forecasts.items()
-    }
-    with progress(title, range(TRUTHS + len(forecasts)), "step") as meter:
-        for step in range(TRUTHS):
-            for design in chain(*designs.values()):
-                design.step()
-            meter.finish(step, "one core")
-        for step, (name, forecast) in enumerate(forecasts.items(), TRUTHS):
-            found[name]["designs"] = [
-                {"planned": d is forecast.as_planned} | d.to_json() for d in designs[name]
-            ]
-            found[name]["needed"] = {
-                "chance": chance,
-                "units": forecast.needed(chance),
-                "searched": forecast.most,
-            }
-            found[name]["warnings"] = list(forecast.as_planned.stuck())
-            meter.finish(step, "one core")
+    for effect in effects:
+        if not any(effect in forecast.stated.reaching for forecast in forecasts):
+            raise PreregError(
+                f"{effect} would change nothing: no rule here reads those values of {effect.arm}."
+            )
+    varied = dict.fromkeys(noun for forecast in forecasts for noun in forecast.simulation.varied)
+    for noun, numbers in asked.items():
+        if numbers and forecasts and noun not in varied:
+            raise PreregError(
+                f"no claim here is over {noun!r}, so its number would change nothing. {suggest(noun, varied)}"
+            )

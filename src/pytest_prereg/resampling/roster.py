@@ -1,39 +1,50 @@
-"""Which real runs stand behind each run of a simulated experiment."""
+"""Which real units stand behind each unit of a simulated experiment."""
 
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from ..errors import PreregError
-from ..plan.schema import Unit
-from ..rules.arrays import Data
+import numpy as np
 
-Units = tuple[Unit, ...]
+Units = tuple[Any, ...]
+"""Seeds, items, or the names of a key's levels or clusters."""
 ByArm = Mapping[str, Units]
 
 
 class Group(NamedTuple):
-    """Runs of one arm that are simulated alike."""
+    """Units of one arm that are simulated alike."""
 
     slots: Units
-    """The units of the simulated runs. Arms that share a slot are simulated together in it."""
+    """The names of the simulated units. Arms that share a slot are simulated together in it."""
     members: Units
-    """The real runs on whose mean they are centred."""
+    """The real units on whose mean they are centred."""
     donors: Units
-    """The real runs that give them their spread."""
+    """The real units that give them their spread."""
+
+
+class Places(NamedTuple):
+    """A group as indices, for array work."""
+
+    slots: np.ndarray
+    """Among the arm's slots."""
+    family_slots: np.ndarray
+    members: np.ndarray
+    """Among the arm's kept units."""
+    donors: np.ndarray
+    """Among the arm's kept units, with -1 for one that is excluded."""
+    family_donors: np.ndarray
 
 
 class Family(NamedTuple):
     """Arms that are linked by shared units. Different families vary independently."""
 
     name: str
-    places: dict[Unit, int]
+    units: Units
 
 
 def families(units: ByArm) -> dict[str, Family]:
-    linked: list[tuple[set[str], set[Unit]]] = []
+    linked: list[tuple[set[str], set[Any]]] = []
     for arm, arm_units in units.items():
         arms, shared = {arm}, set(arm_units)
         for other in [other for other in linked if not other[1].isdisjoint(arm_units)]:
@@ -43,39 +54,41 @@ def families(units: ByArm) -> dict[str, Family]:
         linked.append((arms, shared))
     found: dict[str, Family] = {}
     for arms, shared in linked:
-        found |= dict.fromkeys(arms, Family(min(arms), {unit: i for i, unit in enumerate(sorted(shared))}))
+        found |= dict.fromkeys(arms, Family(min(arms), tuple(sorted(shared))))
     return found
 
 
-@dataclass(frozen=True)
-class Roster:
-    """The units of a simulated experiment, and the real runs that stand behind each.
+def _indices(units: Iterable[Any], among: Units) -> np.ndarray:
+    places = {unit: i for i, unit in enumerate(among)}
+    return np.array([places.get(unit, -1) for unit in units], int)
 
-    A simulated run fills a *slot*. Each arm's slots fall into groups, and a group names the real runs that
-    are drawn on for it. `repeating` gives each arm one group. `pairing` splits these, so that a pair of
-    runs is made from real pairs. `resized` gives the experiment other slots. A roster holds no values.
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    """The units of a simulated experiment, and the real units that stand behind each.
+
+    A simulated unit fills a *slot*. Each arm's slots fall into groups, and a group names the real units that
+    are drawn on for it. `repeating` gives each arm one group. `pairing` splits these, so that a pair is made
+    from real pairs. `resized` gives the experiment other slots. A roster holds no values.
     """
 
+    name: str
+    """Rosters of one name get the same random numbers."""
     made: ByArm
-    """The real runs, with those that the plan's rules exclude."""
+    """The real units, with those that the plan's rules exclude."""
     kept: ByArm
     slots: ByArm
     groups: Mapping[str, tuple[Group, ...]]
     paired: frozenset[str] = frozenset()
     """The arms among which a rule matches units one to one."""
+    _places: dict[str, list[Places]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def repeating(cls, made: ByArm, kept: ByArm) -> Self:
+    def repeating(cls, name: str, made: ByArm, kept: ByArm) -> Self:
         """The same experiment again."""
-        return cls(made, kept, made, {arm: (Group(units, units, units),) for arm, units in made.items()})
-
-    @classmethod
-    def of(cls, data: Data) -> Self:
-        kept = {}
-        for arm in data.run_set.units:
-            with suppress(PreregError):  # a rule that reads this arm hears of it from `data`
-                kept[arm] = data.units(arm)
-        return cls.repeating({arm: data.run_set.units[arm] for arm in kept}, kept)
+        return cls(
+            name, made, kept, made, {arm: (Group(units, units, units),) for arm, units in made.items()}
+        )
 
     @cached_property
     def real_families(self) -> dict[str, Family]:
@@ -85,13 +98,40 @@ class Roster:
     def slot_families(self) -> dict[str, Family]:
         return families(self.slots)
 
+    def places(self, arm: str) -> list[Places]:
+        if arm not in self._places:
+            kept = self.kept[arm]
+            self._places[arm] = [
+                Places(
+                    _indices(group.slots, self.slots[arm]),
+                    _indices(group.slots, self.slot_families[arm].units),
+                    (members := _indices(group.members, kept))[members >= 0],
+                    _indices(group.donors, kept),
+                    _indices(group.donors, self.real_families[arm].units),
+                )
+                for group in self.groups[arm]
+            ]
+        return self._places[arm]
+
+    def slot_blocks(self, family: Family) -> list[np.ndarray]:
+        """A family's slots, split so that each arm has the whole of a block or none of it."""
+        holders: dict[Any, list[str]] = {slot: [] for slot in family.units}
+        for arm, arm_family in self.slot_families.items():
+            if arm_family.name == family.name:
+                for slot in self.slots[arm]:
+                    holders[slot].append(arm)
+        blocks: dict[tuple[str, ...], list[int]] = {}
+        for place, arms in enumerate(holders.values()):
+            blocks.setdefault(tuple(arms), []).append(place)
+        return [np.array(block) for block in blocks.values()]
+
     def pairing(self, arms: Collection[str]) -> Self:
         """The same experiment again, where a unit stands in only for one that the same `arms` have.
 
-        So each pair of runs is made from real pairs, though one arm has units that the other lacks.
+        So each pair is made from real pairs, though one arm has units that the other lacks.
         An excluded run counts as lacking, and its slot stays empty.
         """
-        holders: dict[Unit, frozenset[str]] = {}
+        holders: dict[Any, frozenset[str]] = {}
         for arm in arms:
             holders |= {unit: holders.get(unit, frozenset()) | {arm} for unit in self.kept[arm]}
         groups = dict(self.groups)
@@ -99,10 +139,10 @@ class Roster:
             kept = self.kept[arm]
             lost = tuple(sorted(set(self.made[arm]) - set(kept)))
             groups[arm] = (Group(lost, lost, lost),) if lost else ()
-            for those in dict.fromkeys(holders[unit] for unit in kept):
-                alike = tuple(unit for unit in kept if holders[unit] == those)
-                wider = tuple(unit for unit in kept if holders[unit] >= those)
-                donors = next(units for units in (alike, wider, kept) if len(units) > 1)
+            for sharers in dict.fromkeys(holders[unit] for unit in kept):
+                alike = tuple(unit for unit in kept if holders[unit] == sharers)
+                wider = tuple(unit for unit in kept if holders[unit] >= sharers)
+                donors = next((units for units in (alike, wider) if len(units) > 1), kept)
                 groups[arm] += (Group(alike, alike, donors),)
         return replace(self, groups=groups, paired=frozenset(arms))
 
@@ -110,13 +150,13 @@ class Roster:
         """An experiment with other units. Paired arms draw only on the units that they all have."""
         groups = {}
         for arm, donors in self.made.items():
-            partners = self.paired if arm in self.paired else frozenset()
-            for other in partners:
-                widowed = set(self.kept[arm]) - set(self.kept[other])
-                if shared := set(donors) & set(self.made[other]) - widowed:
-                    donors = tuple(unit for unit in donors if unit in shared)
+            if arm in self.paired:
+                for other in sorted(self.paired):
+                    widowed = set(self.kept[arm]) - set(self.kept[other])
+                    if shared := set(donors) & set(self.made[other]) - widowed:
+                        donors = tuple(unit for unit in donors if unit in shared)
             groups[arm] = (Group(slots[arm], donors, donors),)
-        return replace(self, slots=slots, groups=groups)
+        return replace(self, slots={arm: slots[arm] for arm in self.made}, groups=groups)
 
 
 def evenly(planned: ByArm, size: int) -> ByArm:

@@ -5,10 +5,11 @@ from itertools import combinations
 
 import numpy as np
 
-from ..rules.arrays import Level, Query, Source
+from ..rules.arrays import Arrays, Level, Panel, Query
 from ..rules.rulebook import Result
+from .axes import by_unit
 from .roster import Units
-from .simulated import Relay, natural_range
+from .simulated import Changed, Relay, natural_range
 
 SPREADS = (1, 2, 4, 8, 32)
 SIZES = (0.1, 0.5, 1, 10)
@@ -17,31 +18,21 @@ MIXTURES, SLICES = 100, 300
 Ranges = Mapping[str, tuple[float, float]]
 
 
-class _Shifted(Relay):
+def _shifted(base: Arrays, amounts: Mapping[Query, float | np.ndarray], ranges: Ranges) -> Arrays:
     """The runs with an amount added to what some queries give, within its natural range."""
 
-    def __init__(self, base: Source, amounts: Mapping[Query, float | np.ndarray], ranges: Ranges) -> None:
-        super().__init__(base)
-        self._amounts, self._ranges = amounts, ranges
-
-    def values(self, query: Query) -> np.ndarray:
-        values = self.base.values(query)
-        if query not in self._amounts:
+    def change(query: Query, values: np.ndarray) -> np.ndarray:
+        if query not in amounts:
             return values
-        return (values + self._amounts[query]).clip(*self._ranges[query.column])
+        return (values + amounts[query]).clip(*ranges[query.column])
 
-    def rows(self, query: Query) -> Sequence[np.ndarray]:
-        if query not in self._amounts:
-            return self.base.rows(query)
-        return [
-            (run + self._amounts[query]).clip(*self._ranges[query.column]) for run in self.base.rows(query)
-        ]
+    return Changed(base, change)
 
 
 class _Swapped(Relay):
     """The runs with two arms' names exchanged."""
 
-    def __init__(self, base: Source, one: str, other: str) -> None:
+    def __init__(self, base: Arrays, one: str, other: str) -> None:
         super().__init__(base)
         self._names = {one: other, other: one}
 
@@ -60,6 +51,9 @@ class _Swapped(Relay):
     def levels(self, query: Query) -> tuple[Level, ...]:
         return self.base.levels(self._swap(query))
 
+    def panel(self, query: Query) -> Panel:
+        return self.base.panel(self._swap(query))
+
 
 def gaps_in(result: Result) -> Iterator[float]:
     """The shifts that would carry a figure just past its bound, or onto the middle of a narrow target."""
@@ -70,11 +64,12 @@ def gaps_in(result: Result) -> Iterator[float]:
 
 
 def shifted(
-    runs: Source, pilot: Source, queries: Sequence[Query], gaps: Sequence[float], seed: int
-) -> Iterator[Source]:
+    runs: Arrays, pilot: Arrays, queries: Sequence[Query], gaps: Sequence[float], seed: int
+) -> Iterator[Arrays]:
     """`runs` with what `queries` read moved, at the scale of `pilot`. `gaps` are amounts worth a try."""
-    outputs = pilot.plan.outputs.values()
-    seen = {q: pilot.values(q) for q in queries if any(q.column in table.values for table in outputs)}
+    seen = {}
+    for query in queries:
+        seen[query] = by_unit(pilot, query).reshape(-1, *(len(levels) for _, levels in query.by))
     ranges, ladders = {}, {}
     for column in dict.fromkeys(query.column for query in seen):
         of_column = [values.ravel() for query, values in seen.items() if query.column == column]
@@ -87,7 +82,7 @@ def shifted(
         ladders[column] = np.outer([step for step in dict.fromkeys(steps) if step], [1, -1]).ravel()
     for column, arm in dict.fromkeys((query.column, query.arm) for query in seen):
         together = [query for query in seen if (query.column, query.arm) == (column, arm)]
-        yield from (_Shifted(runs, dict.fromkeys(together, amount), ranges) for amount in ladders[column])
+        yield from (_shifted(runs, dict.fromkeys(together, amount), ranges) for amount in ladders[column])
     yield from (_Swapped(runs, *pair) for pair in combinations(sorted({query.arm for query in queries}), 2))
     rng = np.random.default_rng(seed)
     for mixture in range(MIXTURES):
@@ -96,7 +91,7 @@ def shifted(
         for query, values in seen.items():
             shape = values.shape[1:] if mixture % 2 else ()
             amounts[query] = rng.choice(ladders[query.column], shape) * (rng.random(shape) < 0.5)
-        yield _Shifted(runs, amounts, ranges)
+        yield _shifted(runs, amounts, ranges)
     keyed = [query for query, values in seen.items() if values.ndim > 1]
     for _ in range(SLICES if keyed else 0):
         # One level of one key moves, as when an edit is to touch its target and nothing else.
@@ -104,4 +99,4 @@ def shifted(
         cells = np.zeros(seen[query].shape[1:])
         along = np.moveaxis(cells, int(rng.integers(cells.ndim)), 0)
         along[rng.integers(len(along))] = rng.choice(ladders[query.column])
-        yield _Shifted(runs, {query: cells}, ranges)
+        yield _shifted(runs, {query: cells}, ranges)

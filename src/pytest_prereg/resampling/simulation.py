@@ -1,24 +1,25 @@
 """Calls an entry's frozen rules on simulated experiments."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import RuleError, count
-from ..project import trust
-from ..rules.arrays import Source
+from ..rules.arrays import Arrays
+from ..rules.intervals import counted
 from ..rules.outcome import NO_VERDICT, Outcome, conclude
 from ..rules.rulebook import Result
 from ..scoring.verdicts import Score
-from .bands import checks_of, freedom_of
+from .axes import Axes
 from .draws import Draws
-from .method import choose, too_many
-from .roster import Roster
-from .simulated import Blended, Blends, Picked, Renamed
+from .experiments import Experiments
+from .method import choose
+from .probes import numeric
+from .strays import strays
 
 FEWEST = 3
 """Two units give one difference, which says nearly nothing of a spread."""
@@ -51,11 +52,17 @@ class Trial(NamedTuple):
         return not self.problem and all(state == "met" for state in self.states)
 
 
-def _trial(outcome: Outcome, results: list[Result]) -> Trial:
+def _trial(outcome: Outcome, results: Iterable[Result]) -> Trial:
     verdict = ERROR if outcome.verdict == NO_VERDICT else str(outcome)
     states = tuple(result.state for result in results)
     problem = "" if outcome.reached else outcome.reason
     return Trial(verdict, tuple(sorted(outcome.findings.items())), states, problem)
+
+
+def standard_error(hits: int, total: int) -> float:
+    """The standard error of a share, which is not zero just because a few draws all agree."""
+    share = (hits + 1) / (total + 2)
+    return float((share * (1 - share) / total) ** 0.5)
 
 
 @contextmanager
@@ -66,10 +73,9 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def roster_of(score: Score) -> Roster:
-    """The runs of a score whose verdicts can be trusted."""
-    trust.require("record --reason", score.faults)
-    return Roster.of(next(iter(score.judgements.values())).data)
+def require(what: str, size: int, noun: str) -> None:
+    if size < FEWEST:
+        raise TooFew(f"{what} has {counted([size], noun)}, and resampling needs {FEWEST}")
 
 
 class Simulation:
@@ -77,72 +83,83 @@ class Simulation:
 
     The entry must have a verdict on the runs of `score`. `choose` first finds out how those runs may be
     resampled. `experiments` then turns a batch of `Draws` into arrays that a rule reads as it would the
-    stored runs, and `trials` calls the rules on each.
+    stored runs, and `trials` calls the rules on each. A caller may wrap the arrays in between, as power does
+    for a stated effect.
     """
 
-    def __init__(self, score: Score, name: str, roster: Roster) -> None:
-        self.name, self.data, self._rules = name, score.judgements[name].data, score.rules
-        self._entry, outcome = score.judgements[name].entry, score.judgements[name].outcome
-        self.arms = sorted(outcome.arms)
-        self.results = outcome.results
-        self.real = _trial(outcome, list(outcome.results))
-        sizes = [(arm, len(roster.kept[arm])) for arm in self.arms]
-        smallest = min(size for _, size in sizes)
-        for check in checks_of(outcome):  # a pairing may have fewer units than either arm
-            assert check.figure is not None
-            sizes += [(check.label, len(sample)) for sample in check.figure.samples.values()]
-        for what, size in sizes:
-            self.require(what, size)
-        self.freedom = min(
-            (freedom_of(check, smallest) for check in checks_of(outcome)), default=smallest - 1
-        )
-        self.method = choose(self.evaluate, self.data, roster)
+    def __init__(self, score: Score, name: str, axes: Axes | None = None) -> None:
+        judgement = score.judgements[name]
+        self.name, self.data, self._entry, self._rules = name, judgement.data, judgement.entry, score.rules
+        self.results = judgement.outcome.results
+        self.real = _trial(judgement.outcome, self.results)
+        self.method = choose(partial(self.evaluate, lenient=True), axes or Axes.of(self.data))
+        self.axes, queries = self.method.axes, self.method.queries
+        self.arms = sorted({query.arm for query in queries} | judgement.outcome.arms)
+        unit = self.data.plan.unit_name
+        seeded = {query.arm for query in queries if not query.over or query.over.seeds}
+        self.seeded_arms = sorted(seeded) if queries else self.arms
+        """The arms whose runs a new experiment would make anew."""
+        self.keys = {self.axes.noun(query): query for query in reversed(queries) if query.over}
+        """The keys whose levels or clusters it would draw anew, each with a query that is over it."""
+        for arm in self.seeded_arms:
+            require(arm, len(self.axes.seeds.kept[arm]), unit)
+        for query in queries:
+            require(query.arm, len(self.axes.roster(query).kept[query.arm]), self.axes.noun(query))
+        for result in self.method.results:
+            for check in numeric(result):  # a pairing may have fewer units than either arm
+                basis = check.figure.estimate.basis if check.figure is not None else None
+                if basis and basis.fewest < FEWEST:
+                    raise TooFew(f"{check.label} is over {basis.words}, and resampling needs {FEWEST}")
 
-    def require(self, what: str, size: int) -> None:
-        if size < FEWEST:
-            raise TooFew(f"{what} has {count(size, self.data.plan.unit_name)}, and resampling needs {FEWEST}")
+    @property
+    def varied(self) -> list[str]:
+        """The nouns for what a new experiment would draw anew."""
+        seeds = [self.data.plan.unit_name] if self.seeded_arms else []
+        return seeds + sorted(self.keys)
 
-    def evaluate(self, arrays: Source) -> list[Result]:
-        return self._rules.evaluate(self.name, arrays)
+    @property
+    def remarks(self) -> dict[str, Any]:
+        """What is out of the ordinary in how the entry is simulated, as plain data."""
+        optional = {
+            "over": self.varied if self.keys else None,
+            "reason": self.method.obstacle,
+            "strays": sorted({example.query.column for example in self.method.counterexamples}),
+        }
+        return {key: value for key, value in optional.items() if value}
 
-    def trial(self, arrays: Source) -> Trial:
+    def evaluate(self, arrays: Arrays, *, lenient: bool = False) -> list[Result]:
+        return self._rules.evaluate(self.name, arrays, lenient=lenient)
+
+    def trial(self, arrays: Arrays) -> Trial:
         results = self.evaluate(arrays)
         return _trial(conclude(self._entry, results), results)
 
-    def draws(self, roster: Roster, batch: int, size: int, *, truths: int) -> Draws:
-        return Draws(roster, batch, size, truths=truths, freedom=self.freedom)
+    def experiments(
+        self,
+        base: Arrays,
+        axes: Axes,
+        draws: Draws,
+        whole: bool = False,
+        stated: Iterable[tuple[str, str]] = (),
+    ) -> Experiments:
+        """With `whole`, nothing is blended.
 
-    def experiments(self, data: Source, draws: Draws, *, whole: bool = False) -> list[Source]:
-        roster, picks = draws.roster, cache(draws.picks)
-        if whole or self.method.obstacle:
-            each = [partial(lambda index, arm: picks(arm)[index], index) for index in range(draws.size)]
-            return [
-                Picked(data, places) if self.method.by_name else Renamed(data, places, roster.slots)
-                for places in each
-            ]
+        `stated` names each (arm, column) whose mean is taken as known.
+        """
+        recipe = replace(self.method.recipe, whole=True) if whole else self.method.recipe
+        ends = strays(axes, draws, self.method.counterexamples, set(stated))
+        return Experiments(base, axes, draws, recipe, ends)
 
-        @cache
-        def weights(arm: str) -> np.ndarray:
-            if too_many(roster, arm):  # an arm that the rule did not read on the real runs
-                raise RuleError(f"{arm} has too many units to blend")
-            return draws.blends(arm)
-
-        @cache
-        def present(arm: str) -> np.ndarray | None:
-            return None if len(roster.kept[arm]) == len(roster.made[arm]) else picks(arm) >= 0
-
-        blends = Blends(data, roster.slots.__getitem__, weights, present, self.method.bounded)
-        return [Blended(blends, index) for index in range(draws.size)]
-
-    def trials(self, data: Source, draws: Draws) -> list[Trial]:
-        """How the entry comes out in each experiment that `draws` makes from `data`."""
-        experiments = self.experiments(data, draws)
+    def trials(self, make: Callable[[bool], Iterable[Arrays]]) -> list[Trial]:
+        """How the entry comes out in each experiment that `make` gives. Its argument is `whole`."""
         if self.method.obstacle:
-            return list(map(self.trial, experiments))
+            return list(map(self.trial, make(False)))
         # A blend may be a run that cannot be, such as a loss of 0 under a log. The rule is not to blame.
         with np.errstate(divide="raise", invalid="raise"):
-            trials = list(map(self.trial, experiments))
+            trials = list(map(self.trial, make(False)))
+        if all(trial.verdict != ERROR for trial in trials):
+            return trials
         return [
             self.trial(whole)._replace(replaced=True) if trial.verdict == ERROR else trial
-            for trial, whole in zip(trials, self.experiments(data, draws, whole=True), strict=True)
+            for trial, whole in zip(trials, make(True), strict=True)
         ]

@@ -1,0 +1,198 @@
+"""Checks firmness on real replications: does a verdict recur as often as its agreement says?
+
+    python benchmarks/replications.py UCR_CSV HALFCHEETAH_CSV [--cases N]
+
+UCR_CSV has ten runs of nine classifiers on 85 data sets, from Ismail Fawaz and others (hfawaz/dl-4-tsc), with
+the columns classifier_name, dataset_name, iteration and accuracy. The first five runs of each cell are one
+experiment and the last five another, and each is the other's replication. HALFCHEETAH_CSV has the final
+scores of SAC and TD3, from Colas and others (flowersteam/rl_stats), with the columns arm, seed and score. An
+experiment there is a sample of 3, 5 or 10 runs of each, and its replications are samples of the other runs.
+
+Each case is an entry of a draft study. Its verdicts and its firmness come from the package itself. A bound
+or a rival is chosen near the first experiment's result, since a verdict far from its bound tests nothing.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from textwrap import indent
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pytest_prereg import Project
+from pytest_prereg.resampling import firmness_of
+from pytest_prereg.resampling.simulated import Relay
+from pytest_prereg.rules.arrays import Arrays, Panel, Query
+from pytest_prereg.rules.outcome import conclude
+from pytest_prereg.scoring.verdicts import Score, score
+
+TOLERANCE = 0.05
+REPLICATIONS = 12
+ONE_CELL = {
+    "mean > bound": "assert runs.mean('y', A) > BOUND",
+    "difference > 0": "assert runs.compare('y', A, B) > 0",
+    "difference > band": "assert (gain := runs.compare('y', A, B)) > gain.band",
+    "within the band": "assert runs.compare('y', A, B).within_band()",
+    "above": "assert runs.compare('y', A, B, paired=False).above(0)",
+    "permutation test": "assert stats.permutation(runs, 'y', A, B, alternative='greater', resamples=999) "
+    "<= 0.05",
+    "median > bound": "assert figure('median', np.median(runs.values('y', A))) > BOUND",
+    "worst run > bound": "assert figure('worst', runs.values('y', A).min()) > FLOOR",
+    "every run succeeds": "assert runs.mean('success', A) == 1",
+    "most runs succeed": "assert figure('share', (runs.values('y', A) > FLOOR).mean()) >= 0.8",
+}
+SEVERAL_CELLS = {
+    "mean of data sets, over seeds": "assert runs.compare('y', A, B).above(0)",
+    "above, over data sets": "assert runs.over('case').compare('y', A, B).above(0)",
+    "Wilcoxon, over data sets": (
+        "assert stats.wilcoxon(runs.over('case'), 'y', A, B, alternative='greater').p < 0.05"
+    ),
+    "probability of improvement": "assert stats.improvement(runs, 'y', A, B, strata='case') > 0.5",
+}
+
+
+class Case(NamedTuple):
+    kind: str
+    rule: str
+
+
+def case(kind: str, cells: list[str], a: str, b: str, bound: float = 0, floor: float = 0) -> Case:
+    names = (
+        f"runs = runs.where(experiment=0, case={cells!r})\nA, B, BOUND, FLOOR = {a!r}, {b!r}, {bound}, "
+        f"{floor}\n"
+    )
+    return Case(kind, names + (ONE_CELL | SEVERAL_CELLS)[kind])
+
+
+def scored(folder: Path, cases: list[Case], rows: pd.DataFrame) -> Score:
+    """`rows` have an arm, a seed, a case, an experiment, y and success. The rules read experiment 0."""
+    study = {
+        "frozen": ["prereg/test_*.py"],
+        "arms": {arm: {"seeds": sorted(set(part["seed"].tolist()))} for arm, part in rows.groupby("arm")},
+        "outputs": {"runs": {"keys": {"case": "text", "experiment": "number"}, "values": ["y", "success"]}},
+        "hypotheses": {f"H{i}": {"kind": "hypothesis", "claim": one.kind} for i, one in enumerate(cases)},
+    }
+    rules = "import numpy as np\nimport pytest\nfrom pytest_prereg import figure, stats\n"
+    for i, one in enumerate(cases):
+        rules += f'@pytest.mark.prereg("real", "H{i}")\ndef test_{i}(runs):\n{indent(one.rule, "    ")}\n'
+    for name in ("prereg", "tables"):
+        (folder / name).mkdir()
+    (folder / "hypotheses.yaml").write_text(json.dumps({"studies": {"real": study}}))
+    (folder / "prereg/test_cases.py").write_text(rules)
+    rows.to_csv(folder / "tables/runs.csv", index=False)
+    command = [sys.executable, "-m", "pytest_prereg", "import", "real", "tables", "--as", "all"]
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    return score(Project(folder).study("real"), "all")
+
+
+class Replication(Relay):
+    """The runs of another experiment, in place of those that the rules ask for."""
+
+    def __init__(self, base: Arrays, experiment: int) -> None:
+        super().__init__(base)
+        self._filter = ("experiment", (experiment,))
+
+    def _moved(self, query: Query) -> Query:
+        return query._replace(where=(self._filter, *query.where[1:]))
+
+    def values(self, query: Query) -> np.ndarray:
+        return self.base.values(self._moved(query))
+
+    def panel(self, query: Query) -> Panel:
+        return self.base.panel(self._moved(query))
+
+
+def outcomes(cases: list[Case], rows: pd.DataFrame) -> Iterator[dict[str, object]]:
+    """For each case: the agreement that the first experiment states, and how often the others repeat it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        first = scored(Path(scratch).resolve(), cases, rows)
+        for name, firmness in firmness_of(first).items():
+            judgement, others = first.judgements[name], range(1, rows["experiment"].max() + 1)
+            again = [first.rules.evaluate(name, Replication(judgement.data, other)) for other in others]
+            verdict = judgement.outcome.verdict
+            recurs = np.mean([conclude(judgement.entry, results).verdict == verdict for results in again])
+            yield {"kind": judgement.entry.claim, "stated": firmness["agreement"], "recurs": recurs}
+
+
+def ucr(path: Path, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
+    names = {"classifier_name": "arm", "dataset_name": "case", "accuracy": "y"}
+    runs = pd.read_csv(path).rename(columns=names).sort_values(["arm", "case", "iteration"])
+    place = runs.groupby(["arm", "case"]).cumcount()
+    # A run succeeds if it has nine tenths of the accuracy that is typical of its data set.
+    floors = 0.9 * runs.groupby("case")["y"].median()
+    runs = runs.assign(success=(runs["y"] > runs["case"].map(floors)).astype(int), seed=place % 5)
+    # Runs of two classifiers share nothing, so neither do their seeds.
+    runs["seed"] += 5 * pd.factorize(runs["arm"])[0]
+    for later in (place >= 5, place < 5):
+        rows = runs[["arm", "seed", "case", "y", "success"]].assign(experiment=later.astype(int))
+        means = rows[~later].pivot_table("y", "case", "arm")
+        cases = []
+        for kind in [*ONE_CELL, *SEVERAL_CELLS] * (number // 2):
+            cells = rng.choice(means.index, 1 if kind in ONE_CELL else rng.choice([6, 12]), replace=False)
+            ranked = means.loc[cells].mean().sort_values()
+            rank = int(rng.integers(len(ranked) - 1))
+            a, b = ranked.index[[rank + 1, rank]][:: rng.choice([1, 1, 1, -1])]
+            cases.append(case(kind, cells.tolist(), a, b, ranked[b], floors[cells[0]]))
+        yield from outcomes(cases, rows)
+
+
+def halfcheetah(path: Path, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
+    scores = {str(arm): rows["score"].to_numpy() for arm, rows in pd.read_csv(path).groupby("arm")}
+    (a, first), (b, second) = scores.items()
+    spread, gap = np.hypot(first.std(), second.std()), first.mean() - second.mean()
+    for size in (3, 5, 10):
+        cases, rows = [], []
+        for i in range(number // 3):
+            error = spread / np.sqrt(size)
+            shifts = {a: error * rng.uniform(-3, 5) - gap, b: 0}
+            floor = np.quantile(first, rng.uniform(0, 0.3)) + shifts[a]
+            bound = first.mean() + shifts[a] + error * rng.uniform(-3, 3)
+            cases += [case(kind, [f"c{i}"], a, b, bound, floor) for kind in ONE_CELL]
+            for offset, (arm, values) in enumerate(scores.items()):
+                # No run is in two experiments of one case.
+                samples = rng.permutation(values)[: size * (REPLICATIONS + 1)].reshape(-1, size) + shifts[arm]
+                for (experiment, seed), y in np.ndenumerate(samples):
+                    rows.append((experiment, arm, seed + size * offset, f"c{i}", y, int(y > floor)))
+        columns = ["experiment", "arm", "seed", "case", "y", "success"]
+        yield from outcomes(cases, pd.DataFrame(rows, columns=columns))
+
+
+def show(title: str, results: pd.DataFrame) -> bool:
+    """Print a table, and say whether every tenth above 0.8 recurs often enough."""
+    print(f"\n{title}: stated / recurred (cases)\n")
+    print("| rule | below 0.8 | 0.8 to 0.9 | 0.9 to 1 |\n| --- | --- | --- | --- |")
+    held = True
+    for kind, of_kind in [*results.groupby("kind", sort=False), ("all", results)]:
+        cells = []
+        for low, high in ((0, 0.8), (0.8, 0.9), (0.9, 1.1)):
+            part = of_kind[of_kind["stated"].between(low, high, inclusive="left")]
+            stated, recurs = part["stated"].mean(), part["recurs"].mean()
+            cells.append(f"{stated:.2f} / {recurs:.2f} ({len(part)})" if len(part) else "none")
+            if low and recurs < stated - TOLERANCE:
+                cells[-1], held = f"**{cells[-1]}**", False
+        print(f"| {kind} | {' | '.join(cells)} |", flush=True)
+    return held
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("ucr", type=Path)
+    parser.add_argument("halfcheetah", type=Path)
+    parser.add_argument("--cases", type=int, default=300, help="for each kind of rule, on each file")
+    given = parser.parse_args()
+    held = [
+        show(title, pd.DataFrame(cases(path, given.cases, np.random.default_rng(0))))
+        for title, cases, path in (("UCR", ucr, given.ucr), ("HalfCheetah", halfcheetah, given.halfcheetah))
+    ]
+    if not all(held):
+        raise SystemExit(f"\nA cell in bold recurred over {TOLERANCE} less often than was stated.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""Chances from simulated experiments, with no more of those than the stated precision takes."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from .draws import STRANDS, Draws
+from .simulation import Trial, standard_error
+
+FIRST, BATCH, MOST = 32, 128, 4096
+PRECISION = 0.008
+LEVEL = 0.8
+"""An interval holds the chance under this share of the truths that the pilot leaves plausible."""
+CLEAR = 3
+"""A chance that lies this many standard errors from a goal is taken to lie on that side of it."""
+Event = Callable[[Trial], bool]
+
+
+def _strand_variance(hits: np.ndarray) -> float:
+    return float(hits.reshape(-1, STRANDS).mean(axis=0).var(ddof=1) / STRANDS)
+
+
+class Tally:
+    """The trials of one design under the pilot's own truth. `more` adds a batch.
+
+    With `even`, the experiments are blends whose means are spread evenly, which makes a share more precise
+    than its count suggests. How much more is read off the differences between the independent strands.
+    """
+
+    def __init__(self, simulate: Callable[[Draws], list[Trial]], *, even: bool) -> None:
+        self._simulate, self._even = simulate, even
+        self.trials: list[Trial] = []
+
+    def more(self) -> None:
+        done = len(self.trials)
+        self.trials += self._simulate(Draws(done, min(max(FIRST, done), BATCH), each=0))
+
+    def share(self, event: Event) -> float:
+        return sum(map(event, self.trials)) / len(self.trials)
+
+    def error(self, event: Event) -> float:
+        hits = np.fromiter(map(event, self.trials), bool)
+        plain = standard_error(int(hits.sum()), len(hits))
+        if not self._even or len(hits) < 2 * BATCH:
+            return plain
+        # The halves are less even than the whole. They steady an estimate that has few degrees of freedom.
+        halves = sum(map(_strand_variance, np.split(hits, 2))) / 4
+        return min(plain, float(np.sqrt((_strand_variance(hits) + halves) / 2 + 1 / len(hits) ** 2)))
+
+    def settle(self, events: Callable[[], Iterable[Event]], precision: float = PRECISION) -> None:
+        """Simulate until each of the `events` so far has that standard error at most."""
+        self.more()
+        while len(self.trials) < MOST and any(self.error(event) > precision for event in events()):
+            self.more()
+
+    def against(self, event: Event, goal: float) -> tuple[bool, bool]:
+        """Whether an event's chance is `goal` or more, and whether it is too close to that to tell."""
+        while True:
+            self.more()
+            share, error = self.share(event), self.error(event)
+            at_the_goal = np.sqrt(goal * (1 - goal) / len(self.trials))
+            if abs(share - goal) > CLEAR * (at_the_goal if len(self.trials) < 2 * BATCH else error):
+                return share >= goal, False
+            if error <= PRECISION or len(self.trials) >= MOST:
+                return share >= goal, abs(share - goal) <= PRECISION
+
+
+def interval(batches: Sequence[Sequence[Trial]], event: Event, chance: float) -> list[float]:
+    """The middle of an event's chances under many truths, given a few trials under each.
+
+    A few trials scatter far more than the chances do. So the distribution of chances that would give this
+    scatter is fitted, by some steps of expectation maximisation, which stop early to keep it smooth.
+    """
+    each = len(batches[0])
+    counts = np.bincount([sum(map(event, batch)) for batch in batches], minlength=each + 1)
+    if len(batches) in (counts[0], counts[-1]):
+        low = high = float(counts[-1] > 0)
+    else:
+        grid, hits = np.sin(np.linspace(0, np.pi / 2, 61)) ** 2, np.arange(each + 1)[:, None]
+        likelihood, weights = grid**hits * (1 - grid) ** (each - hits), np.ones(len(grid))
+        for _ in range(30):
+            weights = weights * ((counts / (likelihood @ weights + 1e-300)) @ likelihood) / len(batches)
+        low, high = np.interp(
+            [(1 - LEVEL) / 2, (1 + LEVEL) / 2], weights.cumsum() - weights / 2, grid
+        ).tolist()
+    return [min(low, chance), max(high, chance)]

@@ -1,0 +1,126 @@
+"""Firmness and power draw anew what a claim is over.
+
+Data sets, questions, clusters, or seeds and questions.
+"""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+GAINS = np.array([0.05, -0.01, 0.03, 0.07, 0.0, 0.04])
+DATA = [f"d{i}" for i in range(6)]
+PASSAGES, QUESTIONS = 120, 4
+
+
+@pytest.fixture(scope="module")
+def benchmark(trial):
+    """Seeds hardly matter, and data sets do."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(product("ab", [1, 2, 3], DATA), columns=["arm", "seed", "data"])
+    place = rows["data"].map(DATA.index)
+    rows["score"] = 0.5 + 0.06 * place + GAINS[place] * (rows["arm"] == "a") + rng.normal(0, 1e-5, len(rows))
+    return trial({arm: {"y": [0.1, 0.2, 0.4]} for arm in "ab"}, tables={"scores": rows})
+
+
+@pytest.fixture(scope="module")
+def answers():
+    """Arm, seed, passage and question. A passage suits one arm or the other, and so does a seed."""
+    rng = np.random.default_rng(0)
+    suits = (
+        rng.normal(0, 0.25, (2, 1, PASSAGES, 1))
+        + np.array([[-0.03, 0.1, 0.05, 0.0], [0] * 4])[..., None, None]
+    )
+    return (rng.random((2, 1, PASSAGES, QUESTIONS)) < 0.5 + suits).astype(int)
+
+
+def evaluation(trial, answers):
+    arm, seed, passage, question = np.indices(answers.shape).reshape(4, -1)
+    rows = {"arm": np.array(["a", "b"])[arm], "seed": seed + 1, "passage": passage}
+    rows |= {"question": passage * QUESTIONS + question, "correct": answers.ravel()}
+    runs = {"y": np.arange(answers.shape[1])}
+    return trial({"a": runs, "b": runs}, tables={"answers": pd.DataFrame(rows)})
+
+
+@pytest.fixture(scope="module")
+def one_seed(trial, answers):
+    return evaluation(trial, answers[:, :1])
+
+
+def power(study, *options):
+    return study.command("power", *options).entry("H1")["power"]
+
+
+def test_a_gain_that_is_firm_over_seeds_may_be_less_so_over_data_sets(benchmark):
+    assert benchmark.firmness("assert runs.compare('score', 'a', 'b') > 0.025")["agreement"] == 1
+    found = benchmark.firmness("assert runs.over('data').compare('score', 'a', 'b') > 0.025", resamples=3000)
+    expected = stats.t.cdf(0.005 / stats.sem(GAINS) / np.sqrt(2), 5)
+    assert found["agreement"] == pytest.approx(expected, abs=0.025) and found["over"] == ["data"]
+    assert found["deciding"] == [{"unit": "d3", "outcome": "fail", "of": "data"}]
+
+
+def test_winning_on_every_data_set_is_only_a_lack_of_counterexamples(benchmark):
+    gains = "runs.over('data').values('score', 'a') - runs.over('data').values('score', 'b')"
+    found = benchmark.firmness(f"assert figure('losses', ({gains} < -0.1).sum()) == 0")
+    assert 0.6 < found["agreement"] < 0.8 and found["strays"] == ["score"]
+
+
+def test_a_rule_that_looks_data_sets_up_keeps_their_names(benchmark):
+    rule = (
+        "over = runs.over('data')\n"
+        "known = [0.5 + 0.06 * int(name[1]) for name in over.units('b')]\n"
+        "assert figure('error', ((over.values('score', 'b') - known) ** 2).mean()) < 1e-6"
+    )
+    assert benchmark.firmness(rule, resamples=200)["agreement"] == 1
+
+
+def test_power_plans_data_sets(benchmark):
+    benchmark.write("assert runs.over('data').compare('score', 'a', 'b').above(0)")
+    found = power(benchmark, "--levels", "data", 12)
+
+    def exact(n):
+        return stats.nct.sf(stats.t.ppf(0.975, n - 1), n - 1, GAINS.mean() / GAINS.std(ddof=1) * np.sqrt(n))
+
+    chances = {design["levels"]["data"]: design["all_met"]["chance"] for design in found["designs"]}
+    assert chances == pytest.approx({6: exact(6), 12: exact(12)}, abs=0.03)
+    assert abs(found["needed"]["units"] - next(n for n in range(3, 99) if exact(n) >= 0.8)) <= 1
+    assert found["needed"]["of"] == "data" and found["no_effect"]["test_0"] == pytest.approx(0.025, abs=0.02)
+
+
+@pytest.mark.parametrize("clusters", [None, "passage"])
+def test_questions_are_drawn_with_their_passage_and_need_one_seed_only(one_seed, answers, clusters):
+    gains = answers[0, 0] - answers[1, 0]
+    error = stats.sem(gains.mean(axis=1) if clusters else gains.ravel())
+    gain = f"runs.over('question', clusters={clusters!r}).compare('correct', 'a', 'b')"
+    found = one_seed.firmness(f"assert {gain} > {gains.mean() - np.sqrt(2) * error}", resamples=2000)
+    assert found["agreement"] == pytest.approx(stats.norm.cdf(1), abs=0.025)
+
+
+def test_an_effect_on_answers_moves_the_chance_of_a_right_one(one_seed, answers):
+    one_seed.write("assert runs.over('question').compare('correct', 'a', 'b') > 0.03")
+    found = power(one_seed, "--effect", "correct", "a", "b", 0.08, "--levels", "question", 150)
+    a, b = answers[0, 0].ravel(), answers[1, 0].ravel()
+    turned = (b.mean() + 0.08 - a.mean()) / (1 - a.mean())
+    variance = np.mean((1 - turned) * (a - b) ** 2 + turned * (1 - b) ** 2) - 0.08**2
+    for design in found["designs"]:
+        expected = stats.norm.cdf(0.05 / np.sqrt(variance / design["levels"]["question"]))
+        assert design["all_met"]["chance"] == pytest.approx(expected, abs=0.03)
+    by_chance = stats.norm.sf(0.03 / np.sqrt(np.mean((a - b) ** 2) / len(a)))
+    assert found["no_effect"]["test_0"] == pytest.approx(by_chance, abs=0.05)
+
+
+def test_seeds_that_are_crossed_with_questions_add_their_spread(trial, answers):
+    study = evaluation(trial, answers)
+    gains = answers[0] - answers[1]
+    by_passage, by_seed = stats.sem(gains.mean(axis=(0, 2))), stats.sem(gains.mean(axis=(1, 2)))
+    bound = gains.mean() - 1.5 * np.sqrt(2) * by_passage
+    fixed, crossed = (
+        study.firmness(f"assert runs.over({keys}, clusters='passage').compare('correct', 'a', 'b') > {bound}")
+        for keys in ("'question'", "'seed', 'question'")
+    )
+    rng = np.random.default_rng(0)
+    noise = np.sqrt(2) * (by_passage * rng.standard_normal(100_000) + by_seed * rng.standard_t(3, 100_000))
+    assert crossed["agreement"] == pytest.approx((noise < gains.mean() - bound).mean(), abs=0.03)
+    assert crossed["agreement"] < fixed["agreement"] - 0.03 and crossed["over"] == ["seed", "passage"]
