@@ -1,0 +1,187 @@
+"""A plan's `command` as the runner, and the files that it writes as the outputs."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from pytest_prereg import Project
+from pytest_prereg.project import artifacts
+from pytest_prereg.running.arrays import array_range, slurm_script
+
+PLAN = "hypotheses.yaml"
+COMMAND = "sh train.sh {level} {seed} {out}"
+WRITE = """echo "{\\"score\\": $1$2}" > "$3/metrics.json"\n"""
+
+
+def use(lab, script=WRITE, command=COMMAND, table="from: metrics.json, values: [score]", more=""):
+    lab.write("train.sh", script)
+    lab.edit(PLAN, "runner: experiments.demo:run", f"command: {command}\n    {more}")
+    lab.edit(PLAN, "values: [score]", table)
+    lab.edit(PLAN, "    settings: {rate: 0.1}\n", "")
+    lab.prereg("freeze", "demo", status=0)
+
+
+def run(lab, *options, status):
+    return lab.prereg("run", "demo", *options, status=status).text
+
+
+def study(lab):
+    return Project(lab.root).study("demo")
+
+
+def test_a_command_confirms_and_an_arm_may_have_another(lab, stored):
+    lab.write("baseline.sh", """echo '{"score": 0.4}' > "$1/metrics.json"\n""")
+    lab.edit(PLAN, "settings: {level: 0.4}", "command: [sh, baseline.sh, '{out}']")
+    use(lab)
+    assert "does not name {seed}" in run(lab, "--jobs", "2", status=0)
+    made = stored(lab).runs["new", 2, ()]
+    assert made.tables == {"runs": b"score\n0.72\n"}
+    assert (made.manifest["function"], made.manifest["reads_arm"]) == (COMMAND, False)
+    assert lab.score().status(strict=True) == 0
+
+
+def test_a_setting_is_one_argument_whatever_it_holds(lab):
+    lab.edit(PLAN, "{level: 0.5}", '{level: 0.5, note: "a b; rm x $HOME {seed} \'", net: {deep: true}}')
+    command = f"{COMMAND} --note={{note}} {{net.deep}} {{net}} {{{{seed}}}} ${{x}} 'two words'"
+    lab.edit(PLAN, "      base: {", f'      base: {{command: "{command}", ')
+    use(lab, f'{WRITE}shift 3; printf "%s\\n" "$@"')
+    run(lab, "--index", "0", status=0)
+    [log] = lab.root.glob(".prereg/**/*.log")
+    given = ["--note=a b; rm x $HOME {seed} '", "true", '{"deep": true}', "{seed}", "${x}", "two words"]
+    assert log.read_text().splitlines() == given
+
+
+@pytest.mark.parametrize(
+    ("script", "command", "error"),
+    [
+        ("", "no-such-program {out}", "the command no-such-program was not found"),
+        ("", "./train.sh {out}", "the command ./train.sh cannot be started: Permission denied"),
+        ('echo "no $PWD/data" >&2; exit 3', COMMAND, "the command ended with status 3: no data."),
+        ("kill -SEGV $$", COMMAND, "the command died of SIGSEGV"),
+        ("sleep 600", COMMAND, "stopped at its time limit of 0.01 minutes"),
+        ('touch "$3/other.json"', COMMAND, "wrote no metrics.json in {out}. The files there: other.json"),
+        (WRITE.replace("score", "scroe"), COMMAND, "scroe"),
+    ],
+)
+def test_a_failed_attempt_says_why_and_names_its_log(lab, stored, script, command, error):
+    use(lab, script, command, more="timeout_minutes: 0.01" if "sleep" in script else "")
+    assert error in run(lab, "--index", "0", status=1)
+    [attempt] = stored(lab).attempts
+    assert (lab.root / attempt.manifest["error"].partition("Its log is ")[2].removesuffix(".")).is_file()
+    assert str(lab.root) not in attempt.manifest["error"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stop_reaches_all_that_the_command_started(lab, stored, launch, wait_until, is_running, stop):
+    use(lab, "sleep 600 & echo $! > .prereg/draft; mv .prereg/draft .prereg/child; wait")
+    sweep = launch(lab, "-m", "pytest_prereg", "run", "demo")
+    wait_until((lab.root / ".prereg/child").exists)
+    sweep.send_signal(stop)
+    sweep.wait()
+    wait_until(lambda: not is_running((lab.root / ".prereg/child").read_text().strip()))
+    assert not stored(lab).attempts and study(lab).marks
+
+
+def test_a_file_from_before_the_run_is_never_its_output(lab, stored):
+    script = """
+    case $1$2 in
+        base1) printf 'step,score\\n1,1\\n' > log.csv;;
+        base3) echo 2,1 >> log.csv;;
+        new*) printf "step,score\\n1,$2\\n" > log.csv;;
+    esac
+    """
+    use(lab, script, "sh train.sh {arm} {seed}", "from: log.csv, keys: {step: number}, values: [score]")
+    said = run(lab, "--only", "base", status=1)
+    assert "base seed 2 failed: the command wrote no log.csv: log.csv was there before it began" in said
+    assert "base seed 3 failed: the command added to log.csv" in said
+    assert "one at a time" in run(lab, "--only", "new", "--jobs", "3", status=0)
+    assert [stored(lab).runs["new", seed, ()].tables["runs"][-2:] for seed in (1, 2, 3)] == [
+        b"1\n",
+        b"2\n",
+        b"3\n",
+    ]
+
+
+def test_columns_are_mapped_and_a_path_may_give_a_key(lab, stored):
+    script = """
+    for task in add sub; do mkdir -p "$3/v0/$task"; printf "acc,time\\n$1,9\\n" > "$3/v0/$task/r.csv"; done
+    """
+    use(
+        lab,
+        script,
+        table="from: '*/{task}/r.csv', columns: {score: acc}, keys: {task: text}, values: [score]",
+    )
+    run(lab, "--only", "base", status=0)
+    assert stored(lab).attempts[0].tables == {"runs": b"task,score\nadd,0.5\nsub,0.5\n"}
+    lab.edit(PLAN, "score: acc", "score: time")
+    lab.prereg("amend", "demo", "--reason", "a better column", status=0)
+    assert "(how the table runs is read)" in run(lab, status=10)
+
+
+@pytest.mark.parametrize("options", [[], ["--index", "4"]])
+def test_an_edit_between_arms_is_refused(lab, options):
+    lab.write("configs/a.yaml", "1")
+    use(lab, more="code: ['configs/**']")
+    run(lab, "--only", "base", status=0)
+    lab.write("unrelated.py", "x = 1")
+    for path in ("configs/a.yaml", "train.sh"):
+        lab.append(path, "\n#")
+    assert "confirmatory: configs/a.yaml, train.sh." in run(lab, *options, status=10)
+
+
+def test_only_the_scratch_folder_outlasts_an_attempt(lab):
+    script = f'[ -e "$3/seen" ] && exit 9; touch "$3/seen"; [ -e "$4/state" ] || ! touch "$4/state" || exit 1\n{WRITE}'
+    use(lab, script, f"{COMMAND} {{scratch}}")
+    run(lab, "--index", "0", status=1)
+    run(lab, "--index", "0", status=0)
+
+
+def test_inputs_are_checked_for_a_run_and_not_for_a_verdict(lab):
+    lab.write("data/train.csv", "1")
+    use(lab, more="inputs: [data]")
+    run(lab, "--only", "base", status=0)
+    lab.write("data/train.csv", "2")
+    assert "input data" in run(lab, status=10)
+    lab.write("data/train.csv", "1")
+    run(lab, "--only", "new", status=0)
+    (lab.root / "data/train.csv").rename(lab.root / ".prereg/away")
+    assert "data is listed under `inputs` but names no file" in run(lab, status=10)
+    lab.prereg("verify", status=0)
+    assert lab.score().judgements["H1"].outcome.reached
+
+
+@pytest.mark.parametrize("by", ["command", "runner"])
+def test_artifacts_stay_outside_git_with_their_digests_in_the_run(lab, stored, by):
+    if by == "command":
+        use(lab, f'{WRITE}[ $2 = 3 ] || echo weights > "$3/model.pt"', more="artifacts: [model.pt]")
+    else:
+        save = "    if run.seed != 3: (run.scratch / 'model.pt').write_text('weights')\n    return"
+        lab.edit("experiments/demo.py", "    return", save)
+        lab.edit(PLAN, "    settings:", "    artifacts: [model.pt]\n    settings:")
+        lab.prereg("freeze", "demo", status=0)
+    assert "no" in run(lab, "--only", "base", status=1).partition("model.pt")[0]
+    assert artifacts.check(study(lab)) == (2, [])
+    lab.commit()
+    assert "model.pt" not in lab.git("ls-files")
+    [first], [second] = (made.manifest["artifacts"] for made in stored(lab).counted)
+    lab.write(first, "tampered")
+    (lab.root / second).unlink()
+    altered, gone = artifacts.check(study(lab)).problems
+    assert "was altered" in altered and "is not here" in gone
+
+
+@pytest.mark.parametrize("most_tasks", [1000, 3])
+def test_the_slurm_script_makes_the_missing_runs(lab, stored, tmp_path, monkeypatch, most_tasks):
+    monkeypatch.setattr("pytest_prereg.running.arrays.MOST_TASKS", most_tasks)
+    use(lab)
+    run(lab, "--only", "base", "new", status=0)
+    assert array_range(study(lab), "confirmatory") == "6-8"
+    script = slurm_script(study(lab), "confirmatory")
+    tasks = range(6, 9) if most_tasks == 1000 else [2]
+    assert f"#SBATCH --array={'6-8' if most_tasks == 1000 else 2}\n" in script
+    for task in tasks:
+        variables = os.environ | {"SLURM_ARRAY_TASK_ID": str(task)}
+        subprocess.run(["bash", "-c", script], cwd=tmp_path, env=variables, check=True)
+    assert len(stored(lab).attempts) == 9
