@@ -132,7 +132,10 @@ def test_an_edit_between_arms_is_refused(lab, options):
 
 
 def test_only_the_scratch_folder_outlasts_an_attempt(lab):
-    script = f'[ -e "$3/seen" ] && exit 9; touch "$3/seen"; [ -e "$4/state" ] || ! touch "$4/state" || exit 1\n{WRITE}'
+    script = f"""
+    if [ -e "$3/seen" ]; then exit 9; fi
+    if [ ! -e "$4/state" ]; then touch "$3/seen" "$4/state"; exit 1; fi
+    {WRITE}"""
     use(lab, script, f"{COMMAND} {{scratch}}")
     run(lab, "--index", "0", status=1)
     run(lab, "--index", "0", status=0)
