@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, settings
 from pytest_prereg import Project, start_run
 from pytest_prereg.cli import main
 from pytest_prereg.scoring.verdicts import score
+from tests.authority import Authority
 
 settings.register_profile(
     "ci", derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow]
@@ -188,6 +189,13 @@ def frozen(lab):
 def finished(frozen):
     frozen.fill()
     return frozen
+
+
+@pytest.fixture
+def authority(tmp_path_factory):
+    started = Authority(tmp_path_factory.mktemp("authority"))
+    yield started
+    started.close()
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The five things that write to a ledger. Each takes a study that was read under the project's lock."""
+"""The things that write to a ledger. Each takes a study that was read under the project's lock."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .errors import PreregError, listing, one_line, suggest
 from .paths import RESERVED
-from .plan.schema import CONFIRMATORY, REHEARSAL, Key
+from .plan.schema import CONFIRMATORY, REHEARSAL, Key, web_address
 from .plan.selection import select
 from .progress import Progress
 from .project import audit, code, sightings, trust
@@ -17,7 +17,7 @@ from .project.study import Study
 from .scoring.essence import essence
 from .scoring.tryout import objections
 from .scoring.verdicts import Score, further_scores, score
-from .storage.format import RecordedEntry
+from .storage.format import RecordedEntry, Sighting
 from .storage.ledger import Event, Version
 from .storage.runs import StoredRun, place_of
 from .storage.snapshot import Snapshot
@@ -68,7 +68,27 @@ def _new_version(study: Study) -> dict[str, Any]:
     content = study.snapshot.to_event() | {"rules": rules}
     if elsewhere := sightings.find_elsewhere(study) + sightings.find_beside(study):
         content["elsewhere"] = elsewhere
-    return content
+    if before and plan.draws and (kept := _kept_draws(study, before, elsewhere)):
+        content["draws"] = kept
+    return content | {"authority": plan.timestamp}
+
+
+def _kept_draws(study: Study, before: Version, elsewhere: list[Sighting]) -> dict[str, str]:
+    """Once any registered run has begun, each set keeps its seeds.
+
+    Until then an amendment draws them anew.
+    """
+    ledger = study.ledger
+    seen = [*(found for found, _ in sightings.on_record(study)), *elsewhere]
+    begun = {
+        found["set"]: ledger.version(found["ledger"]) for found in seen if found["ledger"] in ledger.events
+    }
+    if not begun:
+        return {}
+    return {
+        name: ledger.drawn_from(begun.get(name) or before, name).id
+        for name in before.snapshot.plan.registered_sets
+    }
 
 
 def _written_alike(before: Version, now: Snapshot, entry: str, rules: list[str]) -> bool:
@@ -120,7 +140,7 @@ def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Written,
     """Record the plan as it is now, join a fork, and accept changed code. It also gives what changed."""
     reason = _reason(reason)
     respelt = repr(study.plan) != repr(study.typed_plan)
-    study.plan = study.typed_plan  # here, and only here, 20.0 for 20 is meant
+    study.plan = study.typed_plan.with_origins(study.plan.origins)  # here alone, 20.0 for 20 is meant
     trust.require("amend", audit.faults_of(study))
     changes = study.snapshot.changes_since(_require_frozen(study).snapshot)
     if changes:
@@ -280,6 +300,21 @@ def _names_of_lost(study: Study, run_set: str, losses: list[audit.Loss]) -> dict
         keys = [loss.run.key] if loss.run else by_place.get(PurePosixPath(loss.name).parent.name, [])
         names[loss.id] = study.plan.name_of(*keys[0]) if len(keys) == 1 else loss.name
     return names
+
+
+def timestamp(study: Study, authority: str | None) -> list[Event[Any]]:
+    """Get a token for each event that has none."""
+    trust.require("timestamp", audit.faults_of(study))
+    _require_frozen(study)
+    try:
+        url = web_address(authority or study.plan.timestamp or "")
+    except ValueError as error:
+        raise PreregError(f"name a timestamp authority with --authority URL: {error}.") from None
+    bare = [event for event in study.ledger.events.values() if not study.ledger.token_files(event)]
+    keep_in_git(study)
+    for event in bare:
+        study.ledger.add_token(event, url)
+    return bare
 
 
 def retire(study: Study, reason: str) -> Written:

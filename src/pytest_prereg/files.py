@@ -25,9 +25,13 @@ def digest_bytes(content: bytes) -> str:
 _compact = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
 
+def canonical(document: Any) -> bytes:
+    """A JSON document in the one form that its digests are of, whatever its layout on disk."""
+    return _compact(document).encode()
+
+
 def document_id(document: Any) -> str:
-    """The name of a JSON document, whatever its layout on disk."""
-    return hashlib.sha256(_compact(document).encode()).hexdigest()[:ID_LENGTH]
+    return hashlib.sha256(canonical(document)).hexdigest()[:ID_LENGTH]
 
 
 def to_json(document: Any) -> bytes:

@@ -9,6 +9,8 @@ RULES = "prereg"
 LOCAL = ".prereg"
 """Locks, rehearsals and the saved state of unfinished runs. Git ignores it."""
 LEDGERS = f"{RULES}/ledger"
+TIMESTAMPS = "timestamps"
+"""The folder of tokens in a study's ledger."""
 MANIFEST = "run.json"
 ID_LENGTH = 16
 ID_PATTERN = f"[0-9a-f]{{{ID_LENGTH}}}"

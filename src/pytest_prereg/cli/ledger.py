@@ -1,4 +1,4 @@
-"""freeze, amend, record, retract and retire."""
+"""The commands that write to a ledger."""
 
 import sys
 
@@ -122,3 +122,16 @@ def retire(study: str, reason: str) -> None:
         *(f"    {name}: {line}" for name, line in event.body["verdicts"].items()),
     )
     say("Keep its ledger. Its part of the plan, its rules and its runs may now be deleted.")
+
+
+@main.command()
+@click.argument("study")
+@click.option("--authority", metavar="URL", help="An RFC 3161 authority, if not the plan's `timestamp`.")
+def timestamp(study: str, authority: str | None) -> None:
+    """Have an authority date each ledger event that has no token yet. It is sent only their digests."""
+    from .. import actions
+    from ..project.project import editing
+
+    with editing(".") as project:
+        events = actions.timestamp(project.study(study), authority)
+    say(*([f"Timestamped {event.path}" for event in events] or ["Every event has a token already."]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import MISS, OK, count
-from ..project import witness
+from ..project import timestamps, witness
 from ..rules.outcome import NO_VERDICT, NOT_SCORED, PENDING
 from ..scoring.results import Results
 from ..scoring.verdicts import Judgement, Score
@@ -92,7 +92,9 @@ def summary(score: Score) -> Iterator[Line]:
 
 
 def _study_notes(score: Score) -> list[str]:
-    return [*score.disclosures, witness.order(score.study)] if score.study.frozen else score.disclosures
+    if not score.study.frozen:
+        return score.disclosures
+    return [*score.disclosures, witness.order(score.study), *timestamps.order(score.study)]
 
 
 def table(score: Score, *, verbose: bool = False) -> Iterator[Line]:

@@ -17,7 +17,7 @@ from ..storage.runs import Damage, StoredRun
 from ..storage.runsets import RunSet, oldest_first
 from ..storage.snapshot import data_changes
 from ..storage.tables import illegal_values
-from . import code, witness
+from . import code, timestamps, witness
 from .archive import Archive
 from .study import Study
 from .trust import Fault, Kind
@@ -101,7 +101,7 @@ def _last_resort(study: Study, problem: str) -> Fault:
 
 
 def _ledger_faults(study: Study) -> list[Fault]:
-    return [_last_resort(study, problem) for problem in study.ledger.damage]
+    return [*(_last_resort(study, problem) for problem in study.ledger.damage), *timestamps.faults(study)]
 
 
 class Loss(NamedTuple):

@@ -1,13 +1,16 @@
 """Sees to it that git takes a study's record, though many projects ignore runs/, *.csv or *.json."""
 
 from ..errors import PreregError
-from ..paths import ID_LENGTH, MANIFEST, RULES
+from ..paths import ID_LENGTH, MANIFEST, RULES, TIMESTAMPS
 from ..plan.schema import CONFIRMATORY, Key, combinations
 from ..storage.runs import place_of
 from .study import Study
 
 MOST_PROBED = 200
-_KEEP = "\n# The record of a preregistered study.\n!/{0}/\n!/{0}/**/\n!/{0}/**/*.csv\n!/{0}/**/*.json\n"
+_KEEP = (
+    "\n# The record of a preregistered "
+    "study.\n!/{0}/\n!/{0}/**/\n!/{0}/**/*.csv\n!/{0}/**/*.json\n!/{0}/**/*.tsr\n"
+)
 
 
 def _sample_run_files(study: Study, sets: tuple[str, ...]) -> list[str]:
@@ -28,7 +31,7 @@ def keep_in_git(study: Study, *sets: str) -> list[str]:
     """
     ask, notes = study.repository.ask, []
     for folder, samples in (
-        (RULES, [f"ledger/{study.name}/0001.json"]),
+        (RULES, [f"ledger/{study.name}/0001.json", f"ledger/{study.name}/{TIMESTAMPS}/0.tsr"]),
         (f"experiments/{study.name}", _sample_run_files(study, sets)),
     ):
         check = ["check-ignore", "--no-index", *(f"{folder}/{sample}" for sample in samples)]

@@ -39,7 +39,8 @@ class Study:
             return self.typed_plan
         typed = self.typed_plan.model_dump(exclude_unset=True)
         respelt = spelt_as(self.ledger.current.body["plan"], typed)
-        return self.typed_plan if repr(respelt) == repr(typed) else StudyPlan.model_validate(respelt)
+        plan = self.typed_plan if repr(respelt) == repr(typed) else StudyPlan.model_validate(respelt)
+        return plan.with_origins(self.ledger.origins(self.ledger.current))
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -20,6 +20,8 @@ class Kind(Enum):
     """A ledger event is damaged or gone, and there may be no copy."""
     LOST_RUN = auto()
     """A run or a mark is damaged or gone, and there may be no copy."""
+    TOKEN = auto()
+    """A timestamp token is damaged, gone or for another event."""
     FORK = auto()
     DRIFT = auto()
     UNFIT_RUN = auto()
@@ -54,6 +56,7 @@ MAY_GO_PAST: dict[str, set[Kind]] = {
     "import": _OF_THE_PLAN | _OF_THE_RUNS,
     "amend": _OF_THE_PLAN | _OF_THE_RUNS,
     "retract": {Kind.LOST_RUN, Kind.FORK, Kind.DRIFT} | _OF_THE_RUNS,
+    "timestamp": {Kind.TOKEN, Kind.DRIFT} | _OF_THE_RUNS,
     "retire": set(Kind) - {Kind.GIT, Kind.RESTORABLE},
     "rehearse": set(Kind),
 }

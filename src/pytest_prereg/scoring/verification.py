@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..errors import OK, UNTRUSTED
-from ..project import audit, disclosures, witness
+from ..project import audit, disclosures, timestamps, witness
 from ..project.project import Project
 from ..project.study import Study
 from ..project.trust import Fault
@@ -17,14 +17,23 @@ class Verified:
 
 
 class Verification:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, roots: timestamps.Roots | None = None) -> None:
         self.faults = audit.project_faults(project.archive, project.document)
         self.notes = list(disclosures.of_project(project))
         self.studies = [
             Verified(
                 study,
-                [*disclosures.of_study(study), *disclosures.of_code(study), witness.order(study)],
-                [fault for fault in audit.faults_of(study) if fault not in self.faults],
+                [
+                    *disclosures.of_study(study),
+                    *disclosures.of_code(study),
+                    witness.order(study),
+                    *timestamps.order(study, roots),
+                ],
+                [
+                    fault
+                    for fault in (*audit.faults_of(study), *timestamps.faults(study, roots))
+                    if fault not in self.faults
+                ],
             )
             for study in project.studies.values()
         ]

@@ -162,6 +162,8 @@ class VersionBody(EventBody):
     sources: dict[str, list[str]]
     files: dict[str, str]
     rules: dict[str, list[str]]
+    draws: NotRequired[dict[str, str]]
+    """By set: the earlier version that its drawn seeds still derive from. The others derive from this one."""
     inputs: NotRequired[dict[str, str]]
     """One digest for each of the plan's `inputs` that was on the machine."""
     elsewhere: NotRequired[list[Sighting]]

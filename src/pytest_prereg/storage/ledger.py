@@ -1,15 +1,17 @@
 """A study's ledger: one file per event, named by its digest, and naming its parents by theirs."""
 
+import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from ..errors import PreregError, listing
-from ..files import document_id, now, staged, to_json, write
-from ..paths import EVENT_FILE, LEDGERS
+from ..files import canonical, document_id, now, staged, to_json, write
+from ..paths import EVENT_FILE, ID_LENGTH, LEDGERS, TIMESTAMPS
+from ..plan.schema import CONFIRMATORY, REPLICATION
 from .documents import Unreadable, read_document
 from .format import FORMAT, AmendBody, EventBody, EventKind, RecordBody, RetireBody, RetractBody, VersionBody
 from .snapshot import Snapshot
@@ -22,6 +24,7 @@ class Event(Generic[Body]):
     id: str
     path: str
     body: Body
+    ledger: "Ledger" = field(repr=False)
 
     @property
     def kind(self) -> EventKind:
@@ -33,7 +36,7 @@ class Event(Generic[Body]):
 
     @cached_property
     def snapshot(self: "Version") -> Snapshot:
-        return Snapshot.from_event(self.body)
+        return Snapshot.from_event(self.body, self.ledger.origins(self))
 
 
 Version = Event[VersionBody]
@@ -56,7 +59,8 @@ class Ledger:
         self.root, self.study = root, study
         self.folder = f"{LEDGERS}/{study}"
         self.damage: list[str] = []
-        found = filter(None, map(self._read, sorted((root / self.folder).glob("[!.]*"))))
+        files = [file for file in sorted((root / self.folder).glob("[!.]*")) if file.name != TIMESTAMPS]
+        found = filter(None, map(self._read, files))
         in_order = sorted(found, key=lambda event: (event.body["number"], event.body["time"], event.id))
         self.events: dict[str, Event[EventBody]] = {event.id: event for event in in_order}
         """Oldest first."""
@@ -86,7 +90,7 @@ class Ledger:
                 f"{path} was renamed or moved. Put it back at {LEDGERS}/{body['study']}/{_file_name(body)}."
             )
             return None
-        return Event(name[3], path, body)
+        return Event(name[3], path, body, self)
 
     def _of_kind(self, *kinds: EventKind) -> list[Any]:
         return [event for event in self.events.values() if event.kind in kinds]
@@ -149,7 +153,43 @@ class Ledger:
         """The event that set each run aside, by the run's id."""
         return {run: event for event in self.retractions for run in event.body["runs"]}
 
-    def append(self, kind: EventKind, *, dry_run: bool = False, **content: Any) -> Event[Any]:
+    def token_files(self, event: Event[EventBody]) -> list[Path]:
+        """There is one at most, unless two branches each asked for one.
+
+        It is named for its event and its digest.
+        """
+        return sorted((self.root / self.folder / TIMESTAMPS).glob(f"{event.id}-*.tsr"))
+
+    def add_token(self, event: Event[EventBody], authority: str) -> None:
+        from .tokens import request_token
+
+        content, folder = request_token(authority, canonical(event.body)), self.root / self.folder
+        name = f"{event.id}-{hashlib.sha256(content).hexdigest()[:ID_LENGTH]}.tsr"
+        with staged(folder / TIMESTAMPS / name, within=folder) as stage:
+            write(stage, content)
+
+    def drawn_from(self, version: Version, run_set: str) -> Version:
+        return self.version(version.body.get("draws", {}).get(run_set)) or version
+
+    def origins(self, version: Version) -> dict[str, str]:
+        """By registered set: the SHA-256 that its drawn seeds derive from.
+
+        That is of the token if the plan names an authority, and else of the event. A token that was added
+        later must not move seeds that have been run.
+        """
+        origins = {}
+        sets = version.body["plan"].get("sets", {})
+        for name in (CONFIRMATORY, *(name for name in sets if sets[name]["standing"] == REPLICATION)):
+            event = self.drawn_from(version, name)
+            tokens = self.token_files(event) if event.body["plan"].get("timestamp") else []
+            origins[name] = hashlib.sha256(
+                tokens[0].read_bytes() if tokens else canonical(event.body)
+            ).hexdigest()
+        return origins
+
+    def append(
+        self, kind: EventKind, *, dry_run: bool = False, authority: str | None = None, **content: Any
+    ) -> Event[Any]:
         """Write an event after all the present ones. The caller holds the project's lock."""
         head: EventBody = {
             "format": FORMAT,
@@ -161,8 +201,10 @@ class Ledger:
             "harness": version("pytest-prereg"),
         }
         body = json.loads(to_json({**head, **content}))  # its digest must be that of what will be read back
-        event = Event(document_id(body), f"{self.folder}/{_file_name(body)}", body)
+        event = Event(document_id(body), f"{self.folder}/{_file_name(body)}", body, self)
         if not dry_run:
+            if authority:  # the token first, since one with no event is only debris
+                self.add_token(event, authority)
             with staged(self.root / event.path, within=self.root / self.folder) as stage:
                 write(stage, to_json(body))
         self.events[event.id] = event

@@ -27,6 +27,8 @@ class Snapshot:
     """The keys that the user wrote, and no defaults, which a later release may add to."""
     sources: dict[str, str]
     files: dict[str, str]
+    origins: dict[str, str]
+    """What its drawn seeds derive from. That follows from the freeze, and is no part of it."""
 
     @classmethod
     def take(cls, root: Path, plan: StudyPlan) -> Self:
@@ -41,12 +43,13 @@ class Snapshot:
             plan.model_dump(exclude_unset=True),
             {path: read_source(root, path) for path in paths if path.endswith(".py")},
             {path: _digest_file(root, path) for path in paths if not path.endswith(".py")},
+            plan.origins,
         )
 
     @classmethod
-    def from_event(cls, body: VersionBody) -> Self:
+    def from_event(cls, body: VersionBody, origins: dict[str, str]) -> Self:
         sources = {path: "\n".join(lines) for path, lines in body["sources"].items()}
-        return cls(body["plan"], sources, body["files"])
+        return cls(body["plan"], sources, body["files"], origins)
 
     @property
     def paths(self) -> list[str]:
@@ -58,7 +61,7 @@ class Snapshot:
 
     @cached_property
     def plan(self) -> StudyPlan:
-        return StudyPlan.model_validate(self.written)
+        return StudyPlan.model_validate(self.written).with_origins(self.origins)
 
     @cached_property
     def digest(self) -> str:

@@ -1,0 +1,151 @@
+"""What a study's timestamp tokens show, and whether they are sound."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..errors import PreregError, count, one_line
+from ..files import canonical
+from ..paths import TIMESTAMPS
+from ..plan.draws import drawn_seeds
+from ..storage.documents import refuse_pointer
+from ..storage.format import EventBody
+from ..storage.ledger import Event
+from .study import Study
+from .trust import Fault, Kind
+
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
+
+    from ..storage.tokens import Token
+
+
+class Roots(NamedTuple):
+    """The certificates of the authorities that a reviewer believes."""
+
+    file: Path
+    certificates: list[Certificate]
+
+    @classmethod
+    def read(cls, file: Path) -> Roots:
+        from ..storage.tokens import read_roots
+
+        try:
+            return cls(file, read_roots(file.read_bytes()))
+        except ValueError:
+            raise PreregError(
+                f"{file} holds no certificate in PEM form. `openssl x509 -inform der` converts one."
+            ) from None
+
+
+def _read(file: Path, event: Event[EventBody]) -> Token:
+    from ..storage.tokens import Token
+
+    refuse_pointer(content := file.read_bytes())
+    token = Token(content, canonical(event.body))
+    if not hashlib.sha256(content).hexdigest().startswith(file.stem.partition("-")[2]):
+        raise PreregError("was altered: it does not have the digest in its name")
+    return token
+
+
+def token_of(event: Event[EventBody]) -> Token | None:
+    """None if the event has no sound token. An unsound one is a fault."""
+    try:
+        return next((_read(file, event) for file in event.ledger.token_files(event)), None)
+    except PreregError:
+        return None
+
+
+def faults(study: Study, roots: Roots | None = None) -> Iterator[Fault]:
+    ledger = study.ledger
+    way_out = (
+        "Restore it. With no copy, delete what is left and get a new one with "
+        f"`{study.command('timestamp')}`."
+    )
+    required = {version for version in ledger.versions if version.body["plan"].get("timestamp")}
+    for event in ledger.events.values():
+        files = ledger.token_files(event)
+        if event in required and not files:
+            yield Fault(
+                Kind.TOKEN, f"the token of {event.path} is gone from {ledger.folder}/{TIMESTAMPS}. {way_out}"
+            )
+        for file in files:
+            path = file.relative_to(study.root).as_posix()
+            try:
+                token = _read(file, event)
+            except PreregError as error:
+                yield Fault(Kind.TOKEN, f"{path} {error}. {way_out}")
+                continue
+            if roots and not token.root_among(roots.certificates):
+                yield Fault(
+                    Kind.TOKEN,
+                    f"{path} is signed by {_name(token.signer)}, for whom no root in {roots.file.name} "
+                    "vouches. "
+                    "If you believe that authority, add its root.",
+                )
+
+
+def _name(certificate: Certificate) -> str:
+    return one_line(certificate.subject.rfc4514_string())
+
+
+def _vouching(study: Study, token: Token, roots: Roots | None) -> str:
+    if not roots or not (root := token.root_among(roots.certificates)):
+        return (
+            "whose certificate came with the project and proves nothing by itself: check it with `prereg "
+            "verify --roots FILE`"
+        )
+    whose = f"under the root {_name(root)} (SHA-256 {_fingerprint(root)})"
+    if roots.file.resolve().is_relative_to(study.root):
+        return (
+            f"{whose}, which came with the project and proves nothing by itself: get that root from the "
+            "authority"
+        )
+    return f"{whose}, which you chose"
+
+
+def _fingerprint(certificate: Certificate) -> str:
+    from cryptography.hazmat.primitives.hashes import SHA256
+
+    return certificate.fingerprint(SHA256()).hex()[:16]
+
+
+def order(study: Study, roots: Roots | None = None) -> Iterator[str]:
+    """What the tokens show, in sentences.
+
+    A token dates the plan, and only seeds drawn from it date the runs.
+    """
+    ledger = study.ledger
+    tokens = {event: token for event in ledger.events.values() if (token := token_of(event))}
+    for event, token in tokens.items():
+        if event in ledger.versions:
+            yield (
+                f"event {event.body['number']} ({event.kind}) existed on {token.time:%Y-%m-%d at %H:%M:%S} "
+                "UTC, "
+                f"says {_name(token.signer)}, {_vouching(study, token, roots)}."
+            )
+    if not tokens or not ledger.current:
+        return
+    if bare := [str(version.body["number"]) for version in ledger.versions if version not in tokens]:
+        yield f"these versions of the plan have no timestamp: event {', '.join(bare)}."
+    for name in study.plan.registered_sets:
+        run_set, version = study.sets[name], ledger.drawn_from(ledger.current, name)
+        sizes = set(map(len, run_set.units.values()))
+        drawn = set(drawn_seeds(study.plan.origins[name], name, max(sizes)))
+        after = [run for run in run_set.counted if run.key.unit in drawn]
+        if not (version in tokens and version.body["plan"].get("timestamp")):
+            after = []
+        if after:
+            yield (
+                f"timestamp order shown: the seeds of {count(len(after), 'run')} in {name} derive from the "
+                "token of "
+                f"event {version.body['number']}, so the plan as it stood then came before them."
+            )
+        if rest := len(run_set.counted) - len(after):
+            yield (
+                f"timestamp order not shown for {count(rest, 'run')} in {name}, whose seeds derive from no "
+                "token."
+            )

@@ -1,0 +1,166 @@
+"""Drawn seeds and RFC 3161 tokens, against `openssl ts` on a loopback port."""
+
+import hashlib
+import shutil
+import time
+
+import pytest
+
+from pytest_prereg import Project, start_run
+from pytest_prereg.files import canonical
+from pytest_prereg.storage import tokens
+from tests.authority import Authority
+
+PLAN = "hypotheses.yaml"
+TOKENS = "prereg/ledger/demo/timestamps/*"
+
+
+def drawing(lab, authority=None):
+    lab.write(PLAN, (lab.root / PLAN).read_text().replace("[1, 2, 3]", "{draw: 3}"))
+    lab.edit("experiments/demo.py", "run.seed / 100", "run.seed / 1e12")
+    if authority:
+        lab.edit(PLAN, "    runner:", f"    timestamp: {authority.url}\n    runner:")
+    return lab
+
+
+def seeds(lab, run_set="confirmatory"):
+    [units] = set(Project(lab.root).study("demo").plan.units_of(run_set).values())
+    return units
+
+
+def amend(lab, title, status=0):
+    lab.edit(PLAN, "The other arm", f"The other arm, {title},") if title == "early" else lab.edit(
+        PLAN, "    runner:", f"    title: {title}\n    runner:"
+    )
+    return lab.prereg("amend", "demo", "--reason", "why", status=status)
+
+
+@pytest.mark.parametrize("stamped", [False, True])
+def test_seeds_follow_the_freeze_until_a_run_begins(lab, authority, tmp_path, stamped):
+    drawing(lab, authority if stamped else None)
+    twin = lab.at(shutil.copytree(lab.root, tmp_path / "twin"))
+    drafted = seeds(lab)
+    for project in (lab, twin):
+        project.prereg("freeze", "demo", status=0)
+    frozen = seeds(lab)
+    amend(lab, "early")
+    amended = seeds(lab)
+    assert len({*drafted, *frozen, *amended, *seeds(twin)}) == 12
+
+    with pytest.raises(KeyboardInterrupt), start_run("demo", "new", seed=amended[0], root=lab.root):
+        raise KeyboardInterrupt
+    lab.append(PLAN, "    sets: {again: {standing: replication, seeds: {draw: 2}}}\n")
+    lab.prereg("amend", "demo", "--reason", "a replication", status=0)
+    again = seeds(lab, "again")
+    amend(lab, "late")
+    assert (seeds(lab), seeds(lab, "again")) == (amended, again)
+    for name in ("confirmatory", "again"):
+        lab.prereg("run", "demo", "--as", name, status=0)
+    assert lab.pytest("--prereg-strict").status == 0
+
+
+def test_a_reviewer_with_no_git_checks_the_order_against_a_root_of_their_choice(lab, authority, tmp_path):
+    drawing(lab, authority).prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", status=0)
+    authority.close()
+    text = lab.prereg("verify", "--roots", authority.roots, status=0).text
+    assert "says CN=Test-Signer, under the root CN=Test-Root" in text and "which you chose" in text
+    assert (
+        "timestamp order shown: the seeds of 9 runs in confirmatory derive from the token of event 1" in text
+    )
+    assert "proves nothing by itself" in lab.prereg("verify", status=0).text
+    assert (
+        "proves nothing by itself"
+        in lab.prereg("verify", "--roots", shutil.copy(authority.roots, lab.root), status=0).text
+    )
+
+    (impostor := Authority(tmp_path / "impostor")).close()  # the same names, and other keys
+    assert (
+        "for whom no root in root.pem vouches"
+        in lab.prereg("verify", "--roots", impostor.roots, status=10).text
+    )
+    assert "no certificate in PEM" in lab.prereg("verify", "--roots", lab.root / PLAN, status=10).text
+
+
+def test_openssl_accepts_the_token_for_the_events_full_digest(lab, authority):
+    drawing(lab, authority).prereg("freeze", "demo", status=0)
+    digest = hashlib.sha256(canonical(Project(lab.root).study("demo").ledger.current.body)).hexdigest()
+    [token] = lab.root.glob(TOKENS)
+    assert b"OK" in authority.openssl(f"ts -verify -digest {digest} -in {token} -CAfile root.pem")
+
+
+@pytest.mark.parametrize("drawn", [False, True])
+def test_a_token_that_comes_later_moves_no_seed_and_shows_no_order(lab, authority, drawn):
+    if drawn:
+        drawing(lab)
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", status=0)
+    assert "--authority URL" in lab.prereg("timestamp", "demo", status=10).text
+    lab.prereg("timestamp", "demo", "--authority", authority.url, status=0)
+    assert "already" in lab.prereg("timestamp", "demo", "--authority", authority.url, status=0).text
+    text = lab.prereg("verify", status=0).text
+    assert "event 1 (freeze) existed on" in text and "order not shown for 9 runs" in text
+    amend(lab, "late")
+    assert "have no timestamp: event 2" in lab.prereg("verify", status=0).text
+
+
+def flipped(content, at):
+    return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+
+
+@pytest.mark.parametrize("harm", ["signature", "date", "another event's", "gone", "cut short"])
+def test_an_unsound_token_gives_status_10_and_can_be_replaced(frozen, authority, harm):
+    frozen.edit(PLAN, "    runner:", f"    timestamp: {authority.url}\n    runner:")
+    frozen.prereg("amend", "demo", "--reason", "why", status=0)
+    [token] = frozen.root.glob(TOKENS)
+    frozen.prereg("timestamp", "demo", status=0)
+    [other] = set(frozen.root.glob(TOKENS)) - {token}
+    content = token.read_bytes()
+    harmed = {
+        "signature": flipped(content, len(content) - 2),
+        "date": flipped(content, content.index(b"\x18\x0f20") + 5),
+        "another event's": other.read_bytes(),
+        "cut short": content[:100],
+    }
+    token.unlink()
+    if harm in harmed:  # under the name that the new content would have, so that only the checks can tell
+        token = token.with_name(f"{token.name[:16]}-{hashlib.sha256(harmed[harm]).hexdigest()[:16]}.tsr")
+        token.write_bytes(harmed[harm])
+    assert "`prereg timestamp demo`" in frozen.prereg("verify", status=10).text
+    assert frozen.score().status() == 10
+    token.unlink(missing_ok=True)
+    frozen.prereg("timestamp", "demo", status=0)
+    frozen.prereg("verify", status=0)
+
+
+@pytest.mark.parametrize(
+    "trouble", ["down", "slow", "a web page", "another digest", "a bad signature", "a refusal"]
+)
+def test_an_authority_in_trouble_leaves_no_half_made_freeze(lab, authority, monkeypatch, trouble):
+    monkeypatch.setattr(tokens, "PATIENCE", 0.3 if trouble == "slow" else 20)
+    answers = {
+        "slow": lambda query: time.sleep(1) or b"",
+        "a web page": lambda query: b"<html>",
+        "another digest": lambda query: authority.reply(flipped(query, 30)),
+        "a bad signature": lambda query: flipped(answer := authority.reply(query), len(answer) - 2),
+        "a refusal": lambda query: authority.reply(authority.openssl("ts -query -sha1 -digest " + "0" * 40)),
+    }
+    if trouble == "down":
+        authority.close()
+    authority.answer = answers.get(trouble)
+    assert "Nothing was written" in drawing(lab, authority).prereg("freeze", "demo", status=10).text
+    assert not list(lab.root.glob("prereg/ledger/**/*.*"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "says"),
+    [
+        ("[1, 2, 3]", "{draw: 0}", "hypotheses.yaml:7: studies.demo.arms.base: write the seeds as {draw: N}"),
+        ("[1, 2, 3]", "{draw: 2, first: 1}", "write the seeds as"),
+        ("    runner:", "    timestamp: file:///x\n    runner:", "must start with http"),
+        ("    runner:", "    timestamp: https://me:secret@example.org\n    runner:", "no user name"),
+    ],
+)
+def test_a_bad_plan(lab, old, new, says):
+    lab.edit(PLAN, old, new)
+    assert says in lab.prereg("freeze", "demo", status=10).text
