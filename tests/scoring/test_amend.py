@@ -96,6 +96,11 @@ def test_rebinding_a_helper_taints_its_users(finished, addition):
     assert standings(finished)["H1"] == "changed after results"
 
 
+def test_a_line_that_is_appended_to_the_last_rule_is_a_change(finished):
+    finished.append(RULES, "    assert runs.mean('score', 'other').value > 0\n")
+    assert amend(finished).text.endswith("changed after results: H2")
+
+
 def test_an_added_entry_table_or_set_taints_no_other(finished):
     finished.prereg("record", "demo", status=0)
     finished.append(PLAN, H3 + "    sets: {again: {standing: replication, seeds: [7, 8]}}\n")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from pytest_prereg.storage.syntax import digest_reach, digest_source, digest_tree
+from pytest_prereg.scoring.essence import essence
+from pytest_prereg.storage.syntax import digest_source, digest_tree
 
 # Samples of source, each with the digest that release 0.1.0 gives it on Python 3.11.
 RELEASED = json.loads((Path(__file__).parents[1] / "released/syntax-digests.json").read_text("utf-8"))
@@ -61,6 +62,6 @@ def test_a_function_reaches_the_helper_that_it_uses_and_no_other(use):
     def digest(used, unused):
         helpers = f"def helper(): return {used}\ndef other(): return {unused}\n"
         rules = f"from helpers import helper, other\ndef rule(xs):\n    {use}\n"
-        return digest_reach({"helpers.py": helpers, "rules.py": rules}, ["rules.py::rule"])
+        return essence({"helpers.py": helpers, "rules.py": rules}, ["rules.py::rule"])
 
     assert digest(1, 1) == digest(1, 2) != digest(2, 1)

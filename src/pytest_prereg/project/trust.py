@@ -47,7 +47,7 @@ _OF_THE_RUNS = {Kind.UNFIT_RUN, Kind.MIXED_CODE}
 
 # A command goes past the faults that it mends, and those that cannot reach what it writes.
 MAY_GO_PAST: dict[str, set[Kind]] = {
-    "score": set(),  # pytest, verify, status, firmness, power and report
+    "score": set(),  # pytest, and each command that only reads
     "freeze": set(),
     "record": set(),
     "record --reason": {Kind.MOVED_RECORD},

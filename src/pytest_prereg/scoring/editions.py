@@ -17,7 +17,7 @@ from ..storage.format import Sighting
 from ..storage.ledger import Version
 from ..storage.runsets import RunSet
 from ..storage.snapshot import data_changes
-from .essence import essence, statements
+from .essence import essence, only_adds_rules, statements
 
 
 class Editions:
@@ -34,6 +34,9 @@ class Editions:
         )
         self._essence = cache(
             lambda version, entry: essence(version.snapshot.sources, version.body["rules"][entry])
+        )
+        self._only_adds_rules = cache(
+            lambda old, new: only_adds_rules(old.snapshot.sources, new.snapshot.sources)
         )
         self._data: dict[tuple[int, int, str], Data] = {}
 
@@ -161,10 +164,7 @@ class Editions:
             return False
         if files and files & self._read_by_rules(old, entry):
             return False
-        if (
-            old.body["sources"] == new.body["sources"]
-            and old.body["rules"][entry] == new.body["rules"][entry]
-        ):
+        if old.body["rules"][entry] == new.body["rules"][entry] and self._only_adds_rules(old, new):
             return True
         return self._essence(old, entry) == self._essence(new, entry)
 

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
@@ -38,12 +39,31 @@ class _WithoutRemarks(ast.NodeTransformer):
 
 @lru_cache(maxsize=256)
 def _without_remarks(text: str, path: str) -> str:
-    tree = copy.deepcopy(parse(text, path))
+    tree = ast.parse(text, path)  # a tree of its own, since `parse` shares its trees
     return ast.unparse(ast.fix_missing_locations(_WithoutRemarks(tree).visit(tree)))
 
 
 def statements(sources: Mapping[str, str], rules: Iterable[str]) -> dict[tuple[str, int], ast.stmt]:
     return reach({path: _without_remarks(text, path) for path, text in sources.items()}, rules)
+
+
+def only_adds_rules(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    """Whether files at most gained rules at their ends. That is common, and needs no search to clear."""
+    for path, text in old.items():
+        if path not in new or not new[path].startswith(text):
+            return False
+        before, after = parse(text, path).body, parse(new[path], path).body
+        if list(map(ast.dump, before[-1:])) != list(map(ast.dump, after[: len(before)][-1:])):
+            return False  # the last statement itself has grown
+        if not all(_is_a_new_rule(node, old) for node in after[len(before) :]):
+            return False
+    return old.keys() == new.keys()
+
+
+def _is_a_new_rule(node: ast.stmt, old: Mapping[str, str]) -> bool:
+    if not (isinstance(node, ast.FunctionDef) and node.name.startswith("test")):
+        return False
+    return not any(re.search(rf"\b{node.name}\b", text) for text in old.values())
 
 
 def essence(sources: Mapping[str, str], rules: list[str]) -> list[str]:

@@ -1,12 +1,12 @@
 """What was added, changed or withdrawn after there were results, and what it gave before."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..plan.schema import REGISTERED
 from ..rules.outcome import Outcome, difference
 from ..storage.ledger import Version
 from ..storage.runsets import RunSet
-from ..storage.snapshot import data_changes
 from .editions import Editions
 from .reruns import first_attempts
 
@@ -33,10 +33,11 @@ class Hindsight:
         return str(self.original) if self.original.reached else f"not computable ({self.original.reason})"
 
 
+@lru_cache(maxsize=1024)
 def _same_but_for_prose(old: Version, new: Version) -> bool:
     blank = {"title": "", "description": ""}
     before, after = ([one.body["sources"], one.body["files"], one.body["plan"] | blank] for one in (old, new))
-    return not any(data_changes(before, after, ""))
+    return repr(before) == repr(after)
 
 
 def _original(editions: Editions, version: Version, entry: str, run_set: RunSet) -> Outcome:

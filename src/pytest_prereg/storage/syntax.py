@@ -8,8 +8,9 @@ import ast
 import dis
 import json
 import tokenize
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from types import CodeType
 from typing import Any
@@ -203,17 +204,6 @@ def _is_for_type_checkers(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test).endswith("TYPE_CHECKING")
 
 
-def _members_read(node: ast.AST, tree: ast.Module) -> set[str]:
-    """The names that a statement takes from other modules: in an import, or as `imported.name`."""
-    aliases = (child for child in ast.walk(tree) if isinstance(child, ast.alias))
-    imported = {(alias.asname or alias.name).split(".")[0] for alias in aliases}
-    members = {name for _, _, names in imports(node) for name in names}
-    for child in ast.walk(node):
-        if isinstance(child, ast.Attribute) and ast.unparse(child).split(".")[0] in imported:
-            members.add(child.attr)
-    return members
-
-
 def _globals_read(code: CodeType) -> set[str]:
     """The global names that code and the functions inside it read. The compiler has told them from locals."""
     loads = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
@@ -224,13 +214,38 @@ def _globals_read(code: CodeType) -> set[str]:
     return names
 
 
-def _files_imported(path: str, sources: Mapping[str, str]) -> list[str]:
-    """The files among `sources` that one of them imports directly."""
-    files = []
-    for module, level, names in imports(parse(sources[path], path)):
-        if found := locate(path, module, level, names, sources.__contains__):
-            files += found[1]
-    return files
+class _File:
+    """One file's statements, by the names that they define. What each reads is worked out once."""
+
+    def __init__(self, text: str, path: str) -> None:
+        tree = parse(text, path)
+        self.path, self.imports = path, list(imports(tree))
+        self.nodes: list[ast.stmt] = []
+        self.defining: dict[str | None, list[int]] = defaultdict(list)
+        for names, node in _statements(tree):
+            for name in names or [None]:
+                self.defining[name].append(len(self.nodes))
+            self.nodes.append(node)
+        aliases = (child for child in ast.walk(tree) if isinstance(child, ast.alias))
+        self._imported = {(alias.asname or alias.name).split(".")[0] for alias in aliases}
+        self.reads = cache(self._reads)
+
+    def _reads(self, place: int) -> tuple[set[str], set[str]]:
+        """The globals that a statement reads, and the names that it takes from other modules."""
+        node = self.nodes[place]
+        members = {name for _, _, names in imports(node) for name in names}
+        for child in ast.walk(node):
+            if isinstance(child, ast.Attribute) and ast.unparse(child).split(".")[0] in self._imported:
+                members.add(child.attr)
+        return _globals_read(compile(ast.unparse(node), self.path, "exec", optimize=0)), members
+
+    def neighbours(self, sources: Mapping[str, str]) -> list[str]:
+        """The files among `sources` that this one imports directly."""
+        found = (locate(self.path, *wanted, sources.__contains__) for wanted in self.imports)
+        return [file for place in found if place for file in place[1]]
+
+
+_file = lru_cache(maxsize=256)(_File)
 
 
 def reach(sources: Mapping[str, str], functions: Iterable[str]) -> dict[tuple[str, int], ast.stmt]:
@@ -241,35 +256,27 @@ def reach(sources: Mapping[str, str], functions: Iterable[str]) -> dict[tuple[st
     looked for in every file that this one imports. A file that is searched at all is also searched for
     None, which reaches the statements that define no name. So the search errs towards reaching too much.
     """
-    statements = {path: list(_statements(parse(text, path))) for path, text in sources.items()}
     pending: list[tuple[str, str | None]] = [
         (path, name) for path, _, name in (function.partition("::") for function in functions)
     ]
     seen: set[tuple[str, str | None]] = set()
+    neighbours: dict[str, list[str]] = {}
     reached: dict[tuple[str, int], ast.stmt] = {}
     while pending:
         path, name = pending.pop()
         if (path, name) in seen:
             continue
         seen.add((path, name))
-        pending.append((path, None))
-        neighbours = _files_imported(path, sources)
+        file = _file(sources[path], path)
+        if path not in neighbours:
+            neighbours[path] = file.neighbours(sources)
+            pending.append((path, None))
         # After `from module import *`, the name may be defined in any of them.
-        if any(names == ["*"] for _, node in statements[path] for _, _, names in imports(node)):
-            pending += [(file, name) for file in neighbours]
-        for place, (defined, node) in enumerate(statements[path]):
-            if name in defined or (name is None and not defined):
-                reached[path, place] = node
-                code = compile(ast.unparse(node), path, "exec", optimize=0)
-                pending += [(path, used) for used in _globals_read(code)]
-                members = _members_read(node, parse(sources[path], path))
-                pending += [(file, member) for file in neighbours for member in members]
+        if any(names == ["*"] for _, _, names in file.imports):
+            pending += [(other, name) for other in neighbours[path]]
+        for place in file.defining.get(name, ()):
+            reached[path, place] = file.nodes[place]
+            globals_read, members = file.reads(place)
+            pending += [(path, used) for used in globals_read]
+            pending += [(other, member) for other in neighbours[path] for member in members]
     return reached
-
-
-def digest_reach(sources: Mapping[str, str], functions: Iterable[str]) -> str:
-    ordered = [node for _, node in sorted(reach(sources, functions).items())]
-    # Imports are sorted, so that a new name in an import list moves no other.
-    imported = [node for node in ordered if isinstance(node, ast.Import | ast.ImportFrom)]
-    others = [node for node in ordered if node not in imported]
-    return digest_tree(*sorted(imported, key=ast.unparse), *others)

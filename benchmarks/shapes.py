@@ -1,0 +1,138 @@
+"""The verdicts of studies that are large in other ways than their number of runs.
+
+python -m benchmarks.shapes [SHAPE...]
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from benchmarks.scale import commit
+from benchmarks.timing import PREREG, PYTEST, Command, cost, side_by_side
+
+RULE = """
+@pytest.mark.prereg("big", "H{i}")
+def test_{i}(runs, params):
+    assert runs.compare("c{column}", "arm1", "arm0") > params.gain
+"""
+RUNNER = """
+import numpy as np
+
+def run(run):
+    random = np.random.default_rng([run.seed, int(run.arm[3:])])
+    rows, columns = run.settings["rows"], run.settings["columns"]
+    values = {f"c{i}": random.normal(int(run.arm[3:]) * 10, 1, rows) for i in range(columns)}
+    return {"curve": {"step": np.arange(rows)} | values}
+"""
+AS_CSV = """
+import pandas as pd, pytest_prereg, types
+from experiments.big import run
+
+for arm in ("arm0", "arm1"):
+    for seed in range(100):
+        asked = types.SimpleNamespace(arm=arm, seed=seed, settings={"rows": 50_000, "columns": 3})
+        pd.DataFrame(run(asked)["curve"]).to_csv(f"../{arm}-{seed}.csv", index=False)
+"""
+WITH_PANDAS = """
+import glob, numpy as np, pandas as pd
+
+def mean(arm):
+    return np.mean([pd.read_csv(file)["c0"].mean() for file in glob.glob(f"../{arm}-*.csv")])
+
+assert mean("arm1") - mean("arm0") > 0.1
+"""
+VERDICTS = [*PYTEST, "prereg/"]
+Timed = dict[str, tuple[Command, Path]]
+
+
+def write(
+    folder: Path,
+    *,
+    entries: int = 1,
+    arms: int = 2,
+    seeds: int = 5,
+    rows: int = 1,
+    columns: int = 1,
+    **more: Any,
+) -> None:
+    study = {
+        "runner": "experiments.big:run",
+        "frozen": ["prereg/test_big.py"],
+        "settings": {"rows": rows, "columns": columns},
+        "arms": {f"arm{i}": {"seeds": {"first": 0, "last": seeds - 1}} for i in range(arms)},
+        "outputs": {"curve": {"keys": {"step": "number"}, "values": [f"c{i}" for i in range(columns)]}},
+        "hypotheses": {
+            f"H{i}": {"kind": "hypothesis", "claim": "It gains.", "params": {"gain": 0.1}}
+            for i in range(entries)
+        },
+        **more,
+    }
+    files = {
+        "hypotheses.yaml": json.dumps({"studies": {"big": study}}, indent=1),
+        "prereg/test_big.py": "import pytest\n"
+        + "".join(RULE.format(i=i, column=i % columns) for i in range(entries)),
+        "experiments/big.py": RUNNER,
+    }
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+
+
+def finished(folder: Path, **shape: Any) -> Path:
+    write(folder, **shape)
+    for step in ("freeze", "run"):
+        cost([*PREREG, step, "big"], folder)
+        commit(folder)
+    return folder
+
+
+def amended(folder: Path, entries: int, times: int) -> Path:
+    """One more entry is added by each amendment."""
+    finished(folder, entries=entries)
+    for added in range(1, times + 1):
+        write(folder, entries=entries + added)
+        cost([*PREREG, "amend", "big", "--reason", "why"], folder)
+    return folder
+
+
+def long_tables(scratch: Path) -> Timed:
+    project = finished(scratch / "project", seeds=100, rows=50_000, columns=3)
+    cost([sys.executable, "-c", AS_CSV], project)
+    return {
+        "200 runs of 50,000 rows": (VERDICTS, project),
+        "a pandas script on the same numbers as CSV": ([sys.executable, "-c", WITH_PANDAS], project),
+    }
+
+
+def many_entries(scratch: Path) -> Timed:
+    return {
+        "200 entries": (VERDICTS, finished(scratch / "before", entries=200)),
+        "200 entries, after an amendment adds one": (VERDICTS, amended(scratch / "after", 200, 1)),
+    }
+
+
+def other_shapes(scratch: Path) -> Timed:
+    grid = {"data": [f"set{i}" for i in range(100)]}
+    return {
+        "20 entries, after 20 amendments": (VERDICTS, amended(scratch / "amended", 20, 20)),
+        "500 arms": (VERDICTS, finished(scratch / "arms", arms=500)),
+        "1,000 columns of 20 rows": (VERDICTS, finished(scratch / "wide", entries=5, columns=1000, rows=20)),
+        "a grid of 2,000 runs": (VERDICTS, finished(scratch / "grid", arms=4, grid=grid)),
+    }
+
+
+SHAPES: dict[str, Callable[[Path], Timed]] = {
+    "long": long_tables,
+    "entries": many_entries,
+    "others": other_shapes,
+}
+
+if __name__ == "__main__":
+    for shape in sys.argv[1:] or SHAPES:
+        with tempfile.TemporaryDirectory() as temporary:
+            timed = SHAPES[shape](Path(temporary))
+            for name, seconds in side_by_side(timed, rounds=3).items():
+                print(f"{name:45} {seconds:6.2f} s {cost(*timed[name]).megabytes:5.0f} MB", flush=True)
