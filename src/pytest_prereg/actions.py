@@ -14,9 +14,9 @@ from .project import audit, code, sightings, trust
 from .project.foresight import refuse_foreseen
 from .project.gitignore import keep_in_git
 from .project.study import Study
-from .scoring.essence import essence
 from .scoring.tryout import objections
 from .scoring.verdicts import Score, further_scores, score
+from .storage.essence import essence
 from .storage.format import RecordedEntry, Sighting
 from .storage.ledger import Event, Version
 from .storage.runs import StoredRun, place_of

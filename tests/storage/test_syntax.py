@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_prereg.scoring.essence import essence
+from pytest_prereg.storage.essence import essence
 from pytest_prereg.storage.syntax import digest_source, digest_tree
 
 # Samples of source, each with the digest that release 0.1.0 gives it on Python 3.11.

@@ -4,12 +4,12 @@ That release took a seed band of zero for a band, and did not studentise a permu
 froze must give the same verdict and figures until someone changes that entry.
 """
 
+from ..storage.essence import essence
 from ..storage.ledger import Ledger
 from ..storage.snapshot import Snapshot
-from ..storage.syntax import digest_reach
 
 
-def unchanged_entries(ledger: Ledger, snapshot: Snapshot) -> frozenset[str]:
+def unchanged_entries(ledger: Ledger, snapshot: Snapshot, rules_now: dict[str, list[str]]) -> frozenset[str]:
     """The entries of a snapshot whose params and rules are those of a version in format 1."""
     unchanged = set()
     for version in ledger.versions:
@@ -20,12 +20,8 @@ def unchanged_entries(ledger: Ledger, snapshot: Snapshot) -> frozenset[str]:
             if name not in earlier.plan.hypotheses or entry.params != earlier.plan.hypotheses[name].params:
                 continue
             rules = version.body["rules"][name]
-            if name in unchanged or earlier.sources == snapshot.sources or _same(earlier, snapshot, rules):
+            if earlier.sources == snapshot.sources or essence(earlier.sources, rules) == essence(
+                snapshot.sources, rules_now[name]
+            ):
                 unchanged.add(name)
     return frozenset(unchanged)
-
-
-def _same(earlier: Snapshot, snapshot: Snapshot, rules: list[str]) -> bool:
-    if not all(rule.partition("::")[0] in snapshot.sources for rule in rules):
-        return False
-    return digest_reach(earlier.sources, rules) == digest_reach(snapshot.sources, rules)

@@ -102,7 +102,8 @@ class Rulebook:
                 raise RuleError(
                     f"{name} has two criteria of one name. Rename one, or drop the repeated value."
                 )
-        self.as_in_format_1 = unchanged_entries(ledger, snapshot) if ledger else frozenset()
+        addresses = {entry: self.addresses(entry) for entry in entries}
+        self.as_in_format_1 = unchanged_entries(ledger, snapshot, addresses) if ledger else frozenset()
 
     def _criteria_in(self, path: str) -> Iterator[Criterion]:
         tree = parse(self.snapshot.sources[path], path)

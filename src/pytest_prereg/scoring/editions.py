@@ -13,11 +13,11 @@ from ..project.study import Study
 from ..rules.arrays import Data
 from ..rules.outcome import INCOMPLETE, Outcome, conclude
 from ..rules.rulebook import Rulebook
+from ..storage.essence import essence, only_adds_rules, statements
 from ..storage.format import Sighting
 from ..storage.ledger import Version
 from ..storage.runsets import RunSet
 from ..storage.snapshot import data_changes
-from .essence import essence, only_adds_rules, statements
 
 
 class Editions:

@@ -62,7 +62,9 @@ def hindsight_of(editions: Editions, entry: str, outcome: Outcome) -> Hindsight 
                 arms = outcome.arms | original.arms
             changed = not all(editions.same(base, other, entry, arms) for other in later)
             # Reading the source cannot see every side effect, so the figures have the last word.
-            moved = outcome.reached and difference(original.to_json(), outcome.to_json(), by_name=False)
+            moved = outcome.reached and difference(
+                original.to_json(estimates=False), outcome.to_json(estimates=False), by_name=False
+            )
             if changed or moved:
                 return Hindsight(CHANGED, base, _original(editions, base, entry, run_set))
     return None

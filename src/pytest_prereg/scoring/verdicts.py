@@ -267,7 +267,7 @@ def _call_the_rules(study: Study, run_set: RunSet, rules: Rulebook) -> Score:
         if outcome.verdict == NO_VERDICT:
             way_out = f" Mend the rule, then `{study.command('amend')} --reason ...`." if study.frozen else ""
             scored.faults.append(Fault(Kind.RULE, f"{name}: {outcome.reason}{way_out}"))
-        if record and (mismatch := difference(record, outcome.to_json(), by_name=False)):
+        if record and (mismatch := difference(record, outcome.to_json(estimates=False), by_name=False)):
             judgement.mismatch = mismatch
             text = (
                 f"{name}: the recorded verdict no longer comes out: {mismatch}. If an upgrade caused this, "

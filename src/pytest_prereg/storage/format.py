@@ -111,7 +111,18 @@ class Mark(TypedDict):
     elsewhere: list[Sighting]
 
 
+class EstimateJson(TypedDict):
+    label: str
+    value: float | str
+    interval: NotRequired[list[float | str]]
+    level: NotRequired[float]
+    no_interval: NotRequired[str]
+    n: NotRequired[dict[str, list[int]]]
+    paired: NotRequired[bool]
+
+
 class CheckJson(TypedDict):
+    id: NotRequired[str]
     label: str
     value: float | str
     op: str
@@ -119,12 +130,17 @@ class CheckJson(TypedDict):
     met: bool
     center: NotRequired[float | str]
     band: NotRequired[float]
+    decides: NotRequired[bool]
+    interval_crosses: NotRequired[bool]
+    estimate: NotRequired[EstimateJson]
 
 
 class CriterionJson(TypedDict):
     name: str
     met: bool
     checks: list[CheckJson]
+    bare_checks: NotRequired[list[CheckJson]]
+    """Comparisons of plain numbers that decide. A record is not held to them, nor to any `estimate`."""
     notes: NotRequired[dict[str, Any]]
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from ..storage.syntax import HARNESS, digest_tree, parse, reach
+from .syntax import HARNESS, digest_tree, parse, reach
 
 
 class _WithoutRemarks(ast.NodeTransformer):
