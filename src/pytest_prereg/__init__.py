@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .running.api import packed as packed
     from .running.own_loop import missing_runs as missing_runs
     from .running.own_loop import start_run as start_run
+    from .scoring.load import load as load
 
 _NAMES = {
     "errors": ["Incomplete", "PreregError"],
@@ -32,6 +33,7 @@ _NAMES = {
     "project.project": ["Project"],
     "running.api": ["Failed", "Outputs", "Paused", "Run", "packed"],
     "rules.arguments": ["Params", "Runs"],
+    "scoring.load": ["load"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -1,0 +1,118 @@
+"""`load`: a study's runs for a script or a notebook, as its rules have them."""
+
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import Incomplete, RuleError, suggest
+from ..plan.schema import CONFIRMATORY, REHEARSAL
+from ..project import audit, trust
+from ..project.project import Project
+from ..rules.arguments import Runs
+from ..rules.arrays import Data, require_arm
+from ..rules.columns import Columns, Filters
+from ..rules.trace import ACTIVE, refuse
+
+
+def arms_with(data: Data, table: str) -> list[str]:
+    """The arms of a set that have a table, in the plan's order."""
+    plan = data.plan
+    if table not in plan.outputs:
+        raise RuleError(f"the plan has no table {table!r}. {suggest(table, plan.outputs)}")
+    return [arm for arm in plan.arms if arm in data.run_set.units and plan.outputs[table].values_of(arm)]
+
+
+def tidy(data: Data, table: str, arm: str, where: Filters = ()) -> dict[str, np.ndarray]:
+    """The selected rows of one arm's runs, less the excluded runs, by column. A missing value is NaN."""
+    plan, run_set, spec = data.plan, data.run_set, data.plan.outputs[table]
+    data.units(arm)  # which refuses an arm that lacks runs, as it does for a rule
+    left_out = {excluded.key for excluded in data.excluded(arm)}
+    runs = [run_set.runs[key] for key in run_set.planned if key.arm == arm and key not in left_out]
+    columns, keys = Columns(plan, run_set.name, table, runs), [*plan.grid, *spec.keys]
+    for key, _ in where:
+        if key not in keys:
+            raise RuleError(f"the table {table!r} has no key column {key!r}. {suggest(key, keys)}")
+    rows = len(columns.run_of_row)
+    found = {
+        "arm": np.full(rows, arm, dtype=object),
+        plan.unit_name: np.array([run.key.unit for run in runs], dtype=object)[columns.run_of_row],
+        **{key: columns.column(key) for key in keys},
+    }
+    for name in spec.values:
+        # An import may lack a column that no rule reads, and so may runs from before an amendment.
+        if all(name in run.manifest["tables"][table]["columns"] for run in runs):
+            found[name] = np.where(columns.select(name, ())[0], columns.column(name), np.nan)
+        else:
+            found[name] = np.full(rows, np.nan)
+    if not where:
+        return found
+    selected = columns.select(where[0][0], where)[0]
+    return {name: cells[selected] for name, cells in found.items()}
+
+
+class LoadedRuns(Runs):
+    """What a rule has as `runs`, with the rows themselves to look at."""
+
+    __slots__ = ()
+    _arrays: Data
+
+    @staticmethod
+    def _still_loaded(runs: Runs) -> "LoadedRuns":
+        return LoadedRuns(runs._arrays, runs._table, runs._where, runs._over)
+
+    def table(self, name: str) -> "LoadedRuns":
+        return self._still_loaded(super().table(name))
+
+    def where(self, keys: Mapping[str, Any] | None = None, /, **more: Any) -> "LoadedRuns":
+        return self._still_loaded(super().where(keys, **more))
+
+    def over(self, *keys: str, clusters: str | None = None) -> "LoadedRuns":
+        return self._still_loaded(super().over(*keys, clusters=clusters))
+
+    @property
+    def standing(self) -> str:
+        """Whether the set is confirmatory, a replication or retrospective."""
+        return self._arrays.run_set.standing
+
+    def frame(self, table: str, *, arms: str | Iterable[str] | None = None) -> Any:
+        """The selected rows of a table as a pandas DataFrame, with each row's arm, unit and levels."""
+        data = self._arrays
+        chosen = having = arms_with(data, table)
+        if arms is not None:
+            chosen = [arms] if isinstance(arms, str) else list(dict.fromkeys(arms))
+        for arm in chosen:
+            require_arm(having, arm, f"the table {table!r} of {data.run_set.name}")
+        if not chosen:
+            raise Incomplete(f"{data.run_set.name} has no rows of {table!r} for those arms")
+        parts = [tidy(data, table, arm, self._where) for arm in chosen]
+        try:
+            pandas = import_module("pandas")
+        except ModuleNotFoundError:
+            raise RuleError("`frame` needs pandas. Run: pip install pandas") from None
+        whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return pandas.DataFrame(whole).infer_objects()
+
+
+def load(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> LoadedRuns:
+    """One set of a study's runs, once the ledger, the plan and the digests have been checked.
+
+    Retracted and excluded runs are left out. `root` is any folder in the project.
+    """
+    if ACTIVE.get():  # firmness could not resample what a rule fetched for itself
+        raise refuse(RuleError("a rule must read the `runs` that it is given, and cannot call `load`."))
+    project = Project(root)
+    opened = project.study(study)
+    run_set = opened.run_set(runs)
+    faults = [*audit.project_faults(project.archive, project.document), *audit.faults_of(opened)]
+    if runs == REHEARSAL:
+        faults += audit.run_faults(opened, run_set)
+    trust.require("score", faults)
+    if not run_set.runs:
+        hint = ""
+        if others := [name for name, other in opened.sets.items() if other.runs]:
+            hint = f" For a set that has some, give runs={others[0]!r}."
+        raise Incomplete(f"the set {runs} of {study} has no runs.{hint}")
+    return LoadedRuns(Data(run_set))
