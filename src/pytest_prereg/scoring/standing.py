@@ -43,7 +43,8 @@ class Standing:
             self.remarks.append(remark)
 
 
-def _result(outcome: Outcome) -> tuple[object, ...]:
+def gist(outcome: Outcome) -> tuple[object, ...]:
+    """What a reader takes from an outcome: its verdict, its findings, and which criteria were met."""
     return str(outcome), outcome.findings, [result.state for result in outcome.results]
 
 
@@ -94,7 +95,7 @@ class Judge:
         standing.remarks.append(
             f"on the first attempts: {first if first.reached else f'no verdict ({first.reason})'}"
         )
-        if outcome.reached and _result(first) != _result(outcome):
+        if outcome.reached and gist(first) != gist(outcome):
             standing.bar(RERUN)
 
     @cached_property

@@ -1,0 +1,102 @@
+"""What `prereg reproduce` found, as lines for a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..errors import count, listing
+from ..plan.commands import arguments_of
+from ..scoring.reproduction import CLOSE, DIFFERENT, IDENTICAL, NOT_MADE, Comparison, Reproduction
+from .lines import Line, bullet, wrapped
+
+_COLOURS = {IDENTICAL: "green", CLOSE: "green", DIFFERENT: "red", NOT_MADE: "red"}
+
+
+def _sameness(changes: list[str]) -> str:
+    return "other" if changes else "same"
+
+
+def _run_lines(reproduction: Reproduction) -> Iterator[Line]:
+    plan = reproduction.score.study.plan
+    names = [plan.name_of(*comparison.run.key) for comparison in reproduction.comparisons]
+    width = min(45, max(map(len, names)))
+    yield Line(f"{'run':<{width}}  {'result':<16}  {'difference':<10}  code   versions")
+    for name, comparison in zip(names, reproduction.comparisons, strict=True):
+        row = f"{name:<{width}}  {comparison.state:<16}"
+        if comparison.state != NOT_MADE:
+            share = f"{comparison.gap.share:.2g}" if comparison.gap else ""
+            versions = _sameness(comparison.changed_versions)
+            # The harness sees the system that a command runs on, and none of its libraries.
+            if arguments_of(plan, comparison.run.key.arm) and not comparison.changed_versions:
+                versions = "not known"
+            row += f"  {share:<10}  {_sameness(comparison.changed_code):<5}  {versions}"
+        yield Line(row.rstrip(), _COLOURS[comparison.state])
+        if comparison.problem:
+            yield from wrapped(comparison.problem, 2, hang=2)
+        elif comparison.state == DIFFERENT:
+            yield from wrapped(_gap_text(comparison), 2, hang=2)
+
+
+def _gap_text(comparison: Comparison) -> str:
+    assert comparison.gap
+    _, place, stored, remade = comparison.gap
+    return f"{place} was {stored:.9g}, and is now {remade:.9g}"
+
+
+def _notes(reproduction: Reproduction) -> Iterator[str]:
+    comparisons, plan = reproduction.comparisons, reproduction.score.study.plan
+    if close := [comparison for comparison in comparisons if comparison.state == CLOSE]:
+        worst = max(close, key=lambda comparison: comparison.gap or ())
+        yield (
+            f"The largest difference within tolerance is in {plan.name_of(*worst.run.key)}: "
+            f"{_gap_text(worst)}."
+        )
+    if paths := dict.fromkeys(path for comparison in comparisons for path in comparison.changed_code):
+        yield f"The code is not that of the stored runs: {listing(paths)}."
+    if versions := dict.fromkeys(text for comparison in comparisons for text in comparison.changed_versions):
+        yield f"The versions are not those of the stored runs: {listing(versions, 12)}."
+    if other := sum(comparison.same_artifacts is False for comparison in comparisons):
+        yield f"The artifacts of {count(other, 'run')} have other digests. No verdict reads them."
+    yield from reproduction.notes
+
+
+def _entry_lines(reproduction: Reproduction) -> Iterator[Line]:
+    score = reproduction.score
+    if not reproduction.outcomes:
+        yield Line("No entry that has a verdict reads a run that was made again.")
+        return
+    yield Line("With the new runs in place of the stored ones:", bold=True)
+    for name, outcome in reproduction.outcomes.items():
+        judgement = score.judgements[name]
+        stored = f"{judgement.text} ({score.standing_of(judgement)})"
+        if not reproduction.changes(name):
+            yield from wrapped(f"{name} stays {stored}", hang=2)
+        elif str(outcome) == judgement.text:
+            yield from wrapped(
+                f"{name} stays {stored}, with other criteria met or things found", 0, "red", hang=2
+            )
+        else:
+            why = "" if outcome.reached else f": {outcome.reason}"
+            yield from wrapped(f"{name} would change from {stored} to {outcome}{why}", 0, "red", hang=2)
+
+
+def reproduction_lines(reproduction: Reproduction) -> Iterator[Line]:
+    score, comparisons = reproduction.score, reproduction.comparisons
+    yield Line(
+        f"{score.study.name}, the set {score.run_set.name}: {len(comparisons)} of "
+        f"{count(len(score.run_set.runs), 'stored run')}, with a tolerance of {reproduction.tolerance:g}",
+        bold=True,
+    )
+    yield from _run_lines(reproduction)
+    for note in _notes(reproduction):
+        yield from bullet(note)
+    yield Line("")
+    yield from _entry_lines(reproduction)
+    states = Counter(comparison.state for comparison in comparisons)
+    tally = ", ".join(f"{states[state]} {state}" for state in _COLOURS if states[state])
+    changed = list(filter(reproduction.changes, reproduction.outcomes))
+    verdicts = f"{listing(changed)} would change" if changed else "no verdict would change"
+    if not reproduction.outcomes:
+        verdicts = "no verdict was put to the test"
+    status = reproduction.status
+    yield Line("")
+    yield from wrapped(f"prereg status {status}: {tally}; {verdicts}", 0, "red" if status else "green")
