@@ -144,7 +144,9 @@ def test_the_parts_are_kept_apart(page):
 def test_an_entry_has_its_params_each_seed_and_its_rule_with_the_helper(page):
     text = section(page, "Confirmatory entries")
     assert "Expected, as frozen. The new arm is better. Params: min_gain = 0.1" in text
-    assert "score: new - base 0.2 ≥ 0.1 0.01826 yes" in text  # 2·√(0.0005/3)·√(1/4 + 1/4)
+    assert (
+        "score: new - base 0.2 ≥ 0.1 yes" in text and "seed band 0.01826" in text
+    )  # 2·√(0.0005/3)·√(1/4 + 1/4)
     assert all(f"new {seed} 0.7{seed}" in text for seed in (1, 2, 3, 4))
     rule = page.locator("details", has_text="The rule of H1").inner_text()
     assert "def test_new_is_better" in rule and "def gain" in rule and "test_base_is_good" not in rule
@@ -154,7 +156,7 @@ def test_a_changed_entry_shows_what_it_was(page):
     text = section(page, "Entries that no longer confirm")
     assert "Expected, changed after results." in text
     assert "Params: floor = 0.3" in text and "Params: floor = 0.9" in text
-    assert "score: base 0.525 > 0.9 0.01291 no" in text
+    assert "score: base 0.525 > 0.9 no 0.525 (95%: 0.5045 to 0.5455) over 4 seeds" in text
 
 
 def test_the_history_is_disclosed(page):

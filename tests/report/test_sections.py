@@ -59,13 +59,15 @@ def words(page):
 
 def with_h2(lab, rule):
     lab.edit("prereg/test_demo.py", H2, rule)
+    if "params" not in rule:
+        lab.edit("hypotheses.yaml", "params: {floor: 0.35}", "")
     lab.edit("prereg/test_demo.py", "import pytest\n", "import pytest\nfrom pytest_prereg import figure\n")
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
     return lab.root
 
 
-def test_a_plot_has_every_seed_the_means_the_band_and_the_bound(finished, plots):
+def test_a_plot_has_every_seed_the_means_and_the_bound(finished, plots):
     gain = plots(finished.root)[0]
     assert gain.alt == (
         "score: new - base is 0.2 ≥ 0.1: holds. new: 3 seeds from 0.71 to 0.73. base: 3 seeds from 0.51 to "
@@ -73,11 +75,21 @@ def test_a_plot_has_every_seed_the_means_the_band_and_the_bound(finished, plots)
     )
     assert gain.marks("ring") == [[0.71, 0.72, 0.73], [0.51, 0.52, 0.53]]
     assert gain.marks("mean") == [[0.72], [0.52]]
-    assert gain.marks("whiskers") == [[0.184]]  # 0.2 less 2·0.01·√(2/3)
     assert gain.marks("met") == [[0.2]] and gain.marks("bound") == [[0.1]]
     [shade] = gain.elements("holds")
     x, y, width = (float(shade.get(name)) for name in ("x", "y", "width"))
     assert gain.value_at(x, y) == 0.1 and gain.value_at(x + width, y) > 0.2
+
+
+@pytest.mark.parametrize(
+    ("rule", "low"), [("above(params.floor)", 0.395), ("above(params.floor, level=0.9)", 0.403)]
+)
+def test_the_whiskers_are_the_interval_that_the_rule_judged(lab, plots, rule, low):
+    other = plots(with_h2(lab, f'assert runs.mean("score", "other").{rule}'))[-1]
+    assert other.marks("whiskers") == [[low]]  # 0.42 less t·0.01/√3, with t = 4.303 or 2.920
+    [shade] = other.elements("holds")
+    x, y, width = (float(shade.get(name)) for name in ("x", "y", "width"))
+    assert other.value_at(x, y) == 0.35 and other.value_at(x + width, y) > 0.43
 
 
 def test_a_figure_that_the_rule_computes_is_plotted_without_each_run(lab, plots):
@@ -111,7 +123,9 @@ def test_the_consulted_comparisons_stand_apart_with_the_nearest_misses_in_view(l
 def test_a_statistical_test_is_plotted_with_the_runs_that_it_read(lab, opened, shown):
     lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: {first: 1, last: 6}")
     lab.edit("prereg/test_demo.py", "import gain", "import gain\nfrom pytest_prereg import stats")
-    study = opened(with_h2(lab, 'assert stats.welch(runs, "score", "new", "other").p < 0.05'))["demo"]
+    study = opened(
+        with_h2(lab, 'assert stats.welch(runs, "score", "new", "other", alternative="greater").p < 0.05')
+    )["demo"]
     *_, read, p = shown(study.entries("confirmatory"))[1]
     assert read.alt.endswith("new: 3 seeds from 0.71 to 0.73. other: 6 seeds from 0.41 to 0.46.")
     assert "Without one seed of new" in p.alt and "Without one seed of other" in p.alt

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from ..display.checks import main_checks, number, remarks
+from ..display.checks import consulted, deciding, estimate_text, main_checks, number, remarks
 from ..errors import count
 from ..rules.rulebook import Result
 from ..rules.trace import Check
@@ -29,19 +29,26 @@ from .words import NO_BREAK, compared
 MOST_NEAR_MISSES = 3
 
 
+def _estimate(check: Check) -> Text:
+    if check.band is None or check.end is not None:  # a bound on the interval leaves the band no part
+        return estimate_text(check)
+    return estimate_text(check), Remark(f"seed band {number(check.band)}")
+
+
 def check_table(name: str, checks: Sequence[Check]) -> Table:
-    columns: dict[str, list[Text]] = {"Figure": [], "Value": [], "Bound": [], "Seed band": [], "Holds": []}
+    header = ["Figure", "Value", "Bound", "Holds"]
+    rows: list[list[Text]] = []
     for check in checks:
         value, bound = compared(check)
-        columns["Figure"].append((check.label, *map(Remark, remarks(check))))
-        columns["Value"].append(value if check.figure is None else Number(check.value, value))
-        columns["Bound"].append(bound)
-        columns["Seed band"].append("" if check.band is None else Number(check.band))
-        columns["Holds"].append("yes" if check.met else "no")
-    header = [title for title, cells in columns.items() if any(cells)]
-    rows = list(zip(*(columns[title] for title in header), strict=True))
+        figure: Text = (check.label, *map(Remark, remarks(check)))
+        cell = value if check.figure is None else Number(check.value, value)
+        rows.append([figure, cell, bound, "yes" if check.met else "no"])
+    if any(estimates := [_estimate(check) for check in checks]):
+        header.append("Estimate, interval and n")
+        for row, estimate in zip(rows, estimates, strict=True):
+            row.append(estimate)
     # A decision is compared by the names of its options, which may be too long for one line.
-    numeric = range(1, len(header)) if all(check.figure is not None for check in checks) else ()
+    numeric = [1] if all(check.figure is not None for check in checks) else []
     return Table(f"{name} comparisons", header, rows, numeric)
 
 
@@ -52,105 +59,110 @@ def _near_misses(checks: Sequence[Check]) -> list[Check]:
     return missed[:MOST_NEAR_MISSES]
 
 
-def _by_run(name: str, title: str, unit: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Block]:
-    """A row for each run, and a column for each label. Spreads that agree on their runs share a column."""
-    distinct: list[tuple[str, Spread]] = []
-    for label, spread in spreads:
-        for earlier_label, earlier in distinct:
-            if earlier_label == label and all(earlier.get(arm, spread[arm]) == spread[arm] for arm in spread):
-                earlier.update(spread)
+def _merged(spreads: Sequence[tuple[str, Spread]]) -> list[tuple[str, Spread]]:
+    """The spreads, with those of one label joined where they agree on every arm that they share."""
+    merged: list[tuple[str, Spread]] = []
+    for label, (noun, by_arm) in spreads:
+        for earlier_label, earlier in merged:
+            agree = all(earlier.by_arm.get(arm, by_arm[arm]) == by_arm[arm] for arm in by_arm)
+            if (earlier_label, earlier.noun) == (label, noun) and agree:
+                earlier.by_arm.update(by_arm)
                 break
         else:
-            if spread:
-                distinct.append((label, dict(spread)))
-    if not distinct:
-        return
-    rows: dict[tuple[str, object], list[Text]] = {}
-    for column, (_, spread) in enumerate(distinct, 2):
-        for arm, by_unit in spread.items():
-            for run, value in by_unit.items():
-                if (arm, run) not in rows:
-                    rows[arm, run] = [
-                        arm,
-                        Number(run) if isinstance(run, int) else run,
-                        *[""] * len(distinct),
-                    ]
-                rows[arm, run][column] = Number(value)
-    header = ["Arm", unit, *(label for label, _ in distinct)]
-    table = Table(f"{name} {title}", header, list(rows.values()), range(2, len(header)), MOST_RUNS_LISTED, 2)
-    yield Fold(title, [table])
+            merged.append((label, Spread(noun, dict(by_arm))))
+    return merged
+
+
+def _by_unit(name: str, lead: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Block]:
+    """For each kind of unit, a table with a row for each unit of each arm, and a column for each label."""
+    merged = _merged(spreads)
+    for noun in dict.fromkeys(spread.noun for _, spread in merged):
+        columns = [(label, spread) for label, spread in merged if spread.noun == noun]
+        rows: dict[tuple[str, object], list[Text]] = {}
+        for column, (_, spread) in enumerate(columns, 2):
+            for arm, by_unit in spread.by_arm.items():
+                for unit, value in by_unit.items():
+                    if (arm, unit) not in rows:
+                        cell = unit if isinstance(unit, str) else Number(unit, number(unit, 15))
+                        rows[arm, unit] = [arm, cell, *[""] * len(columns)]
+                    rows[arm, unit][column] = Number(value)
+        title, header = f"{lead} each {noun}", ["Arm", noun, *(label for label, _ in columns)]
+        numeric = range(2, len(header))
+        yield Fold(title, [Table(f"{name} {title}", header, [*rows.values()], numeric, MOST_RUNS_LISTED, 2)])
 
 
 def _measure(check: Check, sample: Spread) -> str:
-    """What a figure's runs have values of: its label, less the arms that end it."""
+    """What a figure's units have values of: its label, less the arms that end it."""
     measure, _, arms = check.label.rpartition(": ")
-    return measure if measure and all(arm in arms for arm in sample) else check.label
+    return measure if measure and all(arm in arms for arm in sample.by_arm) else check.label
 
 
 def _comparisons(name: str, result: Result, shown: Sequence[Check]) -> Iterator[Block]:
-    """What the rule asserted, and apart from that what it only consulted, which decides nothing alone."""
+    """What decides a criterion, and apart from that what its rule only consulted."""
     if asserted := [check for check in shown if check.asserted]:
         yield check_table(name, asserted)
     if result.state == "met" and not all(check.met for check in asserted):
         yield Paragraph("This rule does not ask that every comparison holds.", "aside")
-    consulted = [check for check in result.trace.checks if not check.asserted]
-    if consulted and len(shown) == len(result.trace.checks):
+    others = consulted(result)
+    if others and others[0] in shown:
         yield Paragraph("On the way there, the rule consulted these. It does not assert them.", "aside")
-        yield check_table(name, consulted)
-    elif nearest := _near_misses(consulted):
+        yield check_table(name, others)
+    elif nearest := _near_misses(others):
         yield Paragraph(
-            f"On the way there, the rule consulted {count(len(consulted), 'comparison')}. Of those that do "
-            "not hold, these came closest.",
+            f"On the way there, the rule consulted {count(len(others), 'comparison')}. Of those that do not "
+            "hold, these came closest.",
             "aside",
         )
         yield check_table(name, nearest)
 
 
 def _criterion(
-    subject: Subject,
-    judgement: Judgement,
-    result: Result,
-    without: dict[Check, Spread],
-    read: dict[str, Spread],
+    subject: Subject, judgement: Judgement, result: Result, without: dict[Check, Spread]
 ) -> Iterator[Block | Drawing]:
-    trace, unit, shown = result.trace, subject.plan.unit_name, main_checks(result)
-    name = f"{subject.study.name} {judgement.name}"
+    shown, name = main_checks(result), f"{subject.study.name} {judgement.name}"
     state = Badge(f"✓{NO_BREAK}met") if result.state == "met" else Badge(f"✗{NO_BREAK}missed", "bad")
     yield Heading(5, (result.criterion.name, " ", state))
     if result.message:
         yield Paragraph(result.message)
     yield from _comparisons(name, result, shown)
-    samples = {check: sample_of(judgement.data, check) for check in shown if check.figure is not None}
-    if all(samples.values()):  # a mean or a comparison shows its runs itself
-        read = {}
-    for label, spread in read.items():
-        yield strips.of_input(label, unit, spread)
+    samples = {check: sample_of(check) for check in shown if check.figure is not None}
+    values, pulls = [], []
+    if not all(samples.values()):  # a mean or a comparison shows its units itself
+        values = inputs(judgement.data, subject.queries[judgement.name][result.criterion])
+        yield from (strips.of_input(label, spread) for label, spread in values)
     for check, sample in samples.items():
-        yield strips.of_check(check, unit, sample, without.get(check, {}))
-    values = [*read.items(), *((_measure(check, sample), sample) for check, sample in samples.items())]
-    yield from _by_run(name, f"The value of each {unit}", unit, values)
-    pulls = [(check.label, without.get(check, {})) for check, sample in samples.items() if not sample]
-    yield from _by_run(name, f"The figures without each {unit}", unit, pulls)
-    if len(shown) < len(trace.checks):
-        yield Fold(f"All {len(trace.checks)} comparisons", [check_table(name, trace.checks)])
-    if trace.notes:
-        rows: list[list[Text]] = [[label, number(value)] for label, value in trace.notes.items()]
+        yield strips.of_check(check, sample, without.get(check))
+        if sample:
+            values.append((_measure(check, sample), sample))
+        elif check in without:
+            pulls.append((check.label, without[check]))
+    yield from _by_unit(name, "The value of", values)
+    yield from _by_unit(name, "The figures without", pulls)
+    if len(shown) < len(every := deciding(result) + consulted(result)):
+        yield Fold(f"All {len(every)} comparisons", [check_table(name, every)])
+    if notes := result.trace.notes:
+        rows: list[list[Text]] = [[label, number(value)] for label, value in notes.items()]
         table = Table(f"{name} notes", ["Note", "Value"], rows)
         yield Fold(f"{count(len(rows), 'note')} that the rule made", [table])
 
 
+def _needs_squares(subject: Subject, judgement: Judgement) -> bool:
+    """Whether the entry has a figure with no value per unit, and is over the plan's seeds or items alone."""
+    figures = (check.figure for result in judgement.outcome.results for check in main_checks(result))
+    if all(figure is None or figure.samples for figure in figures):
+        return False
+    return not any(query.over for asked in subject.queries[judgement.name].values() for query in asked)
+
+
 def of_entry(subject: Subject, judgement: Judgement) -> Iterator[Block | Drawing]:
-    results, without, read = judgement.outcome.results, {}, {}
-    figures = (check.figure for result in results for check in main_checks(result))
-    if any(figure is not None and not figure.samples for figure in figures):
-        without, read = left_out(subject.score, judgement), inputs(subject.score, judgement)
+    without = left_out(subject.score, judgement) if _needs_squares(subject, judgement) else {}
     if without:
         unit = subject.plan.unit_name
         yield Paragraph(
             f"A figure that the rule computes itself has no value per {unit}. In its plot, each square is "
-            f"that figure with one run left out. The squares show whether one {unit} decides it, and are no "
-            "interval.",
+            f"that figure with one {unit} left out. The squares show whether one {unit} decides it, and are "
+            "no interval.",
             "aside",
         )
-    for result in results:
-        yield from _criterion(subject, judgement, result, without, read.get(result.criterion, {}))
+    for result in judgement.outcome.results:
+        yield from _criterion(subject, judgement, result, without)

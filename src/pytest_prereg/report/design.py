@@ -39,6 +39,11 @@ def procedure(study: Study) -> Iterator[Block]:
     yield Paragraph(
         f"The unit of replication is the {plan.unit_name}: each counts once, however many rows it has."
     )
+    if plan.draws:
+        drawn = "Some or all seeds are drawn: they derive from the frozen plan, and were not known before it."
+        yield Paragraph(drawn if study.frozen else f"{drawn} In this draft, stand-ins take their place.")
+    if plan.timestamp:
+        yield Paragraph(("Each freeze and amendment is dated by the authority ", Mono(plan.timestamp), "."))
     if plan.runner:
         yield Paragraph(("Runs are made by ", Mono(plan.runner), "."))
     if plan.command:

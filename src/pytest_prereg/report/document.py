@@ -14,7 +14,19 @@ from ..project import audit, disclosures, trust
 from ..project.project import Project
 from ..project.study import Study
 from ..rules.arguments import Runs
-from . import amendments, design, entries, findings, html, key, markdown, provenance, registration, timeline
+from . import (
+    amendments,
+    design,
+    entries,
+    factors,
+    findings,
+    html,
+    key,
+    markdown,
+    provenance,
+    registration,
+    timeline,
+)
 from .blocks import Block, Bullets, Drawing, Heading, Image, Link, Paragraph, Picture, joined
 from .subject import PARTS, Subject
 from .words import anchor, prose, sentence
@@ -69,6 +81,7 @@ class StudyReport:
             if subject.members(part):
                 yield Link(subject.part_title(part), anchor(study, part))
         sections = {
+            "factors": ("Arms by factor", factors.has_tables(subject)),
             "sets": ("Run sets", subject.others),
             "exhibits": ("Exhibits", subject.exhibits),
             "design": ("Design", True),
@@ -97,6 +110,9 @@ class StudyReport:
         if part not in PARTS:
             raise PreregError(f"a report has no part {part!r}. {suggest(part, PARTS)}")
         return Section(entries.part(self._subject, part))
+
+    def factors(self) -> Section:
+        return Section(factors.section(self._subject))
 
     def run_sets(self) -> Section:
         return Section(findings.side_by_side(self._subject))
@@ -136,8 +152,8 @@ class StudyReport:
 def _chosen(project: Project, study: str | None, run_set: str | None) -> list[Study]:
     """The studies of a report, provided that their plans and runs are as the ledger has them."""
     studies = list(project.studies.values()) if study is None else [project.study(study)]
-    faults = audit.project_faults(project.archive, project.document)
-    trust.require("score", [*faults, *(fault for one in studies for fault in audit.faults_of(one))])
+    faults = [fault for one in studies for fault in audit.faults_of(one)]  # with the project's
+    trust.require("score", faults if studies else audit.project_faults(project.archive, project.document))
     if run_set is not None and studies and not any(one.has_set(run_set) for one in studies):
         studies[0].run_set(run_set)  # says why not
     return [one for one in studies if run_set is None or one.has_set(run_set)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..display.checks import firmness_text, number
+from ..display.checks import deciding, estimate_text, firmness_text, number
 from ..display.verdict_table import heading
 from ..errors import count
 from ..project import witness
@@ -21,6 +21,13 @@ def _remarks(judgement: Judgement) -> list[Remark]:
     return [Remark(remark) for remark in remarks]
 
 
+def _doubts(judgement: Judgement) -> list[Remark]:
+    met = (result for result in judgement.outcome.results if result.state == "met")
+    if any(check.interval_crosses for result in met for check in deciding(result)):
+        return [Remark("an interval crosses its bound")]
+    return []
+
+
 def _standing(score: Score, judgement: Judgement) -> str:
     if score.needs_record(judgement):
         return f"{score.standing_of(judgement)}, miss not recorded yet"
@@ -32,7 +39,10 @@ def _firmness(subject: Subject, entry: str) -> Text:
     firmness = subject.firmness.get(entry)
     text = firmness_text(firmness).replace(" ", NO_BREAK)
     if firmness and len(firmness.get("deciding", ())) == 1:
-        return text, Remark(f"turns on {subject.plan.unit_name}{NO_BREAK}{firmness['deciding'][0]['unit']}")
+        [removal] = firmness["deciding"]
+        return text, Remark(
+            f"turns on {removal.get('of', subject.plan.unit_name)}{NO_BREAK}{removal['unit']}"
+        )
     return text
 
 
@@ -42,7 +52,7 @@ def _rows(subject: Subject) -> Iterator[list[Text]]:
         name = judgement.name
         yield [
             (Link(name, entry_anchor(subject.study, name)), " ", *prose(judgement.entry.claim)),
-            badge(score, judgement),
+            (badge(score, judgement), *_doubts(judgement)),
             (_standing(score, judgement), *_remarks(judgement)),
             _firmness(subject, name),
         ]
@@ -79,10 +89,12 @@ def verdict_table(subject: Subject) -> Iterator[Block]:
         yield Bullets(notes)
 
 
-def _with_band(check: Check) -> str:
-    if check.band is None:
+def _figure_cell(check: Check) -> Text:
+    if not (estimate := estimate_text(check)):
         return number(check.value)
-    return f"{number(check.value)} ± {number(check.band)}"
+    if check.figure is not None and check.figure.estimate is check.figure:
+        return estimate
+    return number(check.value), Remark(f"estimate {estimate}")
 
 
 def _figure_rows(scores: list[Score], entry: str) -> Iterator[list[Text]]:
@@ -96,15 +108,20 @@ def _figure_rows(scores: list[Score], entry: str) -> Iterator[list[Text]]:
         for column, checks in enumerate(made.get(criterion, []) for made in by_set):
             earlier = {check: first for first, check in counterparts(list(rows), checks).items()}
             for check in checks:
-                rows.setdefault(earlier.get(check, check), [""] * len(scores))[column] = _with_band(check)
+                rows.setdefault(earlier.get(check, check), [""] * len(scores))[column] = _figure_cell(check)
         for check, cells in rows.items():
-            if check.asserted or check.band:
+            if check.asserted or estimate_text(check):
                 yield [(Strong(entry), " ", check.label), *cells]
 
 
 def _verdict_cell(score: Score, entry: str) -> Text:
     judgement = score.judgements[entry]
-    return badge(score, judgement), Remark(_standing(score, judgement)), *_remarks(judgement)
+    return (
+        badge(score, judgement),
+        *_doubts(judgement),
+        Remark(_standing(score, judgement)),
+        *_remarks(judgement),
+    )
 
 
 def side_by_side(subject: Subject) -> Iterator[Block]:
@@ -132,8 +149,8 @@ def side_by_side(subject: Subject) -> Iterator[Block]:
         rows.append([Strong(entry), *(_withdrawn_cell(score, entry) for score in scores)])
     yield Table(f"{study.name} verdicts by set", ["Entry", *names], rows)
     if figures:
-        header = ["Figure ± seed band", *names]
-        table = Table(f"{study.name} figures by set", header, figures, range(1, len(header)))
+        header = ["Figure", *names]
+        table = Table(f"{study.name} figures by set", header, figures)
         yield Fold("The figures side by side", [table])
     unreached = [
         sentence(f"{entry} on {score.run_set.name}: {judgement.outcome.reason}")

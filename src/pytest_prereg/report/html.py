@@ -99,9 +99,15 @@ def _text(text: Text) -> str:
     return "".join(parts)
 
 
+def _lines(cell: Text) -> list[str]:
+    """A cell's text, and each remark under it."""
+    remarks = [span.text for span in spans(cell) if isinstance(span, Remark)]
+    return [plain(tuple(span for span in spans(cell) if not isinstance(span, Remark))), *remarks]
+
+
 def _widths(table: Table, column: int) -> tuple[int, int]:
     """The least width that a column can do with, and its width if no cell wraps."""
-    cells = [plain(row[column]) for row in table.shown]
+    cells = [line for row in table.shown for line in _lines(row[column])]
     words = " ".join([table.header[column], *cells]).split(" ")
     least = min(LONGEST_UNBROKEN, max(map(columns_of, words)))
     natural = max(least, max(map(columns_of, cells), default=0))

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..plan.schema import Unit
 from ..resampling.simulated import Picked, Relay
 from ..resampling.simulation import quietly
-from ..rules.arrays import Data, Query, filtered
+from ..rules.arrays import Data, Panel, Query, filtered
 from ..rules.rulebook import Criterion
 from ..rules.trace import Check, Trace, counterparts, current
 from ..scoring.verdicts import Judgement, Score
@@ -16,8 +17,18 @@ from ..scoring.verdicts import Judgement, Score
 MOST_RUNS = 200
 """An entry that reads more is not called again for each."""
 MOST_INPUTS, MOST_ARMS = 3, 8
-Spread = dict[str, dict[Unit, float]]
-"""A number for each run, by arm and unit."""
+
+
+class Spread(NamedTuple):
+    """A number for each unit of some arms."""
+
+    noun: str
+    """What a unit is: the plan's seed or item, or the key that a claim is over."""
+    by_arm: dict[str, dict[Any, float]]
+
+    @property
+    def values(self) -> list[float]:
+        return [value for by_unit in self.by_arm.values() for value in by_unit.values()]
 
 
 def _without(data: Data, arm: str, unit: Unit) -> Picked:
@@ -28,12 +39,12 @@ def _without(data: Data, arm: str, unit: Unit) -> Picked:
 
 
 def left_out(score: Score, judgement: Judgement) -> dict[Check, Spread]:
-    """Each comparison's value when the frozen rule is called with one run left out, for each run in turn."""
+    """Each comparison's value when the frozen rule is called with one unit left out, for each in turn."""
     data = judgement.data
     by_arm = {arm: data.units(arm) for arm in data.plan.arms if arm in judgement.outcome.arms}
-    spreads: dict[Check, Spread] = defaultdict(dict)
+    spreads: dict[Check, Spread] = defaultdict(lambda: Spread(data.plan.unit_name, {}))
     if sum(map(len, by_arm.values())) > MOST_RUNS:
-        return spreads
+        return {}
     for arm, units in by_arm.items():
         if len(units) == 1:
             continue
@@ -41,50 +52,77 @@ def left_out(score: Score, judgement: Judgement) -> dict[Check, Spread]:
             with quietly():
                 results = score.rules.evaluate(judgement.name, _without(data, arm, unit))
             for real, result in zip(judgement.outcome.results, results, strict=True):
-                if arm in result.trace.arms:
-                    for check, moved in counterparts(real.trace.checks, result.trace.checks).items():
-                        spreads[check].setdefault(arm, {})[unit] = moved.value
-    return spreads
+                if arm not in result.trace.arms:
+                    continue
+                checks, others = (trace.checks + trace.bare for trace in (real.trace, result.trace))
+                for check, moved in counterparts(checks, others).items():
+                    spreads[check].by_arm.setdefault(arm, {})[unit] = moved.value
+    return dict(spreads)
 
 
 class _Watched(Relay):
-    """The runs, with a note for each criterion's trace of the queries that give one number a run."""
+    """The runs, with a note of the values that each criterion's trace asks for."""
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
-        self.asked: dict[Trace, dict[str, Spread]] = defaultdict(dict)
+        self.asked: dict[Trace, dict[Query, None]] = defaultdict(dict)
 
     def values(self, query: Query) -> np.ndarray:
-        values = super().values(query)
-        if not query.by:
-            label = filtered(query.column, query.where)
-            if query.table:
-                label = f"{query.table}.{label}"
-            by_unit = dict(zip(self.units(query.arm), values.tolist(), strict=True))
-            self.asked[current()].setdefault(label, {})[query.arm] = by_unit
-        return values
+        self.asked[current()][query] = None
+        return super().values(query)
+
+    def panel(self, query: Query) -> Panel:
+        self.asked[current()][query] = None
+        return super().panel(query)
 
 
-def inputs(score: Score, judgement: Judgement) -> dict[Criterion, dict[str, Spread]]:
-    """By criterion, the columns that it read, where they are few enough to plot."""
+def queries(score: Score, judgement: Judgement) -> dict[Criterion, list[Query]]:
+    """What each of an entry's criteria reads."""
     watched = _Watched(judgement.data)
     results = score.rules.evaluate(judgement.name, watched)
-    read = {result.criterion: watched.asked[result.trace] for result in results}
-    return {
-        criterion: columns
-        for criterion, columns in read.items()
-        if len(columns) <= MOST_INPUTS and all(len(spread) <= MOST_ARMS for spread in columns.values())
-    }
+    return {result.criterion: list(watched.asked[result.trace]) for result in results}
 
 
-def sample_of(data: Data, check: Check) -> Spread:
-    """The value of each run behind a mean or a comparison. A paired one has the units of both arms."""
-    samples = check.figure.samples if check.figure is not None else {}
-    spread = {}
-    for arm, values in samples.items():
-        units: Sequence[Unit] = data.units(arm)
-        if len(units) != len(values):
-            shared = set.intersection(*(set(data.units(name)) for name in samples))
-            units = [unit for unit in units if unit in shared]
-        spread[arm] = dict(zip(units, values.tolist(), strict=True))
-    return spread
+def label_of(query: Query) -> str:
+    label = filtered(query.column, query.where)
+    return f"{query.table}.{label}" if query.table else label
+
+
+def _level_names(panel: Panel) -> Sequence[Any]:
+    if len(set(panel.levels)) == len(panel.levels):
+        return panel.levels
+    clusters = (name for name, size in zip(panel.clusters, panel.sizes, strict=True) for _ in range(size))
+    return [f"{level} of {cluster}" for level, cluster in zip(panel.levels, clusters, strict=True)]
+
+
+def inputs(data: Data, asked: Sequence[Query]) -> list[tuple[str, Spread]]:
+    """The columns that gave a criterion one number a unit, by label, if they are few enough to plot."""
+    by_column: dict[tuple[str, str], list[Query]] = defaultdict(list)
+    for query in asked:
+        if not query.by:
+            by_column[label_of(query), query.over.key if query.over else data.plan.unit_name].append(query)
+    if len(by_column) > MOST_INPUTS or any(len(arms) > MOST_ARMS for arms in by_column.values()):
+        return []
+
+    def by_unit(query: Query) -> dict[Any, float]:
+        if query.over is None:
+            return dict(zip(data.units(query.arm), data.values(query).tolist(), strict=True))
+        panel = data.panel(query)
+        return dict(zip(_level_names(panel), panel.values.mean(axis=0).tolist(), strict=True))
+
+    return [
+        (label, Spread(noun, {query.arm: by_unit(query) for query in arms}))
+        for (label, noun), arms in by_column.items()
+    ]
+
+
+def sample_of(check: Check) -> Spread | None:
+    """The value of each unit behind a mean, or behind the difference or the ratio of two."""
+    if check.figure is None or not check.figure.samples or check.figure.basis is None:
+        return None
+    samples = check.figure.basis.samples
+    by_arm = {}
+    for sample in samples:
+        names = _level_names(sample.panel) if sample.panel else sample.units
+        by_arm[sample.arm] = dict(zip(names, sample.values.tolist(), strict=True))
+    return Spread(samples[0].noun, by_arm)

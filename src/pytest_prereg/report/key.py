@@ -38,15 +38,21 @@ _TERMS: list[Text] = [
         f"{FIRM} or more, and fragile below that.",
     ),
     (
+        Strong("Interval."),
+        " The true values that the runs allow, at 95% confidence, for other seeds or whatever else the claim "
+        "is over.",
+    ),
+    (
         Strong("Seed band."),
         " Two standard errors of a mean, or of a difference of means: about how far other seeds would move "
         "it.",
     ),
 ]
 PLOTS = Paragraph(
-    "In the plots, a ring is one run, and an upright stroke is its arm's mean. A run that lies far from the "
+    "In the plots, a ring is one unit, such as a seed, and an upright stroke is its arm's mean. One that "
+    "lies far from the "
     "others is named. A dashed line is the bound, and a comparison holds on its shaded side. The figure is a "
-    "diamond if it holds and a cross if not, with its seed band to either side.",
+    "diamond if it holds and a cross if not, with its interval to either side.",
     "aside",
 )
 

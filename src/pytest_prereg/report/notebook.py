@@ -30,7 +30,7 @@ def _later_cells(report: Report) -> Iterator[tuple[str | None, str]]:
         yield name, f"study = report[{name!a}]\nstudy.summary()"
         for part in PARTS:
             yield name, f"study.entries({part!r})"
-        for section in ("run_sets", "figures", "design", "provenance"):
+        for section in ("factors", "run_sets", "figures", "design", "provenance"):
             yield name, f"study.{section}()"
 
 

@@ -15,7 +15,9 @@ NOT_IN_THE_PLAN = Paragraph("The plan has no key for this. Answer it in the form
 INFERENCE = Paragraph(
     "Each criterion is a function of the runs and of the entry's params. A hypothesis passes if all its "
     "criteria are met, is partial if some are, and fails if none is. A decision takes one of its options, "
-    "and its criteria say which was expected. A seed band is two standard errors of a mean or of a "
+    "and its criteria say which was expected. The tests above, below and between hold a whole two-sided "
+    "interval to a bound, at 95% unless the rule gives a level. A seed band is two standard errors of a "
+    "mean or of a "
     "difference of means, with the variance pooled over the arms."
 )
 MISSING = Paragraph(
@@ -60,7 +62,13 @@ def _existing_data(study: Study) -> Paragraph:
 def _randomization(study: Study) -> Paragraph:
     if not study.plan.seeded:
         return NOT_IN_THE_PLAN
-    return Paragraph("Each run is given one seed. The plan fixes the seeds of each arm, as listed below.")
+    if study.plan.draws:
+        return Paragraph(
+            "Each run is given one seed. The seeds are listed under Variables, as they were drawn."
+        )
+    return Paragraph(
+        "Each run is given one seed. The plan fixes the seeds, which are listed under Variables."
+    )
 
 
 def _osf(subject: Subject, predictions: list[Judgement], others: list[Judgement]) -> dict[str, Answers]:

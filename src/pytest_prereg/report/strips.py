@@ -1,4 +1,4 @@
-"""The plot of one comparison: a strip of dots for each arm, then the figure with its band and its bound."""
+"""The plot of one comparison: a strip of dots for each arm, then the figure with its interval and bound."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,8 @@ import numpy as np
 
 from ..display.checks import number
 from ..errors import count
-from ..rules.figure import order
+from ..rules.intervals import LEVEL, counted
+from ..rules.ties import order
 from ..rules.trace import Check
 from .blocks import Drawing
 from .influence import MOST_ARMS, Spread
@@ -79,9 +80,9 @@ def _bound(plot: Plot, scale: Scale, top: float, check: Check) -> None:
     """The bound, and a shade on the side where the comparison holds, from `top` down to the axis."""
     edges = [scale.x(edge) for edge in _edges(check)]
     left, right = edges[0], edges[-1]
-    if check.op in ("<", "<=", "!="):
+    if check.op in ("<", "<=", "below", "!="):
         left = MARGIN
-    if check.op in (">", ">=", "!="):
+    if check.op in (">", ">=", "above", "!="):
         right = WIDTH - MARGIN
     height = plot.y - top
     plot.behind.append(
@@ -92,17 +93,18 @@ def _bound(plot: Plot, scale: Scale, top: float, check: Check) -> None:
     plot.behind.append(f'<path class="bound" d="{lines}" stroke="{GREY}" stroke-dasharray="4 3"/>')
 
 
-def _whiskers(check: Check) -> list[float]:
-    if check.band is None or not math.isfinite(check.value):
-        return []
-    return [check.value - check.band, check.value + check.band]
+def _whiskers(check: Check) -> tuple[float, ...]:
+    ends = check.figure.ends(check.level or LEVEL) if check.figure is not None else None
+    return ends if isinstance(ends, tuple) else ()
 
 
 def _figure(plot: Plot, scale: Scale, title: str, check: Check) -> None:
-    plot.line_of_text(title if check.band is None else f"{title} ± seed band {number(check.band)}")
+    if ends := _whiskers(check):
+        title += f", with its {100 * (check.level or LEVEL):g}% interval"
+    plot.line_of_text(title)
     x, y = scale.x(check.value), plot.y + ROW / 2
     colour = INK if check.met else ORANGE
-    if ends := _whiskers(check):
+    if ends:
         left, right = map(scale.x, ends)
         plot.path("whiskers", f"M{left:g} {y - 4:g}v8m0-4H{right:g}m0-4v8", colour, width=1.4)
     if not math.isfinite(check.value):
@@ -114,65 +116,64 @@ def _figure(plot: Plot, scale: Scale, title: str, check: Check) -> None:
     plot.y += ROW
 
 
-def _all(spread: Spread) -> list[float]:
-    return [value for by_unit in spread.values() for value in by_unit.values()]
-
-
-def _pulls(check: Check, unit: str, spread: Spread) -> dict[str, Named]:
+def _pulls(check: Check, without: Spread) -> dict[str, Named]:
     """A strip for each arm whose runs move the figure, or one for all where they are many or none does."""
-    moving = [arm for arm in spread if any(order(value, check.value) for value in spread[arm].values())]
-    if len(spread) > 1 and not 0 < len(moving) <= MOST_ARMS:
-        every = {f"no {arm} {unit} {name}": value for arm in spread for name, value in spread[arm].items()}
-        return {count(len(spread), "arm"): every}
+    noun, by_arm = without
+    moving = [arm for arm in by_arm if any(order(value, check.value) for value in by_arm[arm].values())]
+    if len(by_arm) > 1 and not 0 < len(moving) <= MOST_ARMS:
+        every = {f"no {arm} {noun} {unit}": value for arm in by_arm for unit, value in by_arm[arm].items()}
+        return {count(len(by_arm), "arm"): every}
     return {
-        arm: {f"no {unit} {name}": value for name, value in spread[arm].items()} for arm in moving or spread
+        arm: {f"no {noun} {unit}": value for unit, value in by_arm[arm].items()} for arm in moving or by_arm
     }
 
 
-def _relation(check: Check, sample: Spread) -> str:
-    if len(sample) != 2:
-        return "mean" if len(sample) == 1 else "on all runs"
-    first, second = (sum(by_unit.values()) / len(by_unit) for by_unit in sample.values())
+def _relation(check: Check, sample: Spread | None) -> str:
+    if sample is None:
+        return "on all runs"
+    if len(sample.by_arm) == 1:
+        return "mean"
+    first, second = (sum(by_unit.values()) / len(by_unit) for by_unit in sample.by_arm.values())
     return "difference" if math.isclose(check.value, first - second, abs_tol=1e-12) else "ratio"
 
 
-def _arms(plot: Plot, scale: Scale, unit: str, spread: Spread) -> list[str]:
-    """Draw a row for each arm, with its runs and their mean, and give the same in words."""
+def _arms(plot: Plot, scale: Scale, spread: Spread) -> list[str]:
+    """Draw a row for each arm, with its units and their mean, and give the same in words."""
     words = []
-    for arm, by_unit in spread.items():
-        size = count(len(by_unit), unit)
-        named = {f"{unit} {name}": value for name, value in by_unit.items()}
-        extent = _strip(plot, scale, f"{shortened(arm, 34)}, {shortened(size, 16)}", named, "ring")
+    for arm, by_unit in spread.by_arm.items():
+        size = counted([len(by_unit)], spread.noun)
+        named = {f"{spread.noun} {unit}": value for unit, value in by_unit.items()}
+        extent = _strip(plot, scale, f"{shortened(arm, 26)}, {shortened(size, 24)}", named, "ring")
         words.append(f"{arm}: {size} {extent}.")
     return words
 
 
-def of_input(label: str, unit: str, spread: Spread) -> Drawing:
-    plot, scale = Plot(label, "as the rule read it"), Scale(_all(spread))
-    words = _arms(plot, scale, unit, spread)
+def of_input(label: str, spread: Spread) -> Drawing:
+    plot, scale = Plot(label, "as the rule read it"), Scale(spread.values)
+    words = _arms(plot, scale, spread)
     plot.axis(scale)
     return plot.finished(" ".join([f"{label}, as the rule read it.", *words]))
 
 
-def of_check(check: Check, unit: str, sample: Spread, without: Spread) -> Drawing:
-    """`sample` has each run's value, for a mean or a comparison. Where it is empty, `without` serves."""
+def of_check(check: Check, sample: Spread | None, without: Spread | None) -> Drawing:
+    """`sample` has each unit's value, for a mean or a comparison. Where there is none, `without` serves."""
     outcome = f"{' '.join(compared(check))}: {'holds' if check.met else 'does not hold'}"
     plot, words = Plot(check.label, outcome), [f"{check.label} is {outcome}."]
-    extent = [check.value, *_whiskers(check), *_edges(check)]
-    if len(sample) > 1:  # a difference or a ratio has a scale of its own
-        words += _arms(plot, scale := Scale(_all(sample)), unit, sample)
+    top, extent = plot.y, [check.value, *_whiskers(check), *_edges(check)]
+    if sample and len(sample.by_arm) > 1:  # a difference or a ratio has a scale of its own
+        words += _arms(plot, scale := Scale(sample.values), sample)
         plot.axis(scale)
         top, scale = plot.y + LINE, Scale(extent)
     elif sample:
-        top, scale = plot.y, Scale(_all(sample) + extent)
-        words += _arms(plot, scale, unit, sample)
+        words += _arms(plot, scale := Scale(sample.values + extent), sample)
+    elif without:
+        scale = Scale(without.values + extent)
+        for arm, values in _pulls(check, without).items():
+            title = f"{shortened(arm, 24)}, leaving out each {shortened(without.noun, 12)}"
+            moved = _strip(plot, scale, title, values, "square")
+            words.append(f"Without one {without.noun} of {arm}, it is {moved}.")
     else:
-        top, scale = plot.y, Scale(_all(without) + extent)
-        for arm, values in _pulls(check, unit, without).items():
-            title = f"{shortened(arm, 24)}, leaving out each {shortened(unit, 12)}"
-            words.append(
-                f"Without one {unit} of {arm}, it is {_strip(plot, scale, title, values, 'square')}."
-            )
+        scale = Scale(extent)
     _figure(plot, scale, _relation(check, sample), check)
     _bound(plot, scale, top, check)
     plot.axis(scale)

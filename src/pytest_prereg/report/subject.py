@@ -7,9 +7,11 @@ from ..plan.schema import CONFIRMATORY
 from ..project import trust
 from ..project.study import Study
 from ..resampling import firmness_of
+from ..rules.arrays import Query
+from ..rules.rulebook import Criterion
 from ..scoring.verdicts import Judgement, Score, further_scores, score
 from ..storage.snapshot import Snapshot
-from . import exhibits
+from . import exhibits, influence
 
 PARTS = {
     "confirmatory": "Hypotheses and decisions, with the rules that were fixed before these runs were made.",
@@ -53,6 +55,15 @@ class Subject:
         if rest := [name for name in judgements if judgements[name].outcome.reached and name not in found]:
             found |= firmness_of(self.score, rest)
         return found
+
+    @cached_property
+    def queries(self) -> dict[str, dict[Criterion, list[Query]]]:
+        """By entry with a verdict, what each of its criteria reads."""
+        return {
+            name: influence.queries(self.score, judgement)
+            for name, judgement in self.score.judgements.items()
+            if judgement.outcome.reached
+        }
 
     @property
     def scores(self) -> list[Score]:

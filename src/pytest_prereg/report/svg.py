@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from itertools import count, takewhile
 
-from ..rules.figure import order
+from ..rules.ties import order
 from .blocks import Drawing, visible
 from .words import columns_of
 
