@@ -174,8 +174,12 @@ def _command_faults(study: StudyPlan) -> Faults:
         yield from _unknown(
             ("outputs", name, "columns"), table.columns, [*table.keys, *table.values], "column"
         )
-        if table.from_:
-            yield from _path_faults(("outputs", name, "from"), table.from_, "the run's folder, with no {out}")
+        if table.from_ and "out" in commands.fields_in(table.from_):
+            yield ("outputs", name, "from"), "the path starts in the run's folder, so leave out {out}."
+        elif table.from_:
+            yield from _path_faults(
+                ("outputs", name, "from"), table.from_, "the run's folder, such as metrics.json"
+            )
         elif table.columns or table.read.model_fields_set:
             yield ("outputs", name), "`columns` and `read` say how to read a file. Name it with `from`."
         if len(table.read.long) == 1:

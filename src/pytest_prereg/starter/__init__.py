@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import tempfile
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
@@ -14,8 +15,10 @@ from urllib.request import url2pathname
 from ..errors import PreregError, listing
 from ..files import staged, to_json, untracked_folder, write
 from ..paths import LEDGERS, LOCAL, PLAN_FILE, RULES, find_root
+from ..plan.load import load_plan
 from ..plan.schema import Plan
 from ..storage.git import Repository
+from .draft import Script, fields_of
 
 SCHEMA_FILE = "hypotheses.schema.json"
 WORKFLOW = ".github/workflows/prereg.yml"
@@ -68,22 +71,26 @@ def _workflow(source: str | None, folder: str) -> bytes:
     )
 
 
-def _study(root: Path, name: str) -> dict[str, bytes]:
+def _study(root: Path, name: str, script: Script | None) -> dict[str, bytes]:
     """The study's files. The plan is last, so that a start that was cut short can be made again."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise PreregError(
             f"{name!r} also names a Python package, so use a letter, then letters, digits and _."
         )
-    own = {
-        f"{RULES}/test_{name}.py": _template("rules", name=name),
-        f"experiments/{name}/runner.py": _template("runner"),
-    }
+    rules = f"{RULES}/test_{name}.py"
+    if script:
+        fields = fields_of(script) | {"name": name}
+        sources, plan = {rules: _template("command_rules", **fields)}, _template("command_plan", **fields)
+        _require_valid(plan)
+    else:
+        sources = {rules: _template("rules", name=name), f"experiments/{name}/runner.py": _template("runner")}
+        plan = _template("plan", name=name)
     taken = [
         path
-        for path, content in own.items()
+        for path, content in sources.items()
         if (root / path).is_file() and (root / path).read_bytes() != content
     ]
-    taken += [path for path in own if os.path.lexists(root / path) and not (root / path).is_file()]
+    taken += [path for path in sources if os.path.lexists(root / path) and not (root / path).is_file()]
     others = (f"experiments/{name}.py", f"experiments/{name}/runs", f"{LEDGERS}/{name}")
     if taken := taken + [path for path in others if os.path.lexists(root / path)]:
         raise PreregError(
@@ -92,22 +99,34 @@ def _study(root: Path, name: str) -> dict[str, bytes]:
         )
     if (root / "experiments.py").exists():
         raise PreregError("experiments.py would hide the folder experiments/, where runners go. Rename it.")
-    return own | {
-        ".gitignore": _template("ignore"),
-        PLAN_FILE: _template("plan", name=name),
-    }
+    return sources | {".gitignore": _template("ignore"), PLAN_FILE: plan}
 
 
-def start(root: Path, name: str, source: str | None = None) -> Started:
-    """Where there is a plan already, only the schema and the workflow are added."""
+def _require_valid(plan: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder) / PLAN_FILE).write_bytes(plan)
+        try:
+            load_plan(file)
+        except PreregError as error:
+            raise PreregError(f"nothing was written, since the plan would be refused:\n{error}") from None
+
+
+def start(root: Path, name: str, source: str | None = None, script: Script | None = None) -> Started:
+    """Write the example or, given a script, a draft around it.
+
+    Where there is a plan already, only the schema and the workflow are added.
+    """
     root = root.resolve()
     if (above := find_root(root)) not in (None, root):
         raise PreregError(f"this folder is inside the project at {above}. Add the study to its {PLAN_FILE}.")
+    if above and script:
+        raise PreregError(f"there is a {PLAN_FILE} already, and nothing is overwritten. Add the study to it.")
     source = source or installed_from(root)
     git = Repository(root).ask
     folder = git("rev-parse", "--show-prefix").rstrip("/\n")
     wanted = {SCHEMA_FILE: json_schema(), WORKFLOW: _workflow(source, folder)}
-    wanted |= {} if above else _study(root, name)
+    if not above:
+        wanted |= _study(root, name, script)
     kept = [path for path in wanted if os.path.lexists(root / path)]
     new = [path for path in wanted if path not in kept]
     for parent in {parent for path in new for parent in Path(path).parents}:
@@ -127,6 +146,8 @@ def start(root: Path, name: str, source: str | None = None) -> Started:
         warnings.append(f"GitHub reads workflows only at the repository's top: move {WORKFLOW} there.")
     if PLAN_FILE in new and (ignored := git("check-ignore", "--verbose", *new)):
         patterns = (line.partition("\t")[0] for line in ignored.splitlines())
-        if hiding := [own for own in dict.fromkeys(patterns) if not re.search(r":\d+:!", own)]:
+        if hiding := [line for line in dict.fromkeys(patterns) if not re.search(r":\d+:!", line)]:
             warnings.append(f"Git ignores files that the study must commit. Mend {listing(hiding)}")
-    return Started(new, kept + [PLAN_FILE] * bool(above), warnings)
+    if above:
+        kept.append(PLAN_FILE)
+    return Started(new, kept, warnings)

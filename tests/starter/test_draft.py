@@ -1,0 +1,77 @@
+"""`prereg init` for a project that has its script."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_prereg import Project
+
+PAGE = Path(__file__).parents[2] / "docs" / "your-script.md"
+COMMAND = "python train.py --method {arm} --seed {seed} --out {out}"
+
+
+def test_the_page_goes_from_init_to_confirmatory_verdicts(tmp_path):
+    identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = os.environ | identity | {"PATH": path, "GIT_CONFIG_GLOBAL": os.devnull}
+    variables["PYTEST_ADDOPTS"] = "--prereg-json=.prereg/verdicts.json"
+    for language, name, text in re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', PAGE.read_text(), re.S):
+        file = tmp_path / name
+        if language == "diff":
+            for old, new in re.findall(r"^-(.*\n)((?:\+.*\n)+)", text, re.M):
+                assert old in file.read_text()
+                file.write_text(file.read_text().replace(old, re.sub(r"(?m)^\+", "", new)))
+        elif name:
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(text)
+        else:
+            subprocess.run(["sh", "-ec", text], cwd=tmp_path, env=variables, check=True)
+    verdicts = json.loads((tmp_path / ".prereg/verdicts.json").read_text())
+    entry = verdicts["studies"]["threshold"]["hypotheses"]["H1"]
+    assert (entry["verdict"], entry["confirms"]) == ("pass", True)
+    assert len(Project(tmp_path).study("threshold").run_set().runs) == 20
+
+
+def draft(lab, sample, content, *options, command=COMMAND, status=0):
+    (lab.root / "hypotheses.yaml").unlink()
+    lab.write(sample, content)
+    done = lab.prereg("init", "mine", "--command", command, "--sample", sample, *options, status=status)
+    return done.text if status else Project(lab.root).study("mine").plan
+
+
+def test_a_log_of_steps_becomes_a_keyed_table(lab):
+    log = "epoch,step,seed,val/loss,note\n0,10,1,0.9,a\n0,20,1,0.8,a\n1,30,1,0.7,b\n"
+    plan = draft(lab, "old/logs/version_0/metrics.csv", log)
+    table = plan.outputs["runs"]
+    assert (table.from_, table.keys, table.values) == ("**/metrics.csv", {"step": "number"}, ["val/loss"])
+    assert plan.hypotheses["H1"].claim == "ours has a lower val/loss than baseline."
+    assert 'compare("val/loss", "baseline", "ours")' in (lab.root / "prereg/test_mine.py").read_text()
+    lab.prereg("freeze", "mine", status=0)
+
+
+def test_what_is_typed_stays_as_it_is_typed(lab):
+    command = "run --to {out}/r.json --seed {seed} {rate} {tag} {size} # @name@: '\"'"
+    options = ["--set=rate=1e-3,0.1", "--set=tag=no", "--set=size=8,16", "--arm=a: b", '--arm="']
+    plan = draft(lab, "x.json", '{"score": 1}', *options, command=command)
+    assert (plan.command, list(plan.arms), plan.outputs["runs"].from_) == (command, ["a: b", '"'], "r.json")
+    assert (plan.grid, plan.settings) == ({"rate": ["1e-3", "0.1"], "size": [8, 16]}, {"tag": "no"})
+
+
+@pytest.mark.parametrize(
+    ("command", "content", "message"),
+    [
+        (f"{COMMAND} {{data}}", "score\n1\n", "--set data=A,B"),
+        ("python train.py", "score\n1\n", "where the seed goes"),
+        (f"{COMMAND} > log", "score\n1\n", "no shell runs it"),
+        (COMMAND, "name\nfirst\n", "no column of numbers"),
+        (COMMAND, "score\n1\n2\n", "tells them apart"),
+    ],
+)
+def test_what_cannot_be_drafted_writes_nothing(lab, command, content, message):
+    assert message in draft(lab, "sample.csv", content, command=command, status=10)
+    assert not list(lab.root.glob("hypotheses*"))
