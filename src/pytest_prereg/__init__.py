@@ -23,13 +23,14 @@ if TYPE_CHECKING:
     from .running.api import Run as Run
     from .running.api import packed as packed
     from .running.own_loop import missing_runs as missing_runs
+    from .running.own_loop import planned_runs as planned_runs
     from .running.own_loop import start_run as start_run
     from .scoring.load import load as load
 
 _NAMES = {
     "errors": ["Incomplete", "PreregError"],
     "rules.figure": ["Figure", "decide", "figure", "found", "note"],
-    "running.own_loop": ["missing_runs", "start_run"],
+    "running.own_loop": ["missing_runs", "planned_runs", "start_run"],
     "project.project": ["Project"],
     "running.api": ["Failed", "Outputs", "Paused", "Run", "packed"],
     "rules.arguments": ["Params", "Runs"],

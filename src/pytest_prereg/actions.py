@@ -1,6 +1,6 @@
 """The things that write to a ledger. Each takes a study that was read under the project's lock."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from .paths import RESERVED
 from .plan.schema import CONFIRMATORY, REHEARSAL, Key, web_address
 from .plan.selection import select
 from .progress import Progress
-from .project import audit, code, sightings, trust
+from .project import audit, code, inputs, sightings, trust
 from .project.foresight import refuse_foreseen
 from .project.gitignore import keep_in_git
 from .project.study import Study
@@ -68,6 +68,8 @@ def _new_version(study: Study) -> dict[str, Any]:
     content = study.snapshot.to_event() | {"rules": rules}
     if elsewhere := sightings.find_elsewhere(study) + sightings.find_beside(study):
         content["elsewhere"] = elsewhere
+    if digests := inputs.digests(study):
+        content["inputs"] = digests
     if before and plan.draws and (kept := _kept_draws(study, before, elsewhere)):
         content["draws"] = kept
     return content | {"authority": plan.timestamp}
@@ -149,6 +151,7 @@ def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Written,
         changes.append("a whole number is now written with a point, or without one")
     if len(heads := study.ledger.heads) > 1:
         changes.append(f"joins {listing(head.path for head in heads)}")
+    changes += [f"the input {pattern} has changed" for pattern in inputs.changed(study)]
     accepted = _changed_code(study)
     changes += [f"accepts, in {name}, changed code in {listing(files)}" for name, files in accepted.items()]
     if not changes:
@@ -164,10 +167,11 @@ def _changed_code(study: Study) -> dict[str, dict[str, list[str]]]:
     """
     changed = {}
     for name, run_set in study.sets.items():
-        coming: Mapping[str, str | None] = {}
+        coming: dict[str, str | None] = {}
         if run_set.missing:
             with suppress(PreregError):  # a runner that does not parse makes no run
                 coming = code.on_disk(study, run_set) | code.last_refused(study, run_set)
+                coming |= inputs.as_facts(inputs.digests(study))
         if files := code.unaccepted(study, run_set, coming):
             changed[name] = {path: sorted(digests) for path, digests in files.items()}
     return changed

@@ -7,8 +7,6 @@ import subprocess
 import pytest
 
 from pytest_prereg import Project
-from pytest_prereg.project import artifacts
-from pytest_prereg.running.arrays import array_range, slurm_script
 
 PLAN = "hypotheses.yaml"
 COMMAND = "sh train.sh {level} {seed} {out}"
@@ -155,6 +153,16 @@ def test_inputs_are_checked_for_a_run_and_not_for_a_verdict(lab):
     assert lab.score().judgements["H1"].outcome.reached
 
 
+def test_an_input_is_held_to_the_freeze_until_an_amendment(lab):
+    lab.write("data.npz", "1")
+    use(lab, more="inputs: [data.npz]")
+    lab.write("data.npz", "2")
+    assert "the input data.npz is not as it was frozen" in run(lab, status=10)
+    assert "data.npz has changed" in lab.prereg("amend", "demo", "--reason", "new labels", status=0).text
+    run(lab, status=0)
+    assert lab.score().status(strict=True) == 0
+
+
 @pytest.mark.parametrize("by", ["command", "runner"])
 def test_artifacts_stay_outside_git_with_their_digests_in_the_run(lab, stored, by):
     if by == "command":
@@ -165,14 +173,15 @@ def test_artifacts_stay_outside_git_with_their_digests_in_the_run(lab, stored, b
         lab.edit(PLAN, "    settings:", "    artifacts: [model.pt]\n    settings:")
         lab.prereg("freeze", "demo", status=0)
     assert "no" in run(lab, "--only", "base", status=1).partition("model.pt")[0]
-    assert artifacts.check(study(lab)) == (2, [])
+    assert "2 artifacts found as stored" in lab.prereg("verify", "--artifacts", status=0).text
     lab.commit()
     assert "model.pt" not in lab.git("ls-files")
     [first], [second] = (made.manifest["artifacts"] for made in stored(lab).counted)
     lab.write(first, "tampered")
     (lab.root / second).unlink()
-    altered, gone = artifacts.check(study(lab)).problems
-    assert "was altered" in altered and "is not here" in gone
+    lab.prereg("verify", status=0)
+    problems = lab.prereg("verify", "--artifacts", status=10).text
+    assert f"{first} was altered" in problems and f"{second} is not here" in problems
 
 
 @pytest.mark.parametrize("most_tasks", [1000, 3])
@@ -180,8 +189,8 @@ def test_the_slurm_script_makes_the_missing_runs(lab, stored, tmp_path, monkeypa
     monkeypatch.setattr("pytest_prereg.running.arrays.MOST_TASKS", most_tasks)
     use(lab)
     run(lab, "--only", "base", "new", status=0)
-    assert array_range(study(lab), "confirmatory") == "6-8"
-    script = slurm_script(study(lab), "confirmatory")
+    assert lab.prereg("status", "--array", status=0).output == "6-8\n"
+    script = lab.prereg("status", "demo", "--slurm", status=0).output
     tasks = range(6, 9) if most_tasks == 1000 else [2]
     assert f"#SBATCH --array={'6-8' if most_tasks == 1000 else 2}\n" in script
     for task in tasks:

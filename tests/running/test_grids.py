@@ -2,8 +2,7 @@
 
 import pytest
 
-from pytest_prereg import PreregError, missing_runs, start_run
-from pytest_prereg.running.own_loop import planned_runs
+from pytest_prereg import PreregError, missing_runs, planned_runs, start_run
 
 PLAN, RUNNER = "hypotheses.yaml", "experiments/demo.py"
 SINGLY = 'def run(run):\n    return {"runs": {"score": run.settings["size"] + len(run.levels["data"])}}\n'

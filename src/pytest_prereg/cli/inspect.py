@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from ..errors import OK, UNTRUSTED
-from . import main, show
+from ..errors import OK, UNTRUSTED, listing
+from . import main, say, show
 
 
 @main.command()
@@ -15,25 +15,43 @@ from . import main, show
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The root certificates, in PEM form, of the timestamp authorities that you believe.",
 )
-def verify(roots: Path | None) -> None:
+@click.option("--artifacts", is_flag=True, help="Also check the files that runs keep outside git.")
+def verify(roots: Path | None, artifacts: bool) -> None:
     """Check the ledgers, drift, digests and order, with no scoring. The status is 0 or 10."""
     from ..display.status import verification_lines
     from ..project.project import Project
     from ..project.timestamps import Roots
     from ..scoring.verification import Verification
 
-    verification = Verification(Project(), Roots.read(roots) if roots else None)
+    verification = Verification(Project(), Roots.read(roots) if roots else None, with_artifacts=artifacts)
     show(verification_lines(verification))
     raise SystemExit(verification.status)
 
 
 @main.command()
-def status() -> None:
+@click.argument("name", metavar="[STUDY]", required=False)
+@click.option("--array", is_flag=True, help="Print only the indices of the missing runs, as in 0-3,7.")
+@click.option("--slurm", is_flag=True, help="Print only a Slurm script that makes the missing runs.")
+@click.option("--runs", metavar="SET", help="With --array or --slurm: a pilot or a replication.")
+def status(name: str | None, array: bool, slurm: bool, runs: str | None) -> None:
     """Say where each study stands, and the next command."""
     from ..display.status import status_lines
     from ..project.project import Project
     from ..scoring.results import Results
 
+    if array and slurm:
+        raise click.UsageError("Give --array or --slurm, not both.")
+    if array or slurm:
+        from ..running.arrays import array_range, slurm_script
+
+        project = Project()
+        if name is None and len(project.studies) != 1:
+            raise click.UsageError(f"Name the study: {listing(project.studies)}.")
+        chosen = project.study(name or next(iter(project.studies)))
+        say((slurm_script if slurm else array_range)(chosen, runs or "confirmatory"))
+        return
+    if name or runs:
+        raise click.UsageError("STUDY and --runs go with --array or --slurm.")
     results = Results(Project())
     for study in results.studies:
         results.settle(study)

@@ -59,6 +59,7 @@ def run(
             scheduler=scheduler,
             minutes=minutes,
             progress=Meter,
+            say=say,
         )
     except KeyboardInterrupt:
         click.echo(

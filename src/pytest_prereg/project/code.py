@@ -1,10 +1,13 @@
 """A run's code, which is a digest for each project file behind it, and whether two runs had the same."""
 
+from __future__ import annotations
+
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import PreregError, listing
 from ..files import digest_bytes, untracked_folder
@@ -13,7 +16,9 @@ from ..storage.format import Code
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet, oldest_first
 from ..storage.syntax import digest_source, read_source
-from .study import Study
+
+if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without them
+    from .study import Study
 
 WHOLE_RUNNER = "the runner"
 """Format 1 has one digest for all of a runner's modules. It stands under this name in place of a path."""

@@ -68,4 +68,8 @@ def facts(study: Study, *, registered: bool) -> Code:
             f"the input {listing(other)} is not as it was frozen. Restore it, or disclose the change with "
             f"`{study.command('amend')} --reason ...`."
         )
-    return {f"(the input {pattern})": digest for pattern, digest in found.items()}
+    return as_facts(found)
+
+
+def as_facts(by_pattern: dict[str, str]) -> Code:
+    return {f"(the input {pattern})": digest for pattern, digest in by_pattern.items()}

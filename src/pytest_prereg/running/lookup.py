@@ -39,7 +39,7 @@ def sample_of(study: Study, run_set: str) -> RunSet:
             wanted = share
             while places and wanted:
                 known = len(reader.runs)
-                reader._read_place(f"{folder}/{places.pop(end)}")
+                reader.read_place(f"{folder}/{places.pop(end)}")
                 wanted -= any(not run.failed and run.id not in retracted for run in reader.runs[known:])
     return study.set_from(reader)
 

@@ -1,7 +1,7 @@
 """`prereg run`: makes the runs that a set lacks."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -93,7 +93,9 @@ def sweep(
     scheduler: str | None = None,
     minutes: float | None = None,
     progress: type[Progress] = Progress,
+    say: Callable[[str], None] | None = None,
 ) -> Sweep:
+    """`say` is given each note for the user at once. Without it, the notes are in the result."""
     deadline = None if minutes is None else time() + 60 * minutes
     study = Project(start).study(name)
     plan, result = study.plan, Sweep(study)
@@ -119,7 +121,7 @@ def sweep(
         if not result.wanted or (deadline is not None and time() >= deadline):
             return result
         meter = held.enter_context(progress(f"{name}, {run_set}", result.wanted))
-        making = _Making(study, run_set, result, meter, alone=index is not None)
+        making = _Making(study, run_set, result, meter, say or result.notes.append, alone=index is not None)
         job = Job(name, plan, run_set, deadline, list(study.snapshot.files), making.attempts.recipes)
         threads = None if jobs == 1 else max(1, allowed_cores() // jobs)
         pool = held.enter_context(Pool(study.root, job, jobs, threads))
@@ -134,13 +136,22 @@ def sweep(
 class _Making:
     """The part of a sweep that stands between its pool and the record."""
 
-    def __init__(self, study: Study, run_set: str, result: Sweep, meter: Progress, *, alone: bool) -> None:
+    def __init__(
+        self,
+        study: Study,
+        run_set: str,
+        result: Sweep,
+        meter: Progress,
+        say: Callable[[str], None],
+        *,
+        alone: bool,
+    ) -> None:
         self.study, self.result, self.meter, self.alone = study, result, meter, alone
         self.firsts = {key.arm: key for key in reversed(result.wanted)}
         stamps = {arm: stamp(study, run_set, arm) for arm in self.firsts}
         for arm, known in stamps.items():
             known["code"] = maker_facts(study.plan, arm)
-        self.attempts = Attempts(study, run_set, stamps, meter.say)
+        self.attempts = Attempts(study, run_set, stamps, say)
         self.latest: dict[str, Code] = {}
         """By arm: the files of its last run, or those known before its first."""
         self.known: Code = {}

@@ -38,6 +38,7 @@ _SYSTEM_TOOLS = re.compile(
 )
 """Libraries ask these about the system. They run no project code, unless they are given a project file."""
 _CONFIGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".txt")
+"""Files that Python reads itself, and that are no outputs as a rule."""
 _HARNESS_FOLDER = f"{Path(__file__).resolve().parents[1]}{os.sep}"
 
 _watches: dict[Path, "Watch"] = {}
@@ -162,7 +163,7 @@ class Watch:
             for folder, paths in by_folder.items():
                 whole = rf"""['"/]{re.escape(folder)}(/?['"]|/[^'"\s]*[{{*%])"""
                 if folder and len(paths) <= MOST_CARRIED and re.search(whole, text):
-                    named += paths
+                    named += [path for path in paths if not path.endswith(_CONFIGS)]
             self._named[known] = named
         return self._named[known]
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..errors import OK, UNTRUSTED
-from ..project import audit, disclosures, timestamps, witness
+from ..errors import OK, UNTRUSTED, count
+from ..project import artifacts, audit, disclosures, timestamps, witness
 from ..project.project import Project
 from ..project.study import Study
-from ..project.trust import Fault
+from ..project.trust import Fault, Kind
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,9 @@ class Verified:
 
 
 class Verification:
-    def __init__(self, project: Project, roots: timestamps.Roots | None = None) -> None:
+    def __init__(
+        self, project: Project, roots: timestamps.Roots | None = None, *, with_artifacts: bool = False
+    ) -> None:
         self.faults = audit.project_faults(project.archive, project.document)
         self.notes = list(disclosures.of_project(project))
         self.studies = [
@@ -37,6 +39,11 @@ class Verification:
             )
             for study in project.studies.values()
         ]
+        if with_artifacts:
+            for verified in self.studies:
+                sound, problems = artifacts.check(verified.study)
+                verified.notes.append(f"{count(sound, 'artifact')} found as stored.")
+                verified.faults.extend(Fault(Kind.RESTORABLE, problem) for problem in problems)
 
     @property
     def status(self) -> int:

@@ -141,7 +141,7 @@ class Reader:
             if batch := _IMPORT.fullmatch(name):
                 self._read_import(f"{folder}/{name}", batch[1])
             else:
-                self._read_place(f"{folder}/{name}")
+                self.read_place(f"{folder}/{name}")
 
     def read_attempts(self, folder: str, key: Key, *, imports: bool) -> None:
         """Read the folders of one run alone, so that a loop over thousands of runs stays linear."""
@@ -154,9 +154,9 @@ class Reader:
         for home in homes:
             # Format 1 gave the names that Windows reserves no underscore.
             for name in {place, place.replace("_.", ".", 1)}:
-                self._read_place(f"{home}/{name}")
+                self.read_place(f"{home}/{name}")
 
-    def _read_place(self, place: str) -> None:
+    def read_place(self, place: str) -> None:
         for name in subfolders(f"{self.root}/{place}"):
             path = f"{place}/{name}"
             if _ATTEMPT.fullmatch(name) or os.path.exists(f"{self.root}/{path}/{MANIFEST}"):
