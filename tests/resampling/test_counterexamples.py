@@ -53,8 +53,9 @@ def test_ten_successes_do_not_make_the_power_1(study, seeds):
         "figure('arms above', sum(runs.values('y', arm).mean() > 0.5 for arm in 'ab')) == 2",
     ],
 )
-def test_a_claim_about_means_gets_no_strays(study, claim):
-    assert study.firmness(f"assert {claim}", resamples=250)["agreement"] == 1
+def test_a_claim_about_means_gets_blends_and_no_strays(study, claim):
+    found = study.firmness(f"assert {claim}", resamples=250)
+    assert (found["agreement"], found["method"]) == (1, "blends")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def _replaced_text(share: float) -> str:
 def _method_remarks(found: Mapping[str, Any]) -> Iterator[str]:
     """What is out of the ordinary in how an entry was simulated, for its firmness or its power."""
     if "over" in found:
-        yield f"a new experiment draws anew each {' and each '.join(found['over'])}, and nothing else"
+        yield f"simulated with other levels of {' and of '.join(found['over'])}"
     if "strays" in found:
         yield (
             f"it rests on there being no counterexample in {listing(found['strays'], 3)}, "

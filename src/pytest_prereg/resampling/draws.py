@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from .axes import MOST_BLENDED
 from .roster import Family, Places, Roster
 from .sequences import contrasts, even_normals, generator
 
+_Kept = TypeVar("_Kept")
 STRANDS = 8
 """Experiments under the runs' own truth take turns among this many independent sequences."""
 UNSEEN = 0.5
@@ -41,13 +42,13 @@ class Draws:
         self.truths = size // each if each else 0
         self._kept: dict[Hashable, Any] = {}
 
-    def _keep(self, name: Hashable, make: Callable[[], Any]) -> Any:
+    def _keep(self, name: Hashable, make: Callable[[], _Kept]) -> _Kept:
         if name not in self._kept:
             self._kept[name] = make()
-        return self._kept[name]
+        return cast(_Kept, self._kept[name])
 
     def _random(self, draw: Callable[[np.random.Generator], np.ndarray], *name: str | int) -> np.ndarray:
-        return self._keep(name, lambda: draw(generator(self.start, self.each, *name)))  # type: ignore[no-any-return]
+        return self._keep(name, lambda: draw(generator(self.start, self.each, *name)))
 
     def _by_truth(self, draw: Callable[[np.random.Generator], np.ndarray], *name: str | int) -> np.ndarray:
         """What `draw` gives for each truth, with a row for each experiment."""
@@ -59,7 +60,7 @@ class Draws:
         A new unit is the mean plus a normal combination of the real deviations from it. For a mean, this is
         Student's predictive distribution.
         """
-        return self._keep(("blends", roster, arm), lambda: self._blends(roster, arm))  # type: ignore[no-any-return]
+        return self._keep(("blends", roster, arm), lambda: self._blends(roster, arm))
 
     def _blends(self, roster: Roster, arm: str) -> np.ndarray:
         noise = self._noise(roster, roster.real_families[arm], roster.slot_families[arm])
@@ -126,14 +127,14 @@ class Draws:
                 no_noise = np.zeros((self.size, 1, len(donors)))
                 shares = 1 / len(donors) + self._deviations(no_noise, roster, arm, donors)[0, 0]
             weights[group.donors[kept]] += shares / shares.sum() * len(group.slots)
-        return weights / weights.sum()  # type: ignore[no-any-return]
+        return weights / weights.sum()
 
     def picks(self, roster: Roster, arm: str) -> np.ndarray:
         """For each experiment and slot, the index of a kept unit, or -1 where an excluded one was drawn.
 
         A truth is a chance for each unit, uniform on the simplex: the Bayesian bootstrap.
         """
-        return self._keep(("picks", roster, arm), lambda: self._picks(roster, arm))  # type: ignore[no-any-return]
+        return self._keep(("picks", roster, arm), lambda: self._picks(roster, arm))
 
     def _picks(self, roster: Roster, arm: str) -> np.ndarray:
         real, new = roster.real_families[arm], roster.slot_families[arm]
@@ -218,7 +219,7 @@ class Draws:
             uniform = self.uniform((len(roster.slots[arm]),), "strays", roster.name, arm)
             return sum((uniform >= edge[:, None]).astype(np.int8) for edge in edges.T)  # type: ignore[return-value]
 
-        return self._keep(("strays", roster, arm, seen, kinds), draw)  # type: ignore[no-any-return]
+        return self._keep(("strays", roster, arm, seen, kinds), draw)
 
     def uniform(self, shape: tuple[int, ...], *name: str) -> np.ndarray:
         """Numbers from 0 to 1, of that shape for each experiment."""

@@ -1,6 +1,8 @@
 """Chances from simulated experiments, with no more of those than the stated precision takes."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -13,6 +15,8 @@ LEVEL = 0.8
 """An interval holds the chance under this share of the truths that the pilot leaves plausible."""
 CLEAR = 3
 """A chance that lies this many standard errors from a goal is taken to lie on that side of it."""
+NEAR = 50
+"""A size is found to within one part in this many."""
 Event = Callable[[Trial], bool]
 
 
@@ -53,16 +57,41 @@ class Tally:
         while len(self.trials) < MOST and any(self.error(event) > precision for event in events()):
             self.more()
 
-    def against(self, event: Event, goal: float) -> tuple[bool, bool]:
-        """Whether an event's chance is `goal` or more, and whether it is too close to that to tell."""
+    def against(self, event: Event, goal: float) -> float:
+        """An event's chance, from just enough trials to tell which side of `goal` it is on, if any can."""
         while True:
             self.more()
             share, error = self.share(event), self.error(event)
             at_the_goal = np.sqrt(goal * (1 - goal) / len(self.trials))
-            if abs(share - goal) > CLEAR * (at_the_goal if len(self.trials) < 2 * BATCH else error):
-                return share >= goal, False
-            if error <= PRECISION or len(self.trials) >= MOST:
-                return share >= goal, abs(share - goal) <= PRECISION
+            clear = abs(share - goal) > CLEAR * (at_the_goal if len(self.trials) < 2 * BATCH else error)
+            if clear or error <= PRECISION or len(self.trials) >= MOST:
+                return share
+
+
+def fewest(chance_at: Callable[[int], float], goal: float, least: int, most: int) -> int | None:
+    """The smallest size whose chance is `goal` or more, to within the precision of a chance."""
+    low, high = (least - 1, 0.0), None
+    size = least
+    while True:
+        chance = chance_at(size)
+        step = max(1, size // NEAR)
+        if goal <= chance <= goal + 2 * PRECISION:
+            return size
+        low, high = (low, (size, chance)) if chance > goal else ((size, chance), high)
+        if high is None:
+            if size == most:
+                return None
+            size = min(most, 2 * size)
+        elif high[0] - low[0] <= step:
+            return high[0]
+        elif goal - PRECISION <= chance < goal:
+            return size + step
+        else:
+            # The normal quantile of a test's power is close to a line in the root of the size.
+            quantiles = [NormalDist().inv_cdf(min(max(p, 0.02), 0.995)) for p in (goal, low[1], high[1])]
+            root = np.interp(quantiles[0], quantiles[1:], np.sqrt([low[0], high[0]]))
+            margin = max(1, (high[0] - low[0]) // 8)
+            size = min(max(math.ceil(root**2), low[0] + margin), high[0] - margin)
 
 
 def interval(batches: Sequence[Sequence[Trial]], event: Event, chance: float) -> list[float]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
-from typing import Any, Protocol
+from itertools import chain, compress
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .axes import Axes
 from .roster import Roster, Units
 from .simulated import Relay, levels_of_drawn, natural_range
 
+_Kept = TypeVar("_Kept")
 CHUNK = 32
 """Experiments that are blended in one product. More would only take more memory."""
 Ends = Callable[[Query], np.ndarray | None]
@@ -67,10 +68,10 @@ class Experiments:
     def __getitem__(self, index: int) -> Arrays:
         return _Experiment(self, index, {})
 
-    def _keep(self, name: Any, make: Callable[[], Any]) -> Any:
+    def _keep(self, name: Any, make: Callable[[], _Kept]) -> _Kept:
         if name not in self._kept:
             self._kept[name] = make()
-        return self._kept[name]
+        return cast(_Kept, self._kept[name])
 
     def is_whole(self, query: Query, roster: Roster) -> bool:
         return self.recipe.whole or self._keep(
@@ -78,7 +79,18 @@ class Experiments:
         )
 
     def ends(self, query: Query) -> np.ndarray | None:
-        return self._keep(("ends", query), lambda: self._ends(query))  # type: ignore[no-any-return]
+        return self._keep(("ends", query), lambda: self._ends(query))
+
+    def levels_by_cluster(self, query: Query) -> list[tuple[Level, ...]]:
+        """Queries whose clusters hold the same levels get the same list."""
+
+        def split() -> Any:
+            panel = self.base.panel(query)
+            ends = panel.sizes.cumsum().tolist()
+            parts = [panel.levels[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+            return self._kept.setdefault(tuple(parts), parts)
+
+        return self._keep(("levels", query), split)
 
     def present(self, arm: str, index: int) -> np.ndarray | None:
         """Which of an arm's slots hold a run that is not excluded. None if all always do."""
@@ -88,7 +100,7 @@ class Experiments:
         present = self.mixer.picks(seeds, arm)[index] >= 0
         if not present.any():
             raise Incomplete(f"the exclusion rules leave no run of {arm}")
-        return present  # type: ignore[no-any-return]
+        return present
 
     def blend(self, query: Query, real: np.ndarray, roster: Roster, which: slice) -> np.ndarray:
         """Blends (experiment, slot, ...) of `real`, whose first axis is the units of `roster`."""
@@ -98,13 +110,13 @@ class Experiments:
         new += flat[0]
         if query in self.recipe.bounded:
             new = new.clip(*natural_range(real))
-        return new.reshape(weights.shape[:2] + real.shape[1:])  # type: ignore[no-any-return]
+        return new.reshape(weights.shape[:2] + real.shape[1:])
 
     def mix(self, query: Query, real: np.ndarray, roster: Roster, index: int) -> np.ndarray:
         """One experiment's (slot, ...), with any value in a slot that drew an excluded run."""
         if self.is_whole(query, roster):
-            return real[self.mixer.picks(roster, query.arm)[index]]  # type: ignore[no-any-return]
-        return self.blend(query, real, roster, slice(index, index + 1))[0]  # type: ignore[no-any-return]
+            return real[self.mixer.picks(roster, query.arm)[index]]
+        return self.blend(query, real, roster, slice(index, index + 1))[0]
 
 
 def _with_strays(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -119,6 +131,7 @@ class _Experiment(Relay):
         super().__init__(batch.base)
         self._batch, self._index, self._chunk, self._place = batch, index, chunk, index % CHUNK
         self._panels: dict[Query, Panel] = {}
+        self._taken: dict[tuple[int, bytes], tuple[np.ndarray, tuple[Level, ...]]] = {}
 
     def _picks(self, arm: str) -> np.ndarray:
         picks = self._batch.mixer.picks(self._batch.axes.seeds, arm)[self._index]
@@ -177,6 +190,22 @@ class _Experiment(Relay):
             self._panels[query] = panel
         return self._panels[query]
 
+    def _take(self, query: Query, real: Panel, places: np.ndarray) -> Panel:
+        """What `Panel.take` gives.
+
+        Naming the levels is most of its cost, so arms that are alike share that.
+        """
+        by_cluster, sizes = self._batch.levels_by_cluster(query), real.sizes[places]
+        name = id(by_cluster), places.tobytes()
+        if name not in self._taken:
+            columns = np.repeat(real.sizes.cumsum()[places] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+            self._taken[name] = (
+                columns,
+                tuple(chain.from_iterable(map(by_cluster.__getitem__, places.tolist()))),
+            )
+        columns, levels = self._taken[name]
+        return real._replace(values=real.values.take(columns, axis=1), levels=levels, sizes=sizes)
+
     def _with_new_levels(self, query: Query, real: Panel) -> Panel:
         batch, roster = self._batch, self._batch.axes.roster(query)
         slots = roster.slots[query.arm]
@@ -184,7 +213,7 @@ class _Experiment(Relay):
         if batch.is_whole(query, roster):
             places = batch.mixer.picks(roster, query.arm)[self._index]
             if query.over.clusters or batch.recipe.by_name:
-                panel = real.take(places)._replace(clusters=slots)
+                panel = self._take(query, real, places)._replace(clusters=slots)
             else:
                 values = real.values.take(places, axis=1)
                 panel = real._replace(values=values, levels=slots, clusters=slots, sizes=np.ones_like(places))

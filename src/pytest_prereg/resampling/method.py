@@ -3,7 +3,7 @@
 Blends are the better calibrated, but they invent units. They are used only where that can do no harm.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -12,6 +12,7 @@ import numpy as np
 from ..rules.arrays import Query
 from ..rules.outcome import close
 from ..rules.rulebook import Result
+from ..rules.trace import Check
 from .axes import Axes, by_unit
 from .draws import Draws
 from .experiments import Experiments, Recipe
@@ -51,18 +52,21 @@ class Method:
         return WHOLE_RUNS if self.obstacle else BLENDS
 
 
+def _same_numbers(one: Check, other: Check) -> bool:
+    ends = one.end or 0.0, other.end or 0.0
+    return close(one.value, other.value) and close(one.bound, other.bound) and close(*ends)
+
+
 def _alike(before: Result, now: Result) -> bool:
     pairs = again(before, now)
     if before.state != now.state or not len(pairs) == len(numeric(before)) == len(numeric(now)):
         return False
-    return all(close(a.value, b.value) and close(a.bound, b.bound) for a, b in pairs.items())
+    return all(_same_numbers(a, b) for a, b in pairs.items())
 
 
 def _rounding_decides(result: Result, others: Sequence[Result]) -> bool:
     return any(
-        a.met != b.met and close(a.value, b.value) and close(a.bound, b.bound)
-        for other in others
-        for a, b in again(result, other).items()
+        a.met != b.met and _same_numbers(a, b) for other in others for a, b in again(result, other).items()
     )
 
 
@@ -88,17 +92,17 @@ def _heavy_tailed(values: np.ndarray) -> bool:
 def _paths(evaluate: Evaluate, axes: Axes) -> Iterator[Path]:
     """The real runs' path, and those of simulated experiments that read or compute something further."""
 
-    def steps(path: Path) -> set[object]:
-        of_the_rule = {check.label for r in path.results for check in numeric(r) if may_count(check)}
-        return {*chain(*path.read), *of_the_rule, path.by_row}
+    def steps(path: Path, kind: Callable[[Check], bool]) -> set[object]:
+        labels = {check.label for result in path.results for check in numeric(result) if kind(check)}
+        return {*chain(*path.read), *labels, path.by_row}
 
     yield (real := Path.taken(evaluate, axes.data, axes.data))
-    known, draws = steps(real), Draws(0, EXPLORED, each=1)
+    known, draws = steps(real, bool), Draws(0, EXPLORED, each=1)
     recipe = Recipe(whole=real.by_row, by_row=real.by_row)
     for arrays in Experiments(axes.data, axes, draws, recipe, strays(axes, draws, ())):
         path = Path.taken(evaluate, arrays, axes.data)
-        if not (further := steps(path)) <= known:
-            known |= further
+        if not steps(path, may_count) <= known:
+            known |= steps(path, bool)
             yield path
 
 

@@ -14,7 +14,7 @@ from ..scoring.verdicts import Score
 from .axes import Axes
 from .draws import Draws
 from .effects import Effect, Stated
-from .estimates import Event, Tally, interval
+from .estimates import Event, Tally, fewest, interval
 from .null import NoEffect
 from .roster import evenly
 from .shifts import gaps_in, shifted
@@ -26,8 +26,6 @@ TRUTHS, UNDER_EACH = 100, 6
 NULL_PRECISION = 0.015
 ROUND_SIZES = (3, 5, 10, 20, 50, 100, 200, 500, 1000)
 MOST_NEEDED = 200
-NEAR = 50
-"""The units needed are found to within one part in this many."""
 Size = tuple[str, int] | None
 """What is counted, such as seeds or questions, and how many of those. None is the plan's own size."""
 Power = dict[str, Any]
@@ -145,21 +143,8 @@ class _Forecast:
     def needed(self, noun: str, chance: float) -> dict[str, Any]:
         """The fewest of `noun` with which all criteria are met that often."""
         most = max(MOST_NEEDED, 4 * max(self._planned(noun)))
-        answer = {"chance": chance, "units": None, "searched": most, "of": noun}
-        low, high, size = FEWEST - 1, None, FEWEST
-        while True:
-            enough, close = self._tally((noun, size)).against(_all_met, chance)
-            if close:
-                return answer | {"units": size if enough else size + max(1, size // NEAR)}
-            low, high = (low, size) if enough else (size, high)
-            if high is not None:
-                if high - low <= max(1, high // NEAR):
-                    return answer | {"units": high}
-                size = (low + high) // 2
-            elif size == most:
-                return answer
-            else:
-                size = min(most, size * 2)
+        units = fewest(lambda size: self._tally((noun, size)).against(_all_met, chance), chance, FEWEST, most)
+        return {"chance": chance, "units": units, "searched": most, "of": noun}
 
     def with_no_effect(self) -> dict[str, float]:
         """For each criterion that compares arms, its chance of being met if they do not truly differ."""

@@ -167,7 +167,7 @@ class _Turns:
         q, r = np.linalg.qr(generator(repr(units)).standard_normal((self.size, len(basis), len(basis))))
         q *= np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None]
         q[0] = np.eye(len(basis))
-        return 1 / len(units) + self._stretch * basis.T @ q @ basis  # type: ignore[no-any-return]
+        return 1 / len(units) + self._stretch * basis.T @ q @ basis
 
 
 def rotations(base: Arrays, axes: Axes, number: int, stretch: float) -> list[Arrays]:

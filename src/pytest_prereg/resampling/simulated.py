@@ -92,7 +92,7 @@ class Picked(Relay):
         return tuple(map(self.base.units(arm).__getitem__, self._places(arm).tolist()))
 
     def values(self, query: Query) -> np.ndarray:
-        return self.base.values(query)[self._places(query.arm)]  # type: ignore[no-any-return]
+        return self.base.values(query)[self._places(query.arm)]
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         return tuple(map(self.base.rows(query).__getitem__, self._places(query.arm).tolist()))
