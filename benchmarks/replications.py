@@ -8,8 +8,9 @@ experiment and the last five another, and each is the other's replication. HALFC
 scores of SAC and TD3, from Colas and others (flowersteam/rl_stats), with the columns arm, seed and score. An
 experiment there is a sample of 3, 5 or 10 runs of each, and its replications are samples of the other runs.
 
-Each case is an entry of a draft study. Its verdicts and its firmness come from the package itself. A bound
-or a rival is chosen near the first experiment's result, since a verdict far from its bound tests nothing.
+Each kind of rule is an entry of a draft study, and each case gives it other params. Verdicts and firmness
+come from the package itself. A bound or a rival is chosen near the first experiment's result, since a verdict
+far from its bound tests nothing.
 """
 
 import argparse
@@ -19,17 +20,16 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from textwrap import indent
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pytest_prereg import Project
+from pytest_prereg.project import trust
 from pytest_prereg.resampling import firmness_of
-from pytest_prereg.resampling.simulated import Relay
-from pytest_prereg.rules.arrays import Arrays, Panel, Query
-from pytest_prereg.rules.outcome import conclude
+from pytest_prereg.rules.arguments import Params
+from pytest_prereg.rules.outcome import Outcome, conclude
 from pytest_prereg.scoring.verdicts import Score, score
 
 TOLERANCE = 0.05
@@ -57,30 +57,50 @@ SEVERAL_CELLS = {
 }
 
 
+RULES = ONE_CELL | SEVERAL_CELLS
+RULE = """
+@pytest.mark.prereg("real", "{kind}")
+def test_{i}(runs, params):
+    runs = runs.where(experiment=params.experiment, case=params.cells)
+    A, B, BOUND, FLOOR = params.a, params.b, params.bound, params.floor
+    {claim}
+"""
+
+
 class Case(NamedTuple):
+    """A kind of rule, and its params."""
+
     kind: str
-    rule: str
+    cells: list[str]
+    a: str
+    b: str
+    bound: float
+    floor: float
 
-
-def case(kind: str, cells: list[str], a: str, b: str, bound: float = 0, floor: float = 0) -> Case:
-    names = (
-        f"runs = runs.where(experiment=0, case={cells!r})\nA, B, BOUND, FLOOR = {a!r}, {b!r}, {bound}, "
-        f"{floor}\n"
-    )
-    return Case(kind, names + (ONE_CELL | SEVERAL_CELLS)[kind])
+    def params(self, experiment: int) -> dict[str, object]:
+        return self._asdict() | {
+            "bound": float(self.bound),
+            "floor": float(self.floor),
+            "experiment": experiment,
+        }
 
 
 def scored(folder: Path, cases: list[Case], rows: pd.DataFrame) -> Score:
-    """`rows` have an arm, a seed, a case, an experiment, y and success. The rules read experiment 0."""
+    """A study with an entry for each kind.
+
+    `rows` have an arm, a seed, a case, an experiment, y and success.
+    """
+    entries = {
+        one.kind: {"kind": "hypothesis", "claim": "It holds.", "params": one.params(0)} for one in cases
+    }
     study = {
-        "frozen": ["prereg/test_*.py"],
+        "frozen": ["prereg/test_cases.py"],
         "arms": {arm: {"seeds": sorted(set(part["seed"].tolist()))} for arm, part in rows.groupby("arm")},
         "outputs": {"runs": {"keys": {"case": "text", "experiment": "number"}, "values": ["y", "success"]}},
-        "hypotheses": {f"H{i}": {"kind": "hypothesis", "claim": one.kind} for i, one in enumerate(cases)},
+        "hypotheses": entries,
     }
     rules = "import numpy as np\nimport pytest\nfrom pytest_prereg import figure, stats\n"
-    for i, one in enumerate(cases):
-        rules += f'@pytest.mark.prereg("real", "H{i}")\ndef test_{i}(runs):\n{indent(one.rule, "    ")}\n'
+    rules += "".join(RULE.format(i=i, kind=kind, claim=RULES[kind]) for i, kind in enumerate(entries))
     for name in ("prereg", "tables"):
         (folder / name).mkdir()
     (folder / "hypotheses.yaml").write_text(json.dumps({"studies": {"real": study}}))
@@ -91,33 +111,27 @@ def scored(folder: Path, cases: list[Case], rows: pd.DataFrame) -> Score:
     return score(Project(folder).study("real"), "all")
 
 
-class Replication(Relay):
-    """The runs of another experiment, in place of those that the rules ask for."""
-
-    def __init__(self, base: Arrays, experiment: int) -> None:
-        super().__init__(base)
-        self._filter = ("experiment", (experiment,))
-
-    def _moved(self, query: Query) -> Query:
-        return query._replace(where=(self._filter, *query.where[1:]))
-
-    def values(self, query: Query) -> np.ndarray:
-        return self.base.values(self._moved(query))
-
-    def panel(self, query: Query) -> Panel:
-        return self.base.panel(self._moved(query))
-
-
 def outcomes(cases: list[Case], rows: pd.DataFrame) -> Iterator[dict[str, object]]:
     """For each case: the agreement that the first experiment states, and how often the others repeat it."""
     with tempfile.TemporaryDirectory() as scratch:
-        first = scored(Path(scratch).resolve(), cases, rows)
-        for name, firmness in firmness_of(first).items():
-            judgement, others = first.judgements[name], range(1, rows["experiment"].max() + 1)
-            again = [first.rules.evaluate(name, Replication(judgement.data, other)) for other in others]
-            verdict = judgement.outcome.verdict
-            recurs = np.mean([conclude(judgement.entry, results).verdict == verdict for results in again])
-            yield {"kind": judgement.entry.claim, "stated": firmness["agreement"], "recurs": recurs}
+        study = scored(Path(scratch).resolve(), cases, rows)
+        trust.require("score", study.faults)
+
+        def judge(one: Case, experiment: int) -> Outcome:
+            judgement = study.judgements[one.kind]
+            study.rules.params[one.kind] = Params(one.params(experiment), "the case")
+            judgement.outcome = conclude(judgement.entry, study.rules.evaluate(one.kind, judgement.data))
+            return judgement.outcome
+
+        for one in cases:
+            others = [judge(one, other).verdict for other in range(1, rows["experiment"].max() + 1)]
+            if (first := judge(one, 0)).reached:
+                stated = firmness_of(study, [one.kind])[one.kind]["agreement"]
+                yield {
+                    "kind": one.kind,
+                    "stated": stated,
+                    "recurs": others.count(first.verdict) / len(others),
+                }
 
 
 def ucr(path: Path, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
@@ -133,12 +147,12 @@ def ucr(path: Path, number: int, rng: np.random.Generator) -> Iterator[dict[str,
         rows = runs[["arm", "seed", "case", "y", "success"]].assign(experiment=later.astype(int))
         means = rows[~later].pivot_table("y", "case", "arm")
         cases = []
-        for kind in [*ONE_CELL, *SEVERAL_CELLS] * (number // 2):
+        for kind in [*RULES] * (number // 2):
             cells = rng.choice(means.index, 1 if kind in ONE_CELL else rng.choice([6, 12]), replace=False)
             ranked = means.loc[cells].mean().sort_values()
             rank = int(rng.integers(len(ranked) - 1))
             a, b = ranked.index[[rank + 1, rank]][:: rng.choice([1, 1, 1, -1])]
-            cases.append(case(kind, cells.tolist(), a, b, ranked[b], floors[cells[0]]))
+            cases.append(Case(kind, cells.tolist(), a, b, ranked[b], floors[cells[0]]))
         yield from outcomes(cases, rows)
 
 
@@ -153,7 +167,7 @@ def halfcheetah(path: Path, number: int, rng: np.random.Generator) -> Iterator[d
             shifts = {a: error * rng.uniform(-3, 5) - gap, b: 0}
             floor = np.quantile(first, rng.uniform(0, 0.3)) + shifts[a]
             bound = first.mean() + shifts[a] + error * rng.uniform(-3, 3)
-            cases += [case(kind, [f"c{i}"], a, b, bound, floor) for kind in ONE_CELL]
+            cases += [Case(kind, [f"c{i}"], a, b, bound, floor) for kind in ONE_CELL]
             for offset, (arm, values) in enumerate(scores.items()):
                 # No run is in two experiments of one case.
                 samples = rng.permutation(values)[: size * (REPLICATIONS + 1)].reshape(-1, size) + shifts[arm]
