@@ -74,10 +74,10 @@ def test_the_registration_answers_under_the_headings_of_both_forms(frozen, opene
     kinds, _ = read(document := opened(frozen.root).texts()["registration.md"])
     answers = dict(re.findall(r"(?m)^#{3,4} (.*)(?=\n\n(.*))", document))
     assert "The other arm is good." in document.split("#### Hypotheses")[1].split("###")[0]
-    assert answers["Existing data"] == answers["1\\. Data collection"] == "No run is on record."
-    assert answers["Sample size"] == answers["7\\. Sample size"]
+    assert answers["Existing data"] == answers["Question 1: Data collection"] == "No run is on record."
+    assert answers["Sample size"] == answers["Question 7: Sample size"]
     assert answers["Sample size"] == "The plan fixes 9 runs in the set confirmatory, for 3 arms."
-    assert answers["Data exclusion"] == answers["6\\. Outliers and exclusions"]
+    assert answers["Data exclusion"] == answers["Question 6: Outliers and exclusions"]
     assert ("h4", "h4") not in pairwise(kinds) and ("h3", "h3") not in pairwise(kinds)  # none is left empty
 
 

@@ -1,11 +1,14 @@
 """Whatever keeps an entry from confirming shows wherever its verdict does."""
 
+import hashlib
 import html
 import re
+import sys
 
 import pytest
 
 from pytest_prereg import start_run
+from pytest_prereg.project.timestamps import token_of
 
 REPLICATION = "    sets:\n      again: {standing: replication, seeds: [4, 5, 6]}\n    outputs:"
 
@@ -159,3 +162,40 @@ def test_the_design_has_the_grid_the_shared_seeds_the_code_and_each_allowance(la
         "2 runs of an arm",
     ]
     assert [fact for fact in facts if fact not in text] == []
+
+
+def test_the_timeline_has_each_token_and_says_what_it_proves(lab, authority, opened, shown):
+    lab.write("hypotheses.yaml", (lab.root / "hypotheses.yaml").read_text().replace("[1, 2, 3]", "{draw: 2}"))
+    lab.edit("hypotheses.yaml", "    runner:", f"    timestamp: {authority.url}\n    runner:")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    report, study = opened(lab.root), lab.score().study
+    text = words(report["demo"].provenance(), shown)
+    assert f"timestamp token: {token_of(study.ledger.current).time:%Y-%m-%d %H:%M:%S} UTC" in text
+    assert "prereg verify --roots roots.pem" in text
+    for place in (text, report.texts()["verdicts.md"], report.texts()["registration.md"]):
+        assert "the seeds of 6 runs in confirmatory derive from the token" in place
+        assert "came with the project and proves nothing by itself" in place
+    assert "{}, {}".format(*study.run_set().units["new"]) in words(report["demo"].design(), shown)
+
+
+def test_a_command_is_shown_with_its_inputs_and_artifacts(lab, opened, shown):
+    command = f"command: [{sys.executable!r}, train.py, '{{out}}']"
+    keys = f"{command}\n    inputs: [data.txt]\n    artifacts: [model.pt]"
+    lab.edit("hypotheses.yaml", "runner: experiments.demo:run", keys)
+    lab.edit("hypotheses.yaml", "{values: [score]}", "{from: out.csv, values: [score]}")
+    script = "import os, sys; os.chdir(sys.argv[1]); open('model.pt', 'w')\n"
+    lab.write("train.py", script + "open('out.csv', 'w').write('score\\n1')\n")
+    lab.write("data.txt", "old")
+    lab.prereg("freeze", "demo", status=0)
+    lab.write("data.txt", "new")
+    amend(lab)
+    lab.commit()
+    lab.prereg("run", "demo", "--only", "new", status=0)
+    study = opened(lab.root)["demo"]
+    design, origins = words(study.design(), shown), words(study.provenance(), shown)
+    assert all(fact in design for fact in ("train.py '{out}'", "data.txt", "model.pt", "read from out.csv"))
+    old, new = (version.body["inputs"]["data.txt"] for version in lab.score().study.ledger.versions)
+    assert f"The input data.txt has changed: {old} {new}" in origins
+    assert origins.count(f"model.pt {hashlib.sha256(b'').hexdigest()}") == 3
+    assert f"{lab.git('rev-parse', 'HEAD').strip()} , with nothing uncommitted" in origins

@@ -12,7 +12,20 @@ from ..scoring.editions import Editions
 from ..storage.format import AmendBody
 from ..storage.ledger import Event, Ledger, Version
 from ..storage.snapshot import data_changes
-from .blocks import Block, Bullets, Code, Heading, Mono, Paragraph, Strong, Table, Text, joined
+from .blocks import (
+    Added,
+    Block,
+    Bullets,
+    Code,
+    Heading,
+    Mono,
+    Paragraph,
+    Removed,
+    Strong,
+    Table,
+    Text,
+    joined,
+)
 from .changes import Piece, marked
 from .subject import Subject
 from .words import anchor, prose, value_text, when
@@ -58,6 +71,9 @@ def _changes(study: str, before: Version, event: Event[AmendBody]) -> Iterator[B
     without_plan = (replace(version.snapshot, written={}) for version in (event, before))
     if lines := next(without_plan).changes_since(next(without_plan)):
         yield Code("\n".join(lines), "diff")
+    for pattern, digest in event.body.get("inputs", {}).items():
+        if (earlier := before.body.get("inputs", {}).get(pattern, digest)) != digest:
+            yield Paragraph(("The input ", Mono(pattern), " has changed: ", Removed(earlier), Added(digest)))
     for name, runners in event.body["runners"].items():
         yield Paragraph(f"It accepts, in {name}, runs of the runners {listing(d[:8] for d in runners)}.")
     for name, files in event.body.get("code", {}).items():

@@ -42,7 +42,7 @@ def check_table(name: str, checks: Sequence[Check]) -> Table:
         value, bound = compared(check)
         figure: Text = (check.label, *map(Remark, remarks(check)))
         cell = value if check.figure is None else Number(check.value, value)
-        rows.append([figure, cell, bound, "yes" if check.met else "no"])
+        rows.append([figure, cell, bound.replace(" ", NO_BREAK, 1), "yes" if check.met else "no"])
     if any(estimates := [_estimate(check) for check in checks]):
         header.append("Estimate, interval and n")
         for row, estimate in zip(rows, estimates, strict=True):
@@ -86,7 +86,7 @@ def _by_unit(name: str, lead: str, spreads: Sequence[tuple[str, Spread]]) -> Ite
                         cell = unit if isinstance(unit, str) else Number(unit, number(unit, 15))
                         rows[arm, unit] = [arm, cell, *[""] * len(columns)]
                     rows[arm, unit][column] = Number(value)
-        title, header = f"{lead} each {noun}", ["Arm", noun, *(label for label, _ in columns)]
+        title, header = f"{lead} {noun}", ["Arm", noun, *(label for label, _ in columns)]
         numeric = range(2, len(header))
         yield Fold(title, [Table(f"{name} {title}", header, [*rows.values()], numeric, MOST_RUNS_LISTED, 2)])
 
@@ -136,8 +136,8 @@ def _criterion(
             values.append((_measure(check, sample), sample))
         elif check in without:
             pulls.append((check.label, without[check]))
-    yield from _by_unit(name, "The value of", values)
-    yield from _by_unit(name, "The figures without", pulls)
+    yield from _by_unit(name, "The values by", values)
+    yield from _by_unit(name, "The figures without one", pulls)
     if len(shown) < len(every := deciding(result) + consulted(result)):
         yield Fold(f"All {len(every)} comparisons", [check_table(name, every)])
     if notes := result.trace.notes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..display.checks import deciding, estimate_text, firmness_text, number
 from ..display.verdict_table import heading
 from ..errors import count
-from ..project import witness
+from ..project import timestamps, witness
 from ..rules.trace import Check, counterparts
 from ..scoring.verdicts import Judgement, Score
 from .blocks import Badge, Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
@@ -76,6 +76,7 @@ def _notes(subject: Subject) -> Iterator[str]:
     yield from subject.score.disclosures
     if subject.study.frozen:
         yield witness.order(subject.study)
+        yield from timestamps.order(subject.study)
 
 
 def verdict_table(subject: Subject) -> Iterator[Block]:

@@ -39,8 +39,8 @@ _TERMS: list[Text] = [
     ),
     (
         Strong("Interval."),
-        " The true values that the runs allow, at 95% confidence, for other seeds or whatever else the claim "
-        "is over.",
+        " The true values that the runs allow, at 95% confidence, over seeds or whatever else the claim "
+        "is about.",
     ),
     (
         Strong("Seed band."),

@@ -26,17 +26,19 @@ _MARKUP = re.compile(
     [\\`*\[\]|~\#]
     | (?<![^\W_])_ | _(?![^\W_])              # within a word, an underscore is no markup
     | @ | :(?=/|[\w+-]+:) | (?<=www)\.        # a mention, a link or an emoji
-    | (?:^|(?<=^\ ))[-+] | (?<=\d)[.)](?=\ |$)  # the start of a list
+    | (?:^|(?<=^\ ))[-+]                     # the start of a list
     """,
     re.VERBOSE,
 )
+_NUMBERED = re.compile(r"^( ?\d+)([.)](?: |$))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def escape(text: str) -> str:
     text = re.sub(r"\s+", " ", visible(text))
+    text = _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text)).translate(_ENTITIES)
     # Sites that typeset mathematics differ on `\$`, but all leave a code span alone.
-    return re.sub(r"\$+", r"`\g<0>`", _MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES))
+    return re.sub(r"\$+", r"`\g<0>`", text)
 
 
 def _text(text: Text) -> str:

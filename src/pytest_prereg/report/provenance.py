@@ -74,6 +74,9 @@ def plan_digests(subject: Subject) -> Iterator[Block]:
     ]
     rows += [[Mono(path), Mono(digest)] for path, digest in subject.snapshot.files.items()]
     yield Table(f"{study.name} digests", ["What", "SHA-256"], rows)
+    if current := study.ledger.current:
+        for pattern, digest in current.body.get("inputs", {}).items():
+            yield Paragraph(("The input ", Mono(pattern), " has the digest ", Mono(digest), "."), "aside")
     facts = f"The frozen files are {listing(subject.snapshot.paths, 40)}."
     if writers := dict.fromkeys(event.body["harness"] for event in study.ledger.events.values()):
         facts += f" The ledger was written by pytest-prereg {listing(writers)}."
@@ -161,6 +164,14 @@ def _set(study: Study, run_set: RunSet) -> Iterator[Block]:
     if rest := [block for blocks in described[MOST_BATCHES:] for block in blocks]:
         yield Fold("Its later batches", rest)
     yield from _code(name, batches)
+    artifacts: list[list[Text]] = [
+        [Mono(path), Mono(digest)]
+        for run in run_set.counted
+        for path, digest in run.manifest.get("artifacts", {}).items()
+    ]
+    if artifacts:
+        table = Table(f"{name} artifacts", ["File", "SHA-256"], artifacts, most_shown=MOST_RUNS_LISTED)
+        yield Fold("Its artifacts, which are kept outside git", [table])
     rows: list[list[Text]] = []
     for number, runs in enumerate(batches, 1):
         batch = Number(number)

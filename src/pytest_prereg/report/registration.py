@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from ..errors import count
 from ..plan.schema import CONFIRMATORY
+from ..project import timestamps
 from ..project.study import Study
 from ..scoring.verdicts import Judgement
 from . import amendments, design, entries, provenance, timeline
 from .blocks import Block, Bullets, Heading, Mono, Paragraph, Strong, joined
 from .subject import Subject
-from .words import prose
+from .words import prose, sentence
 
 NOT_IN_THE_PLAN = Paragraph("The plan has no key for this. Answer it in the form, if it applies.")
 INFERENCE = Paragraph(
@@ -63,9 +64,7 @@ def _randomization(study: Study) -> Paragraph:
     if not study.plan.seeded:
         return NOT_IN_THE_PLAN
     if study.plan.draws:
-        return Paragraph(
-            "Each run is given one seed. The seeds are listed under Variables, as they were drawn."
-        )
+        return Paragraph("Each run is given one seed. Seeds that are drawn derive from the freeze.")
     return Paragraph(
         "Each run is given one seed. The plan fixes the seeds, which are listed under Variables."
     )
@@ -125,7 +124,7 @@ def _aspredicted(subject: Subject, predictions: list[Judgement], others: list[Ju
         "Analyses": [INFERENCE, *_analyses(subject, predictions)],
         "Outliers and exclusions": [*design.exclusions(study), MISSING],
         "Sample size": [_sample_size(study)],
-        "Other": [*timeline.state(study), Paragraph("Entries that never confirm:"), _claims(others)],
+        "Other": [*timeline.state(study), _claims(others)] if others else timeline.state(study),
     }
 
 
@@ -135,6 +134,7 @@ def forms(subject: Subject) -> Iterator[Block]:
     others = [judgement for judgement in judgements if not judgement.entry.confirms]
     yield Heading(1, prose(f"Registration: {subject.title}"))
     yield from timeline.state(subject.study)
+    yield from (Paragraph(sentence(line)) for line in timestamps.order(subject.study))
     yield from amendments.section(subject, 2)
     yield Heading(2, "For the form OSF Preregistration")
     for page, answers in _osf(subject, predictions, others).items():
@@ -144,5 +144,5 @@ def forms(subject: Subject) -> Iterator[Block]:
             yield from answer
     yield Heading(2, "For the form of AsPredicted")
     for index, (question, answer) in enumerate(_aspredicted(subject, predictions, others).items(), 1):
-        yield Heading(3, f"{index}. {question}")
+        yield Heading(3, f"Question {index}: {question}")
         yield from answer

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from ..errors import count, listing
 from ..paths import LEDGERS, runs_folder
 from ..plan.schema import CONFIRMATORY
-from ..project import witness
+from ..project import timestamps, witness
 from ..project.study import Study
 from ..storage.git import Committed
 from ..storage.ledger import Event
 from ..storage.runs import StoredRun
-from .blocks import Block, Code, Heading, Mono, Paragraph, Remark, Span, Strong, Table, Text
+from .blocks import Block, Bullets, Code, Heading, Mono, Paragraph, Remark, Span, Strong, Table, Text
 from .words import anchor, sentence, when
 
 DIGITS = 12
@@ -98,8 +98,10 @@ def _event(study: Study, event: Event, added: Mapping[str, Committed]) -> Moment
         case _:
             what, rest = event.kind, ""
     file = added.get(event.path.rpartition("/")[2])
-    about = Remark(f"ledger event {body['number']}, {event.id}")
-    return Moment(body["time"], (Strong(what), rest, about), plan, [file.commit] if file else [])
+    about = [Remark(f"ledger event {body['number']}, {event.id}")]
+    if token := timestamps.token_of(event):
+        about.append(Remark(f"timestamp token: {token.time:%Y-%m-%d %H:%M:%S} UTC"))
+    return Moment(body["time"], (Strong(what), rest, *about), plan, [file.commit] if file else [])
 
 
 def _runs(study: Study, added: Mapping[str, Committed]) -> Iterator[Moment]:
@@ -144,6 +146,9 @@ def _commands(study: Study) -> str:
             f"{runs_folder(study.name)}"
         ),
     }
+    if any(map(timestamps.token_of, study.ledger.events.values())):
+        purpose = "The timestamp tokens, against root certificates that you got from the authority itself"
+        commands[purpose] = "prereg verify --roots roots.pem"
     return "\n".join(f"# {purpose}\n{command}" for purpose, command in commands.items())
 
 
@@ -156,7 +161,8 @@ def section(study: Study) -> Iterator[Block]:
     moments = [*(_event(study, event, added) for event in study.ledger.events.values()), *_runs(study, added)]
     yield Heading(3, "Timeline", anchor(study, "timeline"))
     yield Paragraph(
-        "The times are those of the author's clock. A plan's digest changes with any change to its meaning, "
+        "The first column goes by the author's clock. A plan's digest changes with any change to its "
+        "meaning, "
         "so each version has its own, and each run names the version that it was made under."
     )
     rows = [_row(study, moment) for moment in sorted(moments, key=lambda moment: moment.time)]
@@ -165,6 +171,6 @@ def section(study: Study) -> Iterator[Block]:
         header, rows = header[:-1], [row[:-1] for row in rows]
     yield Table(f"{study.name} timeline", header, rows)
     if study.frozen:
-        yield Paragraph(sentence(witness.order(study)))
+        yield Bullets([sentence(line) for line in (witness.order(study), *timestamps.order(study))])
     yield Paragraph("To check this, run these commands in a full clone of the project:")
     yield Code(_commands(study), "sh")
