@@ -105,7 +105,7 @@ def test_the_notebook_refuses_too(copy, opened, spoil):
 
 
 def test_a_record_that_no_longer_comes_out_is_refused(eventful, opened, monkeypatch):
-    monkeypatch.setattr("pytest_prereg.rules.arguments._mean", lambda values: (float(values.max()), 0.0))
+    monkeypatch.setattr("pytest_prereg.rules.arguments._difference", lambda first, second: 0.3)
     with pytest.raises(PreregError, match="the recorded verdict no longer comes out"):
         opened(eventful.root)
 

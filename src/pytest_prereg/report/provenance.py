@@ -3,13 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import count, listing
 from ..files import digest_bytes
+from ..project.code import is_file
 from ..project.study import Study
 from ..storage.documents import read_document
+from ..storage.format import Code
 from ..storage.runs import IMPORT_MANIFEST, StoredRun
-from ..storage.runsets import RunSet
+from ..storage.runsets import RunSet, oldest_first
 from . import exhibits, timeline
 from .blocks import MOST_RUNS_LISTED, Block, Bullets, Fold, Heading, Mono, Number, Paragraph, Table, Text
 from .subject import Subject
@@ -112,20 +115,35 @@ def _imported(folder: Path) -> Iterator[Text]:
     yield "Settings, device and versions: not known"
 
 
-def _batches(run_set: RunSet) -> list[list[StoredRun]]:
-    """The attempts, in groups that came from one import, or from one plan, code, commit and machine."""
-    batches: dict[object, list[StoredRun]] = defaultdict(list)
-    for run in run_set.attempts:
-        made = run.manifest
-        if made["plan"]:
-            code, versions = (
-                tuple(found.items()) for found in (made.get("code", {}), made["versions"] or {})
-            )
-            origin = (made["plan"], made["runner"], made.get("commit"), made.get("clean"), made["device"])
-            batches[origin, code, versions].append(run)
-        else:
-            batches[run.path.rsplit("/", 2)[0]].append(run)
-    return sorted(batches.values(), key=lambda runs: min(run.manifest["stored"] for run in runs))
+class Batch(NamedTuple):
+    """Attempts that came from one import, or from one plan, commit and machine with the same code."""
+
+    runs: list[StoredRun]
+    code: Code
+    """Every file that any of them read. Arms may read different files, but no file differs between them."""
+
+
+def _origin(run: StoredRun) -> object:
+    made = run.manifest
+    if not made["plan"]:
+        return run.path.rsplit("/", 2)[0]
+    versions = tuple((made["versions"] or {}).items())
+    return made["plan"], made["runner"], made.get("commit"), made.get("clean"), made["device"], versions
+
+
+def _batches(run_set: RunSet) -> list[Batch]:
+    """A set's batches, oldest first."""
+    batches: list[Batch] = []
+    latest: dict[object, Batch] = {}
+    for run in oldest_first(run_set.attempts):
+        origin, code = _origin(run), run.manifest.get("code", {})
+        batch = latest.get(origin)
+        if batch is None or any(batch.code.get(path, digest) != digest for path, digest in code.items()):
+            batch = latest[origin] = Batch([], {})
+            batches.append(batch)
+        batch.runs.append(run)
+        batch.code.update(code)
+    return batches
 
 
 def _batch(study: Study, number: int, runs: list[StoredRun]) -> Iterator[Block]:
@@ -137,11 +155,11 @@ def _batch(study: Study, number: int, runs: list[StoredRun]) -> Iterator[Block]:
         yield Bullets(list(_imported(study.root / runs[0].path.rsplit("/", 2)[0])), "aside")
 
 
-def _code(name: str, batches: list[list[StoredRun]]) -> Iterator[Block]:
+def _code(name: str, batches: list[Batch]) -> Iterator[Block]:
     """Each file behind a set's runs. One that differs between runs has a row for each of its digests."""
     numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for number, runs in enumerate(batches, 1):
-        for file in runs[0].manifest.get("code", {}).items():
+    for number, batch in enumerate(batches, 1):
+        for file in batch.code.items():
             numbers[file].append(number)
     digests = Counter(path for path, _ in numbers)
     header = ["File", "Digest", "Batches"]
@@ -151,15 +169,14 @@ def _code(name: str, batches: list[list[StoredRun]]) -> Iterator[Block]:
     if changed := [row for path in rows if digests[path] > 1 for row in rows[path]]:
         yield Paragraph("These files differ between the set's attempts:")
         yield Table(f"{name} changed code", header, changed)
-    if rows:
-        every = [row for path in rows for row in rows[path]]
+    if every := [row for path in rows if is_file(path) for row in rows[path]]:
         yield Fold("The code of its runs, file by file", [Table(f"{name} code", header, every)])
 
 
 def _set(study: Study, run_set: RunSet) -> Iterator[Block]:
     name, batches = f"{study.name} {run_set.name}", _batches(run_set)
     yield Heading(4, f"The set {run_set.name}")
-    described = [list(_batch(study, number, runs)) for number, runs in enumerate(batches, 1)]
+    described = [list(_batch(study, number, batch.runs)) for number, batch in enumerate(batches, 1)]
     yield from (block for blocks in described[:MOST_BATCHES] for block in blocks)
     if rest := [block for blocks in described[MOST_BATCHES:] for block in blocks]:
         yield Fold("Its later batches", rest)
@@ -173,13 +190,12 @@ def _set(study: Study, run_set: RunSet) -> Iterator[Block]:
         table = Table(f"{name} artifacts", ["File", "SHA-256"], artifacts, most_shown=MOST_RUNS_LISTED)
         yield Fold("Its artifacts, which are kept outside git", [table])
     rows: list[list[Text]] = []
-    for number, runs in enumerate(batches, 1):
-        batch = Number(number)
-        for run in runs:
+    for number, batch in enumerate(batches, 1):
+        for run in batch.runs:
             label = study.plan.name_of(*run.key)
             if run_set.runs.get(run.key) is not run:
                 label += " (set aside)"
-            rows.append([label, Mono(run.id), when(run.manifest["stored"]), batch])
+            rows.append([label, Mono(run.id), when(run.manifest["stored"]), Number(number)])
     where = (
         f"Each id is a digest of the run's manifest and tables, and names its folder in `{run_set.folder}`."
     )
