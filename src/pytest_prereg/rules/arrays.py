@@ -108,9 +108,6 @@ class Arrays(Protocol):
         """The means of the selected rows at each level of `query.over`."""
 
 
-Source = Arrays
-
-
 class Excluded(NamedTuple):
     key: Key
     rule: str
@@ -314,19 +311,25 @@ class Data:
         other._answers, other._unaltered, other._altered = {}, self, {(table, query.arm): columns}
         return other
 
-    def _unit_of_row(self, columns: Columns, units: Sequence[Unit]) -> np.ndarray:
-        """Where each row's unit stands in `units`, or -1."""
-        places = {unit: i for i, unit in enumerate(units)}
-        return np.array([places.get(run.key.unit, -1) for run in columns.runs])[columns.run_of_row]
+    def _rows_of(
+        self, units: Sequence[Unit], table: str, query: Query
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The selected rows of some units, the place of each row's unit, and its flat index along `by`."""
+        columns, places = self._columns(table, query.arm), {unit: i for i, unit in enumerate(units)}
+        rows, cell = columns.select(query.column, query.where, query.by)
+        unit_of_run = np.array([places.get(run.key.unit, -1) for run in columns.runs])
+        unit_of_row = unit_of_run[columns.run_of_row[rows]]
+        if unit_of_run.min() >= 0:
+            return rows, unit_of_row, cell
+        kept = unit_of_row >= 0
+        return rows[kept], unit_of_row[kept], cell[kept]
 
     def _select(self, table: str, query: Query) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The selected rows, the cell (unit, then each `by` key) of each, and the rows in each cell."""
-        columns, units = self._columns(table, query.arm), self.units(query.arm)
-        selected, cell = columns.select(query.column, query.where, query.by)
-        unit_of_row = self._unit_of_row(columns, units)
-        selected &= unit_of_row >= 0
+        units = self.units(query.arm)
+        selected, unit_of_row, cell = self._rows_of(units, table, query)
         shape = [len(units), *(len(wanted) for _, wanted in query.by)]
-        cell = (unit_of_row * math.prod(shape[1:]) + cell)[selected]
+        cell += unit_of_row * math.prod(shape[1:])
         sizes = _counted(cell, shape)
         if not sizes.all():
             unit, *at = np.argwhere(sizes == 0)[0]
@@ -363,23 +366,22 @@ class Data:
         assert over
         columns = self._columns(table, arm)
         seeds = self.units(arm) if over.seeds else self._planned[arm]
-        selected, cell = columns.select(query.column, query.where, query.by)
-        seed_of_row = self._unit_of_row(columns, seeds)
-        selected &= seed_of_row >= 0
-        if not selected.any():
+        selected, seed_of_row, cell = self._rows_of(seeds, table, query)
+        if not len(selected):
             raise _no_row(table, arm, query.where + query.by)
 
         # Question 1 of one passage is not question 1 of the next, so a level is known by its cluster too.
         level_names, level_codes = columns.codes(over.key)
         cluster_names, cluster_codes = columns.codes(over.clusters or over.key)
         pairs, place = np.unique(
-            (cluster_codes * len(level_names) + level_codes)[selected], return_inverse=True
+            cluster_codes[selected].astype(int) * len(level_names) + level_codes[selected],
+            return_inverse=True,
         )
         clusters, sizes = np.unique(pairs // len(level_names), return_counts=True)
         levels = tuple(map(list(level_names).__getitem__, (pairs % len(level_names)).tolist()))
 
         shape = [len(seeds), len(levels), *(len(wanted) for _, wanted in query.by)]
-        cell = (seed_of_row[selected] * len(levels) + place) * math.prod(shape[2:]) + cell[selected]
+        cell = (seed_of_row * len(levels) + place) * math.prod(shape[2:]) + cell
         column = columns.column(query.column)[selected]
         rows = _counted(cell, shape)
         values = np.bincount(cell, column, rows.size).reshape(shape) / np.maximum(rows, 1)
