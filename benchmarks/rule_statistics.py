@@ -8,24 +8,15 @@ import time
 import timeit
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import scipy.stats
+from intervals import runs_of
 
-from pytest_prereg import Runs, stats
+from pytest_prereg import stats
 
 TRIALS = 2000
-
-
-def runs_of(**arms: np.ndarray) -> Runs:
-    source: Any = SimpleNamespace(
-        plan=SimpleNamespace(unit_name="seed"),
-        units=lambda arm: tuple(range(len(arms[arm]))),
-        values=lambda query: arms[query.arm],
-    )
-    return Runs(source)
 
 
 def lead(a: np.ndarray, b: np.ndarray, axis: int) -> np.ndarray:
@@ -41,7 +32,7 @@ def calls(size: int) -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:
     ours = (runs_of(a=a, b=b), "x", "a", "b")
     peer: Any = scipy.stats
     return {
-        "welch": (partial(stats.welch, *ours), partial(peer.ttest_ind, a, b, equal_var=False)),
+        "welch": (lambda: stats.welch(*ours).p, partial(peer.ttest_ind, a, b, equal_var=False)),
         "permutation": (partial(stats.permutation, *ours), partial(peer.permutation_test, (a, b), lead)),
         "bootstrap, IQM": (
             partial(stats.bootstrap, *ours, statistic="iqm", method="bca"),

@@ -8,12 +8,14 @@ from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from pytest_prereg import Project, start_run
+from pytest_prereg import Project, Runs, start_run
 from pytest_prereg.cli import main
 from pytest_prereg.scoring.verdicts import score
 from tests.authority import Authority
@@ -201,3 +203,27 @@ def authority(tmp_path_factory):
 @pytest.fixture(scope="session")
 def new_lab():
     return Lab
+
+
+@pytest.fixture(scope="session")
+def runs_of():
+    """Makes a rule's `runs` from each arm's values.
+
+    By seed, in a list from seed 0, or as seeds × data sets.
+    """
+
+    def make(**arms):
+        seeds = {arm: tuple(v if isinstance(v, dict) else range(len(v))) for arm, v in arms.items()}
+        tables = {arm: np.array([arms[arm][seed] for seed in seeds[arm]], float) for arm in arms}
+
+        def values(query):
+            table = tables[query.arm]
+            return table if query.by or table.ndim == 1 else table.mean(axis=1)
+
+        def levels(query):
+            return tuple(range(tables[query.arm].shape[1]))
+
+        plan = SimpleNamespace(unit_name="seed", arms=arms)
+        return Runs(SimpleNamespace(plan=plan, units=seeds.get, values=values, levels=levels))
+
+    return make

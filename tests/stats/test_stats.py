@@ -44,7 +44,7 @@ def test_t_tests_agree_with_scipy(n, m, alternative):
     a, b, runs = drawn(n, m)
     both, options = min(n, m), {"alternative": alternative}
     for ours, theirs, first, second in [
-        (stats.welch, lambda *ab, **own: scipy.stats.ttest_ind(*ab, equal_var=False, **own), a, b),
+        (stats.welch, lambda *ab, **more: scipy.stats.ttest_ind(*ab, equal_var=False, **more), a, b),
         (stats.paired, scipy.stats.ttest_rel, a[:both], b[:both]),
     ]:
         test, right = ours(runs, "x", "a", "b", null=0.2, **options), theirs(first - 0.2, second, **options)
@@ -80,14 +80,22 @@ def welch_t(a, b, axis):
 
 def scipy_permutation(a, b, paired, **options):
     statistic, kind = (difference, "samples") if paired else (welch_t, "independent")
-    return scipy.stats.permutation_test((a, b), statistic, permutation_type=kind, rng=0, **options).pvalue
+    p = scipy.stats.permutation_test((a, b), statistic, permutation_type=kind, rng=0, **options).pvalue
+    return p if len(a) == len(b) else max(p, scipy.stats.ttest_ind(a, b, equal_var=False, **options).pvalue)
+
+
+def test_a_small_noisy_arm_is_not_taken_for_one_whose_mean_differs():
+    random = np.random.default_rng(0)
+    experiments = (runs_of(a=random.normal(0, 4, 5), b=random.normal(size=20)) for _ in range(1000))
+    rejected = sum(stats.permutation(runs, "x", "a", "b", resamples=999).value < 0.05 for runs in experiments)
+    assert 30 < rejected < 70
 
 
 @pytest.mark.parametrize("alternative", SIDES)
 @pytest.mark.parametrize(("n", "m", "paired"), [(3, 3, False), (4, 7, False), (7, 4, False), (8, 8, True)])
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_an_exact_permutation_test_agrees_with_scipy_even_on_ties(n, m, paired, alternative, seed):
-    a, b = (own.round(1) for own in drawn(n, m, seed)[:2])
+    a, b = (arm.round(1) for arm in drawn(n, m, seed)[:2])
     # Whole numbers have exact ties, where tenths have only near ones, and far from zero the worse.
     right = scipy_permutation((a * 10).round(), (b * 10).round(), paired, alternative=alternative)
     runs = runs_of(a=a + 1000, b=b + 1000)

@@ -329,6 +329,8 @@ class Params(Mapping[str, Any]):
         return key in self._values
 
     def __iter__(self) -> Iterator[str]:
+        if (trace := ACTIVE.get()) and not self._nested:  # though a miss may end the loop early
+            trace.params_read.update(self._values)
         return iter(self._values)
 
     def __len__(self) -> int:

@@ -136,7 +136,8 @@ class Linear(Basis):
 
     Along each axis, the pulls that one unit has on all the terms are added before they are squared. So arms
     with the same units give the paired t interval, arms with none in common give Welch's, and arms that
-    share some give what lies between. Where seeds are crossed with a key, the two axes' variances are added.
+    share some give what lies between. Where seeds are crossed with a key, the two axes' variances are added,
+    less what both count.
     """
 
     def __init__(self, *terms: Term, divisors: tuple[tuple[Basis, float], ...] = ()) -> None:
@@ -179,34 +180,45 @@ class Linear(Basis):
                     raise NoInterval(reason)
 
     @cached_property
-    def spread(self) -> tuple[float, float]:
-        """The standard error, and its degrees of freedom by Welch and Satterthwaite."""
+    def _parts(self) -> tuple[float, list[tuple[float, float]]]:
+        """The standard error, and for each independent part of its variance, the share and the freedom."""
         self._require_units()
+        # In units of the largest value, so that no square overflows.
         size = max(abs(term.weight) * term.sample.size for term in self.terms) or 1.0
         parts: list[tuple[float, float]] = []
         for place in range(len(self.samples[0].axes)):
             streams: dict[str | None, list[Axis]] = {}
             for weight, sample, apart in self.terms:
                 axis = sample.axes[place]
-                # In units of the largest value, so that no square overflows.
-                scaled = axis._replace(pulls=axis.pulls * (weight / size))
+                scaled = Axis(axis.noun, axis.names, axis.pulls * (weight / size), axis.freedom)
                 streams.setdefault(sample.arm if apart else None, []).append(scaled)
             parts += [part for axes in streams.values() for part in _variances(axes)]
+        if self.samples[0].crossed and len(parts) == 2:  # so all terms have the same levels and seeds
+            parts[0] = (max(0.0, parts[0][0] - min(parts[1][0], self._cell_variance(size))), parts[0][1])
         variance = sum(part for part, _ in parts)
         if variance * len(self.samples[0].values) <= TIE**2:
             raise NoSpread(no_spread(self.samples[0].axes[0].noun))
-        return math.sqrt(variance) * size, 1 / sum(
-            (part / variance) ** 2 / freedom for part, freedom in parts
-        )
+        return math.sqrt(variance) * size, [(part / variance, freedom) for part, freedom in parts]
+
+    def _cell_variance(self, size: float) -> float:
+        """The variance from the luck of one seed on one cluster, which both axes count."""
+        pulls = np.sum([term.sample.cell_pulls * (term.weight / size) for term in self.terms], axis=0)
+        return float((pulls**2).sum())
+
+    @property
+    def spread(self) -> tuple[float, float]:
+        """The standard error, and its degrees of freedom by Welch and Satterthwaite."""
+        error, parts = self._parts
+        return error, 1 / sum(share**2 / freedom for share, freedom in parts)
 
     def t_reach(self, level: float) -> float:
-        error, freedom = self.spread
-        # Three seeds that happen to agree hand their freedom to a larger sample, and Welch's interval is
-        # then too narrow: it would pass a false claim 4% of the time.
+        error, parts = self._parts
         freedoms = [axis.freedom for sample in self.samples for axis in sample.axes]
+        # Three seeds that happen to agree borrow the freedom of a larger sample, and Welch's interval then
+        # passes a false claim 4% of the time. Cochran and Cox's quantile lends none.
         if min(freedoms) <= 2 and max(freedoms) > 2 * min(freedoms):
-            freedom = min(freedom, min(freedoms) + 1)
-        return t_quantile(freedom, level) * error
+            return error * sum(share * t_quantile(freedom, level) for share, freedom in parts)
+        return error * t_quantile(self.spread[1], level)
 
     def t_reach_or_zero(self, level: float) -> float:
         try:
@@ -234,10 +246,14 @@ class Linear(Basis):
         downs, ups = zip(*reaches, strict=True)
         reach = Reach(math.hypot(*downs), math.hypot(*ups))
         # That took the terms for independent. Where they share units, the t interval knows better.
-        names = [
-            (t.sample.arm if t.apart else None, name) for t in self.terms for name in t.sample.axes[0].names
-        ]
-        return reach.at_least(t_reach) if len(set(names)) < len(names) else reach
+        if len({term.sample.arm for term in self.terms if term.apart}) == len(self.terms):
+            return reach
+        return reach if _disjoint([sample.axes[0] for sample in self.samples]) else reach.at_least(t_reach)
+
+
+def _disjoint(axes: list[Axis]) -> bool:
+    names = [set(axis.names) for axis in axes]
+    return len(set().union(*names)) == sum(map(len, names))
 
 
 def _variances(axes: list[Axis]) -> list[tuple[float, float]]:
@@ -245,6 +261,8 @@ def _variances(axes: list[Axis]) -> list[tuple[float, float]]:
     if all(axis.names == axes[0].names for axis in axes[1:]):
         pulls = np.sum([axis.pulls for axis in axes], axis=0)
         return [(float(pulls @ pulls), min(axis.freedom for axis in axes))]
+    if _disjoint(axes):
+        return [(float(axis.pulls @ axis.pulls), axis.freedom) for axis in axes]
     pull_of: dict[tuple[Hashable, int], float] = {}
     holders: dict[tuple[Hashable, int], tuple[int, ...]] = {}
     for number, axis in enumerate(axes):

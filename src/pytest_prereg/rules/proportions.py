@@ -37,15 +37,6 @@ def exact(share: float, trials: float, level: float) -> Reach:
     return Reach(share - low, high - share)
 
 
-def with_t_reach(share: float, trials: float, t_reach: float, level: float) -> Reach:
-    """The exact interval of `trials`, or of so many fewer that it is as wide as a t interval."""
-    from scipy.special import ndtri
-
-    if t_reach and 0 < share < 1:
-        trials = min(trials, share * (1 - share) * float(ndtri((1 + level) / 2) / t_reach) ** 2)
-    return exact(share, trials, level)
-
-
 def _cautious_trials(sample: Sample, rare: np.ndarray) -> float:
     """The trials that a sample is worth at most, given which of its units show the rarer outcome.
 
@@ -57,16 +48,21 @@ def _cautious_trials(sample: Sample, rare: np.ndarray) -> float:
     return sample.trials / (1 + (sample.trials / sample.independent_units - 1) * doubt)
 
 
-def is_plain(sample: Sample) -> bool:
+def _is_plain(sample: Sample) -> bool:
     """Whether each trial is a unit that was drawn independently."""
     return sample.trials == sample.independent_units
 
 
 def of_mean(sample: Sample, t_reach: float, level: float) -> Reach:
-    if is_plain(sample):
+    from scipy.special import ndtri
+
+    if _is_plain(sample):
         return exact(sample.mean, sample.trials, level)
     rare = sample.values > 0 if sample.mean <= 0.5 else sample.values < 1
-    return with_t_reach(sample.mean, _cautious_trials(sample, rare), t_reach, level)
+    share, trials = sample.mean, _cautious_trials(sample, rare)
+    if t_reach and 0 < share < 1:  # so few that the interval is as wide as the t interval
+        trials = min(trials, share * (1 - share) * float(ndtri((1 + level) / 2) / t_reach) ** 2)
+    return exact(share, trials, level)
 
 
 def of_pairs(first: Sample, second: Sample, t_reach: float, level: float) -> Reach:
@@ -81,6 +77,6 @@ def of_pairs(first: Sample, second: Sample, t_reach: float, level: float) -> Rea
         math.sqrt(wins.down**2 + losses.up**2 + 2 * opposition * wins.down * losses.up),
         math.sqrt(wins.up**2 + losses.down**2 + 2 * opposition * wins.up * losses.down),
     )
-    if not is_plain(first):
+    if not _is_plain(first):
         reach = reach.at_least(t_reach)
     return Reach(min(reach.down, 1 + won - lost), min(reach.up, 1 - won + lost))

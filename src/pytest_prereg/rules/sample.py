@@ -163,6 +163,18 @@ class Sample:
             axes.append(_axis(self.unit_name, self.panel.seeds, self.cells.mean(axis=1) - self.mean))
         return axes
 
+    @property
+    def cell_pulls(self) -> np.ndarray:
+        """Clusters × seeds.
+
+        The pulls that are left once those of each cluster and each seed are taken out.
+        """
+        assert self.panel
+        seeds, clusters = len(self.cells), len(self.panel.sizes)
+        left = self.cells - self.values - self.cells.mean(axis=1, keepdims=True) + self.mean
+        moves = self.by_cluster(left.T) / (len(self.values) - self.panel.sizes[:, None])
+        return moves * math.sqrt((clusters - 1) / clusters / (seeds * (seeds - 1)))
+
     def has_levels_of(self, other: "Sample") -> bool:
         """Whether two samples have the same units, in the same order and clusters."""
         if self.panel is None or other.panel is None:

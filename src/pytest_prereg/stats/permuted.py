@@ -4,10 +4,11 @@ import numpy as np
 
 from ..rules.arguments import Measure, Runs
 from ..rules.figure import Figure
-from ..rules.ties import rounding
+from ..rules.ties import TIE, rounding
 from ..rules.trace import current
 from . import designs
 from .samples import Alternative, Samples, check_alternative, require_one_axis
+from .student import t_tails
 
 
 def permutation(
@@ -33,6 +34,9 @@ def permutation(
         samples.require_spread()
     tie = rounding(samples.size) * sum(len(sample.values) for sample in samples.groups.values())
 
+    # With arms of one size, t orders the splits just as the sum does.
+    studentised = not paired and len(groups[0]) != len(groups[1]) and not current().as_in_format_1
+
     # One of the arms always leads, so that naming them the other way round gives the same p-value.
     if paired:
         turned = samples.estimate.value < 0
@@ -45,18 +49,21 @@ def permutation(
         middle = values[len(values) // 2]
         values, lead = values - middle, groups[turned] - middle
         design, exact = designs.splits(len(values), len(lead), resamples)
-        # With arms of one size, t orders the splits just as the sum does.
-        if 2 * len(lead) == len(values) or current().as_in_format_1:
-            null, seen = designs.sums(design, values), lead.sum()
-        else:
+        if studentised:
             null, seen, tie = _studentised(design, values, lead, tie)
+        else:
+            null, seen = designs.sums(design, values), lead.sum()
 
     itself = 0 if exact else 1  # the real split is one of the ways, so no p-value is 0
     less, greater = (
         (np.count_nonzero(tail) + itself) / (len(null) + itself)
         for tail in (null <= seen + tie, null >= seen - tie)
     )
-    return samples.p(alternative, *((greater, less) if turned else (less, greater)))
+    tails = (greater, less) if turned else (less, greater)
+    # Even by t, five noisy runs against twenty quiet ones would reject equal means one time in six.
+    if studentised and any(np.ptp(group) > TIE * samples.size for group in groups):
+        tails = np.maximum(tails, t_tails(samples, 0)).tolist()
+    return samples.p(alternative, *tails)
 
 
 def _studentised(

@@ -181,11 +181,16 @@ def improvement(runs: Runs, column: Measure, arm: str, other: str, *, strata: st
         lost = 1 - np.mean([_beaten(b, a, _margins(b)) for a, b in strata_of_both], axis=0) / len(ours)
     linear = Linear(Term(1, first.holding(won), apart=True), Term(1, second.holding(lost), apart=True))
     chance = min(1.0, float(won.mean()))
-    # Where one arm always wins there is no spread. The runs are then worth as many trials as they would be
-    # if the arms were alike.
-    trials = ours.shape[1] * 3 * len(ours) * len(theirs) / (len(ours) + len(theirs) + 1)
 
     def reach(level: float) -> Reach:
-        return proportions.with_t_reach(chance, trials, linear.t_reach_or_zero(level), level)
+        from scipy.special import expit, logit
+
+        if (t_reach := linear.t_reach_or_zero(level)) and 0 < chance < 1:
+            # On the scale of log odds, so that it stays within 0 and 1.
+            low, high = expit(logit(chance) + np.array([-1, 1]) * t_reach / (chance * (1 - chance))).tolist()
+            return Reach(chance - low, high - chance)
+        # With no spread, the runs are worth as many trials as they would be if the arms were alike.
+        trials = ours.shape[1] * 3 * len(ours) * len(theirs) / (len(ours) + len(theirs) + 1)
+        return proportions.exact(chance, trials, level)
 
     return Figure(label, chance, basis=Derived(linear, reach))

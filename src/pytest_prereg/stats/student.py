@@ -10,7 +10,8 @@ from ..rules.trace import refuse
 from .samples import Alternative, Samples, Test, check_alternative, one_or_two
 
 
-def _tails(samples: Samples, null: float) -> tuple[float, float]:
+def t_tails(samples: Samples, null: float) -> tuple[float, float]:
+    """The chances of a t at most the samples', and of one at least as large, if `null` is the truth."""
     from scipy.special import stdtr
 
     error, freedom = samples.spread
@@ -32,7 +33,7 @@ class TTest(Test):
     def p(self) -> Figure:  # type: ignore[override]
         """The p-value. It is lazy, since a rule that uses only the interval needs no `alternative`."""
         against = f", against {self._null:g}" if self._null else ""
-        return self._samples.p(self._alternative, *_tails(self._samples, self._null), against)
+        return self._samples.p(self._alternative, *t_tails(self._samples, self._null), against)
 
     def interval(self, level: float = LEVEL) -> Interval:
         """The two-sided confidence interval of the estimate, whatever the test's alternative."""
@@ -92,5 +93,5 @@ def tost(
             RuleError(f"margin is a distance above zero, or a pair (low, high), not {margin!r:.60}.")
         )
     samples = Samples("equivalence test", runs, column, one_or_two(arm, other), paired=paired)
-    p = max(_tails(samples, low)[1], _tails(samples, high)[0])
+    p = max(t_tails(samples, low)[1], t_tails(samples, high)[0])
     return samples.figure(f"p (TOST, inside {low:g} to {high:g})", p)

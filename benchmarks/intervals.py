@@ -1,0 +1,199 @@
+"""How often `above` and `below` pass a false claim, and a true one: python benchmarks/intervals.py
+
+A claim is false at its bound when the bound is the true value. For power, the bound is 2.8 true standard
+errors under it, where a test that knew the true error of a normal estimate would pass 80% of the time.
+"""
+
+import argparse
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, ndtr
+
+from pytest_prereg import Figure, Runs, stats
+from pytest_prereg.rules.arrays import Panel, Query, all_flags
+
+Random = np.random.Generator
+Case = tuple[str, float, Callable[[Random], Figure]]
+"""A name, the true value, and a function that makes one experiment's figure."""
+
+
+def runs_of(sizes: np.ndarray | None = None, first_seed_of_b: int = 0, **arms: np.ndarray) -> Runs:
+    """Runs from an array for each arm: of seeds, or of seeds × questions in passages of these sizes."""
+
+    def units(arm: str) -> tuple[int, ...]:
+        first = first_seed_of_b if arm == "b" else 0
+        return tuple(range(first, first + len(arms[arm])))
+
+    def panel(query: Query) -> Panel:
+        assert query.over
+        assert sizes is not None
+        values, names = arms[query.arm], (tuple(range(sizes.sum())), tuple(range(len(sizes))))
+        if query.over.seeds:
+            return Panel(values, units(query.arm), *names, sizes, int(all_flags(values)))
+        return Panel(values.mean(axis=0, keepdims=True), (), *names, sizes, len(values) * all_flags(values))
+
+    plan = SimpleNamespace(unit_name="seed", seeded=True)
+    arrays: Any = SimpleNamespace(plan=plan, units=units, values=lambda query: arms[query.arm], panel=panel)
+    return Runs(arrays)
+
+
+def mean(draw: Callable[[Random, int], np.ndarray], n: int, random: Random) -> Figure:
+    return runs_of(a=draw(random, n)).mean("x", "a")
+
+
+def apart(n: int, m: int, spread: float, random: Random) -> Figure:
+    return runs_of(None, n, a=random.normal(0, spread, n), b=random.normal(0, 1, m)).compare("x", "a", "b")
+
+
+def pairs(n: int, m: int, random: Random, call: str = "compare") -> Figure:
+    shared = random.normal(10, 2, n)
+    runs = runs_of(a=shared + random.normal(size=n), b=shared[:m] + random.normal(size=m))
+    return getattr(runs, call)("x", "a", "b")  # type: ignore[no-any-return]
+
+
+def flags(chance: float, random: Random, n: int) -> np.ndarray:
+    return (random.random(n) < chance).astype(float)
+
+
+def flags_apart(p: float, q: float, n: int, m: int, random: Random) -> Figure:
+    return runs_of(None, n, a=flags(p, random, n), b=flags(q, random, m)).compare("x", "a", "b")
+
+
+def flag_pairs(won: float, lost: float, n: int, random: Random) -> Figure:
+    lots = random.random(n)
+    return runs_of(a=1.0 * (lots < won), b=1.0 * (lots > 1 - lost)).compare("x", "a", "b")
+
+
+def evaluation(
+    sizes: np.ndarray, seeds: int, seed_spread: float, keys: tuple[str, ...], random: Random
+) -> Figure:
+    """Two equal models. Each has its own luck with each passage, question and seed."""
+
+    def effects(spread: float) -> np.ndarray:
+        return np.repeat(random.normal(0, spread, len(sizes)), sizes) + random.normal(0, spread, sizes.sum())
+
+    difficulty = 1 + effects(1)
+    chances = (expit(difficulty + effects(0.5) + random.normal(0, seed_spread, (seeds, 1))) for _ in "ab")
+    a, b = (1.0 * (random.random(chance.shape) < chance) for chance in chances)
+    return runs_of(sizes, a=a, b=b).over(*keys, clusters="passage").compare("x", "a", "b")
+
+
+def clustered(sizes: np.ndarray, spread: float, random: Random) -> Figure:
+    values = np.repeat(random.normal(0, spread, len(sizes)), sizes) + random.normal(size=(1, sizes.sum()))
+    return runs_of(sizes, a=values).over("question", clusters="passage").mean("x", "a")
+
+
+def clustered_flags(chance: float, correlation: float, sizes: np.ndarray, random: Random) -> Figure:
+    weight = 1 / correlation - 1
+    chances = np.repeat(random.beta(chance * weight, (1 - chance) * weight, len(sizes)), sizes)
+    values = 1.0 * (random.random((1, sizes.sum())) < chances)
+    return runs_of(sizes, a=values).over("question", clusters="passage").mean("x", "a")
+
+
+def improvement(n: int, shift: float, random: Random) -> Figure:
+    return stats.improvement(runs_of(a=random.normal(shift, 1, n), b=random.normal(size=n)), "x", "a", "b")
+
+
+def cases() -> Iterator[Case]:
+    for n in (3, 10, 50):
+        yield f"mean of {n} seeds", 0, partial(mean, lambda random, n: random.normal(size=n), n)
+    for n, m, spread in [
+        (3, 3, 1),
+        (3, 3, 4),
+        (3, 5, 2),
+        (3, 10, 1.5),
+        (3, 50, 0.5),
+        (4, 50, 0.5),
+        (5, 20, 4),
+        (50, 50, 3),
+    ]:
+        yield f"{n} seeds against {m} others, spreads {spread} to 1", 0, partial(apart, n, m, spread)
+    for n, m in [(3, 3), (10, 10), (50, 50), (5, 3), (10, 9), (20, 10)]:
+        yield f"{n} seeds against {m} of the same", 0, partial(pairs, n, m)
+    yield "ratio of 5 paired seeds", 1, partial(pairs, 5, 5, call="ratio")
+    for chance, n in [(0.5, 10), (0.95, 3), (0.9, 30), (0.05, 50), (0.002, 2000), (0.99, 2000)]:
+        yield f"proportion {chance} of {n}", chance, partial(mean, partial(flags, chance), n)
+    for p, q, n, m in [(0.5, 0.5, 20, 20), (0.95, 0.8, 10, 50), (0.01, 0.002, 2000, 2000)]:
+        yield f"proportions {p} of {n} and {q} of {m}", p - q, partial(flags_apart, p, q, n, m)
+    for won, lost, n in [(0.1, 0.1, 50), (0.1, 0.01, 50), (0.003, 0.001, 2000), (0.1, 0.08, 2000)]:
+        yield f"{n} pairs, {won} won and {lost} lost", won - lost, partial(flag_pairs, won, lost, n)
+    even, few = np.full(100, 20), np.full(4, 20)
+    uneven, lopsided = np.geomspace(2, 100, 30).astype(int), np.array([100, 20, 10, 5, 5, 5, 2, 2])
+    for name, sizes in [("4 even", few), ("30 uneven", uneven), ("8 lopsided", lopsided), ("100 even", even)]:
+        yield f"mean of {name} clusters", 0, partial(clustered, sizes, 1)
+    for chance, correlation, sizes in [
+        (0.7, 0.2, even),
+        (0.7, 0.2, uneven),
+        (0.01, 0.01, even),
+        (0.01, 0.5, even),
+        (0.95, 0.3, uneven),
+    ]:
+        name = f"proportion {chance} in {len(sizes)} clusters, correlation {correlation}"
+        yield name, chance, partial(clustered_flags, chance, correlation, sizes)
+    for sizes, seeds in [(even, 1), (even, 3), (uneven, 3), (few, 3)]:
+        name = f"two models over questions in {len(sizes)} passages, {seeds} seeds"
+        yield name, 0, partial(evaluation, sizes, seeds, 0, ("question",))
+    for seeds, spread in [(3, 0), (3, 0.1), (3, 0.3), (5, 0.2), (10, 0), (10, 0.2)]:
+        name = f"two models over {seeds} seeds of spread {spread} and 100 passages"
+        yield name, 0, partial(evaluation, even, seeds, spread, ("seed", "question"))
+    name = "two models over 3 seeds of spread 0.1 and 4 passages"
+    yield name, 0, partial(evaluation, few, 3, 0.1, ("seed", "question"))
+    for n, shift in [(5, 0), (10, 1), (30, 2)]:
+        yield (
+            f"improvement, {n} seeds, shift {shift}",
+            float(ndtr(shift / 2**0.5)),
+            partial(improvement, n, shift),
+        )
+    yield "IQM of 10 seeds", 0, lambda random: stats.iqm(runs_of(a=random.normal(size=10)), "x", "a")
+    for n in (5, 20, 50):
+        yield (
+            f"skew: mean of {n} exponential",
+            1,
+            partial(mean, lambda random, n: random.exponential(size=n), n),
+        )
+    yield (
+        "skew: mean of 20 log-normal",
+        np.exp(0.5),
+        partial(mean, lambda random, n: random.lognormal(size=n), 20),
+    )
+
+
+def rates(case: Case, trials: int) -> tuple[float, float, float]:
+    """The false passes of `above` and of `below`, and the power of `above`."""
+    name, truth, experiment = case
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    figures = (experiment(random) for _ in range(trials))
+    values, lows, highs = np.array(
+        [(figure.value, *(end.value for end in figure.interval())) for figure in figures]
+    ).T
+    return (lows > truth).mean(), (highs < truth).mean(), (lows > truth - 2.8 * values.std()).mean()
+
+
+def permutation_rate(trials: int) -> float:
+    random = np.random.default_rng(0)
+    experiments = (runs_of(a=random.normal(0, 4, 5), b=random.normal(size=20)) for _ in range(trials))
+    return float(
+        np.mean([stats.permutation(runs, "x", "a", "b", resamples=999).value < 0.05 for runs in experiments])
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=10_000)
+    parser.add_argument("--only", default="", help="the cases whose names hold this text")
+    options = parser.parse_args()
+    print(f"{'':<62}{'above':>7}{'below':>7}{'power':>7}")
+    for case in cases():
+        if options.only in case[0]:
+            above, below, power = rates(case, options.trials)
+            print(f"{case[0]:<62}{above:>7.1%}{below:>7.1%}{power:>7.0%}", flush=True)
+    if options.only in "permutation":
+        print(
+            "two-sided permutation test, 5 noisy seeds and 20 quiet: p < 0.05 in "
+            f"{permutation_rate(options.trials):.1%}"
+        )
