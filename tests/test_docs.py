@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 TRAIN = """
 def train(seed, steps, rate, method):
-    return [(1.0 if method == "sgd" else 0.8) + seed / 1000] * min(steps, 3)
+    return [(1.0 if method == "sgd" else 0.8) * (1 + seed % 7 / 1000)] * min(steps, 3)
 """
 S1 = "      S1: {kind: decision, claim: c, options: [sgd, adam], params: {%s}}\n"
 
