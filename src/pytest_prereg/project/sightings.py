@@ -15,7 +15,7 @@ from ..paths import runs_folder
 from ..plan.schema import REGISTERED, REHEARSAL, Key
 from ..storage.documents import parse_document
 from ..storage.format import FORMAT, Mark, Sighting, Stamp
-from ..storage.marks import Journal, sighting, sightings_of, write_mark
+from ..storage.marks import Journal, read_marks, sighting, sightings_of, write_mark
 from ..storage.runs import StoredRun, subfolders
 from .study import Study
 
@@ -58,8 +58,8 @@ def is_of(study: Study, found: Sighting) -> bool:
 def _ids_on_disk(study: Study) -> set[str]:
     """The ids of every mark and attempt in the project, from the names of files alone."""
     ids: set[str] = set()
-    for name in study.archive.studies_with_runs:
-        ids.update(study.archive.marks(name)[0])
+    for name in subfolders(study.root / "experiments"):
+        ids.update(read_marks(study.root, name)[0])
         for run_set in study.archive.sets_of(name):
             folder = f"{study.root}/{runs_folder(name)}/{run_set}"
             for place in subfolders(folder):
@@ -93,8 +93,8 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Sighting]:
             yield found
 
 
-def _in_the_journal(study: Study, known: set[str]) -> Iterator[Sighting]:
-    for mark_id, found in Journal(study.repository).sightings().items():
+def _in_the_journal(journal: dict[str, Sighting], known: set[str]) -> Iterator[Sighting]:
+    for mark_id, found in journal.items():
         absent = [run for run in found["finished"] if run["id"] not in known]
         if found["standing"] in REGISTERED:
             all_here = mark_id in known and not absent
@@ -127,8 +127,10 @@ def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Sighting]:
 
     `lost` ones count as absent.
     """
+    # The journal first. Other jobs may be at work, and each writes a run to disk before it notes it there.
+    journal = Journal(study.repository).sightings()
     known = _ids_on_disk(study) - set(lost)
-    return _news(study, [*_on_other_refs(study, known), *_in_the_journal(study, known)])
+    return _news(study, [*_on_other_refs(study, known), *_in_the_journal(journal, known)])
 
 
 def find_beside(study: Study) -> list[Sighting]:
