@@ -38,7 +38,11 @@ class Progress:
 
 
 class Meter(Progress):
-    """A bar on a terminal, and a line now and then in a log."""
+    """A bar on a terminal, and a line now and then in a log.
+
+    Each piece of work counts as 1. `done` is the sum of their shares, and `worked` the part of that which was
+    timed. The time left is what remains, at the pace of `worked`.
+    """
 
     def __init__(self, title: str, keys: Iterable[Hashable], noun: str = "run") -> None:
         from rich import progress
@@ -81,7 +85,8 @@ class Meter(Progress):
                 # What came before a first report (loading, compiling, saved state) says nothing of the pace.
                 self.shares[key] = share
                 self.done += share
-                self.since = self.since if self.worked else monotonic()
+                if not self.worked:
+                    self.since = monotonic()
             self._advance(key, share)
         self._show(device)
 
@@ -101,10 +106,12 @@ class Meter(Progress):
         text = f"{self.title}: {self.finished} of {count(total, self.noun)}"
         if self.worked and now - self.since >= SETTLE and self.finished < total:
             seconds = (total - self.done) * (now - self.since) / self.worked
-            text += f", about {(left := duration(seconds))} left"
+            left = duration(seconds)
+            text += f", about {left} left"
             if not self.announced and seconds >= SETTLE:
                 runs = count(total - self.finished, self.noun)
-                self.say(f"{self.title}: {runs} will take about {left} on {device}.")
+                where = "" if device == "unknown" else f" on {device}"
+                self.say(f"{self.title}: {runs} will take about {left}{where}.")
                 self.announced, self.logged = True, now
             elif not self.console.is_terminal and now - self.logged >= LOG_EVERY:
                 self.say(f"{text} ({self.done / total:.0%} done)")

@@ -5,22 +5,26 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
-from pytest_prereg import Project
+from pytest_prereg.running.sweep import sweep
 
-# The runner's parent is its Dask worker. The first to reach this run is killed, with the run half done.
+PLAN = "hypotheses.yaml"
+# The runner's parent is its Dask worker. That is killed in the second run of a piece, with the run half done.
 RUNNER = """
 import os, signal, time
 from pathlib import Path
 from experiments.scale import DIVISOR
 
 def run(run):
-    marks = Path(os.environ["MARKS"])
-    (marks / f"worker-{os.getppid()}").write_text(os.getcwd())
+    notes = Path(os.environ["NOTES"])
+    (notes / f"worker-{os.getppid()}").write_text(os.getcwd())
+    with (notes / "made").open("a") as made:
+        print(run.key, file=made)
     run.progress(0.5)
-    if (run.arm, run.seed) == ("new", 1) and not (marks / "killed").exists():
-        (marks / "killed").touch()
+    if (run.arm, run.levels["size"], run.seed % 2) == ("base", 1, 0) and not (notes / "killed").exists():
+        (notes / "killed").touch()
+        time.sleep(0.5)  # for the run before this one to be sent
         os.kill(os.getppid(), signal.SIGKILL)
         time.sleep(60)
     offset = float(Path("stimuli.txt").read_text())
@@ -28,43 +32,62 @@ def run(run):
 """
 
 
-def test_every_run_is_stored_once_though_a_worker_is_killed(lab, tmp_path):
-    lab.write("experiments/demo.py", RUNNER)
-    lab.write("experiments/scale.py", "DIVISOR = 100\n")
-    lab.write("stimuli.txt", "1\n")
-    lab.edit("hypotheses.yaml", "prereg/helpers.py", "prereg/helpers.py, stimuli.txt")
-    lab.prereg("freeze", "demo", status=0)
-    (marks := tmp_path / "marks").mkdir()
-    contact = tmp_path / "scheduler.json"
-
-    with ExitStack() as cluster:
+@contextmanager
+def cluster(folder, size, **variables):
+    """Gives the scheduler's address, and the processes of the workers."""
+    contact = folder / "scheduler.json"
+    with ExitStack() as running:
 
         def start(role, *options):
             command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *options]
             command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
             process = subprocess.Popen(
-                [*command, f"--scheduler-file={contact}"],
-                cwd=tmp_path,
-                env=os.environ | {"MARKS": str(marks)},
+                [*command, f"--scheduler-file={contact}"], cwd=folder, env=os.environ | variables
             )
-            cluster.enter_context(process)
-            cluster.callback(process.kill)
+            running.enter_context(process)
+            running.callback(process.kill)
             return process
 
         scheduler = start("scheduler", "--port=0")
-        options = ["--nthreads=1", "--no-nanny", f"--local-directory={tmp_path / 'disks'}"]
-        workers = [start("worker", *options) for _ in range(2)]
+        options = ["--nthreads=1", "--no-nanny", f"--local-directory={folder / 'disks'}"]
+        workers = [start("worker", *options) for _ in range(size)]
         while not (contact.exists() and contact.read_text().endswith("}")):
             assert scheduler.poll() is None
             time.sleep(0.05)
-        address = json.loads(contact.read_text())["address"]
-        lab.prereg("run", "demo", "--scheduler", address, status=0)
-        assert sorted(str(worker.poll()) for worker in workers) == ["-9", "None"]
+        yield json.loads(contact.read_text())["address"], workers
 
-    folders = [mark.read_text() for mark in marks.glob("worker-*")]
+
+def test_a_cluster_that_loses_one_worker_and_then_the_other(lab, tmp_path, stored, monkeypatch):
+    lab.write("experiments/demo.py", RUNNER)
+    lab.write("experiments/scale.py", "DIVISOR = 100\n")
+    lab.write("stimuli.txt", "1\n")
+    lab.write("other.sh", """echo "{\\"score\\": $1}" > "$2/out.json"\n""")
+    lab.edit(PLAN, "prereg/helpers.py", "prereg/helpers.py, stimuli.txt")
+    lab.edit(PLAN, "    arms:", "    grid: {size: [1, 2, 3]}\n    arms:")
+    lab.edit(PLAN, "settings: {level: 0.4}", "command: 'sh other.sh {size} {out}'")
+    lab.edit(PLAN, "values:", "from: out.json, values:")
+    lab.append(PLAN, "    sets: {again: {standing: replication, seeds: [4]}}\n")
+    lab.prereg("freeze", "demo", status=0)
+    (notes := tmp_path / "notes").mkdir()
+
+    with cluster(tmp_path, 2, NOTES=str(notes)) as (address, workers):
+        lab.prereg("run", "demo", "--only", "base", "new", "--scheduler", address, status=0)
+        assert sorted(str(worker.poll()) for worker in workers) == ["-9", "None"]
+        made = (notes / "made").read_text().splitlines()
+        assert len(set(made)) == 18 and len(made) == 19  # only the run that was cut short is made again
+        lab.prereg("run", "demo", "--scheduler", address, status=0)
+        (notes / "killed").unlink()
+        monkeypatch.setattr("pytest_prereg.running.cluster.PATIENCE", 0)
+        done = sweep(lab.root, "demo", "again", only=["base"], scheduler=address)
+        assert "no worker left" in done.broken[0]
+        waited = sweep(lab.root, "demo", "again", only=["other"], scheduler=address, minutes=0.05)
+        assert "no worker joined" in waited.broken[0]
+
+    folders = [note.read_text() for note in notes.glob("worker-*")]
     assert len(set(folders)) == 2
     assert all(folder.startswith(str(tmp_path / "disks")) for folder in folders)
-    run_set = Project(lab.root).study("demo").run_set()
+    run_set = stored(lab)
     assert sorted(run.key for run in run_set.attempts) == sorted(run_set.planned)
-    assert run_set.runs["new", 1, ()].tables == {"runs": b"score\n1.71\n"}
-    assert lab.score().status(strict=True) == 0
+    assert run_set.runs["new", 1, (("size", 2),)].tables == {"runs": b"score\n1.71\n"}
+    assert run_set.runs["other", 1, (("size", 2),)].tables == {"runs": b"score\n2\n"}
+    assert lab.score().status() == 0

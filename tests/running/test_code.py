@@ -226,3 +226,27 @@ def test_saved_state_does_not_serve_a_config_that_has_changed(frozen):
     assert "resumed with 1" in frozen.prereg("run", "demo", status=0).text
     frozen.write("config.json", "2\n")
     assert "resumed" not in frozen.prereg("run", "demo", status=0).text
+
+
+def test_a_loop_that_starts_processes_has_the_files_as_each_run_found_them(frozen, stored):
+    loop = """
+    import os
+    from pytest_prereg import start_run
+    os.system("true")
+    for seed in (1, 2):
+        try:
+            with start_run("demo", "base", seed=seed) as run:
+                run.log(score=1 / (seed - 1))
+        except ZeroDivisionError:
+            os.system("echo 2 > config.json")
+    """
+    frozen.write("config.json", "1\n")
+    frozen.write("train.py", loop)
+    assert frozen.python("train.py").status == 0
+    assert len({run.manifest["code"]["config.json"] for run in stored(frozen).attempts}) == 2
+
+
+def test_a_pattern_of_code_must_name_a_file(lab):
+    lab.edit(PLAN, "    settings:", "    code: ['modles/**']\n    settings:")
+    lab.prereg("freeze", "demo", status=0)
+    assert "modles/** is listed under `code`" in lab.prereg("run", "demo", status=10).text

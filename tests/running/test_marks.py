@@ -97,3 +97,11 @@ def test_a_resumed_run_keeps_the_plan_that_it_began_under(frozen, stored):
     freeze, amendment = Project(frozen.root).study("demo").ledger.versions
     runs = stored(frozen).runs
     assert [runs[arm, 1, ()].manifest["ledger"] for arm in ("base", "other")] == [freeze.id, amendment.id]
+
+
+def test_the_jobs_of_an_array_share_one_mark(frozen, launch):
+    frozen.commit()
+    jobs = [launch(frozen, "-m", "pytest_prereg", "run", "demo", "--index", index) for index in "012"]
+    assert [job.wait() for job in jobs] == [0, 0, 0]
+    [mark] = Project(frozen.root).study("demo").marks.values()
+    assert mark["elsewhere"] == []

@@ -12,10 +12,11 @@ from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
 from ..project import code, inputs
 from ..project.foresight import refuse_foreseen
 from ..project.gitignore import keep_in_git
+from ..project.project import locked
 from ..project.provenance import git_state
 from ..project.sightings import Beginning
 from ..project.study import Study
-from ..storage.format import Code, Stamp
+from ..storage.format import Code, Sighting, Stamp
 from ..storage.runs import StoredRun, new_run, write_run
 from ..storage.runsets import RunSet
 from . import lookup, tree, unsaved
@@ -67,11 +68,14 @@ class Attempts:
         self._registered = study.plan.standing_of(run_set) in REGISTERED
         self._folder = study.root / study.folder_of(run_set)
         self._beginning = Beginning(study, run_set)
-        self._marked: dict[str, Code] = {}
+        self._marked: set[str] = set()
         self._git_state: tuple[str, bool] | None = None
         self._said: set[str] = set()
         self._began, self._stored = monotonic(), 0
         untracked_folder(study.root / LOCAL)
+        for pattern in study.plan.code:
+            if not files_matching(study.root, pattern.removesuffix("/")):
+                raise PreregError(f"{pattern} is listed under `code` but names no file. Mend the list.")
         self.inputs = self.inputs_now()
         for stamp in self._stamps.values():
             stamp["code"] = stamp["code"] | self.inputs
@@ -135,28 +139,39 @@ class Attempts:
         firsts = list({key.arm: key for key in keys if key.arm not in self._marked}.values())
         if not firsts:
             return
-        look = self._registered and not self._marked
-        if look and alone:
-            begun = (mark["begun"] for mark in study.marks.values())
-            has_mark = any((one["set"], one["arm"]) == (self.run_set, keys[0].arm) for one in begun)
-            look = not has_mark or lookup.may_lie_elsewhere(study, self.run_set, keys[0])
         if not self._marked:
             self._git_state = git_state(study.repository)
-        stamps = {}
+        # The jobs of an array begin together, and one mark is to serve them all.
+        with locked(study.root, f"{study.name}-marks", wait=-1):
+            study.archive.marks.cache_clear()
+            stamps = {key.arm: self._stamp_for_mark(key.arm, files) for key in firsts}
+            look = self._registered and not self._marked
+            if look and alone and self._marks_of(keys[0].arm):
+                look = lookup.may_lie_elsewhere(study, self.run_set, keys[0])
+            for note in self._beginning.begin(stamps, firsts, look=look):
+                self.say(note)
+            if look:
+                lookup.note_search(study, self.run_set)
         for key in firsts:
-            stamp = self._stamps[key.arm]
-            stamp["started"] = now()
-            if self._git_state:
-                stamp["commit"], stamp["clean"] = self._git_state
-            stamps[key.arm] = stamp.copy()
-            stamps[key.arm]["code"] = stamp["code"] | files
-        for note in self._beginning.begin(stamps, firsts, look=look):
-            self.say(note)
-        if look:
-            lookup.note_search(study, self.run_set)
-        for key in firsts:
-            self._marked[key.arm] = files
+            self._marked.add(key.arm)
             self._keep_first_stamp(key.arm)
+
+    def _marks_of(self, arm: str) -> list[Sighting]:
+        begun = (mark["begun"] for mark in self.study.marks.values())
+        return [one for one in begun if (one["set"], one["arm"]) == (self.run_set, arm)]
+
+    def _stamp_for_mark(self, arm: str, files: Code) -> Stamp:
+        stamp = self._stamps[arm]
+        stamp["started"] = now()
+        if self._git_state:
+            stamp["commit"], stamp["clean"] = self._git_state
+        marked = stamp.copy()
+        marked["code"] = coming = stamp["code"] | files
+        # Runs may each have a file of their own, which is no reason for a mark of their own.
+        for earlier in self._marks_of(arm):
+            if all(coming.get(path, digest) == digest for path, digest in earlier["code"].items()):
+                marked["code"] = earlier["code"]
+        return marked
 
     def _keep_first_stamp(self, arm: str) -> None:
         """Runs that go on from saved state keep the plan that they began under."""

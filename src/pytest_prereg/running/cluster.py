@@ -140,22 +140,22 @@ def _relay(
     had_workers = monotonic()
     while True:
         ended = all(future.done() for future in futures)
-        try:
-            message = pickle.loads(inbox.get(timeout=POLL))
-        except TimeoutError:
-            if ended:
-                break
-            if client.nthreads():
-                had_workers = monotonic()
-            elif out_of_time() or monotonic() - had_workers > PATIENCE:
-                return receive(Broken("the cluster has no worker left. The same command goes on from here."))
-            continue
-        try:
-            receive(message)
-        except PreregError as error:
-            receive(message := Broken(str(error)))
-        if isinstance(message, Broken):
-            stop.set()
+        # To wait on the queue with a time limit would fill the scheduler's log with tracebacks.
+        messages = inbox.get(batch=True)
+        for message in map(pickle.loads, messages):
+            try:
+                receive(message)
+            except PreregError as error:
+                receive(message := Broken(str(error)))
+            if isinstance(message, Broken):
+                stop.set()
+        if ended:
+            break
+        if messages or client.nthreads():
+            had_workers = monotonic()
+        elif out_of_time() or monotonic() - had_workers > PATIENCE:
+            return receive(Broken("the cluster has no worker left. The same command goes on from here."))
+        sleep(POLL)
     for future in futures:
         if not future.cancelled() and (failure := future.exception()):
             receive(Broken(f"a worker failed: {describe(failure):.500}"))

@@ -155,9 +155,6 @@ class Commands:
 
     def __init__(self, root: Path, job: Job) -> None:
         self.root, self.job, plan = root, job, job.plan
-        for pattern in plan.code:
-            if not files_matching(root, pattern.removesuffix("/")):
-                raise PreregError(f"{pattern} is listed under `code` but names no file. Mend the list.")
         self._listed = tree.unignored(root)
         self._presumed = tree.presumed_code(root, plan, self._listed)
         self._frozen = set(job.frozen)

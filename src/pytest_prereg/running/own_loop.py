@@ -280,7 +280,7 @@ class _Loop:
             watch.follow(plan, study.snapshot.files)
         attempts = self._attempts_now()
         watch.next_run()
-        if not self.script:
+        if not self.script or watch.started_a_process:  # another process loads its files anew
             watch.presume()
         settings = plan.settings_of(self.run_set, key.arm, key.levels)
         self._admit(attempts, key, code := watch.code(settings))

@@ -82,7 +82,7 @@ def presumed_code(root: Path, plan: StudyPlan, listed: Collection[str]) -> list[
     if plan.code:
         paths = {path for pattern in plan.code for path in files_matching(root, pattern.removesuffix("/"))}
     else:
-        paths = {path for path in listed if not _BESIDE_THE_WORK.match(path)}
+        paths = {path for path in listed if not _BESIDE_THE_WORK.match(path)} - _exported(listed)
     paths -= data_files(root, plan)
     streams = _files_of_streams()
     found = []
@@ -92,6 +92,14 @@ def presumed_code(root: Path, plan: StudyPlan, listed: Collection[str]) -> list[
             if not path.endswith("/") and (state.st_dev, state.st_ino) not in streams:
                 found.append(path)
     return found
+
+
+def _exported(listed: Collection[str]) -> set[str]:
+    """The tables that `prereg export` has written, which change with the results."""
+    folders = {path.removesuffix("export.json") for path in listed if path.endswith("/export.json")}
+    folders = {folder for folder in folders if f"{folder}macros.tex" in listed}
+    tables = (path for path in listed if path.endswith((".csv", ".txt", "/export.json")))
+    return {path for path in tables if f"{path.rpartition('/')[0]}/" in folders}
 
 
 def _files_of_streams() -> set[tuple[int, int]]:

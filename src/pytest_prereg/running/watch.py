@@ -75,7 +75,7 @@ class Watch:
         self._carried: Code = {}
         self._read_by_this_run: Code = {}
         self._presumed: Code = {}
-        self._started_a_process = False
+        self.started_a_process = False
         self._written: set[str] = set()
         self._listed: set[str] | None = None
         self._listed_at = 0.0
@@ -104,7 +104,7 @@ class Watch:
             self._listed = None
             self._named.clear()
             _ = self.listed  # now, so that what the runs go on to write is not in it
-            if self._started_a_process and not self._presumed:
+            if self.started_a_process and not self._presumed:
                 self.presume()
 
     @property
@@ -116,7 +116,7 @@ class Watch:
 
     def presume(self) -> None:
         """Count every file that might be code, as it is now."""
-        self._started_a_process = True
+        self.started_a_process = True
         if self.plan:
             with unwatched():
                 paths = tree.presumed_code(self.root, self.plan, self.listed)
@@ -221,7 +221,7 @@ class Watch:
             files = (self.path_of(word) for word in words)
             if not any(path in self.listed for path in files if path):
                 return
-        if not self._started_a_process:
+        if not self.started_a_process:
             self.presume()
 
     def _catch_up(self) -> None:

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from ..errors import PreregError, listing, suggest
@@ -95,9 +95,9 @@ def decode(content: bytes, summary: TableSummary) -> dict[str, Sequence[str]]:
     return dict(zip(summary["columns"], zip(*rows, strict=True), strict=True))
 
 
-def _encode(spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Output:
-    columns = as_columns(data)
-    declared = spec.values_of(arm)
+def _checked_columns(spec: Table, arm: str, data: Any, *, whole: bool) -> dict[str, list[Any]]:
+    """A table's columns, provided that they are those of the plan. Unless `whole`, values may be absent."""
+    columns, declared = as_columns(data), spec.values_of(arm)
     for name, cells in columns.items():
         if name not in spec.keys and name not in declared and any(cell is not None for cell in cells):
             hint = suggest(name, [*spec.keys, *declared])
@@ -106,38 +106,53 @@ def _encode(spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Out
         raise PreregError("has no rows")
     if rows > MAX_ROWS:
         raise PreregError(f"has {rows:,} rows, over the limit of {MAX_ROWS:,} a run. Store a summary")
-    if missing := [name for name in [*spec.keys, *(declared if whole else [])] if name not in columns]:
+    required = [*spec.keys, *declared] if whole else list(spec.keys)
+    if missing := [name for name in required if name not in columns]:
         raise PreregError(f"lacks the column {listing(missing)}")
-    keys = {n: [_key(cell, n, kind) for cell in columns[n]] for n, kind in sorted(spec.keys.items())}
-    values = {n: _values(columns[n], n, gaps=gaps) for n in declared if n in columns}
-    table = sorted(zip(*keys.values(), *values.values(), strict=True), key=lambda row: row[: len(keys)])
-    for row, following in zip(table, table[1:], strict=False):  # noqa: RUF007
-        if row[: len(keys)] == following[: len(keys)]:
-            if not keys:
-                raise PreregError(f"has {rows} rows, and the plan gives it no `keys` to tell them apart")
-            raise PreregError(
-                f"has two rows for {listing(f'{k}={v!r}' for k, v in zip(keys, row, strict=False))}"
-            )
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    header = [*keys, *values]
+    return columns
+
+
+def _sorted_rows(keys: Mapping[str, list[Any]], values: Mapping[str, list[Any]]) -> list[tuple[Any, ...]]:
+    """The rows in the order of their keys, which must tell them apart."""
+    width = len(keys)
+    rows = sorted(zip(*keys.values(), *values.values(), strict=True), key=lambda row: row[:width])
+    if not keys and len(rows) > 1:
+        raise PreregError(f"has {len(rows)} rows, and the plan gives it no `keys` to tell them apart")
+    for row, following in pairwise(rows):
+        if row[:width] == following[:width]:
+            cells = (f"{name}={cell!r}" for name, cell in zip(keys, row[:width], strict=True))
+            raise PreregError(f"has two rows for {listing(cells)}")
+    return rows
+
+
+def _encode(spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Output:
+    columns = _checked_columns(spec, arm, data, whole=whole)
+    keys = {
+        name: [_key(cell, name, kind) for cell in columns[name]] for name, kind in sorted(spec.keys.items())
+    }
+    values = {
+        name: _values(columns[name], name, gaps=gaps) for name in spec.values_of(arm) if name in columns
+    }
+    rows, header = _sorted_rows(keys, values), [*keys, *values]
+    # Only a table that needs it is quoted, so that all others keep the digests of format 1.
     texts = chain(header, *(cells for name, cells in keys.items() if spec.keys[name] == "text"))
     quoted = any(str(cell).lstrip().startswith(_FORMULA) for cell in texts)
     write_text = _quote if quoted else str
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(write_text, header))
     writer.writerows(
-        [write_text(cell) if isinstance(cell, str) else number_text(cell) for cell in row] for row in table
+        [write_text(cell) if isinstance(cell, str) else number_text(cell) for cell in row] for row in rows
     )
     content = text.getvalue().encode()
-    summary: TableSummary = {"digest": digest_bytes(content), "rows": rows, "columns": header}
+    summary: TableSummary = {"digest": digest_bytes(content), "rows": len(rows), "columns": header}
     if quoted:
         summary["quoted"] = True
-    unusual = {
-        n: sorted({number_text(v) for v in cells if isinstance(v, float) and not math.isfinite(v)})
-        for n, cells in values.items()
-    }
-    if any(unusual.values()):
-        summary["not_finite"] = {name: found for name, found in unusual.items() if found}
+    for name, cells in values.items():
+        if found := {
+            number_text(cell) for cell in cells if isinstance(cell, float) and not math.isfinite(cell)
+        }:
+            summary.setdefault("not_finite", {})[name] = sorted(found)
     return Output(content, summary)
 
 
