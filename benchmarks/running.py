@@ -27,6 +27,7 @@ def test_gain(runs, params):
     assert runs.compare("score", "a", "b") > params.gain
 """
 RUNNER = 'def run(run):\n    return {"runs": {"score": run.seed / 7}}\n'
+COMMAND = "sh train.sh {out} {seed}"
 SCRIPT = """date +%s.%N > .prereg/started
 echo '{"score": 0.5}' > "$1/metrics.json"
 """
@@ -43,18 +44,20 @@ def commit(folder: Path) -> None:
         subprocess.run([*git, *arguments], cwd=folder, check=True)
 
 
-def frozen_study(folder: Path, runs: int, *, command: bool = False, prereg: Command = PREREG) -> Path:
+def frozen_study(
+    folder: Path, runs: int, *, command: bool = False, with_an_arm: Any = None, prereg: Command = PREREG
+) -> Path:
     study: dict[str, Any] = {
         "frozen": ["prereg/test_big.py"],
         "arms": {arm: {"seeds": {"first": 1, "last": runs // 2}} for arm in "ab"},
         "outputs": {"runs": {"values": ["score"]}},
         "hypotheses": {"H1": {"kind": "hypothesis", "claim": "It gains.", "params": {"gain": 0.1}}},
     }
-    if command:
-        study["command"] = "sh train.sh {out} {seed}"
+    study |= {"command": COMMAND} if command else {"runner": "runner:run"}
+    if with_an_arm:
+        study["arms"]["c"] = with_an_arm
+    if command or with_an_arm:
         study["outputs"]["runs"]["from"] = "metrics.json"
-    else:
-        study["runner"] = "runner:run"
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "prereg").mkdir(parents=True)
     files = {"prereg/test_big.py": RULE, "runner.py": RUNNER, "train.sh": SCRIPT, "loop.py": LOOP}
@@ -94,30 +97,20 @@ def command(folder: Path) -> None:
 
 
 def index(folder: Path) -> None:
-    """All the runs of one arm and nearly all of the other are finished, and committed."""
-    from pytest_prereg.running.sweep import sweep as make_runs
-
-    frozen_study(folder, RUNS, command=True)
-    left = 7
-    make_runs(folder, "big", "confirmatory", jobs=2)
-    # The last runs are taken away, with the journal that would remember them.
-    for seed in range(RUNS // 2 - left + 1, RUNS // 2 + 1):
-        shutil.rmtree(folder / f"experiments/big/runs/confirmatory/b.{seed}")
-    for file in (folder / ".git/prereg-journal").glob("*.finished"):
-        lines = file.read_bytes().split(b"\n")
-        file.write_bytes(
-            b"\n".join(line for line in lines[1:] if json.loads(line)["unit"] <= RUNS // 2 - left)
-        )
+    """A runner has made 20,000 runs, which are committed. An arm with a command is still to come."""
+    jobs = 8
+    frozen_study(folder, RUNS, with_an_arm={"seeds": list(range(jobs)), "command": COMMAND})
+    cost([*PREREG, "run", "big", "--only", "a", "b"], folder)
     commit(folder)
     delays, cpu_times = [], []
-    for number in range(RUNS - left, RUNS):
+    for number in range(RUNS, RUNS + jobs):
         began = time.time()
         cpu_times.append(cost([*PREREG, "run", "big", "--index", str(number)], folder).cpu_seconds)
         delays.append(float((folder / ".prereg/started").read_text()) - began)
-    print(
-        f"the command starts after {median(delays):.2f} s; the whole job takes {median(cpu_times):.2f} s of "
-        "CPU"
-    )
+    # An arm's first job also searches git's history, and writes the mark.
+    for name, part in (("the first job", slice(1)), ("later jobs", slice(1, None))):
+        delay, cpu = median(delays[part]), median(cpu_times[part])
+        print(f"{name}: the command starts after {delay:.2f} s; the whole job takes {cpu:.2f} s of CPU")
 
 
 def loop(folder: Path) -> None:

@@ -37,6 +37,10 @@ def _is_column(value: Any) -> bool:
 
 def as_columns(data: Any) -> dict[str, list[Any]]:
     """One row as a mapping, a list of rows, a mapping of columns or a DataFrame, as columns."""
+    # A table is measured before it is copied, so that one far too large is refused at once.
+    parts = data.values() if isinstance(data, Mapping) else [data]
+    if (rows := max(map(len, filter(_is_column, parts)), default=0)) > MAX_ROWS:
+        raise PreregError(f"has {rows:,} rows, over the limit of {MAX_ROWS:,} a run. Store a summary")
     if hasattr(data, "to_dict") and hasattr(data, "columns"):
         named = [name for name in data.index.names if name and name not in data.columns]
         data = (data.reset_index(named) if named else data).to_dict("list")
@@ -56,6 +60,8 @@ def as_columns(data: Any) -> dict[str, list[Any]]:
 
 def as_number(value: Any, column: str) -> float:
     """A Python, numpy or torch scalar as a float."""
+    if type(value) is float:
+        return value
     try:
         if not isinstance(value, str | bytes):
             return float(value.item() if hasattr(value, "item") else value)
@@ -102,10 +108,8 @@ def _checked_columns(spec: Table, arm: str, data: Any, *, whole: bool) -> dict[s
         if name not in spec.keys and name not in declared and any(cell is not None for cell in cells):
             hint = suggest(name, [*spec.keys, *declared])
             raise PreregError(f"has the column {name!r}, which the plan does not give this arm. {hint}"[:-1])
-    if not (rows := len(next(iter(columns.values()), []))):
+    if not next(iter(columns.values()), []):
         raise PreregError("has no rows")
-    if rows > MAX_ROWS:
-        raise PreregError(f"has {rows:,} rows, over the limit of {MAX_ROWS:,} a run. Store a summary")
     required = [*spec.keys, *declared] if whole else list(spec.keys)
     if missing := [name for name in required if name not in columns]:
         raise PreregError(f"lacks the column {listing(missing)}")
