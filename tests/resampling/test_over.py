@@ -3,12 +3,15 @@
 Data sets, questions, clusters, or seeds and questions.
 """
 
+import json
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+
+from pytest_prereg.resampling import power_of
 
 GAINS = np.array([0.05, -0.01, 0.03, 0.07, 0.0, 0.04])
 DATA = [f"d{i}" for i in range(6)]
@@ -124,3 +127,36 @@ def test_seeds_that_are_crossed_with_questions_add_their_spread(trial, answers):
     noise = np.sqrt(2) * (by_passage * rng.standard_normal(100_000) + by_seed * rng.standard_t(3, 100_000))
     assert crossed["agreement"] == pytest.approx((noise < gains.mean() - bound).mean(), abs=0.03)
     assert crossed["agreement"] < fixed["agreement"] - 0.03 and crossed["over"] == ["seed", "passage"]
+
+
+def test_a_grid_is_planned_by_the_levels_of_the_plan(lab):
+    study = {
+        "runner": "experiments.bench:run",
+        "frozen": ["prereg/test_demo.py"],
+        "grid": {"data": [f"d{i}" for i in range(12)]},
+        "seeds": [1, 2, 3],
+        "arms": {"a": {}, "b": {}},
+        "sets": {"pilot": {"standing": "retrospective", "seeds": [7, 8, 9], "grid": {"data": DATA}}},
+        "outputs": {"runs": {"values": ["score"]}},
+        "hypotheses": {name: {"kind": "hypothesis", "claim": "It gains."} for name in ("H1", "H2")},
+    }
+    lab.write("hypotheses.yaml", json.dumps({"studies": {"demo": study}}))
+    lab.write(
+        "experiments/bench.py",
+        f"def run(run):\n    gain = {GAINS.tolist()}[int(run.settings['data'][1:])] + (run.seed - 8) / 1e4\n"
+        "    return {'runs': {'score': gain if run.arm == 'a' else 0.0}}\n",
+    )
+    rule = (
+        "@pytest.mark.prereg('demo', '{0}')\ndef test_{0}(runs):\n    assert {1}.compare('score', 'a', "
+        "'b') > 0.02\n"
+    )
+    lab.write(
+        "prereg/test_demo.py",
+        "import pytest\n" + rule.format("H1", "runs.over('data')") + rule.format("H2", "runs"),
+    )
+    lab.prereg("run", "demo", "--as", "pilot", status=0)
+    found = power_of(lab.score("pilot"), levels=[("data", 12)])
+    [over_data], over_seeds = found["H1"]["designs"], found["H2"]["designs"][0]
+    expected = stats.norm.cdf(0.01 / GAINS.std(ddof=1) * np.sqrt(12))
+    assert over_data["levels"] == {"data": 12} and over_seeds["all_met"]["chance"] == 1
+    assert over_data["all_met"]["chance"] == pytest.approx(expected, abs=0.025)

@@ -14,6 +14,8 @@ from .roster import Roster, evenly
 
 MOST_BLENDED = 100
 """Blends cost the square of the number of units, and with this many they gain little."""
+MOST_WEIGHTS = 50_000
+"""In one arm of one experiment: its new units times its real ones. More would take too much memory."""
 RARE = 30
 """With fewer zeros or ones than this, a blend of seeds could take a proportion past 0 or 1."""
 
@@ -129,6 +131,8 @@ class Axes:
             return f"{query.column} holds +inf"
         if len(roster.real_families[query.arm].units) > MOST_BLENDED:
             return f"it has over {MOST_BLENDED} units"
+        if len(roster.real_families[query.arm].units) * len(roster.slots[query.arm]) > MOST_WEIGHTS:
+            return "the experiment is too large to blend"
         if query.over and roster is not self.seeds:
             if query.over.clusters:
                 return f"each {query.over.clusters} is a cluster"

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from ..errors import PreregError
 from .simulation import quietly
 
 _Name = TypeVar("_Name", bound=Hashable)
@@ -49,7 +50,7 @@ def spread(tasks: Mapping[_Name, Callable[[], Any]], jobs: int | None) -> Iterat
                 result = task()
             yield name, result
         return
-    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _begin, (list(tasks.values()),))
     try:
@@ -57,6 +58,11 @@ def spread(tasks: Mapping[_Name, Callable[[], Any]], jobs: int | None) -> Iterat
             futures = {pool.submit(_work, index): name for index, name in enumerate(tasks)}
         for future in as_completed(futures):
             yield futures[future], future.result()
+    except BrokenExecutor:
+        raise PreregError(
+            "a process that simulates was ended from outside, perhaps for lack of memory. Try again on "
+            "fewer cores."
+        ) from None
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)
         raise
