@@ -3,6 +3,7 @@
 import warnings
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
 from ..project.study import Study
 from ..rules.arrays import Data, Level, Panel, Query, require_arm, table_of
 from ..rules.outcome import conclude, same_figures
-from ..rules.rulebook import Result
+from ..rules.rulebook import Result, Rulebook
 from .objections import weaknesses
 
 TRIES = 6
@@ -92,11 +93,21 @@ def _is_a_slip(result: Result) -> bool:
     )
 
 
+@lru_cache(maxsize=1)
+def _rulebooks(study: Study) -> tuple[Rulebook, Rulebook]:
+    """Two loadings of a study's rules: one to call many times, and one to call once for each entry.
+
+    They serve all its entries, since a loading reads the rules of all.
+    """
+    return study.load_rules(), study.load_rules()
+
+
 def first_mistake(study: Study, name: str) -> str | None:
-    plan, entry, used = study.plan, study.plan.hypotheses[name], study.load_rules()
+    plan, entry = study.plan, study.plan.hypotheses[name]
+    used, unused = _rulebooks(study)
     with warnings.catch_warnings(action="ignore"):
         tries = [used.evaluate(name, MadeUp(plan, draw), lenient=True) for draw in range(TRIES)]
-        afresh = study.load_rules().evaluate(name, MadeUp(plan, TRIES - 1), lenient=True)
+        afresh = unused.evaluate(name, MadeUp(plan, TRIES - 1), lenient=True)
     slips = [calls[0].message for calls in zip(*tries, strict=True) if all(map(_is_a_slip, calls))]
     real = (conclude(entry, used.evaluate(name, Data(run_set))) for run_set in study.sets.values())
     if slips and not any(outcome.reached for outcome in real):
@@ -109,7 +120,7 @@ def objections(study: Study, name: str) -> list[str]:
 
     One that is frozen already keeps its verdict.
     """
-    rules, made_up = study.load_rules(), MadeUp(study.plan, 0)
+    rules, made_up = _rulebooks(study)[0], MadeUp(study.plan, 0)
     with warnings.catch_warnings(action="ignore"):
         tries = [rules.evaluate(name, made_up, lenient=True)]
         readings = rules.readings(name, made_up, lenient=True)
