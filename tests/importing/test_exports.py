@@ -68,12 +68,12 @@ def test_a_wandb_table_and_chart(wandb):
         ("new", 1, "runs"): "score,val_loss\n0.75,1.125\n",
         ("new", 1, "curve"): "step,loss\n0,2.5\n11,1.5\n",
     }
-    assert "--where left out 1 row, with State 'crashed'" in wandb.said
+    assert "left out 1 row, with State 'crashed'" in wandb.said
 
 
 @pytest.mark.parametrize("more", [[], ["--without", "State=finished"]])
 def test_a_crashed_run_is_not_taken_for_a_result(wandb, more):
-    assert "wandb_runs.csv:4: this run's State is 'crashed'" in wandb.refuses(*WANDB, *more)
+    assert "wandb_runs.csv:4: 'crashed' in 'State' is no finished state" in wandb.refuses(*WANDB, *more)
 
 
 def test_a_run_that_was_made_again_is_not_merged_with_the_first(wandb):
@@ -93,7 +93,7 @@ def test_the_curve_of_a_crashed_run_is_not_given_to_its_namesake(wandb):
 
 def test_a_chart_of_averages_is_refused(wandb):
     wandb.put("wandb_chart.csv", WANDB_CHART.replace('"2","2","2"', '"2","1","3"'))
-    assert "wandb_chart.csv:3: 'calm-sun-4 - train/loss' is an average" in (
+    assert "wandb_chart.csv:3: '2' in 'calm-sun-4 - train/loss' is an average" in (
         wandb.refuses(*WANDB, "--where", "State=finished")
     )
 
@@ -101,7 +101,7 @@ def test_a_chart_of_averages_is_refused(wandb):
 def test_an_mlflow_search_with_a_history_for_each_metric(mlflow):
     assert mlflow.imports(*MLFLOW) == SCORES | CURVES
     assert "metrics.csv: ignored the metrics 'lr'" in mlflow.said
-    assert "metrics.csv: left out 1 row of runs that were left out of another file" in mlflow.said
+    assert "metrics.csv: left out 1 row of runs left out of another file" in mlflow.said
 
 
 def test_an_mlflow_page_with_arm_and_seed_in_the_name(mlflow):
@@ -140,7 +140,7 @@ def test_one_file_gives_a_curve_and_its_last_step(desk):
         ("base", 1, "curve"): "step,loss\n0,3\n10,2\n",
         ("new", 1, "curve"): "step,loss\n0,4\n",
     }
-    assert "no value of runs.val_loss, runs.extra for new seed 1" in desk.said
+    assert "no value of runs.val_loss for new seed 1" in desk.said
 
 
 def test_a_run_that_never_reached_the_chosen_step_does_not_vanish(desk):

@@ -105,7 +105,7 @@ def test_each_form_gives_the_same_runs(desk, form):
 HEAD = "arm,seed,score\n"
 REFUSED = [
     (HEAD + "base,1,0.5\nbase,2\n", "runs.csv:3: this row has 2 cells"),
-    (HEAD + "base,1,0,5\n", "runs.csv:2: this row has 4 cells, and the header on line 1 names 3. Quote"),
+    (HEAD + "base,1,0,5\n", "runs.csv:2: this row has 4 cells, and the header names 3"),
     ("arm,seed,score,\nbase,1,0,5\n", "decimal comma"),
     ('arm,seed,score,note\nbase,1,1,"open\nbase,2,1,x\n', "runs.csv:2: this row cannot be read"),
     ('arm,seed,score,note\nbase,1,1,"a\nb"\n\nbase,2,x,\n', "runs.csv:5: 'x' in 'score' is not a number"),
@@ -137,7 +137,7 @@ REFUSED = [
     (HEAD + "base,1,\n", "every value in runs.csv is empty"),
     (HEAD, "no rows of data"),
     ("", "is empty"),
-    (CLEAN.encode("cp1252"), "is not UTF-8 text. Give the file's encoding"),
+    (CLEAN.encode("cp1252"), "is not UTF-8 text. Give --encoding"),
     (workbook(runs=ROWS), "is not text"),
 ]
 RECORD = '{"arm":"base","seed":1,"score":1}\n'
@@ -148,14 +148,14 @@ OTHERS = [
     ("runs.jsonl", "[" * 100_000, "runs.jsonl:1: this JSON cannot be read"),
     ("runs.jsonl", RECORD.replace(":1}", ":[1,2]}"), "Each cell holds one number"),
     ("runs.jsonl", RECORD.replace(":1}", ":NaN}"), "has nan in runs.score"),
-    ("runs.jsonl", '{"arm":"base","seed":1,"val_loss":1e999}', "too large"),
+    ("runs.jsonl", '{"arm":"base","seed":1,"score":1e999}', "has inf in runs.score"),
     ("runs.jsonl", RECORD.replace('"base"', "1"), "could be any of 001, 1"),
     (
         "runs.xlsx",
         workbook(a=[ROWS[0], [1, 1, 0.5]]),
-        "runs.xlsx#a, row 2: 1.0 in 'arm' could be any of 001, 1",
+        "runs.xlsx#a, row 2: '1' in 'arm' could be any of 001, 1",
     ),
-    ("runs.xlsx", workbook(a=[[], ROWS[0], ["base", 1, datetime.date(2024, 5, 1)]]), "row 3: 2024-05-01"),
+    ("runs.xlsx", workbook(a=[[], ROWS[0], ["base", 1, datetime.date(2024, 5, 1)]]), "row 3: '2024-05-01'"),
     (
         "parts.xlsx",
         workbook(a=[["arm", "seed", "part", "size"], ["base", 1, datetime.date.max, 1]]),
@@ -166,7 +166,7 @@ OTHERS = [
     ("runs.parquet", SAME["Parquet"][1][:-20], "cannot be read as Parquet"),
     ("runs.parquet", parquet(arm=["base"], seed=[1], score=[math.nan]), "runs.parquet, row 1: base seed 1"),
     ("runs.xls", CLEAN, "It has: runs.xls"),
-    ("parts.csv", "arm,seed,part,size\nbase,1,é,1\n".encode("cp1252"), "as in --encoding cp1252"),
+    ("parts.csv", "arm,seed,part,size\nbase,1,é,1\n".encode("cp1252"), "in 'part' is not UTF-8"),
 ]
 CASES = [("runs.csv", *case) for case in REFUSED] + OTHERS
 
@@ -210,7 +210,7 @@ def test_the_option_settles_an_ambiguous_number(desk, cell, option, value):
 
 
 def test_the_option_does_not_override_a_plain_number(desk):
-    assert "not the one that --decimal comma gives" in desk.put("runs.csv", CLEAN).refuses(
+    assert "another decimal mark" in desk.put("runs.csv", CLEAN).refuses(
         "--decimal", "comma"
     )
 
@@ -244,9 +244,9 @@ def test_a_number_in_any_locale_is_read_right_or_refused(wholes, places, style, 
 
 
 @pytest.mark.parametrize("form", ["clean", "JSON Lines", "Parquet", "workbook"])
-@pytest.mark.parametrize(("limit", "most"), [("MAX_BYTES", 40), ("MAX_ROWS", 1), ("MAX_CELLS", 7)])
+@pytest.mark.parametrize(("limit", "most"), [("bytes", 40), ("rows", 1), ("cells", 7)])
 def test_each_limit_holds_for_each_format(desk, monkeypatch, form, limit, most):
-    monkeypatch.setattr(sheets, limit, most)
+    monkeypatch.setitem(sheets.LIMITS, limit, most)
     assert f"over the limit of {most}" in desk.put(*SAME[form]).refuses()
 
 

@@ -138,8 +138,8 @@ def test_what_was_ignored_is_said_and_kept_on_record(desk):
     origin = json.loads(manifest.read_text(encoding="utf-8"))
     assert origin["notes"][:5] == [
         "ignored plot.png",
-        "runs.csv:2: ignored 1 row above this header",
-        "runs.csv: --without left out 1 row, with Arm 'new'",
+        "runs.csv: ignored 1 row above the header",
+        "runs.csv: left out 1 row, with Arm 'new'",
         "runs.csv: read 'Arm' as arm",
         "runs.csv: ignored the column 'hours'",
     ]

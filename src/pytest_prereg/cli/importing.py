@@ -15,6 +15,8 @@ class _Pair(click.ParamType):
         left, sign, right = value.partition("=")
         if not (sign and left.strip()):
             self.fail(f"write it as {param.metavar if param else 'A=B'}, not {value!r}.", param, ctx)
+        if param and param.name == "words":
+            click.FLOAT.convert(right, param, ctx)
         return left.strip(), right.strip()
 
 

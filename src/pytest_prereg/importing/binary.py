@@ -101,4 +101,4 @@ def read_events(name: str, path: Path, size: int) -> Sheet:
         if read != size:  # the library stops at damage in silence, since the file may still be growing
             raise ValueError(f"it breaks off after {read:,} of {size:,} bytes")
     columns = [Column("step", steps), Column("tag", tags), Column("value", values)]
-    return Sheet(name, columns, range(1, len(values) + 1), prefix=", scalar ", long=("tag", "value"))
+    return Sheet(name, columns, range(1, len(values) + 1), ", scalar ")

@@ -37,7 +37,7 @@ class File:
         """A workbook's sheets. Any other file has none."""
         return binary.read_workbook(self.name, self.content) if self.kind == "workbook" else {}
 
-    def sheet(self, table: str | None, tab: str | None, wanted: Wanted) -> Sheet:
+    def sheet(self, table: str | None, tab: str, wanted: Wanted) -> Sheet:
         if self.kind == "delimited":
             sheet = grids.read_delimited(self.name, self._text(), wanted)
         elif self.kind == "json":
@@ -48,7 +48,9 @@ class File:
             sheet = binary.read_events(self.name, self.path, len(self.content))
         elif self.kind == "workbook":
             tab = self._choose_tab(table, tab, wanted)
-            sheet = grids.read_tab(f"{self.name}#{tab}", self.tabs[tab], wanted)
+            rows, sheet = self.tabs[tab], Sheet(f"{self.name}#{tab}", [], [], ", row ", from_program=False)
+            ranks = [(wanted.score(row), any(row)) for row in rows[: grids.MAX_TITLE_ROWS]]
+            grids.fill(sheet, enumerate(rows, 1), ranks.index(max(ranks)))
         else:
             raise PreregError(f"{self.name} has no known extension. {FORMATS}")
         if not sheet.lines:
@@ -65,13 +67,13 @@ class File:
             raise PreregError(f"{self.name} is not text, or has another encoding than stated. {FORMATS}")
         return text.lstrip("\ufeff")
 
-    def _choose_tab(self, table: str | None, asked: str | None, wanted: Wanted) -> str:
+    def _choose_tab(self, table: str | None, asked: str, wanted: Wanted) -> str:
         """The sheet that was asked for, or has the table's name, or has its columns."""
         if asked in self.tabs:
             return asked
         fits = [tab for tab in self.tabs if loose(tab) == loose(asked or table or "")]
         if not fits and not asked:
-            counts = {tab: grids.names_in(rows, wanted) for tab, rows in self.tabs.items()}
+            counts = {tab: max(map(wanted.score, rows[:100])) for tab, rows in self.tabs.items()}
             fits = [tab for tab in counts if counts[tab] == max(counts.values())]
         if len(fits) != 1:
             way_out = f"Name one with --file {table}='{self.name}#SHEET'."

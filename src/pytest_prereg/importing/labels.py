@@ -3,13 +3,10 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
 from ..errors import listing, suggest
-from ..plan.schema import CONFIRMATORY, Level, StudyPlan
+from ..plan.schema import CONFIRMATORY, StudyPlan
 from ..storage.tables import CONTROL, MAX_KEY_LENGTH
 from .names import folded, meaning
 from .numbers import AS_TEXT, DATES, Numbers
@@ -17,22 +14,17 @@ from .options import Options
 from .sheets import Column, Sheet, text_of
 
 EMPTY = "is empty. Fill it in for each row, and remove rows of totals or notes."
-_ROUNDED = re.compile(r"[.,]\d{1,6}e", re.IGNORECASE)
 
 
 def label(sheet: Sheet, column: Column, row: int, options: Options, most: int = MAX_KEY_LENGTH) -> str:
     """Text that is stored as it stands, with nothing in the plan to check it against."""
-    cell = column.cells[row]
-    text = text_of(cell)
+    cell, text = column.cells[row], text_of(column.cells[row])
     if isinstance(cell, DATES):
         problem = f"is a date. {AS_TEXT}"
     elif isinstance(cell, list | dict | bytes) or len(text) > most or CONTROL.search(text):
         problem = f"is not one line of text of at most {most} characters."
     elif "\ufffd" in text:
-        problem = (
-            f"is not {options.encoding or 'UTF-8'} text. Give the file's encoding, as in "
-            f"{options.spell('encoding', 'cp1252')}."
-        )
+        problem = f"is not {options.encoding or 'UTF-8'} text. Give {options.spell('encoding', 'NAME')}."
     elif not text:
         problem = EMPTY
     else:
@@ -40,75 +32,58 @@ def label(sheet: Sheet, column: Column, row: int, options: Options, most: int = 
     raise sheet.refusal(column, row, problem)
 
 
-class Vocabulary:
-    """The plan's arms, its items or a factor's levels, to be found by the cells that name them."""
-
-    def __init__(self, names: Iterable[Level], aliases: Iterable[tuple[str, str]] = ()) -> None:
-        self.aliases = {text: name for name, text in aliases}
-        self.exact: dict[str, Level] = {str(name): name for name in names} | self.aliases
-        self.by_spelling: dict[str, set[Level]] = defaultdict(set)
-        self.by_meaning: dict[str | Decimal, set[Level]] = defaultdict(set)
-        for text, name in self.exact.items():
-            self.by_spelling[folded(text)].add(name)
-            self.by_meaning[meaning(text)].add(name)
-        self.numeric = not any(isinstance(name, str) for name in self.exact.values())
-
-    def find(self, cell: Any) -> set[Level]:
-        text = text_of(cell)
-        # A cell that holds a number has lost its spelling: 1 may have been typed as 001.
-        if self.numeric or (isinstance(cell, int | float) and text not in self.aliases):
-            return self.by_meaning.get(meaning(text), set())
-        return {self.exact[text]} if text in self.exact else self.by_spelling.get(folded(text), set())
-
-
 class Labels:
+    """The plan's arms, items and levels, to be found by the cells that name them."""
+
     def __init__(self, plan: StudyPlan, run_set: str, options: Options) -> None:
         self.plan, self.options = plan, options
-        self.known = {factor: Vocabulary(levels) for factor, levels in plan.grid_of(run_set).items()}
-        self.known["arm"] = Vocabulary(plan.arms, options.arms)
+        self.names: dict[str, Any] = {"arm": plan.arms, **plan.grid_of(run_set)}
         if not plan.seeded:
-            by_arm = [*plan.units_of(CONFIRMATORY).values(), *plan.units_of(run_set).values()]
-            self.known[plan.unit_name] = Vocabulary({item for items in by_arm for item in items})
+            units = [*plan.units_of(CONFIRMATORY).values(), *plan.units_of(run_set).values()]
+            self.names[plan.unit_name] = set().union(*units)
+        self._spellings: dict[Any, dict[str, Any]] = defaultdict(dict)
+        for kind, names in self.names.items():
+            for name in names:
+                self._spellings[kind, meaning(str(name))][str(name)] = name
+        for arm, text in options.arms:
+            self._spellings["arm", meaning(text)][text] = arm
 
-    def read(self, name: str, sheet: Sheet, column: Column, row: int) -> Any:
-        """The plan's arm, unit or level that a cell names."""
-        if name not in self.known:
-            return self._seed(sheet, column, row)
-        found = self.known[name].find(column.cells[row])
-        if len(found) == 1:
-            return next(iter(found))
+    def find(self, kind: str, cell: Any) -> set[Any]:
+        text = text_of(cell)
+        alike = self._spellings.get((kind, meaning(text)), {})
+        # A cell that holds a number has lost its spelling: 1 may have been typed as 001.
+        if isinstance(cell, int | float) and (alike.get(text), text) not in self.options.arms:
+            return set(alike.values())
+        if text in alike:
+            return {alike[text]}
+        return {
+            name for spelt, name in alike.items() if folded(spelt) == folded(text) or type(name) is not str
+        }
+
+    def read(self, kind: str, sheet: Sheet, column: Column, row: int) -> Any:
+        if len(found := self.find(kind, column.cells[row])) > 1:
+            raise sheet.refusal(column, row, f"could be any of {listing(sorted(found))}. Spell it, as text.")
         if found:
-            problem = f"could be any of {listing(sorted(found))}. Spell it as the plan does, in a text cell."
-            raise sheet.refusal(column, row, problem)
+            return found.pop()
         text = label(sheet, column, row, self.options, most=200)
-        if name == self.plan.unit_name:
+        if kind == self.plan.unit_name and not self.plan.seeded:
             return text
-        # A factor's level may be written with a decimal comma.
-        if self.known[name].numeric and (found := self.known[name].find(self._number(sheet, column, row))):
-            return next(iter(found))
-        mapping = f"Map it with --arm 'ARM={text}', or leave" if name == "arm" else "Leave"
-        raise sheet.refusal(
-            column,
-            row,
-            f"is no {name} of the plan. {suggest(text, self.known[name].exact)} {mapping} its rows out with "
-            "--without.",
-        )
-
-    def _number(self, sheet: Sheet, column: Column, row: int) -> float | None:
-        alone = replace(sheet, lines=[sheet.lines[row]], notes=[])
-        cell = Column(column.header, [column.cells[row]])
-        return Numbers(alone, [cell], Options(decimal=self.options.decimal)).read(cell)[0]
-
-    def _seed(self, sheet: Sheet, column: Column, row: int) -> int:
-        text = label(sheet, column, row, self.options)
-        if text.isascii() and text.isdigit() and len(text) < 16:
-            return int(text)
-        number = self._number(sheet, column, row) if re.search(r"\d", text) else None
-        if number is None or not number.is_integer():
+        number = None
+        if kind != "arm" and re.fullmatch(r"[-+]?\d[\d\W_eE]*", text):
+            number = Numbers(sheet, [Column("", [column.cells[row]])], self.options).cell(column, row)
+        if kind in self.names:
+            if levels := [level for level in self.names[kind] if level == number]:
+                return levels[0]
+            mapping = f"Map it with --arm 'ARM={text}', or leave" if kind == "arm" else "Leave"
+            problem = (
+                f"is no {kind} of the plan. {suggest(text, self.names[kind])} {mapping} it out with "
+                "--without."
+            )
+        elif number is None or not number.is_integer():
             problem = "is not a whole number."
         elif abs(number) >= 2**53:
             problem = "is too large to store exactly. Seeds stay below 2^53."
-        elif _ROUNDED.search(text) and abs(number) >= 1e11:
+        elif abs(number) >= 1e11 and re.search(r"[.,]\d{1,6}[eE]", text):
             problem = "has been rounded, as spreadsheets do to long numbers. Export it with all its digits."
         else:
             return int(number)

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
 
-from ..errors import PreregError
+from ..errors import PreregError, listing
+from ..plan.schema import StudyPlan
 
+FIELD = re.compile(r"\{([^{}]+)\}")
 _JOINS = re.compile(r"[\s_]+|(?<=\w)[-/](?=\w)")
 # What MLflow and W&B put before the names that a run logged.
 _GROUPS = re.compile(r"^(metrics|params|tags|config|summary)\.", re.IGNORECASE)
@@ -19,7 +20,6 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
-@lru_cache(maxsize=10_000)
 def loose(name: str) -> str:
     """A column's or a file's name, also whatever joins its words: `metrics.Val/Loss` is `val_loss`."""
     return _JOINS.sub("", folded(_GROUPS.sub("", name)))
@@ -33,24 +33,42 @@ def meaning(text: str) -> str | Decimal:
     return folded(text)
 
 
-def match(wanted: Iterable[str], names: Sequence[str], place: str) -> dict[str, int]:
+def match(wanted: Sequence[str], names: Sequence[str], place: str) -> dict[str, int]:
     """Where each wanted name stands in `names`, if it is there. The exact spelling wins."""
-    wanted = list(dict.fromkeys(wanted))
     forms = [loose(name) for name in names]
-    found: dict[str, int] = {}
+    found = {}
     for name in wanted:
-        fits = [i for i, other in enumerate(names) if other == name]
-        if not fits:
-            group = "".join(_GROUPS.findall(name)).lower()
-            alike = [i for i, form in enumerate(forms) if form == loose(name)]
-            fits = [i for i in alike if names[i] not in wanted and names[i].lower().startswith(group)]
+        form, group = loose(name), "".join(_GROUPS.findall(name)).lower()
+        alike = [i for i, other in enumerate(forms) if other == form]
+        exact = [i for i in alike if names[i] == name]
+        fits = exact or [i for i in alike if names[i] not in wanted and names[i].lower().startswith(group)]
         if len(fits) > 1:
             first, second = (f"{names[i]!r} (no. {i + 1})" for i in fits[:2])
             raise PreregError(f"{place}: both {first} and {second} could be {name!r}. Rename or remove one.")
         if fits:
-            if rivals := [other for other, i in found.items() if i == fits[0]]:
-                raise PreregError(
-                    f"{place}: {names[fits[0]]!r} could be {rivals[0]!r} or {name!r}. Spell it exactly."
-                )
             found[name] = fits[0]
     return found
+
+
+def fields_of(name: str, template: str, plan: StudyPlan, more: Sequence[str] = ()) -> dict[str, str] | None:
+    """The fields that a name has in a template such as `{arm}-seed{seed}`, or None if it does not fit."""
+    fields, known = list(dict.fromkeys(FIELD.findall(template))), ["arm", plan.unit_name, *plan.grid, *more]
+    if not fields or not set(fields) <= set(known) or ("}{" in template and not plan.seeded):
+        raise PreregError(f"{template!r} is no template. Its fields may be {listing(known, 20)}, set apart.")
+    letter = "[^/]" if "/" in template else "."
+    wildcards = {"{}": f"{letter}*", "*": f"{letter}*", "**/": "(?:.*/)?", "?": letter}
+    seeds = {plan.unit_name: r"\d+"} if plan.seeded else {}
+    levels = {factor: "|".join(re.escape(str(level)) for level in grid) for factor, grid in plan.grid.items()}
+    # The plan's levels are tried first, so that `{arm}_{data}` cuts sgd_breast_cancer in the right place.
+    for forms in (seeds | levels, seeds):
+        pattern = ""
+        for part in re.split(r"(\{[^{}]*\}|\*\*/|[*?])", template):
+            if not FIELD.fullmatch(part):
+                pattern += wildcards.get(part, re.escape(part))
+            elif f"<{(group := f'g{fields.index(part[1:-1])}')}>" in pattern:
+                pattern += f"(?P={group})"
+            else:  # no field may cut a number in two, or `{arm}{seed}` would read adam12 as adam1 and 2
+                pattern += rf"(?!(?<=\d)\d)(?P<{group}>{forms.get(part[1:-1], letter + '+')})(?!(?<=\d)\d)"
+        if len(name) <= 1000 and (fit := re.fullmatch(pattern, name, re.IGNORECASE)):
+            return dict(zip(fields, fit.groups(), strict=True))
+    return None

@@ -7,11 +7,10 @@ from typing import Any
 
 from ..errors import PreregError, listing
 from ..plan.schema import Key, StudyPlan
-from .accounts import reading_notes, require_options_used
 from .files import File
 from .numbers import Numbers
 from .options import Options
-from .parts import Part
+from .parts import Part, notes_on, require_options_used
 from .sheets import Wanted, text_of
 from .tables import Tables
 
@@ -24,14 +23,14 @@ def read_table(
     stated: dict[str, Any] = {
         name: list(value.items()) if isinstance(value, dict) else value for name, value in spec.read
     }
-    for name in ("where", "without", "words"):
+    for name in ("where", "without"):
         stated[name] = [(header, text_of(cell)) for header, cell in stated[name]]
     options = Options(**stated, columns=list(spec.columns.items()), in_plan=True)
-    parts = [Part(plan, options, table, File(path, path.name, options), None, keys) for path, keys in files]
-    require_options_used(options, parts)
+    parts = [Part(plan, options, table, File(path, path.name, options), keys) for path, keys in files]
+    require_options_used(plan, options, parts)
     tables, run = Tables(plan, options), Key(arm, 0)
     for part in parts:
-        tables.add(part, [run] * len(part.rows))
+        tables.add(part, dict.fromkeys(part.rows, run))
     columns = tables.of(run, table)
     for name in spec.values_of(arm):
         if name not in columns:
@@ -40,13 +39,13 @@ def read_table(
             raise PreregError(
                 f"{listing(part.sheet.name for part in parts)}: {name!r} is empty in every row."
             )
-    return columns, [*reading_notes(parts), *tables.notes]
+    return columns, list(notes_on(parts))
 
 
 def columns_in(path: Path) -> dict[str, list[Any]]:
     """A file's columns, for drafting a plan: numbers as floats, other cells as text, and gaps as None."""
     options = Options(in_plan=True)
-    sheet = File(path, path.name, options).sheet(None, None, Wanted(set(), set(), set()))
+    sheet = File(path, path.name, options).sheet(None, "", Wanted(set(), set(), set()))
     columns = {}
     for column in sheet.columns:
         columns[column.header] = [text_of(cell) or None for cell in column.cells]

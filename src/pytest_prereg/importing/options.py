@@ -1,8 +1,7 @@
 """What the user says about their files: on the command line of an import, or in the plan for `from`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import StudyPlan
@@ -34,9 +33,6 @@ class Options:
     in_plan: bool = False
     """Whether they stand under a table's `columns` and `read`, so that messages must name those keys."""
 
-    def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value}
-
     def spell(self, option: str, left: str = "", right: str = "") -> str:
         """An option as this user would write it."""
         if not self.in_plan:
@@ -51,8 +47,8 @@ class Options:
         return f"`read: {{{'words' if option == 'word' else option}: {value}}}`"
 
     def check(self, plan: StudyPlan) -> None:
-        columns = list(dict.fromkeys(name for table in plan.outputs for name in columns_of(plan, table)))
-        scoped_columns = [f"{table}:{name}" for table in plan.outputs for name in columns_of(plan, table)]
+        columns = list(dict.fromkeys(name for table in plan.outputs for name in self.headers(plan, table)))
+        scoped_columns = [f"{table}:{name}" for table in plan.outputs for name in self.headers(plan, table)]
         for option, noun, names, known in (
             ("--file", "table", dict(self.files), list(plan.outputs)),
             ("--arm", "arm", dict(self.arms), list(plan.arms)),
@@ -71,24 +67,24 @@ class Options:
         for name, header in self.columns:
             if dict(self.columns)[name] != header:
                 raise PreregError(f"--column names {name!r} twice. For one table, write TABLE:{name}=...")
-        if self.number_seeds and not plan.seeded:
-            raise PreregError(f"--number-seeds does not fit a study whose runs are of {plan.unit_name}s.")
 
     def headers(self, plan: StudyPlan, table: str | None) -> dict[str, str]:
         """For each of a table's columns, the name to look for in its files."""
         given = dict(self.columns)
-        return {name: given.get(f"{table}:{name}", given.get(name, name)) for name in columns_of(plan, table)}
+        names = ["arm", plan.unit_name, *plan.grid]
+        if table:
+            names += [*plan.outputs[table].keys, *plan.outputs[table].values]
+        return {name: given.get(f"{table}:{name}", given.get(name, name)) for name in names}
+
+    def named_headers(self, plan: StudyPlan) -> list[str]:
+        """The headers that the options name, other than those of the plan's columns."""
+        filtered = [scoped(plan, name)[1] for name, _ in (*self.where, *self.without)]
+        mapped = {scoped(plan, name)[1] for name, _ in self.columns}
+        others = [*self.run_ids, *(self.split or ())[:1], *(self.long or ()), *filter(None, [self.records])]
+        return [name for name in filtered if name not in mapped] + others
 
 
 def scoped(plan: StudyPlan, name: str) -> tuple[str | None, str]:
     """`TABLE:COLUMN` as its two parts. A plain name holds for every table."""
     table, colon, column = name.partition(":")
     return (table, column) if colon and table in plan.outputs else (None, name)
-
-
-def columns_of(plan: StudyPlan, table: str | None) -> list[str]:
-    """The columns that say whose a row is, and then the table's."""
-    names = ["arm", plan.unit_name, *plan.grid]
-    if table:
-        names += [*plan.outputs[table].keys, *plan.outputs[table].values]
-    return names

@@ -1,29 +1,27 @@
 """One sheet, read as a part of one of the plan's tables: reshaped, filtered, and with its columns found."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 
 from ..errors import PreregError, count, listing, suggest
-from ..plan.schema import StudyPlan
+from ..plan.schema import CONFIRMATORY, StudyPlan
 from . import reshape
 from .files import File
-from .labels import Vocabulary
-from .names import loose, meaning
+from .labels import Labels
+from .names import FIELD, fields_of, loose, meaning
 from .options import Options, scoped
-from .sheets import Column, Sheet, Wanted, text_of
+from .sheets import Column, Sheet, Wanted, each_row, text_of
 
-FINISHED = {"finished", "complete", "completed", "success", "succeeded", "successful", "done", "ok"}
-ROW_NUMBER = "#row"
-"""The header that stands for a row's number, in a file that has no column for a key."""
+FINISHED = ("finished", "complete", "completed", "success", "succeeded", "done", "ok", "trialstate.complete")
 
 
 class Part:
-    """A sheet goes through these steps, after which `columns` holds the plan's columns that it has.
+    """A sheet with a column for each field of its path, made plain if it was long, wide or a chart.
 
-    The fields of its path become columns. A wide sheet or a chart is stacked. Filters that name no table
-    choose runs, and leave `of_runs` and `left_out`. Filters that name the table choose rows among these, and
-    leave `sheet`. Last, a long sheet gets a column for each metric.
+    Filters that name no table choose runs: the rows that pass are `of_runs`. Filters that name this table
+    choose `rows` among those, and the runs of the others stay in the set.
     """
 
     def __init__(
@@ -32,165 +30,157 @@ class Part:
         options: Options,
         table: str | None,
         file: File,
-        tab: str | None = None,
-        fields: Mapping[str, str] | None = None,
+        fields: Mapping[str, str],
+        tab: str = "",
     ) -> None:
-        self.plan, self.options, self.table = plan, options, table
-        self.keys = dict(plan.outputs[table].keys) if table else {}
-        self.values = list(plan.outputs[table].values) if table else []
+        self.plan, self.options, self.table, self.file = plan, options, table, file
+        self.keys, self.values = (plan.outputs[table].keys, plan.outputs[table].values) if table else ({}, [])
         self.headers = options.headers(plan, table)
         self.filtered: dict[str, set[str]] = {}
         """For each filter whose column is here, the texts in that column."""
         self.biting: set[str] = set()
         """The filters that left a row out."""
-        self._allowed = {meaning(state) for state in (*FINISHED, *options.finished)}
-
-        sheet = file.sheet(table, tab, self._wanted(fields or {}))
-        if ROW_NUMBER in self.headers.values():
-            sheet.columns.append(Column(ROW_NUMBER, range(1, len(sheet.lines) + 1)))
-        for name, text in (fields or {}).items():
-            self._add_field(sheet, self.headers.get(name, name), text)
-        sheet = self._stacked(sheet)
-        kept = self._filter(sheet, list(range(len(sheet.lines))), None)
-        self.left_out = sheet.take(sorted(set(range(len(sheet.lines))).difference(kept)))
-        self.of_runs = sheet.take(kept) if self.left_out.lines else sheet
-        self.rows = list(range(len(kept)))
-        """Where each row of `sheet` stands in `of_runs`."""
-        if table:
-            self.rows = self._filter(self.of_runs, self.rows, table)
-        self.sheet = self.of_runs.take(self.rows) if len(self.rows) < len(kept) else self.of_runs
-        long = list(self.sheet.find_all(sheet.long or options.long or ()).values())
-        self.is_long = len(long) == 2
-        if self.is_long and table:
-            self.sheet = reshape.from_long(
-                self.sheet, long[0], long[1], [self.headers[name] for name in self.values]
-            )
-        self.columns = self.columns_of(self.sheet)
-        self._require_finished()
+        self.sheet = sheet = self._plain(file.sheet(table, tab, self._wanted(fields)), fields)
+        self.run_id = next(filter(None, map(sheet.find, options.run_ids)), None)
+        self.of_runs = self._filter(range(len(sheet.lines)), None)
+        self.rows = self._filter(self.of_runs, table) if table else self.of_runs
+        found = sheet.find_all(list(self.headers.values()))
+        self.columns = {name: found[header] for name, header in self.headers.items() if header in found}
+        for name, column in self.columns.items():
+            if rivals := [other for other, c in self.columns.items() if c is column and other != name]:
+                raise PreregError(
+                    f"{sheet.at()}: {column.header!r} would be both {name!r} and {rivals[0]!r}."
+                )
+        if renamed := [
+            f"{c.header!r} as {n}" for n, c in self.columns.items() if c.header != self.headers[n]
+        ]:
+            sheet.notes.append(f"read {listing(renamed, 20)}")
+        if options.split and (names := sheet.find(options.split[0])):
+            self._split(names, options.split[1])
+        for column in sheet.columns:
+            if loose(column.header) in ("state", "status") and column not in self.columns.values():
+                self._require_finished(column)
 
     def _wanted(self, fields: Mapping[str, str]) -> Wanted:
-        options = self.options
-        filters = [scoped(self.plan, name)[1] for name, _ in (*options.where, *options.without)]
-        others = [*(options.split or ())[:1], *(options.long or ()), *options.run_ids, *filters]
-        given = {*fields, *dict(options.wide)}
-        keys = {self.headers[name] for name in self.keys if name not in given} - {ROW_NUMBER}
-        values = [*(self.headers[name] for name in self.values), *(options.long or ())[1:]]
-        if "arm" in given:
-            others += [*self.plan.arms, *(text for _, text in options.arms)]
-        return Wanted(
-            *(set(map(loose, names)) for names in ([*self.headers.values(), *others], keys, values))
-        )
-
-    def _add_field(self, sheet: Sheet, header: str, text: str) -> None:
-        if (column := sheet.find(header)) is None:
-            sheet.columns.append(Column(header, [text] * len(sheet.lines)))
-            return
-        agreed = sheet.each_row([column], lambda row: meaning(text_of(column.cells[row])) == meaning(text))
-        if not all(agreed):
-            raise sheet.refusal(column, agreed.index(False), f"differs from {text!r} in the file's path.")
-
-    def _stacked(self, sheet: Sheet) -> Sheet:
         options, headers = self.options, self.headers
+        names = [*headers.values(), *options.named_headers(self.plan)]
+        if "arm" in dict(options.wide):
+            names += [*self.plan.arms, *(text for _, text in options.arms)]
+        keys = {headers[name] for name in self.keys if name not in fields} - {"#row"}
+        values = [*(headers[name] for name in self.values), *(options.long or ())[1:]]
+        return Wanted(set(map(loose, names)), set(map(loose, keys)), set(map(loose, values)))
+
+    def _plain(self, sheet: Sheet, fields: Mapping[str, str]) -> Sheet:
+        options, headers, size = self.options, self.headers, len(sheet.lines)
+        if "#row" in headers.values():
+            sheet.columns.append(Column("#row", range(1, size + 1)))
+        for name, text in fields.items():
+            if not (column := sheet.find(headers.get(name, name))):
+                sheet.columns.append(Column(headers.get(name, name), [text] * size))
+            elif other := [
+                i for i, cell in enumerate(column.cells) if meaning(text_of(cell)) != meaning(text)
+            ]:
+                raise sheet.refusal(column, other[0], f"differs from {text!r} in the file's path.")
+        metrics = [headers[name] for name in self.values]
+        long = list(
+            sheet.find_all(("tag", "value") if self.file.kind == "events" else options.long or ()).values()
+        )
+        if len(long) == 2 and metrics:
+            reshape.from_long(sheet, long[0], long[1], metrics)
+        found = sheet.find_all([*headers.values(), *options.run_ids])
         for key, value in options.wide:
-            if key in headers and value in self.values and not sheet.find_all([headers[key], headers[value]]):
-                for header in (*headers.values(), *options.run_ids):
-                    sheet.find(header)  # these head no level
+            if key in headers and value in self.values and not found.keys() & {headers[key], headers[value]}:
                 return reshape.from_wide(sheet, headers[key], headers[value], partial(self._is_level, key))
         names = [*options.run_ids, *(options.split or ())[:1]]
-        if names and not any(map(sheet.find, [*names, headers[self.plan.unit_name]])):
-            return reshape.from_chart(sheet, names[0], [headers[name] for name in self.values])
+        if names and not sheet.find_all([*names, headers[self.plan.unit_name]]):
+            return reshape.from_chart(sheet, names[0], metrics)
         return sheet
 
     def _is_level(self, key: str, text: str) -> bool:
-        if key == "arm":
-            return bool(Vocabulary(self.plan.arms, self.options.arms).find(text))
-        if key in self.plan.grid:
-            return bool(Vocabulary(self.plan.grid[key]).find(text))
-        if self.keys.get(key) == "number" or (key == self.plan.unit_name and self.plan.seeded):
-            return isinstance(meaning(text), Decimal)
-        return True
+        if key == "arm" or key in self.plan.grid:
+            return bool(Labels(self.plan, CONFIRMATORY, self.options).find(key, text))
+        numeric = self.keys.get(key) == "number" or (key == self.plan.unit_name and self.plan.seeded)
+        return not numeric or isinstance(meaning(text), Decimal)
 
-    def _filter(self, sheet: Sheet, rows: list[int], table: str | None) -> list[int]:
+    def _filter(self, rows: Sequence[int], table: str | None) -> Sequence[int]:
         """Those of the rows that pass the filters which name this table, or which name none."""
-        for option, pairs in (("where", self.options.where), ("without", self.options.without)):
+        for keep, pairs in ((True, self.options.where), (False, self.options.without)):
             for name in dict(pairs):
                 scope, header = scoped(self.plan, name)
-                if scope != table or not (column := sheet.find(self.headers.get(header, header))):
+                if scope != table or not (column := self.sheet.find(self.headers.get(header, header))):
                     continue
-                texts = list(map(text_of, column.cells))
+                texts, asked = list(map(text_of, column.cells)), {text for n, text in pairs if n == name}
                 distinct = self.filtered[name] = set(texts)
-                asked = {text for other, text in pairs if other == name}
                 # Arms and run ids may be 1 and 001, so there an exact spelling names no other.
-                names_runs = loose(column.header) in map(loose, (self.headers["arm"], *self.options.run_ids))
-                named = asked & distinct if names_runs else set()
+                named = asked & distinct if header == "arm" or column is self.run_id else set()
                 meanings = set(map(meaning, asked - named))
                 named |= {text for text in distinct if meaning(text) in meanings}
-                keep = option == "where"
-                if keep and loose(column.header) in ("state", "status"):
-                    self._allowed |= meanings
-                if gone := [texts[row] for row in rows if (texts[row] in named) != keep]:
+                if gone := [repr(texts[row]) for row in rows if (texts[row] in named) != keep]:
                     self.biting.add(name)
-                    sheet.notes.append(
-                        f"{sheet.name}: {option if self.options.in_plan else '--' + option} left out "
-                        f"{count(len(gone), 'row')}, with {column.header} "
-                        f"{listing(map(repr, dict.fromkeys(gone)), 4)}"
+                    cells = listing(dict.fromkeys(gone), 4)
+                    self.sheet.notes.append(
+                        f"left out {count(len(gone), 'row')}, with {column.header} {cells}"
                     )
                 rows = [row for row in rows if (texts[row] in named) == keep]
         return rows
 
-    def columns_of(self, sheet: Sheet) -> dict[str, Column]:
-        """The plan's columns that a sheet has."""
-        found = sheet.find_all(list(self.headers.values()))
-        columns = {name: found[header] for name, header in self.headers.items() if header in found}
-        owners: dict[str, str] = {}
-        for name, column in columns.items():
-            if (rival := owners.setdefault(column.header, name)) != name:
-                raise PreregError(f"{sheet.top}: {column.header!r} would be both {rival!r} and {name!r}.")
-        return columns
+    def _split(self, names: Column, template: str) -> None:
+        rows = range(len(names.cells))
+        fields = each_row(
+            [names], rows, lambda row: fields_of(text_of(names.cells[row]), template, self.plan)
+        )
+        if misfits := [row for row in self.of_runs if not fields[row]]:
+            raise self.sheet.refusal(names, misfits[0], "does not fit --split. Mend that, or use --without.")
+        for name in FIELD.findall(template):
+            self.columns[name] = Column(names.header, [found and found[name] for found in fields])
 
-    def _require_finished(self) -> None:
-        plans = [column.header for column in self.columns.values()]
-        for column in self.sheet.columns:
-            if (
-                loose(column.header) not in ("state", "status")
-                or column.header in plans
-                or "*" in self._allowed
-            ):
-                continue
-            states = list(map(text_of, column.cells))
-            for state in dict.fromkeys(filter(None, states)):
-                # Optuna may write TrialState.COMPLETE.
-                if self._allowed.isdisjoint([meaning(state), meaning(state.rpartition("State.")[2])]):
-                    leave = f"Leave such runs out with --without {column.header}={state}. "
-                    raise PreregError(
-                        f"{self.sheet.at(states.index(state))}: this run's {column.header} is "
-                        f"{state!r:.60}, so "
-                        f"its values may not be final. {'' if self.options.in_plan else leave}If that state "
-                        f"is a finished one, say so with {self.options.spell('finished', state[:60])}."
-                    )
+    def _require_finished(self, states: Column) -> None:
+        options = self.options
+        named = [
+            text for name, text in options.where if loose(scoped(self.plan, name)[1]) == loose(states.header)
+        ]
+        allowed = set(map(meaning, ["", *FINISHED, *options.finished, *named]))
+        for row in each_row([states], self.rows, lambda row: row):
+            if allowed.isdisjoint(["*", meaning(state := text_of(states.cells[row]))]):
+                leave = (
+                    "" if options.in_plan else f" Leave it out with --without {states.header}={state:.60}."
+                )
+                keep = f"If that state is a finished one, say {options.spell('finished', state[:60])}."
+                raise self.sheet.refusal(states, row, f"is no finished state.{leave} {keep}")
 
     def lacks(self, name: str, more: str = "") -> PreregError:
-        sheet, header = self.sheet, self.headers[name]
-        if any("\ufffd" in other for other in sheet.header):
-            more += (
-                f". The file is not UTF-8: give its encoding with {self.options.spell('encoding', 'NAME')}"
-            )
+        header, known = self.headers[name], self.sheet.unused or self.sheet.used
+        if any("\ufffd" in other for other in known):
+            more = f", or state the file's encoding with {self.options.spell('encoding', 'NAME')}"
         return PreregError(
-            f"{sheet.top}: there is no column {header!r}. {suggest(header, sheet.unused or sheet.header)} "
+            f"{self.sheet.at()}: there is no column {header!r}. {suggest(header, known)} "
             f"Name yours with {self.options.spell('column', name, 'HEADER')}{more}."
         )
 
-    def require_columns(self) -> None:
-        if self.values and self.sheet.lines and not self.columns.keys() & self.values:
-            long, wide = (
-                self.options.spell("long", "NAME", "VALUE"),
-                self.options.spell("wide", "KEY", self.values[0]),
-            )
-            raise self.lacks(
-                self.values[0],
-                f". If one column names the metric and another holds its value, use {long}; if there is a "
-                f"column for each level of a key, {wide}",
-            )
-        for name in self.keys:
-            if name not in self.columns:
-                raise self.lacks(name)
+
+def require_options_used(plan: StudyPlan, options: Options, parts: Sequence[Part]) -> None:
+    """An option that fits nothing is a slip, and would keep or drop the wrong runs."""
+    used = {loose(header) for part in parts for header in part.sheet.used}
+    for header in options.named_headers(plan):
+        if loose(header) not in used:
+            known = dict.fromkeys(other for part in parts for other, _ in part.sheet.columns)
+            raise PreregError(f"no file has the column {header!r}. {suggest(header, known)}")
+    # One run need not have the rows that the plan leaves out of all.
+    for name, text in options.where if options.in_plan else (*options.where, *options.without):
+        texts = sorted({other for part in parts for other in part.filtered.get(name, ())})
+        if meaning(text) not in map(meaning, texts):
+            raise PreregError(f"{name}={text}: no row has {text!r} there. {suggest(text, texts)}")
+    if not any(part.rows for part in parts):
+        raise PreregError("the filters leave no row.")
+
+
+def notes_on(parts: Sequence[Part]) -> Iterator[str]:
+    """What was ignored, or read under another name. A note that holds for many files is made once."""
+    files: dict[str, dict[str, None]] = defaultdict(dict)
+    used = {(part.sheet.name, header) for part in parts for header in part.sheet.used}
+    for sheet in (part.sheet for part in parts):
+        if ignored := [repr(header) for header in sheet.unused if (sheet.name, header) not in used]:
+            sheet.notes.append(f"ignored the column{'s' if ignored[1:] else ''} {listing(ignored, 20)}")
+        for note in sheet.notes:
+            files[note][sheet.name] = None
+    return (f"{listing(names, 2)}: {note}" for note, names in files.items())

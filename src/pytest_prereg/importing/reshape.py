@@ -2,84 +2,67 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
-from ..errors import PreregError, count, listing
+from ..errors import PreregError, listing
 from .names import loose, match
 from .sheets import UNLOGGED, Column, Sheet, limit, text_of
 
 
-def from_long(sheet: Sheet, names: Column, values: Column, wanted: Sequence[str]) -> Sheet:
-    """A sheet in which one column names a metric, and another holds its value."""
+def from_long(sheet: Sheet, names: Column, values: Column, wanted: Sequence[str]) -> None:
+    """Give a column to each wanted metric, where one column names the metric and another holds its value."""
     texts = list(map(text_of, names.cells))
     metrics = list(dict.fromkeys(texts))
-    found = [metrics[i] for i in match(wanted, metrics, sheet.top).values()]
-    if texts and not found:
-        raise PreregError(
-            f"{sheet.top}: {names.header!r} names none of the metrics {listing(wanted)}. "
-            f"It has: {listing(metrics, 20)}."
-        )
+    if not (found := [metrics[i] for i in match(wanted, metrics, sheet.at()).values()]):
+        raise PreregError(f"{sheet.at()}: no metric is {listing(wanted)}. There are: {listing(metrics, 20)}.")
     if others := [repr(metric) for metric in metrics if metric not in found]:
-        sheet.notes.append(f"{sheet.name}: ignored the metrics {listing(others)}")
-    columns = [column for column in sheet.columns if loose(column.header) not in map(loose, found)]
+        sheet.notes.append(f"ignored the metrics {listing(others)}")
+    sheet.columns = [column for column in sheet.columns if loose(column.header) not in map(loose, wanted)]
     for metric in found:
         cells = [cell if text == metric else UNLOGGED for text, cell in zip(texts, values.cells, strict=True)]
-        columns.append(Column(metric, cells))
-    return replace(sheet, columns=[column for column in columns if column is not values])
-
-
-def _stack(sheet: Sheet, key: str, parts: Sequence[tuple[str, str, Column]], *, sparse: bool) -> Sheet:
-    """Some columns, end to end. Each part has the level of `key` and the metric that its column holds."""
-    stacked = {id(column) for _, _, column in parts}
-    sheet.used.update(column.header for _, _, column in parts)
-    rest = [c for c in sheet.columns if id(c) not in stacked and not (sparse and " - " in c.header)]
-    cells = [
-        (row, level, metric, cell)
-        for level, metric, column in parts
-        for row, cell in enumerate(column.cells)
-        if not sparse or text_of(cell)
-    ]
-    limit(sheet.name, rows=len(cells), cells=len(cells) * len(rest))
-    plain = replace(sheet, columns=rest).take([row for row, _, _, _ in cells])
-    plain.columns.append(Column(key, [level for _, level, _, _ in cells]))
-    for name in dict.fromkeys(metric for _, metric, _ in parts):
-        plain.columns.append(Column(name, [x if metric == name else UNLOGGED for _, _, metric, x in cells]))
-    return plain
+        sheet.columns.append(Column(metric, cells))
 
 
 def from_wide(sheet: Sheet, key: str, value: str, is_level: Callable[[str], bool]) -> Sheet:
     """A sheet with a column of `value` for each level of `key`, headed as in `3`, `seed3` or `seed_3`."""
-    parts = []
+    levels = []
     for column in sheet.columns:
-        level = re.sub(rf"(?i)^{re.escape(key)}(?:[ _=:-]+|(?=\d))", "", column.header)
-        level = column.header if is_level(column.header) else level
-        if column.header in sheet.unused and is_level(level):
-            parts.append((level, value, column))
-    if not parts:
-        raise PreregError(
-            f"{sheet.top}: no column is headed by a {key}. It has: {listing(sheet.unused, 20)}."
-        )
-    return _stack(sheet, key, parts, sparse=False)
+        bare = re.sub(rf"(?i)^{re.escape(key)}(?:[ _=:-]+|(?=\d))", "", column.header)
+        if column.header in sheet.unused and (level := next(filter(is_level, [column.header, bare]), "")):
+            levels.append((level, value, column))
+    if not levels:
+        raise PreregError(f"{sheet.at()}: no header names a {key}. There are: {listing(sheet.unused, 20)}.")
+    return _stack(sheet, key, levels, chart=False)
 
 
 def from_chart(sheet: Sheet, key: str, wanted: Sequence[str]) -> Sheet:
-    """A sheet with a column `RUN - METRIC` for each run, as W&B exports a chart. Any other stays as it is."""
-    parts = []
-    by_header = dict(sheet.columns)
+    """A sheet with a column `RUN - METRIC` for each run, as W&B exports a chart. Another stays as it is."""
+    runs, by_header = [], dict(sheet.columns)
     for column in sheet.columns:
-        cuts = [
-            (column.header[: cut.start()], column.header[cut.end() :])
-            for cut in re.finditer(" - ", column.header)
-        ]
-        for run, metric in cuts:
-            if match(wanted, [metric], sheet.top):
-                parts.append((run, metric, column))
-                low, high = (by_header.get(f"{column.header}__{end}", column.cells) for end in ("MIN", "MAX"))
-                if ranged := [row for row, cell in enumerate(low) if cell != high[row]]:
-                    raise PreregError(
-                        f"{sheet.at(ranged[0])}: {column.header!r} is an average, since its __MIN and __MAX "
-                        f"differ in {count(len(ranged), 'row')}. Export the chart with no grouping or "
-                        "binning."
-                    )
-                break
-    return _stack(sheet, key, parts, sparse=True) if parts else sheet
+        cuts = re.finditer(" - ", header := column.header)
+        if cut := next((cut for cut in cuts if match(wanted, [header[cut.end() :]], sheet.at())), None):
+            runs.append((header[: cut.start()], header[cut.end() :], column))
+            low, high = (by_header.get(f"{header}__{end}", column.cells) for end in ("MIN", "MAX"))
+            if ranged := [row for row, cell in enumerate(low) if cell != high[row]]:
+                problem = "is an average: its __MIN and __MAX differ. Export it with no grouping or binning."
+                raise sheet.refusal(column, ranged[0], problem)
+    return _stack(sheet, key, runs, chart=True) if runs else sheet
+
+
+def _stack(sheet: Sheet, key: str, stacked: Sequence[tuple[str, str, Column]], *, chart: bool) -> Sheet:
+    """Some columns end to end. Each comes after the level of `key` and the metric that it holds."""
+    headers = {column.header for _, _, column in stacked}
+    rest = [c for c in sheet.columns if c.header not in headers and not (chart and " - " in c.header)]
+    cells = (
+        (row, level, metric, cell)
+        for level, metric, column in stacked
+        for row, cell in enumerate(column.cells)
+        if not chart or text_of(cell)  # a chart has the steps of all its runs
+    )
+    if not (found := list(cells)):
+        raise PreregError(f"{sheet.name} has no rows of data.")
+    limit(sheet.name, cells=len(found) * len(rest))
+    plain = sheet.take(rest, [row for row, _, _, _ in found])
+    plain.columns.append(Column(key, [level for _, level, _, _ in found]))
+    for name in dict.fromkeys(metric for _, metric, _ in stacked):
+        plain.columns.append(Column(name, [x if metric == name else UNLOGGED for _, _, metric, x in found]))
+    return plain

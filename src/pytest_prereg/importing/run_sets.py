@@ -4,10 +4,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import PreregError, count, listing
+from ..errors import PreregError, count, listing, suggest
 from ..files import digest_bytes
 from ..plan.schema import REHEARSAL, RETROSPECTIVE, SLUG, Key, StudyPlan
 from ..project import audit, trust
@@ -16,10 +17,10 @@ from ..project.provenance import stamp
 from ..project.study import Study
 from ..storage.runs import StoredRun, new_run, write_import
 from ..storage.tables import encode
-from .accounts import reading_notes, require_columns_used, require_options_used
 from .discovery import Folder
-from .options import Options
+from .options import Options, scoped
 from .owners import Owners
+from .parts import notes_on, require_options_used
 from .tables import Tables
 
 
@@ -39,14 +40,20 @@ def import_runs(
     trust.require("import", audit.faults_of(study))
     folder = Folder(plan, path, options)
     parts = folder.parts
-    require_options_used(options, parts)
+    require_options_used(plan, options, parts)
     owners = Owners(plan, name, options, parts)
     _require_new(study, name, owners.places)
     tables = Tables(plan, options)
     for part in parts:
         if part.table:
             tables.add(part, owners.of_rows[part])
-    require_columns_used(plan, options, parts)
+    for given, header in options.columns:  # one that no file has is a slip, not a column that the runs lack
+        table, column = scoped(plan, given)
+        if not any(
+            column in p.columns and p.headers[column] == header and table in (None, p.table) for p in parts
+        ):
+            known = dict.fromkeys(other for part in parts for other in part.sheet.unused)
+            raise PreregError(f"--column {given}: no file has {header!r}. {suggest(header, known)}")
 
     stamps = {arm: stamp(study, name, arm, imported=True) for arm in plan.arms}
     runs = []
@@ -61,21 +68,16 @@ def import_runs(
             f"every value in {listing(part.sheet.name for part in parts)} is empty or left out. If the "
             "cells hold formulas, open the file in a spreadsheet and save it, so that they have values."
         )
-    notes = [*folder.notes(), *reading_notes(parts), *tables.notes, *_lack_notes(plan, runs, tables.rows)]
+    notes = [*folder.notes(), *notes_on(parts), *_lack_notes(plan, runs, tables.rows)]
     if left_out := [plan.name_of(*key) for key in sorted(k for k in owners.gone if isinstance(k, Key))]:
         notes.append(f"left out {count(len(left_out), 'whole run')}: {listing(left_out)}")
     planned = study.sets[name].missing if owners.planned else []
     if missing := [plan.name_of(*key) for key in planned if key not in owners.places]:
         notes.append(f"{name} still lacks {listing(missing, 4)}. Entries that need them get no verdict.")
     if store:
-        files = {file.name: digest_bytes(file.content) for file in folder.files}
-        origin = {
-            "study": study.name,
-            "set": name,
-            "files": files,
-            "options": options.given(),
-            "notes": notes,
-        }
+        origin: dict[str, Any] = {"study": study.name, "set": name, "notes": notes}
+        origin["files"] = {part.file.name: digest_bytes(part.file.content) for part in parts}
+        origin["options"] = {option: value for option, value in vars(options).items() if value}
         # A command line or a header may hold bytes that are no text.
         origin = json.loads(json.dumps(origin, ensure_ascii=False).encode(errors="replace"))
         notes += keep_in_git(study, name)
@@ -109,29 +111,20 @@ def _require_new(study: Study, name: str, places: dict[Key, str]) -> None:
 
 def _lack_notes(plan: StudyPlan, runs: Sequence[StoredRun], read: Collection[str]) -> Iterator[str]:
     """What the runs lack, and where they differ in length."""
-    unscored = "Entries that need it get no verdict."
     if absent := [table for table in plan.outputs if table not in read]:
-        yield f"no file has the table {listing(absent)}. {unscored}"
-    columns_by_runs: dict[tuple[Key, ...], list[str]] = defaultdict(list)
-    for table in read:
-        lacking: dict[str, list[Key]] = {column: [] for column in plan.outputs[table].values}
-        lengths: dict[Any, dict[int, Key]] = defaultdict(dict)
-        for run in runs:
-            summary = run.manifest["tables"].get(table)
-            for column in plan.outputs[table].values_of(run.key.arm):
-                if not summary or column not in summary["columns"]:
-                    lacking[column].append(run.key)
-            if summary:
-                lengths[run.key.arm, run.key.levels].setdefault(summary["rows"], run.key)
-        for column, keys in lacking.items():
-            if keys:
-                columns_by_runs[tuple(keys)].append(f"{table}.{column}")
-        # Items may well differ in size. Where seeds do, a run or a file may have been cut short.
-        if plan.seeded and len(uneven := max(lengths.values(), key=len, default={})) > 1:
-            few, many = (
-                f"{plan.name_of(*uneven[n])} has {count(n, 'row')}" for n in (min(uneven), max(uneven))
-            )
-            yield f"{table}: the runs differ in length: {few}, and {many}"
-    for these, columns in columns_by_runs.items():
-        names = "any run" if len(these) == len(runs) else listing((plan.name_of(*key) for key in these), 4)
-        yield f"no value of {listing(columns)} for {names}. {unscored}"
+        yield f"no file has the table {listing(absent)}. Entries that need it get no verdict."
+    lacking: dict[str, list[str]] = defaultdict(list)
+    lengths: dict[Any, dict[int, str]] = defaultdict(dict)
+    for run, table in product(runs, read):
+        summary, name = run.manifest["tables"].get(table), plan.name_of(*run.key)
+        for column in plan.outputs[table].values_of(run.key.arm):
+            if not summary or column not in summary["columns"]:
+                lacking[f"{table}.{column}"].append(name)
+        if summary and plan.seeded:  # items may well differ in size
+            lengths[table, run.key.arm, run.key.levels].setdefault(summary["rows"], name)
+    for table, sizes in {table: sizes for (table, *_), sizes in lengths.items() if len(sizes) > 1}.items():
+        few, many = (f"{sizes[rows]} has {count(rows, 'row')}" for rows in (min(sizes), max(sizes)))
+        yield f"{table}: the runs differ in length: {few}, and {many}"
+    for column, names in lacking.items():
+        which = "any run" if len(names) == len(runs) else listing(names, 4)
+        yield f"no value of {column} for {which}. Entries that need it get no verdict."

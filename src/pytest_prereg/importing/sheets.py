@@ -1,19 +1,14 @@
 """The form that every file takes once it is parsed: named columns of cells, with each row's line."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ..errors import PreregError
 from ..storage.tables import number_text
 from .names import loose, match
 
-MAX_BYTES = 250_000_000
-MAX_ROWS = 2_000_000
-MAX_CELLS = 20_000_000
-
-_Answer = TypeVar("_Answer")
-
+LIMITS = {"bytes": 250_000_000, "rows": 2_000_000, "cells": 20_000_000}
 UNLOGGED = object()
 """A cell whose value is known not to have been measured. An empty cell may also be a NaN."""
 
@@ -30,13 +25,9 @@ class Wanted(NamedTuple):
     keys: set[str]
     values: set[str]
 
-    def count_in(self, row: Sequence[Any]) -> int:
-        # A chart's header is `RUN - METRIC`.
-        return len(self.names & {loose(text_of(cell).rpartition(" - ")[2]) for cell in row})
-
-    def fit(self, header: Iterable[str]) -> bool:
-        forms = set(map(loose, header))
-        return self.keys <= forms and bool(self.values & forms)
+    def score(self, row: Sequence[Any]) -> int:
+        """How many of the names a row has, up to two. A chart's header has them as in `RUN - METRIC`."""
+        return min(2, len(self.names & {loose(text_of(cell).rpartition(" - ")[2]) for cell in row}))
 
 
 @dataclass(eq=False)
@@ -44,63 +35,53 @@ class Sheet:
     name: str
     columns: list[Column]
     lines: Sequence[int]
-    header_line: int | None = None
     prefix: str = ":"
     """What stands between the name and a row's number in a message."""
+    top: str = ""
+    """What follows the name in a message about the header."""
     from_program: bool = True
     """Whether the format is one in which a point is always a decimal point."""
-    long: tuple[str, str] | None = None
-    """The headers of a metric's name and of its value, where the format has a row for each metric."""
     notes: list[str] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
     """The headers that were looked for and found. The others are reported as ignored."""
 
     @property
-    def header(self) -> list[str]:
-        return [column.header for column in self.columns]
-
-    @property
     def unused(self) -> list[str]:
-        return [header for header in self.header if header and header not in self.used]
+        return [header for header, _ in self.columns if header and header not in self.used]
 
-    @property
-    def top(self) -> str:
-        return f"{self.name}{self.prefix}{self.header_line}" if self.header_line else self.name
-
-    def at(self, row: int) -> str:
-        return f"{self.name}{self.prefix}{self.lines[row]}"
-
-    def quote(self, column: Column, row: int) -> str:
-        cell = column.cells[row]
-        shown = repr(cell) if isinstance(cell, str) else str(cell)
-        return f"{self.at(row)}: {shown:.60} in {column.header!r}"
+    def at(self, row: int | None = None) -> str:
+        return self.name + (self.top if row is None else f"{self.prefix}{self.lines[row]}")
 
     def refusal(self, column: Column, row: int, problem: str) -> PreregError:
-        return PreregError(f"{self.quote(column, row)} {problem}")
+        return PreregError(
+            f"{self.at(row)}: {text_of(column.cells[row])!r:.60} in {column.header!r} {problem}"
+        )
 
     def find_all(self, headers: Sequence[str]) -> dict[str, Column]:
-        """The columns of those headers that the sheet has. No column serves for two of them."""
-        found = {header: self.columns[i] for header, i in match(headers, self.header, self.top).items()}
-        self.used.update(column.header for column in found.values())
-        return found
+        places = match(headers, [header for header, _ in self.columns], self.at())
+        self.used.update(self.columns[place].header for place in places.values())
+        return {header: self.columns[place] for header, place in places.items()}
 
     def find(self, header: str) -> Column | None:
         return self.find_all([header]).get(header)
 
-    def take(self, rows: Sequence[int]) -> "Sheet":
-        """A sheet of these rows, which shares its notes with this one."""
-        columns = [Column(header, [cells[row] for row in rows]) for header, cells in self.columns]
-        return replace(self, columns=columns, lines=[self.lines[row] for row in rows])
+    def take(self, columns: Sequence[Column], rows: Sequence[int]) -> "Sheet":
+        """A sheet of these columns and rows, which shares its notes with this one."""
+        taken = [Column(header, [cells[row] for row in rows]) for header, cells in columns]
+        return replace(self, columns=taken, lines=[self.lines[row] for row in rows])
 
-    def each_row(self, columns: Sequence[Column], read: Callable[[int], _Answer]) -> list[_Answer]:
-        """`read(row)` for every row. Rows that agree in these columns share one call."""
-        answers: dict[str, _Answer] = {}
-        # Cells are compared as text, since a list cannot be hashed, and True equals 1.
-        rows = map(repr, zip(*(column.cells for column in columns), strict=True))
-        return [
-            answers[cells] if cells in answers else answers.setdefault(cells, read(row))
-            for row, cells in enumerate(rows if columns else [""] * len(self.lines))
-        ]
+
+def each_row(columns: Sequence[Column], rows: Sequence[int], read: Callable[[int], Any]) -> list[Any]:
+    """`read(row)` for each of the rows. Those that agree in these columns share one call."""
+    answers: dict[str, Any] = {}
+    # Cells are compared as text, since a list cannot be hashed, and True equals 1.
+    texts = map(
+        repr, zip(*([cells[row] for row in rows] for _, cells in columns), [0] * len(rows), strict=True)
+    )
+    return [
+        answers[text] if text in answers else answers.setdefault(text, read(row))
+        for row, text in zip(rows, texts, strict=True)
+    ]
 
 
 def text_of(cell: Any) -> str:
@@ -111,11 +92,9 @@ def text_of(cell: Any) -> str:
 
 
 def limit(name: str, **sizes: int) -> None:
-    """Refuse a file that has too many bytes, rows or cells."""
-    limits = {"bytes": MAX_BYTES, "rows": MAX_ROWS, "cells": MAX_CELLS}
     for what, size in sizes.items():
-        if size > limits[what]:
+        if size > LIMITS[what]:
             raise PreregError(
-                f"{name} holds {size:,} {what}, over the limit of {limits[what]:,}. Write only the rows and "
+                f"{name} holds {size:,} {what}, over the limit of {LIMITS[what]:,}. Write only the rows and "
                 "columns that the plan needs, or write several files."
             )

@@ -1,12 +1,11 @@
 """Gathers the parts' numbers into each run's tables.
 
-Rows are merged, and repeats and doubtful gaps refused.
+Rows are merged; repeats and doubtful gaps are refused.
 """
 
-import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -17,9 +16,9 @@ from .names import folded
 from .numbers import Numbers
 from .options import Options
 from .parts import Part
-from .sheets import UNLOGGED, Sheet
+from .sheets import UNLOGGED, Column, Sheet, each_row
 
-_SPREADSHEET_DATE = re.compile(r"\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)")
+_SPREADSHEET_DATE = re.compile(r"\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)").fullmatch
 
 Row = tuple[tuple[Any, ...], Sheet, int]
 """A cell for each of the table's values, and where the row stands. A cell is a float, None or UNLOGGED."""
@@ -30,130 +29,106 @@ class Tables:
         self.plan, self.options = plan, options
         self.rows: dict[str, dict[Key, dict[tuple[Any, ...], Row]]] = defaultdict(lambda: defaultdict(dict))
         """By table and by run: the row at each combination of keys."""
-        self.notes: list[str] = []
-        self._gaps: Counter[str] = Counter()
 
-    def _name(self, run: Key) -> str:
-        return "the run" if self.options.in_plan else self.plan.name_of(*run)
+    def _about(self, run: Key, sheet: Sheet, row: int) -> str:
+        return f"{sheet.at(row)}: {'the run' if self.options.in_plan else self.plan.name_of(*run)}"
 
-    def add(self, part: Part, owners: Sequence[Key | None]) -> None:
-        """Take in a part's rows, given the run of each. A row of None is left out."""
-        part.require_columns()
-        table, sheet = str(part.table), part.sheet
-        if None in owners:
-            kept = [row for row, run in enumerate(owners) if run]
-            sheet, owners = sheet.take(kept), [owners[row] for row in kept]
-        runs: list[Key] = list(filter(None, owners))
-        columns = part.columns_of(sheet)
-        numeric = [name for name in columns if name in part.values or part.keys.get(name) == "number"]
-        numbers = Numbers(sheet, [columns[name] for name in numeric], self.options)
-        cells = {name: numbers.read(columns[name]) for name in numeric}
-        values = [self._values(table, name, cells.get(name), sheet, runs) for name in part.values]
-        rows = list(zip(*values, strict=True))
-        # A row that logs none of the table's values needs no keys.
-        nothing = (UNLOGGED,) * len(values)
-        keys = []
-        for name, kind in part.keys.items():
-            needed = [row != nothing for row in rows]
-            keys.append(self._levels(sheet, columns[name], cells[name] if kind == "number" else None, needed))
+    def add(self, part: Part, runs: Mapping[int, Key]) -> None:
+        """Take in some of a part's rows, given the run of each."""
+        spell, table = self.options.spell, str(part.table)
+        if not (names := [name for name in part.values if name in part.columns]):
+            shapes = f"{spell('long', 'NAME', 'VALUE')} or {spell('wide', 'KEY', part.values[0])}"
+            raise part.lacks(part.values[0], f". For a long or a wide table, use {shapes}")
+        if lacking := [name for name in part.keys if name not in part.columns]:
+            raise part.lacks(lacking[0])
+        names, owners = [*part.keys, *names], list(runs.values())
+        sheet = part.sheet.take([part.columns[name] for name in names], list(runs))
+        columns = dict(zip(names, sheet.columns, strict=True))
+        numbers = Numbers(
+            sheet, [columns[name] for name in names if part.keys.get(name) != "text"], self.options
+        )
+        if numbers.mark == ",":
+            sheet.notes.append("read with decimal commas")
+        values = [self._values(table, name, numbers, columns.get(name), owners) for name in part.values]
+        rows, nothing = list(zip(*values, strict=True)), (UNLOGGED,) * len(values)
+        logged = [index for index, row in enumerate(rows) if row != nothing]  # only these need their keys
+        keys = [self._levels(numbers, columns[name], kind, logged) for name, kind in part.keys.items()]
         gathered = self.rows[table]
-        levels = zip(*keys, strict=True) if keys else repeat(())
-        for index, (run, at, row) in enumerate(zip(runs, levels, rows, strict=False)):
-            if row != nothing:
-                new = (row, sheet, index)
-                if (first := gathered[run].setdefault(at, new)) is not new:
-                    gathered[run][at] = self._merge(part, run, at, first, new)
+        for index, at in zip(logged, zip(*keys, strict=True) if keys else repeat(()), strict=False):
+            run, row = owners[index], (rows[index], sheet, index)
+            if (first := gathered[run].setdefault(at, row)) is not row:
+                gathered[run][at] = self._merge(run, dict(zip(part.keys, at, strict=True)), first, row)
 
-    def _values(self, table: str, name: str, cells: Any, sheet: Sheet, runs: Sequence[Key]) -> list[Any]:
-        if cells is None:
-            return [UNLOGGED] * len(runs)
-        spec = self.plan.outputs[table]
-        if foreign := {arm for arm in self.plan.arms if name not in spec.values_of(arm)}:
-            pairs = list(zip(runs, cells, strict=True))
-            if arms := foreign & {run.arm for run, x in pairs if type(x) is float and not math.isnan(x)}:
-                self.notes.append(
-                    f"ignored {table}.{name} of {listing(sorted(arms))}, which the plan does not give these "
-                    "arms"
+    def _values(self, table: str, name: str, numbers: Numbers, column: Column | None, runs: list[Key]) -> Any:
+        spec, sheet = self.plan.outputs[table], numbers.sheet
+        cells = numbers.read(column) if column else [UNLOGGED] * len(runs)
+        foreign = {arm for arm in self.plan.arms if name not in spec.values_of(arm)}
+        # What becomes of a command's run that has a NaN is decided as for any other run.
+        finite = not (self.options.in_plan or self.plan.divergence_rule)
+        for row, cell in enumerate(cells):
+            if foreign and runs[row].arm in foreign:
+                cells[row] = UNLOGGED
+                if type(cell) is float and cell == cell:
+                    sheet.notes.append(f"ignored {table}.{name} of {runs[row].arm}, as the plan does")
+            elif cell is None and self.options.drop_empty:
+                cells[row] = UNLOGGED
+            elif finite and type(cell) is float and cell - cell and not (cell > 0 and name in spec.infinite):
+                way_out = "No verdict can rest on it. Mend the value, or leave the run out with --without"
+                if cell > 0:
+                    way_out = "If +inf is a result here, list the column under the table's `infinite`"
+                raise PreregError(
+                    f"{self._about(runs[row], sheet, row)} has {cell} in {table}.{name}. {way_out}."
                 )
-            cells = [UNLOGGED if run.arm in foreign else cell for run, cell in pairs]
-        if self.options.drop_empty:
-            cells = [UNLOGGED if cell is None else cell for cell in cells]
-        # What a command's run does with a NaN is decided as for any other run.
-        if not (self.options.in_plan or self.plan.divergence_rule):
-            for row, cell in enumerate(cells):
-                if type(cell) is float and cell - cell and not (cell > 0 and name in spec.infinite):
-                    way_out = "No verdict can rest on it. Mend the value, or leave the run out with --without"
-                    if cell > 0:
-                        way_out = "If +inf is a result here, list the column under the table's `infinite`"
-                    place = f"{sheet.at(row)}: {self._name(runs[row])}"
-                    raise PreregError(f"{place} has {cell} in {table}.{name}. {way_out}.")
         return cells
 
-    def _levels(self, sheet: Sheet, column: Any, numbers: list[Any] | None, needed: list[bool]) -> list[Any]:
-        """A key's level in each row."""
-        if numbers is not None:
-            for row, level in enumerate(numbers):
-                if needed[row] and (level is None or level - level):
-                    raise sheet.refusal(column, row, EMPTY if level is None else "is no finite number.")
-            return numbers
-        texts = sheet.each_row(
-            [column, column._replace(cells=needed)],
-            lambda row: label(sheet, column, row, self.options) if needed[row] else "",
-        )
-        distinct = sorted(set(texts))
-        forms = Counter(map(folded, distinct))
-        for found, remark in (
-            ([text for text in distinct if forms[folded(text)] > 1], "which stay distinct keys"),
-            (
-                list(filter(_SPREADSHEET_DATE.fullmatch, distinct)),
-                "which a spreadsheet may have made of other names",
-            ),
-        ):
-            if found:
-                self.notes.append(
-                    f"{sheet.name}: {column.header!r} has {listing(map(repr, found))}, {remark}"
-                )
+    def _levels(self, numbers: Numbers, column: Column, kind: str, rows: list[int]) -> list[Any]:
+        sheet = numbers.sheet
+        if kind == "number":
+            levels = numbers.read(column)
+            if bad := [row for row in rows if levels[row] is None or levels[row] - levels[row]]:
+                raise sheet.refusal(column, bad[0], EMPTY if levels[bad[0]] is None else "is not finite.")
+            return [levels[row] for row in rows]
+        texts = each_row([column], rows, lambda row: label(sheet, column, row, self.options))
+        forms = Counter(map(folded, distinct := sorted(set(texts))))
+        if alike := [repr(text) for text in distinct if forms[folded(text)] > 1]:
+            sheet.notes.append(f"{column.header!r} has {listing(alike)}, which stay distinct keys")
+        if dates := [repr(text) for text in distinct if _SPREADSHEET_DATE(text)]:
+            sheet.notes.append(f"{column.header!r} has {listing(dates)}, which a spreadsheet may have made")
         return texts
 
-    def _merge(self, part: Part, run: Key, at: tuple[Any, ...], first: Row, second: Row) -> Row:
+    def _merge(self, run: Key, keys: dict[str, Any], first: Row, second: Row) -> Row:
         """One row from two that log different metrics. They may share a value, such as the epoch."""
-        pairs = list(zip(first[0], second[0], strict=True))
-        filled = [[type(cell) is float for cell in row] for row in (first[0], second[0])]
-        clash = any(a != b for a, b in pairs if type(a) is float and type(b) is float)
+        a, b = ({i: cell for i, cell in enumerate(row[0]) if type(cell) is float} for row in (first, second))
         # In a table of one row for each run, a second row with no value is rather an attempt that crashed.
-        crashed = not at and not all(map(any, filled))
-        if clash or crashed or (filled[0] == filled[1] and any(filled[0])):
-            keys = listing(f"{name} {level!r}" for name, level in zip(part.keys, at, strict=True))
-            way_out = f"Remove one, or choose with {self.options.spell('where', 'HEADER', 'TEXT')}."
-            if not all(map(any, filled)):
-                way_out = f"If an empty row logs other metrics, say {self.options.spell('drop_empty')}."
-            raise PreregError(
-                f"{second[1].at(second[2])}: {self._name(run)} is there "
-                f"twice{f' with {keys}' if at else ''}, "
-                f"here and at {first[1].at(first[2])}. {way_out} If the rows differ in a column such as a "
-                "step, the plan must have it among the table's `keys`."
+        if a | b != b | a or (a and a.keys() == b.keys()) or not (keys or (a and b)):
+            where = "".join(f" with {name} {level!r}" for name, level in keys.items())
+            way_out = (
+                self.options.spell("where", "HEADER", "TEXT") if a and b else self.options.spell("drop_empty")
             )
-        return tuple(a if type(a) is float or b is UNLOGGED else b for a, b in pairs), *first[1:]
+            raise PreregError(
+                f"{self._about(run, *second[1:])} is there twice{where}, here and at "
+                f"{first[1].at(first[2])}. "
+                f"Remove one, or use {way_out}. If they differ in a column such as a step, add it to `keys`."
+            )
+        cells = (
+            x if type(x) is float or y is UNLOGGED else y for x, y in zip(first[0], second[0], strict=True)
+        )
+        return tuple(cells), first[1], first[2]
 
     def of(self, run: Key, table: str) -> dict[str, Sequence[Any]]:
         """A run's table as columns, with None in each gap. It lacks the columns that it has in no row."""
-        spec, rows = self.plan.outputs[table], self.rows[table].get(run, {})
+        spec, rows = self.plan.outputs[table], self.rows[table][run]
         values: dict[str, Sequence[Any]] = {}
         for name, cells in zip(
             spec.values, zip(*(row[0] for row in rows.values()), strict=True), strict=False
         ):
-            empty, unlogged = cells.count(None), cells.count(UNLOGGED)
-            if empty + unlogged == len(cells):
+            if float not in map(type, cells):
                 continue
-            if empty:
-                _, sheet, index = list(rows.values())[cells.index(None)]
+            if None in cells:
                 raise PreregError(
-                    f"{sheet.at(index)}: {self._name(run)} has no {name!r} here, though it has in other "
-                    "rows. "
-                    "That may be a NaN, which many programs write as an empty cell. If it was only not "
-                    f"logged here, say {self.options.spell('drop_empty')}, which keeps every measured value."
+                    f"{self._about(run, *list(rows.values())[cells.index(None)][1:])} has no {name!r} here, "
+                    "though it has in other rows. That may be a NaN, which many programs write as an empty "
+                    f"cell. If it was only not logged, say {self.options.spell('drop_empty')}."
                 )
-            values[name] = [None if cell is UNLOGGED else cell for cell in cells] if unlogged else cells
-        if not values:
-            return {}
-        return dict(zip(spec.keys, zip(*rows, strict=True), strict=True)) | values
+            values[name] = [None if cell is UNLOGGED else cell for cell in cells]
+        return values and dict(zip(spec.keys, zip(*rows, strict=True), strict=True)) | values
