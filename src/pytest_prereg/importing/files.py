@@ -53,7 +53,7 @@ class File:
             grids.fill(sheet, enumerate(rows, 1), ranks.index(max(ranks)))
         else:
             raise PreregError(f"{self.name} has no known extension. {FORMATS}")
-        if not sheet.lines:
+        if not sheet.lines and self.kind != "events":
             raise PreregError(f"{sheet.name} has no rows of data.")
         return sheet
 

@@ -28,7 +28,7 @@ def label(sheet: Sheet, column: Column, row: int, options: Options, most: int = 
     elif not text:
         problem = EMPTY
     else:
-        return unicodedata.normalize("NFC", text)
+        return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
     raise sheet.refusal(column, row, problem)
 
 

@@ -10,6 +10,7 @@ from ..errors import PreregError, listing
 from ..plan.schema import StudyPlan
 
 FIELD = re.compile(r"\{([^{}]+)\}")
+_NUMBER = r"-?[\d.]+(?:e-?\d+)?"
 _JOINS = re.compile(r"[\s_]+|(?<=\w)[-/](?=\w)")
 # What MLflow and W&B put before the names that a run logged.
 _GROUPS = re.compile(r"^(metrics|params|tags|config|summary)\.", re.IGNORECASE)
@@ -58,7 +59,10 @@ def fields_of(name: str, template: str, plan: StudyPlan, more: Sequence[str] = (
     letter = "[^/]" if "/" in template else "."
     wildcards = {"{}": f"{letter}*", "*": f"{letter}*", "**/": "(?:.*/)?", "?": letter}
     seeds = {plan.unit_name: r"\d+"} if plan.seeded else {}
-    levels = {factor: "|".join(re.escape(str(level)) for level in grid) for factor, grid in plan.grid.items()}
+    levels = {
+        factor: "|".join(re.escape(level) if isinstance(level, str) else _NUMBER for level in grid)
+        for factor, grid in plan.grid.items()
+    }
     # The plan's levels are tried first, so that `{arm}_{data}` cuts sgd_breast_cancer in the right place.
     for forms in (seeds | levels, seeds):
         pattern = ""

@@ -74,21 +74,22 @@ class Numbers:
 
     def read(self, column: Column) -> list[Any]:
         """The cells as floats, with None for those that are empty. UNLOGGED stays as it is."""
-        with suppress(TypeError, ValueError):  # plain numbers, as programs write, take no Python step each
-            text, numbers = "".join(column.cells), list(map(float, column.cells))
+        with suppress(TypeError, ValueError):  # plain numbers, as programs write, skip the checks below
+            text, numbers = "".join(column.cells), [float(cell) if cell else None for cell in column.cells]
             plain = self.mark == "." and text.isascii() and "_" not in text and not self.options.words
-            if plain and sum(map(abs, numbers)) < 1e38:
+            if plain and sum(map(abs, filter(None, numbers))) < 1e38:
                 return numbers
         grouped = False
         if mark := self.mark:
             texts = (_tidy(cell) for cell in column.cells if type(cell) is str and _OTHER[mark] in cell)
             grouped = any(_FORMS[mark](text) and not _TWO_WAYS(text) for text in texts)
-        return [
-            cell
-            if cell is UNLOGGED or (type(cell) is float and abs(cell) < 1e38)
-            else self.cell(column, row, grouped)
-            for row, cell in enumerate(column.cells)
-        ]
+        cells = list(column.cells)
+        for row, cell in enumerate(cells):
+            if type(cell) in (int, float) and abs(cell) < 1e38 and not self.options.words:
+                cells[row] = float(cell)
+            elif cell is not UNLOGGED:
+                cells[row] = self.cell(column, row, grouped)
+        return cells
 
     def cell(self, column: Column, row: int, grouped: bool = False) -> float | None:
         text, spell = _tidy(column.cells[row]), self.options.spell

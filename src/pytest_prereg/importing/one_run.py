@@ -20,11 +20,9 @@ def read_table(
 ) -> tuple[dict[str, Sequence[Any]], list[str]]:
     """A run's table as columns, and notes on what was ignored. Each file comes with the keys in its path."""
     spec = plan.outputs[table]
-    stated: dict[str, Any] = {
-        name: list(value.items()) if isinstance(value, dict) else value for name, value in spec.read
-    }
-    for name in ("where", "without"):
-        stated[name] = [(header, text_of(cell)) for header, cell in stated[name]]
+    stated: dict[str, Any] = dict(spec.read)
+    for name in ("where", "without", "words", "wide"):
+        stated[name] = [(header, text_of(cell)) for header, cell in stated[name].items()]
     options = Options(**stated, columns=list(spec.columns.items()), in_plan=True)
     parts = [Part(plan, options, table, File(path, path.name, options), keys) for path, keys in files]
     require_options_used(plan, options, parts)
@@ -33,12 +31,10 @@ def read_table(
         tables.add(part, dict.fromkeys(part.rows, run))
     columns = tables.of(run, table)
     for name in spec.values_of(arm):
+        if not any(name in part.columns for part in parts):
+            raise parts[0].lacks(name)
         if name not in columns:
-            if not any(name in part.columns for part in parts):
-                raise parts[0].lacks(name)
-            raise PreregError(
-                f"{listing(part.sheet.name for part in parts)}: {name!r} is empty in every row."
-            )
+            raise PreregError(f"{listing(part.sheet.name for part in parts)}: {name!r} is always empty.")
     return columns, list(notes_on(parts))
 
 

@@ -43,7 +43,7 @@ class Options:
         if option in ("long", "finished"):
             value = f"[{listing(filter(None, (left, right)))}]"
         else:
-            value = f"{{{left}: {right}}}" if right else left or "true"
+            value = f"{{{left!r}: {right}}}" if right else left or "true"
         return f"`read: {{{'words' if option == 'word' else option}: {value}}}`"
 
     def check(self, plan: StudyPlan) -> None:
@@ -71,7 +71,7 @@ class Options:
     def headers(self, plan: StudyPlan, table: str | None) -> dict[str, str]:
         """For each of a table's columns, the name to look for in its files."""
         given = dict(self.columns)
-        names = ["arm", plan.unit_name, *plan.grid]
+        names = [] if self.in_plan else ["arm", plan.unit_name, *plan.grid]
         if table:
             names += [*plan.outputs[table].keys, *plan.outputs[table].values]
         return {name: given.get(f"{table}:{name}", given.get(name, name)) for name in names}

@@ -60,7 +60,7 @@ class Owners:
 
     def _by_row(self, part: Part) -> bool:
         """Whether --number-seeds takes each row for a run. If not, it takes each id, or else each file."""
-        return self.options.number_seeds and not (part.run_id or part.keys or self.options.long)
+        return self.options.number_seeds and not (part.run_id or part.keys or part.logged)
 
     def _deciding(self, part: Part) -> list[Column]:
         if self._by_row(part):

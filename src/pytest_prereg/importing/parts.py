@@ -44,17 +44,15 @@ class Part:
         self.run_id = next(filter(None, map(sheet.find, options.run_ids)), None)
         self.of_runs = self._filter(range(len(sheet.lines)), None)
         self.rows = self._filter(self.of_runs, table) if table else self.of_runs
+        self.columns: dict[str, Column] = {}
         found = sheet.find_all(list(self.headers.values()))
-        self.columns = {name: found[header] for name, header in self.headers.items() if header in found}
-        for name, column in self.columns.items():
-            if rivals := [other for other, c in self.columns.items() if c is column and other != name]:
-                raise PreregError(
-                    f"{sheet.at()}: {column.header!r} would be both {name!r} and {rivals[0]!r}."
-                )
-        if renamed := [
-            f"{c.header!r} as {n}" for n, c in self.columns.items() if c.header != self.headers[n]
-        ]:
-            sheet.notes.append(f"read {listing(renamed, 20)}")
+        for name, header in self.headers.items():
+            if header in found:
+                if rivals := [other for other, column in self.columns.items() if column is found[header]]:
+                    raise PreregError(f"{sheet.at()}: {header!r} would be both {rivals[0]!r} and {name!r}.")
+                self.columns[name] = found[header]
+                if found[header].header != header:
+                    sheet.notes.append(f"read {found[header].header!r} as {name}")
         if options.split and (names := sheet.find(options.split[0])):
             self._split(names, options.split[1])
         for column in sheet.columns:
@@ -77,17 +75,15 @@ class Part:
         for name, text in fields.items():
             if not (column := sheet.find(headers.get(name, name))):
                 sheet.columns.append(Column(headers.get(name, name), [text] * size))
-            elif other := [
-                i for i, cell in enumerate(column.cells) if meaning(text_of(cell)) != meaning(text)
-            ]:
-                raise sheet.refusal(column, other[0], f"differs from {text!r} in the file's path.")
+                continue
+            for row, cell in enumerate(column.cells):
+                if meaning(text_of(cell)) != meaning(text):
+                    raise sheet.refusal(column, row, f"differs from {text!r} in the file's path.")
         metrics = [headers[name] for name in self.values]
-        long = list(
-            sheet.find_all(("tag", "value") if self.file.kind == "events" else options.long or ()).values()
-        )
-        if len(long) == 2 and metrics:
-            reshape.from_long(sheet, long[0], long[1], metrics)
-        found = sheet.find_all([*headers.values(), *options.run_ids])
+        long = sheet.find_all(("tag", "value") if self.file.kind == "events" else options.long or ())
+        self.logged = reshape.from_long(sheet, list(long.values()), metrics) if len(long) == 2 else []
+        """The names of a long sheet's metrics."""
+        found = sheet.find_all([*headers.values(), *options.named_headers(self.plan)])
         for key, value in options.wide:
             if key in headers and value in self.values and not found.keys() & {headers[key], headers[value]}:
                 return reshape.from_wide(sheet, headers[key], headers[value], partial(self._is_level, key))
@@ -118,38 +114,31 @@ class Part:
                 if gone := [repr(texts[row]) for row in rows if (texts[row] in named) != keep]:
                     self.biting.add(name)
                     cells = listing(dict.fromkeys(gone), 4)
-                    self.sheet.notes.append(
-                        f"left out {count(len(gone), 'row')}, with {column.header} {cells}"
-                    )
+                    self.sheet.notes.append(f"left out {count(len(gone), 'row')}, with {header} {cells}")
                 rows = [row for row in rows if (texts[row] in named) == keep]
         return rows
 
     def _split(self, names: Column, template: str) -> None:
-        rows = range(len(names.cells))
-        fields = each_row(
-            [names], rows, lambda row: fields_of(text_of(names.cells[row]), template, self.plan)
-        )
+        texts = list(map(text_of, names.cells))
+        fields = each_row([names], range(len(texts)), lambda row: fields_of(texts[row], template, self.plan))
         if misfits := [row for row in self.of_runs if not fields[row]]:
             raise self.sheet.refusal(names, misfits[0], "does not fit --split. Mend that, or use --without.")
         for name in FIELD.findall(template):
             self.columns[name] = Column(names.header, [found and found[name] for found in fields])
 
     def _require_finished(self, states: Column) -> None:
-        options = self.options
-        named = [
-            text for name, text in options.where if loose(scoped(self.plan, name)[1]) == loose(states.header)
-        ]
-        allowed = set(map(meaning, ["", *FINISHED, *options.finished, *named]))
-        for row in each_row([states], self.rows, lambda row: row):
-            if allowed.isdisjoint(["*", meaning(state := text_of(states.cells[row]))]):
-                leave = (
-                    "" if options.in_plan else f" Leave it out with --without {states.header}={state:.60}."
-                )
-                keep = f"If that state is a finished one, say {options.spell('finished', state[:60])}."
-                raise self.sheet.refusal(states, row, f"is no finished state.{leave} {keep}")
+        self.sheet.used.add(states.header)
+        asked = [text for name, text in self.options.where if loose(name).endswith(loose(states.header))]
+        allowed = set(map(meaning, ["", *FINISHED, *self.options.finished, *asked]))
+        for row in dict.fromkeys(each_row([states], self.rows, int)):
+            if allowed.isdisjoint(["*", meaning(state := text_of(states.cells[row])[:60])]):
+                way_out = f"If that state is a finished one, say {self.options.spell('finished', state)}."
+                if not self.options.in_plan:
+                    way_out += f" If not, leave the run out with --without {states.header}={state}."
+                raise self.sheet.refusal(states, row, f"is no finished state. {way_out}")
 
     def lacks(self, name: str, more: str = "") -> PreregError:
-        header, known = self.headers[name], self.sheet.unused or self.sheet.used
+        header, known = self.headers[name], self.logged + self.sheet.unused or self.sheet.used
         if any("\ufffd" in other for other in known):
             more = f", or state the file's encoding with {self.options.spell('encoding', 'NAME')}"
         return PreregError(
@@ -179,7 +168,8 @@ def notes_on(parts: Sequence[Part]) -> Iterator[str]:
     files: dict[str, dict[str, None]] = defaultdict(dict)
     used = {(part.sheet.name, header) for part in parts for header in part.sheet.used}
     for sheet in (part.sheet for part in parts):
-        if ignored := [repr(header) for header in sheet.unused if (sheet.name, header) not in used]:
+        ignored = [repr(header) for header in sheet.unused if (sheet.name, header) not in used]
+        if ignored and not parts[0].options.in_plan:  # a command's run must have every column anyway
             sheet.notes.append(f"ignored the column{'s' if ignored[1:] else ''} {listing(ignored, 20)}")
         for note in sheet.notes:
             files[note][sheet.name] = None

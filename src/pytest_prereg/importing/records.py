@@ -12,7 +12,7 @@ from .options import Options
 from .sheets import LIMITS, Column, Sheet, Wanted, limit
 
 Record = dict[str, Any]
-_START = re.compile(r"\S")
+_BETWEEN = re.compile(r"(?:\s+|(?:#|//).*)*+")  # space and comment lines
 
 
 def read_json(name: str, text: str, wanted: Wanted, options: Options) -> Sheet:
@@ -29,6 +29,7 @@ def read_json(name: str, text: str, wanted: Wanted, options: Options) -> Sheet:
             raise PreregError(f"{name}: {lists[0]!r} is not a list of objects in every record.")
         records = [row for record in records for row in _unnest(record, lists[0], wanted)]
         sheet = Sheet(name, [], range(1, len(records) + 1), f", {lists[0]} no. ", used={lists[0]})
+        sheet.notes.append(f"read the list {lists[0]!r}")
     elif len(lines) != len(records):
         sheet = Sheet(name, [], range(1, len(records) + 1), ", record ")
     header = list(dict.fromkeys(chain.from_iterable(records)))
@@ -56,10 +57,10 @@ def _parse(name: str, text: str) -> tuple[list[Record], list[int]]:
     """The objects at the top of the text, or in its lists, and the line on which each value starts."""
     decode = json.JSONDecoder(object_pairs_hook=_flat).raw_decode
     records, lines, line, begin, end = [], [], 1, 0, 0
-    while found := _START.search(text, end):
-        line += text.count("\n", begin, found.start())
+    while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
+        line += text.count("\n", begin, gap.end())
         try:
-            value, end = decode(text, begin := found.start())
+            value, end = decode(text, begin := gap.end())
             if not _is_list(more := value if isinstance(value, list) else [value]):
                 raise ValueError("it is neither an object nor a list of objects")
         except (ValueError, RecursionError) as error:

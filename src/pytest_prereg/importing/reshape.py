@@ -8,26 +8,26 @@ from .names import loose, match
 from .sheets import UNLOGGED, Column, Sheet, limit, text_of
 
 
-def from_long(sheet: Sheet, names: Column, values: Column, wanted: Sequence[str]) -> None:
-    """Give a column to each wanted metric, where one column names the metric and another holds its value."""
-    texts = list(map(text_of, names.cells))
+def from_long(sheet: Sheet, columns: Sequence[Column], wanted: Sequence[str]) -> list[str]:
+    """Add the wanted metrics as columns, given those of names and of values. Return the names there are."""
+    texts, values = list(map(text_of, columns[0].cells)), columns[1]
     metrics = list(dict.fromkeys(texts))
-    if not (found := [metrics[i] for i in match(wanted, metrics, sheet.at()).values()]):
-        raise PreregError(f"{sheet.at()}: no metric is {listing(wanted)}. There are: {listing(metrics, 20)}.")
+    found = [metrics[i] for i in match(wanted, metrics, sheet.at()).values()]
     if others := [repr(metric) for metric in metrics if metric not in found]:
         sheet.notes.append(f"ignored the metrics {listing(others)}")
     sheet.columns = [column for column in sheet.columns if loose(column.header) not in map(loose, wanted)]
     for metric in found:
         cells = [cell if text == metric else UNLOGGED for text, cell in zip(texts, values.cells, strict=True)]
         sheet.columns.append(Column(metric, cells))
+    return metrics
 
 
 def from_wide(sheet: Sheet, key: str, value: str, is_level: Callable[[str], bool]) -> Sheet:
     """A sheet with a column of `value` for each level of `key`, headed as in `3`, `seed3` or `seed_3`."""
-    levels = []
+    levels, unused = [], set(sheet.unused)
     for column in sheet.columns:
         bare = re.sub(rf"(?i)^{re.escape(key)}(?:[ _=:-]+|(?=\d))", "", column.header)
-        if column.header in sheet.unused and (level := next(filter(is_level, [column.header, bare]), "")):
+        if column.header in unused and (level := next(filter(is_level, [column.header, bare]), "")):
             levels.append((level, value, column))
     if not levels:
         raise PreregError(f"{sheet.at()}: no header names a {key}. There are: {listing(sheet.unused, 20)}.")

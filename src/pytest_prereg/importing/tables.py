@@ -1,7 +1,4 @@
-"""Gathers the parts' numbers into each run's tables.
-
-Rows are merged; repeats and doubtful gaps are refused.
-"""
+"""Gathers the parts' numbers into each run's tables. It merges rows, and refuses repeats and odd gaps."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,7 +15,8 @@ from .options import Options
 from .parts import Part
 from .sheets import UNLOGGED, Column, Sheet, each_row
 
-_SPREADSHEET_DATE = re.compile(r"\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)").fullmatch
+# Keys that a spreadsheet may have added, or made of other names.
+_DOUBTFUL = re.compile(r"(?i)total|sum|mean|average|\d\d?-(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 
 Row = tuple[tuple[Any, ...], Sheet, int]
 """A cell for each of the table's values, and where the row stands. A cell is a float, None or UNLOGGED."""
@@ -37,6 +35,8 @@ class Tables:
         """Take in some of a part's rows, given the run of each."""
         spell, table = self.options.spell, str(part.table)
         if not (names := [name for name in part.values if name in part.columns]):
+            if part.file.kind == "events":  # a run may spread its tags over several files
+                return
             shapes = f"{spell('long', 'NAME', 'VALUE')} or {spell('wide', 'KEY', part.values[0])}"
             raise part.lacks(part.values[0], f". For a long or a wide table, use {shapes}")
         if lacking := [name for name in part.keys if name not in part.columns]:
@@ -44,9 +44,8 @@ class Tables:
         names, owners = [*part.keys, *names], list(runs.values())
         sheet = part.sheet.take([part.columns[name] for name in names], list(runs))
         columns = dict(zip(names, sheet.columns, strict=True))
-        numbers = Numbers(
-            sheet, [columns[name] for name in names if part.keys.get(name) != "text"], self.options
-        )
+        numeric = [columns[name] for name in names if part.keys.get(name) != "text"]
+        numbers = Numbers(sheet, numeric, self.options)
         if numbers.mark == ",":
             sheet.notes.append("read with decimal commas")
         values = [self._values(table, name, numbers, columns.get(name), owners) for name in part.values]
@@ -92,36 +91,34 @@ class Tables:
         forms = Counter(map(folded, distinct := sorted(set(texts))))
         if alike := [repr(text) for text in distinct if forms[folded(text)] > 1]:
             sheet.notes.append(f"{column.header!r} has {listing(alike)}, which stay distinct keys")
-        if dates := [repr(text) for text in distinct if _SPREADSHEET_DATE(text)]:
-            sheet.notes.append(f"{column.header!r} has {listing(dates)}, which a spreadsheet may have made")
+        if odd := [repr(text) for text in distinct if _DOUBTFUL.fullmatch(text)]:
+            sheet.notes.append(f"{column.header!r} has {listing(odd)}, which counts like any other key")
         return texts
 
     def _merge(self, run: Key, keys: dict[str, Any], first: Row, second: Row) -> Row:
         """One row from two that log different metrics. They may share a value, such as the epoch."""
+        pairs = list(zip(first[0], second[0], strict=True))
         a, b = ({i: cell for i, cell in enumerate(row[0]) if type(cell) is float} for row in (first, second))
         # In a table of one row for each run, a second row with no value is rather an attempt that crashed.
-        if a | b != b | a or (a and a.keys() == b.keys()) or not (keys or (a and b)):
+        crashed = not (keys or (a and b)) and any(UNLOGGED not in pair for pair in pairs)
+        if crashed or (a and a.keys() == b.keys()) or any(a[i] != b[i] for i in a.keys() & b.keys()):
             where = "".join(f" with {name} {level!r}" for name, level in keys.items())
-            way_out = (
-                self.options.spell("where", "HEADER", "TEXT") if a and b else self.options.spell("drop_empty")
-            )
+            option = ("drop_empty",) if crashed else ("where", "HEADER", "TEXT")
             raise PreregError(
                 f"{self._about(run, *second[1:])} is there twice{where}, here and at "
                 f"{first[1].at(first[2])}. "
-                f"Remove one, or use {way_out}. If they differ in a column such as a step, add it to `keys`."
+                f"Remove one, or use {self.options.spell(*option)}. If they differ in a column such as a "
+                "step, "
+                "add it to `keys`."
             )
-        cells = (
-            x if type(x) is float or y is UNLOGGED else y for x, y in zip(first[0], second[0], strict=True)
-        )
-        return tuple(cells), first[1], first[2]
+        return tuple(x if type(x) is float or y is UNLOGGED else y for x, y in pairs), first[1], first[2]
 
     def of(self, run: Key, table: str) -> dict[str, Sequence[Any]]:
         """A run's table as columns, with None in each gap. It lacks the columns that it has in no row."""
         spec, rows = self.plan.outputs[table], self.rows[table][run]
         values: dict[str, Sequence[Any]] = {}
-        for name, cells in zip(
-            spec.values, zip(*(row[0] for row in rows.values()), strict=True), strict=False
-        ):
+        for place, name in enumerate(spec.values):
+            cells = [row[0][place] for row in rows.values()]
             if float not in map(type, cells):
                 continue
             if None in cells:

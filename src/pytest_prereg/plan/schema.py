@@ -187,7 +187,7 @@ class Reading(Model):
     )
     drop_empty: bool = False
     records: str | None = Field(None, description="The nested JSON list that holds the rows.")
-    words: dict[str, float] = Field({}, description="Texts that stand for numbers.")
+    words: dict[str, float | Literal["inf", "-inf"]] = Field({}, description="Texts that stand for numbers.")
     finished: list[str] = Field([], description="Further states that count as finished.")
 
 
