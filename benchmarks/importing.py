@@ -1,6 +1,7 @@
 """Times `prereg import` on small and large studies in each format: python -m benchmarks.importing
 
 Beside it stands a pandas script that checks nothing, and only splits the same CSV files into a file per run.
+It also times the reading of what one run of a command wrote, for each of the manual's recipes.
 """
 
 import argparse
@@ -9,8 +10,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from statistics import median
 
+from pytest_prereg.importing.one_run import read_table
+from pytest_prereg.plan.schema import StudyPlan
+
+from .recipes import SCRIPTS, recipes
 from .timing import PREREG, Command, Cost, cost
 
 ARMS, STEPS = 10, 10
@@ -55,12 +62,31 @@ def measure(root: Path, command: Command) -> Cost:
     return cost(command, root)
 
 
+def time_recipes() -> None:
+    for name, lines in recipes().items():
+        study = PLAN | lines | {"arms": {"only": {"seeds": [0]}}}
+        plan, out = StudyPlan.model_validate(study), SCRIPTS / name / "output"
+        files = {}
+        for table, spec in plan.outputs.items():
+            paths = sorted(out.glob(str(spec.from_).replace("{environment}", "*")))
+            keyed = "{environment}" in str(spec.from_)
+            files[table] = [(path, {"environment": path.name[0]} if keyed else {}) for path in paths]
+        seconds = []
+        for _ in range(21):
+            began = time.process_time()
+            for table in files:
+                read_table(plan, table, "only", files[table])
+            seconds.append(time.process_time() - began)
+        print(f"{name:<26}{1000 * median(seconds):>7.1f} ms a run, {1000 * seconds[0]:.0f} ms for the first")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, nargs="+", default=[20, 2000, 20_000])
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
+    time_recipes()
     print(f"{'runs':>6}  {'what':<18}{'CPU s':>7}{'clock s':>9}{'MB':>6}")
     for runs in options.runs:
         with tempfile.TemporaryDirectory() as folder:

@@ -192,7 +192,7 @@ def test_text_keys_stay_text(desk):
     desk.put("parts.csv", "arm,seed,part,size\n" + "".join(f"base,1,{key},1\n" for key in keys))
     assert desk.imports()["base", 1, "parts"].split() == ["part,size", *(f"{key},1" for key in keys)]
     assert "'Mix', 'mix', which stay distinct" in desk.said
-    assert "'2-Sep', which a spreadsheet may have made" in desk.said
+    assert "'2-Sep', which counts like any other key" in desk.said
 
 
 @pytest.mark.parametrize(
@@ -210,9 +210,7 @@ def test_the_option_settles_an_ambiguous_number(desk, cell, option, value):
 
 
 def test_the_option_does_not_override_a_plain_number(desk):
-    assert "another decimal mark" in desk.put("runs.csv", CLEAN).refuses(
-        "--decimal", "comma"
-    )
+    assert "another decimal mark" in desk.put("runs.csv", CLEAN).refuses("--decimal", "comma")
 
 
 @pytest.mark.parametrize(("encoding", "text"), [("cp1251", "часть"), ("cp1252", "é"), ("gbk", "学习")])

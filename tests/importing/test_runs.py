@@ -139,7 +139,7 @@ def test_what_was_ignored_is_said_and_kept_on_record(desk):
     assert origin["notes"][:5] == [
         "ignored plot.png",
         "runs.csv: ignored 1 row above the header",
-        "runs.csv: left out 1 row, with Arm 'new'",
+        "runs.csv: left out 1 row, with arm 'new'",
         "runs.csv: read 'Arm' as arm",
         "runs.csv: ignored the column 'hours'",
     ]

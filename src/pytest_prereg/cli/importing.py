@@ -1,5 +1,7 @@
 """import."""
 
+import gc
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +68,10 @@ def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: An
     from ..importing.run_sets import import_runs
     from ..project.project import editing
 
-    with editing(".") as project:
+    with editing(".") as project, ExitStack() as afterwards:
+        # Millions of rows are made and kept, and searching them for cycles would take a third of the time.
+        gc.disable()
+        afterwards.callback(gc.enable)
         runs, notes = import_runs(
             project.study(study), folder, run_set, Options(**options), store=not dry_run
         )

@@ -45,10 +45,11 @@ def _tidy(cell: Any) -> str:
 
 def _witness(columns: Sequence[Column], mark: str) -> tuple[Column, int] | None:
     """The first cell that is a number under this decimal mark alone."""
+    other = _OTHER[mark]
     for column in columns:
         for row, cell in enumerate(column.cells):
-            marked = type(cell) is str and (mark in cell or cell.count(_OTHER[mark]) > 1)
-            if marked and _FORMS[mark](_tidy(cell)) and not _FORMS[_OTHER[mark]](_tidy(cell)):
+            marked = type(cell) is str and (mark in cell or cell.count(other) > 1)
+            if marked and _FORMS[mark](_tidy(cell)) and not _FORMS[other](_tidy(cell)):
                 return column, row
     return None
 

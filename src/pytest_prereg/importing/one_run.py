@@ -11,7 +11,7 @@ from .files import File
 from .numbers import Numbers
 from .options import Options
 from .parts import Part, notes_on, require_options_used
-from .sheets import Wanted, text_of
+from .sheets import Wanted, limit, text_of
 from .tables import Tables
 
 
@@ -24,7 +24,10 @@ def read_table(
     for name in ("where", "without", "words", "wide"):
         stated[name] = [(header, text_of(cell)) for header, cell in stated[name].items()]
     options = Options(**stated, columns=list(spec.columns.items()), in_plan=True)
-    parts = [Part(plan, options, table, File(path, path.name, options), keys) for path, keys in files]
+    parts, rows = [], 0
+    for path, keys in files:
+        parts.append(Part(plan, options, table, File(path, path.name, options), keys))
+        limit(f"{path.name}, with the files before it,", rows=(rows := rows + len(parts[-1].rows)))
     require_options_used(plan, options, parts)
     tables, run = Tables(plan, options), Key(arm, 0)
     for part in parts:

@@ -1,0 +1,4 @@
+defaults:
+  - optimizer: sgd
+  - _self_
+seed: 0
