@@ -62,6 +62,7 @@ def test_a_later_registration_discloses_what_was_seen_and_holds_no_result(eventf
     assert (
         "12 runs in the confirmatory set, and 2 failed or retracted; 6 runs in the retrospective set" in text
     )
+    assert "Yes. Registered runs had begun" in text
     assert "H2 (hypothesis, changed after results)" in text and "[-0.9-]{+0.3+}" in text
     assert (
         f"(hypothesis). Claim {awkward['text'].replace('`x`', 'x')}" in text

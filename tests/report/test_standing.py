@@ -199,3 +199,13 @@ def test_a_command_is_shown_with_its_inputs_and_artifacts(lab, opened, shown):
     assert f"The input data.txt has changed: {old} {new}" in origins
     assert origins.count(f"model.pt {hashlib.sha256(b'').hexdigest()}") == 3
     assert f"{lab.git('rev-parse', 'HEAD').strip()} , with nothing uncommitted" in origins
+
+
+def test_a_rehearsal_is_never_shown_as_confirmatory(lab):
+    lab.edit("hypotheses.yaml", "    outputs:", "    rehearsal: {seeds: [8, 9]}\n    outputs:")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", "--rehearse", status=0)
+    lab.prereg("report", "--runs", "rehearsal", "--out", "out", status=0)
+    page = (lab.root / "out/report.html").read_text(encoding="utf-8")
+    assert 'plain">✓' in page and 'good">✓' not in page and "Confirmatory entries" not in page
+    assert "No run is on record." in (lab.root / "out/registration.md").read_text(encoding="utf-8")

@@ -35,8 +35,8 @@ CONTEXT = 120
 
 
 def _predecessor(ledger: Ledger, event: Version) -> Version:
-    unknown = [event, *ledger.versions_since(event)]
-    return [version for version in ledger.versions if version not in unknown][-1]
+    earlier = ledger.known_to(event) - {event.id}
+    return [version for version in ledger.versions if version.id in earlier][-1]
 
 
 def _leaves(data: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -68,8 +68,8 @@ def _plan_changes(before: Version, after: Version) -> Iterator[list[Text]]:
 def _changes(study: str, before: Version, event: Event[AmendBody]) -> Iterator[Block]:
     if rows := list(_plan_changes(before, event)):
         yield Table(f"{study} amendment {event.id}", ["In the plan", "Removed and added"], rows)
-    without_plan = (replace(version.snapshot, written={}) for version in (event, before))
-    if lines := next(without_plan).changes_since(next(without_plan)):
+    old_files, new_files = (replace(version.snapshot, written={}) for version in (before, event))
+    if lines := new_files.changes_since(old_files):
         yield Code("\n".join(lines), "diff")
     for pattern, digest in event.body.get("inputs", {}).items():
         if (earlier := before.body.get("inputs", {}).get(pattern, digest)) != digest:
@@ -133,10 +133,10 @@ def section(subject: Subject, level: int) -> Iterator[Block]:
     runs = Counter(run.manifest["ledger"] for run_set in study.sets.values() for run in run_set.attempts)
     for index, event in enumerate(ledger.amendments, 1):
         before = _predecessor(ledger, event)
-        earlier = sum(runs[base.id] for base in ledger.versions if event in ledger.versions_since(base))
+        earlier = sum(runs[base.id] for base in ledger.versions if event.id not in ledger.known_to(base))
         if earlier:
             timing = f"after {count(earlier, 'registered run')}"
-        elif any(event in ledger.versions_since(base) for base in editions.begun):
+        elif any(event.id not in ledger.known_to(base) for base in editions.begun):
             timing = "after registered runs had begun"
         else:
             timing = "before any registered run"

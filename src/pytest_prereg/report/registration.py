@@ -6,6 +6,7 @@ from ..errors import count
 from ..plan.schema import CONFIRMATORY
 from ..project import timestamps
 from ..project.study import Study
+from ..scoring.editions import Editions
 from ..scoring.verdicts import Judgement
 from . import amendments, design, entries, provenance, timeline
 from .blocks import Block, Bullets, Heading, Mono, Paragraph, Strong, joined
@@ -52,8 +53,8 @@ def _sample_size(study: Study) -> Paragraph:
 
 
 def _existing_data(study: Study) -> Paragraph:
-    """Whether there are data, by the sets' attempts and by the marks of runs that began."""
-    if study.marks or any(run_set.attempts for run_set in study.sets.values() if run_set.registered):
+    """Whether there are data. As for standing, a run counts once it begins, here or on another branch."""
+    if Editions(study, study.sets[CONFIRMATORY]).begun:
         return Paragraph("Yes. Registered runs had begun when this document was made.")
     if provenance.has_attempts(study):
         return Paragraph("No registered run is on record. Retrospective runs are, and they confirm nothing.")
