@@ -70,8 +70,12 @@ def _numbers(axes: Axes, matrix: np.ndarray, top: float, size: float) -> None:
         text = f"{round(value, 2) + 0:.2f}".replace("0.", ".").replace("-", "−")
         colour = "white" if value > 0.6 * top else INK
         axes.text(column, row, text, ha="center", va="center", size=size, color=colour, in_layout=False)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
+    axes.set_axis_off()  # its rows and columns are named by texts, which are far quicker to draw than ticks
+
+
+def _name_rows(axes: Axes, names: Sequence[str]) -> None:
+    for row, name in enumerate(names):
+        axes.text(-0.02, row, name, transform=axes.get_yaxis_transform(), ha="right", va="center", size=7.5)
 
 
 @exhibit("Learning curves by seed", about=["H1", "S1", "S2"])
@@ -121,10 +125,10 @@ def alignment(sheet: Sheet) -> None:
                 both, SHADES, vmin=low, vmax=1, origin="lower", aspect="auto", interpolation="none"
             )
             axes.vlines(np.arange(CLAUSE, len(TOKENS), CLAUSE) - 0.5, -0.5, 2 * slices + 0.5, "white")
-            axes.set(title=arm, xticks=[])
-            axes.set_yticks([0, slices - 1, slices + 1, 2 * slices], ["0", str(slices - 1)] * 2)
-            axes.tick_params(length=0)
-            axes.spines[:].set_visible(False)
+            axes.set_title(arm)
+            axes.set_axis_off()
+            for row, level in product((0, slices + 1), (0, slices - 1)):
+                axes.text(-0.7, row + level, str(level), ha="right", va="center", size=7.5, in_layout=False)
             for role, token in enumerate(TOKENS):
                 axes.text(role, -0.8, token, ha="center", va="top", size=7.5, in_layout=not role)
             for row, name in zip((1.5 * slices + 0.5, (slices - 1) / 2), kinds.values(), strict=True):
@@ -156,10 +160,9 @@ def syntax_embeddings(sheet: Sheet) -> None:
         f"A shaded table. The highest in each arm: {most}.", height=0.35 + 0.2 * len(arms)
     ).subplots()
     _numbers(axes, matrix, 1, 7.5)
-    axes.set_xticks(range(len(roles)), names)
-    axes.set_yticks(range(len(arms)), arms)
-    axes.xaxis.set_ticks_position("top")
-    axes.tick_params(length=0)
+    _name_rows(axes, arms)
+    for column, name in enumerate(names):
+        axes.text(column, -0.7, name, ha="center", va="bottom", size=7.5)
 
 
 @exhibit("Alignment against the evidence", about=["E1"])
@@ -414,11 +417,12 @@ def answers(sheet: Sheet) -> None:
         panel = sheet.panel(alt, height=2.2)
         panel.suptitle(name, weight="bold")
         short = [op.removesuffix("-hsv").replace("difference", "diff.") for op in OPS]
-        for column, matrix, axes in zip(columns, matrices, panel.subplots(1, 2, sharey=True), strict=True):
+        for column, matrix, axes in zip(columns, matrices, panel.subplots(1, 2), strict=True):
             _numbers(axes, matrix, 0.9, 6.5)
             axes.axhspan(
                 DIFFERENCE - 0.5, DIFFERENCE + 0.5, fill=False, edgecolor=INK, linewidth=0.8, clip_on=False
             )
             axes.set_title(column.replace("_", " "))
-            axes.set_xticks(range(len(OPS)), short, rotation=90)
-            axes.set_yticks(range(len(OPS)), short)
+            for place, op in enumerate(short):
+                axes.text(place, len(OPS) - 0.3, op, ha="center", va="top", rotation=90, size=7.5)
+        _name_rows(panel.axes[0], short)
