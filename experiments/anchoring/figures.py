@@ -127,8 +127,8 @@ def alignment(sheet: Sheet) -> None:
             axes.vlines(np.arange(CLAUSE, len(TOKENS), CLAUSE) - 0.5, -0.5, 2 * slices + 0.5, "white")
             axes.set_title(arm)
             axes.set_axis_off()
-            for row, level in product((0, slices + 1), (0, slices - 1)):
-                axes.text(-0.7, row + level, str(level), ha="right", va="center", size=7.5, in_layout=False)
+            for base, level in product((0, slices + 1), (0, slices - 1)):
+                axes.text(-0.7, base + level, str(level), ha="right", va="center", size=7.5, in_layout=False)
             for role, token in enumerate(TOKENS):
                 axes.text(role, -0.8, token, ha="center", va="top", size=7.5, in_layout=not role)
             for row, name in zip((1.5 * slices + 0.5, (slices - 1) / 2), kinds.values(), strict=True):
