@@ -1,6 +1,7 @@
 """A run's code: which files it has, and that a change between runs is refused before it costs anything."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -208,6 +209,7 @@ def test_a_run_has_its_commit_and_only_the_users_files_make_a_tree_dirty(lab, st
     lab.prereg("freeze", "demo", status=0)
     for arm in ("base", "new"):
         lab.prereg("run", "demo", "--only", arm, status=0)
+        os.utime(lab.root / RUNNER, (1, 1))  # touched, and not changed
     lab.write("notes.txt", "an idea")
     lab.prereg("run", "demo", status=0)
     made = [stored(lab).runs[arm, 1, ()].manifest for arm in ("base", "new", "other")]

@@ -91,8 +91,13 @@ def git_state(repository: Repository) -> tuple[str, bool] | None:
     """The commit, and whether the project's files are as it has them. The harness's record does not count."""
     if not repository.head:
         return None
-    record = (f":(exclude){LEDGERS}", ":(exclude,glob)experiments/*/runs/**")
-    return repository.head, not repository.ask("status", "--porcelain", "-unormal", "--", ".", *record)
+    # `git status` would say the same, but only after a walk through the folder of every run.
+    paths = ("--", ".", f":(exclude){LEDGERS}", ":(exclude,glob)experiments/*/runs/**")
+    changed = repository.ask("diff-index", "--numstat", "HEAD", *paths)
+    new = repository.ask(
+        "ls-files", "--others", "--exclude-standard", "--exclude=**/experiments/*/runs/", *paths
+    )
+    return repository.head, not (changed or new)
 
 
 @cache

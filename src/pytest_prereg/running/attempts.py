@@ -146,7 +146,7 @@ class Attempts:
             study.archive.marks.cache_clear()
             stamps = {key.arm: self._stamp_for_mark(key.arm, files) for key in firsts}
             look = self._registered and not self._marked
-            if look and alone and self._marks_of(keys[0].arm):
+            if look and alone and study.marks:  # whoever wrote the first mark has searched
                 look = lookup.may_lie_elsewhere(study, self.run_set, keys[0])
             for note in self._beginning.begin(stamps, firsts, look=look):
                 self.say(note)

@@ -53,10 +53,11 @@ def may_lie_elsewhere(study: Study, run_set: str, key: Key) -> bool:
     others = repository.head and repository.ask("for-each-ref", "--no-merged", "HEAD")
     if others and not (file.exists() and file.read_text() == document_id(others)):
         return True
-    for found in Journal(repository).sightings().values():
-        if (found["study"], found["set"], found["arm"]) == (study.name, run_set, key.arm) and any(
-            run["unit"] == key.unit and key_of(key.arm, run) == key for run in found["finished"]
-        ):
+    for mark_id, found in Journal(repository).sightings().items():
+        if (found["study"], found["set"]) != (study.name, run_set):
+            continue
+        of_this_unit = (run for run in found["finished"] if run["unit"] == key.unit)
+        if mark_id not in study.marks or any(key_of(found["arm"], run) == key for run in of_this_unit):
             return True
     return False
 

@@ -22,7 +22,7 @@ _BESIDE_THE_WORK = re.compile(
     r"(.*/)?(README|LICEN[CS]E|CHANGELOG|CITATION|NOTES|TODO)(\.txt|\.cff)?$|.*\.(md|rst|tex|bib|pdf|docx)$"
 )
 """Prose, rules and reports. They count only if a run is seen to read them, or if the plan names them."""
-_NOT_LISTED = ("/experiments/*/runs/", "__pycache__/", "site-packages/", f"/{LOCAL}/")
+_NOT_LISTED = ("/experiments/*/runs/", "__pycache__/", "site-packages/", f"{LOCAL}/")
 
 
 def can_be_code(path: str) -> bool:
