@@ -11,6 +11,8 @@ from .simulation import Trial, standard_error
 
 FIRST, BATCH, MOST = 32, 128, 4096
 PRECISION = 0.008
+CAUTION = 1.3
+"""An estimated variance is raised by this factor, since simulation tends to stop just when it is too low."""
 LEVEL = 0.8
 """An interval holds the chance under this share of the truths that the pilot leaves plausible."""
 CLEAR = 3
@@ -49,7 +51,8 @@ class Tally:
             return plain
         # The halves are less even than the whole. They steady an estimate that has few degrees of freedom.
         halves = sum(map(_strand_variance, np.split(hits, 2))) / 4
-        return min(plain, float(np.sqrt((_strand_variance(hits) + halves) / 2 + 1 / len(hits) ** 2)))
+        variance = CAUTION * (_strand_variance(hits) + halves) / 2 + 1 / len(hits) ** 2
+        return min(plain, math.sqrt(variance))
 
     def settle(self, events: Callable[[], Iterable[Event]], precision: float = PRECISION) -> None:
         """Simulate until each of the `events` so far has that standard error at most."""

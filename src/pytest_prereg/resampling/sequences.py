@@ -8,7 +8,8 @@ import numpy as np
 
 PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)
 """A dimension takes one each. Further dimensions would gain nothing, and get plain random numbers."""
-CELLS = 4096
+CELLS, SHUFFLED = 4096, 16
+"""A dimension is cut into at least so many cells, and points are shuffled in blocks of so many."""
 
 
 def generator(*name: int | str) -> np.random.Generator:
@@ -25,6 +26,13 @@ def even_normals(name: str, start: int, size: int, dimensions: int, strands: int
     to a tenth of the points, and the differences between the strands say how far it has settled.
     """
     index, strand = np.divmod(np.arange(start, start + size), strands)
+    # Sequences of two names would rise and fall together, so each takes its points in an order of its own.
+    block, place = np.divmod(index, SHUFFLED)
+    blocks = range(block[0], block[-1] + 1)
+    shuffles = np.array(
+        [generator(name, "order", b).random((strands, SHUFFLED)).argsort(axis=1) for b in blocks]
+    )
+    index = block * SHUFFLED + shuffles[block - block[0], strand, place]
     uniform = generator(name, start).random((size, dimensions))
     for dimension, prime in enumerate(PRIMES[:dimensions]):
         scrambler, digits = generator(name, "digits", dimension), index
