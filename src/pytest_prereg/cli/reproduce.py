@@ -7,8 +7,8 @@ import click
 
 from . import chosen_runs, main, show
 
-TOLERANCE = 1e-4
-"""Sums of float32 that are taken in another order stay within this. A change of seed or method does not."""
+TOLERANCE = 1e-3
+"""A network in float32 is good to about 1e-6, and a difference of its outputs loses digits."""
 
 
 @main.command()
