@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..errors import count
@@ -43,6 +43,14 @@ def _digits(check: Check) -> int:
     return 4
 
 
+def digits_for(figure: Figure, checks: Iterable[Check], level: float = LEVEL) -> int:
+    """Enough to show why each check went as it did, and some width in a narrow interval."""
+    needed = [4, *map(_digits, checks)]
+    if isinstance(ends := figure.ends(level), tuple) and ends[1] > ends[0]:
+        needed.append(2 + math.ceil(math.log10(max(abs(figure.value) / (ends[1] - ends[0]), 1))))
+    return min(15, max(needed))
+
+
 def comparison(check: Check) -> tuple[str, str]:
     """A check's value, and its bound in words."""
     digits = _digits(check)
@@ -60,9 +68,7 @@ def estimate_text(check: Check) -> str:
     ends = estimate.ends(level)
     if not isinstance(ends, tuple):
         return f"{number(estimate.value)} over {basis.words}, with no interval: {ends}"
-    # A narrow interval around a large value needs more digits to show any width.
-    narrowness = abs(estimate.value) / (ends[1] - ends[0]) if ends[1] > ends[0] else 1
-    digits = min(15, max(_digits(check), 2 + math.ceil(math.log10(max(narrowness, 1)))))
+    digits = digits_for(estimate, [check], level)
     value, low, high = (number(x, digits) for x in (estimate.value, *ends))
     return f"{value} ({level * 100:g}%: {low} to {high}) over {basis.words}"
 

@@ -1,0 +1,1 @@
+"""What leaves a project: the numbers for a paper, and the bundle for its reviewer."""

@@ -1,0 +1,134 @@
+"""`prereg export`: a folder that a paper inputs, and whether that folder is still true."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import PreregError, listing
+from ..files import digest_bytes, to_json, write
+from ..paths import RECORD
+from ..plan.schema import CONFIRMATORY
+from ..project import audit, trust
+from ..project.project import Project
+from ..report import markdown, registration
+from ..report.blocks import visible
+from ..report.subject import Subject
+from . import latex, macros, sheets, statement, tables
+
+INDEX = "export.json"
+"""It has the digest of each file as written, by which a later export tells its own files from the user's."""
+_OUR_NAME = re.compile(r"\w[\w.-]*\.(tex|csv|md|txt)")
+
+
+def contents(project: Project, name: str) -> dict[str, bytes]:
+    """The export's files, by name."""
+    study = project.study(name)
+    trust.require(
+        "score", [*audit.project_faults(project.archive, project.document), *audit.faults_of(study)]
+    )
+    subject = Subject(study, CONFIRMATORY)
+    scores = subject.scores
+    trust.require("score", (fault for score in scores if score.preview for fault in score.faults))
+    defined = [macro for score in scores for macro in macros.macros_of(score)]
+    said = statement.paragraphs(project, scores)
+    texts = {
+        "macros.tex": macros.document(defined),
+        "statement.tex": "\n\n".join(map(latex.sentence, said)) + "\n",
+    }
+    found = {
+        "statement.txt": visible("\n\n".join(said) + "\n").encode(),
+        "registration.md": markdown.document(registration.forms(subject)).encode(),
+        "macros.csv": sheets.calls(defined),
+        "verdicts.csv": sheets.verdicts(scores),
+        "figures.csv": sheets.figures(scores),
+        "checks.csv": sheets.checks(scores),
+    }
+    for score in scores:
+        run_set = score.run_set.name
+        ending = ".tex" if run_set == CONFIRMATORY else f".{run_set}.tex"
+        texts[f"verdicts{ending}"] = tables.verdicts(score, scores)
+        calls = [
+            macro.call
+            for macro in defined
+            if macro.kind == "checks" and macro.study == macros.study_part(score)
+        ]
+        texts[f"checks{ending}"] = "".join(f"{call}\\medskip\n" for call in calls)
+        for table in study.plan.outputs:
+            if rows := sheets.rows_of(score, table):
+                found[f"rows.{run_set}.{table}.csv"] = rows
+    heading = f"% Written by `prereg export {name}`. Run that again in place of editing this file.\n"
+    found |= {file: (heading + text).encode() for file, text in texts.items()}
+    digests = {file: digest_bytes(found[file]) for file in sorted(found)}
+    return found | {INDEX: to_json({"study": name, "files": digests})}
+
+
+def _written_before(folder: Path, study: str) -> dict[str, str]:
+    if not (folder / INDEX).exists():
+        return {}
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        earlier_study, digests = index["study"], dict(index["files"])
+    except (ValueError, KeyError, TypeError):
+        raise PreregError(
+            f"{folder / INDEX} is not as an export wrote it. Delete the export, and make it again."
+        ) from None
+    if earlier_study != study:
+        raise PreregError(
+            f"{folder} holds the export of {earlier_study}. Give each study a folder of its own."
+        )
+    return {name: digest for name, digest in digests.items() if _OUR_NAME.fullmatch(name)}
+
+
+def _digest_of(file: Path) -> str | None:
+    """Line ends do not count, since git may have changed them."""
+    return digest_bytes(file.read_bytes()) if file.exists() else None
+
+
+def stale(project: Project, name: str, folder: Path) -> Iterator[str]:
+    """A line for each file in the folder that a new export would change."""
+    fresh, before = contents(project, name), _written_before(folder, name)
+    for file in sorted((fresh.keys() | before.keys()) - {INDEX}):
+        found = _digest_of(folder / file)
+        if file not in fresh:
+            if found:
+                yield f"{folder / file} is no longer part of the export"
+        elif found is None:
+            yield f"{folder / file} is missing"
+        elif found != digest_bytes(fresh[file]):
+            yield f"{folder / file} {'is out of date' if found == before.get(file) else 'was edited'}"
+
+
+def _require_room(project: Project, folder: Path, names: list[str]) -> None:
+    if not (place := folder.resolve()).is_relative_to(project.root):
+        return
+    frozen = {path for study in project.studies.values() for path in study.snapshot.paths}
+    for path in ((place / name).relative_to(project.root).as_posix() for name in names):
+        if RECORD.match(path) or path in frozen:
+            raise PreregError(
+                f"{path} would lie in the record, or replace a frozen file. Give another --out."
+            )
+
+
+def export(project: Project, name: str, folder: Path) -> list[str]:
+    """Write the files, and give their names. No file is replaced or removed unless an export wrote it so."""
+    fresh, before = contents(project, name), _written_before(folder, name)
+    _require_room(project, folder, list(fresh))
+    ours = before.items() | {(file, digest_bytes(content)) for file, content in fresh.items()}
+    found = {file: _digest_of(folder / file) for file in sorted((fresh.keys() | before.keys()) - {INDEX})}
+    if foreign := [folder / file for file, digest in found.items() if digest and (file, digest) not in ours]:
+        raise PreregError(
+            f"an export would replace {listing(foreign)}, which no export wrote as it is now. Move that "
+            "away, or "
+            "give another --out."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as stage:
+        for file, content in fresh.items():
+            write(Path(stage, file), content, sync=False)
+        for file in before.keys() - fresh.keys():
+            (folder / file).unlink(missing_ok=True)
+        for file in fresh:  # the index comes last, so that after a kill it still vouches for the old files
+            Path(stage, file).replace(folder / file)
+    return sorted(fresh)

@@ -1,0 +1,170 @@
+"""macros.tex: a macro for each verdict, figure, interval and n.
+
+LaTeX's own names may hold only letters, and labels such as `a - b` and `a / b` would run together in those.
+So a paper calls a few commands with the study, the entry and the label as arguments, and these look up a
+definition whose name holds each argument whole. A name thus depends on no order, value or other entry.
+"""
+
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from typing import NamedTuple
+
+from ..display.checks import firmness_text, number
+from ..plan.schema import CONFIRMATORY
+from ..report.words import value_text
+from ..rules.figure import Figure
+from ..scoring.verdicts import Judgement, Score
+from ..storage.tables import number_text
+from . import latex, tables
+from .figures import Quoted, figures_of, label_of, verdict_of
+
+OF_AN_ENTRY = ("verdict", "standing", "firmness", "claim", "checks")
+OF_A_LABEL = ("value", "interval", "low", "high", "band", "n", "over", "found", "param")
+
+
+class Macro(NamedTuple):
+    """The parts of its name are as a paper types them."""
+
+    kind: str
+    study: str
+    entry: str
+    label: str
+    criterion: str
+    body: str
+    shown: str | None
+    """What it prints, as plain text. None if it stops LaTeX with an error."""
+
+    @property
+    def call(self) -> str:
+        criterion = f"[{{{self.criterion}}}]" if self.criterion else ""
+        label = f"{{{self.label}}}" if self.kind in OF_A_LABEL else ""
+        return rf"\prereg{self.kind}{criterion}{{{self.study}}}{{{self.entry}}}{label}"
+
+    @property
+    def definition(self) -> str:
+        return r"\preregdefine" + "".join(f"{{{part}}}" for part in self[:6])
+
+
+def study_part(score: Score) -> str:
+    """The study's name alone stands for its confirmatory set, and never for a preview."""
+    name = score.run_set.name
+    return score.study.name if name == CONFIRMATORY else f"{score.study.name}/{name}"
+
+
+class _OfEntry:
+    def __init__(self, score: Score, judgement: Judgement) -> None:
+        self.score, self.judgement, self.mark = score, judgement, label_of(score, judgement)
+
+    def _bare(self, kind: str, body: str, shown: str | None, label: str = "", criterion: str = "") -> Macro:
+        entry = latex.name(self.judgement.name)
+        return Macro(kind, study_part(self.score), entry, label, criterion, body, shown)
+
+    def _marked(self, kind: str, body: str, shown: str, label: str = "", criterion: str = "") -> Macro:
+        if self.mark:
+            body += rf"\preregmark{{{latex.text(self.mark)}}}"
+            shown += f" ({self.mark})"
+        return self._bare(kind, body, shown, label, criterion)
+
+    def _words(self, kind: str, words: str, label: str = "", criterion: str = "") -> Macro:
+        return self._marked(kind, rf"\preregwords{{{latex.text(words)}}}", words, label, criterion)
+
+    def _of_figure(self, quoted: Quoted, label: str, criterion: str) -> Iterator[Macro]:
+        numbers = {"value": quoted.figure.value, "band": quoted.figure.band_or_none}
+        if quoted.ends:
+            numbers["low"], numbers["high"] = quoted.ends
+            low, high = map(quoted.rounded, quoted.ends)
+            body = rf"\preregrange{{{latex.number(low)}}}{{{latex.number(high)}}}"
+            yield self._marked("interval", body, f"[{low}, {high}]", label, criterion)
+        for kind, value in numbers.items():
+            if value is not None:
+                shown = number(value) if kind == "band" else quoted.rounded(value)
+                yield self._marked(kind, latex.number(shown), shown, label, criterion)
+        if quoted.basis:
+            yield self._words("n", quoted.n, label, criterion)
+            yield self._words("over", quoted.basis.words, label, criterion)
+
+    def _of_figures(self) -> Iterator[Macro]:
+        """Each figure under its label and criterion, and under its label alone if no other has that label."""
+        by_label: dict[str, dict[tuple[object, ...], Quoted]] = {}
+        for result in self.judgement.outcome.results:
+            criterion, in_criterion = latex.name(result.criterion.name), dict[str, list[Quoted]]()
+            for quoted in figures_of(result):
+                label = latex.name(quoted.figure.label)
+                in_criterion.setdefault(label, []).append(quoted)
+                shared = by_label.setdefault(label, {}).setdefault(quoted.facts, Quoted(quoted.figure))
+                shared.checks += quoted.checks
+            for label, group in in_criterion.items():
+                if len(group) == 1:
+                    yield from self._of_figure(group[0], label, criterion)
+                    continue
+                for place, quoted in enumerate(group, 1):  # a code after @ always ends in a semicolon
+                    yield from self._of_figure(quoted, f"{label}@{place}", criterion)
+        for label, alike in by_label.items():
+            if len(alike) == 1:
+                yield from self._of_figure(next(iter(alike.values())), label, "")
+            else:
+                problem = rf"Several figures have the label \detokenize{{{label}}}. Name the criterion too"
+                yield self._bare("value", rf"\preregrefuse{{{problem}}}", None, label)
+
+    def _of_notes(self) -> Iterator[Macro]:
+        """Notes that are no figures: texts, lists and truth values. Any figure of that label comes first."""
+        results = self.judgement.outcome.results
+        taken = {quoted.figure.label for result in results for quoted in figures_of(result)}
+        texts: dict[str, set[str]] = {}
+        for result in results:
+            for label, noted in sorted(result.trace.notes.items()):
+                if not isinstance(noted, Figure) and label not in taken:
+                    texts.setdefault(label, set()).add(number(noted))
+                    yield self._words(
+                        "value", number(noted), *map(latex.name, (label, result.criterion.name))
+                    )
+        for label, different in texts.items():
+            if len(different) == 1:
+                yield self._words("value", different.pop(), latex.name(label))
+
+    def macros(self) -> Iterator[Macro]:
+        score, judgement = self.score, self.judgement
+        standing, claim = score.standing_of(judgement), judgement.entry.claim
+        yield self._words("verdict", verdict_of(judgement))
+        yield self._bare("standing", latex.text(standing), standing)
+        yield self._marked("claim", latex.sentence(claim), claim)
+        if judgement.firmness:
+            yield self._words("firmness", firmness_text(judgement.firmness))
+        for name, value in sorted(judgement.entry.params.items()):
+            if type(value) in (int, float):
+                yield self._marked(
+                    "param", latex.number(number_text(value)), number_text(value), latex.name(name)
+                )
+            else:
+                yield self._words(
+                    "param", value if isinstance(value, str) else value_text(value), latex.name(name)
+                )
+        if not judgement.outcome.reached:
+            return
+        yield self._bare("checks", tables.checks(score, judgement), "the table of its checks")
+        for label, things in sorted(judgement.outcome.findings.items()):
+            yield self._words("found", "; ".join(things) or "none", latex.name(label))
+        yield from self._of_figures()
+        yield from self._of_notes()
+
+
+def macros_of(score: Score) -> Iterator[Macro]:
+    for judgement in score.judgements.values():
+        yield from _OfEntry(score, judgement).macros()
+    for name, gone in score.withdrawn.items():
+        yield Macro(
+            "verdict", study_part(score), latex.name(name), "", "", latex.text(gone.label), gone.label
+        )
+
+
+def document(macros: Iterable[Macro]) -> str:
+    lines = [files(__package__).joinpath("preamble.tex").read_text("utf-8")]
+    for kind in OF_AN_ENTRY:
+        lines.append(
+            rf"\ProvideDocumentCommand\prereg{kind}{{mm}}{{\prereguse{{{kind}}}{{#1}}{{#2}}{{}}{{}}}}"
+        )
+    for kind in OF_A_LABEL:
+        lines.append(
+            rf"\ProvideDocumentCommand\prereg{kind}{{O{{}}mmm}}{{\prereguse{{{kind}}}{{#2}}{{#3}}{{#4}}{{#1}}}}"
+        )
+    return "\n".join([*lines, "", *(macro.definition for macro in macros), ""])
