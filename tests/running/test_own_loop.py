@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pytest_prereg import PreregError, Project, missing_runs, start_run
-from pytest_prereg.storage.tables import decode
+from pytest_prereg.storage.cells import decode
 
 PLAN = "hypotheses.yaml"
 SCRIPT = """

@@ -9,7 +9,7 @@ from .study import Study
 MOST_PROBED = 200
 _KEEP = (
     "\n# The record of a preregistered "
-    "study.\n!/{0}/\n!/{0}/**/\n!/{0}/**/*.csv\n!/{0}/**/*.json\n!/{0}/**/*.tsr\n"
+    "study.\n!/{0}/\n!/{0}/**/\n!/{0}/**/*.csv\n!/{0}/**/*.npy\n!/{0}/**/*.json\n!/{0}/**/*.tsr\n"
 )
 
 
@@ -21,6 +21,9 @@ def _sample_run_files(study: Study, sets: tuple[str, ...]) -> list[str]:
     runs = [f"runs/{name}/{places[0]}/{some_id}" for name in (CONFIRMATORY, *plan.sets, *sets)]
     runs += [f"runs/{CONFIRMATORY}/{place}/{some_id}" for place in places[1:MOST_PROBED]]
     tables = [f"{runs[0]}/{table}.csv" for table in plan.outputs]
+    tables += [
+        f"{runs[0]}/{name}.npy" for name, table in plan.outputs.items() if table.keys
+    ]  # it may be long
     return [*(f"{run}/{MANIFEST}" for run in runs), *tables, f"runs/begun-{some_id}.json"]
 
 

@@ -13,7 +13,7 @@ from ..plan.schema import Exclusion, Key, StudyPlan, Unit, combinations
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from ..storage.tables import illegal_values
-from .columns import Columns, read_only
+from .columns import Columns, Rows, read_only
 from .columns import Filters as Filters
 from .columns import Level as Level
 from .ties import order
@@ -313,22 +313,23 @@ class Data:
 
     def _rows_of(
         self, units: Sequence[Unit], table: str, query: Query
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[Rows, np.ndarray, np.ndarray]:
         """The selected rows of some units, the place of each row's unit, and its flat index along `by`."""
         columns, places = self._columns(table, query.arm), {unit: i for i, unit in enumerate(units)}
         rows, cell = columns.select(query.column, query.where, query.by)
-        unit_of_run = np.array([places.get(run.key.unit, -1) for run in columns.runs])
+        unit_of_run = np.array([places.get(run.key.unit, -1) for run in columns.runs], np.int32)
         unit_of_row = unit_of_run[columns.run_of_row[rows]]
         if unit_of_run.min() >= 0:
             return rows, unit_of_row, cell
         kept = unit_of_row >= 0
-        return rows[kept], unit_of_row[kept], cell[kept]
+        return np.arange(len(columns.run_of_row))[rows][kept], unit_of_row[kept], cell[kept]
 
-    def _select(self, table: str, query: Query) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _select(self, table: str, query: Query) -> tuple[Rows, np.ndarray, np.ndarray]:
         """The selected rows, the cell (unit, then each `by` key) of each, and the rows in each cell."""
         units = self.units(query.arm)
         selected, unit_of_row, cell = self._rows_of(units, table, query)
         shape = [len(units), *(len(wanted) for _, wanted in query.by)]
+        _require_room(shape)
         cell += unit_of_row * math.prod(shape[1:])
         sizes = _counted(cell, shape)
         if not sizes.all():
@@ -367,7 +368,7 @@ class Data:
         columns = self._columns(table, arm)
         seeds = self.units(arm) if over.seeds else self._planned[arm]
         selected, seed_of_row, cell = self._rows_of(seeds, table, query)
-        if not len(selected):
+        if not len(cell):
             raise _no_row(table, arm, query.where + query.by)
 
         # Question 1 of one passage is not question 1 of the next, so a level is known by its cluster too.
@@ -381,6 +382,7 @@ class Data:
         levels = tuple(map(list(level_names).__getitem__, (pairs % len(level_names)).tolist()))
 
         shape = [len(seeds), len(levels), *(len(wanted) for _, wanted in query.by)]
+        _require_room(shape)
         cell = (seed_of_row * len(levels) + place) * math.prod(shape[2:]) + cell
         column = columns.column(query.column)[selected]
         rows = _counted(cell, shape)
@@ -408,10 +410,13 @@ def all_flags(values: np.ndarray) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 
 
-def _counted(cell: np.ndarray, shape: list[int]) -> np.ndarray:
+def _require_room(shape: list[int]) -> None:
     if (cells := math.prod(shape)) > MOST_CELLS:
         raise RuleError(f"{cells:,} cells are over the limit of {MOST_CELLS:,}. Select fewer with `where`.")
-    return np.bincount(cell, minlength=cells).reshape(shape)
+
+
+def _counted(cell: np.ndarray, shape: list[int]) -> np.ndarray:
+    return np.bincount(cell, minlength=math.prod(shape)).reshape(shape)
 
 
 def _cell(by: Filters, places: Sequence[int]) -> Filters:

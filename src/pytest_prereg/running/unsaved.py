@@ -22,7 +22,8 @@ def folder_of(study: Study, run_set: str) -> Path:
 
 def keep(study: Study, run_set: str, run: StoredRun, error: OSError) -> PreregError:
     """Save the run, compressed, wherever there is room, and give the error that says what to do."""
-    tables = {name: content.decode() for name, content in run.tables.items()}
+    # Latin-1 carries any bytes through JSON, and a long table is not text.
+    tables = {name: content.decode("latin-1") for name, content in run.tables.items()}
     content = gzip.compress(json.dumps([run.path, run.manifest, tables]).encode())
     home = folder_of(study, run_set)
     problem = (
@@ -53,7 +54,10 @@ def store_kept(study: Study, run_set: str, claimed: Container[Key]) -> list[Key]
         except (OSError, EOFError, ValueError):
             raise PreregError(f"{file} is damaged. Delete it, and its run is made again.") from None
         run = StoredRun(
-            document_id(manifest), path, manifest, {name: text.encode() for name, text in tables.items()}
+            document_id(manifest),
+            path,
+            manifest,
+            {name: text.encode("latin-1") for name, text in tables.items()},
         )
         if run.key in claimed:
             if run.key not in attempts_at(study, run_set, run.key).runs:

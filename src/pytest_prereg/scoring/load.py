@@ -44,7 +44,7 @@ def tidy(data: Data, table: str, arm: str, where: Filters = ()) -> dict[str, np.
     for name in spec.values:
         # An import may lack a column that no rule reads, and so may runs from before an amendment.
         if all(name in run.manifest["tables"][table]["columns"] for run in runs):
-            found[name] = np.where(columns.logged(name), columns.column(name), np.nan)
+            found[name] = columns.column(name)
         else:
             found[name] = np.full(rows, np.nan)
     if not where:

@@ -24,9 +24,9 @@ from ..rules.outcome import Outcome, conclude, json_value
 from ..running.messages import Finished
 from ..running.outputs import portable
 from ..running.remake import Remade, obstacle, remake
+from ..storage.cells import decode
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from ..storage.tables import decode
 from .editions import Editions
 from .results import Results
 from .standing import gist

@@ -21,6 +21,10 @@ class TableSummary(TypedDict):
     not_finite: NotRequired[dict[str, list[str]]]
     quoted: NotRequired[bool]
     """Whether texts that a spreadsheet would take for formulas stand behind an apostrophe."""
+    csv_digest: NotRequired[str]
+    """For a table that is stored as a matrix: the digest that it would have as CSV."""
+    levels: NotRequired[dict[str, list[str]]]
+    """For each text key of a matrix: its levels, whose places the matrix holds."""
 
 
 class Stamp(TypedDict):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +13,14 @@ from ..paths import ID_PATTERN, MANIFEST, RESERVED
 from ..plan.schema import RETROSPECTIVE, Key
 from .documents import Unreadable, read_document, refuse_pointer
 from .format import FORMAT, ImportManifest, Manifest, Stamp
-from .tables import Output
+from .tables import Output, file_name
 
 IMPORT_MANIFEST = "import.json"
 _ATTEMPT = re.compile(ID_PATTERN)
 _IMPORT = re.compile(f"import-({ID_PATTERN})")
 _UNSAFE = re.compile(r"[^a-z0-9_-]+")
+MOST_KEPT = 64_000
+"""Bytes of one table that stay in memory once it has been checked."""
 
 
 @dataclass(eq=False, slots=True)
@@ -26,7 +28,7 @@ class StoredRun:
     id: str
     path: str
     manifest: Manifest
-    tables: dict[str, bytes]
+    tables: Mapping[str, bytes]
     key: Key = field(init=False)
 
     def __post_init__(self) -> None:
@@ -46,8 +48,11 @@ class StoredRun:
 
     @property
     def result(self) -> str:
-        """One digest for all its tables."""
-        return document_id({name: summary["digest"] for name, summary in self.manifest["tables"].items()})
+        """One digest for all its tables, whichever way they are stored."""
+        summaries = self.manifest["tables"].items()
+        return document_id(
+            {name: summary.get("csv_digest", summary["digest"]) for name, summary in summaries}
+        )
 
 
 def place_of(key: Key) -> str:
@@ -86,7 +91,7 @@ def _write_files(folder: Path, run: StoredRun, *, sync: bool) -> None:
     folder.mkdir(parents=True)
     write(folder / MANIFEST, to_json(run.manifest), sync=sync)
     for name, content in run.tables.items():
-        write(folder / f"{name}.csv", content, sync=sync)
+        write(folder / file_name(name, run.manifest["tables"][name]), content, sync=sync)
 
 
 def write_run(set_folder: Path, run: StoredRun, *, sync: bool) -> None:
@@ -198,14 +203,44 @@ class Reader:
             origin = f"the set {manifest['set']} of {manifest['study']}"
             self.damage.append(Damage(f"{path} was moved here from {origin}. Move it back, or delete a copy"))
             return
-        run = StoredRun(run_id, path, manifest, {})
+        kept, folder = {}, f"{self.root}/{path}"
         for name, summary in manifest["tables"].items():
+            file = file_name(name, summary)
             try:
-                run.tables[name] = _read_table(f"{self.root}/{path}/{name}.csv", summary["digest"])
+                content = _read_table(f"{folder}/{file}", summary["digest"])
             except PreregError as error:
-                self._note(path, f"{name}.csv", run_id, error, StoredRun(run_id, path, manifest, {}))
+                self._note(path, file, run_id, error, StoredRun(run_id, path, manifest, {}))
                 return
-        self.runs.append(run)
+            if len(content) <= MOST_KEPT:
+                kept[name] = content
+        whole = len(kept) == len(manifest["tables"])
+        tables = kept if whole else _TablesOnDisk(os.path.abspath(folder), path, manifest, kept)
+        self.runs.append(StoredRun(run_id, path, manifest, tables))
+
+
+class _TablesOnDisk(Mapping[str, bytes]):
+    """A run's tables, of which each large one is read and checked anew whenever it is asked for."""
+
+    def __init__(self, folder: str, path: str, manifest: Manifest, kept: dict[str, bytes]) -> None:
+        self._folder, self._path, self._summaries, self._kept = folder, path, manifest["tables"], kept
+
+    def __getitem__(self, name: str) -> bytes:
+        if name in self._kept:
+            return self._kept[name]
+        file = file_name(name, self._summaries[name])
+        try:
+            return _read_table(f"{self._folder}/{file}", self._summaries[name]["digest"])
+        except PreregError as error:
+            raise PreregError(f"{self._path}/{file} {error}. It was sound when the set was opened.") from None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._summaries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._summaries)
+
+    def __len__(self) -> int:
+        return len(self._summaries)
 
 
 def _read_table(path: str, digest: str) -> bytes:

@@ -1,4 +1,4 @@
-"""A run's tables: checked against the plan, and turned into the text that is stored."""
+"""A run's tables: checked against the plan, and turned into the bytes that are stored."""
 
 import csv
 import io
@@ -15,6 +15,10 @@ from .format import TableSummary
 
 MAX_ROWS = 1_000_000
 MAX_KEY_LENGTH = 1000
+LONG = 10_000
+"""A table with this many rows is stored as a matrix, since parsing it would be most of a verdict's time."""
+MOST_LEVELS = 1000
+"""Of a text key in a matrix. They stand in the manifest, which every command reads."""
 CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _FORMULA = ("=", "+", "-", "@")
 """A spreadsheet takes a cell that starts with one of these for a formula."""
@@ -93,12 +97,12 @@ def _quote(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith((*_FORMULA, "'")) else text
 
 
-def decode(content: bytes, summary: TableSummary) -> dict[str, Sequence[str]]:
-    """The text of each column of a stored table."""
-    _, *rows = csv.reader(line.decode() for line in content.splitlines())
-    if summary.get("quoted"):
-        rows = [[cell.removeprefix("'") for cell in row] for row in rows]
-    return dict(zip(summary["columns"], zip(*rows, strict=True), strict=True))
+def is_matrix(summary: TableSummary) -> bool:
+    return "csv_digest" in summary
+
+
+def file_name(table: str, summary: TableSummary) -> str:
+    return f"{table}.npy" if is_matrix(summary) else f"{table}.csv"
 
 
 def _checked_columns(spec: Table, arm: str, data: Any, *, whole: bool) -> dict[str, list[Any]]:
@@ -157,7 +161,35 @@ def _encode(spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Out
             number_text(cell) for cell in cells if isinstance(cell, float) and not math.isfinite(cell)
         }:
             summary.setdefault("not_finite", {})[name] = sorted(found)
-    return Output(content, summary)
+    table = Output(content, summary)
+    return _as_matrix(table, spec, rows) if len(rows) >= LONG else table
+
+
+def _as_matrix(table: Output, spec: Table, rows: list[tuple[Any, ...]]) -> Output:
+    """The table as an .npy file of columns × rows, unless that cannot hold it."""
+    import numpy as np
+
+    summary = table.summary.copy()
+    if any("nan" in found for found in summary.get("not_finite", {}).values()):
+        return table  # in a matrix, NaN is a gap
+    matrix, levels = np.empty((len(summary["columns"]), len(rows)), "<f8"), {}
+    for place, name in enumerate(summary["columns"]):
+        cells = [row[place] for row in rows]
+        if spec.keys.get(name) == "text":
+            levels[name] = sorted(set(cells))
+            if len(levels[name]) > MOST_LEVELS:
+                return table
+            codes = {level: code for code, level in enumerate(levels[name])}
+            matrix[place] = [codes[cell] for cell in cells]
+        else:
+            matrix[place] = [math.nan if cell == "" else cell for cell in cells]
+    file = io.BytesIO()
+    np.save(file, matrix)
+    summary.pop("quoted", None)
+    summary["csv_digest"], summary["digest"] = summary["digest"], digest_bytes(file.getvalue())
+    if levels:
+        summary["levels"] = levels
+    return Output(file.getvalue(), summary)
 
 
 def encode(
