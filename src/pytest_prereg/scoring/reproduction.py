@@ -24,7 +24,7 @@ from ..rules.outcome import Outcome, conclude, json_value
 from ..running.messages import Finished
 from ..running.outputs import portable
 from ..running.remake import Remade, obstacle, remake
-from ..storage.cells import decode
+from ..storage.cells import decode, numbers
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from .editions import Editions
@@ -147,9 +147,13 @@ class _Comparer:
 
     def _median_sizes_of(self, arm: str, table: str) -> dict[str, float]:
         runs = [run for run in self.run_set.counted if run.key.arm == arm and table in run.tables]
-        tables, medians = [_cells(run, table) for run in runs], {}
+        medians = {}
         for column in self.run_set.plan.outputs[table].values:
-            sizes = np.abs(_numbers([cell for cells in tables for cell in cells.get(column, ())]))
+            having = [run for run in runs if column in run.manifest["tables"][table]["columns"]]
+            parts = [
+                np.abs(numbers(run.tables[table], run.manifest["tables"][table], column)) for run in having
+            ]
+            sizes = np.concatenate([[], *parts])
             sizes = sizes[np.isfinite(sizes)]
             medians[column] = float(np.median(sizes)) if len(sizes) else 0.0
         return medians
