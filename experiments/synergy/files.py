@@ -1,18 +1,16 @@
-"""Read contexts, pools and verb forms from JSON, JSON Lines, CSV or TSV files."""
+"""Make contexts from the records of a user's files of contexts, pools and verb forms, and check them."""
 
-import csv
-import io
-import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .contexts import POOLS, Context, Forms, fit_members
+from .records import Row, entries, read_json, read_rows
 
-Row = tuple[str, dict[str, Any]]  # where it stands in its file, and its fields
 Pools = dict[str, dict[str, list[str]]]  # phrase -> pool -> members
 
 _CONTEXT_FIELDS = ("phrase", "left", "span", "right")
@@ -22,10 +20,11 @@ def read_contexts(
     contexts: Path, pools: Path, *, forms: Path | None = None, split: str | None = None
 ) -> list[Context]:
     """The contexts of a file, or of one `split` of it, with their pool members fitted to each."""
+    _check_order(contexts, pools)
     members, verbs = _read_pools(pools)
     if forms:
-        verbs = {**verbs, **_verb_forms(_rows(forms, ["verb"], keyed=True))}
-    rows = _rows(contexts, _CONTEXT_FIELDS)
+        verbs = {**verbs, **_verb_forms(read_rows(forms, ["verb"], keyed=True))}
+    rows = read_rows(contexts, _CONTEXT_FIELDS)
     if not rows:
         raise ValueError(f"{contexts} has no contexts")
 
@@ -55,6 +54,27 @@ def read_contexts(
     if not found:
         raise ValueError(f"{contexts} has no split {split!r}; it has {sorted(splits - {''}) or 'none'}")
     return found
+
+
+def _check_order(contexts: Path, pools: Path) -> None:
+    """Refuse a file that stands in the other one's place, where its fields would only seem to be missing."""
+    advice = "give the file of contexts first, and the file of pools second"
+    if _holds_contexts(pools) and not _holds_pools(pools):
+        raise ValueError(f"{pools} holds contexts, not pools: {advice}")
+    if _holds_pools(contexts) and not _holds_contexts(contexts):
+        raise ValueError(f"{contexts} holds pools, not contexts: {advice}")
+
+
+def _holds_contexts(path: Path) -> bool:
+    with suppress(ValueError):  # a file's other faults are named when it is read for its purpose
+        return any("span" in row for _, row in read_rows(path, _CONTEXT_FIELDS))
+    return False
+
+
+def _holds_pools(path: Path) -> bool:
+    with suppress(ValueError):
+        return any(pool in row for _, row in _pool_rows(path)[0] for pool in POOLS)
+    return False
 
 
 def _context(row: dict[str, Any], number: int, pools: Pools, forms: Forms) -> Context:
@@ -89,15 +109,19 @@ def _context(row: dict[str, Any], number: int, pools: Pools, forms: Forms) -> Co
     )
 
 
-def _read_pools(path: Path) -> tuple[Pools, Forms]:
-    forms: Forms = {}
-    whole = _json(_read(path), str(path)) if path.suffix.lower() == ".json" else None
+def _pool_rows(path: Path) -> tuple[list[Row], list[Row]]:
+    """The records of the pools, and of the verb forms that a JSON file may hold beside them."""
+    whole = read_json(path) if path.suffix.lower() == ".json" else None
     if isinstance(whole, dict) and "pools" in whole:
-        rows = _entries(whole["pools"], f"{path}, pools", "phrase")
-        forms = _verb_forms(_entries(whole.get("forms", {}), f"{path}, forms", "verb"))
-    else:
-        rows = _rows(path, ["phrase", *POOLS], keyed=True)
+        return (
+            entries(whole["pools"], f"{path}, pools", "phrase"),
+            entries(whole.get("forms", {}), f"{path}, forms", "verb"),
+        )
+    return read_rows(path, ["phrase", *POOLS], keyed=True), []
 
+
+def _read_pools(path: Path) -> tuple[Pools, Forms]:
+    rows, form_rows = _pool_rows(path)
     pools: Pools = defaultdict(lambda: {pool: [] for pool in POOLS})
     for place, row in rows:
         try:
@@ -119,7 +143,7 @@ def _read_pools(path: Path) -> tuple[Pools, Forms]:
     for phrase, both in pools.items():
         if empty := [pool for pool in POOLS if not both[pool]]:
             raise ValueError(f"{path}: the {empty[0]} pool of {phrase!r} is empty")
-    return dict(pools), forms
+    return dict(pools), _verb_forms(form_rows)
 
 
 def _verb_forms(rows: Sequence[Row]) -> Forms:
@@ -147,88 +171,3 @@ def _text(row: dict[str, Any], name: str) -> str:
 
 def _phrase(text: str) -> str:
     return " ".join(text.replace("’", "'").split())
-
-
-def _read(path: Path) -> str:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise ValueError(f"{path} is not UTF-8 text: save it as UTF-8 (in a spreadsheet, as CSV UTF-8)")
-    return text
-
-
-def _rows(path: Path, columns: Sequence[str], *, keyed: bool = False) -> list[Row]:
-    """A file's records. With `keyed`, JSON may map each value of the first column to the other fields."""
-    if (suffix := path.suffix.lower()) not in (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt"):
-        raise ValueError(f"{path}: the name must end in .jsonl, .json, .csv or .tsv")
-    text = _read(path)
-    if suffix == ".json":
-        return _entries(_json(text, str(path)), str(path), columns[0] if keyed else None)
-    if suffix in (".jsonl", ".ndjson"):
-        lines = [(f"{path}, line {n}", line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-        return [_record(place, _json(line, place)) for place, line in lines]
-    return list(_table(text, path, columns))
-
-
-def _json(text: str, place: str) -> Any:
-    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            keys = [key for key, _ in pairs]
-            raise ValueError(f"{next(key for key in keys if keys.count(key) > 1)!r} is given twice")
-        return found
-
-    try:
-        return json.loads(text, object_pairs_hook=once_each, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{place} is not valid JSON: {error}") from None
-
-
-def _entries(data: Any, place: str, key: str | None) -> list[Row]:
-    if isinstance(data, list):
-        return [_record(f"{place}, entry {number}", entry) for number, entry in enumerate(data, 1)]
-    if not (key and isinstance(data, dict)):
-        raise ValueError(f"{place} must hold a list of records; name a file of one record per line .jsonl")
-    rows = [_record(f"{place}, {name!r}", entry) for name, entry in data.items()]
-    return [(where, {**row, key: name}) for name, (where, row) in zip(data, rows, strict=True)]
-
-
-def _record(place: str, entry: Any) -> Row:
-    if not isinstance(entry, dict):
-        raise ValueError(f"{place} must be a record with named fields, not {entry!r:.40}")
-    return place, {_heading(name): value for name, value in entry.items()}
-
-
-def _heading(name: str) -> str:
-    return re.sub(r"[ -]+", "_", name.strip().lower())
-
-
-def _table(text: str, path: Path, columns: Sequence[str]) -> Iterator[Row]:
-    """The rows under the first line that names all the columns, which also shows the delimiter."""
-    lines = io.StringIO(text).readlines()
-    headers = (
-        (number, delimiter, [_heading(name.strip().strip('"')) for name in line.split(delimiter)])
-        for number, line in enumerate(lines[:20])
-        for delimiter in ",;\t|"
-    )
-    found = [header for header in headers if set(columns) <= set(header[2])]
-    if not found:
-        raise ValueError(f"{path} needs a header line with the columns {', '.join(columns)}")
-    above, delimiter, names = max(found, key=lambda header: (-header[0], len(header[2])))
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise ValueError(f"{path} has two columns named {twice[0]}")
-    reader = csv.reader(lines[above + 1 :], delimiter=delimiter, strict=True)
-    try:
-        for cells in reader:
-            place = f"{path}, line {above + 1 + reader.line_num}"
-            if not "".join(cells).strip() or [_heading(cell) for cell in cells] == names:
-                continue
-            if len(cells) != len(names):
-                raise ValueError(
-                    f"{place} has {len(cells)} cells under {len(names)} headings: "
-                    f"give every cell, and quote text that holds {delimiter!r}"
-                )
-            yield place, {name: cell for name, cell in zip(names, cells, strict=True) if name}
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {above + 1 + reader.line_num}: check its quotes ({error})") from None

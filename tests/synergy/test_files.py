@@ -72,6 +72,48 @@ def test_spreadsheets_give_what_json_gives(tmp_path, example, example_files, del
     assert found == example
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.csv", 'phrase,form,left,span,right\ncut it,VBD,"""So,"" we ",cut it, up; yes.\n'),
+        (
+            "c.csv",
+            'Mine;;;;\n"Phrase"; "Form"; "Left"; "Span"; "Right"\n'
+            'cut it;VBD;"""So,"" we ";cut it; up, yes.\n',
+        ),
+        (
+            "c.tsv",
+            "phrase\tform\tleft\tspan\tright\tnotes, if any\n"
+            'cut it\tVBD\t"""So,"" we "\tcut it\t up, yes.\t\n',
+        ),
+    ],
+)
+def test_a_sentences_quotes_commas_and_spaces_survive_a_table(tmp_path, name, text):
+    read(tmp_path)
+    (tmp_path / name).write_text(text)
+    (context,) = read_contexts(tmp_path / name, tmp_path / "p.json")
+    assert (context.left, context.span, context.right[:3]) == ('"So," we ', "cut it", " up")
+
+
+@pytest.mark.parametrize("contexts", ["c.jsonl", "c.json", "c.csv"])
+@pytest.mark.parametrize("pools", ["p.json", "bare.json", "p.csv"])
+def test_files_in_the_wrong_order_are_named_as_such(tmp_path, contexts, pools):
+    expected = read(tmp_path)
+    (tmp_path / "c.json").write_text(json.dumps([ROW]))
+    pd.DataFrame([ROW]).to_csv(tmp_path / "c.csv", index=False)
+    (tmp_path / "bare.json").write_text(json.dumps(POOLS))
+    (tmp_path / "p.csv").write_text("phrase,same_verb,same_noun\ncut it,cut that,eat it\n")
+    (forms := tmp_path / "f.csv").write_text("Verb forms\nverb,VBD\neat,ate\ncut,cut\n")
+    contexts, pools = tmp_path / contexts, tmp_path / pools
+    assert read_contexts(contexts, pools, forms=forms) == expected
+    with pytest.raises(
+        ValueError, match=f"{contexts.name} holds contexts, not pools: give the file of contexts first"
+    ):
+        read_contexts(pools, contexts)
+    with pytest.raises(ValueError, match=f"{pools.name} holds pools, not contexts"):
+        read_contexts(pools, pools)
+
+
 def test_a_split_can_be_picked(tmp_path):
     rows = [ROW | {"split": "pilot"}, ROW | {"id": "b", "left": "I ", "split": "main"}]
     assert [context.id for context in read(tmp_path, rows, split="main")] == ["b"]
