@@ -20,6 +20,8 @@ from .network import Network, Sentence
 
 CONFIGURATIONS = (("medial", "geo"), ("medial", "joint"), ("final", "geo"), ("final", "joint"))
 CONTEXTS_AT_A_TIME = 1024  # sorted by length together
+END_OF_TEXT = "<|endoftext|>"
+TURN_MARKERS = ("<|im_start|>", "<|im_end|>")
 
 
 class Scorer:
@@ -28,11 +30,7 @@ class Scorer:
     def __init__(self, model: Any, tokenizer: Any, name: str) -> None:
         if not getattr(tokenizer, "is_fast", False):
             raise ValueError("its tokenizer gives no character offsets, so a span's tokens cannot be found")
-        # A model without a start token has seen its end-of-text token before each document.
-        starts = [token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id) if token is not None]
-        if not starts:
-            raise ValueError("its tokenizer has no start or end-of-text token, as a causal model's would")
-        self.name, self.tokenizer, self.start = name, tokenizer, starts[0]
+        self.name, self.tokenizer, self.start = name, tokenizer, _start_token(tokenizer)
         self.network = Network(model)
 
     @classmethod
@@ -130,6 +128,23 @@ class Scorer:
             sentences.append(Sentence([self.start, *ids], 1 + inside[0]))
             lengths.append(1 + inside[-1] - inside[0])
         return sentences, lengths
+
+
+def _start_token(tokenizer: Any) -> int:
+    """The token that the model saw before each document in pretraining.
+
+    That is its start token or, if it has none, the token that ended the document before. A chat model's
+    tokenizer may give both roles to the markers of a turn: Qwen's ends a text with <|im_end|>, and SmolLM2's
+    also starts one with <|im_start|>. Both models saw <|endoftext|> between documents.
+    """
+    vocabulary = tokenizer.get_vocab()
+    tokens = [
+        token for token in (tokenizer.bos_token, END_OF_TEXT, tokenizer.eos_token) if token in vocabulary
+    ]
+    if not tokens:
+        raise ValueError("its tokenizer has no start or end-of-text token, as a causal model's would")
+    between_documents = [token for token in tokens if token not in TURN_MARKERS]
+    return int(vocabulary[(between_documents or tokens)[0]])
 
 
 def _configurations(tokens: Sequence[NDArray[Any]], lengths: Sequence[int]) -> NDArray[np.float64]:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config, Qwen2ForCausalLM, Qwen2Tokenizer
 
 from experiments.synergy.contexts import Context
 from experiments.synergy.scorer import Scorer
@@ -84,6 +85,35 @@ def test_real_models_score_as_they_do_one_sentence_at_a_time(name, request):
 
 def test_a_tokenizers_own_start_and_end_tokens_are_left_out(tiny_model, example):
     assert_plain(Scorer.load(tiny_model), example[::3])
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "others", "expected"),
+    [
+        pytest.param(None, "<|im_end|>", ["<|endoftext|>", "<|im_start|>"], "<|endoftext|>", id="Qwen chat"),
+        pytest.param(None, "<|endoftext|>", ["<|im_start|>", "<|im_end|>"], "<|endoftext|>", id="Qwen base"),
+        pytest.param("<s>", "<|endoftext|>", [], "<s>", id="a start token"),
+        pytest.param(None, "</s>", [], "</s>", id="an end token alone"),
+    ],
+)
+def test_a_text_starts_with_the_token_between_documents(tmp_path, start, end, others, expected):
+    vocabulary = {letter: number for number, letter in enumerate(ByteLevel.alphabet())}
+    roles = {"bos_token": start, "eos_token": end, "pad_token": None, "unk_token": None}
+    tokenizer = Qwen2Tokenizer(vocab=vocabulary, merges=[], extra_special_tokens=others, **roles)
+    tokenizer.save_pretrained(tmp_path)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_key_value_heads": 2}
+    Qwen2ForCausalLM(Qwen2Config(vocab_size=len(tokenizer), num_hidden_layers=1, **sizes)).save_pretrained(
+        tmp_path
+    )
+    sentences, _ = Scorer.load(str(tmp_path)).encode(sentence("We ", "break the ice", "."))
+    assert tokenizer.decode(sentences[0].tokens) == f"{expected}We break the ice."
+
+
+def test_a_real_chat_tokenizer_starts_a_text_as_its_base_model_does(tiny_model):
+    chat = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    base = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M")
+    assert (chat.bos_token, chat.eos_token) == ("<|im_start|>", "<|im_end|>")
+    assert Scorer(AutoModelForCausalLM.from_pretrained(tiny_model), chat, "chat").start == base.bos_token_id
 
 
 def test_a_whole_sentence_scores_the_same_alone_and_padded(gpt2):
