@@ -177,8 +177,12 @@ def _changed_code(study: Study) -> dict[str, dict[str, list[str]]]:
     return changed
 
 
-def cost_of(study: Study) -> dict[str, list[str]]:
-    """By label, what does not have its plain standing, whatever faults are still to mend."""
+def cost_of(study: Study) -> tuple[dict[str, list[str]], list[str]]:
+    """By label, what does not have its plain standing, whatever faults are still to mend.
+
+    It also gives the entries of which that cannot be told yet, since runs have begun and they have no
+    verdict.
+    """
     scored = score(study, CONFIRMATORY, faults=[])
     labelled: dict[str, list[str]] = {}
     for name, judgement in scored.judgements.items():
@@ -186,7 +190,10 @@ def cost_of(study: Study) -> dict[str, list[str]]:
             labelled.setdefault(label, []).append(name)
     if withdrawn := [*scored.withdrawn, *(f"the set {name}" for name in scored.withdrawn_sets)]:
         labelled["withdrawn after results"] = withdrawn
-    return labelled
+    unscored = [
+        name for name, one in scored.judgements.items() if not one.outcome.reached and not one.standing.labels
+    ]
+    return labelled, unscored if study.marks or scored.run_set.attempts else []
 
 
 def record(
@@ -338,7 +345,10 @@ def retire(study: Study, reason: str) -> Written:
             f"{entry} {outcome}" for entry, outcome in outcomes.items()
         )
     # Its runs may now be deleted, and a later study that repeats them must still be known for that.
-    seen = [*study.archive.sightings(study.name), *(found for found, _ in sightings.noted(study))]
+    seen = [
+        *map(study.archive.with_columns, study.archive.sightings(study.name)),
+        *(found for found, _ in sightings.noted(study)),
+    ]
     event = study.ledger.append(
         "retire", reason=reason, verdicts=verdicts, elsewhere=seen + sightings.find_elsewhere(study)
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import PreregError
-from .paths import ID_LENGTH
+from .paths import ID_LENGTH, PLAN_FILE, RECORD, find_root
 
 
 def digest_bytes(content: bytes) -> str:
@@ -80,7 +80,12 @@ def staged(target: Path, within: Path) -> Iterator[Path]:
 
 def write_json(path: Path, document: Any) -> None:
     """Write a result for the user, where they asked for it."""
-    content = to_json(document)
+    content, path = to_json(document), path.resolve()
+    if path.is_file() and (root := find_root(path.parent)):
+        inner = path.relative_to(root).as_posix()
+        named = inner.encode() in (root / PLAN_FILE).read_bytes()
+        if inner == PLAN_FILE or inner.endswith(".py") or RECORD.match(inner) or named:
+            raise PreregError(f"{inner} is part of the study, and would be overwritten. Name another file.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

@@ -244,3 +244,14 @@ def test_only_what_needs_attention_is_detailed_and_what_was_consulted_stands_apa
     assert "MISS: test_other_is_good" in brief and "test_new_is_better" not in brief
     asserted, _, consulted = full.partition("consulted on the way:")
     assert "score: new - base" in asserted and "> 9" in consulted and "> 9" not in asserted
+
+
+def test_the_json_never_replaces_a_part_of_the_study(finished):
+    for path in ("hypotheses.yaml", RULES):
+        before = (finished.root / path).read_text()
+        assert finished.pytest("--prereg-json", path).status == 10
+        assert (finished.root / path).read_text() == before
+
+
+def test_strict_with_every_test_deselected_gives_1(finished):
+    assert finished.pytest("--prereg-strict", "-k", "nothing").status == 1

@@ -107,6 +107,48 @@ def test_a_copy_of_a_study(frozen, runner, edits, standing):
     assert standings(frozen) == PLAIN
 
 
+@pytest.mark.parametrize("first", ["stays", "is retired", "is reset away", "was a rehearsal"])
+def test_the_same_numbers_are_known_under_another_name_and_beside_a_new_column(lab, first):
+    lab.write(".gitignore", "__pycache__/\n")
+    lab.commit()
+    if first == "was a rehearsal":
+        lab.write(
+            PLAN,
+            (lab.root / PLAN).read_text().replace("[1, 2, 3]", "[9]") + "    rehearsal: {seeds: [1, 2, 3]}\n",
+        )
+        lab.prereg("run", "demo", "--rehearse", status=0)
+        lab.git("checkout", PLAN)
+    else:
+        lab.prereg("freeze", "demo", status=0)
+        lab.prereg("run", "demo", status=0)
+    if first == "is retired":
+        lab.prereg("retire", "demo", "--reason", "why", status=0)
+        shutil.rmtree(lab.root / "experiments/demo")
+    elif first == "is reset away":
+        lab.commit()
+        lab.git("reset", "-q", "--hard", "HEAD~")
+    lab.write("timed.py", (lab.root / RUNNER).read_text().replace('"score"', '"seconds": id(run), "merit"'))
+    lab.write("prereg/merits.py", (lab.root / HELPERS).read_text().replace("score", "merit"))
+    copy_study(
+        lab,
+        ("experiments.demo", "timed"),
+        ("[score]", "[score, seconds]"),
+        ("score", "merit"),
+        ("helpers", "merits"),
+    )
+    lab.prereg("run", "second", status=0)
+    assert set(standings(lab, study="second").values()) == {"added after results"}
+
+
+def test_a_column_that_only_describes_the_data_makes_no_repeat(lab):
+    lab.edit(PLAN, "[score]", "[score, size]")
+    lab.edit(RUNNER, '"score"', '"size": run.seed * 7, "score"')
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", status=0)
+    add_arm(lab, "{level: 0.3}")
+    assert standings(lab)["H3"] == "confirmatory"
+
+
 def test_the_freeze_of_a_copy_says_what_it_costs_and_a_later_deletion_changes_nothing(lab):
     lab.append(PLAN, "    sets: {pilot: {standing: retrospective, seeds: [7, 8]}}\n")
     lab.prereg("run", "demo", "--as", "pilot", status=0)
@@ -396,6 +438,9 @@ OUTSIDE = {
     "the environment.": "len(dict(os.environ).keys() & set())",
     "../limit.txt, outside the project": "float(pathlib.Path('../limit.txt').read_text())",
     "limit.txt, outside": "float(numpy.loadtxt('../limit.txt'))",
+    "whether QUICK is there": "float(os.path.exists('QUICK'))",
+    "whether ../limit.txt is there": "pathlib.Path('../limit.txt').stat().st_size",
+    "the list of files in experiments/": "len(os.listdir('experiments'))",
     "another process": "float(subprocess.check_output(['echo', '0']))",
     "the module beside, which": "[sys.path.append('..'), __import__('beside').ZERO, sys.path.pop()][1]",
 }

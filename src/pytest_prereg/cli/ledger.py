@@ -9,8 +9,16 @@ from . import chosen_runs, main, say
 reason_option = click.option("--reason", required=True, help="Why. Every verdict table will show it.")
 
 
-def _cost_lines(cost: dict[str, list[str]]) -> list[str]:
-    return [f"Shown as {label}: {', '.join(names)}" for label, names in cost.items()]
+def _cost_lines(cost: tuple[dict[str, list[str]], list[str]]) -> list[str]:
+    labelled, unscored = cost
+    lines = [f"Shown as {label}: {', '.join(names)}" for label, names in labelled.items()]
+    if unscored:
+        lines.append(
+            f"Too early to tell for {', '.join(unscored)}. An entry with no verdict yet keeps its standing "
+            "unless "
+            "the change moves its figures, as a new arm does for a rule that loops over all arms."
+        )
+    return lines
 
 
 @main.command()

@@ -121,7 +121,9 @@ class Session:
         status = self.board.results.status(strict=option.prereg_strict)
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.board.results.retired:
             session.exitstatus = OK  # only retired studies are left
-        if status == UNTRUSTED or (status == MISS and session.exitstatus == OK):
+        if status == UNTRUSTED or (
+            status == MISS and session.exitstatus in (OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        ):
             session.exitstatus = status
         if len(self.tags) == session.testscollected and "pytest" in sys.argv[0]:
             gc.freeze()  # only rules ran, and the process is ending: sweeping up would add a tenth

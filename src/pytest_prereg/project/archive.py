@@ -7,8 +7,8 @@ from ..paths import LEDGERS, runs_folder
 from ..storage.format import Mark, Sighting
 from ..storage.git import Repository
 from ..storage.ledger import Ledger
-from ..storage.marks import read_marks, sightings_of
-from ..storage.runs import Damage, Reader, subfolders
+from ..storage.marks import column_digests, read_marks, sightings_of
+from ..storage.runs import Damage, Reader, StoredRun, subfolders
 
 
 class Archive:
@@ -31,6 +31,31 @@ class Archive:
 
     def sets_of(self, study: str) -> list[str]:
         return subfolders(self.root / runs_folder(study))
+
+    def columns_of(self, found: Sighting) -> dict[str, list[str]]:
+        """By the id of each finished run of a sighting.
+
+        The digests of its columns, as far as they are known.
+        """
+        on_disk = self._attempts_by_id
+        return {
+            run["id"]: list(column_digests(on_disk[run["id"]]).values())
+            if run["id"] in on_disk
+            else run.get("columns", [])
+            for run in found["finished"]
+        }
+
+    def with_columns(self, found: Sighting) -> Sighting:
+        """A sighting that is to be stored, and so must outlast its runs' files."""
+        columns = self.columns_of(found)
+        return {**found, "finished": [{**run, "columns": columns[run["id"]]} for run in found["finished"]]}
+
+    @cached_property
+    def _attempts_by_id(self) -> dict[str, StoredRun]:
+        readers = (
+            self.reader(study, name) for study in self.studies_with_runs for name in self.sets_of(study)
+        )
+        return {run.id: run for reader in readers for run in reader.runs}
 
     def _ledger(self, study: str) -> Ledger:
         return Ledger(self.root, study)

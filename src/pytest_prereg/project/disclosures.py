@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..errors import PreregError, count, listing
+from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL
 from ..storage.git import GitError
 from ..storage.runsets import RunSet
@@ -90,6 +91,12 @@ def of_set(study: Study, run_set: RunSet) -> Iterator[str]:
         yield f"{count(len(repeated), 'run')} in {name} took several attempts: {listing(repeated, 4)}"
     if run_set.registered:
         yield from _of_marks(study, run_set)
+        unfiled = [run for run in run_set.counted if not run.manifest["runner"] and run.key.arm in plan.arms]
+        if unfiled := [run for run in unfiled if not arguments_of(plan, run.key.arm)]:
+            yield (
+                f"{count(len(unfiled), 'run')} in {name} came from a notebook or a prompt, whose own code "
+                "may not be on record."
+            )
     elif name != REHEARSAL:
         settings = {arm: plan.settings_of(CONFIRMATORY, arm) for arm in plan.arms}
         made = [run for run in run_set.counted if run.manifest["settings"] is not None]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..errors import PreregError, count, listing
 from ..files import document_id
 from ..paths import runs_folder
-from ..plan.schema import REGISTERED, REHEARSAL, Key
+from ..plan.schema import REGISTERED, Key
 from ..storage.documents import parse_document
 from ..storage.format import FORMAT, Mark, Sighting, Stamp
 from ..storage.marks import Journal, read_marks, sighting, sightings_of, write_mark
@@ -101,8 +101,6 @@ def _in_the_journal(journal: dict[str, Sighting], known: set[str]) -> Iterator[S
         else:  # it has no mark in the project, and may have been stopped partway
             stored = {run["unit"] for run in found["finished"]}
             all_here = not absent and stored.issuperset(found["units"])
-        if found["standing"] == REHEARSAL:
-            absent = []  # they are many, and their results are at reduced settings
         if not all_here:
             yield {**found, "finished": absent, "where": IN_THE_JOURNAL}
 
@@ -130,7 +128,11 @@ def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Sighting]:
     # The journal first. Other jobs may be at work, and each writes a run to disk before it notes it there.
     journal = Journal(study.repository).sightings()
     known = _ids_on_disk(study) - set(lost)
-    return _news(study, [*_on_other_refs(study, known), *_in_the_journal(journal, known)])
+    on_refs = list(_on_other_refs(study, known))
+    noted_here = {run["id"]: run for found in journal.values() for run in found["finished"]}
+    for found in on_refs:  # only their manifests were read, and the journal may know their columns
+        found["finished"] = [noted_here.get(run["id"], run) for run in found["finished"]]
+    return _news(study, [*on_refs, *_in_the_journal(journal, known)])
 
 
 def find_beside(study: Study) -> list[Sighting]:
@@ -140,9 +142,8 @@ def find_beside(study: Study) -> list[Sighting]:
     ]
     archive = study.archive
     others = (found for name in archive.studies_with_runs for found in archive.sightings(name))
-    return _news(
-        study, (found for found in others if not is_of(study, found) and found["settings"] in settings)
-    )
+    alike = (found for found in others if not is_of(study, found) and found["settings"] in settings)
+    return _news(study, map(archive.with_columns, alike))
 
 
 def told(study: Study, sightings: Iterable[Sighting]) -> Iterator[str]:
@@ -201,5 +202,5 @@ class Beginning:
         return None
 
     def finish(self, run: StoredRun) -> None:
-        if self.run_set != REHEARSAL and (not run.failed or run.given_up):
+        if run.shows_a_result:
             self._journal.note_finished(self._mark_ids[run.key.arm], run)

@@ -64,7 +64,7 @@ def _order(study: Study) -> str:
     for run in (run for run_set in study.sets.values() for run in run_set.attempts):
         if (version := events.get(run.manifest["ledger"] or "")) is None:
             continue
-        runs += 1
+        runs += not run.failed
         version_file = version.path.rpartition("/")[2]
         if run.id not in first or version_file not in first:
             uncommitted += 1

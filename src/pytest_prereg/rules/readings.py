@@ -41,6 +41,8 @@ _EVENTS = {
     *_PROCESSES,
 }
 _ENVIRONMENT_HELPERS = ("os", "posixpath", "ntpath", "collections.abc", "_collections_abc")
+_PATH_HELPERS = ("os", "genericpath", "posixpath", "ntpath", "pathlib", "glob")
+_STAT = os.stat
 _calls_in_progress = 0
 
 
@@ -110,9 +112,11 @@ class Watch:
     def active(self) -> Iterator[None]:
         global _calls_in_progress
         _calls_in_progress += 1
+        plain_stat, os.stat = os.stat, _watched_stat
         try:
             yield
         finally:
+            os.stat = plain_stat
             _calls_in_progress -= 1
 
     def project_path(self, file: str) -> str | None:
@@ -126,6 +130,26 @@ class Watch:
 
     def note(self, what: str, statement: tuple[str, int] | None, *, outside: bool = True) -> None:
         self.readings.add(Reading(what, outside, statement))
+
+    def looked_for(self, file: str, caller: _Caller) -> None:
+        """Whether a file is there, or how large it is, can steer a rule as well as its content can."""
+        whole_path = Path(os.path.abspath(file))
+        if is_installed(whole_path) or not self._written.isdisjoint([whole_path, *whole_path.parents]):
+            return
+        frozen = (self.root / path for path in self.snapshot.paths)
+        if not any(path.is_relative_to(whole_path) for path in frozen):
+            self.note(f"whether {file} is there, and it is not frozen", caller.statement)
+
+    def listed(self, folder: str, caller: _Caller) -> None:
+        if (path := self.project_path(folder)) is None:
+            self.opened(folder, caller, afresh=False)
+            return
+        inside = (
+            Path(one).relative_to(path) for one in self.snapshot.paths if Path(one).is_relative_to(path)
+        )
+        frozen = {one.parts[0] for one in inside if one.parts}
+        if not frozen or any(name not in frozen and name[0] not in "._" for name in os.listdir(folder)):
+            self.note(f"the list of files in {path}/, which are not all frozen", caller.statement)
 
     def opened(self, file: str, caller: _Caller, *, afresh: bool) -> None:
         path, whole_path = self.project_path(file), Path(file).resolve()
@@ -168,11 +192,21 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     elif event in _PROCESSES:
         if caller.through_stdlib_only:  # a library may well ask the system how many cores it has
             caller.watch.note("another process", caller.statement)
+    elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
+        caller.watch.listed(os.fsdecode(arguments[0] or "."), caller)
     elif not isinstance(arguments[0], int):
         afresh = event == "tempfile.mkdtemp" or (
             event == "open" and bool(arguments[2] & (os.O_TRUNC | os.O_EXCL))
         )
         caller.watch.opened(os.fsdecode(arguments[0] or "."), caller, afresh=afresh)
+
+
+def _watched_stat(path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> os.stat_result:
+    """Python raises no audit event for `os.stat`, which lies behind `exists`, `is_file` and `getsize`."""
+    caller = None if isinstance(path, int) or dir_fd is not None else _caller(sys._getframe(1))
+    if caller and all(_module_of(frame).partition(".")[0] in _PATH_HELPERS for frame in caller.between):
+        caller.watch.looked_for(os.fsdecode(path), caller)
+    return _STAT(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
 
 
 def _watching_environment(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -190,6 +224,9 @@ def _watching_environment(method: Callable[..., Any]) -> Callable[..., Any]:
 def _install_hooks() -> None:
     """An audit hook cannot be taken out again, so both stay, and do nothing unless frozen code is running."""
     sys.addaudithook(_on_audit_event)
+    for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        if _STAT in abilities:  # libraries ask these sets what `os.stat` can do
+            abilities.add(_watched_stat)
     kind = type(os.environ)
     for name in ("__getitem__", "__iter__"):
         setattr(kind, name, _watching_environment(getattr(kind, name)))

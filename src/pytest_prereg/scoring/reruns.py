@@ -13,19 +13,29 @@ from .editions import Editions
 def first_attempts(run_set: RunSet, plan: StudyPlan | None = None) -> RunSet | None:
     """The set with each run's first finished attempt. None if those are the attempts that count anyway."""
     plan = plan or run_set.plan
-    if not any(run.id in run_set.retracted for run in run_set.attempts):
+    # Whatever was retracted had finished, if only by the runner's giving up. So, in effect, had an attempt
+    # that gave all its outputs and then failed.
+    set_aside = {
+        run for run in run_set.attempts if run.id in run_set.retracted or (run.failed and run.tables)
+    }
+    if not set_aside:
         return None
     settings = {arm: plan.settings_of(run_set.name, arm) for arm in plan.arms}
     counted = set(run_set.counted)
     first: dict[Key, StoredRun] = {}
     for run in oldest_first(run_set.attempts):
-        # Whatever was retracted had finished, if only by the runner's giving up.
-        finished = run in counted or run.id in run_set.retracted
+        finished = run in counted or run in set_aside
         if finished and (not run_set.registered or run.manifest["settings"] == settings.get(run.key.arm)):
             first.setdefault(run.key, run)
     if counted == set(first.values()):
         return None
-    return RunSet(plan, run_set.name, run_set.folder, list(first.values()), ())
+    return RunSet(plan, run_set.name, run_set.folder, list(map(_as_finished, first.values())), ())
+
+
+def _as_finished(run: StoredRun) -> StoredRun:
+    if not (run.failed and run.tables) or run.given_up:
+        return run
+    return StoredRun(run.id, run.path, {**run.manifest, "error": None}, run.tables)
 
 
 def _absent_results(editions: Editions) -> Iterator[tuple[Key, str, str, str]]:

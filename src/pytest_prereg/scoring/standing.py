@@ -53,16 +53,22 @@ class Judge:
 
     def __init__(self, editions: Editions, rules: Rulebook) -> None:
         self.editions, self.rules, self.run_set = editions, rules, editions.run_set
-        self._repeats = Repeats(editions)
+        self._repeats = Repeats(editions, rules)
         self._first_attempts = first_attempts(self.run_set)
         self._unaccounted = unaccounted(editions) if self.run_set.registered else []
 
     def standing_of(self, entry: str, outcome: Outcome, data: Data) -> Standing:
         standing = Standing(hindsight=hindsight_of(self.editions, entry, outcome))
         as_registered = self.run_set.registered and self.editions.study.frozen and not standing.hindsight
-        if as_registered and (repeat := self._repeats.of(entry, outcome.arms)):
+        if as_registered and (repeat := self._repeats.of(entry, outcome.arms, data)):
             standing.hindsight = Hindsight(ADDED, repeat.version)
             standing.remarks.append(str(repeat))
+        elif as_registered and (others := self._repeats.others_on_its_units(outcome.arms)):
+            units = self.run_set.plan.unit_name
+            standing.remarks.append(
+                f"before this study was frozen, {listing(others)} had run some of its code on the same "
+                f"{units}s"
+            )
         if hindsight := standing.hindsight:
             standing.bar(hindsight.label)
             if hindsight.original:
@@ -88,8 +94,9 @@ class Judge:
             return
         data = self.editions.data_of(entry, run_set=self._first_attempts)
         first = conclude(data.plan.hypotheses[entry], self.rules.evaluate(entry, data))
-        retracted = {run.key.arm for run in self._first_attempts.attempts if run.id in self.run_set.retracted}
-        if retracted.isdisjoint(first.arms | outcome.arms) or not (first.reached or outcome.reached):
+        counted = {run.id for run in self.run_set.counted}
+        redone = {run.key.arm for run in self._first_attempts.attempts if run.id not in counted}
+        if redone.isdisjoint(first.arms | outcome.arms) or not (first.reached or outcome.reached):
             return
         standing.on_first_attempts = first
         standing.remarks.append(

@@ -84,6 +84,8 @@ class SeenRun(TypedDict):
     levels: dict[str, Level]
     result: str
     """One digest for all its tables."""
+    columns: NotRequired[list[str]]
+    """A short digest of each column of its small tables, whatever the column is called."""
 
 
 class Sighting(TypedDict):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,10 @@ from .documents import Unreadable, read_document
 from .format import Mark, SeenRun, Sighting, Stamp
 from .git import Repository
 from .runs import Damage, StoredRun
+from .tables import decode
+
+MOST_ROWS, MOST_COLUMNS = 2000, 50
+"""A larger table is compared with others only as a whole."""
 
 
 def read_marks(root: Path, study: str) -> tuple[dict[str, Mark], list[Damage]]:
@@ -63,6 +68,16 @@ def _seen(run: StoredRun) -> SeenRun:
     return {"id": run.id, "unit": run.key.unit, "levels": dict(run.key.levels), "result": run.result}
 
 
+def column_digests(run: StoredRun) -> dict[tuple[str, str], str]:
+    """By table and column. They show the same numbers under other names, or beside other columns."""
+    digests = {}
+    for table, summary in run.manifest["tables"].items():
+        if summary["rows"] <= MOST_ROWS and len(summary["columns"]) <= MOST_COLUMNS and table in run.tables:
+            for column, cells in decode(run.tables[table], summary).items():
+                digests[table, column] = f"{zlib.crc32(','.join(cells).encode()):08x}"
+    return digests
+
+
 def key_of(arm: str, run: SeenRun) -> Key:
     return Key(arm, run["unit"], tuple(sorted(run["levels"].items())))
 
@@ -85,7 +100,7 @@ def sightings_of(attempts: Iterable[StoredRun]) -> list[Sighting]:
             found = groups[group] = sighting(manifest, arm, [], _as_grid(levels), started)
         found["started"] = min(found["started"], started)
         found["units"].append(unit)
-        if not run.failed or run.given_up:
+        if run.shows_a_result:
             found["finished"].append(_seen(run))
     return list(groups.values())
 
@@ -117,9 +132,10 @@ class Journal:
                 write(stage, json.dumps({"prefix": self._prefix, "begun": begun}).encode(), sync=False)
 
     def note_finished(self, mark_id: str, run: StoredRun) -> None:
+        columns: Any = {"columns": list(column_digests(run).values())}
         with open(f"{self._folders[-1]}/{mark_id}.finished", "ab", buffering=0) as file:
             file.write(
-                b"\n" + json.dumps(_seen(run)).encode()
+                b"\n" + json.dumps(_seen(run) | columns).encode()
             )  # a line that a kill cut short spoils no other
 
     def sightings(self) -> dict[str, Sighting]:

@@ -47,6 +47,11 @@ class StoredRun:
         return self.manifest.get("given_up", False)
 
     @property
+    def shows_a_result(self) -> bool:
+        """Whether it finished, was given up, or failed only after it had given all its outputs."""
+        return not self.failed or self.given_up or bool(self.manifest["tables"])
+
+    @property
     def result(self) -> str:
         """One digest for all its tables, whichever way they are stored."""
         summaries = self.manifest["tables"].items()
