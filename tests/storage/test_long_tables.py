@@ -1,6 +1,7 @@
 """A long table is stored as a matrix and left on disk, and gives what the same table gives as CSV."""
 
 import math
+import zipfile
 
 import numpy as np
 import pytest
@@ -91,3 +92,12 @@ def test_git_takes_a_matrix_though_the_project_ignores_its_kind(long):
     stored(long)
     long.commit()
     assert "runs.npy" in long.git("ls-files")
+
+
+def test_a_bundle_holds_the_matrices(long):
+    stored(long)
+    long.prereg("freeze", "demo", status=0)
+    long.commit()
+    long.prereg("bundle", "--out", "all.zip", status=0)
+    with zipfile.ZipFile(long.root / "all.zip") as bundle:
+        assert any(name.endswith("/runs.npy") for name in bundle.namelist())

@@ -20,6 +20,7 @@ from ..report import exhibits
 from ..running import tree
 from ..storage.runs import IMPORT_MANIFEST
 from ..storage.syntax import program
+from ..storage.tables import file_name
 from .credentials import why_secret
 
 MOST_BYTES = 100_000_000
@@ -66,7 +67,7 @@ def _record(project: Project) -> Iterator[str]:
             reader = archive.reader(name, run_set)
             for run in (*reader.runs, *(damage.run for damage in reader.damage if damage.run)):
                 yield f"{run.path}/{MANIFEST}"
-                yield from (f"{run.path}/{table}.csv" for table in run.manifest["tables"])
+                yield from (f"{run.path}/{file_name(*table)}" for table in run.manifest["tables"].items())
 
 
 def _texts_in(value: Any) -> Iterator[str]:
