@@ -12,11 +12,11 @@ from ..errors import PreregError
 from ..files import document_id, staged, to_json, untracked_folder, write
 from ..paths import LOCAL, MARK_FILE, runs_folder
 from ..plan.schema import Key, Level, Levels, Unit
+from .cells import decode
 from .documents import Unreadable, read_document
 from .format import Mark, SeenRun, Sighting, Stamp
 from .git import Repository
 from .runs import Damage, StoredRun
-from .tables import decode
 
 MOST_ROWS, MOST_COLUMNS = 2000, 50
 """A larger table is compared with others only as a whole."""
