@@ -66,7 +66,8 @@ def study(trial):
     ],
 )
 def test_what_holds_of_every_real_run_is_broken_by_a_stray_alone(study, rule, method):
-    simulation = Simulation(study.write(rule).lab.score("pilot"), "H1")
+    scored = study.write(rule).lab.score("pilot")
+    simulation = Simulation(scored.rules, "H1", scored.judgements["H1"].data)
     made = Experiments(simulation.data, simulation.axes, Draws(0, 200, each=1), simulation.method.recipe)
     assert {simulation.trial(arrays).verdict for arrays in made} == {"pass"}
     assert simulation.method.name == method

@@ -56,11 +56,14 @@ class Axes:
 
     @classmethod
     def of(cls, data: Data) -> Self:
-        kept = {}
-        for arm in data.run_set.units:
+        made, kept = {}, {}
+        for arm, units in data.run_set.units.items():
             with suppress(PreregError):  # a rule that reads this arm hears of it from `data`
                 kept[arm] = data.units(arm)
-        return cls(data, Roster.repeating("", {arm: data.run_set.units[arm] for arm in kept}, kept))
+                # At a look, `data` has only the first of the set's units.
+                counted = {*kept[arm], *(excluded.key.unit for excluded in data.excluded(arm))}
+                made[arm] = tuple(unit for unit in units if unit in counted)
+        return cls(data, Roster.repeating("", made, kept))
 
     def without_exclusions(self) -> Self:
         """The axes of an experiment that has only the kept runs, and loses none."""

@@ -152,7 +152,7 @@ def each_firmness(
 
     @cache
     def simulation(name: str) -> Simulation:
-        return Simulation(score, name, axes_of(judgements[name].data))
+        return Simulation(score.rules, name, judgements[name].data, axes_of(judgements[name].data))
 
     def work(name: str, start: int) -> list[Trial] | Firmness:
         """A part of an entry's resamples or, if that is all of them, their summary."""

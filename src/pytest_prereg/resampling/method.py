@@ -21,6 +21,7 @@ from .simulated import natural_range
 from .strays import Counterexample, Search, strays
 
 BLENDS, WHOLE_RUNS = "blends", "whole runs"
+TAILS = "it counts runs or picks the most extreme"
 EXPLORED, MOST_PATHS = 32, 4
 """So many experiments are tried for branches that the real runs skip, and so many of those are probed."""
 ROTATIONS, STRETCH = 9, 1e5
@@ -187,7 +188,7 @@ def choose(evaluate: Evaluate, axes: Axes) -> Method:
             )
             search = Search(evaluate, path, i, probed, by_name=by_name)
             if not obstacles and not by_moments and search.turns_on_the_tails():
-                obstacles.append("it counts runs or picks the most extreme")
+                obstacles.append(TAILS)
             for example in search.counterexamples(by_moments=all_turned):
                 found.setdefault(example.query, example)
 

@@ -205,7 +205,8 @@ def power_of(
         if judgement.outcome.reached:
             try:
                 with quietly():
-                    forecasts[name] = _Forecast(Simulation(score, name, axes_of(judgement.data)), effects)
+                    simulation = Simulation(score.rules, name, judgement.data, axes_of(judgement.data))
+                    forecasts[name] = _Forecast(simulation, effects)
             except TooFew as reason:
                 found[name]["reason"] = str(reason)
     asked = {score.study.plan.unit_name: list(sizes)}

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rules.arrays import Arrays
+from ..rules.arrays import Arrays, Data
 from ..rules.intervals import counted
 from ..rules.outcome import NO_VERDICT, Outcome, conclude
-from ..rules.rulebook import Result
-from ..scoring.verdicts import Score
+from ..rules.rulebook import Result, Rulebook
 from .axes import Axes
 from .draws import Draws
 from .experiments import Experiments
@@ -81,20 +80,21 @@ def require(what: str, size: int, noun: str) -> None:
 class Simulation:
     """An entry's frozen rules, ready to be called on simulated experiments.
 
-    The entry must have a verdict on the runs of `score`. `choose` first finds out how those runs may be
+    The entry must have a verdict on `data`. `choose` first finds out how those runs may be
     resampled. `experiments` then turns a batch of `Draws` into arrays that a rule reads as it would the
     stored runs, and `trials` calls the rules on each. A caller may wrap the arrays in between, as power does
     for a stated effect.
     """
 
-    def __init__(self, score: Score, name: str, axes: Axes | None = None) -> None:
-        judgement = score.judgements[name]
-        self.name, self.data, self._entry, self._rules = name, judgement.data, judgement.entry, score.rules
-        self.results = judgement.outcome.results
-        self.real = _trial(judgement.outcome, self.results)
+    def __init__(self, rules: Rulebook, name: str, data: Data, axes: Axes | None = None) -> None:
+        self.name, self.data, self._rules = name, data, rules
+        self._entry = rules.snapshot.plan.hypotheses[name]
+        self.results = self.evaluate(data)
+        outcome = conclude(self._entry, self.results)
+        self.real = _trial(outcome, self.results)
         self.method = choose(partial(self.evaluate, lenient=True), axes or Axes.of(self.data))
         self.axes, queries = self.method.axes, self.method.queries
-        self.arms = sorted({query.arm for query in queries} | judgement.outcome.arms)
+        self.arms = sorted({query.arm for query in queries} | outcome.arms)
         unit = self.data.plan.unit_name
         seeded = {query.arm for query in queries if not query.over or query.over.seeds}
         self.seeded_arms = sorted(seeded) if queries else self.arms
@@ -131,7 +131,9 @@ class Simulation:
         return self._rules.evaluate(self.name, arrays, lenient=lenient)
 
     def trial(self, arrays: Arrays) -> Trial:
-        results = self.evaluate(arrays)
+        return self.trial_of(self.evaluate(arrays))
+
+    def trial_of(self, results: list[Result]) -> Trial:
         return _trial(conclude(self._entry, results), results)
 
     def experiments(
