@@ -1,5 +1,6 @@
 """Marks, which say that registered runs began, and the journal, which remembers that apart."""
 
+import csv
 import json
 import os
 import zlib
@@ -12,7 +13,6 @@ from ..errors import PreregError
 from ..files import document_id, staged, to_json, untracked_folder, write
 from ..paths import LOCAL, MARK_FILE, runs_folder
 from ..plan.schema import Key, Level, Levels, Unit
-from .cells import decode
 from .documents import Unreadable, read_document
 from .format import Mark, SeenRun, Sighting, Stamp
 from .git import Repository
@@ -73,7 +73,8 @@ def column_digests(run: StoredRun) -> dict[tuple[str, str], str]:
     digests = {}
     for table, summary in run.manifest["tables"].items():
         if summary["rows"] <= MOST_ROWS and len(summary["columns"]) <= MOST_COLUMNS and table in run.tables:
-            for column, cells in decode(run.tables[table], summary).items():
+            _, *rows = csv.reader(line.decode() for line in run.tables[table].splitlines())
+            for column, cells in zip(summary["columns"], zip(*rows, strict=True), strict=False):
                 digests[table, column] = f"{zlib.crc32(','.join(cells).encode()):08x}"
     return digests
 
