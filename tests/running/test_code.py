@@ -252,3 +252,24 @@ def test_a_pattern_of_code_must_name_a_file(lab):
     lab.edit(PLAN, "    settings:", "    code: ['modles/**']\n    settings:")
     lab.prereg("freeze", "demo", status=0)
     assert "modles/** is listed under `code`" in lab.prereg("run", "demo", status=10).text
+
+
+@pytest.mark.parametrize(
+    ("line", "change"),
+    [
+        ("os.path.exists('conf/local.yaml')", "conf/local.yaml"),
+        ("with contextlib.suppress(OSError): open('conf/local.yaml')", "conf/local.yaml"),
+        ("list(pathlib.Path('conf').glob('*.yaml'))", "(the list of files in conf)"),
+    ],
+)
+def test_a_config_that_was_looked_for_and_then_appears_is_a_change(frozen, line, change):
+    looks_for_outputs = (
+        "os.path.exists('results.json'); os.path.exists('table.json') or open('table.json', 'w')"
+    )
+    runner(frozen, f"import contextlib, os, pathlib\n{looks_for_outputs}", line)
+    frozen.write("conf/base.yaml", "1")
+    frozen.prereg("run", "demo", "--only", "base", status=0)
+    for path in ("conf/local.yaml", "results.json"):
+        frozen.write(path, "1")
+    said = frozen.prereg("run", "demo", status=10).text
+    assert change in said and "results.json" not in said and "table.json" not in said

@@ -197,3 +197,10 @@ def test_the_slurm_script_makes_the_missing_runs(lab, stored, tmp_path, monkeypa
         variables = os.environ | {"SLURM_ARRAY_TASK_ID": str(task)}
         subprocess.run(["bash", "-c", script], cwd=tmp_path, env=variables, check=True)
     assert len(stored(lab).attempts) == 9
+
+
+def test_a_command_that_fails_after_its_result_keeps_that_result(lab, stored):
+    use(lab, f"{WRITE}exit 1")
+    run(lab, "--index", "0", status=1)
+    [attempt] = stored(lab).attempts
+    assert attempt.failed and attempt.tables == {"runs": b"score\n0.51\n"}

@@ -170,3 +170,11 @@ def test_names_that_windows_or_a_spreadsheet_would_misread_are_safe(lab):
     for run in attempts(lab):
         assert run.tables["words"] == b"word,n\n''quoted,-1\n'=HYPERLINK(1),-1\n"
         assert list(decode(run.tables["words"], run.manifest["tables"]["words"])["word"]) == words
+
+
+def test_a_block_that_is_stopped_after_its_result_keeps_that_result(frozen):
+    with pytest.raises(KeyboardInterrupt), begin(frozen) as run:
+        run.log(score=0.5)
+        raise KeyboardInterrupt
+    [stopped] = attempts(frozen)
+    assert (stopped.manifest["error"], stopped.tables) == ("KeyboardInterrupt", {"runs": b"score\n0.5\n"})

@@ -7,7 +7,7 @@ import re
 import signal
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -199,10 +199,16 @@ class Commands:
             log = out.with_suffix(".log")
             try:
                 self._call(self._arguments(key, values | folders), log, threads, started)
-                self._read(finished, files, out)
+                self._read_tables(finished, files)
+                left = [path for template in plan.artifacts for path in files.written(template)]
+                finished.artifacts = keep_artifacts(root, base, left, out)
             except (PreregError, OSError) as error:
                 finished.error = f"{one_line(str(error)):.450} Its log is {log}."
-                finished.tables, finished.crashed = {}, True
+                finished.crashed = True
+                # A log of steps is valid however early it ends, but a one-row table is a final result.
+                if any(not plan.outputs[name].keys for name in _templates(plan, key.arm)):
+                    with suppress(PreregError, OSError):
+                        self._read_tables(finished, files)
         return finished
 
     def _call(
@@ -234,7 +240,7 @@ class Commands:
         if status := child.process.returncode:
             raise PreregError(f"the command {ending(status)}{_last_line(log)}.")
 
-    def _read(self, finished: Finished, files: _Files, out: Path) -> None:
+    def _read_tables(self, finished: Finished, files: _Files) -> None:
         from ..importing.one_run import read_table
 
         plan, key, outputs = self.job.plan, finished.key, {}
@@ -243,8 +249,6 @@ class Commands:
             outputs[name], notes = read_table(plan, name, key.arm, found)
             finished.notes += notes
         finished.tables = encode(plan, key.arm, outputs, gaps=True)
-        left = [path for template in plan.artifacts for path in files.written(template)]
-        finished.artifacts = keep_artifacts(self.root, files.base, left, out)
 
 
 def _last_line(log: Path) -> str:

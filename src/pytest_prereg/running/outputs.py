@@ -17,7 +17,7 @@ from ..plan.schema import StudyPlan
 from ..project.inputs import sha256
 from ..project.provenance import versions
 from ..storage.format import Code
-from ..storage.tables import as_columns, encode
+from ..storage.tables import Output, as_columns, encode
 from .api import Failed, Run
 from .folders import new_out_folder
 from .messages import Finished
@@ -30,7 +30,7 @@ def describe(error: BaseException) -> str:
         return one_line(str(error))
     if isinstance(error, SystemExit) and not error.code:
         return "it called sys.exit before it had returned its outputs"
-    return one_line(f"{type(error).__name__}: {error}")
+    return one_line(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
 
 
 def portable(root: Path, text: str) -> str:
@@ -71,6 +71,13 @@ def _planned_part(plan: StudyPlan, arm: str, outputs: Any) -> tuple[Any, list[st
                     if column not in wanted and any(cell is not None for cell in cells)
                 ]
     return kept, ignored
+
+
+def tables_if_whole(plan: StudyPlan, arm: str, outputs: Any) -> dict[str, Output]:
+    """What a failed attempt had logged, if that was a whole result, which its author may then have seen."""
+    with suppress(PreregError):
+        return encode(plan, arm, _planned_part(plan, arm, outputs)[0], gaps=True)
+    return {}
 
 
 def keep_artifacts(root: Path, base: Path, paths: list[str], out: Path) -> dict[str, str]:

@@ -199,7 +199,7 @@ class Pool:
     def _deliver(self, message: Message) -> None:
         with self._lock:
             if self._interrupted:  # a run that was cut short has not failed
-                if not isinstance(message, Finished) or message.crashed:
+                if not isinstance(message, Finished) or (message.crashed and not message.tables):
                     return
             elif isinstance(message, Broken):
                 self._stopped = True

@@ -8,17 +8,19 @@ import sys
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from time import time
 from types import FrameType
 from typing import Any
 
 from ..errors import PreregError
+from ..files import document_id
 from ..plan.schema import StudyPlan
 from ..project.code import digest_file
 from ..project.provenance import mentions_arm
 from ..storage.format import Code
+from ..storage.git import GitError, Repository
 from ..storage.syntax import HARNESS, parse, read_source
 from . import tree
 from .folders import Scratch, edited
@@ -29,7 +31,17 @@ MOST_WATCHES = 3
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _COMMANDS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.exec": 1, "os.spawn": 2}
 """The audit events that start a program, each with the place of its command among the event's arguments."""
-_EVENTS = {"open", "exec", "import", "ctypes.dlopen", "os.rename", "os.fork", "os.forkpty", *_COMMANDS}
+_LISTINGS = {"os.listdir", "os.scandir"}
+_EVENTS = _LISTINGS | {
+    "open",
+    "exec",
+    "import",
+    "ctypes.dlopen",
+    "os.rename",
+    "os.fork",
+    "os.forkpty",
+    *_COMMANDS,
+}
 _SPAWNERS = re.compile(r".*\.popen_(spawn|forkserver|loky)")
 """multiprocessing and joblib start processes with no audit event, but import one of these to do it."""
 _SYSTEM_TOOLS = re.compile(
@@ -39,6 +51,9 @@ _SYSTEM_TOOLS = re.compile(
 """Libraries ask these about the system. They run no project code, unless they are given a project file."""
 _CONFIGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".txt")
 """Files that Python reads itself, and that are no outputs as a rule."""
+_LIKE_AN_OUTPUT = re.compile(r"result|out|metric|score|cache|checkpoint|ckpt|state|log|done|progress", re.I)
+ABSENT = "absent"
+"""The digest of a configuration file that project code looked for, and did not find."""
 _HARNESS_FOLDER = f"{Path(__file__).resolve().parents[1]}{os.sep}"
 
 _watches: dict[Path, "Watch"] = {}
@@ -61,7 +76,8 @@ class Watch:
     Python's audit hook reports each module that is executed, each file that is opened and each process that
     is started. A process keeps what it has loaded, so a file counts for every later run too. A file that the
     process writes is an output, and stops counting. What another process loads cannot be seen, so once one
-    is started, all the files that might be code count.
+    is started, all the files that might be code count. A configuration file that was looked for in vain
+    counts as absent.
     """
 
     def __init__(self, root: Path) -> None:
@@ -75,8 +91,12 @@ class Watch:
         self._carried: Code = {}
         self._read_by_this_run: Code = {}
         self._presumed: Code = {}
+        self._looked_for: Code = {}
+        self._missed: set[str] = set()
+        self._folders: dict[str, str] = {}
         self.started_a_process = False
         self._written: set[str] = set()
+        self._written_folders: set[str] = set()
         self._listed: set[str] | None = None
         self._listed_at = 0.0
         self._frozen: Collection[str] = ()
@@ -130,10 +150,13 @@ class Watch:
         """The code of the run in progress."""
         with unwatched():
             found = self._presumed | self._digests(self._named_files(settings))
-        found |= self._carried | self._read_by_this_run
+        found |= self._looked_for | self._carried | self._read_by_this_run
         outputs = [path for path in found if path in self._written or path in self._data]
         for path in outputs:
             del found[path]
+        for folder, digest in self._folders.items():
+            if folder not in self._written_folders:
+                found[f"(the list of files in {folder or 'the root'})"] = digest
         return found | self.modules
 
     def edited(self) -> list[str]:
@@ -214,6 +237,28 @@ class Watch:
         # To write over the project's own Python is an edit, whoever does it.
         if self.writes_are_outputs and not (path.endswith(".py") and path in self.listed):
             self._written.add(path)
+            self._written_folders.add(path.rpartition("/")[0])
+
+    def missed(self, path: str) -> None:
+        """Note that project code did not find a file, if its appearance could change a later run.
+
+        Code also looks for the outputs that it has yet to write. So only a configuration file counts, whose
+        name stands in the source and is not like an output's.
+        """
+        if path in self._missed or not _is_config(path):
+            return
+        self._missed.add(path)
+        named = any(os.path.basename(path) in source for source in self._sources.values())
+        with suppress(GitError):  # git has no answer for a path through a link
+            if named and not Repository(self.root).ask("check-ignore", "--", path):
+                self._looked_for[path] = ABSENT
+                self._changed()
+
+    def listed_folder(self, folder: str) -> None:
+        """Note which configuration files a folder held when project code went through it."""
+        if folder not in self._folders and not _LIKE_AN_OUTPUT.search(folder):
+            inside = (path for path in self.listed if path.rpartition("/")[0] == folder)
+            self._folders[folder] = document_id(sorted(filter(_is_config, inside)))
 
     def started(self, words: list[str] | None) -> None:
         """Note a new process. `words` is its command, or None for a copy of this one."""
@@ -251,6 +296,22 @@ class Watch:
                 self.read(path)
 
 
+def _is_config(path: str) -> bool:
+    return path.endswith(_CONFIGS) and not _LIKE_AN_OUTPUT.search(path)
+
+
+def _is_by_the_project(watch: Watch, frame: FrameType | None) -> bool:
+    """Whether the nearest caller outside the standard library is project code, with no import in between."""
+    while frame:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package.startswith(("importlib", "_frozen_importlib")):
+            return False
+        if package == "__main__" or package not in sys.stdlib_module_names:
+            return watch.path_of(frame.f_code.co_filename) in watch.modules
+        frame = frame.f_back
+    return False
+
+
 def _at_an_import(frame: FrameType) -> bool:
     return linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith(("from", "import"))
 
@@ -282,6 +343,12 @@ def _tell(watch: Watch, event: str, arguments: tuple[Any, ...], caller: FrameTyp
         if not _is_by_the_harness(caller):
             watch.started(_words(arguments[_COMMANDS[event]]) if event in _COMMANDS else None)
         return
+    if event in _LISTINGS:
+        if not isinstance(arguments[0], int):
+            inside = watch.path_of(os.path.join(os.fsdecode(arguments[0] or "."), "_"))
+            if inside and _is_by_the_project(watch, caller):
+                watch.listed_folder(inside.rpartition("/")[0])
+        return
     if event == "import" and _SPAWNERS.match(arguments[0]):
         watch.started(None)
     file = arguments[1 if event in ("import", "os.rename") else 0]
@@ -292,8 +359,11 @@ def _tell(watch: Watch, event: str, arguments: tuple[Any, ...], caller: FrameTyp
         return
     if event == "os.rename" or (event == "open" and arguments[2] & _WRITING):
         watch.wrote(path)
-    elif event == "open":
+    elif event == "open" and os.path.exists(file):
         watch.read(path)
+    elif event == "open":
+        if _is_by_the_project(watch, caller):
+            watch.missed(path)
     else:
         watch.loaded(path)
 
@@ -309,5 +379,27 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 @cache
 def _install_hook() -> None:
-    """An audit hook cannot be taken out again, so one serves every watch."""
+    """An audit hook cannot be taken out again, so one serves every watch.
+
+    To ask whether a file exists raises no audit event, so `os.stat` is wrapped to report those that do not.
+    """
     sys.addaudithook(_on_audit_event)
+    plain_stat = os.stat
+
+    @wraps(plain_stat)
+    def stat(path: Any, **options: Any) -> os.stat_result:
+        try:
+            return plain_stat(path, **options)
+        except FileNotFoundError:
+            if str(path).endswith(_CONFIGS) and not getattr(_thread, "unwatched", False):
+                caller = sys._getframe().f_back
+                with unwatched():
+                    for watch in list(_watches.values()):
+                        if (inner := watch.path_of(str(path))) and _is_by_the_project(watch, caller):
+                            watch.missed(inner)
+            raise
+
+    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        if plain_stat in able:  # shutil looks the function up in these
+            able.add(stat)
+    os.stat = stat
