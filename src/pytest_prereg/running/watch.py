@@ -51,7 +51,10 @@ _SYSTEM_TOOLS = re.compile(
 """Libraries ask these about the system. They run no project code, unless they are given a project file."""
 _CONFIGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".txt")
 """Files that Python reads itself, and that are no outputs as a rule."""
-_LIKE_AN_OUTPUT = re.compile(r"result|out|metric|score|cache|checkpoint|ckpt|state|log|done|progress", re.I)
+_LIKE_AN_OUTPUT = re.compile(
+    r"(?<![a-z])(result|out|output|metric|score|cache|checkpoint|ckpt|state|log|done|progress)s?(?![a-z])",
+    re.I,
+)
 ABSENT = "absent"
 """The digest of a configuration file that project code looked for, and did not find."""
 _HARNESS_FOLDER = f"{Path(__file__).resolve().parents[1]}{os.sep}"
