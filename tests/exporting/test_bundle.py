@@ -154,6 +154,20 @@ def test_it_takes_nothing_ignored_or_secret(finished, tmp_path, with_git):
     assert "names no file of the project" in bundle(finished, "--include", "../outside", status=10)[0].text
 
 
+def test_a_long_table_is_bundled_exported_and_reproduced(lab):
+    curve = "      curve: {keys: {step: number}, values: [loss], arms: [base]}\n    hypotheses:"
+    lab.edit("hypotheses.yaml", "    hypotheses:", curve)
+    lab.edit("experiments/demo.py", "}}", "}, 'curve': {'step': range(20_000), 'loss': 0.5}}")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", "--only", "base", status=0)
+    contents = taken(lab)
+    assert sum(path.endswith("/curve.npy") for path in contents.files) == 3
+    assert not list(anonymity.cautions(Project(lab.root), contents))
+    assert "1 identical" in lab.prereg("reproduce", "demo", "--sample", 1, status=0).text
+    lab.prereg("export", "demo", "--out", "out", status=0)
+    assert (lab.root / "out/rows.confirmatory.curve.csv").read_bytes().count(b'"0.5"') == 60_000
+
+
 def test_a_secret_in_the_record_is_refused_and_not_repeated(lab):
     lab.edit("hypotheses.yaml", "rate: 0.1", f"hub: {TOKEN}")
     done, _ = bundle(lab, status=10)

@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from ..errors import PreregError, count, listing
-from ..paths import PLAN_FILE
+from ..paths import PLAN_FILE, RECORD
 from ..project import sightings
 from ..project.project import Project
 from ..storage.syntax import digest_source
@@ -125,9 +125,9 @@ def cautions(project: Project, contents: Contents) -> Iterator[str]:
         yield f"See that none of these hosts is yours: {listing(hosts.values(), 12)}."
     if tokens := [path for path in contents.files if path.endswith(".tsr")]:
         yield f"The timestamps name the authority that signed them ({count(len(tokens), 'token')})."
-    if opaque := [
-        path for path, content in contents.files.items() if not is_text(content) and path not in tokens
-    ]:
+    # The record's tokens and matrices hold nothing compressed.
+    others = (path for path in contents.files if not RECORD.match(path))
+    if opaque := [path for path in others if not is_text(contents.files[path])]:
         yield f"These are not plain text, and what is compressed in them was not searched: {listing(opaque)}."
 
 
