@@ -65,6 +65,15 @@ def test_rules_and_numpy_read_a_stored_matrix(long):
     assert np.load(file)[2].tolist() == [*scores[STEPS:], *scores[:STEPS]]
 
 
+def test_a_mean_passes_over_the_gaps_of_a_matrix(long):
+    rows = (f"new,7,a,{step},1,{'' if step % 10 else 3}\n" for step in range(tables.LONG))
+    long.write("runs.csv", "arm,seed,split,step,score,rare\n" + "".join(rows))
+    long.prereg("import", "demo", "runs.csv", "--as", "logs", "--drop-empty", status=0)
+    runs = Runs(Data(Project(long.root).study("demo").run_set("logs")))
+    assert (runs.values("rare", "new").tolist(), len(runs.rows("rare", "new")[0])) == ([3], tables.LONG / 10)
+    assert any(long.root.rglob("runs.npy"))
+
+
 def test_a_table_that_changes_after_the_set_was_opened_is_refused(long):
     runs = Runs(Data(stored(long)))
     [file] = long.root.rglob("runs.npy")

@@ -12,7 +12,7 @@ from ..errors import Incomplete, PreregError, RuleError, listing, suggest
 from ..plan.schema import Exclusion, Key, StudyPlan, Unit, combinations
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from ..storage.tables import illegal_values
+from ..storage.tables import LONG, illegal_values
 from .columns import Columns, Rows, read_only
 from .columns import Filters as Filters
 from .columns import Level as Level
@@ -343,6 +343,12 @@ class Data:
     @_kept
     def values(self, query: Query) -> np.ndarray:
         table = table_of(self.plan, query)
+        columns = self._columns(table, query.arm)
+        # Long runs that count whole need no cell for each row, which would cost more than reading them.
+        if not (query.keys or self.plan.grid) and (sizes := columns.rows_of_run).min() >= LONG:
+            means = np.add.reduceat(columns.column(query.column), np.cumsum(sizes) - sizes) / sizes
+            if not np.isnan(means).any():  # which is a gap
+                return read_only(means)
         selected, cell, sizes = self._select(table, query)
         sums = np.bincount(cell, self._column(table, query.arm, query.column)[selected], sizes.size)
         return read_only(sums.reshape(sizes.shape) / sizes)

@@ -1,6 +1,7 @@
 """One table of one arm: the rows of its runs end to end, as arrays."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -33,11 +34,13 @@ class Columns:
         if lacking := [run for run in runs if table not in run.tables]:
             raise Incomplete(f"{run_set} has no table {table!r} for {self._named(lacking)}")
         self._summaries = [run.manifest["tables"][table] for run in runs]
-        self.run_of_row = np.repeat(
-            np.arange(len(runs), dtype=np.int32), [summary["rows"] for summary in self._summaries]
-        )
+        self.rows_of_run = np.array([summary["rows"] for summary in self._summaries])
         self.parsed: dict[str, np.ndarray] = {}
         self._codes: dict[str, tuple[dict[Level, int], np.ndarray]] = {}
+
+    @cached_property
+    def run_of_row(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.runs), dtype=np.int32), self.rows_of_run)
 
     def _named(self, runs: Sequence[StoredRun]) -> str:
         units = dict.fromkeys(repr(run.key.unit) for run in runs)
@@ -65,7 +68,7 @@ class Columns:
         is_text = spec.keys.get(name) == "text"
         read = cells.texts if is_text else cells.numbers
         # Filled run by run, so that only one run's file is in memory at a time.
-        column, start = np.empty(len(self.run_of_row), object if is_text else float), 0
+        column, start = np.empty(self.rows_of_run.sum(), object if is_text else float), 0
         for run, summary in zip(self.runs, self._summaries, strict=True):
             try:
                 column[start : start + summary["rows"]] = read(run.tables[table], summary, name)

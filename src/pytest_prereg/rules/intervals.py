@@ -16,6 +16,8 @@ from .sample import Axis, Sample, places_of
 from .ties import TIE
 
 LEVEL = 0.95
+WIDEST_QUANTILE = 12.71
+"""Of Student's t at that level, which it has with one degree of freedom."""
 
 
 class NoInterval(Exception):
@@ -84,6 +86,10 @@ class Basis:
     @property
     def proportion(self) -> bool:
         return all(sample.trials for sample in self.samples)
+
+    def surely_stays_within(self, distance: float) -> bool:
+        """Whether its 95% interval plainly reaches less far, which can be told without loading scipy."""
+        return False
 
     def _spread(self) -> tuple[float, float] | tuple[None, None]:
         try:
@@ -219,6 +225,10 @@ class Linear(Basis):
         if min(freedoms) <= 2 and max(freedoms) > 2 * min(freedoms):
             return error * sum(share * t_quantile(freedom, level) for share, freedom in parts)
         return error * t_quantile(self.spread[1], level)
+
+    def surely_stays_within(self, distance: float) -> bool:
+        error = self.standard_error
+        return error is not None and not self.proportion and distance > WIDEST_QUANTILE * error
 
     def t_reach_or_zero(self, level: float) -> float:
         try:

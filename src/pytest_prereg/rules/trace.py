@@ -54,8 +54,12 @@ class Check:
         """Whether the value meets the bound, though part of its 95% interval does not."""
         if not self.met or self.figure is None or self.op not in ("<", "<=", ">", ">=", "within"):
             return False
-        if self.against_band or not isinstance(ends := self.figure.ends(), tuple):
+        if self.against_band:
             return False  # a band is itself a measure of the error
+        if self.figure.basis is None or self.figure.basis.surely_stays_within(self.gap):
+            return False
+        if not isinstance(ends := self.figure.ends(), tuple):
+            return False
         low, high = ends
         if self.op == "within":
             return bool(max(abs(end - (self.center or 0.0)) for end in ends) > self.bound)

@@ -1,5 +1,6 @@
 """Reads one column of a stored table, and makes no objects of the others."""
 
+import csv
 import io
 import sys
 from collections.abc import Sequence
@@ -57,4 +58,9 @@ def numbers(content: bytes, summary: TableSummary, column: str) -> np.ndarray:
 
 def decode(content: bytes, summary: TableSummary) -> dict[str, Sequence[str]]:
     """The text of each column."""
-    return {column: texts(content, summary, column).tolist() for column in summary["columns"]}
+    if is_matrix(summary):
+        return {column: tuple(texts(content, summary, column).tolist()) for column in summary["columns"]}
+    _, *rows = csv.reader(line.decode() for line in content.splitlines())  # one pass, however wide it is
+    if summary.get("quoted"):
+        rows = [[cell.removeprefix("'") for cell in row] for row in rows]
+    return dict(zip(summary["columns"], zip(*rows, strict=True), strict=True))
