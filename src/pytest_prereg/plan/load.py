@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from ..errors import PreregError, listing, suggest
 from ..paths import files_matching
 from . import commands, yamlfile
+from .adaptive import decision_faults, look_faults
 from .schema import (
     CONFIRMATORY,
     MAX_RUNS,
@@ -46,7 +47,10 @@ def load_plan(path: Path) -> tuple[Plan, Document]:
             (("studies", name, *place), problem)
             for name, study in plan.studies.items()
             for place, problem in chain(
-                _study_faults(study), _item_file_faults(path.parent, study, document.data["studies"][name])
+                _study_faults(study),
+                look_faults(study),
+                decision_faults(path.parent, plan, name),
+                _item_file_faults(path.parent, study, document.data["studies"][name]),
             )
         ]
     if faults:

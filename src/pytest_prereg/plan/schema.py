@@ -168,6 +168,9 @@ Command = Annotated[str | list[str], BeforeValidator(_one_command)]
 class Arm(Units):
     description: Prose = ""
     command: Command | None = Field(None, description="In place of the study's command or runner.")
+    settings_from: Name | None = Field(
+        None, description="STUDY.ENTRY: a decision. This arm takes the settings of the arm that it chooses."
+    )
     settings: dict[str, Any] = Field({}, description="Laid over the study's settings.")
 
 
@@ -257,6 +260,13 @@ class Entry(Model):
         return self.kind in ("hypothesis", "decision")
 
 
+class Settle(Model):
+    """How sure a look must be that the full experiment would give an entry's present outcome."""
+
+    met: float = Field(0.975, ge=0.9, le=1, description="For an outcome in which every criterion is met.")
+    missed: float = Field(0.9, ge=0.8, le=1, description="For any other outcome.")
+
+
 def web_address(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
@@ -287,7 +297,46 @@ class StudyPlan(Units):
         None, description="The URL of an RFC 3161 authority, which dates each freeze and amendment."
     )
     hypotheses: dict[Name, Entry] = Field(min_length=1)
+    looks: list[int] = Field([], description="The seeds for each arm at which an entry may settle early.")
+    settle: Settle = Settle()
     _origins: dict[str, str] = PrivateAttr({})
+    _chosen: dict[str, dict[str, Any]] = PrivateAttr({})
+    _look: int | None = PrivateAttr(None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out_settle(cls, written: Any) -> Any:
+        """A freeze holds only what was written, and these thresholds must not follow a later default."""
+        if (
+            isinstance(written, dict)
+            and written.get("looks")
+            and isinstance(given := written.get("settle", {}), dict)
+        ):
+            return written | {"settle": Settle().model_dump() | given}
+        return written
+
+    def at_look(self, size: int) -> Self:
+        """The plan with only the first `size` seeds of each arm in its confirmatory set."""
+        plan = self.model_copy()
+        plan._look = size
+        return plan
+
+    @property
+    def decisions(self) -> list[str]:
+        """Those of other studies that its arms take settings from, each as STUDY.ENTRY."""
+        return sorted({arm.settings_from for arm in self.arms.values() if arm.settings_from})
+
+    @property
+    def chosen(self) -> dict[str, dict[str, Any]]:
+        """The settings that each of those decisions chose, if it has been made."""
+        return self._chosen
+
+    def with_chosen(self, chosen: dict[str, dict[str, Any]]) -> Self:
+        if not chosen:
+            return self
+        plan = self.model_copy()
+        plan._chosen = chosen
+        return plan
 
     @property
     def origins(self) -> dict[str, str]:
@@ -353,7 +402,9 @@ class StudyPlan(Units):
             return dict.fromkeys(self.arms, self._units(spec, run_set))
         if run_set == CONFIRMATORY:
             shared = self._units(self, run_set)
-            return {name: self._units(arm, run_set) or shared for name, arm in self.arms.items()}
+            return {
+                name: (self._units(arm, run_set) or shared)[: self._look] for name, arm in self.arms.items()
+            }
         if spec and run_set == REHEARSAL and self.seeded:
             return self._rehearsal_seeds()
         return {}
@@ -387,7 +438,10 @@ class StudyPlan(Units):
 
     def settings_of(self, run_set: str, arm: str, levels: Levels = ()) -> dict[str, Any]:
         spec = self._set(run_set)
-        return self.settings | self.arms[arm].settings | (spec.settings if spec else {}) | dict(levels)
+        chosen = self._chosen.get(self.arms[arm].settings_from or "", {})
+        return (
+            self.settings | chosen | self.arms[arm].settings | (spec.settings if spec else {}) | dict(levels)
+        )
 
 
 class Plan(Model):

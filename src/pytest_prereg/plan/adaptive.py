@@ -1,0 +1,82 @@
+"""Checks the keys by which a design adapts to results: `looks` and `settings_from`."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from ..errors import listing, suggest
+from ..paths import LEDGERS
+from .schema import CONFIRMATORY, Plan, StudyPlan, Unit
+from .yamlfile import Place
+
+Faults = Iterator[tuple[Place, str]]
+FIRST_LOOK = 3
+"""Fewer runs say nearly nothing of a spread."""
+
+
+def look_faults(study: StudyPlan) -> Faults:
+    looks = study.looks
+    if not looks:
+        if "settle" in study.model_fields_set:
+            yield ("settle",), "these thresholds are for `looks`, and the study has none."
+        return
+    full_size = max(map(len, study.units_of(CONFIRMATORY).values()))
+    if not study.seeded:
+        yield ("looks",), "looks count seeds. The first few items of a list are no sample of the rest."
+    elif looks[0] < FIRST_LOOK:
+        yield ("looks", 0), f"the first look needs {FIRST_LOOK} seeds or more, not {looks[0]}."
+    elif falling := [i for i, (before, after) in enumerate(pairwise(looks), 1) if after <= before]:
+        yield (
+            ("looks", falling[0]),
+            f"looks must rise, and {looks[falling[0]]} follows {looks[falling[0] - 1]}.",
+        )
+    elif looks[-1] != full_size:
+        yield (
+            ("looks", len(looks) - 1),
+            f"the last look must be the full size, {full_size} seeds, not {looks[-1]}.",
+        )
+
+
+def decision_faults(root: Path, plan: Plan, name: str) -> Faults:
+    for arm, spec in plan.studies[name].arms.items():
+        if spec.settings_from and (problem := _problem(root, plan, name, arm, spec.settings_from)):
+            yield ("arms", arm, "settings_from"), problem
+
+
+def _problem(root: Path, plan: Plan, name: str, arm: str, decision: str) -> str | None:
+    other, _, entry = decision.partition(".")
+    if other not in plan.studies:
+        if any(path.parent.name == other for path in (root / LEDGERS).glob("*/*-retire-*")):
+            return None  # its ledger has what it chose
+        return f"write STUDY.ENTRY, with a study of this plan. {suggest(other, plan.studies)}"
+    earlier = plan.studies[other]
+    decisions = [key for key, spec in earlier.hypotheses.items() if spec.kind == "decision"]
+    if entry not in decisions:
+        return f"{other} has no decision {entry!r}. {suggest(entry, decisions)}"
+    if circle := _way_back(plan, [name, other]):
+        return f"these studies wait for each other, in a circle: {' -> '.join(circle)}."
+    if no_arms := [
+        repr(option) for option in earlier.hypotheses[entry].options if option not in earlier.arms
+    ]:
+        return f"each option of {decision} must name an arm of {other}, and {listing(no_arms)} names none."
+    study = plan.studies[name]
+    ours = {unit for run_set in study.registered_sets for unit in study.units_of(run_set).get(arm, ())}
+    theirs: set[Unit] = set().union(*earlier.units_of(CONFIRMATORY).values())
+    if not (study.draws and earlier.draws) and (shared := sorted(ours & theirs, key=str)):
+        return (
+            f"{decision} chooses on the {study.unit_name}s {listing(shared, 4)}, so they cannot also test "
+            "its choice. Use others."
+        )
+    return None
+
+
+def _way_back(plan: Plan, path: list[str]) -> list[str] | None:
+    """`path`, continued through the decisions that each study waits for until it is back at its start."""
+    if path[-1] == path[0]:
+        return path
+    if path[-1] in path[:-1] or path[-1] not in plan.studies:
+        return None
+    onward = (
+        _way_back(plan, [*path, decision.partition(".")[0]]) for decision in plan.studies[path[-1]].decisions
+    )
+    return next(filter(None, onward), None)
