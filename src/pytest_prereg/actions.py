@@ -142,7 +142,7 @@ def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Written,
     """Record the plan as it is now, join a fork, and accept changed code. It also gives what changed."""
     reason = _reason(reason)
     respelt = repr(study.plan) != repr(study.typed_plan)
-    study.plan = study.typed_plan.with_origins(study.plan.origins)  # here alone, 20.0 for 20 is meant
+    study.plan = study.resolved(study.typed_plan)  # here alone, 20.0 for 20 is meant
     trust.require("amend", audit.faults_of(study))
     changes = study.snapshot.changes_since(_require_frozen(study).snapshot)
     if changes:

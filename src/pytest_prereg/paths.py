@@ -14,7 +14,7 @@ TIMESTAMPS = "timestamps"
 MANIFEST = "run.json"
 ID_LENGTH = 16
 ID_PATTERN = f"[0-9a-f]{{{ID_LENGTH}}}"
-EVENT_FILE = re.compile(rf"(\d{{4,}})-(freeze|amend|record|retract|retire)-({ID_PATTERN})\.json")
+EVENT_FILE = re.compile(rf"(\d{{4,}})-(freeze|amend|record|retract|retire|look)-({ID_PATTERN})\.json")
 MARK_FILE = re.compile(rf"begun-({ID_PATTERN})\.json")
 RECORD = re.compile(rf"({LEDGERS}|experiments/[^/]+/runs)/")
 """Matches the start of each path at which the harness stores what gets committed."""

@@ -63,6 +63,8 @@ def _overview(study: Study, scores: list[Score]) -> Iterator[Line]:
 def _set_text(run_set: RunSet) -> str:
     name = run_set.name if run_set.name == CONFIRMATORY else f"{run_set.name} ({run_set.standing})"
     text = f"{name}: {len(run_set.runs)} of {count(len(run_set.planned), 'run')}"
+    if run_set.schedule and run_set.schedule.open_entries:
+        text += f", at the look of {run_set.schedule.size} seeds"
     if run_set.runs and run_set.missing:
         text += f", lacking {listing((run_set.plan.name_of(*key) for key in run_set.missing), 4)}"
     return text
@@ -71,7 +73,11 @@ def _set_text(run_set: RunSet) -> str:
 def _next_step(study: Study, by_set: dict[str, Score]) -> str:
     if not study.frozen:
         return study.command("freeze")
+    if study.awaited:
+        return f"prereg record {study.awaited[0].partition('.')[0]}, once its runs are made"
     for name in study.plan.registered_sets:
+        if study.sets[name].look_is_due:
+            return study.command("look")
         if study.sets[name].missing:
             if not study.plan.makes_its_runs:
                 return f"make the runs of {name} inside `with pytest_prereg.start_run(...)`"

@@ -79,13 +79,14 @@ def summary(score: Score) -> Iterator[Line]:
     yield Line(heading(score), bold=True)
     if not score.run_set.registered:
         yield Line(f"These are {score.run_set.standing} runs. They never count as confirmation.", "yellow")
+    verdict_width = min(40, max(24, *(len(one.text_in_full) for one in score.judgements.values())))
     width = min(20, max(len("entry"), *map(len, score.judgements)))
-    yield Line(f"{'entry':<{width}}  {'verdict':<24}  {'firmness':<13}  standing")
+    yield Line(f"{'entry':<{width}}  {'verdict':<{verdict_width}}  {'firmness':<13}  standing")
     for name, judgement in score.judgements.items():
         standing = score.standing_of(judgement)
         if judgement.record is not None:
             standing += ", recorded"
-        row = f"{name:<{width}}  {judgement.text:<24}  {firmness_text(judgement.firmness):<13}  {standing}"
+        row = f"{name:<{width}}  {judgement.text_in_full:<{verdict_width}}  {firmness_text(judgement.firmness):<13}  {standing}"
         yield from wrapped(row, 0, _colour(score, judgement), hang=2)
     for withdrawal in score.withdrawals:
         yield from wrapped(withdrawal, 0, "red", hang=2)

@@ -135,7 +135,7 @@ def _damage_by_set(study: Study) -> dict[str, list[Damage]]:
 def _named_but_gone(study: Study) -> Iterator[tuple[str, list[Loss]]]:
     """For each event that names runs which are not on disk: its path, and those runs."""
     accounted = _present(study) | written_off(study)
-    for event in (*study.ledger.records, *study.ledger.retractions):
+    for event in (*study.ledger.records, *study.ledger.looks, *study.ledger.retractions):
         named = event.body["runs"].items()
         if gone := [Loss(run, event.body["set"], name) for run, name in named if run not in accounted]:
             yield event.path, gone

@@ -47,9 +47,7 @@ class Project:
         """A study as its ledger has it, whatever has become of its plan and rules since."""
         if name in self.retired or not (version := self.archive.ledger(name).current):
             return self.study(name)
-        study = Study(self.archive, name, version.snapshot.plan, self.document)
-        study.snapshot = version.snapshot
-        return study
+        return Study.as_frozen(self.archive, version, self.document)
 
 
 def root_of(start: Path | str) -> Path:

@@ -1,19 +1,22 @@
 """One study as it stands on disk: its plan, ledger and run sets."""
 
 from functools import cached_property
+from typing import Self
 
 from ..errors import PreregError, suggest
 from ..paths import LOCAL, runs_folder
 from ..plan.schema import CONFIRMATORY, REHEARSAL, StudyPlan
 from ..plan.yamlfile import Document
 from ..rules.rulebook import Rulebook
-from ..storage.format import Mark
-from ..storage.ledger import Ledger
+from ..storage.format import Choice, Mark
+from ..storage.ledger import Ledger, Version
 from ..storage.runs import Reader
 from ..storage.runsets import RunSet
+from ..storage.schedule import Schedule
 from ..storage.snapshot import Snapshot, spelt_as
 from ..storage.syntax import digest_program, program
 from .archive import Archive
+from .choices import choices_of
 
 
 class Study:
@@ -35,12 +38,38 @@ class Study:
 
         Writing 20.0 for 20 is no drift, so runners and rules get the one that was frozen.
         """
-        if self.ledger.current is None:
-            return self.typed_plan
-        typed = self.typed_plan.model_dump(exclude_unset=True)
-        respelt = spelt_as(self.ledger.current.body["plan"], typed)
-        plan = self.typed_plan if repr(respelt) == repr(typed) else StudyPlan.model_validate(respelt)
-        return plan.with_origins(self.ledger.origins(self.ledger.current))
+        plan = self.typed_plan
+        if self.ledger.current:
+            typed = plan.model_dump(exclude_unset=True)
+            if repr(respelt := spelt_as(self.ledger.current.body["plan"], typed)) != repr(typed):
+                plan = StudyPlan.model_validate(respelt)
+        return self.resolved(plan)
+
+    def resolved(self, plan: StudyPlan) -> StudyPlan:
+        """A plan with what it leaves open filled in from the record: drawn seeds, and chosen settings."""
+        if self.ledger.current:
+            plan = plan.with_origins(self.ledger.origins(self.ledger.current))
+        return plan.with_chosen({decision: choice["settings"] for decision, choice in self.choices.items()})
+
+    @cached_property
+    def choices(self) -> dict[str, Choice]:
+        return choices_of(self.archive, self.name, self.typed_plan.decisions)
+
+    @property
+    def awaited(self) -> list[str]:
+        """The decisions of other studies that must be recorded before this one can run."""
+        return [decision for decision in self.typed_plan.decisions if decision not in self.choices]
+
+    @cached_property
+    def schedule(self) -> Schedule | None:
+        return Schedule(self.plan, self.ledger) if self.plan.looks else None
+
+    @classmethod
+    def as_frozen(cls, archive: Archive, version: Version, document: Document) -> Self:
+        """A study as a version in its ledger has it, whatever has become of its plan and rules since."""
+        study = cls(archive, version.body["study"], version.snapshot.plan, document)
+        study.snapshot = version.snapshot
+        return study
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -72,6 +101,7 @@ class Study:
 
     def set_from(self, reader: Reader) -> RunSet:
         name = reader.run_set
+        schedule = self.schedule if name == CONFIRMATORY else None
         return RunSet(
             self.plan,
             name,
@@ -80,6 +110,7 @@ class Study:
             self.ledger.retracted,
             reader.damage,
             reader.paths,
+            schedule,
         )
 
     @cached_property

@@ -51,6 +51,7 @@ MAY_GO_PAST: dict[str, set[Kind]] = {
     "freeze": set(),
     "record": set(),
     "record --reason": {Kind.MOVED_RECORD},
+    "look": set(),
     "run": set(),
     "run a pilot": _OF_THE_PLAN | _OF_THE_RUNS,
     "import": _OF_THE_PLAN | _OF_THE_RUNS,

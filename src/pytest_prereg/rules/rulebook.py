@@ -261,6 +261,8 @@ class Rulebook:
 
 
 def _vacuous(trace: Trace) -> str | None:
+    if trace.decision and trace.arms and not trace.asserts:
+        return None  # a selection, which expects no option and is shown as one
     if not trace.checks:
         return "compared nothing. Compare a figure from `runs`, or label your own with figure(label, value)."
     if not trace.asserts:

@@ -32,13 +32,14 @@ class Editions:
         self.rules_of = cache(
             lambda version: Rulebook(study.root, study.name, version.snapshot, ledger=study.ledger)
         )
+        self.plan_of = cache(self._plan_of)
         self._essence = cache(
             lambda version, entry: essence(version.snapshot.sources, version.body["rules"][entry])
         )
         self._only_adds_rules = cache(
             lambda old, new: only_adds_rules(old.snapshot.sources, new.snapshot.sources)
         )
-        self._data: dict[tuple[int, int, str], Data] = {}
+        self._data: dict[tuple[int, int, str, int | None], Data] = {}
 
     @cached_property
     def seen(self) -> list[sightings.Seen]:
@@ -95,19 +96,38 @@ class Editions:
                 }
         return plan.grid
 
-    def data_of(self, entry: str, plan: StudyPlan | None = None, run_set: RunSet | None = None) -> Data:
-        """What an entry reads of a set, by default this one, under a plan, by default the one in force."""
+    def _plan_of(self, version: Version) -> StudyPlan:
+        return version.snapshot.plan.with_chosen(self.study.plan.chosen)
+
+    def settled_at(self, entry: str) -> int | None:
+        return self.run_set.schedule.settled_at(entry) if self.run_set.schedule else None
+
+    def data_of(
+        self,
+        entry: str,
+        plan: StudyPlan | None = None,
+        run_set: RunSet | None = None,
+        *,
+        look: int | None = None,
+    ) -> Data:
+        """What an entry reads of a set, by default this one, under a plan, by default the one in force.
+
+        An entry that is settled reads the runs of its look, unless another `look` is asked for.
+        """
         run_set = run_set or self.run_set
-        grid = self.grid_of(entry, plan or run_set.plan)
-        key = (id(run_set), id(plan), repr(grid))
+        whole = plan or run_set.plan
+        grid, look = self.grid_of(entry, whole), look or self.settled_at(entry)
+        key = (id(run_set), id(plan), repr(grid), look)
         if key not in self._data:
-            if grid != (plan or run_set.plan).grid:
-                plan = (plan or run_set.plan).model_copy(update={"grid": grid})
+            if grid != whole.grid:
+                plan = whole.model_copy(update={"grid": grid})
+            if look:
+                plan = (plan or whole).at_look(look)
             self._data[key] = Data(run_set, plan)
         return self._data[key]
 
     def outcome_under(self, version: Version, entry: str, run_set: RunSet | None = None) -> Outcome:
-        plan = version.snapshot.plan
+        plan = self.plan_of(version)
         try:
             results = self.rules_of(version).evaluate(entry, self.data_of(entry, plan, run_set))
         except PreregError as error:
@@ -129,7 +149,7 @@ class Editions:
         """
         snapshot = version.snapshot
         try:
-            rules, data = self.rules_of(version), self.data_of(entry, snapshot.plan)
+            rules, data = self.rules_of(version), self.data_of(entry, self.plan_of(version))
             rules.evaluate(entry, data)
             opened = {reading.what for reading in rules.readings(entry, data)}
         except PreregError:
@@ -182,12 +202,18 @@ class Editions:
                 for name in tables
             },
             "entry": plan.hypotheses[entry].model_dump(exclude={"notes"}),
+            "looks": [plan.looks, plan.settle.model_dump() if plan.looks else None],
             "exclusions": {
                 name: rule.model_dump(exclude={"reason"}) for name, rule in plan.exclusions.items()
             },
             "grid": {factor: sorted(levels) for factor, levels in self.grid_of(entry, plan).items()},
             "arms": {
-                arm: [units.get(arm), plan.settings_of(run_set, arm), arguments_of(plan, arm)]
+                arm: [
+                    units.get(arm),
+                    plan.settings_of(run_set, arm),
+                    arguments_of(plan, arm),
+                    plan.arms[arm].settings_from,
+                ]
                 for arm in arms
                 if arm in plan.arms
             },

@@ -43,7 +43,7 @@ def _same_but_for_prose(old: Version, new: Version) -> bool:
 def _original(editions: Editions, version: Version, entry: str, run_set: RunSet) -> Outcome:
     """The outcome under an earlier version. If the present runs do not fit that, the retracted ones may."""
     outcome = editions.outcome_under(version, entry, run_set)
-    if not outcome.reached and (earlier := first_attempts(run_set, version.snapshot.plan)):
+    if not outcome.reached and (earlier := first_attempts(run_set, editions.plan_of(version))):
         return editions.outcome_under(version, entry, earlier)
     return outcome
 
@@ -92,7 +92,7 @@ def withdrawn_sets(editions: Editions) -> dict[str, dict[str, Outcome]]:
     """The registered sets that left the plan once there were results, each with its entries' outcomes."""
     study, found = editions.study, {}
     for version in _since_results(editions):
-        plan = version.snapshot.plan
+        plan = editions.plan_of(version)
         for name in plan.registered_sets:
             if name not in found and study.plan.standing_of(name) not in REGISTERED:
                 attempts = [

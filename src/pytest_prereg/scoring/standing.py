@@ -6,11 +6,13 @@ An entry confirms only if it was fixed before any of its results could be known.
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from ..errors import count, listing
-from ..plan.schema import combinations
+from ..plan.schema import CONFIRMATORY, combinations
 from ..project import code
+from ..project.choices import recorded_choice
+from ..project.study import Study
 from ..rules.arrays import Data
 from ..rules.outcome import Outcome, conclude
 from ..rules.rulebook import Rulebook
@@ -23,6 +25,7 @@ from .reruns import first_attempts, unaccounted
 RERUN = "rerun after results"
 MIXED_CODE = "mixed code"
 TOO_MANY_EXCLUDED = "too many excluded"
+DECISION_CHANGED = "decision changed"
 OUTSIDE = "reads outside the freeze"
 
 
@@ -48,12 +51,26 @@ def gist(outcome: Outcome) -> tuple[object, ...]:
     return str(outcome), outcome.findings, [result.state for result in outcome.results]
 
 
+def _decided_now(study: Study, decision: str) -> str | None:
+    """The option that another study's decision takes on its present runs. A retired study has only its record."""
+    name, _, entry = decision.partition(".")
+    ledger = study.archive.ledger(name)
+    if ledger.retirement:
+        recorded = recorded_choice(study.archive, decision)
+        return recorded["option"] if recorded else None
+    if not ledger.current or entry not in ledger.current.snapshot.plan.hypotheses:
+        return None
+    other = Study.as_frozen(study.archive, ledger.current, study.document)
+    return Editions(other, other.sets[CONFIRMATORY]).outcome_under(ledger.current, entry).decision
+
+
 class Judge:
     """Decides the standing of each entry on one set. `standing_of` is the only place where that is done."""
 
     def __init__(self, editions: Editions, rules: Rulebook) -> None:
         self.editions, self.rules, self.run_set = editions, rules, editions.run_set
         self._repeats = Repeats(editions, rules)
+        self._decided_now = cache(partial(_decided_now, editions.study))
         self._first_attempts = first_attempts(self.run_set)
         self._unaccounted = unaccounted(editions) if self.run_set.registered else []
 
@@ -75,6 +92,9 @@ class Judge:
                 standing.remarks.append(f"under the original rule: {hindsight.original_text}")
         if self.run_set.registered:
             self._weigh_reruns(standing, entry, outcome)
+        arms = self.run_set.plan.arms
+        for decision in sorted({arms[arm].settings_from or "" for arm in outcome.arms & arms.keys()} - {""}):
+            self._weigh_decision(standing, decision)
         if outcome.reached:
             self._weigh_origins(standing, outcome, data)
             for remark in _over_the_allowance(data, outcome):
@@ -104,6 +124,16 @@ class Judge:
         )
         if outcome.reached and gist(first) != gist(outcome):
             standing.bar(RERUN)
+
+    def _weigh_decision(self, standing: Standing, decision: str) -> None:
+        study = self.editions.study
+        if not (choice := study.choices.get(decision)):
+            standing.remarks.append(f"it waits for the decision {decision} to be recorded")
+        elif (now := self._decided_now(decision)) != choice["option"]:
+            state = f"now chooses {now}" if now else "has no verdict now"
+            standing.bar(DECISION_CHANGED, f"it rests on {decision}, which chose {choice['option']} and {state}")
+        else:
+            standing.remarks.append(f"it rests on {decision}, which chose {choice['option']}")
 
     @cached_property
     def _all_alike(self) -> bool:
@@ -150,7 +180,7 @@ def _over_the_allowance(data: Data, outcome: Outcome) -> Iterator[str]:
     for arm in sorted(outcome.arms):
         if not (excluded := data.excluded(arm)):
             continue
-        planned = len(data.run_set.units[arm]) * len(combinations(plan.grid_of(data.run_set.name)))
+        planned = len(plan.units_of(data.run_set.name).get(arm) or data.run_set.units[arm]) * len(combinations(plan.grid_of(data.run_set.name)))
         by_rule = Counter(run.rule for run in excluded)
         allowances = {rule: plan.exclusions[rule].allowance(planned) for rule in by_rule}
         taken = len({run.key for run in excluded})

@@ -18,6 +18,7 @@ from .editions import Editions
 from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
 from .records import record_of
 from .standing import Judge, Standing
+from .stopping import held_to_looks, stopping_remarks
 from .tryout import IMPURE, first_mistake
 
 
@@ -37,6 +38,8 @@ class Judgement:
     """The verdicts that were recorded under another rule, on other runs or with other figures."""
     mismatch: str | None = None
     """How the outcome differs from its record."""
+    settled_at: int | None = None
+    """The seeds of the look that settled it, if one did."""
 
     @property
     def hindsight(self) -> Hindsight | None:
@@ -45,6 +48,19 @@ class Judgement:
     @property
     def text(self) -> str:
         return NO_VERDICT if self.mismatch else str(self.outcome)
+
+    @property
+    def text_in_full(self) -> str:
+        if self.settled_at and self.outcome.reached:
+            return f"{self.text}, settled at {self.settled_at} of {self.data.plan.looks[-1]} seeds"
+        return self.text
+
+    @property
+    def selects(self) -> bool:
+        """Whether it is a decision that expects no option. That predicts nothing, so it confirms nothing."""
+        return self.outcome.decision is not None and not any(
+            result.trace.asserts for result in self.outcome.results
+        )
 
     @property
     def firmness(self) -> dict[str, Any] | None:
@@ -94,6 +110,8 @@ class Score:
             words.append(f"{self.run_set.standing} preview" if self.preview else self.run_set.standing)
         elif entry.confirms and not self.study.frozen:
             words.append("draft")
+        elif judgement.selects:
+            words.append("selection")
         elif entry.confirms and not labels:
             words.append(self.run_set.standing)
         return ", ".join(words + labels)
@@ -107,13 +125,16 @@ class Score:
             if not judgement.entry.confirms:
                 labels = [judgement.entry.kind, *labels]
             parts.append(
-                f"{name} {judgement.text} ({', '.join(labels)})" if labels else f"{name} {judgement.text}"
+                f"{name} {judgement.text_in_full} ({', '.join(labels)})"
+                if labels
+                else f"{name} {judgement.text_in_full}"
             )
         return "; ".join(parts + [f"{name} {gone.label}" for name, gone in self.withdrawn.items()])
 
     def confirms(self, judgement: Judgement) -> bool:
         """Whether this is a complete pass of a prediction that was frozen before the results."""
         predicted = self.run_set.registered and judgement.entry.confirms and not judgement.standing.labels
+        predicted = predicted and not judgement.selects
         return predicted and judgement.outcome.reached and not judgement.outcome.missed and not self.faults
 
     def needs_record(self, judgement: Judgement) -> bool:
@@ -130,6 +151,8 @@ class Score:
         return OK if all(map(self._satisfies_strict, judgements)) else MISS
 
     def _satisfies_strict(self, judgement: Judgement) -> bool:
+        if judgement.selects:
+            return self.run_set.registered and not judgement.standing.labels
         if judgement.entry.confirms:
             return self.confirms(judgement)
         # An entry with an original outcome was edited after results: say, a hypothesis made exploratory.
@@ -190,6 +213,8 @@ class Score:
         }
         if judgement.firmness:
             document["firmness"] = judgement.firmness
+        if judgement.settled_at:
+            document["settled_at"] = judgement.settled_at
         if standing.remarks:
             document["remarks"] = standing.remarks
         if standing.hindsight:
@@ -258,11 +283,13 @@ def _call_the_rules(study: Study, run_set: RunSet, rules: Rulebook) -> Score:
     excluded: dict[Excluded, None] = {}
     for name, entry in study.plan.hypotheses.items():
         data = editions.data_of(name)
-        outcome = _outcome(study, rules, name, data)
+        outcome = held_to_looks(editions, name, _outcome(study, rules, name, data))
         record, superseded = record_of(editions, name, outcome)
         judgement = Judgement(
             name, entry, outcome, data, judge.standing_of(name, outcome, data), record, superseded
         )
+        judgement.settled_at = editions.settled_at(name)
+        judgement.standing.remarks += stopping_remarks(editions, rules, name, outcome)
         scored.judgements[name] = judgement
         if outcome.verdict == NO_VERDICT:
             way_out = f" Mend the rule, then `{study.command('amend')} --reason ...`." if study.frozen else ""

@@ -27,6 +27,13 @@ class TableSummary(TypedDict):
     """For each text key of a matrix: its levels, whose places the matrix holds."""
 
 
+class Choice(TypedDict):
+    """What another study's decision chose."""
+
+    option: str
+    settings: dict[str, Any]
+
+
 class Stamp(TypedDict):
     """Where a run comes from. What is not known, as of an imported run, is None."""
 
@@ -49,6 +56,8 @@ class Stamp(TypedDict):
     """False if the runner cannot have acted on the name of the arm."""
     commit: NotRequired[str]
     clean: NotRequired[bool]
+    chosen: NotRequired[dict[str, Choice]]
+    """By STUDY.ENTRY: the decisions that the study's arms take settings from."""
     artifacts: NotRequired[dict[str, str]]
     """The SHA-256 of each file kept outside git, by its path from the project's root."""
 
@@ -105,6 +114,7 @@ class Sighting(TypedDict):
     reads_arm: bool
     started: str
     finished: list[SeenRun]
+    chosen: NotRequired[dict[str, Choice]]
     where: NotRequired[str]
     """For runs that the project does not hold: the place where they were found."""
 
@@ -163,7 +173,7 @@ class RecordedEntry(OutcomeJson):
     firmness: dict[str, Any]
 
 
-EventKind = Literal["freeze", "amend", "record", "retract", "retire"]
+EventKind = Literal["freeze", "amend", "record", "retract", "retire", "look"]
 
 
 class EventBody(TypedDict):
@@ -214,6 +224,25 @@ class RetractBody(EventBody):
     lost: NotRequired[list[str]]
     """The ids of the runs, and the names of the marks, whose files were damaged or gone."""
     elsewhere: NotRequired[list[Sighting]]
+
+
+class EntryAtLook(TypedDict):
+    outcome: str
+    arms: list[str]
+    """Those that it read, on the real runs or on any completion of them."""
+    agreement: float | None
+    """The share of completed experiments that gave this outcome. None if there were none, for `reason`."""
+    settled: bool
+    reason: NotRequired[str]
+
+
+class LookBody(EventBody):
+    set: str
+    plan: str
+    size: int
+    entries: dict[str, EntryAtLook]
+    """Those that were not settled before."""
+    runs: dict[str, str]
 
 
 class RetireBody(EventBody):

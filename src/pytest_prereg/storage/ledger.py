@@ -13,7 +13,17 @@ from ..files import canonical, document_id, now, staged, to_json, write
 from ..paths import EVENT_FILE, ID_LENGTH, LEDGERS, TIMESTAMPS
 from ..plan.schema import CONFIRMATORY, REPLICATION
 from .documents import Unreadable, read_document
-from .format import FORMAT, AmendBody, EventBody, EventKind, RecordBody, RetireBody, RetractBody, VersionBody
+from .format import (
+    FORMAT,
+    AmendBody,
+    EventBody,
+    EventKind,
+    LookBody,
+    RecordBody,
+    RetireBody,
+    RetractBody,
+    VersionBody,
+)
 from .snapshot import Snapshot
 
 Body = TypeVar("Body", bound=EventBody, covariant=True)
@@ -110,6 +120,10 @@ class Ledger:
     @property
     def retractions(self) -> list[Event[RetractBody]]:
         return self._of_kind("retract")
+
+    @property
+    def looks(self) -> list[Event[LookBody]]:
+        return self._of_kind("look")
 
     @property
     def retirement(self) -> Event[RetireBody] | None:

@@ -46,7 +46,7 @@ def write_mark(root: Path, mark: Mark) -> None:
 def sighting(
     stamp: Stamp, arm: str, units: Iterable[Unit], grid: dict[str, list[Level]], started: str
 ) -> Sighting:
-    return {
+    found: Sighting = {
         "study": stamp["study"],
         "set": stamp["set"],
         "standing": stamp["standing"],
@@ -62,6 +62,9 @@ def sighting(
         "started": started,
         "finished": [],
     }
+    if "chosen" in stamp:
+        found["chosen"] = stamp["chosen"]
+    return found
 
 
 def _seen(run: StoredRun) -> SeenRun:

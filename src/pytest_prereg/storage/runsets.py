@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ..plan.schema import REGISTERED, Key, Level, StudyPlan, Unit, combinations
 from .runs import Damage, StoredRun
+from .schedule import Schedule
 
 
 @dataclass(eq=False)
@@ -19,6 +20,8 @@ class RunSet:
     damage: list[Damage] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
     """The folder of every attempt on disk, sound or not."""
+    schedule: Schedule | None = None
+    """For the confirmatory set of a study with looks."""
 
     @property
     def standing(self) -> str:
@@ -82,7 +85,13 @@ class RunSet:
 
     @property
     def missing(self) -> list[Key]:
-        return [key for key in self.planned if key not in self.runs]
+        """The runs to make now: with looks, only those of the present one."""
+        missing = [key for key in self.planned if key not in self.runs]
+        return list(filter(self.schedule.wants, missing)) if self.schedule else missing
+
+    @property
+    def look_is_due(self) -> bool:
+        return self.schedule is not None and self.schedule.has_a_look_to_take and not self.missing
 
 
 def oldest_first(runs: list[StoredRun]) -> list[StoredRun]:

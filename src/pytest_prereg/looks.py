@@ -1,0 +1,89 @@
+"""Takes a study's looks: each settles the entries whose outcome the missing runs would hardly change."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from .errors import PreregError
+from .plan.schema import CONFIRMATORY
+from .project import audit, trust
+from .project.project import editing
+from .project.study import Study
+from .rules.outcome import conclude
+from .scoring.editions import Editions
+from .scoring.reruns import first_attempts
+from .storage.format import EntryAtLook, LookBody
+from .storage.ledger import Event, Version
+
+
+def _entry_at_look(editions: Editions, version: Version, entry: str, size: int) -> EntryAtLook:
+    from .resampling.curtailment import settling
+
+    plan, rules = editions.plan_of(version), editions.rules_of(version)
+    # On first attempts, so that retracting runs and making them again is no way to choose where to stop.
+    runs = first_attempts(editions.run_set, plan) or editions.run_set
+    data = editions.data_of(entry, plan, runs, look=size)
+    outcome = conclude(plan.hypotheses[entry], rules.evaluate(entry, data))
+    state: EntryAtLook = {
+        "outcome": str(outcome),
+        "arms": sorted(plan.arms),
+        "agreement": None,
+        "settled": False,
+    }
+    if not outcome.reached:
+        state["reason"] = outcome.reason
+        return state
+    agreement, reason, arms = settling(
+        rules, entry, data, editions.data_of(entry, plan, runs, look=plan.looks[-1]).plan
+    )
+    state["arms"], state["agreement"] = sorted(arms | outcome.arms), agreement
+    if agreement is None:
+        state["reason"] = reason
+    else:
+        state["settled"] = agreement >= (plan.settle.missed if outcome.missed else plan.settle.met)
+    return state
+
+
+def take_look(start: Path | str, name: str) -> Event[LookBody] | None:
+    """Write the present look into the ledger, if it has all its runs. Any number of processes may ask at once."""
+    with editing(start) as project:
+        study = project.study(name)
+        run_set, version = study.sets[CONFIRMATORY], study.ledger.current
+        if not (version and study.schedule and run_set.look_is_due):
+            return None
+        trust.require("look", audit.faults_of(study))
+        editions, size = Editions(study, run_set), study.schedule.size
+        entries = {
+            entry: _entry_at_look(editions, version, entry, size) for entry in study.schedule.open_entries
+        }
+        runs = {
+            run.id: study.plan.name_of(*run.key) for run in run_set.counted if study.schedule.wants(run.key)
+        }
+        return study.ledger.append(
+            "look", set=CONFIRMATORY, plan=version.id, size=size, entries=entries, runs=runs
+        )
+
+
+def take_due_looks(start: Path | str, name: str) -> Iterator[Event[LookBody]]:
+    while event := take_look(start, name):
+        yield event
+
+
+def recompute(study: Study) -> Iterator[tuple[Event[LookBody], str, EntryAtLook]]:
+    """Each entry of each look that was taken, as it comes out when it is worked out again from the runs."""
+    trust.require("score", audit.faults_of(study))
+    if not study.schedule:
+        raise PreregError(f"{study.name} has no `looks`.")
+    editions = Editions(study, study.sets[CONFIRMATORY])
+    for event in study.schedule.taken:
+        version = study.ledger.version(event.body["plan"])
+        assert version
+        for entry in event.body["entries"]:
+            yield event, entry, _entry_at_look(editions, version, entry, event.body["size"])
+
+
+def describe(event: Event[LookBody]) -> Iterator[str]:
+    """A look in words. An entry that is not settled shows no outcome, since it has no verdict yet."""
+    for entry, state in event.body["entries"].items():
+        said = f"settled as {state['outcome']}" if state["settled"] else "not settled"
+        why = f" ({state['reason']})" if "reason" in state else ""
+        yield f"At {event.body['size']} seeds, {entry} is {said}{why}."

@@ -1,0 +1,45 @@
+"""The settings that an arm takes from another study's decision."""
+
+from ..plan.schema import CONFIRMATORY
+from ..storage.format import Choice
+from .archive import Archive
+
+
+def recorded_choice(archive: Archive, decision: str) -> Choice | None:
+    """What the last record of STUDY.ENTRY chose. None if there is none, or its runs have been retracted."""
+    name, _, entry = decision.partition(".")
+    ledger = archive.ledger(name)
+    records = [
+        event.body
+        for event in ledger.records
+        if event.body["set"] == CONFIRMATORY and entry in event.body["entries"]
+    ]
+    if not records or not (version := ledger.version(records[-1]["plan"])):
+        return None
+    option = records[-1]["entries"][entry].get("decision")
+    if option not in version.snapshot.plan.arms or not ledger.retracted.keys().isdisjoint(
+        records[-1]["runs"]
+    ):
+        return None
+    arm = version.snapshot.plan.arms[option]
+    earlier = arm.settings_from and pinned_choices(archive, name).get(arm.settings_from)
+    return {"option": option, "settings": earlier["settings"] | arm.settings if earlier else arm.settings}
+
+
+def pinned_choices(archive: Archive, study: str) -> dict[str, Choice]:
+    """The choices under which a study's registered runs first began. They hold for the rest of its runs."""
+    pinned: dict[str, Choice] = {}
+    for begun in sorted(
+        (mark["begun"] for mark in archive.marks(study)[0].values()), key=lambda found: found["started"]
+    ):
+        pinned = begun.get("chosen", {}) | pinned
+    return pinned
+
+
+def choices_of(archive: Archive, study: str, decisions: list[str]) -> dict[str, Choice]:
+    """The decisions that have been made, of those that a study waits for."""
+    if not decisions:
+        return {}
+    pinned = pinned_choices(archive, study)
+    found = {decision: pinned.get(decision) or recorded_choice(archive, decision) for decision in decisions}
+    return {decision: choice for decision, choice in found.items() if choice}
