@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .errors import Incomplete as Incomplete
     from .errors import PreregError as PreregError
+    from .looks.loops import missing_runs as missing_runs
     from .project.project import Project as Project
     from .rules.arguments import Params as Params
     from .rules.arguments import Runs as Runs
@@ -22,15 +23,15 @@ if TYPE_CHECKING:
     from .running.api import Paused as Paused
     from .running.api import Run as Run
     from .running.api import packed as packed
-    from .running.own_loop import missing_runs as missing_runs
     from .running.own_loop import planned_runs as planned_runs
     from .running.own_loop import start_run as start_run
     from .scoring.load import load as load
 
 _NAMES = {
+    "looks.loops": ["missing_runs"],
     "errors": ["Incomplete", "PreregError"],
     "rules.figure": ["Figure", "decide", "figure", "found", "note"],
-    "running.own_loop": ["missing_runs", "planned_runs", "start_run"],
+    "running.own_loop": ["planned_runs", "start_run"],
     "project.project": ["Project"],
     "running.api": ["Failed", "Outputs", "Paused", "Run", "packed"],
     "rules.arguments": ["Params", "Runs"],

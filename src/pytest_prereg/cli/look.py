@@ -13,24 +13,24 @@ from . import main, say
 )
 def look(study: str, check: bool) -> None:
     """Take the looks whose runs are all there. `prereg run` does this by itself."""
-    from .. import looks
+    from ..looks import taking
     from ..project.project import Project
 
     if check:
         raise SystemExit(_check(study))
-    taken = list(looks.take_due_looks(".", study))
-    say(*(line for event in taken for line in looks.describe(event)))
+    taken = taking.take_due_looks(".", study)
+    say(*(line for event in taken for line in taking.describe(event)))
     if not taken:
         has_looks = Project().study(study).plan.looks
         say("No look is due. `prereg status` has the next step." if has_looks else f"{study} has no `looks`.")
 
 
 def _check(study: str) -> int:
-    from .. import looks
+    from ..looks import taking
     from ..project.project import Project
 
     status = OK
-    for event, entry, again in looks.recompute(Project().study(study)):
+    for event, entry, again in taking.recompute(Project().study(study)):
         stored = event.body["entries"][entry]
         same = (stored["outcome"], stored["settled"]) == (again["outcome"], again["settled"])
         finding = (
@@ -39,7 +39,8 @@ def _check(study: str) -> int:
             else f"NOT as the ledger has it, but {again['outcome']}, settled: {again['settled']}"
         )
         say(
-            f"At {event.body['size']} seeds, {entry} comes out {finding} (agreement {again['agreement']}, stored {stored['agreement']})."
+            f"At {event.body['size']} seeds, {entry} comes out {finding} (agreement {again['agreement']}, "
+            f"stored {stored['agreement']})."
         )
         status = status if same else MISS
     return status

@@ -37,8 +37,8 @@ def run(
     minutes: float | None,
 ) -> None:
     """Make the runs that are missing. After a kill, the same command goes on where it stopped."""
+    from ..looks.sweeps import sweep_by_looks
     from ..progress import Meter
-    from ..running.sweep import sweep
 
     if rehearse and run_set is not None:
         raise click.UsageError("Give --rehearse or --as, not both.")
@@ -49,7 +49,7 @@ def run(
     if arms and index is not None:
         raise click.UsageError("Give --index or --only, not both: the index counts all the runs of the set.")
     try:
-        done = sweep(
+        done = sweep_by_looks(
             ".",
             study,
             name,

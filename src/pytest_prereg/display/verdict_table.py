@@ -86,7 +86,10 @@ def summary(score: Score) -> Iterator[Line]:
         standing = score.standing_of(judgement)
         if judgement.record is not None:
             standing += ", recorded"
-        row = f"{name:<{width}}  {judgement.text_in_full:<{verdict_width}}  {firmness_text(judgement.firmness):<13}  {standing}"
+        row = (
+            f"{name:<{width}}  {judgement.text_in_full:<{verdict_width}}  "
+            f"{firmness_text(judgement.firmness):<13}  {standing}"
+        )
         yield from wrapped(row, 0, _colour(score, judgement), hang=2)
     for withdrawal in score.withdrawals:
         yield from wrapped(withdrawal, 0, "red", hang=2)

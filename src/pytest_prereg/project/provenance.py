@@ -60,6 +60,8 @@ def bare_stamp(study: Study, run_set: str, arm: str, *, imported: bool = False) 
         known["plan"] = version.body["digest"] if version else study.snapshot.digest
         known["settings"] = study.plan.settings_of(run_set, arm)
         known["started"] = now()
+        if study.choices:
+            known["chosen"] = study.choices
         known["code"] = {}
         known["reads_arm"] = True
     return known

@@ -17,8 +17,12 @@ MOST_TASKS = 1000
 
 def _missing_indices(study: Study, run_set: str) -> list[int]:
     planned_units(study, run_set)
-    finished = study.run_set(run_set).runs
-    indices = [index for index, key in enumerate(study.plan.keys_of(run_set)) if key not in finished]
+    missing = set(study.run_set(run_set).missing)
+    indices = [index for index, key in enumerate(study.plan.keys_of(run_set)) if key in missing]
+    if study.run_set(run_set).look_is_due:
+        raise PreregError(
+            f"the present look has all its runs. Take it first, with `{study.command('look')}`."
+        )
     if not indices:
         raise PreregError(f"the set {run_set} of {study.name} lacks no run, so there is nothing to submit.")
     return indices

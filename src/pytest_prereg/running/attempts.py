@@ -37,6 +37,12 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
             f"{study.name} is not frozen, so no run of it could confirm anything. "
             f"Run `prereg freeze {study.name}` first. A rehearsal or a pilot needs no freeze."
         )
+    if study.awaited:
+        raise PreregError(
+            f"{study.name} takes settings from the decision {study.awaited[0]}, which is not recorded. Make "
+            "that "
+            f"study's runs, then run `prereg record {study.awaited[0].partition('.')[0]}`."
+        )
     if units := plan.units_of(run_set):
         if plan.standing_of(run_set) not in REGISTERED:
             settings = {arm: plan.settings_of(run_set, arm) for arm in units}

@@ -195,6 +195,11 @@ class _Loop:
     def claim(self, key: Key) -> Iterator[None]:
         study, run_set, name = self.study, self.run_set, self.study.plan.name_of(*key)
         loop = f"loop over `pytest_prereg.missing_runs({study.name!r}, runs={run_set!r})`"
+        if run_set == CONFIRMATORY and study.schedule and not study.schedule.allows(key):
+            raise PreregError(
+                f"{name} belongs to a later look than the present one, at {study.schedule.size} seeds. To be "
+                f"given the runs that are due, {loop}."
+            )
         with self.claims.hold([key]) as claimed:
             if not claimed:
                 raise PreregError(

@@ -10,7 +10,7 @@ from time import time
 from ..errors import PreregError, count, listing
 from ..paths import files_matching
 from ..plan.commands import arguments_of
-from ..plan.schema import REHEARSAL, Key
+from ..plan.schema import CONFIRMATORY, REHEARSAL, Key
 from ..plan.selection import select
 from ..progress import Progress
 from ..project import audit, trust
@@ -40,6 +40,8 @@ class Sweep:
     failed: dict[Key, str] = field(default_factory=dict)
     broken: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    ahead: bool = False
+    """Whether the one run that was asked for belongs to a look that has not come."""
 
 
 def _clear_stale_rehearsal(study: Study) -> None:
@@ -104,6 +106,14 @@ def sweep(
     if left_out := [arm for arm in unmade if any(key.arm == arm for key in chosen)]:
         result.notes.append(f"The plan has no command for {listing(left_out)}: use `start_run` for those.")
         chosen = [key for key in chosen if key.arm not in unmade]
+    if run_set == CONFIRMATORY and (schedule := study.schedule):
+        # An arm that is named is run though no entry needs it, as far as the present look allows.
+        chosen = list(filter(schedule.allows if only else schedule.wants, chosen))
+        if index is not None and not chosen:
+            result.ahead = True
+            result.notes.append(
+                "That run is not due: it belongs to a later look, or its entries are settled."
+            )
     if not chosen:
         return result
     with ExitStack() as held:

@@ -52,7 +52,10 @@ def gist(outcome: Outcome) -> tuple[object, ...]:
 
 
 def _decided_now(study: Study, decision: str) -> str | None:
-    """The option that another study's decision takes on its present runs. A retired study has only its record."""
+    """The option that another study's decision takes on its present runs.
+
+    A retired study has only its record.
+    """
     name, _, entry = decision.partition(".")
     ledger = study.archive.ledger(name)
     if ledger.retirement:
@@ -131,7 +134,9 @@ class Judge:
             standing.remarks.append(f"it waits for the decision {decision} to be recorded")
         elif (now := self._decided_now(decision)) != choice["option"]:
             state = f"now chooses {now}" if now else "has no verdict now"
-            standing.bar(DECISION_CHANGED, f"it rests on {decision}, which chose {choice['option']} and {state}")
+            standing.bar(
+                DECISION_CHANGED, f"it rests on {decision}, which chose {choice['option']} and {state}"
+            )
         else:
             standing.remarks.append(f"it rests on {decision}, which chose {choice['option']}")
 
@@ -180,7 +185,9 @@ def _over_the_allowance(data: Data, outcome: Outcome) -> Iterator[str]:
     for arm in sorted(outcome.arms):
         if not (excluded := data.excluded(arm)):
             continue
-        planned = len(plan.units_of(data.run_set.name).get(arm) or data.run_set.units[arm]) * len(combinations(plan.grid_of(data.run_set.name)))
+        planned = len(plan.units_of(data.run_set.name).get(arm) or data.run_set.units[arm]) * len(
+            combinations(plan.grid_of(data.run_set.name))
+        )
         by_rule = Counter(run.rule for run in excluded)
         allowances = {rule: plan.exclusions[rule].allowance(planned) for rule in by_rule}
         taken = len({run.key for run in excluded})

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from .errors import PreregError
-from .plan.schema import CONFIRMATORY
-from .project import audit, trust
-from .project.project import editing
-from .project.study import Study
-from .rules.outcome import conclude
-from .scoring.editions import Editions
-from .scoring.reruns import first_attempts
-from .storage.format import EntryAtLook, LookBody
-from .storage.ledger import Event, Version
+from ..errors import PreregError
+from ..plan.schema import CONFIRMATORY
+from ..project import audit, trust
+from ..project.project import editing
+from ..project.study import Study
+from ..rules.outcome import conclude
+from ..scoring.editions import Editions
+from ..scoring.reruns import first_attempts
+from ..storage.format import EntryAtLook, LookBody
+from ..storage.ledger import Event, Version
 
 
 def _entry_at_look(editions: Editions, version: Version, entry: str, size: int) -> EntryAtLook:
-    from .resampling.curtailment import settling
+    from ..resampling.curtailment import settling
 
     plan, rules = editions.plan_of(version), editions.rules_of(version)
     # On first attempts, so that retracting runs and making them again is no way to choose where to stop.
@@ -43,8 +43,11 @@ def _entry_at_look(editions: Editions, version: Version, entry: str, size: int) 
     return state
 
 
-def take_look(start: Path | str, name: str) -> Event[LookBody] | None:
-    """Write the present look into the ledger, if it has all its runs. Any number of processes may ask at once."""
+def _take_look(start: Path | str, name: str) -> Event[LookBody] | None:
+    """Write the present look into the ledger, if it has all its runs.
+
+    Any number of processes may ask at once.
+    """
     with editing(start) as project:
         study = project.study(name)
         run_set, version = study.sets[CONFIRMATORY], study.ledger.current
@@ -63,9 +66,8 @@ def take_look(start: Path | str, name: str) -> Event[LookBody] | None:
         )
 
 
-def take_due_looks(start: Path | str, name: str) -> Iterator[Event[LookBody]]:
-    while event := take_look(start, name):
-        yield event
+def take_due_looks(start: Path | str, name: str) -> list[Event[LookBody]]:
+    return list(iter(lambda: _take_look(start, name), None))
 
 
 def recompute(study: Study) -> Iterator[tuple[Event[LookBody], str, EntryAtLook]]:

@@ -1,0 +1,40 @@
+"""`prereg run`, look by look."""
+
+from collections.abc import Callable
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from ..plan.schema import CONFIRMATORY
+from ..running.sweep import Sweep, sweep
+
+
+def sweep_by_looks(
+    start: Path | str,
+    name: str,
+    run_set: str,
+    *,
+    say: Callable[..., None],
+    minutes: float | None,
+    **options: Any,
+) -> Sweep:
+    """Make the present look's runs, take the look, and go on until no entry needs more or time is up."""
+    began = monotonic()
+    total = sweep(start, name, run_set, say=say, minutes=minutes, **options)
+    # A job of an array that has made its run does not read the others, and so takes no look.
+    if (
+        run_set != CONFIRMATORY
+        or not total.study.plan.looks
+        or (options.get("index") is not None and not total.ahead)
+    ):
+        return total
+    from .taking import describe, take_due_looks
+
+    while not (total.failed or total.broken) and (taken := take_due_looks(start, name)):
+        say(*(line for event in taken for line in describe(event)))
+        left = None if minutes is None else max(0.0, minutes - (monotonic() - began) / 60)
+        done = sweep(start, name, run_set, say=say, minutes=left, **options)
+        done.wanted += total.wanted
+        done.stored |= total.stored
+        total = done
+    return total
