@@ -1,6 +1,6 @@
 """SIGKILL at any moment of a writing command loses nothing, and leaves the study sound.
 
-CI makes 204 kills over the six commands. PREREG_KILLS=200 makes that many of each.
+CI kills each command 34 times. PREREG_KILLS=200 makes that many of each.
 """
 
 import os
@@ -19,6 +19,7 @@ COMMANDS = {
     "retract": "retract demo --only new --reason bug",
     "import": "import demo old --as old",
     "amend": "amend demo --reason typo",
+    "look": "look demo",
 }
 
 
@@ -26,7 +27,9 @@ def contents(lab):
     """What is on record, apart from times and the digests that depend on them."""
     study = Project(lab.root).study("demo")
     runs = [(name, run.key, run.tables["runs"]) for name, own in study.sets.items() for run in own.attempts]
-    return [event.kind for event in study.ledger.events.values()], sorted(runs)
+    return [
+        (event.kind, event.kind == "look" and event.body["entries"]) for event in study.ledger.events.values()
+    ], sorted(runs)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -37,6 +40,11 @@ def test_a_killed_command(name, new_lab, tmp_path, monkeypatch):
     (lab.root / "experiments/demo.py").rename(lab.root / "killed_runner.py")
     rows = (f"{arm},{seed},0.{seed}\n" for arm in ("base", "new", "other") for seed in (7, 8))
     lab.write("old/runs.csv", "arm,seed,score\n" + "".join(rows))
+    if name == "look":
+        lab.write(
+            "hypotheses.yaml", (lab.root / "hypotheses.yaml").read_text().replace("[1, 2, 3]", "[1, 2, 3, 4]")
+        )
+        lab.append("hypotheses.yaml", "    looks: [3, 4]\n")
     if name != "freeze":
         lab.prereg("freeze", "demo", status=0)
     if name not in ("freeze", "run"):

@@ -23,6 +23,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from pytest_prereg import PreregError, Project
 from pytest_prereg.cli import main
+from pytest_prereg.looks import taking
 from pytest_prereg.project import code, sightings
 from pytest_prereg.scoring import repeats, standing
 from pytest_prereg.scoring.results import Results
@@ -52,9 +53,9 @@ def test_{entry}(runs, params):
     assert runs.mean("score", "{arm}") > params.floor
 """
 LEVELS = {"low": 0.2, "high": 0.6}
-SEEDS = {"confirmatory": [1, 2], "again": [11, 12]}
-STRICT, LOOSE = 0.45, 0.1
-"""The low arm misses the strict floor, unless the code or the config is tuned."""
+SEEDS = {"confirmatory": [1, 2, 3, 4, 5], "again": [11, 12]}
+STRICT, CLOSE, LOOSE = 0.45, 0.2015, 0.1
+"""The low arm misses the strict floor, unless the code or the config is tuned. It barely clears CLOSE."""
 studies = st.sampled_from(["first", "copy"])
 sets = st.sampled_from(list(SEEDS))
 arms = st.sampled_from(list(LEVELS))
@@ -72,7 +73,7 @@ class Author(RuleBasedStateMachine):
         self.lab.write("config.json", '{"bonus": 0}')
         self.plans = {"first": {"floors": {"low": STRICT}, "again": False, "suffix": ""}}
         self.registered = {}  # by study and entry: its floor, and how much had been seen when it got that
-        self.branches = 0
+        self.branches, self.looks = 0, []
         self.write_plans()
         self.lab.commit()
 
@@ -86,7 +87,8 @@ class Author(RuleBasedStateMachine):
             plans[name] = {
                 "runner": "trainer:run",
                 "frozen": [f"prereg/test_{name}.py"],
-                "seeds": SEEDS["confirmatory"],
+                "seeds": SEEDS["confirmatory"] if self.looks else SEEDS["confirmatory"][:2],
+                "looks": self.looks,
                 "arms": {arm + suffix: {"settings": {"level": level}} for arm, level in LEVELS.items()},
                 "outputs": {"runs": {"values": ["score", "version"]}},
                 "sets": {"again": {"standing": "replication", "seeds": SEEDS["again"]}}
@@ -151,7 +153,7 @@ class Author(RuleBasedStateMachine):
                 *(("amend", study, "--reason", "why") if study in self.registered else ("freeze", study))
             )
 
-    @rule(study=studies, entry=arms, floor=st.sampled_from([STRICT, LOOSE]), disclose=st.booleans())
+    @rule(study=studies, entry=arms, floor=st.sampled_from([STRICT, CLOSE, LOOSE]), disclose=st.booleans())
     def write_entry(self, study, entry, floor, disclose):
         if study in self.plans:
             self.plans[study]["floors"][entry] = floor
@@ -223,6 +225,19 @@ class Author(RuleBasedStateMachine):
             (self.lab.root / f"prereg/test_{study}.py").unlink()
             self.write_plans()
 
+    def plan_looks(self):
+        self.looks = [3, 5]
+        self.write_plans()
+
+    @rule(study=studies)
+    def look(self, study):
+        self.command("look", study)
+
+    @rule()
+    def forget_a_look(self):
+        for file in self.lab.root.glob("prereg/ledger/*/*-look-*"):
+            file.unlink()
+
     @rule()
     def commit(self):
         self.lab.commit()
@@ -279,6 +294,9 @@ class Author(RuleBasedStateMachine):
         finished = [one for _, one in its if one["study"] == study and one["finished"]]
         first = {one["seed"]: one["score"] for one in reversed(finished)}
         assert mean(first.values()) > floor, "it confirms though its first attempts missed"
+        if self.looks and score.run_set.name == "confirmatory":
+            clear = mean(first[seed] for seed in (1, 2, 3)) > floor + 0.05
+            assert (score.judgements[entry].settled_at == 3) == clear, "the author chose where it stopped"
 
 
 FROZEN = [("register", "first")]
@@ -308,6 +326,15 @@ OPENINGS = {  # so that each kind of trouble is met, whatever is drawn
         ("run", "first"),
     ],
     "replicated": [*MISSED, ("add_or_drop_the_replication", "first"), TUNE, ("run", "first", "again")],
+    "stopped early": [("plan_looks",), LOOSEN, ("run", "first")],
+    "tuned before a look": [
+        ("plan_looks",),
+        ("write_entry", "first", "low", CLOSE, True),
+        ("run", "first", "confirmatory", "low"),
+        ("retract", "first"),
+        TUNE,
+        ("run", "first"),
+    ],
     "removed": [*MISSED, ("commit",), ("remove", "first"), ("follow_the_messages",)],
 }
 
@@ -337,6 +364,11 @@ def no_marks(patch):
 
 
 PLANTED = [
+    (
+        "tuned before a look",
+        lambda patch: patch.setattr(taking, "first_attempts", lambda *_: None),
+        "chose where",
+    ),
     ("killed", no_marks, "after its results were seen"),
     (
         "copied",
