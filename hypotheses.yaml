@@ -11,7 +11,7 @@ studies:
       freeze, the set `pilot`: 14 runs of this runner on other seeds. In one of its five anchor-whole runs the anchor
       settled on the line break, with an op margin of 0.19. No rule or threshold was changed for that.
     runner: experiments.anchoring.runner:run
-    frozen: [prereg/test_anchoring.py]
+    frozen: [prereg/test_anchoring.py, prereg/test_anchoring_spill.py]
     preview: reference
 
     settings:
@@ -233,6 +233,26 @@ studies:
         claim: On anchor-no-emb, the projection at every position grades but is not selective.
         notes: The source report added this analysis after its results, with the criteria of E2.
         params: *edit_criteria
+      P3:
+        kind: post-hoc
+        claim: >
+          As found afterwards in these same runs, each run of a candidate puts one syntax token's embedding on the
+          axis, and the full projection spills less onto other ops where that token is the line break.
+        notes: >
+          The pattern was found by looking at the sets confirmatory, pilot and reference, and this entry was written
+          with the figures of all three in view. A pass on any of them describes those runs and tests nothing. The
+          candidates are those of E2. A run's spill is its largest fall in eem on another op, with the axis projected
+          out at every position. The rule compares the two groups' medians, with no margin and no test, and is missed
+          if either group is empty. The token was not assigned, so the entry does not show that it causes the spill.
+        params:
+          arms: [anchor-whole, anchor-hinge]
+          line_break_role: 23
+          other_syntax_roles: [1, 3, 5]  # the tokens ? = ,
+          on_axis_above: 0.5
+          site: every-position
+          operator: projection
+          dose: 1
+          other_ops: [mix, lighten, darken, hue-hsv, sat-hsv, value-hsv]
 
   synergy:
     title: Synergy in idioms, under two language models

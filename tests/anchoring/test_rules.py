@@ -144,7 +144,7 @@ def built(plan, figures=REPORT, cells=CELLS):
 
 
 def test_the_source_reports_figures_give_its_verdicts(study, lab):
-    for path in ("hypotheses.yaml", "prereg/test_anchoring.py"):
+    for path in ("hypotheses.yaml", *study.plan.frozen):
         shutil.copy(ROOT / path, lab.root / path)
     (lab.root / "files").mkdir()
     for table in ("runs", "edits"):
