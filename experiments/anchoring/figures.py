@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from pytest_prereg.report import Check, Sheet, exhibit
 
+from . import spill_exhibit
 from .grammar import CLAUSE, DIFFERENCE, OPS, QUERY_EQUALS
 
 INK, GREY, GREEN, ORANGE = "#1b1f23", "#6a737d", "#009e73", "#d55e00"
@@ -426,3 +427,6 @@ def answers(sheet: Sheet) -> None:
             for place, op in enumerate(short):
                 axes.text(place, len(OPS) - 0.3, op, ha="center", va="top", rotation=90, size=7.5)
         _name_rows(panel.axes[0], short)
+
+
+spill_by_token = spill_exhibit.spill_by_token  # the report draws the exhibits that this file names, in order
