@@ -15,9 +15,9 @@ from .project.foresight import refuse_foreseen
 from .project.gitignore import keep_in_git
 from .project.study import Study
 from .scoring.tryout import objections
-from .scoring.verdicts import Score, further_scores, score
+from .scoring.verdicts import Judgement, Score, further_scores, score
 from .storage.essence import essence
-from .storage.format import RecordedEntry, Sighting
+from .storage.format import Sighting
 from .storage.ledger import Event, Version
 from .storage.runs import StoredRun, place_of
 from .storage.snapshot import Snapshot
@@ -204,7 +204,7 @@ def record(
     progress: type[Progress] = Progress,
 ) -> tuple[Written | None, Score]:
     """Write down the verdicts that are not on record yet and, given a reason, those that have moved."""
-    from .resampling import firmness_of
+    from .resampling import each_firmness
 
     if run_set == REHEARSAL:
         raise PreregError("a rehearsal is not kept, so its verdicts cannot be recorded.")
@@ -218,21 +218,35 @@ def record(
     if not (new := [judgement for judgement in reached if judgement.record is None or judgement.mismatch]):
         return None, scored
     reason = None if reason is None else _reason(reason)
-    firmness = firmness_of(scored, [judgement.name for judgement in new], progress=progress)
-    entries: dict[str, RecordedEntry] = {}
-    for judgement in new:
-        outcome: Any = judgement.outcome.to_json()
-        entries[judgement.name] = outcome | {
-            "arms": sorted(judgement.outcome.arms),
-            "firmness": firmness[judgement.name],
-        }
-        judgement.record, judgement.mismatch = entries[judgement.name], None
-    arms = {arm for judgement in new for arm in judgement.outcome.arms}
-    runs = _names(study, [run for run in scored.run_set.counted if run.key.arm in arms])
-    written = _append(
-        study, "record", set=scored.run_set.name, plan=version.id, reason=reason, entries=entries, runs=runs
+    done: list[Judgement] = []
+    try:
+        for name, firmness in each_firmness(scored, [judgement.name for judgement in new], progress=progress):
+            judgement = scored.judgements[name]
+            outcome: Any = judgement.outcome.to_json()
+            judgement.record = outcome | {"arms": sorted(judgement.outcome.arms), "firmness": firmness}
+            judgement.mismatch = None
+            done.append(judgement)
+    except KeyboardInterrupt:
+        if done:  # the same command then goes on with the rest
+            _write_record(scored, version, done, reason)
+        raise
+    return _write_record(scored, version, new, reason), scored
+
+
+def _write_record(
+    scored: Score, version: Version, judgements: list[Judgement], reason: str | None
+) -> Written:
+    study, run_set = scored.study, scored.run_set
+    arms = {arm for judgement in judgements for arm in judgement.outcome.arms}
+    return _append(
+        study,
+        "record",
+        set=run_set.name,
+        plan=version.id,
+        reason=reason,
+        entries={judgement.name: judgement.record for judgement in judgements},
+        runs=_names(study, [run for run in run_set.counted if run.key.arm in arms]),
     )
-    return written, scored
 
 
 def _names(study: Study, runs: Sequence[StoredRun]) -> dict[str, str]:

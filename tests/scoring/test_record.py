@@ -2,6 +2,7 @@
 
 import shutil
 
+from pytest_prereg import resampling
 from pytest_prereg.rules.arrays import Data
 
 PLAN = "hypotheses.yaml"
@@ -150,3 +151,17 @@ def test_a_record_holds_with_numbers_for_labels_and_in_any_order_of_a_set(lab, m
     for seed in "123":
         monkeypatch.setenv("PYTHONHASHSEED", seed)
         assert lab.python("-m", "pytest_prereg", "status").status == 0
+
+
+def test_an_interrupted_record_keeps_the_entries_that_it_had_finished(finished, monkeypatch):
+    def interrupted(*given, **options):
+        yield next(whole(*given, **options, jobs=1))
+        raise KeyboardInterrupt
+
+    whole = resampling.each_firmness
+    with monkeypatch.context() as patch:
+        patch.setattr(resampling, "each_firmness", interrupted)
+        assert finished.prereg("record", "demo").status != 0
+    assert [bool(judgement.record) for judgement in finished.score().judgements.values()] == [True, False]
+    finished.prereg("record", "demo", status=0)
+    assert all(judgement.record for judgement in finished.score().judgements.values())

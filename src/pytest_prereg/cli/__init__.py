@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import pkgutil
 from collections.abc import Iterable
 from importlib import import_module
@@ -37,6 +39,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="pytest-prereg")
 def main() -> None:
     """Preregistered computational experiments. `pytest prereg/` gives the verdicts."""
+    atexit.register(gc.freeze)  # or Python would sweep up every run on its way out
 
 
 def show(lines: Iterable[Line]) -> None:

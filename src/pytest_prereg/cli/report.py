@@ -1,7 +1,5 @@
 """report."""
 
-import atexit
-import gc
 from pathlib import Path
 
 import click
@@ -21,6 +19,5 @@ def report(study: str | None, out: Path, run_set: str | None) -> None:
     """Write report.html, report.ipynb, verdicts.md and registration.md, for one study or for all."""
     from ..report.build import NAMES, build
 
-    atexit.register(gc.freeze)  # or Python would sweep up every run and panel on its way out
     build(".", out, study, run_set)
     click.echo("\n".join(f"Wrote {out / name}" for name in NAMES))

@@ -1,5 +1,8 @@
 """All that a project has stored, whether or not its plan still names it. Each part is read once."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -9,6 +12,18 @@ from ..storage.git import Repository
 from ..storage.ledger import Ledger
 from ..storage.marks import column_digests, read_marks, sightings_of
 from ..storage.runs import Damage, Reader, StoredRun, subfolders
+
+
+@contextmanager
+def _no_sweeping() -> Iterator[None]:
+    """Manifests hold no cycles, yet the garbage collector would go through all of them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Archive:
@@ -62,7 +77,8 @@ class Archive:
 
     def _reader(self, study: str, run_set: str) -> Reader:
         reader = Reader(self.root, study, run_set)
-        reader.read_set(f"{runs_folder(study)}/{run_set}")
+        with _no_sweeping():
+            reader.read_set(f"{runs_folder(study)}/{run_set}")
         return reader
 
     def _marks(self, study: str) -> tuple[dict[str, Mark], list[Damage]]:

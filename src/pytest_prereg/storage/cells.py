@@ -49,6 +49,11 @@ def numbers(content: bytes, summary: TableSummary, column: str) -> np.ndarray:
     """A column as floats, in which a gap is NaN. Raises ValueError if it holds other text."""
     if is_matrix(summary) and column not in summary.get("levels", {}):
         return _from_matrix(content, summary, column)
+    if (
+        summary["rows"] == 1 and b'"' not in content
+    ):  # the commonest table, for which a parser is slow to start
+        cell = content.splitlines()[1].split(b",")[summary["columns"].index(column)]
+        return np.array([float(cell or "nan")])
     if not is_matrix(summary):
         with suppress(ValueError):  # as it is raised for a gap
             return _from_csv(content, summary, column, float)

@@ -1,5 +1,6 @@
 """Runs on disk. An attempt is a folder named by the digest of its manifest, which has its tables' digests."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import PreregError
 from ..files import digest_bytes, document_id, now, staged, to_json, write
-from ..paths import ID_PATTERN, MANIFEST, RESERVED
+from ..paths import ID_LENGTH, ID_PATTERN, MANIFEST, RESERVED
 from ..plan.schema import RETROSPECTIVE, Key
 from .documents import Unreadable, read_document, refuse_pointer
 from .format import FORMAT, ImportManifest, Manifest, Stamp
@@ -54,10 +55,10 @@ class StoredRun:
     @property
     def result(self) -> str:
         """One digest for all its tables, whichever way they are stored."""
-        summaries = self.manifest["tables"].items()
-        return document_id(
-            {name: summary.get("csv_digest", summary["digest"]) for name, summary in summaries}
+        digests = (
+            f"{name} {one.get('csv_digest', one['digest'])}" for name, one in self.manifest["tables"].items()
         )
+        return hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest()[:ID_LENGTH]
 
 
 def place_of(key: Key) -> str:
