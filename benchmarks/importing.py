@@ -96,7 +96,9 @@ def main() -> None:
             for suffix in dict.fromkeys(["csv", *options.formats]):
                 subprocess.run([sys.executable, "-c", MAKE, str(runs), suffix], cwd=root, check=True)
                 commands[f"import, {suffix}"] = [*PREREG, "import", "large", suffix, "--as", "x"]
-            rounds = [[measure(root, own) for own in commands.values()] for _ in range(options.repeats)]
+            rounds = [
+                [measure(root, command) for command in commands.values()] for _ in range(options.repeats)
+            ]
             for name, results in zip(commands, zip(*rounds, strict=True), strict=True):
                 clock, cpu, memory = min(results, key=lambda result: result.cpu_seconds)
                 print(f"{runs:>6}  {name:<18}{cpu:>7.2f}{clock:>9.2f}{memory:>6.0f}", flush=True)

@@ -59,7 +59,7 @@ def write_study(folder: Path, runs: int, n_arms: int = 10, test: str = "means") 
     files = {
         "hypotheses.yaml": json.dumps({"studies": {"big": study}}),
         "prereg/test_big.py": "import pytest\n"
-        + "from pytest_prereg import stats\n" * (test != "means")
+        + ("" if test == "means" else "from pytest_prereg import stats\n")
         + "".join(rules),
         "experiments/big.py": RUNNER,
     }

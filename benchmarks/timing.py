@@ -38,4 +38,4 @@ def cost(command: Command, folder: Path) -> Cost:
 def side_by_side(commands: Mapping[str, tuple[Command, Path]], rounds: int) -> dict[str, float]:
     """Each command's median time. They take turns, after a round that warms the caches."""
     times = [{name: cost(*command).seconds for name, command in commands.items()} for _ in range(1 + rounds)]
-    return {name: median(own[name] for own in times[1:]) for name in commands}
+    return {name: median(one_round[name] for one_round in times[1:]) for name in commands}

@@ -1,0 +1,8 @@
+"""The things that write to a ledger. Each takes a study that was read under the project's lock."""
+
+from .records import record
+from .retirement import retire
+from .retractions import retract
+from .versions import amend, cost_of, freeze, timestamp
+
+__all__ = ["amend", "cost_of", "freeze", "record", "retire", "retract", "timestamp"]

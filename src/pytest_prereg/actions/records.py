@@ -1,0 +1,65 @@
+"""Writes verdicts into the ledger."""
+
+from typing import Any
+
+from ..errors import PreregError, listing
+from ..plan.schema import REHEARSAL
+from ..progress import Progress
+from ..project import trust
+from ..project.study import Study
+from ..scoring.verdicts import Judgement, Score, score
+from ..storage.ledger import Version
+from .writing import Written, append, checked_reason, names_by_id, require_frozen
+
+
+def record(
+    study: Study,
+    run_set: str | None = None,
+    reason: str | None = None,
+    *,
+    progress: type[Progress] = Progress,
+) -> tuple[Written | None, Score]:
+    """Write down the verdicts that are not on record yet and, given a reason, those that have moved."""
+    from ..resampling import each_firmness
+
+    if run_set == REHEARSAL:
+        raise PreregError("a rehearsal is not kept, so its verdicts cannot be recorded.")
+    scored = score(study, run_set)
+    trust.require("record" if reason is None else "record --reason", scored.faults)
+    version = require_frozen(study)
+    reached = [judgement for judgement in scored.judgements.values() if judgement.outcome.reached]
+    if not reached:
+        reasons = dict.fromkeys(judgement.outcome.reason for judgement in scored.judgements.values())
+        raise PreregError(f"no entry of {study.name} has a verdict to record: {listing(reasons, 3)}.")
+    if not (new := [judgement for judgement in reached if judgement.record is None or judgement.mismatch]):
+        return None, scored
+    reason = None if reason is None else checked_reason(reason)
+    done: list[Judgement] = []
+    try:
+        for name, firmness in each_firmness(scored, [judgement.name for judgement in new], progress=progress):
+            judgement = scored.judgements[name]
+            outcome: Any = judgement.outcome.to_json()
+            judgement.record = outcome | {"arms": sorted(judgement.outcome.arms), "firmness": firmness}
+            judgement.mismatch = None
+            done.append(judgement)
+    except KeyboardInterrupt:
+        if done:  # the same command then goes on with the rest
+            _write_record(scored, version, done, reason)
+        raise
+    return _write_record(scored, version, new, reason), scored
+
+
+def _write_record(
+    scored: Score, version: Version, judgements: list[Judgement], reason: str | None
+) -> Written:
+    study, run_set = scored.study, scored.run_set
+    arms = {arm for judgement in judgements for arm in judgement.outcome.arms}
+    return append(
+        study,
+        "record",
+        set=run_set.name,
+        plan=version.id,
+        reason=reason,
+        entries={judgement.name: judgement.record for judgement in judgements},
+        runs=names_by_id(study, [run for run in run_set.counted if run.key.arm in arms]),
+    )

@@ -1,0 +1,183 @@
+"""Freezes and amendments: the events that hold a version of the plan."""
+
+from contextlib import suppress
+from typing import Any
+
+from ..errors import PreregError, listing
+from ..paths import RESERVED
+from ..plan.schema import CONFIRMATORY, REHEARSAL, web_address
+from ..project import audit, code, inputs, sightings, trust
+from ..project.foresight import refuse_foreseen
+from ..project.gitignore import keep_in_git
+from ..project.study import Study
+from ..scoring.tryout import objections
+from ..scoring.verdicts import score
+from ..storage.essence import essence
+from ..storage.format import Sighting
+from ..storage.ledger import Event, Version
+from ..storage.snapshot import Snapshot
+from .writing import Written, append, checked_reason, require_frozen
+
+
+def _new_version(study: Study) -> dict[str, Any]:
+    """What a freeze or an amendment holds, provided that what is new in it may be registered."""
+    plan, before = study.plan, study.ledger.current
+    rules = {entry: study.rules.addresses(entry) for entry in plan.hypotheses}
+    new_entries = [
+        entry
+        for entry in rules
+        if not (before and _written_alike(before, study.snapshot, entry, rules[entry]))
+    ]
+    if reasons := [reason for entry in new_entries for reason in objections(study, entry)]:
+        raise PreregError("\n".join(reasons))
+    old_names = [study.name, *before.snapshot.plan.sets, *before.snapshot.plan.outputs] if before else []
+    for name in (study.name, *plan.sets, *plan.outputs):
+        if RESERVED.fullmatch(name) and name not in old_names:
+            raise PreregError(
+                f"{name!r} would name a file that Windows forbids, so nobody could clone the project there. "
+                "Rename it."
+            )
+    content = study.snapshot.to_event() | {"rules": rules}
+    if elsewhere := sightings.find_elsewhere(study) + sightings.find_beside(study):
+        content["elsewhere"] = elsewhere
+    if digests := inputs.digests(study):
+        content["inputs"] = digests
+    if before and plan.draws and (kept := _kept_draws(study, before, elsewhere)):
+        content["draws"] = kept
+    return content | {"authority": plan.timestamp}
+
+
+def _kept_draws(study: Study, before: Version, elsewhere: list[Sighting]) -> dict[str, str]:
+    """Once any registered run has begun, each set keeps its seeds.
+
+    Until then an amendment draws them anew.
+    """
+    ledger = study.ledger
+    seen = [*(found for found, _ in sightings.on_record(study)), *elsewhere]
+    begun = {
+        found["set"]: ledger.version(found["ledger"]) for found in seen if found["ledger"] in ledger.events
+    }
+    if not begun:
+        return {}
+    return {
+        name: ledger.drawn_from(begun.get(name) or before, name).id
+        for name in before.snapshot.plan.registered_sets
+    }
+
+
+def _written_alike(before: Version, now: Snapshot, entry: str, rules: list[str]) -> bool:
+    old = before.snapshot
+    if (
+        entry not in old.plan.hypotheses
+        or old.plan.hypotheses[entry].params != now.plan.hypotheses[entry].params
+    ):
+        return False
+    if old.sources == now.sources:
+        return True
+    return essence(old.sources, before.body["rules"][entry]) == essence(now.sources, rules)
+
+
+def _refuse_foreseen(study: Study) -> None:
+    for name, run_set in study.sets.items():
+        if not run_set.registered:
+            pilots = (run for run in run_set.attempts if not run.manifest["ledger"])
+            refuse_foreseen(study, name, ((run.key, run.manifest["settings"]) for run in pilots))
+
+
+def freeze(study: Study) -> Written:
+    if study.frozen:
+        raise PreregError(
+            f"{study.name} was frozen on {study.ledger.versions[0].date}, and there is no second freeze. "
+            f"Disclose a change with `prereg amend {study.name} --reason ...`."
+        )
+    # Scoring tries the rules, on made-up numbers, the preview and like pilots, so that a slip is not frozen.
+    for run_set in (None, *_full_size_pilots(study)):
+        trust.require("freeze", score(study, run_set).faults)
+    _refuse_foreseen(study)
+    if study.plan.rehearsal:
+        refuse_foreseen(study, REHEARSAL, ((key, None) for key in study.plan.keys_of(REHEARSAL)))
+    return append(study, "freeze", **_new_version(study))
+
+
+def _full_size_pilots(study: Study) -> list[str]:
+    """The sets whose runs all had the registered settings: a rule that errs on them would err again."""
+    settings = {arm: study.plan.settings_of(CONFIRMATORY, arm) for arm in study.plan.arms}
+    return [
+        name
+        for name, run_set in study.sets.items()
+        if run_set.runs
+        and all(run.manifest["settings"] == settings.get(run.key.arm) for run in run_set.counted)
+    ]
+
+
+def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Written, list[str]]:
+    """Record the plan as it is now, join a fork, and accept changed code. It also gives what changed."""
+    reason = checked_reason(reason)
+    respelt = repr(study.plan) != repr(study.typed_plan)
+    study.plan = study.resolved(study.typed_plan)  # here alone, 20.0 for 20 is meant
+    trust.require("amend", audit.faults_of(study))
+    changes = study.snapshot.changes_since(require_frozen(study).snapshot)
+    if changes:
+        _refuse_foreseen(study)
+    if respelt:
+        changes.append("a whole number is now written with a point, or without one")
+    if len(heads := study.ledger.heads) > 1:
+        changes.append(f"joins {listing(head.path for head in heads)}")
+    changes += [f"the input {pattern} has changed" for pattern in inputs.changed(study)]
+    accepted = _changed_code(study)
+    changes += [f"accepts, in {name}, changed code in {listing(files)}" for name, files in accepted.items()]
+    if not changes:
+        raise PreregError(f"nothing to amend: {study.name} is as it was frozen.")
+    content = {"reason": reason, "runners": {}, "code": accepted, **_new_version(study)}
+    return append(study, "amend", dry_run=dry_run, **content), changes
+
+
+def _changed_code(study: Study) -> dict[str, dict[str, list[str]]]:
+    """By set and file.
+
+    The digests among its runs and, if it still lacks runs, those that these would have.
+    """
+    changed = {}
+    for name, run_set in study.sets.items():
+        coming: dict[str, str | None] = {}
+        if run_set.missing:
+            with suppress(PreregError):  # a runner that does not parse makes no run
+                coming = code.on_disk(study, run_set) | code.last_refused(study, run_set)
+                coming |= inputs.as_facts(inputs.digests(study))
+        if files := code.unaccepted(study, run_set, coming):
+            changed[name] = {path: sorted(digests) for path, digests in files.items()}
+    return changed
+
+
+def cost_of(study: Study) -> tuple[dict[str, list[str]], list[str]]:
+    """By label, what does not have its plain standing, whatever faults are still to mend.
+
+    It also gives the entries of which that cannot be told yet, since runs have begun and they have no
+    verdict.
+    """
+    scored = score(study, CONFIRMATORY, faults=[])
+    labelled: dict[str, list[str]] = {}
+    for name, judgement in scored.judgements.items():
+        for label in judgement.standing.labels:
+            labelled.setdefault(label, []).append(name)
+    if withdrawn := [*scored.withdrawn, *(f"the set {name}" for name in scored.withdrawn_sets)]:
+        labelled["withdrawn after results"] = withdrawn
+    unscored = [
+        name for name, one in scored.judgements.items() if not one.outcome.reached and not one.standing.labels
+    ]
+    return labelled, unscored if study.marks or scored.run_set.attempts else []
+
+
+def timestamp(study: Study, authority: str | None) -> list[Event[Any]]:
+    """Get a token for each event that has none."""
+    trust.require("timestamp", audit.faults_of(study))
+    require_frozen(study)
+    try:
+        url = web_address(authority or study.plan.timestamp or "")
+    except ValueError as error:
+        raise PreregError(f"name a timestamp authority with --authority URL: {error}.") from None
+    bare = [event for event in study.ledger.events.values() if not study.ledger.token_files(event)]
+    keep_in_git(study)
+    for event in bare:
+        study.ledger.add_token(event, url)
+    return bare
