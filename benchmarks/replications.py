@@ -134,9 +134,13 @@ def outcomes(cases: list[Case], rows: pd.DataFrame) -> Iterator[dict[str, object
                 }
 
 
-def ucr(path: Path, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
+def read_ucr(path: Path) -> pd.DataFrame:
     names = {"classifier_name": "arm", "dataset_name": "case", "accuracy": "y"}
-    runs = pd.read_csv(path).rename(columns=names).sort_values(["arm", "case", "iteration"])
+    return pd.read_csv(path).rename(columns=names).sort_values(["arm", "case", "iteration"])
+
+
+def ucr(path: Path, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
+    runs = read_ucr(path)
     place = runs.groupby(["arm", "case"]).cumcount()
     # A run succeeds if it has nine tenths of the accuracy that is typical of its data set.
     floors = 0.9 * runs.groupby("case")["y"].median()

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from pytest_prereg.plan.schema import Settle
 from pytest_prereg.resampling.curtailment import settling
 
 Y = np.array([0.52, 0.61, 0.47, 0.58])
@@ -23,9 +24,11 @@ def study(trial):
     return trial(arms, tables={"scores": scores}, planned=planned)
 
 
-def settle(study, rule):
+def settle(study, rule, near=0.975):
+    """An agreement is worked out closely only where it is near the threshold."""
     scored = study.write(rule).lab.score("pilot")
-    return settling(scored.rules, "H1", scored.judgements["H1"].data, scored.study.plan)
+    plan = scored.study.plan.model_copy(update={"settle": Settle.model_construct(met=near, missed=near)})
+    return settling(scored.rules, "H1", scored.judgements["H1"].data, plan)
 
 
 @pytest.mark.parametrize("mean", ["runs.mean('y', 'a')", "runs.over('data').mean('score', 'a')"])
@@ -34,7 +37,11 @@ def test_a_mean_keeps_its_side_as_students_distribution_says(study, mean, bound)
     missing = FULL - len(Y)
     spread = Y.std(ddof=1) * np.sqrt(1 / len(Y) + 1 / missing) * missing / FULL
     expected = stats.t.cdf(abs(Y.mean() - bound) / spread, len(Y) - 1)
-    assert settle(study, f"assert {mean} > {bound}") == (pytest.approx(expected, abs=0.03), "", {"a"})
+    assert settle(study, f"assert {mean} > {bound}", expected) == (
+        pytest.approx(expected, abs=0.03),
+        "",
+        {"a"},
+    )
 
 
 def test_an_arm_that_lacks_no_run_stays_as_it_is(study):
@@ -45,7 +52,7 @@ def test_an_arm_that_lacks_no_run_stays_as_it_is(study):
     "claim", ["runs.mean('ok', 'a') == 1", "figure('worst', runs.values('y', 'a').min()) > 0.1"]
 )
 def test_no_counterexample_so_far_settles_nothing(study, claim):
-    assert settle(study, f"assert {claim}").agreement == pytest.approx(
+    assert settle(study, f"assert {claim}", 0.58).agreement == pytest.approx(
         stats.betabinom.pmf(0, 8, 0.5, 4.25), abs=0.05
     )
 

@@ -59,6 +59,8 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
             f"{limit['label']} is {number(limit['value'])}, with a seed band of {number(limit['band'])}; "
             f"the runs allow a true value as {way} as {number(limit['largest'])}"
         )
+    if "stopped_early" in firmness:
+        yield f"a new experiment would stop at an early look in {share_text(firmness['stopped_early'])}"
     if "replaced" in firmness:
         yield _replaced_text(firmness["replaced"])
     if firmness["agreement"] is not None:
@@ -134,6 +136,9 @@ def _design_lines(designs: Sequence[Mapping[str, Any]], unit: str) -> Iterator[L
         table |= {row: [_chance_text(chances.get(row, never)) for _, chances, _ in part] for row in rows}
         if any(row.startswith(DECIDED) for row in rows):
             table["as expected"] = [_chance_text(met) for _, _, met in part]
+        if "runs" in designs[0]:
+            runs = [design["runs"] for design in designs[start : start + 3]]
+            table["runs, on average"] = [f"{one['expected']:,.1f} of {one['most']:,}" for one in runs]
         for row, cells in table.items():
             if len(row) > 26:
                 yield from wrapped(row, 2, hang=2)

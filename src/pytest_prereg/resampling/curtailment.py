@@ -1,5 +1,6 @@
 """Whether the runs that a look still lacks could change an entry's outcome: stochastic curtailment."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,9 +20,8 @@ from .roster import ByArm, Roster, Units
 from .simulated import Relay, natural_range
 from .simulation import Simulation, TooFew, Trial, quietly, require
 
-COMPLETIONS, BATCH = 1000, 125
-LEAST, HOPELESS = 500, 0.4
-"""Completions stop at this many if all agree, and after any batch if fewer than this share do."""
+COMPLETIONS, BATCH, CLEAR = 1024, 64, 3
+"""Completions stop early once their agreement lies `CLEAR` standard errors from what settles an entry."""
 
 
 class Settling(NamedTuple):
@@ -144,6 +144,11 @@ class Curtailment:
             yield simulation.trial_of(results)
 
 
+def threshold(plan: StudyPlan, trial: Trial) -> float:
+    """The agreement that settles an entry with this outcome."""
+    return plan.settle.met if trial.all_met else plan.settle.missed
+
+
 def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settling:
     """How often an entry, which has a verdict on `data`, keeps its outcome at the size of `full`."""
     with quietly():
@@ -155,11 +160,10 @@ def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settlin
         look = Curtailment(simulation, seeds.made, seeds.kept, full.units_of(CONFIRMATORY))
         if look.obstacle:
             return Settling(None, look.obstacle, frozenset(full.arms))
-        read, agreed, total = set(simulation.arms), 0, 0
-        while total < COMPLETIONS:
-            trials = look.completions(data, total, BATCH, read)
+        read, agreed, goal = set(simulation.arms), 0, threshold(full, simulation.real)
+        for total in range(BATCH, COMPLETIONS + 1, BATCH):
+            trials = look.completions(data, total - BATCH, BATCH, read)
             agreed += sum(trial.outcome == simulation.real.outcome for trial in trials)
-            total += BATCH
-            if agreed < HOPELESS * total or (total >= LEAST and agreed == total):
+            if abs(agreed / total - goal) > CLEAR * math.sqrt(goal * (1 - goal) / total):
                 break
     return Settling(agreed / total, "", frozenset(read))

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ..errors import listing
+from ..plan.schema import CONFIRMATORY, StudyPlan
 from ..progress import Progress
 from ..project import trust
 from ..scoring.verdicts import Score
@@ -16,12 +18,15 @@ from .bands import allowed
 from .draws import Draws
 from .simulated import WithoutCluster, without
 from .simulation import Simulation, TooFew, Trial, quietly, standard_error
+from .stopping import Stopping
 from .workers import spread
 
 FIRM = 0.8
 RESAMPLES, BATCH = 1000, 125
 LEAST, PRECISION = 250, 0.013
 """Unless a number is asked for, resamples stop short of 1,000 once each share has this standard error."""
+MOST_REPLAYED = 375
+"""They stop here if each replays the study's looks, which takes about a hundred calls of the rule."""
 MOST_REMOVED = 200
 """Of more units than this, only the highest and lowest are left out in turn."""
 MOST_OTHERS = 6
@@ -68,11 +73,18 @@ def _precise(simulation: Simulation, trials: list[Trial]) -> bool:
     return len(trials) >= LEAST and all(standard_error(hits, len(trials)) <= PRECISION for hits in counts)
 
 
-def _resample(simulation: Simulation, start: int, end: int, *, may_stop: bool) -> list[Trial]:
+def _resample(
+    simulation: Simulation, plan: StudyPlan | None, start: int, end: int, *, may_stop: bool
+) -> list[Trial]:
+    """`plan` is given if its looks apply. A new experiment then has its full size, and may stop early."""
+    axes, judge = simulation.axes, None
+    if plan and (stopping := Stopping.of(simulation, plan, planned := plan.units_of(CONFIRMATORY))):
+        axes, judge = replace(axes, seeds=axes.seeds.resized(planned)), stopping.trial
+        end = min(end, MOST_REPLAYED) if may_stop else end
     trials: list[Trial] = []
     for first in range(start, end, BATCH):
         draws = Draws(first, min(BATCH, end - first), each=1)
-        trials += simulation.trials(partial(simulation.experiments, simulation.data, simulation.axes, draws))
+        trials += simulation.trials(partial(simulation.experiments, simulation.data, axes, draws), judge)
         if may_stop and _precise(simulation, trials):
             break
     return trials
@@ -121,6 +133,8 @@ def _summary(simulation: Simulation, trials: list[Trial]) -> Firmness:
         "resamples": len(trials),
     }
     summary |= simulation.remarks
+    if stopped := share(trial.look is not None for trial in trials):
+        summary["stopped_early"] = stopped
     if replaced := share(trial.replaced for trial in trials):
         summary["replaced"] = replaced
     if any(trial.verdict == real.verdict and trial.found != real.found for trial in trials):
@@ -149,6 +163,7 @@ def each_firmness(
     reached = [name for name in (judgements if names is None else names) if judgements[name].outcome.reached]
     axes_of = cache(Axes.of)
     total = resamples or RESAMPLES
+    with_looks = score.study.plan if score.run_set.name == CONFIRMATORY else None
 
     @cache
     def simulation(name: str) -> Simulation:
@@ -160,7 +175,9 @@ def each_firmness(
             entry = simulation(name)
         except TooFew as reason:
             return {"agreement": None, "firm": False, "reason": str(reason)}
-        trials = _resample(entry, start, min(start + RESAMPLES, total), may_stop=resamples is None)
+        trials = _resample(
+            entry, with_looks, start, min(start + RESAMPLES, total), may_stop=resamples is None
+        )
         return _summary(entry, trials) if total <= RESAMPLES else trials
 
     starts = range(0, total, RESAMPLES)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import PreregError, suggest
-from ..plan.schema import CONFIRMATORY
+from ..plan.schema import CONFIRMATORY, StudyPlan
 from ..progress import Progress
 from ..project import trust
 from ..scoring.verdicts import Score
@@ -19,16 +19,28 @@ from .null import NoEffect
 from .roster import evenly
 from .shifts import gaps_in, shifted
 from .simulation import FEWEST, Simulation, TooFew, Trial, quietly, require
+from .stopping import Stopping
 from .workers import spread
 
 TRUTHS, UNDER_EACH = 100, 6
 """An interval rests on so many truths, with so many experiments under each."""
+REPLAYS = 256
+"""Of a study's looks. They need only show where stopping early changes an outcome, which is rare."""
 NULL_PRECISION = 0.015
 ROUND_SIZES = (3, 5, 10, 20, 50, 100, 200, 500, 1000)
 MOST_NEEDED = 200
 Size = tuple[str, int] | None
 """What is counted, such as seeds or questions, and how many of those. None is the plan's own size."""
 Power = dict[str, Any]
+
+
+class Replays(NamedTuple):
+    """The same experiments, made in full and stopped by the study's looks."""
+
+    in_full: list[Trial]
+    stopped: list[Trial]
+    expected_runs: float
+    most_runs: int
 
 
 def _all_met(trial: Trial) -> bool:
@@ -46,19 +58,19 @@ def _meets(criterion: int) -> Event:
 class _Forecast:
     """An entry in experiments of any size.
 
-    Each public method is a task of its own, which a worker can do without the others: `chances` and `doubts`
-    for a size, `needed` for each thing that the entry varies, and `with_no_effect`. `design` puts the first
-    two together.
+    Each public method is a task of its own, which a worker can do without the others: `chances`, `doubts` and
+    `replays` for a size, `needed` for each thing that the entry varies, and `with_no_effect`. `design` puts
+    the first three together.
     """
 
-    def __init__(self, simulation: Simulation, effects: Sequence[Effect]) -> None:
+    def __init__(self, simulation: Simulation, plan: StudyPlan, effects: Sequence[Effect]) -> None:
         self.simulation, self.stated = simulation, Stated(simulation, effects)
-        plan, axes = simulation.data.plan, simulation.axes
+        self._plan, axes, grid = plan, simulation.axes, simulation.data.plan.grid
         self._unit, self._seeds = plan.unit_name, plan.units_of(CONFIRMATORY)
         self._levels = {}
         for key, query in simulation.keys.items():
-            whole_factor = key in plan.grid and key not in dict(query.where)
-            self._levels[key] = len(plan.grid[key] if whole_factor else axes.roster(query).kept[query.arm])
+            whole_factor = key in grid and key not in dict(query.where)
+            self._levels[key] = len(grid[key] if whole_factor else axes.roster(query).kept[query.arm])
         planned = self._axes(None).seeds
         for arm in simulation.seeded_arms:
             shared = set(planned.groups[arm][0].donors) & set(planned.kept[arm])
@@ -114,9 +126,23 @@ class _Forecast:
             trials += self._simulate(axes, Draws(start, step, each=UNDER_EACH))
         return [trials[start : start + UNDER_EACH] for start in range(0, len(trials), UNDER_EACH)]
 
-    def design(self, size: Size, trials: list[Trial], doubts: list[list[Trial]]) -> dict[str, Any]:
+    def replays(self, size: Size) -> Replays | None:
+        axes = self._axes(size)
+        if not (stopping := Stopping.of(self.simulation, self._plan, axes.seeds.slots)):
+            return None
+        experiments = partial(self.stated.experiments, axes, Draws(0, REPLAYS, each=0))
+        stopped = self.simulation.trials(experiments, stopping.trial)
+        runs = sum(stopping.runs(trial.look) for trial in stopped) / REPLAYS
+        return Replays(self.simulation.trials(experiments), stopped, runs, stopping.runs(None))
+
+    def design(
+        self, size: Size, trials: list[Trial], doubts: list[list[Trial]], replays: Replays | None
+    ) -> dict[str, Any]:
         def estimate(event: Event) -> dict[str, Any]:
             chance = sum(map(event, trials)) / len(trials)
+            if replays:
+                change = sum(map(event, replays.stopped)) - sum(map(event, replays.in_full))
+                chance = min(max(chance + change / REPLAYS, 0.0), 1.0)
             return {"chance": chance, "interval": interval(doubts, event, chance)}
 
         seen = {trial.verdict: trial.problem for batch in [*doubts, trials] for trial in reversed(batch)}
@@ -138,6 +164,8 @@ class _Forecast:
             "all_met": estimate(_all_met),
             "outcomes": sorted(outcomes, key=lambda outcome: -outcome["chance"]),
         }
+        if replays:
+            design["runs"] = {"expected": replays.expected_runs, "most": replays.most_runs}
         return design | {"levels": levels} if levels else design
 
     def needed(self, noun: str, chance: float) -> dict[str, Any]:
@@ -206,7 +234,7 @@ def power_of(
             try:
                 with quietly():
                     simulation = Simulation(score.rules, name, judgement.data, axes_of(judgement.data))
-                    forecasts[name] = _Forecast(simulation, effects)
+                    forecasts[name] = _Forecast(simulation, score.study.plan, effects)
             except TooFew as reason:
                 found[name]["reason"] = str(reason)
     asked = {score.study.plan.unit_name: list(sizes)}
@@ -221,6 +249,8 @@ def power_of(
         for noun in forecast.simulation.varied:
             tasks[name, "needed", noun] = partial(forecast.needed, noun, chance)
         for size in forecast.sizes(asked):
+            if score.study.plan.looks:
+                tasks[name, "replays", size] = partial(forecast.replays, size)
             tasks[name, "chances", size] = partial(forecast.chances, size)
             tasks[name, "doubts", size] = partial(forecast.doubts, size)
         tasks[name, "no effect"] = forecast.with_no_effect
@@ -237,7 +267,12 @@ def power_of(
             "method": method.name,
             "effects": list(map(str, forecast.stated.reaching)),
             "designs": [
-                forecast.design(size, done[name, "chances", size][0], done[name, "doubts", size])
+                forecast.design(
+                    size,
+                    done[name, "chances", size][0],
+                    done[name, "doubts", size],
+                    done.get((name, "replays", size)),
+                )
                 for size in forecast.sizes(asked)
             ],
             "needed": needs[0],

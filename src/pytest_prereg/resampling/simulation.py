@@ -41,6 +41,8 @@ class Trial(NamedTuple):
     """Why there is no verdict."""
     replaced: bool = False
     """Whether whole runs stood in for a blend on which the rule erred."""
+    look: int | None = None
+    """The size at which a replay of the study's looks stopped early."""
 
     @property
     def outcome(self) -> tuple[object, ...]:
@@ -152,16 +154,19 @@ class Simulation:
         ends = strays(axes, draws, self.method.counterexamples, set(stated))
         return Experiments(base, axes, draws, recipe, ends)
 
-    def trials(self, make: Callable[[bool], Iterable[Arrays]]) -> list[Trial]:
+    def trials(
+        self, make: Callable[[bool], Iterable[Arrays]], judge: Callable[[Arrays], Trial] | None = None
+    ) -> list[Trial]:
         """How the entry comes out in each experiment that `make` gives. Its argument is `whole`."""
+        judge = judge or self.trial
         if self.method.obstacle:
-            return list(map(self.trial, make(False)))
+            return list(map(judge, make(False)))
         # A blend may be a run that cannot be, such as a loss of 0 under a log. The rule is not to blame.
         with np.errstate(divide="raise", invalid="raise"):
-            trials = list(map(self.trial, make(False)))
+            trials = list(map(judge, make(False)))
         if all(trial.verdict != ERROR for trial in trials):
             return trials
         return [
-            self.trial(whole)._replace(replaced=True) if trial.verdict == ERROR else trial
+            judge(whole)._replace(replaced=True) if trial.verdict == ERROR else trial
             for trial, whole in zip(trials, make(True), strict=True)
         ]
