@@ -9,6 +9,7 @@ The rules are written again here, for arrays. tests/resampling/test_calibration.
 
 import argparse
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -86,8 +87,8 @@ def batches(*, doubt: bool = True) -> list[Draws]:
     return [Draws(start, BATCH, each=int(doubt)) for start in range(0, RESAMPLES, BATCH)]
 
 
-def shipped(design: Design, *, whole: bool, doubt: bool = True) -> Arms:
-    roster = design.roster
+def shipped(design: Design, *, whole: bool, doubt: bool = True, copies: bool = False) -> Arms:
+    roster = replace(design.roster, copies=copies)
 
     def weights(draws: Draws, arm: str) -> np.ndarray:
         return np.eye(len(roster.made[arm]))[draws.picks(roster, arm)] if whole else draws.blends(roster, arm)
@@ -144,12 +145,14 @@ def simulate(design: Design, noise: str, number: int) -> Iterator[dict[str, obje
         edge = fresh.band.mean() if "band" in name else -rule.margin(fresh, 0.0).mean()
         effect = edge + error * rng.uniform(-reach, reach, number)
         cases[name, reach] = effect, agreement(rule, real, fresh, effect)
-    strays = strayed(design)
+    strays, with_copies = strayed(design), resampled(shipped(design, whole=True, copies=True), runs)
     for method, weights in methods(design):
         others = resampled(weights, runs)
         for (name, reach), (effect, recurs) in cases.items():
             gets_strays = "worst" in name and method == "whole runs (shipped)"
-            said = agreement(RULES[name], real, others, effect, gets_strays & strays)
+            said = agreement(
+                RULES[name], real, with_copies if gets_strays else others, effect, gets_strays & strays
+            )
             yield {
                 "method": method,
                 "chosen": method == ("whole runs (shipped)" if "worst" in name else "blends (shipped)"),

@@ -169,7 +169,7 @@ def halfcheetah(path: Path, number: int, rng: np.random.Generator) -> Iterator[d
         for i in range(number // 3):
             error = spread / np.sqrt(size)
             shifts = {a: error * rng.uniform(-3, 5) - gap, b: 0}
-            floor = np.quantile(first, rng.uniform(0, 0.3)) + shifts[a]
+            floor = np.quantile(first, rng.uniform() ** 2) + shifts[a]
             bound = first.mean() + shifts[a] + error * rng.uniform(-3, 3)
             cases += [Case(kind, [f"c{i}"], a, b, bound, floor) for kind in ONE_CELL]
             for offset, (arm, values) in enumerate(scores.items()):

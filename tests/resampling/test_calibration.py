@@ -25,6 +25,8 @@ def test_the_benchmarks_rules_give_the_agreement_that_the_command_gives(trial, d
         for first in ("", "runs.rows('y', 'new')\n"):
             method = "whole runs" if first or "worst" in name else "blends"
             others = calibration.resampled(weights[f"{method} (shipped)"], runs)
+            if "worst" in name and not first:
+                others = calibration.resampled(calibration.shipped(design, whole=True, copies=True), runs)
             [expected] = calibration.agreement(rule, calibration.figures(*runs), others, 0.0)
             found = study.firmness(f"{first}assert {RULES[name]}")
             assert (found["method"], found["agreement"]) == (method, pytest.approx(expected, abs=0.0011))

@@ -100,7 +100,9 @@ class Curtailment:
         missing = {arm: tuple(sorted(set(planned.get(arm, ())) - set(made[arm]))) for arm in made}
         # A pair can only be added where both arms still lack a run.
         paired = frozenset(arm for arm in simulation.axes.seeds.paired if missing.get(arm))
-        roster = replace(Roster.repeating("", made, kept), paired=paired).resized(missing)
+        roster = replace(
+            Roster.repeating("", made, kept), paired=paired, copies=simulation.axes.seeds.copies
+        ).resized(missing)
         self._axes = replace(simulation.axes, seeds=roster)
         self._growing = [arm for arm in simulation.arms if missing.get(arm)]
         self._draws: dict[tuple[int, int], Draws] = {}

@@ -194,7 +194,7 @@ class Draws:
         uniform = self._random(lambda rng: rng.random(shape), "again", roster.name, new.name, shape[2])
         if (chosen < 0).any():  # an arm that lacks the slot's unit draws again among those that it has
             chosen = np.where(chosen >= 0, chosen, _choose(chances, uniform[0][:, group.family_slots]))
-        if min(len(group.slots), len(group.donors)) > 2:
+        if not roster.copies and min(len(group.slots), len(group.donors)) > 2:
             # Copies of one unit have no spread, which no real experiment shows. The last draws again.
             alike = np.flatnonzero((chosen == chosen[:, :1]).all(axis=1))
             chances[alike, chosen[alike, 0]] = 0

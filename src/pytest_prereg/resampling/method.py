@@ -197,4 +197,6 @@ def choose(evaluate: Evaluate, axes: Axes) -> Method:
     if not obstacles and every_query and not any(_blended(axes, query) for query in every_query):
         obstacles.append(str(axes.why_whole(every_query[0], axes.roster(every_query[0]))))
     obstacle = obstacles[0] if obstacles else None
+    if obstacle == TAILS or (not recipe.whole and any(map(axes.is_flag, every_query))):
+        axes = replace(axes, seeds=replace(axes.seeds, copies=True))
     return Method(axes, read, recipe, obstacle, tuple(found.values()), tuple(every_path[0].results))

@@ -81,6 +81,8 @@ class Roster:
     groups: Mapping[str, tuple[Group, ...]]
     paired: frozenset[str] = frozenset()
     """The arms among which a rule matches units one to one."""
+    copies: bool = False
+    """Whether an arm may be nothing but copies of one unit. A count needs that, and a test cannot bear it."""
     _places: dict[str, list[Places]] = field(default_factory=dict, init=False)
 
     @classmethod
