@@ -26,7 +26,7 @@ from benchmarks import calibration
 from benchmarks.replications import read_ucr
 from benchmarks.timing import PREREG, cost
 from pytest_prereg import Project
-from pytest_prereg.plan.schema import SetPlan, Units
+from pytest_prereg.plan.schema import SetPlan
 from pytest_prereg.resampling.curtailment import settling
 from pytest_prereg.resampling.draws import Draws
 from pytest_prereg.resampling.roster import evenly
@@ -86,8 +86,8 @@ def trials(claim: str, values: np.ndarray, looks: Sequence[int]) -> Iterator[Row
         plan, rules = scored.study.plan, scored.rules
         data = {}
         for look in looks:  # the imported runs stand in for the confirmatory ones, and are cut as those are
-            arms = {arm: Units(seeds=spec.seeds[:look]) for arm, spec in plan.arms.items()}
-            sets = {"all": SetPlan(standing="retrospective", arms=arms)}
+            arms = {arm: {"seeds": spec.seeds[:look]} for arm, spec in plan.arms.items()}
+            sets = {"all": SetPlan.model_validate({"standing": "retrospective", "arms": arms})}
             data[look] = Data(scored.run_set, plan.model_copy(update={"sets": sets}))
         for number in range(len(values)):
             rules.params["H1"] = Params({"trial": number}, "the trial")
