@@ -99,6 +99,14 @@ def test_runs_beyond_a_look_change_no_verdict_and_a_difference_is_shown(looking)
     assert "on 12 seeds it would come out otherwise: pass" in judgement.standing.remarks
 
 
+def test_a_settled_pass_that_later_runs_refute_confirms_nothing(looking):
+    make(looking, first(4), levels={"other": 0.9})
+    looking.prereg("look", "demo", status=0)
+    make(looking, first(12, ["other"])[4:], levels={"other": 0.0})
+    done = looking.pytest("--prereg-strict")
+    assert done.status == 1 and "H2 pass, settled at 4 of 12 seeds later runs disagree" in done.text
+
+
 def test_a_look_cannot_be_passed_over_by_deleting_it(looking):
     make(looking, first(4), levels={"other": 0.1})
     looking.prereg("look", "demo", status=0)

@@ -26,6 +26,7 @@ RERUN = "rerun after results"
 MIXED_CODE = "mixed code"
 TOO_MANY_EXCLUDED = "too many excluded"
 DECISION_CHANGED = "decision changed"
+LATER_RUNS_DISAGREE = "later runs disagree"
 OUTSIDE = "reads outside the freeze"
 
 
@@ -95,6 +96,7 @@ class Judge:
                 standing.remarks.append(f"under the original rule: {hindsight.original_text}")
         if self.run_set.registered:
             self._weigh_reruns(standing, entry, outcome)
+            self._weigh_stopping(standing, entry, outcome)
         arms = self.run_set.plan.arms
         for decision in sorted({arms[arm].settings_from or "" for arm in outcome.arms & arms.keys()} - {""}):
             self._weigh_decision(standing, decision)
@@ -127,6 +129,32 @@ class Judge:
         )
         if outcome.reached and gist(first) != gist(outcome):
             standing.bar(RERUN)
+
+    def _weigh_stopping(self, standing: Standing, entry: str, outcome: Outcome) -> None:
+        """Runs beyond an entry's look cannot change its verdict.
+
+        But a pass that they refute confirms nothing.
+        """
+        schedule = self.editions.run_set.schedule
+        if not schedule or entry not in schedule.latest:
+            return
+        size, state = schedule.latest[entry]
+        if not state["settled"]:
+            if "reason" in state:
+                standing.remarks.append(f"it could not settle at {size} seeds: {state['reason']}")
+            return
+        standing.remarks.append(
+            f"it settled at {size} of {schedule.plan.looks[-1]} seeds. Its figures and intervals are not "
+            "adjusted for that, and may overstate"
+        )
+        for later in reversed([look for look in schedule.plan.looks if look > size]):
+            data = self.editions.data_of(entry, look=later)
+            if (beyond := conclude(data.plan.hypotheses[entry], self.rules.evaluate(entry, data))).reached:
+                if outcome.reached and gist(beyond) != gist(outcome):
+                    standing.bar(
+                        LATER_RUNS_DISAGREE, f"on {later} seeds it would come out otherwise: {beyond}"
+                    )
+                return
 
     def _weigh_decision(self, standing: Standing, decision: str) -> None:
         study = self.editions.study

@@ -18,7 +18,7 @@ from .editions import Editions
 from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
 from .records import record_of
 from .standing import Judge, Standing
-from .stopping import held_to_looks, stopping_remarks
+from .stopping import held_to_looks
 from .tryout import IMPURE, first_mistake
 
 
@@ -289,7 +289,6 @@ def _call_the_rules(study: Study, run_set: RunSet, rules: Rulebook) -> Score:
             name, entry, outcome, data, judge.standing_of(name, outcome, data), record, superseded
         )
         judgement.settled_at = editions.settled_at(name)
-        judgement.standing.remarks += stopping_remarks(editions, rules, name, outcome)
         scored.judgements[name] = judgement
         if outcome.verdict == NO_VERDICT:
             way_out = f" Mend the rule, then `{study.command('amend')} --reason ...`." if study.frozen else ""
