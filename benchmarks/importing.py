@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from pytest_prereg.importing.one_run import read_table
-from pytest_prereg.plan.schema import StudyPlan
+from pytest_prereg.plan.schema import Key, StudyPlan
 
 from .recipes import SCRIPTS, recipes
 from .timing import PREREG, Command, Cost, cost
@@ -75,7 +75,7 @@ def time_recipes() -> None:
         for _ in range(21):
             began = time.process_time()
             for table in files:
-                read_table(plan, table, "only", files[table])
+                read_table(plan, table, Key("only", 1), files[table])
             seconds.append(time.process_time() - began)
         print(f"{name:<26}{1000 * median(seconds):>7.1f} ms a run, {1000 * seconds[0]:.0f} ms for the first")
 

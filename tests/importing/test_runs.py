@@ -224,3 +224,10 @@ def test_the_reference_runs_come_back_from_flat_files_in_another_order(tmp_path)
     assert {run.key: run.manifest["tables"] for run in again.runs} == {
         key: run.manifest["tables"] for key, run in runs.items()
     }
+
+
+def test_a_runs_folder_that_lacks_its_file_is_named(desk):
+    for seed in (1, 2):
+        (desk.folder / f"base/seed{seed}/logs").mkdir(parents=True)
+    desk.put("base/seed1/logs/m.json", '{"score": 1}').imports("--file", "runs={arm}/seed{seed}/logs/m.json")
+    assert "no logs/m.json in base/seed2: a run may have failed" in desk.said

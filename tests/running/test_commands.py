@@ -204,3 +204,67 @@ def test_a_command_that_fails_after_its_result_keeps_that_result(lab, stored):
     run(lab, "--index", "0", status=1)
     [attempt] = stored(lab).attempts
     assert attempt.failed and attempt.tables == {"runs": b"score\n0.51\n"}
+
+
+def test_a_result_that_was_seen_is_kept_though_another_table_is_missing(lab):
+    script = """
+    echo "{\\"score\\": ${LUCK:-0.5}$2}" > "$3/metrics.json"
+    if [ $1 != 0.7 ]; then echo "{\\"score\\": $1$2}" > "$3/metrics.json"; elif [ -z "$LUCK" ]; then exit; fi
+    printf 'step,loss\\n1,1\\n' > "$3/curve.csv"
+    """
+    curve = "}\n      curve: {from: curve.csv, keys: {step: number}, values: [loss]"
+    use(lab, script, table=f"from: metrics.json, values: [score]{curve}")
+    assert "wrote no curve.csv" in run(lab, status=1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LUCK", "0.7")
+        run(lab, status=0)
+    standing = lab.score().judgements["H1"].standing
+    assert standing.on_first_attempts.reached
+    assert "rerun after results" in lab.prereg("record", "demo", status=0).text
+
+
+def test_an_arms_config_cannot_be_tuned_once_another_arm_has_run(lab):
+    for arm in ("base", "new"):
+        lab.write(f"configs/{arm}.yaml", "1")
+    use(lab, command=f"{COMMAND} --config=configs/{{arm}}.yaml", more="code: [train.sh]")
+    run(lab, "--only", "new", status=0)
+    lab.write("configs/base.yaml", "2")
+    assert "confirmatory: configs/base.yaml." in run(lab, status=10)
+
+
+def test_a_named_file_that_is_not_watched_is_mentioned(lab):
+    lab.write(".gitignore", "local.yaml\n")
+    lab.write("local.yaml", "1")
+    use(lab, command=f"{COMMAND} local.yaml")
+    assert "names local.yaml, which git ignores" in run(lab, "--index", "0", status=0)
+
+
+@pytest.mark.parametrize("how", ["ln -s", "cp -p", "mv"])
+def test_an_older_result_that_is_brought_in_is_refused(lab, how):
+    lab.write(".gitignore", "cached.json\n")
+    lab.write("cached.json", '{"score": 1}')
+    os.utime(lab.root / "cached.json", (1e9, 1e9))
+    use(lab, f'{how} "$PWD/cached.json" "$3/metrics.json"')
+    assert "metrics.json was last written before the run began" in run(lab, "--index", "0", status=1)
+
+
+@pytest.mark.parametrize(
+    ("path", "shared"),
+    [("{arm}_{seed}*.json", True), ("{arm}{seed}.json", True), ("{arm}/{seed}/*.json", False)],
+)
+def test_runs_whose_patterns_could_find_each_others_files_take_turns(lab, path, shared):
+    use(lab, "", "sh train.sh {arm} {seed}", f"from: 'out/{path}', values: [score]")
+    assert ("one at a time" in run(lab, "--index", "0", status=1)) == shared
+
+
+@pytest.mark.parametrize(("seed", "noted"), [("$2", False), ("42", True)])
+def test_a_file_that_has_another_seed_is_mentioned(lab, seed, noted):
+    use(lab, f'printf "seed,score\\n{seed},1\\n" > "$3/r.csv"', table="from: r.csv, values: [score]")
+    assert ("its seed is not the run's" in run(lab, "--index", "0", status=0)) == noted
+
+
+def test_arms_that_the_command_cannot_tell_apart_are_mentioned(lab):
+    for level in ("0.4", "0.5", "0.7"):
+        lab.edit(PLAN, f"{{level: {level}}}", "{}")
+    use(lab, command="sh train.sh 0.5 {seed} {out}")
+    assert "does not name {arm}" in run(lab, "--index", "0", status=0)

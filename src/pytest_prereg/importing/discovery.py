@@ -1,6 +1,8 @@
 """Works out which files, or which sheet of a workbook, hold each of the plan's tables."""
 
 import glob
+import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +20,7 @@ class Folder:
     def __init__(self, plan: StudyPlan, given: Path, options: Options) -> None:
         self.plan, self.options, self.root = plan, options, given if given.is_dir() else given.parent
         self._files: dict[Path, File] = {}
+        self._notes: list[str] = []
         paths = sorted(given.iterdir()) if given.is_dir() else [given]
         # Hidden files, and the locks that Excel leaves beside an open workbook, are not the user's.
         self._present = [self._file(p) for p in paths if p == given or not p.name.startswith((".", "~$"))]
@@ -47,10 +50,9 @@ class Folder:
         if not pattern.lower().endswith((".xlsx", ".xlsm")):
             pattern, tab = name, ""
         literal = (self.root / pattern).is_file()
-        wild = glob.escape(pattern) if literal else FIELD.sub("?*", pattern.replace("{}", "*"))
         more = [*(self.plan.outputs[table].keys if table else ()), *self.options.run_ids]
         parts = []
-        for path in map(Path, sorted(glob.glob(wild, root_dir=self.root, recursive=True))):
+        for path in map(Path, [pattern] if literal else self._glob(pattern)):
             fields: dict[str, str] | None = {}
             if FIELD.search(pattern) and not literal:
                 fields = fields_of(path.as_posix(), pattern.removeprefix("./"), self.plan, more)
@@ -61,7 +63,23 @@ class Folder:
         if not parts:
             known = [file.name for file in self._present]
             raise PreregError(f"{self.root} has no file {pattern!r}. {suggest(pattern, known)}")
+        if not literal:
+            self._note_bare_folders(pattern, parts)
         return parts
+
+    def _note_bare_folders(self, template: str, parts: list[Part]) -> None:
+        """A run that crashed often leaves its folder and no file, and must not drop out unseen."""
+        if found := re.match(r"(.*\{[^{}]+\}[^/]*/)[^{}]*$", template):
+            folders = {self.root / name for name in self._glob(found[1])}
+            bare = folders.difference(*(part.file.path.parents for part in parts))
+            if names := sorted(os.path.relpath(folder, self.root) for folder in bare):
+                self._notes.append(
+                    f"no {template[found.end(1) :]} in {listing(names)}: a run may have failed"
+                )
+
+    def _glob(self, template: str) -> list[str]:
+        wild = FIELD.sub("?*", template.replace("{}", "*"))
+        return sorted(glob.glob(wild, root_dir=self.root, recursive=True))
 
     def _namesake(self, table: str, named: list[Part]) -> list[Part]:
         """The file that has the table's name or, failing that, the sheet that has."""
@@ -87,4 +105,4 @@ class Folder:
         used = {name for part in self.parts for name in (part.file.name.partition("/")[0], part.sheet.name)}
         tabs = dict.fromkeys(f"{part.file.name}#{tab}" for part in self.parts for tab in part.file.tabs)
         unused = [name for name in [*(file.name for file in self._present), *tabs] if name not in used]
-        return [f"ignored {listing(unused)}"] if unused else []
+        return [f"ignored {listing(unused)}", *self._notes] if unused else self._notes

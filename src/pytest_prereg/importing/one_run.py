@@ -8,6 +8,7 @@ from typing import Any
 from ..errors import PreregError, listing
 from ..plan.schema import Key, StudyPlan
 from .files import File
+from .names import loose, meaning
 from .numbers import Numbers
 from .options import Options
 from .parts import Part, notes_on, require_options_used
@@ -16,7 +17,7 @@ from .tables import Tables
 
 
 def read_table(
-    plan: StudyPlan, table: str, arm: str, files: Sequence[tuple[Path, Mapping[str, str]]]
+    plan: StudyPlan, table: str, run: Key, files: Sequence[tuple[Path, Mapping[str, str]]]
 ) -> tuple[dict[str, Sequence[Any]], list[str]]:
     """A run's table as columns, and notes on what was ignored. Each file comes with the keys in its path."""
     spec = plan.outputs[table]
@@ -29,11 +30,15 @@ def read_table(
         parts.append(Part(plan, options, table, File(path, path.name, options), keys))
         limit(f"{path.name}, with the files before it,", rows=(rows := rows + len(parts[-1].rows)))
     require_options_used(plan, options, parts)
-    tables, run = Tables(plan, options), Key(arm, 0)
+    tables = Tables(plan, options)
     for part in parts:
         tables.add(part, dict.fromkeys(part.rows, run))
+        # It is no refusal, since a script may derive its seeds from the one that it is given.
+        seeds = (cell for header, cells in part.sheet.columns if loose(header) == "seed" for cell in cells)
+        if plan.seeded and not {meaning(text_of(cell)) for cell in seeds} <= {"", run.unit}:
+            part.sheet.notes.append("its seed is not the run's. Check that the script uses {seed}.")
     columns = tables.of(run, table)
-    for name in spec.values_of(arm):
+    for name in spec.values_of(run.arm):
         if not any(name in part.columns for part in parts):
             raise parts[0].lacks(name)
         if name not in columns:

@@ -6,8 +6,9 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ from .processes import GRACE, Child, ending, environment
 
 LOG_TAIL = 200
 """Characters of a failed command's last line that its error shows."""
+CLOCK_SLACK = 2
+"""Seconds. Some disks and archives round a file's time down by as much."""
 
 
 def _writes_in_the_project(plan: StudyPlan, arm: str) -> bool:
@@ -39,16 +42,29 @@ def _templates(plan: StudyPlan, arm: str) -> dict[str, str]:
     return {name: str(table.from_) for name, table in plan.outputs.items() if table.values_of(arm)}
 
 
+def _unit_fields(plan: StudyPlan) -> set[str]:
+    return {"seed" if plan.seeded else "item", plan.unit_name}
+
+
+def _is_open(plan: StudyPlan, name: str) -> bool:
+    """Whether the name of a file or folder has a wildcard, a key column, or two fields that touch."""
+    keys = {key for table in plan.outputs.values() for key in table.keys}
+    return glob.has_magic(name) or "}{" in name or not keys.isdisjoint(commands.fields_in(name))
+
+
 def shares_its_files(plan: StudyPlan, arm: str) -> bool:
     """Whether two runs could write to the same file, and so must not be made at the same time."""
     if not _writes_in_the_project(plan, arm):
         return False
     for template in (*_templates(plan, arm).values(), *plan.artifacts):
-        fields = set(commands.fields_in(template))
-        if not fields >= {"arm", *plan.grid} or not fields & {
-            "seed" if plan.seeded else "item",
-            plan.unit_name,
-        }:
+        # Beside a wildcard, a field tells no runs apart: for seed 1, `{seed}*.json` also finds 11.json.
+        fields = {
+            field
+            for name in template.split("/")
+            if not _is_open(plan, name)
+            for field in commands.fields_in(name)
+        }
+        if not fields >= {"arm", *plan.grid} or fields.isdisjoint(_unit_fields(plan)):
             return True
     return False
 
@@ -56,13 +72,18 @@ def shares_its_files(plan: StudyPlan, arm: str) -> bool:
 def notes_on(plan: StudyPlan, run_set: str, arms: list[str]) -> Iterator[str]:
     """What may not be as the user meant it."""
     named = {arm: commands.fields_in(*commands.arguments_of(plan, arm)) for arm in plan.arms}
+    bare = [
+        arm for arm, spec in plan.arms.items() if not (spec.command or spec.settings or spec.settings_from)
+    ]
     for arm in arms:
         given = {name.partition(".")[0] for name in named[arm]} | set(named[arm])
         wanted = [*plan.arms[arm].settings, *plan.grid]
         if not plan.arms[arm].command:
             wanted += plan.settings_of(run_set, arm)
-        if not given & {"seed", "item", plan.unit_name}:
+        if given.isdisjoint(_unit_fields(plan)):
             wanted.append(plan.unit_name)
+        if arm in bare and len(bare) > 1:
+            wanted.append("arm")
         if unused := sorted(set(wanted) - given):
             yield f"The command does not name {listing(f'{{{name}}}' for name in unused)}, so it is not told."
         if shares_its_files(plan, arm):
@@ -87,12 +108,15 @@ def _digest_of_start(file: Path, size: int) -> str:
 
 
 class _Files:
-    """Finds the files that one run wrote. Those that were there before it began are not among them."""
+    """Finds the files that one run wrote. Those that were there before it began are not among them.
+
+    A result that was linked, moved or copied from elsewhere is told by its time, which lies before `began`.
+    """
 
     def __init__(
-        self, base: Path, values: dict[str, str], templates: list[str], *, base_is_out: bool
+        self, base: Path, values: dict[str, str], templates: list[str], began: float, *, base_is_out: bool
     ) -> None:
-        self.base, self.values, self.base_is_out = base, values, base_is_out
+        self.base, self.values, self.began, self.base_is_out = base, values, began, base_is_out
         self.before = {
             path: _Before(_state(base / path), sha256(base / path))
             for template in templates
@@ -119,6 +143,15 @@ class _Files:
             raise PreregError(f"{problem}.")
         return fresh
 
+    def results(self, template: str) -> list[tuple[Path, dict[str, str]]]:
+        """The files of a table, each with the keys in its path."""
+        paths = self.written(template)
+        if old := [path for path in paths if (self.base / path).stat().st_mtime < self.began - CLOCK_SLACK]:
+            raise PreregError(
+                f"{listing(old, 3)} was last written before the run began, so it may be another run's result."
+            )
+        return [(self.base / path, self._keys_in(template, path)) for path in paths]
+
     def _is_fresh(self, path: str) -> bool:
         if (before := self.before.get(path)) is None:
             return True
@@ -130,7 +163,7 @@ class _Files:
             )
         return _state(file) != before.state
 
-    def keys_in(self, template: str, path: str) -> dict[str, str]:
+    def _keys_in(self, template: str, path: str) -> dict[str, str]:
         """The values that a file's path gives to key columns."""
         keys = [field for field in commands.fields_in(template) if field not in self.values]
         if not keys:
@@ -160,16 +193,40 @@ class Commands:
         self._frozen = set(job.frozen)
         self._data = tree.data_files(root, plan)
 
+    def _words(self, key: Key, *, but: Collection[str] = ()) -> set[str]:
+        """A run's arguments as paths, except for its data and for those that have a field in `but`."""
+        values = commands.values_of(self.job.plan, self.job.run_set, key)
+        words = (
+            commands.fill(word, values.__getitem__)
+            for word in commands.arguments_of(self.job.plan, key.arm)
+            if {*commands.FOLDERS, *but}.isdisjoint(commands.fields_in(word))
+        )
+        return {os.path.normpath(word.rpartition("=")[2]) for word in words} - self._data
+
+    @cached_property
+    def _words_of_the_set(self) -> set[str]:
+        """The arguments of every arm and level. Those that vary with the unit could be too many."""
+        plan = self.job.plan
+        keys = {(key.arm, key.levels): key for key in plan.keys_of(self.job.run_set)}
+        return {word for key in keys.values() for word in self._words(key, but=_unit_fields(plan))}
+
     def named_by(self, key: Key) -> set[str]:
         """The project files that a run's arguments name."""
-        values = commands.values_of(self.job.plan, self.job.run_set, key) | dict.fromkeys(
-            commands.FOLDERS, ""
-        )
-        words = {os.path.normpath(word.rpartition("=")[2]) for word in self._arguments(key, values)}
-        return {path for path in words - self._data if path in self._listed or path in self._frozen}
+        return {path for path in self._words(key) if path in self._listed or path in self._frozen}
+
+    def unwatched(self) -> list[str]:
+        """The files that the command lines name and that are no code, being ignored by git or elsewhere."""
+        paths = self._words_of_the_set.difference(self._listed, self._frozen, self._presumed)
+        # An installed program, such as a full path to Python, is not the study's to watch.
+        programs = {
+            word for arm in self.job.plan.arms for word in commands.arguments_of(self.job.plan, arm)[:1]
+        }
+        return sorted(path for path in paths - programs if os.path.isfile(self.root / path))
 
     def code(self, key: Key) -> Code:
-        paths = {*self._presumed, *self.named_by(key)}
+        # With the other arms' files, so that none can be tuned once this run's result is known.
+        others = (self._words_of_the_set & self._listed) - self._frozen
+        paths = {*self._presumed, *self.named_by(key), *others}
         # What a command reads cannot be seen, so it may read any frozen file, unless it is given its own.
         if self._frozen.isdisjoint(self.named_by(key)):
             paths |= self._frozen
@@ -195,21 +252,34 @@ class Commands:
                 folders["scratch"] = str(scratch.open(finished.code))
             base = root if _writes_in_the_project(plan, key.arm) else out
             templates = [*_templates(plan, key.arm).values(), *plan.artifacts]
-            files = _Files(base, values, templates, base_is_out=base == out)
+            # The disk's clock may not be this machine's. An earlier attempt may have written to {scratch}.
+            began = 0 if finished.has_scratch else out.stat().st_mtime
+            files = _Files(base, values, templates, began, base_is_out=base == out)
             log = out.with_suffix(".log")
             try:
                 self._call(self._arguments(key, values | folders), log, threads, started)
-                self._read_tables(finished, files)
+                for name in _templates(plan, key.arm):
+                    self._read_table(name, finished, files)
                 left = [path for template in plan.artifacts for path in files.written(template)]
                 finished.artifacts = keep_artifacts(root, base, left, out)
             except (PreregError, OSError) as error:
                 finished.error = f"{one_line(str(error)):.450} Its log is {log}."
                 finished.crashed = True
-                # A log of steps is valid however early it ends, but a one-row table is a final result.
-                if any(not plan.outputs[name].keys for name in _templates(plan, key.arm)):
-                    with suppress(PreregError, OSError):
-                        self._read_tables(finished, files)
+                self._keep_what_was_seen(finished, files)
         return finished
+
+    def _keep_what_was_seen(self, finished: Finished, files: _Files) -> None:
+        """Keep a failed attempt's tables if they show a result, so that trying again cannot replace it."""
+        plan = self.job.plan
+        names = _templates(plan, finished.key.arm).keys()
+        if finished.tables.keys() == names:
+            return
+        for name in names - finished.tables.keys():
+            with suppress(PreregError, OSError):
+                self._read_table(name, finished, files)
+        # A log of steps is valid however early it ends, but a one-row table is a final result.
+        if all(plan.outputs[name].keys for name in finished.tables):
+            finished.tables = {}
 
     def _call(
         self, arguments: list[str], log: Path, threads: int | None, started: Callable[[Child], None]
@@ -240,15 +310,13 @@ class Commands:
         if status := child.process.returncode:
             raise PreregError(f"the command {ending(status)}{_last_line(log)}.")
 
-    def _read_tables(self, finished: Finished, files: _Files) -> None:
+    def _read_table(self, name: str, finished: Finished, files: _Files) -> None:
         from ..importing.one_run import read_table
 
-        plan, key, outputs = self.job.plan, finished.key, {}
-        for name, template in _templates(plan, key.arm).items():
-            found = [(files.base / path, files.keys_in(template, path)) for path in files.written(template)]
-            outputs[name], notes = read_table(plan, name, key.arm, found)
-            finished.notes += notes
-        finished.tables = encode(plan, key.arm, outputs, gaps=True)
+        plan, key = self.job.plan, finished.key
+        columns, notes = read_table(plan, name, key, files.results(str(plan.outputs[name].from_)))
+        finished.notes += notes
+        finished.tables |= encode(plan, key.arm, {name: columns}, whole=False, gaps=True)
 
 
 def _last_line(log: Path) -> str:

@@ -175,6 +175,11 @@ class _Making:
         with_commands = [arm for arm, key in self.firsts.items() if pool.has_command(key)]
         for note in command.notes_on(self.study.plan, self.attempts.run_set, with_commands):
             self.attempts.say(note)
+        if with_commands and (unwatched := pool.commands.unwatched()):
+            self.attempts.say(
+                f"The command names {listing(unwatched)}, which git ignores or is outside the project, so an "
+                "edit would go unseen. If the runs read it, list it under `inputs`."
+            )
 
     def before(self, keys: list[Key], files: Code) -> None:
         others = {path: digest for code in self.latest.values() for path, digest in code.items()}
