@@ -99,3 +99,25 @@ def test_a_freeze_refuses_a_rule_that_is_weaker_than_its_plan(lab, params, body,
     done = freeze(lab, params, body, cases)
     assert done.status == (10 if objection else 0), done.output
     assert (objection or "") in done.text
+
+
+@pytest.mark.parametrize(
+    ("claim", "says"),
+    [
+        ("not gain.below(0)", "the opposite is not shown either"),
+        ("not gain.below(-9)", None),
+        ("p > 0.05", "a large p-value does not show"),
+        ("not p.named('p') < 0.05", "a large p-value does not show"),
+        ("p < 0.99", None),
+    ],
+)
+def test_a_pass_for_want_of_evidence_is_pointed_out(bench, claim, says):
+    score = bench.judge(
+        "from pytest_prereg import stats\n"
+        "gain = runs.compare('score', 'a', 'b', paired=False)\n"
+        "p = stats.welch(runs, 'score', 'a', 'b', alternative='less').p\n"
+        f"assert {claim}"
+    )
+    [result] = score.judgements["H1"].outcome.results
+    assert (result.state, needs_attention(result)) == ("met", says is not None)
+    assert says is None or says in shown(result)

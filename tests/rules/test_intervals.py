@@ -144,3 +144,13 @@ def test_a_huge_value_excuses_no_gap(runs_of):
     assert (tie >= 0.05, tie - 0.05 >= 0, tie == 0) == (False, False, True)
     assert runs_of(a=[0.58, 1e15], b=[0.5, 1e15]).compare("x", "a", "b").value == pytest.approx(0.04)
     assert not Figure("gap", -0.5, slack=2) >= 0
+
+
+def test_a_product_near_zero_keeps_the_error_of_its_factors(runs_of):
+    runs = runs_of(a=[10, -10, 10, -10, 10, -9.99], b=A)
+    noisy, steady = runs.mean("x", "a"), runs.mean("x", "b")
+    square, high = noisy * noisy, noisy.ends()[1]
+    assert square.ends()[1] == pytest.approx(high**2)
+    assert (2 * square + steady).ends()[1] > 2 * high**2
+    assert (square / steady).ends()[1] > high**2 / steady.value
+    assert not square.basis.surely_stays_within(10)

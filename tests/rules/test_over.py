@@ -192,3 +192,11 @@ def test_one_seed_or_one_cluster_gives_no_interval(study, runs):
 def test_a_claim_over_nothing_sound_is_refused(runs, call, cause):
     with pytest.raises(RuleError, match=cause):
         call(runs)
+
+
+def test_two_selections_of_one_arm_each_show_their_size(runs):
+    anew = runs.over("question", clusters="passage")
+    few, many = (anew.where(passage=list(names)).mean("time", "a") for names in ("pq", "rstu"))
+    assert (few - many).basis.words == "8 and 16 questions in 2 and 4 passages"
+    iris, wine = (anew.where(data=data).mean("time", "a") for data in ("iris", "wine"))
+    assert (iris - wine).basis.words == "24 questions in 6 passages"

@@ -114,3 +114,7 @@ def test_best_and_worst_allow_for_the_picking(runs_of):
 def test_a_sample_or_an_argument_that_cannot_serve_says_why(runs_of, call, error, cause):
     with pytest.raises(error, match=cause):
         call(runs_of(a=[1, 2, 3], same=[1, 2, 3], b=[3, 1, 1], short=[1, 2]))
+
+
+def test_an_interquartile_mean_of_equal_values_does_not_say_that_all_seeds_agree(runs_of):
+    assert "that it keeps are all the same" in stats.iqm(runs_of(a=[1, 2, 2, 2, 5]), "x", "a").ends()

@@ -399,7 +399,11 @@ class Data:
         if not rows.all():
             seed, level, *at = np.argwhere(rows == 0)[0]
             name = self.plan.name_of(arm, seeds[seed]) if over.seeds else arm
-            raise _no_row(table, name, (*query.where, (over.key, (levels[level],)), *_cell(query.by, at)))
+            lacking: Filters = ((over.key, (levels[level],)),)
+            if over.clusters:
+                cluster = list(cluster_names)[pairs[level] // len(level_names)]
+                lacking = ((over.clusters, (cluster,)), *lacking)
+            raise _no_row(table, name, query.where + lacking + _cell(query.by, at))
         return Panel(
             read_only(values),
             seeds if over.seeds else (),

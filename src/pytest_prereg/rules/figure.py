@@ -105,8 +105,11 @@ class Figure:
         if ends is None:
             raise refuse(
                 RuleError(
-                    f"{self.label} has no interval, since the harness does not know its error. Compare it "
-                    "with < or >, or give `runs.mean` a function(runs, arm) with one number for each unit."
+                    f"{self.label} has no interval, since the harness does not know its error. A number of "
+                    "the rule's own has none, nor has a p-value, an interval's end, or arithmetic between "
+                    "figures after `abs`, `best` or `worst`: take those last. Compare it with < or >, or "
+                    "give "
+                    "`runs.mean` a function(runs, arm) with one number for each unit."
                 )
             )
         if isinstance(ends, str):
@@ -180,7 +183,7 @@ class Figure:
 
     def named(self, label: str) -> Figure:
         """The same figure under another label."""
-        return Figure(
+        return type(self)(
             str(label),
             self.value,
             band=self._band,
@@ -325,6 +328,12 @@ class Figure:
         return f"<{self.label}: {self.value:.6g}>"
 
 
+class PValue(Figure):
+    """A figure of which only a small value shows anything."""
+
+    __slots__ = ()
+
+
 def _joint_basis(left: Figure, sign: str, right: Figure, slopes: tuple[float, float]) -> Basis | None:
     """The basis of arithmetic on two figures. It has one only if both errors are known."""
     if not (left.basis and right.basis and left.basis.linear and right.basis.linear):
@@ -332,6 +341,8 @@ def _joint_basis(left: Figure, sign: str, right: Figure, slopes: tuple[float, fl
     first, second = left.basis.linear, right.basis.linear
     if sign == "/":
         return intervals.Deferred(lambda: intervals.quotient(first, left.value, second, right.value))
+    if sign == "*":
+        return intervals.Deferred(lambda: intervals.multiplied(first, left.value, second, right.value))
     return intervals.Deferred(lambda: first.times(slopes[0]).plus(second.times(slopes[1])))
 
 

@@ -66,6 +66,18 @@ class Term(NamedTuple):
     """Whether its units pair with no other arm's, whatever their names."""
 
 
+class Product(NamedTuple):
+    """Two figures that were multiplied. Near zero, the product of their errors outweighs the first order."""
+
+    weight: float
+    first: "Basis"
+    second: "Basis"
+
+    def reach(self, level: float) -> float:
+        first, second = (max(_reach_or_zero(basis, level)) for basis in (self.first, self.second))
+        return abs(self.weight) * first * second
+
+
 class Basis:
     """What every kind of basis can tell. A kind gives its `samples` and its `reach`."""
 
@@ -113,7 +125,7 @@ class Basis:
     @property
     def n(self) -> dict[str, list[int]]:
         """By each thing that it is over: how many its samples have. One number stands for pairs."""
-        sizes: dict[str, dict[str, int]] = {}
+        sizes: dict[str, dict[Hashable, int]] = {}
         for sample in self.samples:
             numbers = {sample.noun: len(sample.values)}
             if sample.over and sample.panel and sample.over.clusters:
@@ -121,7 +133,9 @@ class Basis:
             if sample.crossed:
                 numbers[sample.unit_name] = len(sample.cells)
             for noun, number in numbers.items():
-                sizes.setdefault(noun, {})[sample.arm] = number
+                # One arm is two samples where a rule sets some of its levels against others.
+                levels = sample.units if noun != sample.unit_name else None
+                sizes.setdefault(noun, {})[sample.arm, levels] = number
         return {
             noun: list(dict.fromkeys(by_arm.values()) if self.paired else by_arm.values())
             for noun, by_arm in sizes.items()
@@ -146,8 +160,10 @@ class Linear(Basis):
     less what both count.
     """
 
-    def __init__(self, *terms: Term, divisors: tuple[tuple[Basis, float], ...] = ()) -> None:
-        self.terms = terms
+    def __init__(
+        self, *terms: Term, divisors: tuple[tuple[Basis, float], ...] = (), products: tuple[Product, ...] = ()
+    ) -> None:
+        self.terms, self.products = terms, products
         self.samples = tuple(term.sample for term in terms)
         self.divisors = divisors
         """Figures that it was divided by, with their values. Near zero, a first order is not enough."""
@@ -158,10 +174,12 @@ class Linear(Basis):
 
     def times(self, factor: float) -> "Linear":
         terms = (Term(weight * factor, sample, apart) for weight, sample, apart in self.terms)
-        return Linear(*terms, divisors=self.divisors)
+        products = tuple(product._replace(weight=product.weight * factor) for product in self.products)
+        return Linear(*terms, divisors=self.divisors, products=products)
 
     def plus(self, other: "Linear") -> "Linear":
-        return Linear(*self.terms, *other.terms, divisors=self.divisors + other.divisors)
+        divisors, products = self.divisors + other.divisors, self.products + other.products
+        return Linear(*self.terms, *other.terms, divisors=divisors, products=products)
 
     @cached_property
     def paired(self) -> bool:  # type: ignore[override]
@@ -227,8 +245,10 @@ class Linear(Basis):
         return error * t_quantile(self.spread[1], level)
 
     def surely_stays_within(self, distance: float) -> bool:
+        if self.products or self.proportion:
+            return False
         error = self.standard_error
-        return error is not None and not self.proportion and distance > WIDEST_QUANTILE * error
+        return error is not None and distance > WIDEST_QUANTILE * error
 
     def t_reach_or_zero(self, level: float) -> float:
         try:
@@ -239,6 +259,9 @@ class Linear(Basis):
     def reach(self, level: float) -> Reach:
         for divisor, value in self.divisors:
             _reach_of_divisor(divisor, value, level)
+        if self.products and (more := sum(product.reach(level) for product in self.products)):
+            down, up = _reach_or_zero(Linear(*self.terms), level)
+            return Reach(down + more, up + more)
         if self.proportion and any(term.weight for term in self.terms):
             return self._reach_of_proportions(level)
         reach = self.t_reach(level)
@@ -380,6 +403,12 @@ def inverted(basis: Basis, value: float) -> Basis:
     return Derived(basis, reach, linear)
 
 
+def multiplied(first: Linear, first_value: float, second: Linear, second_value: float) -> Basis:
+    """The basis of a product."""
+    first_order = first.times(second_value).plus(second.times(first_value))
+    return first_order.plus(Linear(products=(Product(1.0, first, second),)))
+
+
 def quotient(top: Linear, numerator: float, bottom: Linear, denominator: float) -> Basis:
     """The basis of a ratio: Fieller's interval, which holds each r for which top − r·bottom may be zero."""
     ratio = numerator / denominator
@@ -395,7 +424,7 @@ def quotient(top: Linear, numerator: float, bottom: Linear, denominator: float) 
 
     def reach(level: float) -> Reach:
         linear.reach(level)  # which refuses what has no interval
-        above = _reach_or_zero(Linear(*top.terms), level).times(1 / denominator)
+        above = _reach_or_zero(Linear(*top.terms, products=top.products), level).times(1 / denominator)
         below = _reach_of_divisor(bottom, denominator, level).times(1 / denominator)
         correlation = _correlation(top_part, bottom_part)
         if linear.proportion:  # pairs that all agree would give no width at all

@@ -14,8 +14,11 @@ from ..rules.arrays import Data, Level, Panel, Query, require_arm, table_of
 from ..rules.outcome import conclude, same_figures
 from ..rules.rulebook import Result, Rulebook
 from .objections import weaknesses
+from .picking import PICKED, may_pick, picks_its_claim
 
 TRIES = 6
+PICKING_TRIES = 16
+"""So many that one of two arms is hardly ever the better in all."""
 LEVELS = 20
 """Of a key that is made up."""
 IMPURE = (
@@ -128,7 +131,13 @@ def objections(study: Study, name: str) -> list[str]:
             tries.append(rules.evaluate(name, data, lenient=True))
             readings |= rules.readings(name, data)
         tries += [rules.evaluate(name, MadeUp(study.plan, draw, bold=True), lenient=True) for draw in (0, 1)]
-    return [f"{name}: {weakness}" for weakness in dict.fromkeys(weaknesses(rules, name, tries))] + [
+        faults = list(dict.fromkeys(weaknesses(rules, name, tries)))
+        if may_pick(rules, name):
+            draws = [MadeUp(study.plan, draw, bold=True) for draw in range(PICKING_TRIES)]
+            calls = zip(*(rules.evaluate(name, draw, lenient=True) for draw in draws), strict=True)
+            if any(map(picks_its_claim, calls)):
+                faults.append(PICKED)
+    return [f"{name}: {fault}" for fault in faults] + [
         f"{name}: its rules read {what}. A rule reads nothing but runs, params, frozen files and installed "
         "libraries. Put the value in the entry's params, or the file in the project and under `frozen`."
         for what in sorted({reading.what for reading in readings if reading.outside})

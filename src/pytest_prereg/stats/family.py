@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import RuleError, Undefined
 from ..rules.arguments import Params
-from ..rules.figure import Figure
+from ..rules.figure import Figure, PValue
 from ..rules.trace import current, refuse
 from .samples import Test
 
@@ -39,8 +39,8 @@ def holm(params: Params, family: str, test: Callable[[Any], Test | Figure | floa
     adjusted, highest = {}, 0.0
     for rank, name in enumerate(sorted(raw, key=lambda name: raw[name].value)):
         highest = adjusted[name] = max(highest, min(1.0, (len(raw) - rank) * raw[name].value))
-    figures = {
-        name: Figure(
+    figures: dict[Any, Figure] = {
+        name: PValue(
             f"{p.label}, Holm over {len(raw)}", adjusted[name], about=None if p.estimate is p else p.estimate
         )
         for name, p in raw.items()

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import Incomplete, RuleError, listing
 from ..rules import proportions
 from ..rules.arguments import Measure, Runs
-from ..rules.figure import Figure
+from ..rules.figure import Figure, PValue
 from ..rules.intervals import Derived, Linear, Reach, Term
 from ..rules.sample import Sample
 from ..rules.ties import TIE
@@ -148,7 +148,7 @@ def friedman(runs: Runs, column: Measure, *, among: Iterable[str]) -> Test:
     )
     return Test(
         estimate,
-        Figure(f"p (Friedman test) of {label}", chdtrc(len(ranks) - 1, statistic), about=estimate),
+        PValue(f"p (Friedman test) of {label}", chdtrc(len(ranks) - 1, statistic), about=estimate),
         Figure(f"Friedman's chi-square of {label}", statistic, about=estimate),
     )
 

@@ -49,6 +49,10 @@ def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
     linear = Linear(Term(math.sqrt(len(values) * (len(values) - 1) / (kept * (kept - 1))), moved_in))
 
     def reach(level: float) -> Reach:
+        if np.ptp(moved_in.values) <= TIE * moved_in.size < np.ptp(values):
+            raise NoInterval(
+                "the values that it keeps are all the same, so there is no spread to judge it by"
+            )
         error, freedom = linear.spread
         reach = t_quantile(min(freedom, kept - 1), level) * error
         return Reach(reach, reach)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import Incomplete, RuleError, suggest
 from ..rules.arguments import Measure, Runs, name_of
-from ..rules.figure import Figure
+from ..rules.figure import Figure, PValue
 from ..rules.intervals import Linear, NoInterval, Term, counted, no_spread
 from ..rules.sample import Sample
 from ..rules.ties import TIE
@@ -110,7 +110,10 @@ class Samples:
             current().objections.append(UNSIDED)
             alternative = "two-sided"
         p = {"less": less, "greater": greater}.get(alternative, min(1.0, 2 * min(less, greater)))
-        return self.figure(f"p ({self.method}, {alternative}{remark})", p)
+        return self.p_value(f"{self.method}, {alternative}{remark}", p)
+
+    def p_value(self, test: str, p: float) -> Figure:
+        return PValue(f"p ({test}) of {self.estimate.label}", p, about=self.estimate)
 
 
 class Test:

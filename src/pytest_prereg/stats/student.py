@@ -94,4 +94,4 @@ def tost(
         )
     samples = Samples("equivalence test", runs, column, one_or_two(arm, other), paired=paired)
     p = max(t_tails(samples, low)[1], t_tails(samples, high)[0])
-    return samples.figure(f"p (TOST, inside {low:g} to {high:g})", p)
+    return samples.p_value(f"TOST, inside {low:g} to {high:g}", p)

@@ -1,0 +1,61 @@
+"""Tells a rule that picks a figure by its results, and then holds it to an interval as if it had not.
+
+The best of five arms with no effect clears zero about five times as often as one named beforehand. A rule
+can pick in many ways, so this goes by what they share: on other numbers, it asserts another figure.
+"""
+
+import ast
+from collections.abc import Sequence
+
+from ..rules.figure import PValue
+from ..rules.rulebook import Result, Rulebook
+from ..rules.trace import Check, Trace
+from ..storage.syntax import reach
+
+PICKED = (
+    "a rule picks one of several figures by the results, and asserts an interval or a p-value that does not "
+    "allow for the picking. Use `stats.best(figures, best=...)` or `stats.worst`, or `stats.holm` for "
+    "p-values. Or pick in one study and test on new seeds in another, with `settings_from`."
+)
+_PICKERS = {"max", "min", "sorted", "sort", "argmax", "argmin", "argsort", "idxmax", "idxmin"}
+
+
+def may_pick(rules: Rulebook, entry: str) -> bool:
+    """Whether an entry's source orders anything. A rule that only branches has its choice in the open."""
+    statements = reach(rules.snapshot.sources, rules.addresses(entry)).values()
+    calls = (node for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Call))
+    return any(ast.unparse(call.func).rpartition(".")[2] in _PICKERS for call in calls)
+
+
+def picks_its_claim(calls: Sequence[Result]) -> bool:
+    """Whether each of a criterion's calls, on different numbers, asserts a figure that some other does not.
+
+    An `all` that stops at its first miss leaves out figures too, but its shortest call adds none.
+    """
+    claims = [_claims(call.trace) for call in calls if call.state in ("met", "missed")]
+    claims = [labels for labels in claims if labels]
+    if not claims:
+        return False
+    always = set.intersection(*claims)
+    return all(labels - always for labels in claims)
+
+
+def _claims(trace: Trace) -> set[str]:
+    """The labels of the figures whose evidence is asserted, and which a pick could flatter."""
+    return {
+        check.label
+        for check in trace.checks
+        if check.asserted and (check.end is not None or _is_a_smaller_p(check, trace))
+    }
+
+
+def _is_a_smaller_p(check: Check, trace: Trace) -> bool:
+    """The largest of some p-values speaks for all, and Holm's allow for a pick. Others do not."""
+    if not isinstance(check.figure, PValue) or trace.families:
+        return False
+    return any(
+        pick.picks
+        and check.label in (pick.label, pick.bound_label)
+        and max(pick.value, pick.bound) > check.value
+        for pick in trace.checks
+    )
