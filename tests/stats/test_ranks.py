@@ -118,3 +118,10 @@ def test_a_sample_or_an_argument_that_cannot_serve_says_why(runs_of, call, error
 
 def test_an_interquartile_mean_of_equal_values_does_not_say_that_all_seeds_agree(runs_of):
     assert "that it keeps are all the same" in stats.iqm(runs_of(a=[1, 2, 2, 2, 5]), "x", "a").ends()
+
+
+def test_a_difference_of_interquartile_means_has_yuens_interval(runs_of):
+    a, b = np.random.default_rng(0).normal(0, [[1], [0.2]], (2, 8))
+    runs = runs_of(a=a, b=dict(enumerate(b, 100)))
+    yuen = scipy.stats.ttest_ind(a, b, equal_var=False, trim=0.25).confidence_interval()
+    assert (stats.iqm(runs, "x", "a") - stats.iqm(runs, "x", "b")).ends() == pytest.approx(tuple(yuen))

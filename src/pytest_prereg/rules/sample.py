@@ -69,6 +69,9 @@ class Sample:
     key, and `panel` tells its cluster and, if the seeds vary too, its value under each seed.
     """
 
+    most_freedom = math.inf
+    """A limit on its degrees of freedom, where its values were made from fewer than its units."""
+
     def __init__(
         self,
         arm: str,
@@ -155,6 +158,12 @@ class Sample:
 
     @cached_property
     def axes(self) -> list[Axis]:
+        axes = self._axes()
+        if self.most_freedom == math.inf:
+            return axes
+        return [axis._replace(freedom=min(axis.freedom, self.most_freedom)) for axis in axes]
+
+    def _axes(self) -> list[Axis]:
         deviations = self.values - self.mean
         if self.over is None or self.panel is None:
             return [_axis(self.unit_name, self.units, deviations)]

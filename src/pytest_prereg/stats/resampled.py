@@ -46,6 +46,7 @@ def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
     kept = len(values) - 2 * trim
     # Tukey and McLaughlin's error: that of the mean once the cut values are moved in to the nearest kept.
     moved_in = sample.holding(sample.values.clip(values[trim], values[-1 - trim]))
+    moved_in.most_freedom = kept - 1  # on the sample, so that arithmetic on the figure keeps to it
     linear = Linear(Term(math.sqrt(len(values) * (len(values) - 1) / (kept * (kept - 1))), moved_in))
 
     def reach(level: float) -> Reach:
@@ -53,8 +54,7 @@ def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
             raise NoInterval(
                 "the values that it keeps are all the same, so there is no spread to judge it by"
             )
-        error, freedom = linear.spread
-        reach = t_quantile(min(freedom, kept - 1), level) * error
+        reach = linear.t_reach(level)
         return Reach(reach, reach)
 
     return Figure(
