@@ -43,7 +43,7 @@ def test_the_studys_seeds_serve_each_arm_that_names_none(lab):
     assert study(lab).plan.units_of("confirmatory") == {"base": (5, 6), "new": (1, 2, 3), "other": (1, 2, 3)}
 
 
-@pytest.mark.parametrize("content", [b"cat\nbig dog\n", b"\xef\xbb\xbfcat \r\n\r\nbig dog"])
+@pytest.mark.parametrize("content", [b"cat\nbig dog\n", b"\xef\xbb\xbfcat \r\n\r\nbig\xc2\xa0dog"])
 def test_items_come_from_a_frozen_file(lab, content):
     (lab.root / "words.txt").write_bytes(content)
     lab.write(PLAN, (lab.root / PLAN).read_text().replace("seeds: [1, 2, 3], ", ""))
@@ -51,6 +51,15 @@ def test_items_come_from_a_frozen_file(lab, content):
     assert "add words.txt to `frozen`" in refusal(lab)
     lab.edit(PLAN, "helpers.py", "helpers.py, words.txt")
     assert study(lab).plan.units_of("confirmatory")["new"] == ("big dog", "cat")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("cat\n\x1b[1mdog", "line 2 of words.txt has"), (" \n", "words.txt has no items")]
+)
+def test_a_file_of_items_that_is_empty_or_not_plain_is_refused(lab, content, cause):
+    lab.write("words.txt", content)
+    add(lab, "items: {file: words.txt}")
+    assert cause in refusal(lab)
 
 
 @pytest.mark.parametrize("pattern", ["stimuli", "stimuli/", "'stimuli/**/*.txt'"])

@@ -273,3 +273,14 @@ def test_a_config_that_was_looked_for_and_then_appears_is_a_change(frozen, line,
         frozen.write(path, "1")
     said = frozen.prereg("run", "demo", status=10).text
     assert change in said and "results.json" not in said and "table.json" not in said
+
+
+def test_the_plans_code_counts_before_python_has_read_it(lab):
+    for arm in ("base", "new", "other"):
+        lab.write(f"configs/{arm}.json", "1")
+    lab.edit(PLAN, "    settings:", "    code: [configs]\n    settings:")
+    lab.edit(RUNNER, "    return", "    open(f'configs/{run.arm}.json').read()\n    return")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", "--only", "new", status=0)
+    lab.write("configs/base.json", "2")
+    assert "confirmatory: configs/base.json." in lab.prereg("run", "demo", status=10).text

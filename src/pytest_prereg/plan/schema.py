@@ -1,5 +1,6 @@
 """The shape of hypotheses.yaml."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -114,7 +115,13 @@ def _read_from_file(items: Any, info: ValidationInfo) -> Any:
         raise ValueError(f"{path} cannot be read ({error.strerror})") from None
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as that") from None
-    return [line.strip() for line in lines if line.strip()]
+    listed = [line.replace("\u00a0", " ").strip() for line in lines]
+    for number, item in enumerate(listed, 1):
+        if found := re.search("[\x00-\x1f\x7f]", item):
+            raise ValueError(f"line {number} of {path} has the control character {found[0]!r}. Remove it")
+    if not any(listed):
+        raise ValueError(f"{path} has no items. Write one on each line")
+    return list(filter(None, listed))
 
 
 Items = Annotated[list[Name], BeforeValidator(_read_from_file, json_schema_input_type=list[Name] | ItemFile)]
@@ -285,7 +292,7 @@ class StudyPlan(Units):
     inputs: list[str] = Field([], description="Data that runs read, and of which a reviewer needs no copy.")
     artifacts: list[str] = Field([], description="Files of each run that are kept outside git.")
     frozen: list[str] = Field(min_length=1, description="The rules, their helpers, and data such as stimuli.")
-    code: list[str] = Field([], description="The files behind a run that starts a process, or a notebook.")
+    code: list[str] = Field([], description="Files that must not change between the runs of a set.")
     unit: Name | None = Field(None, description="What one run is of. By default 'seed', or 'item'.")
     settings: dict[str, Any] = Field({}, description="What the runner is given for every arm.")
     grid: Grid = Field({}, description="Factors and their levels. Each arm runs in every combination.")

@@ -127,8 +127,9 @@ class Watch:
             self._listed = None
             self._named.clear()
             _ = self.listed  # now, so that what the runs go on to write is not in it
-            if self.started_a_process and not self._presumed:
-                self.presume()
+            # The plan's `code` counts from the first run, before the arm that reads a file has begun.
+            if (self.started_a_process or plan.code) and not self._presumed:
+                self._count_possible_code()
 
     @property
     def listed(self) -> set[str]:
@@ -140,6 +141,9 @@ class Watch:
     def presume(self) -> None:
         """Count every file that might be code, as it is now."""
         self.started_a_process = True
+        self._count_possible_code()
+
+    def _count_possible_code(self) -> None:
         if self.plan:
             with unwatched():
                 paths = tree.presumed_code(self.root, self.plan, self.listed)
