@@ -230,6 +230,9 @@ def clues(tmp_path_factory, new_lab):
         ("a.txt", "ask someone@elsewhere.org.", "someone@elsewhere.org"),
         ("a.txt", "root: /scratch/abc12/imagenet", "/scratch/abc12"),
         ("a.txt", "annlong", "annlong"),
+        ("a.txt", "zquillfeather/project", "quillfeather"),
+        ("a.txt", "ZoeQuillfeather", "Quillfeather"),
+        ("a.bib", "@article{long2024ridge,", "long2024r"),
         ("a.npy", "\0\1zquill\0", "zquill"),
         ("logs/zquill.txt", "", "zquill"),
         ("a.py", "@pytest.mark.prereg\ny = x@w.mean() + q@self.wk  # a long test of the root user", None),
@@ -238,6 +241,20 @@ def clues(tmp_path_factory, new_lab):
 )
 def test_what_gives_an_author_away(clues, path, content, found):
     assert next((one.text for one in scan(path, content.encode(), clues)), None) == found
+
+
+def test_an_allowed_word_lets_a_name_pass_only_within_it(clues):
+    text = b"Quillfeathering\nquillfeather"
+    assert [one.line for one in scan("a.txt", text, clues, ["quillfeathering"])] == [2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_hidden_text_is_found_over_a_line_break_and_in_utf_16(lab, encoding):
+    clues = identities.clues(Repository(lab.root), ["Universita\u0308t Wurm"])
+    content = "a: 1\n# at the Universität\n# Wurm".encode(encoding)
+    assert [(one.line, one.what) for one in scan("a.log", content, clues)] == [
+        (2, "a text given with --hide")
+    ]
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ _NOBODY = {
     *("localhost", "unknown", "github", "github-actions[bot]", "dependabot[bot]", "none", "(none)"),
 }
 """The names that accounts and machines have by default."""
+_LONG_NAME = 7
+"""A family name of this many letters is seldom a word, so it counts in any case and within other words."""
 _PUBLIC_HOSTS = re.compile(
     r"(.*\.)?(github|gitlab|bitbucket|codeberg|huggingface|hf|gmail|googlemail|outlook|hotmail|yahoo|icloud|"
     r"proton|protonmail|qq|163|example)\.(com|org|net|co|me)|localhost.*"
@@ -60,13 +62,32 @@ def _word(what: str, text: str, flags: int = re.IGNORECASE) -> Iterator[Clue]:
     yield Clue(what, pattern, in_binary=len(text) > 5, part=text.split()[-1].lower())
 
 
+def _unaccented(text: str) -> str:
+    return "".join(part for part in unicodedata.normalize("NFD", text) if not unicodedata.combining(part))
+
+
 def _person(name: str) -> Iterator[Clue]:
-    yield from _word("an author's name", name)
-    *given, family = name.split() or [""]
-    if given and name.casefold() not in _NOBODY:
-        # Many a family name is also a word, such as Long or Field, so by itself it counts only as it is
-        # spelt.
-        yield from _word("an author's name", family, flags=0)
+    what = "an author's name"
+    for spelling in dict.fromkeys([unicodedata.normalize("NFC", name), _unaccented(name)]):
+        yield from _word(what, spelling)
+        *given, family = spelling.split() or [""]
+        if not given or spelling.casefold() in _NOBODY:
+            continue
+        if len(family) >= _LONG_NAME:
+            yield Clue(what, re.compile(re.escape(family), re.IGNORECASE), part=family.lower())
+        else:
+            # Many a short family name is also a word, such as Long or Field, so it counts only as it is
+            # spelt, or before a year as in a citation's key.
+            yield from _word(what, family, flags=0)
+            key = rf"(?<![A-Za-z]){re.escape(family)}(?:19|20)\d\d[A-Za-z]"
+            yield Clue(what, re.compile(key, re.IGNORECASE), part=family.lower())
+
+
+def _hidden(text: str) -> Clue:
+    """A clue for a text given with --hide, even where it is wrapped over lines or joined as in a path."""
+    words = unicodedata.normalize("NFC", text).split()
+    pattern = r"[\s#._-]*".join(map(re.escape, words)) or re.escape(text)
+    return Clue("a text given with --hide", re.compile(pattern, re.IGNORECASE))
 
 
 def _host(what: str, host: str) -> Iterator[Clue]:
@@ -127,6 +148,6 @@ def _of_this_machine(root: Path) -> Iterator[Clue]:
 
 def clues(repository: Repository, more: Iterable[str]) -> list[Clue]:
     """`more` has what only the authors can know, such as the name of their institute."""
-    found = [Clue("a text given with --hide", re.compile(re.escape(text), re.IGNORECASE)) for text in more]
+    found = list(map(_hidden, more))
     found += [*_of_git(repository), *_of_the_package(repository.root), *_of_this_machine(repository.root)]
     return list({clue.pattern: clue for clue in [*found, *_ANYONES]}.values())
