@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..display.checks import consulted, deciding, digits_for, number
 from ..plan.schema import REGISTERED
+from ..report.words import UNADJUSTED
 from ..rules.figure import Figure
 from ..rules.intervals import Basis
 from ..rules.rulebook import Result
@@ -14,14 +15,20 @@ from ..scoring.verdicts import Judgement, Score
 
 def verdict_of(judgement: Judgement) -> str:
     if judgement.outcome.decision is not None and judgement.outcome.missed:
-        return f"{judgement.text}, not as expected"
-    return judgement.text
+        return f"{judgement.text_in_full}, not as expected"
+    return judgement.text_in_full
 
 
 def label_of(score: Score, judgement: Judgement) -> str:
     """The entry's standing, unless that is plain confirmatory or replication."""
     standing = score.standing_of(judgement)
     return "" if standing in REGISTERED else standing
+
+
+def weight_of(score: Score, judgement: Judgement) -> str:
+    """The standing of an entry's figures. Runs that stop when they look clear tend to overstate."""
+    standing = score.standing_of(judgement)
+    return f"{standing}, {UNADJUSTED}" if judgement.settled_at else standing
 
 
 def checks_of(result: Result) -> list[Check]:

@@ -24,6 +24,9 @@ def _commands(studies: list[Study]) -> str:
         "# The verdicts, from the frozen rules. This and what follows run the authors' code.",
         "pytest prereg/",
     ]
+    if looking := [study for study in studies if study.ledger.looks]:
+        lines.append("# That each entry which stopped early was settled by its runs.")
+        lines += [f"prereg look {study.name} --check" for study in looking]
     if runnable := [one for one in studies if one.plan.makes_its_runs and one.run_set("confirmatory").runs]:
         lines.append("# A stored run, drawn at random, made again and compared.")
         lines += [f"prereg reproduce {study.name} --sample 1" for study in runnable]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..display.checks import firmness_text, number
 from ..plan.schema import CONFIRMATORY
-from ..report.words import value_text
+from ..report.words import UNADJUSTED, value_text
 from ..rules.figure import Figure
 from ..scoring.verdicts import Judgement, Score
 from ..storage.tables import number_text
@@ -19,7 +19,8 @@ from . import latex, tables
 from .figures import Quoted, figures_of, label_of, verdict_of
 
 OF_AN_ENTRY = ("verdict", "standing", "firmness", "claim", "checks")
-OF_A_LABEL = ("value", "interval", "low", "high", "band", "n", "over", "found", "param")
+ESTIMATES = ("value", "interval", "low", "high", "band")
+OF_A_LABEL = (*ESTIMATES, "n", "over", "found", "param")
 
 
 class Macro(NamedTuple):
@@ -60,9 +61,12 @@ class _OfEntry:
         return Macro(kind, study_part(self.score), entry, label, criterion, body, shown)
 
     def _marked(self, kind: str, body: str, shown: str, label: str = "", criterion: str = "") -> Macro:
-        if self.mark:
-            body += rf"\preregmark{{{latex.text(self.mark)}}}"
-            shown += f" ({self.mark})"
+        marks = [self.mark]
+        if self.judgement.settled_at and kind in ESTIMATES:
+            marks.append(UNADJUSTED)
+        if mark := ", ".join(filter(None, marks)):
+            body += rf"\preregmark{{{latex.text(mark)}}}"
+            shown += f" ({mark})"
         return self._bare(kind, body, shown, label, criterion)
 
     def _words(self, kind: str, words: str, label: str = "", criterion: str = "") -> Macro:

@@ -9,9 +9,9 @@ from ..errors import Incomplete
 from ..report.blocks import Number, Table, Text
 from ..report.spreadsheet import as_csv
 from ..rules.rulebook import Result
-from ..scoring.load import arms_with, tidy
+from ..scoring.load import arms_with, as_made, tidy
 from ..scoring.verdicts import Score
-from .figures import checks_of, figures_of, verdict_of
+from .figures import checks_of, figures_of, verdict_of, weight_of
 from .macros import Macro
 
 DIGITS = 10
@@ -59,7 +59,7 @@ def verdicts(scores: list[Score]) -> bytes:
 def _criteria(scores: list[Score]) -> Iterator[tuple[list[str], Result]]:
     for score in scores:
         for name, judgement in score.judgements.items():
-            place = [score.study.name, score.run_set.name, name, score.standing_of(judgement)]
+            place = [score.study.name, score.run_set.name, name, weight_of(score, judgement)]
             yield from (([*place, result.criterion.name], result) for result in judgement.outcome.results)
 
 
@@ -86,10 +86,10 @@ def checks(scores: list[Score]) -> bytes:
 
 def rows_of(score: Score, table: str) -> bytes | None:
     """A table's rows as the rules have them, so none of an arm that lacks runs. None if there are none."""
-    parts = []
-    for arm in arms_with(score.data, table):
+    data, parts = as_made(score.data), []
+    for arm in arms_with(data, table):
         with suppress(Incomplete):
-            parts.append(tidy(score.data, table, arm))
+            parts.append(tidy(data, table, arm))
     if not parts:
         return None
     rows = (row for part in parts for row in zip(*(cells.tolist() for cells in part.values()), strict=True))

@@ -10,7 +10,9 @@ from ..plan.schema import CONFIRMATORY
 from ..project import disclosures, timestamps
 from ..project.project import Project
 from ..project.study import Study
+from ..report.design import stopping_rule
 from ..report.timeline import plan_name
+from ..report.words import UNADJUSTED
 from ..scoring.verdicts import Score
 from .figures import figures_of, verdict_of
 
@@ -56,6 +58,8 @@ def _runs(score: Score) -> Iterator[str]:
             f"{count(len(ls), 'level')} of {factor}" for factor, ls in run_set.grid.items()
         )
     yield f"{title} has {len(run_set.runs)} of its {count(len(run_set.planned), 'run')} ({design})."
+    if run_set.schedule:
+        yield stopping_rule(study.plan)
     if run_set.registered:
         plans = sorted({plan_name(study, str(run.manifest["plan"])) for run in run_set.counted})
         yield f"They were made under the plan {' and '.join(plans)}."
@@ -94,6 +98,8 @@ def _uncertainty(score: Score) -> Iterator[str]:
     )
     if over := sorted({basis.words for basis in with_interval}):
         yield f"The intervals are over {'; '.join(over)}."
+    if settled := [name for name, judgement in score.judgements.items() if judgement.settled_at]:
+        yield f"The estimates of {listing(settled, ALL)} are {UNADJUSTED}."
 
 
 def _record(project: Project, scores: list[Score]) -> Iterator[str]:

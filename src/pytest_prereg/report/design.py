@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..display.checks import number
 from ..errors import count, listing
-from ..plan.schema import CONFIRMATORY, Exclusion, Level, Unit, combinations
+from ..plan.schema import CONFIRMATORY, Arm, Exclusion, Level, StudyPlan, Unit, combinations
 from ..project.study import Study
 from .blocks import Block, Bullets, Code, Fold, Heading, Mono, Number, Paragraph, Strong, Table, Text, joined
 from .subject import Subject
@@ -63,6 +63,34 @@ def procedure(study: Study) -> Iterator[Block]:
             yield Paragraph((lead, *joined(map(Mono, paths)), "."))
 
 
+def stopping_rule(plan: StudyPlan) -> str:
+    if not plan.looks:
+        return f"The {CONFIRMATORY} set ends when each of its planned runs is made."
+    return (
+        f"The {CONFIRMATORY} set has looks at {', '.join(map(str, plan.looks))} seeds of each arm. At each "
+        "but "
+        "the last, the missing runs are simulated many times. An entry is settled, and keeps that look's "
+        f"verdict, if at least {100 * plan.settle.met:g}% of the completed experiments give its outcome, or "
+        f"{100 * plan.settle.missed:g}% for an outcome with a missed criterion. An arm that only settled "
+        "entries read is due no more runs."
+    )
+
+
+def _settings_of(arm: Arm) -> Text:
+    if not arm.settings_from:
+        return assignments(arm.settings)
+    taken = ("those of the arm that the decision ", Mono(arm.settings_from), " chooses")
+    return (*taken, ", and over them ", *assignments(arm.settings)) if arm.settings else taken
+
+
+def _choices(plan: StudyPlan) -> Iterator[Block]:
+    """These are results of other studies, so a registration leaves them out."""
+    for decision, chosen in plan.chosen.items():
+        yield Paragraph(
+            ("The settings that ", Mono(decision), " chose: ", *(assignments(chosen) or ["none"]), ".")
+        )
+
+
 def conditions(study: Study) -> Iterator[Block]:
     """The arms and the grid."""
     plan = study.plan
@@ -72,10 +100,10 @@ def conditions(study: Study) -> Iterator[Block]:
         [(Strong(name), " ", *prose(arm.description)), Number(cells * len(units[name])), _units(units[name])]
         for name, arm in plan.arms.items()
     ]
-    if any(arm.settings for arm in plan.arms.values()):
+    if any(arm.settings or arm.settings_from for arm in plan.arms.values()):
         header.append("Its settings")
         for row, arm in zip(rows, plan.arms.values(), strict=True):
-            row.append(assignments(arm.settings))
+            row.append(_settings_of(arm))
     yield Table(f"{study.name} arms", header, rows, [1])
     if plan.grid:
         yield Paragraph(
@@ -181,6 +209,9 @@ def section(subject: Subject) -> Iterator[Block]:
     yield Heading(3, "Design", anchor(study, "design"))
     yield from procedure(study)
     yield from conditions(study)
+    yield from _choices(study.plan)
+    if study.plan.looks:
+        yield Paragraph(stopping_rule(study.plan))
     yield from settings(study)
     yield Fold("What each run measures", [outputs(study)])
     yield from further_sets(study)

@@ -14,6 +14,7 @@ from ..project import audit, disclosures, trust
 from ..project.project import Project
 from ..project.study import Study
 from ..rules.arguments import Runs
+from ..scoring.load import as_made
 from . import (
     amendments,
     design,
@@ -72,7 +73,7 @@ class Section:
 class StudyReport:
     def __init__(self, subject: Subject, *, alone: bool) -> None:
         self._subject, self._alone = subject, alone
-        self.runs = Runs(subject.score.data)
+        self.runs = Runs(as_made(subject.score.data))
         """The runs behind the report, as a rule has them."""
 
     def _contents(self) -> Iterator[Link]:
@@ -106,7 +107,7 @@ class StudyReport:
         return Section(blocks)
 
     def entries(self, part: str) -> Section:
-        """The entries of one part: confirmatory, changed, exploratory or post-hoc."""
+        """The entries of one part: confirmatory, selection, changed, exploratory or post-hoc."""
         if part not in PARTS:
             raise PreregError(f"a report has no part {part!r}. {suggest(part, PARTS)}")
         return Section(entries.part(self._subject, part))

@@ -42,7 +42,10 @@ def part(subject: Subject, name: str) -> Iterator[Block | Drawing]:
 
 def kind_of(judgement: Judgement) -> str:
     """An entry's kind, with whatever keeps it from confirming."""
-    return ", ".join([judgement.entry.kind, *judgement.standing.labels])
+    words: list[str] = [judgement.entry.kind]
+    if judgement.selects:
+        words.append("selection")
+    return ", ".join(words + judgement.standing.labels)
 
 
 def _rule(snapshot: Snapshot, addresses: Sequence[str]) -> Iterator[Block]:
@@ -75,7 +78,10 @@ def _expected(entry: Entry, lead: str) -> Iterator[Block]:
     yield from particulars(entry)
 
 
-def _seen(outcome: Outcome) -> str:
+def _seen(judgement: Judgement) -> str:
+    outcome = judgement.outcome
+    if judgement.selects:
+        return f"The decision is {outcome.decision}. No option was expected."
     if not outcome.reached:
         return f"It is {outcome.verdict}."
     met = sum(result.state == "met" for result in outcome.results)
@@ -98,11 +104,13 @@ def _entry(subject: Subject, judgement: Judgement) -> Iterator[Block | Drawing]:
     if judgement.hindsight:
         yield from _expected(judgement.entry, f"Expected, {judgement.hindsight.label}.")
         yield from _original(subject, judgement)
+    elif judgement.selects:
+        yield from _expected(judgement.entry, "To decide.")
     else:
         yield from _expected(
             judgement.entry, "Expected, as frozen." if study.frozen else "Expected, in the draft."
         )
-    yield Paragraph((Strong("Seen."), f" {_seen(judgement.outcome)}"))
+    yield Paragraph((Strong("Seen."), f" {_seen(judgement)}"))
     if notes := [sentence(note) for note in entry_remarks(score, judgement)]:
         yield Bullets(notes)
     yield from _first_attempts(subject, judgement)

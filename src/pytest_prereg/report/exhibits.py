@@ -17,6 +17,7 @@ from ..errors import Incomplete, PreregError, listing, suggest
 from ..project.study import Study
 from ..rules.arguments import Params, Runs
 from ..rules.trace import Trace
+from ..scoring.load import as_made
 from ..scoring.verdicts import Score
 from ..storage.syntax import read_source
 from . import canvas
@@ -34,7 +35,7 @@ class Sheet:
 
     def __init__(self, score: Score) -> None:
         self._score = score
-        self.runs = Runs(score.data)
+        self.runs = Runs(as_made(score.data))
         """As a rule has them, after the plan's exclusions."""
         self._panels: list[tuple[Figure, str]] = []
         self._below: list[Block] = []

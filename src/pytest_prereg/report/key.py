@@ -13,7 +13,15 @@ _LABELS = {
     standing.RERUN: "finished runs were made again, and the first ones do not give this outcome",
     standing.MIXED_CODE: "the entry's runs were not all made by the same code",
     standing.TOO_MANY_EXCLUDED: "the exclusion rules took more of an arm than the plan allows",
+    standing.DECISION_CHANGED: "an arm took its settings from a decision that no longer comes out the same",
+    standing.LATER_RUNS_DISAGREE: "runs that were made beyond the entry's look give another outcome",
     standing.OUTSIDE: "the entry's rules read something that the freeze does not hold",
+    "selection": "a decision chose an option and expected none, so it confirms nothing",
+    "settled": (
+        "the entry stopped at a planned look, since the seeds that were missing would hardly have changed "
+        "its "
+        "verdict. Its figures and intervals are not adjusted for that"
+    ),
 }
 _TERMS: list[Text] = [
     (
@@ -58,13 +66,14 @@ PLOTS = Paragraph(
 
 
 def terms(subjects: Iterable[Subject]) -> Iterator[Block]:
-    """The terms of every report, and those labels of a standing that this one uses."""
-    used = {
-        label
-        for subject in subjects
-        for score in subject.scores
-        for judgement in score.judgements.values()
-        for label in judgement.standing.labels
-    }
+    """The terms of every report, and those labels of a verdict or a standing that this one uses."""
+    used = set()
+    for score in (score for subject in subjects for score in subject.scores):
+        for judgement in score.judgements.values():
+            used.update(judgement.standing.labels)
+            if judgement.selects:
+                used.add("selection")
+            if judgement.settled_at:
+                used.add("settled")
     labels = [("“", Strong(label), f"” means that {_LABELS[label]}.") for label in _LABELS if label in used]
     yield Bullets([*_TERMS, *labels], "aside")

@@ -49,7 +49,10 @@ def _analyses(subject: Subject, judgements: Iterable[Judgement]) -> Iterator[Blo
 def _sample_size(study: Study) -> Paragraph:
     plan = study.plan
     sizes = (f"{count(len(plan.keys_of(name)), 'run')} in the set {name}" for name in plan.registered_sets)
-    return Paragraph(f"The plan fixes {', and '.join(sizes)}, for {count(len(plan.arms), 'arm')}.")
+    text = f"The plan fixes {', and '.join(sizes)}, for {count(len(plan.arms), 'arm')}."
+    if plan.looks:
+        text += " Fewer may be made, under the stopping rule."
+    return Paragraph(text)
 
 
 def _existing_data(study: Study) -> Paragraph:
@@ -91,9 +94,7 @@ def _osf(subject: Subject, predictions: list[Judgement], others: list[Judgement]
             "Data collection procedures": [*design.procedure(study), *design.settings(study)],
             "Sample size": [_sample_size(study)],
             "Sample size rationale": [NOT_IN_THE_PLAN],
-            "Stopping rule": [
-                Paragraph(f"The {CONFIRMATORY} set ends when each of its planned runs is made.")
-            ],
+            "Stopping rule": [Paragraph(design.stopping_rule(plan))],
         },
         "Variables": {
             "Manipulated variables": design.conditions(study),
@@ -124,7 +125,7 @@ def _aspredicted(subject: Subject, predictions: list[Judgement], others: list[Ju
         "Conditions": design.conditions(study),
         "Analyses": [INFERENCE, *_analyses(subject, predictions)],
         "Outliers and exclusions": [*design.exclusions(study), MISSING],
-        "Sample size": [_sample_size(study)],
+        "Sample size": [_sample_size(study), Paragraph(design.stopping_rule(study.plan))],
         "Other": [*timeline.state(study), _claims(others)] if others else timeline.state(study),
     }
 

@@ -15,6 +15,7 @@ from . import exhibits, influence
 
 PARTS = {
     "confirmatory": "Hypotheses and decisions, with the rules that were fixed before these runs were made.",
+    "selection": "These decisions choose an option and expect none, so they confirm nothing.",
     "changed": "These confirm nothing, for the reason that each one's standing gives.",
     "exploratory": "These have rules too, and never count as confirmation.",
     "post-hoc": "These were thought of after results were seen, and never count as confirmation.",
@@ -25,7 +26,9 @@ PARTS = {
 def _part_of(judgement: Judgement) -> str:
     if not judgement.entry.confirms:
         return judgement.entry.kind
-    return "changed" if judgement.standing.labels else "confirmatory"
+    if judgement.standing.labels:
+        return "changed"
+    return "selection" if judgement.selects else "confirmatory"
 
 
 class Subject:
@@ -99,6 +102,7 @@ class Subject:
     def part_title(self, part: str) -> str:
         if part != "confirmatory":
             return {
+                "selection": "Selections",
                 "changed": "Entries that no longer confirm",
                 "exploratory": "Exploratory entries",
                 "post-hoc": "Post hoc entries",

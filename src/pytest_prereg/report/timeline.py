@@ -9,6 +9,7 @@ from ..paths import LEDGERS, runs_folder
 from ..plan.schema import CONFIRMATORY
 from ..project import timestamps, witness
 from ..project.study import Study
+from ..storage.format import EntryAtLook
 from ..storage.git import Committed
 from ..storage.ledger import Event
 from ..storage.runs import StoredRun
@@ -82,6 +83,14 @@ def state(study: Study) -> Iterator[Block]:
     yield on_record(study)
 
 
+def _at_look(entries: Mapping[str, EntryAtLook]) -> str:
+    """An entry that is not settled shows no outcome, since it had no verdict then."""
+    return "; ".join(
+        f"{name} settled as {state['outcome']}" if state["settled"] else f"{name} not settled"
+        for name, state in entries.items()
+    )
+
+
 def _event(study: Study, event: Event, added: Mapping[str, Committed]) -> Moment:
     body, ledger, plan = event.body, study.ledger, None
     match event.kind:
@@ -91,6 +100,10 @@ def _event(study: Study, event: Event, added: Mapping[str, Committed]) -> Moment
             what, rest, plan = f"Amendment {1 + ledger.amendments.index(event)}", "", body["digest"]
         case "record":
             what, rest = "Record", f" of {listing(body['entries'], 12)} on {body['set']}"
+            if version := ledger.version(body["plan"]):
+                plan = version.body["digest"]
+        case "look":
+            what, rest = "Look", f" at {body['size']} seeds: {_at_look(body['entries'])}"
             if version := ledger.version(body["plan"]):
                 plan = version.body["digest"]
         case "retract":
@@ -105,12 +118,14 @@ def _event(study: Study, event: Event, added: Mapping[str, Committed]) -> Moment
 
 
 def _runs(study: Study, added: Mapping[str, Committed]) -> Iterator[Moment]:
-    """A moment for the attempts of each set under each version of the plan."""
+    """A moment for the attempts of each set under each version of the plan, and between its looks."""
     for name, run_set in study.sets.items():
-        by_plan: dict[str | None, list[StoredRun]] = defaultdict(list)
+        by_plan: dict[tuple[str | None, int], list[StoredRun]] = defaultdict(list)
+        looks = [event.body["time"] for event in study.ledger.looks if event.body["set"] == name]
         for run in run_set.attempts:
-            by_plan[run.manifest["plan"]].append(run)
-        for plan, runs in by_plan.items():
+            looks_before = sum(time < run.manifest["stored"] for time in looks)
+            by_plan[run.manifest["plan"], looks_before].append(run)
+        for (plan, _), runs in by_plan.items():
             first = min(run.manifest.get("started", run.manifest["stored"]) for run in runs)
             last = max(run.manifest["stored"] for run in runs)
             verb = "made" if plan else "imported"
@@ -146,6 +161,8 @@ def _commands(study: Study) -> str:
             f"{runs_folder(study.name)}"
         ),
     }
+    if study.ledger.looks:
+        commands["The looks, worked out again from the runs"] = f"prereg look {study.name} --check"
     if any(map(timestamps.token_of, study.ledger.events.values())):
         purpose = "The timestamp tokens, against root certificates that you got from the authority itself"
         commands[purpose] = "prereg verify --roots roots.pem"

@@ -14,6 +14,7 @@ from ..scoring.verdicts import Judgement, Score
 from .blocks import Badge, Mono, Span, joined
 
 NO_BREAK = "\N{NO-BREAK SPACE}"
+UNADJUSTED = "unadjusted for stopping early"
 _SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
 _MARKS = {PASS: "✓", PARTIAL: "◐", FAIL: "✗"}
 # Markdown sets a `$` as code too, and would run two adjacent spans of code into one.
@@ -50,14 +51,14 @@ def compared(check: Check) -> tuple[str, str]:
 
 def badge(score: Score, judgement: Judgement) -> Badge:
     """A verdict with a mark. As in the terminal, only what counts as confirmation is green."""
-    outcome, text = judgement.outcome, judgement.text
+    outcome, text = judgement.outcome, judgement.text_in_full
     if judgement.mismatch or not outcome.reached:
         return Badge(text)
     if outcome.verdict != DECIDED:
         text = f"{_MARKS[outcome.verdict]}{NO_BREAK}{text}"
     elif outcome.missed:
         text = f"✗{NO_BREAK}{text} (not as expected)"
-    else:
+    elif not judgement.selects:
         text = f"✓{NO_BREAK}{text}"
     if outcome.missed:
         return Badge(text, "bad")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import Incomplete, RuleError, suggest
+from ..errors import Incomplete, PreregError, RuleError, suggest
 from ..plan.schema import CONFIRMATORY, REHEARSAL
 from ..project import audit, trust
 from ..project.project import Project
@@ -15,6 +15,28 @@ from ..rules.arguments import Runs
 from ..rules.arrays import Data, require_arm
 from ..rules.columns import Columns, Filters
 from ..rules.trace import ACTIVE, refuse
+from .editions import Editions
+
+
+def as_made(data: Data) -> Data:
+    """A whole set's runs, with each arm that stopped early cut to the last look for which it has them all.
+
+    Such an arm lacks the rest of its planned runs for good, and would otherwise never count as complete.
+    """
+    plan, run_set, schedule = data.plan, data.run_set, data.run_set.schedule
+    if not schedule:
+        return data
+    lacking = {(key.arm, key.unit) for key in run_set.planned if key not in run_set.runs}
+    arms = dict(plan.arms)
+    for arm, seeds in run_set.units.items():
+        size = schedule.reach(arm)
+        if schedule.open_entries and size == schedule.size:
+            continue  # it is still under way
+        for look in plan.looks:
+            if look > size and not any((arm, seed) in lacking for seed in seeds[:look]):
+                size = look
+        arms[arm] = arms[arm].model_copy(update={"seeds": list(seeds[:size]), "draw": 0})
+    return Data(run_set, plan.model_copy(update={"arms": arms}))
 
 
 def arms_with(data: Data, table: str) -> list[str]:
@@ -30,7 +52,8 @@ def tidy(data: Data, table: str, arm: str, where: Filters = ()) -> dict[str, np.
     plan, run_set, spec = data.plan, data.run_set, data.plan.outputs[table]
     data.units(arm)  # which refuses an arm that lacks runs, as it does for a rule
     left_out = {excluded.key for excluded in data.excluded(arm)}
-    runs = [run_set.runs[key] for key in run_set.planned if key.arm == arm and key not in left_out]
+    planned = plan.keys_of(run_set.name) or run_set.planned  # an imported set has those that came with it
+    runs = [run_set.runs[key] for key in planned if key.arm == arm and key not in left_out]
     columns, keys = Columns(plan, run_set.name, table, runs), [*plan.grid, *spec.keys]
     for key, _ in where:
         if key not in keys:
@@ -96,10 +119,13 @@ class LoadedRuns(Runs):
         return pandas.DataFrame(whole).infer_objects()
 
 
-def load(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> LoadedRuns:
+def load(
+    study: str, *, runs: str = CONFIRMATORY, entry: str | None = None, root: Path | str = "."
+) -> LoadedRuns:
     """One set of a study's runs, once the ledger, the plan and the digests have been checked.
 
-    Retracted and excluded runs are left out. `root` is any folder in the project.
+    Retracted and excluded runs are left out. With `entry`, so are those that its verdict does not rest on,
+    such as the runs beyond the look that settled it. `root` is any folder in the project.
     """
     if ACTIVE.get():  # firmness could not resample what a rule fetched for itself
         raise refuse(RuleError("a rule must read the `runs` that it is given, and cannot call `load`."))
@@ -115,4 +141,8 @@ def load(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> Loa
         if others := [name for name, other in opened.sets.items() if other.runs]:
             hint = f" For a set that has some, give runs={others[0]!r}."
         raise Incomplete(f"the set {runs} of {study} has no runs.{hint}")
-    return LoadedRuns(Data(run_set))
+    if entry is None:
+        return LoadedRuns(as_made(Data(run_set)))
+    if entry not in opened.plan.hypotheses:
+        raise PreregError(f"{study} has no entry {entry!r}. {suggest(entry, opened.plan.hypotheses)}")
+    return LoadedRuns(Editions(opened, run_set).data_of(entry))

@@ -30,7 +30,7 @@ from ..storage.runsets import RunSet
 from .editions import Editions
 from .results import Results
 from .standing import gist
-from .verdicts import Score
+from .verdicts import Judgement, Score
 
 IDENTICAL, CLOSE, DIFFERENT, NOT_MADE = "identical", "within tolerance", "different", "not made"
 
@@ -87,6 +87,7 @@ class Reproduction:
             name: {
                 "standing": score.standing_of(score.judgements[name]),
                 "stored": score.judgements[name].text,
+                "settled_at": score.judgements[name].settled_at,
                 "remade": str(outcome),
                 "changes": self.changes(name),
             }
@@ -252,15 +253,22 @@ def _stored_keys(study: Study, run_set: RunSet, only: Sequence[str], notes: list
     return possible
 
 
+def _read_by(judgement: Judgement) -> list[Key]:
+    """The runs behind a verdict. For an entry that settled early, they are those of its look."""
+    data = judgement.data
+    keys = data.plan.keys_of(data.run_set.name) or data.run_set.planned
+    return [key for key in keys if key.arm in judgement.outcome.arms]
+
+
 def _outcomes_with(score: Score, new_runs: dict[Key, StoredRun]) -> dict[str, Outcome]:
-    stored, arms = score.run_set, {key.arm for key in new_runs}
+    stored = score.run_set
     attempts = [new_runs.get(run.key, run) for run in stored.counted]
     swapped = RunSet(stored.plan, stored.name, stored.folder, attempts, ())
     editions = Editions(score.study, stored)
     return {
         name: conclude(judgement.entry, score.rules.evaluate(name, editions.data_of(name, run_set=swapped)))
         for name, judgement in score.judgements.items()
-        if judgement.outcome.reached and judgement.outcome.arms & arms
+        if judgement.outcome.reached and not new_runs.keys().isdisjoint(_read_by(judgement))
     }
 
 
@@ -312,6 +320,9 @@ def reproduce(
     if sample is not None and sample < len(keys):
         # A sample that the author could foresee would tell them which runs have to be true.
         seed = random.SystemRandom().randrange(10**6) if sample_seed is None else sample_seed
+        # Runs beyond the look that settled their entries decide nothing, and would thin the sample out.
+        if stored.schedule and len(due := list(filter(stored.schedule.wants, keys))) >= sample:
+            keys = due
         keys = _sample(keys, sample, seed)
         notes.append(f"The sample was drawn at random. To draw it again, add --sample-seed {seed}.")
     return _compared(score, keys, remake(study, stored, keys, jobs=jobs, progress=progress), tolerance, notes)
