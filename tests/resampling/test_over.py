@@ -79,6 +79,13 @@ def test_a_rule_that_looks_data_sets_up_keeps_their_names(benchmark):
     assert benchmark.firmness(rule, resamples=200)["agreement"] == 1
 
 
+def test_a_stratified_statistic_on_a_few_seeds_is_blended(benchmark):
+    found = benchmark.firmness(
+        "assert stats.improvement(runs, 'score', 'a', 'b', strata='data') > 0.5", resamples=100
+    )
+    assert (found["method"], found["agreement"]) == ("blends", 1)
+
+
 def test_power_plans_data_sets(benchmark):
     benchmark.write("assert runs.over('data').compare('score', 'a', 'b').above(0)")
     found = power(benchmark, "--levels", "data", 12)

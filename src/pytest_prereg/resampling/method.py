@@ -121,17 +121,20 @@ def _obstacle(
     if _rounding_decides(result, turned):
         return "it checks an identity to the last digit"
     blended = [query for query in read if _blended(axes, query)]
+    # The harness's own statistics rest on no identity between the strata of a column.
+    one_column = len({query._replace(arm="", by=()) for query in read}) == 1
+    stratified = one_column and not any(map(may_count, numeric(result)))
     for query in blended:
         values = by_unit(axes.data, query)
         crossed = query.over and query.over.seeds
-        if not crossed and _lumpy(values, result, by_moments=by_moments):
+        if not crossed and not (stratified and query.by) and _lumpy(values, result, by_moments=by_moments):
             return f"{query.column} takes exact values, as a count does"
         if _heavy_tailed(values):
             return f"{query.column} is skewed or has heavy tails"
     if by_moments or not blended:
         return None
     # Between two values of a unit there may be an identity. Of one value there is only its range.
-    if len({query._replace(arm="") for query in read}) > 1 or any(query.by for query in read):
+    if not one_column or (not stratified and any(query.by for query in read)):
         return "it combines several values within a run"
     if any(len(axes.roster(query).kept[query.arm]) > SHAPELESS for query in blended):
         return "its figures depend on the shape of the distribution"
