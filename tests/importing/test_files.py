@@ -241,6 +241,13 @@ def test_a_number_in_any_locale_is_read_right_or_refused(wholes, places, style, 
         assert "ambiguous" in str(error)
 
 
+def test_a_mark_before_an_exponent_never_marks_thousands(desk):
+    desk.put("runs.csv", "arm;seed;score\nbase;1;0,5\nbase;2;1.234e-05\n")
+    assert "'1.234e-05' in 'score' fits only a decimal point" in desk.refuses()
+    stored = desk.put("runs.csv", "arm;seed;score\nbase;1;1,234E-02\n").imports()
+    assert stored == {("base", 1, "runs"): "score\n0.01234\n"}
+
+
 @pytest.mark.parametrize("form", ["clean", "JSON Lines", "Parquet", "workbook"])
 @pytest.mark.parametrize(("limit", "most"), [("bytes", 40), ("rows", 1), ("cells", 7)])
 def test_each_limit_holds_for_each_format(desk, monkeypatch, form, limit, most):

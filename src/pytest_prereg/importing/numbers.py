@@ -19,10 +19,10 @@ _WORDS: dict[str, float | None] = {
 }
 _OTHER = {".": ",", ",": "."}
 _SPACES = " \u00a0\u202f\u2009'’"
-# By decimal mark: a number, whose thousands may be marked by the other sign or by spaces.
+# By decimal mark: a number. Unless it has an exponent, the other sign or spaces may mark its thousands.
 _FORMS = {
     mark: re.compile(
-        rf"(?a)[-+]?(?:\d+|[1-9]\d{{0,2}}([{other}{_SPACES}])\d{{3}}(?:\1\d{{3}})*|(?=[{mark}]\d))"
+        rf"(?a)[-+]?(?:\d+|(?!.*e)[1-9]\d{{0,2}}([{other}{_SPACES}])\d{{3}}(?:\1\d{{3}})*|(?=[{mark}]\d))"
         rf"(?:[{mark}]\d*)?(?:e[-+]?\d+)?"
     ).fullmatch
     for mark, other in _OTHER.items()
