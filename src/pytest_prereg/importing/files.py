@@ -73,7 +73,9 @@ class File:
             return asked
         fits = [tab for tab in self.tabs if loose(tab) == loose(asked or table or "")]
         if not fits and not asked:
-            counts = {tab: max(map(wanted.score, rows[:100])) for tab, rows in self.tabs.items()}
+            counts = {
+                tab: max(map(wanted.score, rows[: grids.MAX_TITLE_ROWS])) for tab, rows in self.tabs.items()
+            }
             fits = [tab for tab in counts if counts[tab] == max(counts.values())]
         if len(fits) != 1:
             way_out = f"Name one with --file {table}='{self.name}#SHEET'."

@@ -60,9 +60,8 @@ def _parse(sheet: Sheet, lines: Iterator[str], first: int, separator: str) -> Ro
             yield line, row
             line = first + reader.line_num
     except csv.Error as error:
-        raise PreregError(
-            f"{sheet.name}:{line}: this row cannot be read ({error}). Mend its quotes."
-        ) from None
+        problem = f"this row cannot be read ({error}). Mend its quotes."
+        raise PreregError(f"{sheet.name}:{line}: {problem}") from None
 
 
 def fill(sheet: Sheet, rows: Rows, place: int) -> Sheet:

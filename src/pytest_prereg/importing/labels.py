@@ -75,10 +75,8 @@ class Labels:
             if levels := [level for level in self.names[kind] if level == number]:
                 return levels[0]
             mapping = f"Map it with --arm 'ARM={text}', or leave" if kind == "arm" else "Leave"
-            problem = (
-                f"is no {kind} of the plan. {suggest(text, self.names[kind])} {mapping} it out with "
-                "--without."
-            )
+            known = suggest(text, self.names[kind])
+            problem = f"is no {kind} of the plan. {known} {mapping} it out with --without."
         elif number is None or not number.is_integer():
             problem = "is not a whole number."
         elif abs(number) >= 2**53:

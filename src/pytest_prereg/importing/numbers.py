@@ -64,26 +64,28 @@ class Numbers:
     def __init__(self, sheet: Sheet, columns: Sequence[Column], options: Options) -> None:
         self.sheet, self.options = sheet, options
         self.words = _WORDS | {_tidy(word): float(number) for word, number in options.words}
-        self.mark = {"point": ".", "comma": ","}.get(str(options.decimal))
-        if not self.mark:
+        self.mark, self.mark_is_known = "," if options.decimal == "comma" else ".", True
+        if not options.decimal:
             point, comma = _witness(columns, "."), _witness(columns, ",")
             if point and comma:
                 other = sheet.refusal(*comma, "only a decimal comma. Use one of them throughout the file.")
                 raise sheet.refusal(*point, f"fits only a decimal point, and {other}")
-            if comma or point or sheet.from_program:
-                self.mark = "," if comma else "."
+            self.mark, self.mark_is_known = "," if comma else ".", bool(comma or point or sheet.from_program)
 
     def read(self, column: Column) -> list[Any]:
         """The cells as floats, with None for those that are empty. UNLOGGED stays as it is."""
         with suppress(TypeError, ValueError):  # plain numbers, as programs write, skip the checks below
             text, numbers = "".join(column.cells), [float(cell) if cell else None for cell in column.cells]
-            plain = self.mark == "." and text.isascii() and "_" not in text and not self.options.words
-            if plain and sum(map(abs, filter(None, numbers))) < 1e38:
+            plain = text.isascii() and "_" not in text and not self.options.words
+            if (
+                plain
+                and self.mark == "."
+                and self.mark_is_known
+                and sum(map(abs, filter(None, numbers))) < 1e38
+            ):
                 return numbers
-        grouped = False
-        if mark := self.mark:
-            texts = (_tidy(cell) for cell in column.cells if type(cell) is str and _OTHER[mark] in cell)
-            grouped = any(_FORMS[mark](text) and not _TWO_WAYS(text) for text in texts)
+        texts = (_tidy(cell) for cell in column.cells if type(cell) is str and _OTHER[self.mark] in cell)
+        grouped = any(_FORMS[self.mark](text) and not _TWO_WAYS(text) for text in texts)
         cells = list(column.cells)
         for row, cell in enumerate(cells):
             if type(cell) in (int, float) and abs(cell) < 1e38 and not self.options.words:
@@ -96,24 +98,21 @@ class Numbers:
         text, spell = _tidy(column.cells[row]), self.options.spell
         if text in self.words:
             return self.words[text]
-        mark = self.mark if isinstance(column.cells[row], str) else "."
-        if _TWO_WAYS(text) and not (text[-4] == mark or grouped or self.options.decimal):
+        mark, known = (self.mark, self.mark_is_known) if isinstance(column.cells[row], str) else (".", True)
+        if _TWO_WAYS(text) and not ((known and text[-4] == mark) or grouped or self.options.decimal):
             small, large = ("point", "comma") if "." in text else ("comma", "point")
             problem = (
                 f"is ambiguous: its {small} may mark decimals or thousands. Give {spell('decimal', small)} "
-                "for "
-                f"decimals, or {spell('decimal', large)} to read it as {text[:-4]}{text[-3:]}."
+                f"for decimals, or {spell('decimal', large)} to read it as {text[:-4]}{text[-3:]}."
             )
-        elif not _FORMS[mark or "."](text):
+        elif text.isalpha():
+            problem = f"is not a number. If it stands for one, say so, as in {spell('word', text[:20], '1')}."
+        elif not _FORMS[mark](text):
             causes = (cause for form, cause in _CAUSES.items() if re.fullmatch(form, text))
             problem = "is not a number. " + next(causes, "Write the number alone, with no unit or remark.")
-            if text.isalpha():
-                problem = (
-                    f"is not a number. If it stands for one, say so, as in {spell('word', text[:20], '1')}."
-                )
-            elif _FORMS[_OTHER[mark or "."]](text):
+            if _FORMS[_OTHER[mark]](text):
                 problem = "has another decimal mark than the one stated."
-        elif math.isinf(number := float(text.translate(_DIGITS[mark or "."]))):
+        elif math.isinf(number := float(text.translate(_DIGITS[mark]))):
             problem = "is too large to store. If it is infinite, write inf."
         elif any(math.isclose(abs(number), most, rel_tol=2e-3) for most in (1.797e308, 3.403e38)):
             meant = spell("word", text, "inf" if number > 0 else "-inf")

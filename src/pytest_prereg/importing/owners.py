@@ -30,8 +30,10 @@ class Owners:
         self.gone: set[Key | str] = set()
         self._shared: dict[Key | str, Part] = {}
         """The runs and ids that a part has twice: once left out, and once kept."""
-        self._links: dict[Any, tuple[Any, str]] = {}
-        """The run of each id, and the id of each run, with the place that first gave it."""
+        self._links: dict[str, tuple[Key, str]] = {}
+        """The run of each id, with the place that first gave it."""
+        self._ids: dict[tuple[str, Key], tuple[str, str]] = {}
+        """The other way round, for each column of ids."""
         self._seeds: dict[Any, int] = {}
         if options.number_seeds:
             if not plan.seeded or any(plan.unit_name in part.columns for part in parts):
@@ -49,10 +51,8 @@ class Owners:
             read = partial(self._run_of, part, set(self._links) if self._shared else set())
             runs = dict(zip(part.of_runs, each_row(self._deciding(part), part.of_runs, read), strict=True))
             self.of_rows[part] = {row: runs[row] for row in part.rows if runs[row]}
-            if following := len(part.rows) - len(self.of_rows[part]):
-                part.sheet.notes.append(
-                    f"left out {count(following, 'row')} of runs left out of another file"
-                )
+            if fewer := len(part.rows) - len(self.of_rows[part]):
+                part.sheet.notes.append(f"left out {count(fewer, 'row')} of runs left out of another file")
 
     def _lacking(self, part: Part) -> list[str]:
         implied = {"arm": len(self.plan.arms) == 1, self.plan.unit_name: self.options.number_seeds}
@@ -68,8 +68,8 @@ class Owners:
         return list(filter(None, [*map(part.columns.get, self.fields), part.run_id]))
 
     def _id(self, part: Part, row: int) -> str:
-        named = part.run_id and text_of(part.run_id.cells[row])
-        return label(part.sheet, part.run_id, row, self.options) if part.run_id and named else ""
+        ids = part.run_id
+        return label(part.sheet, ids, row, self.options) if ids and text_of(ids.cells[row]) else ""
 
     def _key(self, part: Part, row: int) -> Key:
         plan, columns = self.plan, part.columns
@@ -91,7 +91,7 @@ class Owners:
                     names.add(self._key(part, row))
         return names - {""}
 
-    def _run_of(self, part: Part, joined: set[Any], row: int) -> Key | None:
+    def _run_of(self, part: Part, joined: set[str], row: int) -> Key | None:
         run_id, place, lacking = self._id(part, row), part.sheet.at(row), self._lacking(part)
         if run_id in self.gone:
             return None
@@ -102,10 +102,9 @@ class Owners:
                     "with --run-list."
                 )
             more = ", or take it from a path with --file, a name with --split, or another file with --run-id"
-            raise part.lacks(
-                lacking[0],
-                more + (". If none was recorded, use --number-seeds" if lacking == ["seed"] else ""),
-            )
+            if lacking == ["seed"]:
+                more += ". If none was recorded, use --number-seeds"
+            raise part.lacks(lacking[0], more)
         key = self._links[run_id][0] if lacking else self._key(part, row)
         if key in self.gone:
             return None
@@ -124,11 +123,11 @@ class Owners:
                     f"{place}: {run_id!r} is {name}, and another run at {there}. Give --run-id a column "
                     "that tells the runs apart."
                 )
-            first, there = self._links.setdefault((loose(part.run_id.header), key), (run_id, place))
-            if first != run_id:
+            first_id, there = self._ids.setdefault((loose(part.run_id.header), key), (run_id, place))
+            if first_id != run_id:
                 raise PreregError(
-                    f"{place}: {name} is there twice, as {run_id!r} and, at {there}, as {first!r}. Leave "
-                    "one out with --without."
+                    f"{place}: {name} is there twice, as {run_id!r} and, at {there}, as {first_id!r}. "
+                    "Leave one out with --without."
                 )
         shared_name = run_id if run_id in joined else key
         if (other := self._shared.get(shared_name)) and (filters := other.biting - part.filtered.keys()):

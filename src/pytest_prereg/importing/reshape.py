@@ -52,13 +52,13 @@ def _stack(sheet: Sheet, key: str, stacked: Sequence[tuple[str, str, Column]], *
     """Some columns end to end. Each comes after the level of `key` and the metric that it holds."""
     headers = {column.header for _, _, column in stacked}
     rest = [c for c in sheet.columns if c.header not in headers and not (chart and " - " in c.header)]
-    cells = (
+    found = [
         (row, level, metric, cell)
         for level, metric, column in stacked
         for row, cell in enumerate(column.cells)
         if not chart or text_of(cell)  # a chart has the steps of all its runs
-    )
-    if not (found := list(cells)):
+    ]
+    if not found:
         raise PreregError(f"{sheet.name} has no rows of data.")
     limit(sheet.name, cells=len(found) * len(rest))
     plain = sheet.take(rest, [row for row, _, _, _ in found])

@@ -30,11 +30,9 @@ class Imported(NamedTuple):
     """What was ignored, left out, missing, or read under another name."""
 
 
-def import_runs(
-    study: Study, path: Path, name: str, options: Options | None = None, *, store: bool = True
-) -> Imported:
+def import_runs(study: Study, path: Path, name: str, options: Options, *, store: bool = True) -> Imported:
     """Import a folder that has a file per table, or one file."""
-    plan, options = study.plan, options or Options()
+    plan = study.plan
     _require_retrospective(study, name)
     options.check(plan)
     trust.require("import", audit.faults_of(study))
@@ -49,9 +47,8 @@ def import_runs(
             tables.add(part, owners.of_rows[part])
     for given, header in options.columns:  # one that no file has is a slip, not a column that the runs lack
         table, column = scoped(plan, given)
-        if not any(
-            column in p.columns and p.headers[column] == header and table in (None, p.table) for p in parts
-        ):
+        having = (part for part in parts if column in part.columns and table in (None, part.table))
+        if not any(part.headers[column] == header for part in having):
             known = dict.fromkeys(other for part in parts for other in part.sheet.unused)
             raise PreregError(f"--column {given}: no file has {header!r}. {suggest(header, known)}")
 

@@ -53,9 +53,8 @@ class Sheet:
         return self.name + (self.top if row is None else f"{self.prefix}{self.lines[row]}")
 
     def refusal(self, column: Column, row: int, problem: str) -> PreregError:
-        return PreregError(
-            f"{self.at(row)}: {text_of(column.cells[row])!r:.60} in {column.header!r} {problem}"
-        )
+        text = text_of(column.cells[row])
+        return PreregError(f"{self.at(row)}: {text!r:.60} in {column.header!r} {problem}")
 
     def find_all(self, headers: Sequence[str]) -> dict[str, Column]:
         places = match(headers, [header for header, _ in self.columns], self.at())
@@ -75,13 +74,11 @@ def each_row(columns: Sequence[Column], rows: Sequence[int], read: Callable[[int
     """`read(row)` for each of the rows. Those that agree in these columns share one call."""
     answers: dict[str, Any] = {}
     # Cells are compared as text, since a list cannot be hashed, and True equals 1.
-    texts = map(
-        repr, zip(*([cells[row] for row in rows] for _, cells in columns), [0] * len(rows), strict=True)
-    )
-    return [
-        answers[text] if text in answers else answers.setdefault(text, read(row))
-        for row, text in zip(rows, texts, strict=True)
-    ]
+    texts = [repr([cells[row] for _, cells in columns]) for row in rows]
+    for row, text in zip(rows, texts, strict=True):
+        if text not in answers:
+            answers[text] = read(row)
+    return [answers[text] for text in texts]
 
 
 def text_of(cell: Any) -> str:

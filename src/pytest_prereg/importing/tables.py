@@ -105,11 +105,9 @@ class Tables:
             where = "".join(f" with {name} {level!r}" for name, level in keys.items())
             option = ("drop_empty",) if crashed else ("where", "HEADER", "TEXT")
             raise PreregError(
-                f"{self._about(run, *second[1:])} is there twice{where}, here and at "
-                f"{first[1].at(first[2])}. "
-                f"Remove one, or use {self.options.spell(*option)}. If they differ in a column such as a "
-                "step, "
-                "add it to `keys`."
+                f"{self._about(run, *second[1:])} is there twice{where}, here and at {first[1].at(first[2])}."
+                f" Remove one, or use {self.options.spell(*option)}. If they differ in a column such as a "
+                "step, add it to `keys`."
             )
         return tuple(x if type(x) is float or y is UNLOGGED else y for x, y in pairs), first[1], first[2]
 
