@@ -58,17 +58,17 @@ def _runs(score: Score) -> Iterator[str]:
             f"{count(len(ls), 'level')} of {factor}" for factor, ls in run_set.grid.items()
         )
     yield f"{title} has {len(run_set.runs)} of its {count(len(run_set.planned), 'run')} ({design})."
-    if run_set.schedule:
-        yield stopping_rule(study.plan)
     if run_set.registered:
         plans = sorted({plan_name(study, str(run.manifest["plan"])) for run in run_set.counted})
         yield f"They were made under the plan {' and '.join(plans)}."
     else:
         yield "Such runs confirm nothing."
+    if run_set.schedule:
+        yield stopping_rule(study.plan)
     verdicts = (
         f"{name} {verdict_of(one)} ({score.standing_of(one)})" for name, one in score.judgements.items()
     )
-    yield f"Its verdicts, each with its standing, are: {'; '.join(verdicts)}."
+    yield f"The verdicts, each with its standing, are: {'; '.join(verdicts)}."
     for name, judgement in score.judgements.items():
         yield from (f"Of {name}: {remark}" for remark in judgement.standing.remarks)
         if judgement.superseded:
