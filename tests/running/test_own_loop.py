@@ -178,3 +178,16 @@ def test_a_block_that_is_stopped_after_its_result_keeps_that_result(frozen):
         raise KeyboardInterrupt
     [stopped] = attempts(frozen)
     assert (stopped.manifest["error"], stopped.tables) == ("KeyboardInterrupt", {"runs": b"score\n0.5\n"})
+
+
+@pytest.mark.parametrize("crashes", [True, False])
+def test_a_result_is_kept_though_another_table_is_missing(lab, crashes):
+    curve = "values: [score]}\n      curve: {keys: {step: number}, values: [loss]"
+    lab.edit("hypotheses.yaml", "values: [score]", curve)
+    lab.prereg("freeze", "demo", status=0)
+    with pytest.raises(OSError if crashes else PreregError), begin(lab) as run:
+        run.log(score=0.5)
+        if crashes:
+            raise OSError
+    [failed] = attempts(lab)
+    assert failed.failed and failed.tables == {"runs": b"score\n0.5\n"}

@@ -25,7 +25,7 @@ from ..storage.tables import encode
 from . import tree
 from .folders import Scratch, new_out_folder
 from .messages import Finished, Job
-from .outputs import keep_artifacts
+from .outputs import if_a_result, keep_artifacts
 from .processes import GRACE, Child, ending, environment
 
 LOG_TAIL = 200
@@ -265,21 +265,11 @@ class Commands:
             except (PreregError, OSError) as error:
                 finished.error = f"{one_line(str(error)):.450} Its log is {log}."
                 finished.crashed = True
-                self._keep_what_was_seen(finished, files)
+                for name in _templates(plan, key.arm).keys() - finished.tables.keys():
+                    with suppress(PreregError, OSError):
+                        self._read_table(name, finished, files)
+                finished.tables = if_a_result(plan, key.arm, finished.tables)
         return finished
-
-    def _keep_what_was_seen(self, finished: Finished, files: _Files) -> None:
-        """Keep a failed attempt's tables if they show a result, so that trying again cannot replace it."""
-        plan = self.job.plan
-        names = _templates(plan, finished.key.arm).keys()
-        if finished.tables.keys() == names:
-            return
-        for name in names - finished.tables.keys():
-            with suppress(PreregError, OSError):
-                self._read_table(name, finished, files)
-        # A log of steps is valid however early it ends, but a one-row table is a final result.
-        if all(plan.outputs[name].keys for name in finished.tables):
-            finished.tables = {}
 
     def _call(
         self, arguments: list[str], log: Path, threads: int | None, started: Callable[[Child], None]

@@ -73,11 +73,22 @@ def _planned_part(plan: StudyPlan, arm: str, outputs: Any) -> tuple[Any, list[st
     return kept, ignored
 
 
-def tables_if_whole(plan: StudyPlan, arm: str, outputs: Any) -> dict[str, Output]:
-    """What a failed attempt had logged, if that was a whole result, which its author may then have seen."""
-    with suppress(PreregError):
-        return encode(plan, arm, _planned_part(plan, arm, outputs)[0], gaps=True)
-    return {}
+def if_a_result(plan: StudyPlan, arm: str, tables: dict[str, Output]) -> dict[str, Output]:
+    """A failed attempt's tables, if they show a result, so that trying again cannot replace it unseen."""
+    whole = all(name in tables for name, spec in plan.outputs.items() if spec.values_of(arm))
+    # A log of steps is valid however early it ends, but a one-row table is a final result.
+    return tables if whole or any(not plan.outputs[name].keys for name in tables) else {}
+
+
+def tables_seen(plan: StudyPlan, arm: str, outputs: Any, *, gaps: bool) -> dict[str, Output]:
+    """The tables that are to be stored with a failed attempt, from what Python code gave for it."""
+    tables: dict[str, Output] = {}
+    for name, spec in plan.outputs.items():
+        with suppress(Exception):  # the outputs may be anything
+            columns = as_columns(outputs[name])
+            planned = {column: columns[column] for column in (*spec.keys, *spec.values_of(arm))}
+            tables |= encode(plan, arm, {name: planned}, whole=False, gaps=gaps)
+    return if_a_result(plan, arm, tables)
 
 
 def keep_artifacts(root: Path, base: Path, paths: list[str], out: Path) -> dict[str, str]:
@@ -121,6 +132,7 @@ def finish(
             f"its outputs do not fit the plan: {describe(error):.400}{keep_outputs(run, outputs)}"
         )
         finished.crashed = True
+        finished.tables = tables_seen(plan, run.arm, outputs, gaps=gaps)
         return finished
     finished.tables = tables
     if ignored:

@@ -29,7 +29,7 @@ from .folders import Scratch, edited
 from .listing import missing_runs as missing_runs
 from .listing import planned_runs as planned_runs
 from .logged import OpenRun
-from .outputs import finish, keep_outputs, tables_if_whole
+from .outputs import finish, keep_outputs, tables_seen
 from .script import calling_script, is_later_rank, main_script
 from .sweep import existing_runs
 from .watch import Watch, unwatched
@@ -316,7 +316,7 @@ class _Loop:
         code = attempt.scratch.earlier_code | self.watch.code(settings)
         finished = finish(self.study.root, plan, self.run_set, run, error or run.rows, code, gaps=True)
         if error and finished.crashed:
-            finished.tables = tables_if_whole(plan, run.arm, run.rows)
+            finished.tables = tables_seen(plan, run.arm, run.rows, gaps=True)
         stored = attempt.attempts.store(finished)
         self.stored.add(run.key)
         if error:
