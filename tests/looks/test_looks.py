@@ -107,6 +107,25 @@ def test_a_settled_pass_that_later_runs_refute_confirms_nothing(looking):
     assert done.status == 1 and "H2 pass, settled at 4 of 12 seeds later runs disagree" in done.text
 
 
+@pytest.mark.parametrize("then", ["stop between looks", "retract", "make again", "delete"])
+def test_later_runs_that_refute_a_pass_cannot_be_unsaid(looking, then):
+    make(looking, first(4), levels={"other": 0.9})
+    looking.prereg("look", "demo", status=0)
+    before = set((looking.root / "runs").rglob("*"))
+    make(looking, first(11, ["other"])[4:], levels={"other": 0.0})
+    if then in ("retract", "make again"):
+        looking.prereg("retract", "demo", "--reason", "a second thought", status=0)
+        make(looking, first(4), levels={"other": 0.9})
+    if then == "make again":
+        make(looking, first(12, ["other"])[4:], levels={"other": 0.9})
+    if then == "delete":
+        for path in sorted(set((looking.root / "runs").rglob("*")) - before, reverse=True):
+            path.rmdir() if path.is_dir() else path.unlink()
+    scored = looking.score()
+    assert scored.status(strict=True) != 0 and not scored.confirms(scored.judgements["H2"])
+    assert scored.judgements["H2"].text_in_full == "pass, settled at 4 of 12 seeds"
+
+
 def test_a_look_cannot_be_passed_over_by_deleting_it(looking):
     make(looking, first(4), levels={"other": 0.1})
     looking.prereg("look", "demo", status=0)

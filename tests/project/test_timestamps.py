@@ -68,7 +68,8 @@ def test_a_reviewer_with_no_git_checks_the_order_against_a_root_of_their_choice(
     assert (
         "timestamp order shown: the seeds of 9 runs in confirmatory derive from the token of event 1" in text
     )
-    assert "proves nothing by itself" in lab.prereg("verify", status=0).text
+    text = lab.prereg("verify", status=0).text
+    assert "proves nothing by itself" in text and "order shown, if the authority is genuine:" in text
     assert (
         "proves nothing by itself"
         in lab.prereg("verify", "--roots", shutil.copy(authority.roots, lab.root), status=0).text

@@ -26,7 +26,7 @@ def _method_remarks(found: Mapping[str, Any]) -> Iterator[str]:
         yield f"simulated with other levels of {' and of '.join(found['over'])}"
     if "strays" in found:
         yield (
-            f"it rests on there being no counterexample in {listing(found['strays'], 3)}, "
+            f"it rests on there being no counterexample among the values of {listing(found['strays'], 3)}, "
             "so a new experiment is given the chance of one"
         )
     if "reason" in found:

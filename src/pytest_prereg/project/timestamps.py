@@ -99,12 +99,18 @@ def _vouching(study: Study, token: Token, roots: Roots | None) -> str:
             "verify --roots FILE`"
         )
     whose = f"under the root {_name(root)} (SHA-256 {_fingerprint(root)})"
-    if roots.file.resolve().is_relative_to(study.root):
+    if not _independently_vouched(study, token, roots):
         return (
             f"{whose}, which came with the project and proves nothing by itself: get that root from the "
             "authority"
         )
     return f"{whose}, which you chose"
+
+
+def _independently_vouched(study: Study, token: Token, roots: Roots | None) -> bool:
+    return bool(
+        roots and token.root_among(roots.certificates) and not roots.file.resolve().is_relative_to(study.root)
+    )
 
 
 def _fingerprint(certificate: Certificate) -> str:
@@ -139,10 +145,15 @@ def order(study: Study, roots: Roots | None = None) -> Iterator[str]:
         if not (version in tokens and version.body["plan"].get("timestamp")):
             after = []
         if after:
+            doubt = (
+                ""
+                if _independently_vouched(study, tokens[version], roots)
+                else ", if the authority is genuine"
+            )
             yield (
-                f"timestamp order shown: the seeds of {count(len(after), 'run')} in {name} derive from the "
-                "token of "
-                f"event {version.body['number']}, so the plan as it stood then came before them."
+                f"timestamp order shown{doubt}: the seeds of {count(len(after), 'run')} in {name} derive "
+                "from "
+                f"the token of event {version.body['number']}, so the plan as it stood then came before them."
             )
         if rest := len(run_set.counted) - len(after):
             yield (

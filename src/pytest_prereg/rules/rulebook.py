@@ -291,10 +291,10 @@ def _cases(
         [n.strip() for n in argnames.split(",") if n.strip()] if isinstance(argnames, str) else list(argnames)
     )
     single = isinstance(argnames, str) and len(names) == 1
-    rows = [
-        (row,) if single else tuple(row) if type(row) is list else row
-        for row in (argvalues if isinstance(argvalues, Iterable) else ())
-    ]
+    given = list(argvalues) if isinstance(argvalues, Iterable) else []
+    rows = [tuple(row) if type(row) is list else row for row in given]
+    if single:
+        rows = [(row,) for row in given]
     if (
         indirect
         or not rows

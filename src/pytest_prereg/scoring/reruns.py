@@ -57,7 +57,10 @@ def unaccounted(editions: Editions) -> list[Key]:
     run_set, keys, known = editions.run_set, [], set()
     for key, run_id, result, started in _absent_results(editions):
         known.add(run_id)
-        if (run := run_set.runs.get(key)) and started < run.manifest["stored"] and result != run.result:
+        if run := run_set.runs.get(key):
+            if started < run.manifest["stored"] and result != run.result:
+                keys.append(key)
+        elif run_set.schedule:  # an entry that settled early has its verdict without this run
             keys.append(key)
     known.update(run.id for run in run_set.attempts)
     for event in editions.ledger.retractions:

@@ -17,6 +17,7 @@ from ..rules.arrays import Data
 from ..rules.outcome import Outcome, conclude
 from ..rules.rulebook import Rulebook
 from ..storage.runs import StoredRun
+from ..storage.runsets import RunSet
 from .editions import Editions
 from .hindsight import ADDED, Hindsight, hindsight_of
 from .repeats import Repeats
@@ -147,14 +148,24 @@ class Judge:
             f"it settled at {size} of {schedule.plan.looks[-1]} seeds. Its figures and intervals are not "
             "adjusted for that, and may overstate"
         )
-        for later in reversed([look for look in schedule.plan.looks if look > size]):
-            data = self.editions.data_of(entry, look=later)
-            if (beyond := conclude(data.plan.hypotheses[entry], self.rules.evaluate(entry, data))).reached:
-                if outcome.reached and gist(beyond) != gist(outcome):
-                    standing.bar(
-                        LATER_RUNS_DISAGREE, f"on {later} seeds it would come out otherwise: {beyond}"
-                    )
+        # Retracting the later runs, or making them again, does not unsay what they showed.
+        for run_set in filter(None, (self.run_set, self._first_attempts)):
+            later, beyond = self._beyond(entry, outcome.arms, run_set, size)
+            if outcome.reached and beyond and gist(beyond) != gist(outcome):
+                which = "seeds" if run_set is self.run_set else "seeds, as they first finished,"
+                standing.bar(LATER_RUNS_DISAGREE, f"on {later} {which} it would come out otherwise: {beyond}")
                 return
+
+    def _beyond(
+        self, entry: str, arms: frozenset[str], run_set: RunSet, size: int
+    ) -> tuple[int, Outcome | None]:
+        """The most seeds above `size` that give a verdict, at a look or between two, and that outcome."""
+        made = Counter(arm for arm, _ in {(key.arm, key.unit) for key in run_set.runs})
+        for later in range(min((made[arm] for arm in arms), default=0), size, -1):
+            data = self.editions.data_of(entry, run_set=run_set, look=later)
+            if (outcome := conclude(data.plan.hypotheses[entry], self.rules.evaluate(entry, data))).reached:
+                return later, outcome
+        return size, None
 
     def _weigh_decision(self, standing: Standing, decision: str) -> None:
         study = self.editions.study

@@ -124,6 +124,8 @@ class Score:
             labels = judgement.standing.labels
             if not judgement.entry.confirms:
                 labels = [judgement.entry.kind, *labels]
+            elif judgement.selects:
+                labels = ["selection", *labels]
             parts.append(
                 f"{name} {judgement.text_in_full} ({', '.join(labels)})"
                 if labels
