@@ -10,8 +10,8 @@ from ..display.verdict_table import entry_remarks
 from ..plan.schema import Entry
 from ..rules.outcome import Outcome
 from ..scoring.verdicts import Judgement
+from ..storage.reach import reach
 from ..storage.snapshot import Snapshot
-from ..storage.syntax import reach
 from . import criteria
 from .blocks import Block, Bullets, Code, Drawing, Fold, Heading, Mono, Paragraph, Strong, joined
 from .subject import PARTS, Subject

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 
+from ..storage.tables import FORMULA_STARTS
 from .blocks import Number, Table, Text, plain, visible
 from .words import NO_BREAK
 
@@ -12,7 +13,7 @@ def _cell(cell: Text) -> str:
     if isinstance(cell, Number) and math.isfinite(cell.value):
         return str(cell.value)
     text = visible(plain(cell)).replace(NO_BREAK, " ")
-    if text.lstrip().startswith(("=", "+", "-", "@")):
+    if text.lstrip().startswith(FORMULA_STARTS):
         return f"'{text}"
     return text
 

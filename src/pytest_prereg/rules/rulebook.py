@@ -14,8 +14,9 @@ from ..errors import Incomplete, PreregError, RuleError, listing, suggest
 from ..paths import LEDGERS, PLAN_FILE, RULES, files_matching
 from ..plan.yamlfile import Document
 from ..storage.ledger import Ledger
+from ..storage.reach import reach
 from ..storage.snapshot import Snapshot
-from ..storage.syntax import imports, parse, reach
+from ..storage.syntax import imports, parse
 from .arguments import Params, Runs
 from .arrays import Arrays
 from .asserts import Missed

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import listing
 from ..rules.rulebook import Criterion, Result, Rulebook
 from ..stats.samples import UNSIDED
-from ..storage.syntax import reach
+from ..storage.reach import reach
 
 _P_VALUES, _T_TESTS = ("permutation", "wilcoxon", "mcnemar"), ("welch", "paired", "one_sample")
 

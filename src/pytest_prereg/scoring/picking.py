@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ..rules.figure import PValue
 from ..rules.rulebook import Result, Rulebook
 from ..rules.trace import Check, Trace
-from ..storage.syntax import reach
+from ..storage.reach import reach
 
 PICKED = (
     "a rule picks one of several figures by the results, and asserts an interval or a p-value that does not "

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from .syntax import HARNESS, digest_tree, parse, reach
+from .reach import reach
+from .syntax import HARNESS, digest_tree, parse
 
 
 class _WithoutRemarks(ast.NodeTransformer):

@@ -1,18 +1,15 @@
-"""Python source as syntax: what it says apart from formatting, what it imports, what a function reaches.
+"""Python source as syntax: what it says apart from formatting, and what it imports.
 
 Runs and ledger events store digests of syntax trees, so every Python must give the same digest for the same
 source. Python's trees change between releases, and `_as_lists` writes each in the shape that 3.11 gives it.
 """
 
 import ast
-import dis
 import json
 import tokenize
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from types import CodeType
 from typing import Any
 
 from ..errors import PreregError
@@ -45,17 +42,17 @@ def parse(text: str, path: str) -> ast.Module:
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant):
             node.kind = None  # the prefix of u"text", which means nothing
-        elif _is_docstring(node):
+        elif is_docstring(node):
             node.value.value = " ".join(node.value.value.split())  # type: ignore[attr-defined]
     return tree
 
 
-def _is_docstring(node: ast.AST) -> bool:
+def is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str)
 
 
 def is_blank(text: str, path: str) -> bool:
-    return all(map(_is_docstring, parse(text, path).body))
+    return all(map(is_docstring, parse(text, path).body))
 
 
 def _as_lists(node: Any) -> Any:
@@ -176,107 +173,3 @@ def digest_source(text: str, path: str) -> str:
 def digest_program(name: str, sources: Mapping[str, str]) -> str:
     digests = {path: digest_source(text, path) for path, text in sources.items()}
     return digest_bytes(json.dumps([name, digests], sort_keys=True).encode())
-
-
-def _statements(tree: ast.Module) -> Iterator[tuple[set[str], ast.stmt]]:
-    """Top-level statements with the names that they define. With none, a statement may affect anything.
-
-    An import of several names is split, so that a function depends only on the names that it uses.
-    """
-    for node in tree.body:
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                yield {alias.asname or alias.name.split(".")[0]}, ast.Import([alias])
-        elif isinstance(node, ast.ImportFrom) and node.module != "__future__":
-            for alias in node.names:
-                yield {alias.asname or alias.name} - {"*"}, ast.ImportFrom(node.module, [alias], node.level)
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
-            yield {node.name}, node
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            parts = (part for target in targets for part in ast.walk(target))
-            yield {part.id for part in parts if isinstance(part, ast.Name)}, node
-        elif not _is_docstring(node) and not _is_for_type_checkers(node):
-            yield set(), node
-
-
-def _is_for_type_checkers(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test).endswith("TYPE_CHECKING")
-
-
-def _globals_read(code: CodeType) -> set[str]:
-    """The global names that code and the functions inside it read. The compiler has told them from locals."""
-    loads = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-    names = {step.argval for step in dis.get_instructions(code) if step.opname in loads}
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            names |= _globals_read(constant)
-    return names
-
-
-class _File:
-    """One file's statements, by the names that they define. What each reads is worked out once."""
-
-    def __init__(self, text: str, path: str) -> None:
-        tree = parse(text, path)
-        self.path, self.imports = path, list(imports(tree))
-        self.nodes: list[ast.stmt] = []
-        self.defining: dict[str | None, list[int]] = defaultdict(list)
-        for names, node in _statements(tree):
-            for name in names or [None]:
-                self.defining[name].append(len(self.nodes))
-            self.nodes.append(node)
-        aliases = (child for child in ast.walk(tree) if isinstance(child, ast.alias))
-        self._imported = {(alias.asname or alias.name).split(".")[0] for alias in aliases}
-        self.reads = cache(self._reads)
-
-    def _reads(self, place: int) -> tuple[set[str], set[str]]:
-        """The globals that a statement reads, and the names that it takes from other modules."""
-        node = self.nodes[place]
-        members = {name for _, _, names in imports(node) for name in names}
-        for child in ast.walk(node):
-            if isinstance(child, ast.Attribute) and ast.unparse(child).split(".")[0] in self._imported:
-                members.add(child.attr)
-        return _globals_read(compile(ast.unparse(node), self.path, "exec", optimize=0)), members
-
-    def neighbours(self, sources: Mapping[str, str]) -> list[str]:
-        """The files among `sources` that this one imports directly."""
-        found = (locate(self.path, *wanted, sources.__contains__) for wanted in self.imports)
-        return [file for place in found if place for file in place[1]]
-
-
-_file = lru_cache(maxsize=256)(_File)
-
-
-def reach(sources: Mapping[str, str], functions: Iterable[str]) -> dict[tuple[str, int], ast.stmt]:
-    """The functions, each `path::name`, and all the statements that they depend on, by file and place.
-
-    The search follows names. A name in a file reaches the statements that define it there. Each of those
-    leads on to the globals that it reads, and to the names that it takes from other modules, which are
-    looked for in every file that this one imports. A file that is searched at all is also searched for
-    None, which reaches the statements that define no name. So the search errs towards reaching too much.
-    """
-    pending: list[tuple[str, str | None]] = [
-        (path, name) for path, _, name in (function.partition("::") for function in functions)
-    ]
-    seen: set[tuple[str, str | None]] = set()
-    neighbours: dict[str, list[str]] = {}
-    reached: dict[tuple[str, int], ast.stmt] = {}
-    while pending:
-        path, name = pending.pop()
-        if (path, name) in seen:
-            continue
-        seen.add((path, name))
-        file = _file(sources[path], path)
-        if path not in neighbours:
-            neighbours[path] = file.neighbours(sources)
-            pending.append((path, None))
-        # After `from module import *`, the name may be defined in any of them.
-        if any(names == ["*"] for _, _, names in file.imports):
-            pending += [(other, name) for other in neighbours[path]]
-        for place in file.defining.get(name, ()):
-            reached[path, place] = file.nodes[place]
-            globals_read, members = file.reads(place)
-            pending += [(path, used) for used in globals_read]
-            pending += [(other, member) for other in neighbours[path] for member in members]
-    return reached

@@ -20,7 +20,7 @@ LONG = 10_000
 MOST_LEVELS = 1000
 """Of a text key in a matrix. They stand in the manifest, which every command reads."""
 CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
-_FORMULA = ("=", "+", "-", "@")
+FORMULA_STARTS = ("=", "+", "-", "@")
 """A spreadsheet takes a cell that starts with one of these for a formula."""
 
 
@@ -94,7 +94,7 @@ def _values(cells: Sequence[Any], column: str, *, gaps: bool) -> list[float | st
 
 
 def _quote(text: str) -> str:
-    return f"'{text}" if text.lstrip().startswith((*_FORMULA, "'")) else text
+    return f"'{text}" if text.lstrip().startswith((*FORMULA_STARTS, "'")) else text
 
 
 def is_matrix(summary: TableSummary) -> bool:
@@ -144,7 +144,7 @@ def _encode(spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Out
     rows, header = _sorted_rows(keys, values), [*keys, *values]
     # Only a table that needs it is quoted, so that all others keep the digests of format 1.
     texts = chain(header, *(cells for name, cells in keys.items() if spec.keys[name] == "text"))
-    quoted = any(str(cell).lstrip().startswith(_FORMULA) for cell in texts)
+    quoted = any(str(cell).lstrip().startswith(FORMULA_STARTS) for cell in texts)
     write_text = _quote if quoted else str
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
