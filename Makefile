@@ -13,6 +13,7 @@ verdicts: .venv/has-harness
 	$(BIN)/pytest prereg/ $(ARGS)
 
 test: .venv/has-dev
+	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) $(ARGS)
 
 test-oldest: .venv/has-dev

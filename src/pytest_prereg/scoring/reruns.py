@@ -10,7 +10,7 @@ from ..storage.runsets import RunSet, oldest_first
 from .editions import Editions
 
 
-def _gave_all(plan: StudyPlan, run: StoredRun) -> bool:
+def _gave_a_result(plan: StudyPlan, run: StoredRun) -> bool:
     """Whether a failed attempt had come to its end. A curve alone does not show that: it may be cut short."""
     return run.failed and any(name in plan.outputs and not plan.outputs[name].keys for name in run.tables)
 
@@ -19,8 +19,8 @@ def first_attempts(run_set: RunSet, plan: StudyPlan | None = None) -> RunSet | N
     """The set with each run's first finished attempt. None if those are the attempts that count anyway."""
     plan = plan or run_set.plan
     # Whatever was retracted had finished, if only by the runner's giving up. So, in effect, had an attempt
-    # that gave all its outputs and then failed.
-    set_aside = {run for run in run_set.attempts if run.id in run_set.retracted or _gave_all(plan, run)}
+    # that gave a one-row table and then failed.
+    set_aside = {run for run in run_set.attempts if run.id in run_set.retracted or _gave_a_result(plan, run)}
     if not set_aside:
         return None
     settings = {arm: plan.settings_of(run_set.name, arm) for arm in plan.arms}
