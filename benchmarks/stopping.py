@@ -1,6 +1,7 @@
 """Sets early stopping against making every run: how often the verdicts agree, and how many runs it saves.
 
 python -m benchmarks.stopping halfcheetah HALFCHEETAH_CSV [--trials N] [--every-seed]
+python -m benchmarks.stopping false-passes HALFCHEETAH_CSV [--trials N]
 python -m benchmarks.stopping rules [--trials N]
 python -m benchmarks.stopping ucr UCR_CSV [--trials N]
 python -m benchmarks.stopping anchoring [--trials N]
@@ -21,6 +22,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from benchmarks import calibration
 from benchmarks.replications import read_ucr
@@ -120,6 +122,18 @@ def halfcheetah(given: argparse.Namespace, rng: np.random.Generator) -> Iterator
         yield name, trials(WELCH, np.stack(arms, axis=1), range(4, 21) if given.every_seed else LOOKS)
 
 
+def false_passes(path: Path, number: int) -> None:
+    """SAC against SAC, on more trials. Stopping can only matter where the verdict differs between looks."""
+    scores = pd.read_csv(path).query("arm == 'sac'")["score"].to_numpy()
+    sac = np.random.default_rng(5).permuted(np.tile(scores, (number, 1)), axis=1)
+    values = np.stack([sac[:, :20], sac[:, 20:40]], axis=1)
+    tests = (stats.ttest_ind(values[:, 0, :k], values[:, 1, :k], axis=1, equal_var=False) for k in LOOKS)
+    passes = np.array([test.pvalue < 0.05 for test in tests])
+    rows = trials(WELCH, values[passes.any(axis=0) & ~passes.all(axis=0)], LOOKS)
+    rise = sum((row["stopped"] == "pass") - (row["full"] == "pass") for row in rows) / number
+    print(f"In full, {passes[-1].mean():.4f} pass. Stopping early adds {rise:.4f}.")
+
+
 def rules(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple[str, Iterator[Row]]]:
     """True effects are uniform within 5 standard errors, at the full size, of the bound."""
     design = calibration.Design(20, 20)
@@ -170,13 +184,16 @@ def anchoring(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[t
 def main() -> None:
     kinds = {function.__name__: function for function in (halfcheetah, rules, ucr, anchoring)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kind", choices=kinds)
+    parser.add_argument("kind", choices=[*kinds, "false-passes"])
     parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument(
         "--every-seed", action="store_true", help="take a look after each seed from the fourth"
     )
     given = parser.parse_args()
+    if given.kind == "false-passes":
+        false_passes(given.file, given.trials)
+        return
     print("| case | agreement | passes in full | passes when stopped | mean seeds | runs saved |")
     print("| --- | --- | --- | --- | --- | --- |")
     with quietly():
