@@ -49,7 +49,7 @@ class StoredRun:
 
     @property
     def shows_a_result(self) -> bool:
-        """Whether it finished, was given up, or failed only after it had given all its outputs."""
+        """Whether it finished, was given up, or failed only after it had given a one-row table."""
         return not self.failed or self.given_up or bool(self.manifest["tables"])
 
     @property
