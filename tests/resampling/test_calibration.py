@@ -5,14 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import calibration
-
-RULES = {
-    "mean > bound": "runs.mean('y', 'new') > 0",
-    "difference > bound": "runs.compare('y', 'new', 'base') > 0",
-    "difference > band": "(gain := runs.compare('y', 'new', 'base')) > gain.band",
-    "worst seed > bound": "figure('worst', runs.values('y', 'new').min()) > 0",
-    "within the band": "runs.compare('y', 'new', 'base').within_band()",
-}
+from benchmarks.stopping import RULES
 
 
 @pytest.mark.parametrize("design", [calibration.Design(3, 3), calibration.Design(3, 5, 0.6)], ids=str)
