@@ -97,10 +97,7 @@ def trials(claim: str, values: np.ndarray, looks: Sequence[int]) -> Iterator[Row
                 look: conclude(plan.hypotheses["H1"], rules.evaluate("H1", data[look])) for look in looks
             }
             for look, outcome in outcomes.items():
-                goal = plan.settle.missed if outcome.missed else plan.settle.met
-                if look == size or (
-                    outcome.reached and (settling(rules, "H1", data[look], plan)[0] or 0) >= goal
-                ):
+                if look == size or (outcome.reached and settling(rules, "H1", data[look], plan).settled):
                     yield {
                         "full": outcomes[size].verdict,
                         "stopped": outcome.verdict,

@@ -37,7 +37,7 @@ def test_a_mean_keeps_its_side_as_students_distribution_says(study, mean, bound)
     missing = FULL - len(Y)
     spread = Y.std(ddof=1) * np.sqrt(1 / len(Y) + 1 / missing) * missing / FULL
     expected = stats.t.cdf(abs(Y.mean() - bound) / spread, len(Y) - 1)
-    assert settle(study, f"assert {mean} > {bound}", expected) == (
+    assert settle(study, f"assert {mean} > {bound}", expected)[:3] == (
         pytest.approx(expected, abs=0.03),
         "",
         {"a"},
@@ -59,6 +59,23 @@ def test_no_counterexample_so_far_settles_nothing(study, claim):
 
 def test_a_counterexample_settles_a_miss(study):
     assert settle(study, "assert figure('worst', runs.values('y', 'a').min()) > 0.5").agreement == 1
+
+
+def test_an_unexpected_option_must_be_as_sure_as_a_pass(study):
+    def settled(rule, **entry):
+        scored = study.write(rule, **entry).lab.score("pilot")
+        plan = scored.study.plan.model_copy(update={"settle": Settle(met=1, missed=0.8)})
+        found = settling(scored.rules, "H1", scored.judgements["H1"].data, plan)
+        assert scored.judgements["H1"].outcome.missed and 0.8 < found.agreement < 1
+        return found.settled
+
+    claim = f"runs.mean('y', 'a') > {Y.mean() + Y.std(ddof=1)}"
+    assert settled(f"assert {claim}")
+    assert not settled(
+        f"assert decide('up' if {claim} else 'down', because='y') == 'up'",
+        kind="decision",
+        options=["up", "down"],
+    )
 
 
 def test_an_arm_that_only_a_completion_reads_is_named(study):

@@ -32,14 +32,11 @@ def _entry_at_look(editions: Editions, version: Version, entry: str, size: int) 
     if not outcome.reached:
         state["reason"] = outcome.reason
         return state
-    agreement, reason, arms = settling(
-        rules, entry, data, editions.data_of(entry, plan, runs, look=plan.looks[-1]).plan
-    )
-    state["arms"], state["agreement"] = sorted(arms | outcome.arms), agreement
-    if agreement is None:
-        state["reason"] = reason
-    else:
-        state["settled"] = agreement >= (plan.settle.missed if outcome.missed else plan.settle.met)
+    found = settling(rules, entry, data, editions.data_of(entry, plan, runs, look=plan.looks[-1]).plan)
+    state["arms"] = sorted(found.arms | outcome.arms)
+    state["agreement"], state["settled"] = found.agreement, found.settled
+    if found.agreement is None:
+        state["reason"] = found.reason
     return state
 
 

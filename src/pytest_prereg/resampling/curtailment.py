@@ -34,6 +34,7 @@ class Settling(NamedTuple):
     """Why there is none."""
     arms: frozenset[str]
     """Those that any completion read."""
+    settled: bool = False
 
 
 class _Completed(Relay):
@@ -147,8 +148,11 @@ class Curtailment:
 
 
 def threshold(plan: StudyPlan, trial: Trial) -> float:
-    """The agreement that settles an entry with this outcome."""
-    return plan.settle.met if trial.all_met else plan.settle.missed
+    """The agreement that settles an entry with this outcome.
+
+    Any option of a decision is acted on, so one that was not expected must be as sure as one that was.
+    """
+    return plan.settle.met if trial.all_met or trial.decides else plan.settle.missed
 
 
 def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settling:
@@ -168,4 +172,4 @@ def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settlin
             agreed += sum(trial.outcome == simulation.real.outcome for trial in trials)
             if abs(agreed / total - goal) > CLEAR * math.sqrt(goal * (1 - goal) / total):
                 break
-    return Settling(agreed / total, "", frozenset(read))
+    return Settling(agreed / total, "", frozenset(read), agreed / total >= goal)

@@ -39,6 +39,7 @@ class Trial(NamedTuple):
     """Of each criterion."""
     problem: str = ""
     """Why there is no verdict."""
+    decides: bool = False
     replaced: bool = False
     """Whether whole runs stood in for a blend on which the rule erred."""
     look: int | None = None
@@ -57,7 +58,9 @@ def _trial(outcome: Outcome, results: Iterable[Result]) -> Trial:
     verdict = ERROR if outcome.verdict == NO_VERDICT else str(outcome)
     states = tuple(result.state for result in results)
     problem = "" if outcome.reached else outcome.reason
-    return Trial(verdict, tuple(sorted(outcome.findings.items())), states, problem)
+    return Trial(
+        verdict, tuple(sorted(outcome.findings.items())), states, problem, outcome.decision is not None
+    )
 
 
 def standard_error(hits: int, total: int) -> float:
