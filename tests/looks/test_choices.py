@@ -47,7 +47,7 @@ def test_the_page_holds_and_a_decision_that_changes_afterwards_is_shown(tuning):
         score = tuning.score(study="confirm")
         standing = score.judgements["H1"].standing
         assert (score.status(), standing.labels) == (0, ["decision changed"])
-        assert "which chose medium and now chooses" in standing.remarks[0]
+        assert "which chose medium and now chooses" in standing.remarks[-1]
 
 
 @pytest.mark.parametrize(

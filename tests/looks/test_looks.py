@@ -3,6 +3,7 @@
 import pytest
 
 from pytest_prereg import PreregError, Project, missing_runs, start_run
+from pytest_prereg.resampling import curtailment
 
 PLAN, RUNNER = "hypotheses.yaml", "experiments/demo.py"
 # H1 is clear at once. The scores of `other` lie around H2's floor, so that it needs every seed.
@@ -183,7 +184,8 @@ def test_a_grid_settles_on_whole_seeds(lab):
 def test_check_finds_a_look_that_was_not_the_harnesss(looking, monkeypatch):
     make(looking, first(4))
     with monkeypatch.context() as patch:
-        patch.setattr("pytest_prereg.resampling.curtailment.settling", lambda *_: (1.0, "", frozenset()))
+        sure = curtailment.Settling(1.0, "", frozenset(), settled=True)
+        patch.setattr(curtailment, "settling", lambda *_: sure)
         looking.prereg("look", "demo", status=0)
     assert "H2 comes out NOT as the ledger has it" in looking.prereg("look", "demo", "--check", status=1).text
 
