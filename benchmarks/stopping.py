@@ -29,13 +29,13 @@ from benchmarks.replications import read_ucr
 from benchmarks.timing import PREREG, cost
 from pytest_prereg import Project
 from pytest_prereg.plan.schema import SetPlan
-from pytest_prereg.resampling.curtailment import settling
+from pytest_prereg.resampling.curtailment import Curtailment, settling, threshold
 from pytest_prereg.resampling.draws import Draws
 from pytest_prereg.resampling.roster import evenly
-from pytest_prereg.resampling.simulation import Simulation, quietly
+from pytest_prereg.resampling.simulation import Simulation, Trial, quietly
 from pytest_prereg.resampling.stopping import Stopping
 from pytest_prereg.rules.arguments import Params
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.arrays import Arrays, Data
 from pytest_prereg.rules.outcome import conclude
 from pytest_prereg.scoring.verdicts import score
 
@@ -155,6 +155,14 @@ def ucr(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple[s
         yield f"looks at {', '.join(map(str, looks))}", trials(claim, values, looks)
 
 
+class RealLooks(Stopping):
+    """Takes as many completions as a real look does, which is far slower than a replay."""
+
+    def _settles(self, curtailment: Curtailment, runs: Arrays, now: Trial) -> bool:
+        goal = threshold(self._plan, now)
+        return curtailment.agreement(runs, now, goal) >= goal
+
+
 def anchoring(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple[str, Iterator[Row]]]:
     scored = score(Project(Path(__file__).resolve().parents[1]).study("anchoring"), "confirmatory")
     plan = scored.study.plan.model_copy(update={"looks": LOOKS})
@@ -164,7 +172,8 @@ def anchoring(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[t
         simulation = Simulation(scored.rules, name, scored.judgements[name].data)
         axes = replace(simulation.axes, seeds=simulation.axes.seeds.resized(planned))
         made = partial(simulation.experiments, simulation.data, axes, Draws(0, given.trials, each=1))
-        stopped = simulation.trials(made, Stopping(simulation, plan, planned).trial)
+        stopping = RealLooks if given.real_looks else Stopping
+        stopped = simulation.trials(made, stopping(simulation, plan, planned).trial)
         for full, early in zip(simulation.trials(made), stopped, strict=True):
             yield {
                 "full": full.verdict,
@@ -173,9 +182,8 @@ def anchoring(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[t
                 "of": LOOKS[-1],
             }
 
-    for name, judgement in scored.judgements.items():
-        if judgement.outcome.reached:
-            yield name, replays(name)
+    for name in given.real_looks or scored.judgements:
+        yield name, replays(name)
 
 
 def main() -> None:
@@ -187,6 +195,7 @@ def main() -> None:
     parser.add_argument(
         "--every-seed", action="store_true", help="take a look after each seed from the fourth"
     )
+    parser.add_argument("--real-looks", nargs="+", metavar="ENTRY", help="of anchoring, in place of replays")
     given = parser.parse_args()
     if given.kind == "false-passes":
         false_passes(given.file, given.trials)

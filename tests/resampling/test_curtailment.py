@@ -61,9 +61,9 @@ def test_a_counterexample_settles_a_miss(study):
     assert settle(study, "assert figure('worst', runs.values('y', 'a').min()) > 0.5").agreement == 1
 
 
-def test_an_unexpected_option_must_be_as_sure_as_a_pass(study):
-    def settled(rule, **entry):
-        scored = study.write(rule, **entry).lab.score("pilot")
+def test_a_partial_verdict_and_an_unexpected_option_must_be_as_sure_as_a_pass(study):
+    def settled(*rules, **entry):
+        scored = study.write(*rules, **entry).lab.score("pilot")
         plan = scored.study.plan.model_copy(update={"settle": Settle(met=1, missed=0.8)})
         found = settling(scored.rules, "H1", scored.judgements["H1"].data, plan)
         assert scored.judgements["H1"].outcome.missed and 0.8 < found.agreement < 1
@@ -71,6 +71,7 @@ def test_an_unexpected_option_must_be_as_sure_as_a_pass(study):
 
     claim = f"runs.mean('y', 'a') > {Y.mean() + Y.std(ddof=1)}"
     assert settled(f"assert {claim}")
+    assert not settled(f"assert {claim}", "assert runs.mean('y', 'a') > -100")
     assert not settled(
         f"assert decide('up' if {claim} else 'down', because='y') == 'up'",
         kind="decision",

@@ -271,7 +271,7 @@ class Settle(Model):
     """How sure a look must be that the full experiment would give an entry's present outcome."""
 
     met: float = Field(
-        default=0.975, ge=0.9, le=1, description="For a decision, and an outcome with every criterion met."
+        default=0.975, ge=0.9, le=1, description="For a decision, or an outcome with a criterion met."
     )
     missed: float = Field(default=0.9, ge=0.8, le=1, description="For any other outcome.")
 

@@ -70,7 +70,7 @@ def stopping_rule(plan: StudyPlan) -> str:
         f"The {CONFIRMATORY} set has looks at {', '.join(map(str, plan.looks))} seeds of each arm. At each "
         "but the last, the missing runs are simulated many times. An entry is settled, and keeps that look's "
         f"verdict, if at least {100 * plan.settle.met:g}% of the completed experiments give its outcome, or "
-        f"{100 * plan.settle.missed:g}% for a miss that is not a decision. An arm that only settled "
+        f"{100 * plan.settle.missed:g}% for a fail. An arm that only settled "
         "entries read is due no more runs."
     )
 

@@ -146,13 +146,24 @@ class Curtailment:
             # An error on a blend counts against settling, since whole runs would agree too readily.
             yield simulation.trial_of(results)
 
+    def agreement(self, runs: Arrays, now: Trial, goal: float, read: set[str] | None = None) -> float:
+        """The share of completions that come out as `now`. It is precise only where it is near `goal`."""
+        agreed = 0
+        for total in range(BATCH, COMPLETIONS + 1, BATCH):
+            trials = self.completions(runs, total - BATCH, BATCH, read)
+            agreed += sum(trial.outcome == now.outcome for trial in trials)
+            if abs(agreed / total - goal) > CLEAR * math.sqrt(goal * (1 - goal) / total):
+                break
+        return agreed / total
+
 
 def threshold(plan: StudyPlan, trial: Trial) -> float:
     """The agreement that settles an entry with this outcome.
 
-    Any option of a decision is acted on, so one that was not expected must be as sure as one that was.
+    A criterion that is met, or an option that is taken, is something that readers will act on. Only giving up
+    on the whole entry may be less sure.
     """
-    return plan.settle.met if trial.all_met or trial.decides else plan.settle.missed
+    return plan.settle.met if "met" in trial.states or trial.decides else plan.settle.missed
 
 
 def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settling:
@@ -166,10 +177,6 @@ def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settlin
         look = Curtailment(simulation, seeds.made, seeds.kept, full.units_of(CONFIRMATORY))
         if look.obstacle:
             return Settling(None, look.obstacle, frozenset(full.arms))
-        read, agreed, goal = set(simulation.arms), 0, threshold(full, simulation.real)
-        for total in range(BATCH, COMPLETIONS + 1, BATCH):
-            trials = look.completions(data, total - BATCH, BATCH, read)
-            agreed += sum(trial.outcome == simulation.real.outcome for trial in trials)
-            if abs(agreed / total - goal) > CLEAR * math.sqrt(goal * (1 - goal) / total):
-                break
-    return Settling(agreed / total, "", frozenset(read), agreed / total >= goal)
+        read, goal = set(simulation.arms), threshold(full, simulation.real)
+        agreement = look.agreement(data, simulation.real, goal, read)
+    return Settling(agreement, "", frozenset(read), agreement >= goal)
