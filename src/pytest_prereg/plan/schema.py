@@ -207,7 +207,7 @@ class Table(Model):
         None, alias="from", description="The file that a command writes this table to: a path or a pattern."
     )
     columns: dict[Name, str] = Field({}, description="The file's name for a column, where it has another.")
-    read: Reading = Reading.model_construct()
+    read: Reading = Field(default_factory=Reading.model_construct)
     keys: dict[Name, Literal["text", "number"]] = Field(
         {}, description="The columns that tell a run's rows apart. With none, a run has one row."
     )
@@ -307,7 +307,7 @@ class StudyPlan(Units):
     )
     hypotheses: dict[Name, Entry] = Field(min_length=1)
     looks: list[int] = Field([], description="The seeds for each arm at which an entry may settle early.")
-    settle: Settle = Settle()
+    settle: Settle = Field(default_factory=Settle)
     _origins: dict[str, str] = PrivateAttr({})
     _chosen: dict[str, dict[str, Any]] = PrivateAttr({})
     _look: int | None = PrivateAttr(None)
