@@ -4,19 +4,21 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from io import BytesIO
 from math import ceil, isfinite
-from os import fsync
 from time import monotonic
 
 import torch
 from pydantic import ValidationError
 
 from pytest_prereg import Failed, Outputs, Paused, PreregError, Run, packed
+from pytest_prereg.files import staged, write
 
 from .measure import Row, curve_point, measure
 from .settings import Settings
 from .train import State, Trainer, stack_key
 
+CHECKPOINT = "checkpoint.pt"
 SAVE_EVERY_SECONDS = 60
 GPU_BYTES = 20e9  # the most that is used of a card, however large
 TRAINING_SHARE_OF_MEMORY = 0.6  # the rest is for the corpora and for measuring
@@ -41,7 +43,7 @@ class Job:
         except ValidationError as error:
             faults = (": ".join([*map(str, fault["loc"][:1]), fault["msg"]]) for fault in error.errors())
             raise PreregError(f"mend the settings of {run.arm} in the plan. {'; '.join(faults)}") from None
-        path = run.scratch / "checkpoint.pt"
+        path = run.scratch / CHECKPOINT
         if path.exists():
             saved = torch.load(path, weights_only=True)
             if saved["made_by"] == repr((settings, run.seed)):
@@ -50,12 +52,10 @@ class Job:
 
     def save(self, state: State, step: int) -> None:
         made_by = repr((self.settings, self.run.seed))
-        draft = self.run.scratch / "checkpoint.draft"
-        with draft.open("wb") as file:
-            torch.save({"made_by": made_by, "state": tuple(state), "step": step, "curve": self.curve}, file)
-            file.flush()
-            fsync(file.fileno())
-        draft.replace(draft.with_suffix(".pt"))
+        saved = BytesIO()
+        torch.save({"made_by": made_by, "state": tuple(state), "step": step, "curve": self.curve}, saved)
+        with staged(self.run.scratch / CHECKPOINT, self.run.scratch) as draft:
+            write(draft, saved.getvalue())
 
 
 def best_device() -> torch.device:

@@ -120,7 +120,7 @@ def killed_halfway(runs, monkeypatch):
 def test_after_a_kill_it_goes_on_from_the_last_save(tmp_path, unbroken, monkeypatch):
     killed_halfway([make(tmp_path, arm) for arm in ARMS], monkeypatch)
     runs, shares = [make(tmp_path, arm) for arm in ARMS], []
-    (runs[0].scratch / "checkpoint.draft").write_bytes(b"half a save")
+    (runs[0].scratch / ".staging/draft").write_bytes(b"half a save")
     assert torch.load(runs[0].scratch / "checkpoint.pt")["step"] == 4
     runs[0].on_progress = lambda run, share: shares.append(share)
     assert results(runs) == unbroken

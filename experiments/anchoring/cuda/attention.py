@@ -19,6 +19,7 @@ from .layout import (
     blend_backward,
     cells,
     first_row,
+    half_of_block,
     inverse_length,
     unit_backward,
 )
@@ -31,8 +32,9 @@ def _slot_and_place() -> tuple[tl.tensor, tl.tensor]:
 
 
 @triton.jit
-def _tile(cuts: tl.tensor, run: tl.tensor, S: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """This program's tokens, which of them are real, and the mask to add to their scores."""
+def _tile(cuts: tl.tensor, S: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """This program's run, its tokens, their states' offsets, which are real, and the mask of their scores."""
+    run = tl.program_id(1).to(tl.int64)
     window, tile = tl.program_id(0) // S.tiles, tl.program_id(0) % S.tiles
     cuts += (run * (S.tokens // S.window) + window) * (2 * S.tiles + 1) + 2 * tile
     slot, place = _slot_and_place()
@@ -43,7 +45,7 @@ def _tile(cuts: tl.tensor, run: tl.tensor, S: tl.constexpr) -> tuple[tl.tensor, 
     line_start = tl.where(position < 0, 0, place - position)
     sees = (place[None, :] >= line_start[:, None]) & (place[None, :] <= place[:, None])
     token = window * S.window + tl.where(position < 0, position + S.window, position)
-    return token, real[:, None], tl.where(sees, 0.0, -float("inf"))
+    return run, token, cells(token, S.width), real[:, None], tl.where(sees, 0.0, -float("inf"))
 
 
 @triton.jit
@@ -176,14 +178,10 @@ def forward(
     block: tl.tensor,
     S: tl.constexpr,
 ) -> None:
-    run = tl.program_id(1).to(tl.int64)
-    token, real, mask = _tile(cuts, run, S)
+    run, _token, here, real, mask = _tile(cuts, S)
     cos, sin = _rope(rope, S)
-    here = cells(token, S.width)
-    kept = (run * S.blocks + block) * S.tokens * S.width
     state += run * S.tokens * S.width
-    weights += (run * S.rows + first_row(block, S)) * S.width
-    gain = S.qk_scale * tl.load(thetas + run * S.gains + 1 + 2 * block)
+    weights, gain, kept = half_of_block(weights, thetas, run, block, S, MLP=False)
 
     h = tl.load(state + here, real, 0.0)
     x = h.to(weights.dtype.element_ty)
@@ -218,15 +216,11 @@ def backward(
     block: tl.tensor,
     S: tl.constexpr,
 ) -> None:
-    run = tl.program_id(1).to(tl.int64)
-    token, real, mask = _tile(cuts, run, S)
+    run, token, here, real, mask = _tile(cuts, S)
     cos, sin = _rope(rope, S)
-    here = cells(token, S.width)
-    kept = (run * S.blocks + block) * S.tokens * S.width
     d_state += run * S.tokens * S.width
-    weights += (run * S.rows + first_row(block, S)) * S.width
+    weights, gain, kept = half_of_block(weights, thetas, run, block, S, MLP=False)
     factors += 4 * kept
-    gain = S.qk_scale * tl.load(thetas + run * S.gains + 1 + 2 * block)
 
     x = tl.load(inputs + kept + here, real, 0.0)
     y = tl.load(branches + kept + here, real, 0.0)

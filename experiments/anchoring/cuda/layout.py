@@ -78,6 +78,26 @@ def first_row(block: tl.tensor, S: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def half_of_block(
+    weights: tl.tensor,
+    thetas: tl.tensor,
+    run: tl.tensor,
+    block: tl.tensor,
+    S: tl.constexpr,
+    MLP: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """A block's attention half or its MLP half: its weights, its gain, and the offset of what it keeps."""
+    kept = (run * S.blocks + block) * S.tokens * S.width
+    if MLP:
+        weights += (run * S.rows + first_row(block, S) + 4 * S.width) * S.width
+        gain = S.scale * tl.load(thetas + run * S.gains + 2 + 2 * block)
+    else:
+        weights += (run * S.rows + first_row(block, S)) * S.width
+        gain = S.qk_scale * tl.load(thetas + run * S.gains + 1 + 2 * block)
+    return weights, gain, kept
+
+
+@triton.jit
 def inverse_length(x: tl.tensor) -> tl.tensor:
     return tl.rsqrt(tl.maximum(tl.sum(x * x, axis=-1, keep_dims=True), 1e-24))
 

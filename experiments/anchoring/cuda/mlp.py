@@ -12,6 +12,7 @@ from .layout import (
     blend_backward,
     cells,
     first_row,
+    half_of_block,
     on_axis,
 )
 
@@ -37,9 +38,12 @@ def gelu(u: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
 
 
 @triton.jit
-def _run() -> tl.tensor:
-    """The last run first: what the attention kernel wrote last is still in the cache."""
-    return (tl.num_programs(1) - 1 - tl.program_id(1)).to(tl.int64)
+def _tile(S: tl.constexpr, TOKENS: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """This program's run, its tokens, and the offsets of their states."""
+    # The last run first: what the attention kernel wrote last is still in the cache.
+    run = (tl.num_programs(1) - 1 - tl.program_id(1)).to(tl.int64)
+    token = tl.program_id(0) * TOKENS + tl.arange(0, TOKENS)
+    return run, token, cells(token, S.width)
 
 
 @triton.jit(do_not_specialize=["block"])
@@ -55,13 +59,9 @@ def forward(
     TOKENS: tl.constexpr,
     HIDDEN: tl.constexpr,
 ) -> None:
-    run = _run()
-    token = tl.program_id(0) * TOKENS + tl.arange(0, TOKENS)
-    here = cells(token, S.width)
-    kept = (run * S.blocks + block) * S.tokens * S.width
+    run, token, here = _tile(S, TOKENS)
     state += run * S.tokens * S.width
-    weights += (run * S.rows + first_row(block, S) + 4 * S.width) * S.width
-    gain = S.scale * tl.load(thetas + run * S.gains + 2 + 2 * block)
+    weights, gain, kept = half_of_block(weights, thetas, run, block, S, MLP=True)
 
     h = tl.load(state + here)
     x = h.to(weights.dtype.element_ty)
@@ -92,13 +92,9 @@ def backward(
     TOKENS: tl.constexpr,
     HIDDEN: tl.constexpr,
 ) -> None:
-    run = _run()
-    token = tl.program_id(0) * TOKENS + tl.arange(0, TOKENS)
-    here = cells(token, S.width)
-    kept = (run * S.blocks + block) * S.tokens * S.width
+    run, token, here = _tile(S, TOKENS)
     d_state += run * S.tokens * S.width
-    weights += (run * S.rows + first_row(block, S) + 4 * S.width) * S.width
-    gain = S.scale * tl.load(thetas + run * S.gains + 2 + 2 * block)
+    weights, gain, kept = half_of_block(weights, thetas, run, block, S, MLP=True)
 
     x = tl.load(inputs + kept + here)
     d_alignment = tl.load(d_alignments + (run * (S.blocks + 1) + block + 1) * S.tokens + token)
