@@ -14,7 +14,7 @@ studies:
     frozen: [prereg/test_anchoring.py, prereg/test_anchoring_spill.py]
     preview: reference
 
-    settings:
+    settings: &recipe
       # Data
       data_seed: 2221
       corpus_lines: 300000
@@ -107,7 +107,7 @@ studies:
           anchor-verify: {}
     rehearsal:
       seeds: [1, 2]
-      settings:
+      settings: &small
         corpus_lines: 3000
         held_out_per_op: 10
         verification_per_op: 10
@@ -253,6 +253,117 @@ studies:
           operator: projection
           dose: 1
           other_ops: [mix, lighten, darken, hue-hsv, sat-hsv, value-hsv]
+
+  latch:
+    title: The syntax token that an anchor latches, and the spill of its edit
+    description: >
+      In the anchoring study, each run of anchor-whole and anchor-hinge latched one syntax token, which is to say that
+      the token's embedding ended up on the axis. An edit of the axis spilt less onto other ops where that token was the
+      line break. This study asks whether that recurs on new seeds, and whether a hinge whose pull leaves out every ?, =
+      and , gives an edit that both grades and is selective. Known when this plan was written: the report "Ex 2.2.21" of
+      z0u/sca2, in which two edits of anchor-hinge did both; and the anchoring study's sets confirmatory, pilot and
+      reference, in which none did. Their 22 runs of those two arms suggested every entry here. The worst fall on
+      another op had a median of 0.04 in the 10 that latched the line break, and of 0.36 in the other 12. The arm
+      hinge-masked had been trained only at the rehearsal's size or less, where a model learns nothing of the task. The
+      rules were tried, and the study was sized with `prereg power`, on those earlier runs, with the 10 that latched the
+      line break standing in for hinge-masked. On them L1 was partial, L2 and L3 failed, and L4 passed. At 32 seeds the
+      chance of a pass was 1.00 for L1, 0.61 for L2 and 0.97 for L3 and L4. L2 would need 55 seeds for a chance of 0.8,
+      and the GPU's time did not allow that.
+    runner: experiments.anchoring.runner:run
+    frozen: [prereg/test_latch.py, prereg/test_anchoring.py]
+
+    settings: {<<: *recipe, edits: true}
+    seeds: {draw: 32}
+    looks: [12, 16, 24, 32]
+    arms:
+      control:
+        settings: {anchor_weight: 0.0, anti_weights: [0.0, 0.0]}
+      anchor-whole: {}
+      anchor-hinge:
+        settings: {hinge: 0.8}
+      hinge-masked:
+        description: As anchor-hinge, but the pull reaches only the colours and the line break.
+        settings: {hinge: 0.8, roles: [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 23]}
+    rehearsal:
+      seeds: [1, 2, 3]
+      settings: *small
+    exclusions:
+      diverged: {diverged: true, reason: A run whose numbers are not finite has no model to edit.}
+    outputs:
+      runs:
+        values: [eem, op_margin]
+      edits:
+        keys: {site: text, operator: text, dose: number, op: text}
+        values: [eem_clean, eem_edited, eem_null]
+      alignment:
+        keys: {slice: number, role: number}
+        values: [difference, other_ops]
+      curve:
+        keys: {step: number}
+        values: [loss, eem, op_margin]
+
+    hypotheses:
+      L1:
+        kind: hypothesis
+        claim: >
+          Runs that latch a ?, = or , spill more under the full projection than runs that latch the line break, on
+          anchor-whole and on anchor-hinge.
+        notes: >
+          This is the pattern of the anchoring study's P3, as a prediction. A run latches a token if that token's
+          embedding has an alignment above on_axis_above. A run that latches none is in neither group, and one that
+          latches the line break and another token counts with the other token. Each arm is a criterion, since the arms
+          share seeds. It is met if the whole exact interval of Hodges and Lehmann's shift between the groups' worst
+          falls lies above min_shift. It is missed if a group is too small, which would not show that the groups are
+          alike. The token is not assigned, so a pass does not show that it causes the spill.
+        params:
+          <<: &full_projection
+            site: every-position
+            operator: projection
+            dose: 1
+            other_ops: &other_ops [mix, lighten, darken, hue-hsv, sat-hsv, value-hsv]
+          line_break_role: 23
+          other_syntax_roles: [1, 3, 5]  # the tokens ? = ,
+          on_axis_above: 0.5
+          level: 0.95
+          min_shift: 0
+      L2:
+        kind: hypothesis
+        claim: On hinge-masked, the projection at every position grades and is selective.
+        notes: >
+          The bounds are those of the anchoring study's E2, which holds a mean to them. Here the whole 95% interval of
+          each figure must meet its bound, so a miss may only mean that the runs are too few to tell. A criterion needs
+          all its comparisons, so they take no correction. The claim is about the arm's mean, and not about each run. If
+          a few runs spill far more than the rest, a t interval is too short on that side and passes too easily.
+        params:
+          arm: hinge-masked
+          site: every-position
+          operator: projection
+          doses: [0.25, 0.5, 0.75, 1]
+          target: difference
+          other_ops: *other_ops
+          max_dip: 0.01
+          min_share: 0.5
+          max_spill: 0.02
+      L3:
+        kind: hypothesis
+        claim: Under the full projection, the mean worst fall of hinge-masked is below that of anchor-hinge.
+        notes: >
+          The mask is assigned, so this is a test of a cause. It would also pass if the mask lost the anchor, which the
+          first criterion of L2 would show.
+        params: {<<: *full_projection, min_gain: 0}
+      L4:
+        kind: exploratory
+        claim: >
+          By the rule of E2 itself, the projection and the repulsion at every position both grade and are selective on
+          hinge-masked.
+        notes: >
+          These are the two cells that met both criteria on the source report's anchor-hinge. The rule goes by means
+          alone, so that its result can be set beside that report's and E2's. L2 is the test.
+        params:
+          <<: *edit_criteria
+          arm: hinge-masked
+          sites: [query-eq, every-position]
+          expected: [[every-position, projection], [every-position, repulsion]]
 
   synergy:
     title: Synergy in idioms, under two language models
