@@ -1,6 +1,6 @@
-"""The exhibit of P3. Unlike those in figures.py, it pools the study's three sets of runs."""
+"""The exhibit of P3. Unlike those in figures.py, it pools the three sets that suggested the entry."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,14 +11,14 @@ from pytest_prereg.report import Sheet, exhibit
 
 ROOT = Path(__file__).parents[2]
 SETS = ("confirmatory", "pilot", "reference")
-LINE_BREAK = "line break"
+LINE_BREAK, NO_TOKEN = "line break", "none"
 TOKENS = {1: "question mark", 3: "equals sign", 5: "comma"}  # by the first role that each has
+HEADER = ("Arm", "Seed", "Token", "Its alignment", "Worst fall")  # of a table of `Spill`s
 
 
 class Spill(NamedTuple):
-    """One run: the syntax token whose embedding is nearest the axis, and what the edit costs other ops."""
+    """One run: the syntax token whose embedding lies on the axis, and what the edit costs other ops."""
 
-    set: str
     arm: str
     seed: int
     token: str
@@ -26,19 +26,20 @@ class Spill(NamedTuple):
     worst_fall: float
 
 
-def spills(name: str, runs: Runs, params: Params) -> Iterator[Spill]:
-    """The runs of one set that P3 reads."""
+def spills(runs: Runs, params: Params, arms: Sequence[str]) -> Iterator[Spill]:
+    """These arms' runs. Of two tokens on the axis, a run has the nearer."""
     roles = (params.line_break_role, *params.other_syntax_roles)
     tokens = [LINE_BREAK, *(TOKENS[role] for role in params.other_syntax_roles)]
     embeddings = runs.table("alignment").where(slice=0)
     edits = runs.table("edits").where(site=params.site, operator=params.operator, dose=params.dose)
-    for arm in params.arms:
+    for arm in arms:
         alignments = embeddings.values("difference", arm, by={"role": roles})  # runs x tokens
         clean, edited = (
             edits.values(eem, arm, by={"op": params.other_ops}) for eem in ("eem_clean", "eem_edited")
         )
         for seed, row, falls in zip(runs.units(arm), alignments, clean - edited, strict=True):
-            yield Spill(name, arm, int(seed), tokens[row.argmax()], row.max(), falls.max())
+            token = tokens[row.argmax()] if row.max() > params.on_axis_above else NO_TOKEN
+            yield Spill(arm, int(seed), token, row.max(), falls.max())
 
 
 @exhibit("The spill, by the token on the axis (post hoc)", about=["P3"])
@@ -48,12 +49,14 @@ def spill_by_token(sheet: Sheet) -> None:
     position. The upright strokes are medians. This exhibit pools three sets, whichever set the report
     shows. The pattern was found in these same runs, so they do not test it.
     """
-    pooled: list[Spill] = []
+    params = sheet.params("P3")
+    lanes: dict[str, list[Spill]] = {}
     for name in SETS:
         try:
-            pooled += list(spills(name, load("anchoring", runs=name, root=ROOT), sheet.params("P3")))
+            lanes[name] = list(spills(load("anchoring", runs=name, root=ROOT), params, params.arms))
         except Incomplete:
             sheet.say(f"Left out, for want of runs: the set {name}.")
+    pooled = [run for runs in lanes.values() for run in runs]
     if not pooled:
         raise Incomplete("no set has the runs of P3")
     line_break = [run.worst_fall for run in pooled if run.token == LINE_BREAK]
@@ -66,18 +69,21 @@ def spill_by_token(sheet: Sheet) -> None:
             f"the {len(others)} where it is another."
         )
     sheet.highlight(summary)
-    _draw(sheet, pooled, f"A dot plot of each run's worst fall, by token. {summary}")
-    header = ["Set", "Arm", "Seed", "Token", "Its alignment", "Worst fall"]
-    sheet.table(f"All {len(pooled)} runs", header, pooled)
+    draw_spills(sheet, lanes, summary)
+    rows = [(name, *run) for name, runs in lanes.items() for run in runs]
+    sheet.table(f"All {len(pooled)} runs", ["Set", *HEADER], rows)
 
 
-def _draw(sheet: Sheet, pooled: list[Spill], alt: str) -> None:
-    rows = [token for token in (LINE_BREAK, *TOKENS.values()) if any(run.token == token for run in pooled)]
+def draw_spills(sheet: Sheet, lanes: Mapping[str, Sequence[Spill]], summary: str) -> None:
+    """A dot plot with a row for each token, and in it a lane for each of `lanes`."""
+    pooled = [run for runs in lanes.values() for run in runs]
+    taken = {run.token for run in pooled}
+    rows = [token for token in (LINE_BREAK, *TOKENS.values(), NO_TOKEN) if token in taken]
+    alt = f"A dot plot of each run's worst fall, by token. {summary}"
     panel = sheet.panel(alt, height=1.1 + 0.5 * len(rows))
     axes = panel.subplots()
-    for index, name in enumerate(SETS):
-        runs = [run for run in pooled if run.set == name]
-        heights = [rows.index(run.token) + 0.22 * (index - 1) for run in runs]  # a lane for each set
+    for index, (name, runs) in enumerate(lanes.items()):
+        heights = [rows.index(run.token) + 0.22 * (index - (len(lanes) - 1) / 2) for run in runs]
         style = sheet.series(index, label=name, linestyle="none", markersize=5, markerfacecolor="none")
         axes.plot([run.worst_fall for run in runs], heights, **style)
     counts = []
@@ -90,4 +96,4 @@ def _draw(sheet: Sheet, pooled: list[Spill], alt: str) -> None:
     axes.set_yticks(range(len(rows)), counts)
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="worst fall in eem on another op")
     axes.tick_params("y", length=0)
-    panel.legend(loc="outside lower center", ncols=len(SETS))
+    panel.legend(loc="outside lower center", ncols=len(lanes))

@@ -1,0 +1,1 @@
+"""The latch study's exhibits and runs. Its runner is that of the anchoring study."""
