@@ -105,6 +105,20 @@ studies:
           anchor-no-emb: {}
           anchor-query-eq: {}
           anchor-verify: {}
+      new-seeds:
+        standing: replication
+        description: >
+          A replication on drawn seeds, since none of the four confirmatory verdicts is firm. The sets confirmatory,
+          pilot and reference were known when it was added. So were the runs of the study latch, which has control,
+          anchor-whole and anchor-hinge on other seeds. No rule or threshold was changed. By `prereg power` on the
+          confirmatory set, no size makes all four come out as claimed. H1 passes with a chance of 0.43 at 12 seeds and
+          0.44 at 20. The other three go by the seed band, which narrows with more seeds: at 12 and 20 the chance is
+          0.54 and 0.35 for S1, 0.57 and 0.41 for S2, and 0.11 and 0.00 for H2. So the size is all that the GPU's time
+          allowed: 30 runs. They all go to the two arms that H1 and H2 read, so this set does not replicate S1 or S2.
+        seeds: {draw: 15}
+        arms:
+          control: {}
+          anchor-whole: {}
     rehearsal:
       seeds: [1, 2]
       settings: &small
