@@ -23,6 +23,7 @@ GATES = {  # the labels that E2's rule gives its figures, and their titles here
     "worst other op": "worst\nother op",
 }
 FULL_PROJECTION = {"site": "every-position", "operator": "projection", "dose": 1}
+NAMED_SEEDS = 5  # a legend of more would not fit under a panel
 
 
 def _grids(
@@ -49,7 +50,8 @@ def _grids(
 def _legend(panel: Figure, columns: int) -> None:
     named = {line.get_label(): line for axes in panel.axes for line in axes.lines}
     shown = [line for label, line in named.items() if not str(label).startswith("_")]
-    panel.legend(handles=shown, loc="outside lower center", ncols=columns)
+    if shown:
+        panel.legend(handles=shown, loc="outside lower center", ncols=columns)
 
 
 def _finish(panel: Figure, x: str, y: str, columns: int) -> None:
@@ -97,7 +99,7 @@ def learning_curves(sheet: Sheet) -> None:
             steps = np.array(table.levels("step", arm)) / 1000
             for seed, curve in zip(table.units(arm), curves[arm], strict=True):
                 style = sheet.series(seeds.index(seed), markersize=3, markevery=[-1], linewidth=0.9)
-                axes.plot(steps, curve, label=str(seed), **style)
+                axes.plot(steps, curve, label=str(seed) if len(seeds) <= NAMED_SEEDS else None, **style)
             axes.set(xlim=(0, None), ylim=_padded(*curves.values()))
         _finish(panel, "thousands of steps", "eem", 5)
 
