@@ -5,12 +5,17 @@ from pathlib import Path
 from PIL import Image
 
 from experiments.anchoring.figures import spill_by_token
+from experiments.latch.figures import spill_by_arm
 from experiments.synergy.figures import ancova
 from pytest_prereg import Project
 from pytest_prereg.report import Sheet, canvas
 from pytest_prereg.scoring.verdicts import score
 
-PICTURES = {"ancova.png": ("synergy", ancova), "spill.png": ("anchoring", spill_by_token)}
+PICTURES = {
+    "ancova.png": ("synergy", ancova),
+    "spill.png": ("anchoring", spill_by_token),
+    "latch.png": ("latch", spill_by_arm),
+}
 
 for name, (study, exhibit) in PICTURES.items():
     sheet, panels = Sheet(score(Project().study(study))), []

@@ -168,12 +168,12 @@ def test_this_repository_is_scored_without_torch_or_scipy_stats(lab, pytestconfi
     options = ["-p", "report_modules", "-p", "no:cacheprovider", f"--prereg-json={out}"]
     done = lab.at(pytestconfig.rootpath).python("-m", "pytest", "prereg", *options)
     assert done.status == 0, done.output
-    assert list(json.loads(out.read_text())["studies"]) == ["anchoring", "synergy"]
+    assert list(json.loads(out.read_text())["studies"]) == ["anchoring", "latch", "synergy"]
     loaded = set(done.output.partition("LOADED")[2].split())
     assert "numpy" in loaded
     assert not loaded & {"torch", "transformers", "scipy.stats"}
     assert max(map(len, table(done).splitlines())) <= 100
-    ending = done.output.partition("LOADED")[0].splitlines()[-30:]
+    ending = done.output.partition("LOADED")[0].splitlines()[-36:]
     for study in json.loads(out.read_text())["studies"].values():
         for name, entry in study["hypotheses"].items():
             assert any(line.split()[:1] == [name] and entry["verdict"] in line for line in ending)

@@ -1,4 +1,4 @@
-"""The report of this repository's two studies, with their exhibits."""
+"""The report of this repository's studies, with their exhibits."""
 
 import os
 import subprocess
@@ -41,12 +41,12 @@ def built(tmp_path_factory):
     return folder / "out/report.html"
 
 
-def test_both_studies_make_one_page_without_torch(project, built, visit):
+def test_the_studies_make_one_page_without_torch(project, built, visit):
     page = visit(built)
     for name, study in project.studies.items():
         for index, verdict in enumerate(score(study).judgements.values(), 1):
             assert str(verdict.outcome) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
-    assert page.locator('[id*=".exhibit."]').count() == 13
+    assert page.locator('[id*=".exhibit."]').count() == 14
     alts = page.locator("img, svg").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
     assert len(alts) > 70 and min(map(len, alts)) > 40 and not any("nan" in alt.split() for alt in alts)
 
