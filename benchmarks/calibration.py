@@ -83,18 +83,21 @@ def experiments(rng: np.random.Generator, design: Design, noise: str, number: in
     return new[: design.new], base[: design.base]
 
 
-def batches(*, doubt: bool = True) -> list[Draws]:
-    return [Draws(start, BATCH, each=int(doubt)) for start in range(0, RESAMPLES, BATCH)]
+def batches(*, doubt: bool = True, wary: bool = True) -> list[Draws]:
+    return [Draws(start, BATCH, each=int(doubt), wary=wary) for start in range(0, RESAMPLES, BATCH)]
 
 
-def shipped(design: Design, *, whole: bool, doubt: bool = True, copies: bool = False) -> Arms:
+def shipped(
+    design: Design, *, whole: bool, doubt: bool = True, wary: bool = True, copies: bool = False
+) -> Arms:
     roster = replace(design.roster, copies=copies)
 
     def weights(draws: Draws, arm: str) -> np.ndarray:
         return np.eye(len(roster.made[arm]))[draws.picks(roster, arm)] if whole else draws.blends(roster, arm)
 
     new, base = (
-        np.concatenate([weights(draws, arm) for draws in batches(doubt=doubt)]) for arm in roster.made
+        np.concatenate([weights(draws, arm) for draws in batches(doubt=doubt, wary=wary)])
+        for arm in roster.made
     )
     return new, base
 
@@ -116,7 +119,8 @@ def methods(design: Design) -> Iterator[tuple[str, Arms]]:
     )
     yield "bootstrap, spread widened", (new, base)
     yield "whole runs (shipped)", shipped(design, whole=True)
-    yield "normal, at the runs' mean and spread", shipped(design, whole=False, doubt=False)
+    yield "normal, at the runs' mean and spread", shipped(design, whole=False, doubt=False, wary=False)
+    yield "blends, at face value", shipped(design, whole=False, wary=False)
     yield "blends (shipped)", shipped(design, whole=False)
 
 

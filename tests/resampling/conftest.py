@@ -6,6 +6,7 @@ from textwrap import indent
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from pytest_prereg.resampling import firmness_of
 
@@ -69,3 +70,17 @@ class Trial:
 @pytest.fixture(scope="session")
 def trial(tmp_path_factory, new_lab):
     return lambda arms, **more: Trial(new_lab(tmp_path_factory.mktemp("trial")), arms, **more)
+
+
+@pytest.fixture(scope="session")
+def recurs():
+    def chance(values, bound):
+        """That a new mean of blends falls on the same side of `bound` as that of `values`."""
+        n = len(values)
+        outliers = np.arange(n + 1)
+        # In squared standard errors: two for the doubt about the truth, and the rest for the new units.
+        variance = 2 + (n - outliers + 100 * outliers) / n
+        given = stats.t.cdf(abs(np.mean(values) - bound) / stats.sem(values) / np.sqrt(variance), n - 1)
+        return given @ stats.binom.pmf(outliers, n, 0.1 / n)
+
+    return chance

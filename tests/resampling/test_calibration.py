@@ -15,14 +15,14 @@ def test_the_benchmarks_rules_give_the_agreement_that_the_command_gives(trial, d
     assert RULES.keys() == calibration.RULES.keys()
     weights = dict(calibration.methods(design))
     for name, rule in calibration.RULES.items():
-        for first in ("", "runs.rows('y', 'new')\n"):
-            method = "whole runs" if first or "worst" in name else "blends"
-            others = calibration.resampled(weights[f"{method} (shipped)"], runs)
-            if "worst" in name and not first:
-                others = calibration.resampled(calibration.shipped(design, whole=True, copies=True), runs)
-            [expected] = calibration.agreement(rule, calibration.figures(*runs), others, 0.0)
-            found = study.firmness(f"{first}assert {RULES[name]}")
-            assert (found["method"], found["agreement"]) == (method, pytest.approx(expected, abs=0.0011))
+        if "worst" in name:
+            method, mixed = "whole runs", calibration.shipped(design, whole=True, copies=True)
+        else:
+            method, mixed = "blends", weights["blends (shipped)"]
+        others = calibration.resampled(mixed, runs)
+        [expected] = calibration.agreement(rule, calibration.figures(*runs), others, 0.0)
+        found = study.firmness(f"assert {RULES[name]}")
+        assert (found["method"], found["agreement"]) == (method, pytest.approx(expected, abs=0.0011))
 
 
 def test_the_benchmark_gives_a_passing_worst_seed_the_strays_that_the_command_gives(trial):
@@ -33,10 +33,11 @@ def test_the_benchmark_gives_a_passing_worst_seed_the_strays_that_the_command_gi
 
 @pytest.mark.parametrize("noise", ["normal", "skewed"])
 @pytest.mark.parametrize("seeds", [3, 5, 10])
-def test_most_verdicts_are_called_firm_and_nine_in_ten_of_those_recur(seeds, noise):
+def test_most_verdicts_on_an_effect_are_called_firm_and_nine_in_ten_of_those_recur(seeds, noise):
     results = pd.DataFrame(calibration.simulate(calibration.Design(seeds, seeds), noise, 300))
     one = results.query("chosen and reach == 5").set_index("rule")
+    # A pass of the worst seed is never firm, and a pass of "within the band" seldom.
+    assert one["firm"].mean() >= 0.45 and (one.loc[list(RULES)[:3], "firm"] >= 0.5).all()
     for cells in (one, *(one.loc[[rule]] for rule in list(RULES)[:3])):
-        assert cells["firm"].mean() >= 0.5
         assert cells["firm and recurs"].sum() / cells["firm"].sum() >= 0.9
-    assert -0.06 < one["excess"].mean() < 0.02  # strays make it low for the worst seed under normal noise
+    assert -0.08 < one["excess"].mean() < 0  # it errs low here, where no bound is near the truth

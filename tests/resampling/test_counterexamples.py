@@ -36,6 +36,13 @@ def test_that_every_run_succeeded_recurs_as_jeffreys_prior_says(study, seeds, cl
     assert found["agreement"] == pytest.approx(betabinom.pmf(0, seeds, 0.5, seeds + 0.25), abs=0.06)
 
 
+@pytest.mark.parametrize("claim", EVERY_RUN[:3])
+def test_a_miss_that_rests_on_two_failures_in_five_is_not_firm(trial, claim):
+    study = trial({arm: {"y": [0.9, 0.1, 0.8, 0.2, 0.7], "ok": [1, 0, 1, 0, 1]} for arm in "ab"})
+    found = study.firmness(f"assert {claim}")
+    assert found["agreement"] == pytest.approx(betabinom.sf(0, 5, 1, 1.5), abs=0.03) and not found["firm"]
+
+
 def test_ten_successes_do_not_make_the_power_1(study, seeds):
     [design] = (
         study.write(f"assert {EVERY_RUN[0]}")

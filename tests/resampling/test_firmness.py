@@ -28,16 +28,11 @@ def welch(a, b):
     return stats.ttest_ind(a, b, equal_var=False)
 
 
-def predictive(distance, error, freedom):
-    """The chance that a new estimate falls on the same side of a bound that is `distance` from this one."""
-    return stats.t.cdf(abs(distance) / (error * np.sqrt(2)), freedom)
-
-
 @pytest.mark.parametrize("arm, values", [("a", A), ("twin", TWIN)])
 @pytest.mark.parametrize("bound", [0.45, 0.52, 0.6])
-def test_a_mean_recurs_as_students_predictive_distribution_says(study, arm, values, bound):
+def test_a_mean_recurs_as_students_predictive_distribution_says(study, recurs, arm, values, bound):
     found = study.firmness(f"assert runs.mean('y', '{arm}') > {bound}", resamples=4000)
-    expected = predictive(values.mean() - bound, stats.sem(values), len(values) - 1)
+    expected = recurs(values, bound)
     assert found["agreement"] == pytest.approx(expected, abs=0.02)
     assert found["firm"] == (expected >= 0.8)
     assert found["agreement"] + sum(other["share"] for other in found["others"]) == pytest.approx(1)
@@ -46,19 +41,21 @@ def test_a_mean_recurs_as_students_predictive_distribution_says(study, arm, valu
 def test_arms_without_a_seed_in_common_vary_independently(study):
     found = study.firmness("assert runs.compare('y', 'a', 'apart') > 0.01", resamples=4000)
     # Each arm's spread is in doubt apart from the other's, as Behrens and Fisher have it.
-    noise = stats.t.rvs(4, size=(100_000, 2), random_state=0) @ [stats.sem(A), stats.sem(B)] * np.sqrt(2)
+    rng, shape = np.random.default_rng(0), (100_000, 2)
+    variance = 3 + 99 * rng.binomial(5, 0.1 / 5, shape) / 5
+    noise = rng.standard_t(4, shape) * np.sqrt(variance) @ [stats.sem(A), stats.sem(B)]
     assert found["agreement"] == pytest.approx((noise < A.mean() - B.mean() - 0.01).mean(), abs=0.02)
 
 
 def test_a_seeds_runs_stay_together_across_arms(study):
     """The arms differ by a tenth of their range, but by nearly the same on each seed."""
-    assert study.firmness("assert runs.compare('y', 'a', 'lagging') > 0.005")["agreement"] == 1
+    assert study.firmness("assert runs.compare('y', 'a', 'lagging') > 0.005")["agreement"] > 0.99
 
 
 @pytest.mark.parametrize("bound", [0.005, 0.0105])
-def test_pairs_stay_pairs_where_one_arm_has_more_seeds(study, bound):
+def test_pairs_stay_pairs_where_one_arm_has_more_seeds(study, recurs, bound):
     found = study.firmness(f"assert runs.compare('y', 'a', 'twin', paired=True) > {bound}", resamples=4000)
-    expected = predictive(0.011 - bound, stats.sem(A[:3] - TWIN), 2)
+    expected = recurs(A[:3] - TWIN, bound)
     assert found["method"] == "blends"
     assert found["agreement"] == pytest.approx(expected, abs=0.02)
 

@@ -56,10 +56,10 @@ def power(study, *options):
     return study.command("power", *options).entry("H1")["power"]
 
 
-def test_a_gain_that_is_firm_over_seeds_may_be_less_so_over_data_sets(benchmark):
+def test_a_gain_that_is_firm_over_seeds_may_be_less_so_over_data_sets(benchmark, recurs):
     assert benchmark.firmness("assert runs.compare('score', 'a', 'b') > 0.025")["agreement"] == 1
     found = benchmark.firmness("assert runs.over('data').compare('score', 'a', 'b') > 0.025", resamples=3000)
-    expected = stats.t.cdf(0.005 / stats.sem(GAINS) / np.sqrt(2), 5)
+    expected = recurs(GAINS, 0.025)
     assert found["agreement"] == pytest.approx(expected, abs=0.025) and found["over"] == ["data"]
     assert found["deciding"] == [{"unit": "d3", "outcome": "fail", "of": "data"}]
 
@@ -104,7 +104,7 @@ def test_questions_are_drawn_with_their_passage_and_need_one_seed_only(one_seed,
     gains = answers[0, 0] - answers[1, 0]
     error = stats.sem(gains.mean(axis=1) if clusters else gains.ravel())
     gain = f"runs.over('question', clusters={clusters!r}).compare('correct', 'a', 'b')"
-    found = one_seed.firmness(f"assert {gain} > {gains.mean() - np.sqrt(2) * error}", resamples=2000)
+    found = one_seed.firmness(f"assert {gain} > {gains.mean() - np.sqrt(3) * error}", resamples=2000)
     assert found["agreement"] == pytest.approx(stats.norm.cdf(1), abs=0.025)
 
 
@@ -125,13 +125,14 @@ def test_seeds_that_are_crossed_with_questions_add_their_spread(trial, answers):
     study = evaluation(trial, answers)
     gains = answers[0] - answers[1]
     by_passage, by_seed = stats.sem(gains.mean(axis=(0, 2))), stats.sem(gains.mean(axis=(1, 2)))
-    bound = gains.mean() - 1.5 * np.sqrt(2) * by_passage
+    bound = gains.mean() - 1.5 * np.sqrt(3) * by_passage
     fixed, crossed = (
         study.firmness(f"assert runs.over({keys}, clusters='passage').compare('correct', 'a', 'b') > {bound}")
         for keys in ("'question'", "'seed', 'question'")
     )
     rng = np.random.default_rng(0)
-    noise = np.sqrt(2) * (by_passage * rng.standard_normal(100_000) + by_seed * rng.standard_t(3, 100_000))
+    of_seeds = np.sqrt(3 + 99 * rng.binomial(4, 0.1 / 4, 100_000) / 4) * rng.standard_t(3, 100_000)
+    noise = np.sqrt(3) * by_passage * rng.standard_normal(100_000) + by_seed * of_seeds
     assert crossed["agreement"] == pytest.approx((noise < gains.mean() - bound).mean(), abs=0.03)
     assert crossed["agreement"] < fixed["agreement"] - 0.03 and crossed["over"] == ["seed", "passage"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import betabinom, sem, t
+from scipy.stats import betabinom
 
 from pytest_prereg.resampling.draws import Draws
 from pytest_prereg.resampling.experiments import Experiments
@@ -71,6 +71,8 @@ def test_what_holds_of_every_real_run_is_broken_by_a_stray_alone(study, rule, me
     made = Experiments(simulation.data, simulation.axes, Draws(0, 200, each=1), simulation.method.recipe)
     assert {simulation.trial(arrays).verdict for arrays in made} == {"pass"}
     assert simulation.method.name == method
+    found = study.firmness(rule, resamples=200)
+    assert found["agreement"] == 1 or found["strays"]
 
 
 def test_a_rule_that_cannot_take_a_blend_gets_real_runs_and_says_so(study):
@@ -83,14 +85,14 @@ def test_a_rule_that_errs_on_real_runs_has_that_as_an_outcome(study):
     found = study.firmness("assert figure('runs to a fault', 5 / int(runs.values('flag', 'a').sum())) > 0")
     [other] = found["others"]
     assert other["outcome"] == "rule error" and "ZeroDivisionError" in other["example"]
-    assert other["share"] == pytest.approx(betabinom.pmf(0, 5, 1.5, 4.5), abs=0.06)
+    assert other["share"] == pytest.approx(betabinom.pmf(0, 5, 0.5, 2), abs=0.06)
     assert found["deciding"] == [{"unit": 3, "outcome": "rule error"}]
 
 
 def test_a_flag_stays_a_flag(study):
-    """With one run in five flagged, the next five follow the beta-binomial of Jeffreys' prior."""
+    """With one run in five flagged, the next five follow a beta-binomial in which each counts half."""
     found = study.firmness("assert runs.mean('flag', 'a') == 0")
-    assert found["agreement"] == pytest.approx(betabinom.sf(0, 5, 1.5, 4.5), abs=0.06)
+    assert found["agreement"] == pytest.approx(betabinom.sf(0, 5, 0.5, 2), abs=0.06)
 
 
 def test_a_count_is_blended_for_its_mean_unless_a_tie_matters(study):
@@ -100,7 +102,7 @@ def test_a_count_is_blended_for_its_mean_unless_a_tie_matters(study):
 
 def test_runs_that_pile_up_at_a_ceiling_still_reach_it(study):
     found = study.firmness("assert figure('perfect', int((runs.values('perfect', 'a') == 1).sum())) >= 3")
-    assert found["agreement"] == pytest.approx(betabinom.sf(2, 5, 3, 2.5), abs=0.05)  # with half a stray
+    assert found["agreement"] == pytest.approx(betabinom.sf(2, 5, 1.5, 1.25), abs=0.05)  # with a stray
 
 
 def test_the_median_of_skewed_runs_is_not_drawn_toward_their_mean(trial):
@@ -124,12 +126,12 @@ def test_infinite_values_are_counted_as_they_are_drawn(study):
         "assert figure('finite', int(np.isfinite(runs.values('entropy', 'a')).sum())) >= 3"
     )
     assert found["reason"] == "entropy holds +inf"
-    assert found["agreement"] == pytest.approx(81 / 126, abs=0.05)  # beta-binomial(5, 3, 2)
+    assert found["agreement"] == pytest.approx(betabinom.sf(2, 5, 1.5, 1), abs=0.05)
 
 
 def test_levels_are_those_of_the_runs_drawn(study):
     found = study.firmness("assert figure('last step', max(runs.levels('step', 'a'))) == 2")
-    assert found["agreement"] == pytest.approx(5 / 9, abs=0.06)
+    assert found["agreement"] == pytest.approx(betabinom.sf(0, 5, 0.5, 2), abs=0.06)
     assert found["deciding"] == [{"unit": 2, "outcome": "fail"}]
 
 
@@ -178,26 +180,22 @@ def test_an_excluded_run_reaches_no_figure(excluding, figure):
 @pytest.mark.parametrize("how", ["values", "rows"])
 def test_a_resample_loses_runs_to_the_exclusion_rules_as_a_new_experiment_would(excluding, how):
     found = excluding.firmness(f"assert figure('kept', len(runs.{how}('y', 'a'))) >= 5")
-    assert found["agreement"] == pytest.approx(
-        8 / 11, abs=0.05
-    )  # beta-binomial(6, 1, 5): at most one is lost
+    assert found["agreement"] == pytest.approx(betabinom.cdf(1, 6, 0.5, 2.5), abs=0.05)  # at most one is lost
 
 
 def test_many_units_are_drawn_whole_and_agree_with_the_closed_form(trial):
     values = np.random.default_rng(0).normal(size=120)
-    bound = values.mean() - values.std(ddof=1) * np.sqrt(2 / 120)
+    bound = values.mean() - values.std(ddof=1) * np.sqrt(3 / 120)
     study = trial({"a": {"y": values}, "b": {"y": [0.0]}})
     found = study.firmness(f"assert runs.mean('y', 'a') > {bound}", resamples=2000)
     assert found["method"] == "whole runs" and found["agreement"] == pytest.approx(0.841, abs=0.025)
 
 
-def test_pairs_that_an_exclusion_breaks_make_a_verdict_no_firmer(trial):
+def test_pairs_that_an_exclusion_breaks_make_a_verdict_no_firmer(trial, recurs):
     a, b = np.array([0.395, 0.42, 0.44, 0.425, 900, 0.41]), np.array([0.5, 0.501, 0.499, 0.5, 0.5, 900])
     exclusions = {"diverged": {"reason": "It diverged.", "column": "y", "above": 100}}
     study = trial({"a": {"y": a}, "b": {"y": b}}, exclusions=exclusions)
     found = study.firmness("assert runs.compare('y', 'a', 'b', paired=True) > -0.09", resamples=4000)
     gaps = (a - b)[:4]
     assert found["method"] == "blends"
-    assert found["agreement"] == pytest.approx(
-        t.cdf((gaps.mean() + 0.09) / (sem(gaps) * 2**0.5), 3), abs=0.02
-    )
+    assert found["agreement"] == pytest.approx(recurs(gaps, -0.09), abs=0.02)

@@ -15,6 +15,16 @@ STRANDS = 8
 """Experiments under the runs' own truth take turns among this many independent sequences."""
 UNSEEN = 0.5
 """How many real units a kind of unit that none has shown is worth. This is Jeffreys' prior."""
+WORTH = 0.5
+"""What a real unit counts for in a wary truth, which doubles the doubt about a mean.
+
+A bound or a rival is seldom far from the truth, so a result that clears it well was partly lucky.
+"""
+OUTLIER, FURTHER = 0.1, 10
+"""After n real units, a wary blend has the chance 0.1 / n to lie ten times as far out as it would.
+
+A few runs seldom include one that collapsed, and one is enough to widen a band or an interval past its bound.
+"""
 
 
 def _choose(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
@@ -30,15 +40,17 @@ class Draws:
 
     An experiment is drawn in two steps: a truth that the real units leave plausible, then new units under it.
     A plain bootstrap lacks the first step, which is half of the uncertainty or more. With `each` at 0 the
-    truth is that of the real units themselves, as power supposes.
+    truth is that of the real units themselves, as power supposes. `wary` draws, which are firmness's, take
+    the real units at less than face value, as real replications call for: see `WORTH` and `OUTLIER`.
 
     `blends` and `picks` are the two ways to make new units. Either gives a unit one weight, or one draw, for
     all its columns, tables and arms, so these vary together as they did in the real runs. `strays` says which
     slots get a unit unlike any real one. Random numbers are kept by name, so every query meets the same.
     """
 
-    def __init__(self, start: int, size: int, *, each: int) -> None:
-        self.start, self.size, self.each = start, size, each
+    def __init__(self, start: int, size: int, *, each: int, wary: bool = False) -> None:
+        self.start, self.size, self.each, self.wary = start, size, each, wary
+        self._worth = WORTH if wary else 1.0
         self.truths = size // each if each else 0
         self._kept: dict[Hashable, Any] = {}
 
@@ -82,6 +94,8 @@ class Draws:
 
         def draw(rng: np.random.Generator) -> np.ndarray:
             noise = rng.standard_normal((self.size, len(new.units), len(real.units)))
+            if self.wary:
+                noise[rng.random(noise.shape[:2]) < OUTLIER / len(real.units)] *= FURTHER
             if self.each:
                 return noise
             # Most rules turn on means, so those are spread evenly, and are the same at every size.
@@ -109,7 +123,7 @@ class Draws:
             # units.
             shape = self.truths, len(real.units)
             roots = self._by_truth(lambda rng: rng.standard_normal(shape), "spread", name)
-            noise = noise + shifts[:, None, donors] / math.sqrt(len(donors))
+            noise = noise + shifts[:, None, donors] / math.sqrt(len(donors) * self._worth)
             noise /= roots[:, donors].std(axis=1, ddof=1)[:, None, None]
         return (noise - noise.mean(axis=2, keepdims=True)) / math.sqrt(len(donors) - 1)
 
@@ -132,7 +146,7 @@ class Draws:
     def picks(self, roster: Roster, arm: str) -> np.ndarray:
         """For each experiment and slot, the index of a kept unit, or -1 where an excluded one was drawn.
 
-        A truth is a chance for each unit, uniform on the simplex: the Bayesian bootstrap.
+        A truth is a chance for each unit, from Dirichlet's distribution: the Bayesian bootstrap.
         """
         return self._keep(("picks", roster, arm), lambda: self._picks(roster, arm))
 
@@ -156,15 +170,16 @@ class Draws:
 
         Nearly the same, and far quicker to draw on.
         """
-        shape = self.truths, len(real.units)
-        return self._by_truth(lambda rng: rng.integers(shape[1], size=shape), "truth", roster.name, real.name)
+        size = len(real.units)
+        shape = self.truths, round(size * self._worth)
+        return self._by_truth(lambda rng: rng.integers(size, size=shape), "truth", roster.name, real.name)
 
     def _chances(self, roster: Roster, real: Family) -> np.ndarray:
         size, name = len(real.units), ("chances", roster.name, real.name)
         if not self.each:
             return np.ones((self.size, size))
         if size <= MOST_BLENDED:
-            return self._by_truth(lambda rng: rng.standard_exponential((self.truths, size)), *name)
+            return self._by_truth(lambda rng: rng.standard_gamma(self._worth, (self.truths, size)), *name)
         resamples = self._bootstrapped(roster, real)
         return self._random(
             lambda _: np.array([np.bincount(row, minlength=size) for row in resamples]), *name
@@ -179,8 +194,8 @@ class Draws:
                 return rng.integers(len(real.units), size=shape)
             if len(real.units) <= MOST_BLENDED:
                 return _choose(self._chances(roster, real), rng.random(shape))
-            places = rng.integers(len(real.units), size=shape)
-            return np.take_along_axis(self._bootstrapped(roster, real), places, axis=1)
+            truths = self._bootstrapped(roster, real)
+            return np.take_along_axis(truths, rng.integers(truths.shape[1], size=shape), axis=1)
 
         return self._random(draw, "drawn", roster.name, real.name, new.name, shape[1])
 

@@ -11,7 +11,7 @@ from ..errors import Incomplete, RuleError
 from ..rules.arrays import Arrays, Level, Panel, Query
 from .axes import Axes
 from .roster import Roster, Units
-from .simulated import Relay, levels_of_drawn, natural_range
+from .simulated import Relay, is_measured, levels_of_drawn, natural_range
 
 _Kept = TypeVar("_Kept")
 CHUNK = 32
@@ -168,13 +168,24 @@ class _Experiment(Relay):
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         if not self._batch.recipe.whole:
-            raise RuleError("rows cannot be blended")
+            return self._blended_rows(query)
         rows = list(map(self.base.rows(query).__getitem__, self._picks(query.arm).tolist()))
         if (ends := self._batch.ends(query)) is not None:
             of_runs = self._present(ends[self._index], query.arm)
             for place in np.flatnonzero(~np.isnan(of_runs)):
                 rows[place] = np.full(len(rows[place]), of_runs[place])
         return tuple(rows)
+
+    def _blended_rows(self, query: Query) -> Sequence[np.ndarray]:
+        """Rows are blended place by place, so the runs must have the same ones."""
+        batch, rows = self._batch, self.base.rows(query)
+        if not batch.recipe.by_row or len({len(run) for run in rows}) > 1:
+            raise RuleError("these rows cannot be blended")
+        if all(np.array_equal(run, rows[0]) for run in rows):
+            return [rows[0]] * len(self.units(query.arm))
+        if not is_measured(self.plan, query.column):
+            raise RuleError("keys that differ from run to run cannot be blended")
+        return list(self._present(batch.mix(query, np.array(rows), batch.axes.seeds, self._index), query.arm))
 
     def levels(self, query: Query) -> tuple[Level, ...]:
         if query.over or not self._batch.recipe.by_row:

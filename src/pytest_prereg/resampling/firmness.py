@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,12 @@ MOST_REMOVED = 200
 MOST_OTHERS = 6
 """Sets of findings can differ in hundreds of ways. The rarest are added up, so that a record stays small."""
 Firmness = dict[str, Any]
+
+
+class Resampled(NamedTuple):
+    trials: list[Trial]
+    second: list[Trial]
+    """Those of the entry's second method, if it has one."""
 
 
 def _change(real: Trial, other: Trial) -> str:
@@ -67,27 +74,57 @@ def _others(real: Trial, trials: list[Trial]) -> list[dict[str, Any]]:
     return others
 
 
+def _agreeing(simulation: Simulation, trials: list[Trial]) -> int:
+    return sum(trial.outcome == simulation.real.outcome for trial in trials)
+
+
+def _agreement(simulation: Simulation, trials: list[Trial]) -> float:
+    return _agreeing(simulation, trials) / len(trials)
+
+
 def _precise(simulation: Simulation, trials: list[Trial]) -> bool:
-    counts = [sum(trial.outcome == simulation.real.outcome for trial in trials)]
+    counts = [_agreeing(simulation, trials)]
     counts += [states.count("met") for states in zip(*(trial.states for trial in trials), strict=True)]
     return len(trials) >= LEAST and all(standard_error(hits, len(trials)) <= PRECISION for hits in counts)
 
 
 def _resample(
     simulation: Simulation, plan: StudyPlan | None, start: int, end: int, *, may_stop: bool
-) -> list[Trial]:
+) -> Resampled:
     """`plan` is given if its looks apply. A new experiment then has its full size, and may stop early."""
     axes, judge = simulation.axes, None
     if plan and (stopping := Stopping.of(simulation, plan, planned := plan.units_of(CONFIRMATORY))):
         axes, judge = replace(axes, seeds=axes.seeds.resized(planned)), stopping.trial
         end = min(end, MOST_REPLAYED) if may_stop else end
+
+    def batches(way: Simulation) -> Iterator[list[Trial]]:
+        for first in range(start, end, BATCH):
+            draws = Draws(first, min(BATCH, end - first), each=1, wary=True)
+            yield way.trials(partial(way.experiments, way.data, axes, draws), judge)
+
     trials: list[Trial] = []
-    for first in range(start, end, BATCH):
-        draws = Draws(first, min(BATCH, end - first), each=1)
-        trials += simulation.trials(partial(simulation.experiments, simulation.data, axes, draws), judge)
+    for batch in batches(simulation):
+        trials += batch
         if may_stop and _precise(simulation, trials):
             break
-    return trials
+    if simulation.second is None:
+        return Resampled(trials, [])
+
+    second: list[Trial] = []
+    for batch in batches(simulation.second):
+        # Copies of a run can leave a figure with no spread, and so no verdict, as new runs would not.
+        second += [trial for trial in batch if not trial.problem]
+        if may_stop and (_precise(simulation, second) or _plainly_higher(simulation, second, trials)):
+            break
+    return Resampled(trials, second)
+
+
+def _plainly_higher(simulation: Simulation, trials: list[Trial], others: list[Trial]) -> bool:
+    """Whether more `trials` could hardly bring their agreement down to that of the `others`."""
+    if not trials:
+        return False
+    error = standard_error(_agreeing(simulation, trials), len(trials))
+    return _agreement(simulation, trials) - 2 * error > _agreement(simulation, others)
 
 
 def _worth_removing(simulation: Simulation, noun: str) -> list[Any]:
@@ -119,13 +156,17 @@ def _deciding(simulation: Simulation) -> Iterator[dict[str, Any]]:
                 yield {"unit": unit, "outcome": _change(simulation.real, trial)} | of
 
 
-def _summary(simulation: Simulation, trials: list[Trial]) -> Firmness:
+def _summary(simulation: Simulation, resampled: Resampled) -> Firmness:
+    """Of the method under which the outcome recurs the less."""
+    trials, second = resampled
+    if simulation.second and second and _agreement(simulation, second) < _agreement(simulation, trials):
+        simulation, trials = simulation.second, second
     real, method = simulation.real, simulation.method
 
     def share(flags: Iterable[bool]) -> float:
         return sum(flags) / len(trials)
 
-    agreement = share(trial.outcome == real.outcome for trial in trials)
+    agreement = _agreement(simulation, trials)
     summary = {
         "agreement": agreement,
         "firm": agreement >= FIRM,
@@ -169,16 +210,16 @@ def each_firmness(
     def simulation(name: str) -> Simulation:
         return Simulation(score.rules, name, judgements[name].data, axes_of(judgements[name].data))
 
-    def work(name: str, start: int) -> list[Trial] | Firmness:
+    def work(name: str, start: int) -> Resampled | Firmness:
         """A part of an entry's resamples or, if that is all of them, their summary."""
         try:
             entry = simulation(name)
         except TooFew as reason:
             return {"agreement": None, "firm": False, "reason": str(reason)}
-        trials = _resample(
+        resampled = _resample(
             entry, with_looks, start, min(start + RESAMPLES, total), may_stop=resamples is None
         )
-        return _summary(entry, trials) if total <= RESAMPLES else trials
+        return _summary(entry, resampled) if total <= RESAMPLES else resampled
 
     starts = range(0, total, RESAMPLES)
     tasks = {(name, start): partial(work, name, start) for name in reached for start in starts}
@@ -190,8 +231,9 @@ def each_firmness(
             if len(parts[name]) < len(starts):
                 continue
             with quietly():
-                if isinstance(part, list):
-                    part = _summary(simulation(name), [t for start in starts for t in parts[name][start]])
+                if isinstance(part, Resampled):
+                    by_method = zip(*(parts[name][start] for start in starts), strict=True)
+                    part = _summary(simulation(name), Resampled(*(list(chain(*some)) for some in by_method)))
                 firmness = part | {"allowed": allowed(judgements[name].outcome)}
             yield name, firmness
 

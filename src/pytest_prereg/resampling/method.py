@@ -22,6 +22,7 @@ from .strays import Counterexample, Search, strays
 
 BLENDS, WHOLE_RUNS = "blends", "whole runs"
 TAILS = "it counts runs or picks the most extreme"
+SHAPE = "its figures depend on the shape of the distribution"
 EXPLORED, MOST_PATHS = 32, 4
 """So many experiments are tried for branches that the real runs skip, and so many of those are probed."""
 ROTATIONS, STRETCH = 9, 1e5
@@ -41,8 +42,13 @@ class Method:
     obstacle: str | None
     """Why nothing is blended."""
     counterexamples: tuple[Counterexample, ...]
-    results: tuple[Result, ...]
-    """On the real runs, with the comparisons that come after a miss."""
+    paths: tuple[Path, ...]
+    """The ways through the rules that were probed. The first is that of the real runs."""
+
+    @property
+    def results(self) -> list[Result]:
+        """On the real runs, with the comparisons that come after a miss."""
+        return self.paths[0].results
 
     @property
     def queries(self) -> tuple[Query, ...]:
@@ -65,7 +71,7 @@ def _alike(before: Result, now: Result) -> bool:
     return all(_same_numbers(a, b) for a, b in pairs.items())
 
 
-def _rounding_decides(result: Result, others: Sequence[Result]) -> bool:
+def rounding_decides(result: Result, others: Sequence[Result]) -> bool:
     return any(
         a.met != b.met and _same_numbers(a, b) for other in others for a, b in again(result, other).items()
     )
@@ -107,7 +113,7 @@ def _paths(evaluate: Evaluate, axes: Axes) -> Iterator[Path]:
             yield path
 
 
-def _blended(axes: Axes, query: Query) -> bool:
+def can_blend(axes: Axes, query: Query) -> bool:
     rosters = [axes.roster(query)]
     if query.over and query.over.seeds:
         rosters.append(axes.seeds)
@@ -118,9 +124,9 @@ def _obstacle(
     axes: Axes, result: Result, read: Sequence[Query], turned: Sequence[Result], *, by_moments: bool
 ) -> str | None:
     """Why a criterion must get whole units. `turned` are its results on rotations."""
-    if _rounding_decides(result, turned):
-        return "it checks an identity to the last digit"
-    blended = [query for query in read if _blended(axes, query)]
+    if rounding_decides(result, turned):
+        return "a figure equals its bound to the last digit"
+    blended = [query for query in read if can_blend(axes, query)]
     # The harness's own statistics rest on no identity between the strata of a column.
     one_column = len({query._replace(arm="", by=()) for query in read}) == 1
     stratified = one_column and not any(map(may_count, numeric(result)))
@@ -137,7 +143,7 @@ def _obstacle(
     if not one_column or (not stratified and any(query.by for query in read)):
         return "it combines several values within a run"
     if any(len(axes.roster(query).kept[query.arm]) > SHAPELESS for query in blended):
-        return "its figures depend on the shape of the distribution"
+        return SHAPE
     return None
 
 
@@ -151,7 +157,7 @@ def choose(evaluate: Evaluate, axes: Axes) -> Method:
     criteria = range(len(every_path[0].results))
     read = tuple(tuple(in_order({q for path in every_path for q in path.read[i]})) for i in criteria)
     by_row = any(path.by_row for path in every_path)
-    # A blend cannot give rows, so a path that asked one for them ended there.
+    # Those blends give no rows, so a path that asked one for them ended there.
     paths = [path for path in every_path if path.by_row == every_path[0].by_row][:MOST_PATHS]
 
     def blind_to_names() -> bool:
@@ -197,9 +203,9 @@ def choose(evaluate: Evaluate, axes: Axes) -> Method:
 
     recipe = Recipe(bool(obstacles), by_name, by_row, frozenset(bounded))
     every_query = list(chain(*read))
-    if not obstacles and every_query and not any(_blended(axes, query) for query in every_query):
+    if not obstacles and every_query and not any(can_blend(axes, query) for query in every_query):
         obstacles.append(str(axes.why_whole(every_query[0], axes.roster(every_query[0]))))
     obstacle = obstacles[0] if obstacles else None
     if obstacle == TAILS or (not recipe.whole and any(map(axes.is_flag, every_query))):
         axes = replace(axes, seeds=replace(axes.seeds, copies=True))
-    return Method(axes, read, recipe, obstacle, tuple(found.values()), tuple(every_path[0].results))
+    return Method(axes, read, recipe, obstacle, tuple(found.values()), tuple(paths))

@@ -13,11 +13,11 @@ from .axes import Axes, cluster_means
 from .experiments import Experiments, Recipe
 from .roster import Roster, Units
 from .sequences import contrasts, generator
-from .simulated import Relay, levels_by_unit
+from .simulated import Relay, is_measured, levels_by_unit
 
 Evaluate = Callable[[Arrays], list[Result]]
 """Calls an entry's criteria, and lets each go on past a miss."""
-WHOLE = Recipe(whole=True)
+WHOLE, BLENDED = Recipe(whole=True), Recipe()
 
 
 def in_order(queries: Iterable[Query]) -> list[Query]:
@@ -47,7 +47,7 @@ class _Watched(Relay):
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         self._real.rows(query)
         self.by_row = True
-        if any(query.column in table.values for table in self.plan.outputs.values()):
+        if is_measured(self.plan, query.column):
             self.read[ACTIVE.get()].add(query)
         return self.base.rows(query)
 
@@ -170,6 +170,8 @@ class _Turns:
         return 1 / len(units) + self._stretch * basis.T @ q @ basis
 
 
-def rotations(base: Arrays, axes: Axes, number: int, stretch: float) -> list[Arrays]:
+def rotations(
+    base: Arrays, axes: Axes, number: int, stretch: float, recipe: Recipe = BLENDED
+) -> list[Arrays]:
     """The units with their spread stretched, and then `number` blends with the same means and covariances."""
-    return list(Experiments(base, axes, _Turns(number + 1, stretch), Recipe()))
+    return list(Experiments(base, axes, _Turns(number + 1, stretch), recipe))

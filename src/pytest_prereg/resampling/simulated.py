@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..errors import Incomplete
+from ..plan.schema import StudyPlan
 from ..rules.arrays import Arrays, Level, Panel, Query, table_of
 from .roster import Units
 
@@ -134,6 +135,11 @@ class WithoutCluster(Relay):
         place = panel.clusters.index(self._cluster)
         rest = panel.take(np.delete(np.arange(len(panel.clusters)), place))
         return rest._replace(clusters=panel.clusters[:place] + panel.clusters[place + 1 :])
+
+
+def is_measured(plan: StudyPlan, column: str) -> bool:
+    """Whether a column holds values, and is no key."""
+    return any(column in table.values for table in plan.outputs.values())
 
 
 def natural_range(values: np.ndarray) -> tuple[float, float]:

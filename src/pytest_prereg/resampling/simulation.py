@@ -1,11 +1,12 @@
 """Calls an entry's frozen rules on simulated experiments."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .draws import Draws
 from .experiments import Experiments
 from .method import choose
 from .probes import numeric
+from .second_method import second_method
 from .strays import strays
 
 FEWEST = 3
@@ -115,6 +117,15 @@ class Simulation:
                 basis = check.figure.estimate.basis if check.figure is not None else None
                 if basis and basis.fewest < FEWEST:
                     raise TooFew(f"{check.label} is over {basis.words}, and resampling needs {FEWEST}")
+
+    @cached_property
+    def second(self) -> Self | None:
+        """The same simulation by a second method, where one suits the entry as well as its own."""
+        if not (method := second_method(partial(self.evaluate, lenient=True), self.method)):
+            return None
+        other = copy.copy(self)
+        other.method = method
+        return other
 
     @property
     def varied(self) -> list[str]:

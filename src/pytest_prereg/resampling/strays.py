@@ -146,6 +146,10 @@ def strays(
             return np.array([example.value, np.nan])[draws.strays(roster, query.arm, example.seen, 1)]
         if (query.arm, query.column) in stated or not axes.is_flag(query):
             return None
+        # Strays pull a chance towards a half, and so would make a rare failure look sure to come again.
+        # Where both values were seen, a wary truth leaves doubt enough.
+        if draws.wary and np.ptp(by_unit(axes.data, query)):
+            return None
         return np.array([0, 1, np.nan])[draws.strays(roster, query.arm, len(roster.kept[query.arm]), 2)]
 
     return ends
