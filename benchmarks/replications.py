@@ -30,7 +30,7 @@ from pytest_prereg import Project
 from pytest_prereg.project import trust
 from pytest_prereg.resampling import firmness_of
 from pytest_prereg.rules.arguments import Params
-from pytest_prereg.rules.outcome import Outcome, conclude
+from pytest_prereg.rules.outcome import Outcome, outcome_on
 from pytest_prereg.scoring.verdicts import Score, score
 
 TOLERANCE = 0.05
@@ -133,7 +133,7 @@ def outcomes(cases: list[Case], rows: pd.DataFrame) -> Iterator[dict[str, object
         def judge(one: Case, experiment: int) -> Outcome:
             judgement = study.judgements[one.kind]
             study.rules.params[one.kind] = Params(one.params(experiment), "the case")
-            judgement.outcome = conclude(judgement.entry, study.rules.evaluate(one.kind, judgement.data))
+            judgement.outcome = outcome_on(study.rules, one.kind, judgement.data)
             return judgement.outcome
 
         for one in cases:

@@ -36,7 +36,7 @@ from pytest_prereg.resampling.simulation import Simulation, Trial, quietly
 from pytest_prereg.resampling.stopping import Stopping
 from pytest_prereg.rules.arguments import Params
 from pytest_prereg.rules.arrays import Arrays, Data
-from pytest_prereg.rules.outcome import conclude
+from pytest_prereg.rules.outcome import outcome_on
 from pytest_prereg.scoring.verdicts import score
 
 LOOKS = [4, 8, 12, 16, 20]
@@ -93,9 +93,7 @@ def trials(claim: str, values: np.ndarray, looks: Sequence[int]) -> Iterator[Row
             data[look] = Data(scored.run_set, plan.model_copy(update={"sets": sets}))
         for number in range(len(values)):
             rules.params["H1"] = Params({"trial": number}, "the trial")
-            outcomes = {
-                look: conclude(plan.hypotheses["H1"], rules.evaluate("H1", data[look])) for look in looks
-            }
+            outcomes = {look: outcome_on(rules, "H1", data[look]) for look in looks}
             for look, outcome in outcomes.items():
                 if look == size or (outcome.reached and settling(rules, "H1", data[look], plan).settled):
                     yield {

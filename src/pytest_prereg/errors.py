@@ -1,6 +1,7 @@
 """The harness's errors, its exit statuses, and the wording that its messages share."""
 
 import re
+import textwrap
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -47,6 +48,11 @@ def suggest(word: object, known: Iterable[object]) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"1 {noun}" if n == 1 else f"{n} {noun}s"
+
+
+def opening(text: str) -> str:
+    """As many of a text's first words as suit a remark."""
+    return textwrap.shorten(text, 120, placeholder=" ...")
 
 
 def printable(text: str) -> str:

@@ -15,6 +15,7 @@ RULES = {
     "H2": 'stats.wilcoxon(runs.over("data"), "accuracy", "ours", "forest", alternative="greater").p < 0.05',
     "H3": 'runs.where(data="wine").mean("accuracy", "ours") > 0.61',
     "H4": 'runs.where(data="iris").over("question", clusters="passage").mean("right", "ours").below(0.99)',
+    "H5": 'not runs.where(data="wine").mean("accuracy", "ours").below(0.61)',
 }
 NOISE = np.random.default_rng(0).normal(0, 0.01, (len(ARMS), len(DATA), len(SEEDS)))
 
@@ -77,14 +78,15 @@ def test_a_row_has_its_estimate_interval_and_what_it_is_over(benchmark, visit):
 
 def test_a_plot_has_the_units_that_its_claim_is_over(benchmark, visit):
     alts = visit(benchmark).locator("svg").evaluate_all("all => all.map(plot => plot.ariaLabel)")
-    assert ["ours: 6 levels of data from" in alt for alt in alts] == [True, True, False, False, False]
-    assert "ours: 24 questions from 0 to 1" in alts[-1] and not any("Without one" in alt for alt in alts)
+    assert ["ours: 6 levels of data from" in alt for alt in alts] == [True, True, False, False, False, False]
+    assert "ours: 24 questions from 0 to 1" in alts[-2] and not any("Without one" in alt for alt in alts)
 
 
 def test_a_check_that_is_met_while_its_interval_crosses_the_bound_says_so(benchmark, visit):
     page = visit(benchmark, unfolded=False)
     verdicts = [row(page, f"{name} It holds.")[1] for name in RULES]
-    assert verdicts == ["✓ pass", "✓ pass", "✓ pass an interval crosses its bound", "✓ pass"]
+    assert verdicts[:4] == ["✓ pass", "✓ pass", "✓ pass an interval crosses its bound", "✓ pass"]
+    assert verdicts[4] == "✓ pass it rests on a lack of evidence"
     assert row(page, "> 0.61")[0].endswith("the value meets the bound, but its interval crosses it")
 
 

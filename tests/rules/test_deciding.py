@@ -121,3 +121,5 @@ def test_a_pass_for_want_of_evidence_is_pointed_out(bench, claim, says):
     [result] = score.judgements["H1"].outcome.results
     assert (result.state, needs_attention(result)) == ("met", says is not None)
     assert says is None or says in shown(result)
+    [criterion] = score.to_json()["hypotheses"]["H1"]["criteria"]
+    assert any("inconclusive" in check for check in criterion["checks"]) == (says is not None)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..errors import count
-from ..rules.figure import Figure, PValue
+from ..rules.figure import Figure
 from ..rules.intervals import LEVEL
 from ..rules.rulebook import Result
 from ..rules.ties import TIE
@@ -73,21 +73,6 @@ def estimate_text(check: Check) -> str:
     return f"{value} ({level * 100:g}%: {low} to {high}) over {basis.words}"
 
 
-def _shows_nothing(check: Check) -> str | None:
-    """Why a comparison is no evidence for a rule that passes on it, as `not gain.below(0)` may."""
-    if check.figure is None or not check.asserted:
-        return None
-    if isinstance(check.figure, PValue):
-        large = check.op in ((">", ">=") if check.met else ("<", "<="))
-        return "a large p-value does not show that there is no effect" if large else None
-    if check.level is None or check.met:
-        return None
-    ends = check.figure.ends(check.level)
-    if isinstance(ends, tuple) and ends[0] < check.bound < ends[1]:
-        return "its interval crosses the bound, so the opposite is not shown either"
-    return None
-
-
 def remarks(check: Check) -> Iterator[str]:
     if check.figure is None:
         return
@@ -98,6 +83,8 @@ def remarks(check: Check) -> Iterator[str]:
         yield f"the bound is {check.bound_label}"
     if check.asserted and check.interval_crosses:
         yield "the value meets the bound, but its interval crosses it"
+    if reason := check.why_inconclusive:
+        yield reason
     if check.end is not None:  # the band plays no part
         return
     if isinstance(band, str):
@@ -106,7 +93,7 @@ def remarks(check: Check) -> Iterator[str]:
         yield f"the miss, {number(check.gap)}, is smaller than the seed band"
 
 
-def _check_lines(check: Check, result: Result) -> Iterator[Line]:
+def _check_lines(check: Check) -> Iterator[Line]:
     value, bound = comparison(check)
     room = max(20, 52 - max(9, len(value)))  # a long value takes from the label's column
     *above, last = textwrap.wrap(check.label, room, subsequent_indent="  ", break_on_hyphens=False) or [""]
@@ -123,8 +110,6 @@ def _check_lines(check: Check, result: Result) -> Iterator[Line]:
         yield from wrapped(f"estimate {estimate}", 10, hang=2)
     for remark in remarks(check):
         yield from wrapped(remark, 10)
-    if result.state == "met" and (reason := _shows_nothing(check)):
-        yield from wrapped(reason, 10)
 
 
 def deciding(result: Result) -> list[Check]:
@@ -150,7 +135,7 @@ def main_checks(result: Result) -> list[Check]:
 def needs_attention(result: Result) -> bool:
     """Whether a criterion is shown without -v: a miss, or a pass that an interval does not bear out."""
     return result.state != "met" or any(
-        check.interval_crosses or _shows_nothing(check) for check in deciding(result)
+        check.interval_crosses or check.why_inconclusive for check in deciding(result)
     )
 
 
@@ -165,11 +150,11 @@ def criterion_lines(result: Result, *, verbose: bool = False) -> Iterator[Line]:
     shown = every if verbose else main_checks(result)
     for check in shown:
         if check.asserted:
-            yield from _check_lines(check, result)
+            yield from _check_lines(check)
     if others := [check for check in shown if not check.asserted]:
         yield Line(f"{'':6}consulted on the way:")
         for check in others:
-            yield from _check_lines(check, result)
+            yield from _check_lines(check)
     notes = trace.notes if verbose else {}
     for label, value in notes.items():
         yield from wrapped(f"{label} = {number(value)}", 8, hang=2)

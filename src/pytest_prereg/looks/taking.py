@@ -1,6 +1,6 @@
 """Takes a study's looks: each settles the entries whose outcome the missing runs would hardly change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import PreregError
@@ -8,21 +8,28 @@ from ..plan.schema import CONFIRMATORY
 from ..project import audit, trust
 from ..project.project import editing
 from ..project.study import Study
-from ..rules.outcome import conclude
+from ..rules.outcome import outcome_on
 from ..scoring.editions import Editions
 from ..scoring.reruns import first_attempts
 from ..storage.format import EntryAtLook, LookBody
 from ..storage.ledger import Event, Version
+from ..storage.runsets import RunSet
 
 
-def _entry_at_look(editions: Editions, version: Version, entry: str, size: int) -> EntryAtLook:
+def _entries_at_look(
+    editions: Editions, version: Version, entries: Iterable[str], size: int
+) -> dict[str, EntryAtLook]:
+    # On first attempts, so that retracting runs and making them again is no way to choose where to stop.
+    runs = first_attempts(editions.run_set, editions.plan_of(version)) or editions.run_set
+    return {entry: _entry_at_look(editions, version, runs, entry, size) for entry in entries}
+
+
+def _entry_at_look(editions: Editions, version: Version, runs: RunSet, entry: str, size: int) -> EntryAtLook:
     from ..resampling.curtailment import settling
 
     plan, rules = editions.plan_of(version), editions.rules_of(version)
-    # On first attempts, so that retracting runs and making them again is no way to choose where to stop.
-    runs = first_attempts(editions.run_set, plan) or editions.run_set
     data = editions.data_of(entry, plan, runs, look=size)
-    outcome = conclude(plan.hypotheses[entry], rules.evaluate(entry, data))
+    outcome = outcome_on(rules, entry, data)
     state: EntryAtLook = {
         "outcome": str(outcome),
         "arms": sorted(plan.arms),
@@ -52,9 +59,7 @@ def _take_look(start: Path | str, name: str) -> Event[LookBody] | None:
             return None
         trust.require("look", audit.faults_of(study))
         editions, size = Editions(study, run_set), study.schedule.size
-        entries = {
-            entry: _entry_at_look(editions, version, entry, size) for entry in study.schedule.open_entries
-        }
+        entries = _entries_at_look(editions, version, study.schedule.open_entries, size)
         runs = {
             run.id: study.plan.name_of(*run.key) for run in run_set.counted if study.schedule.wants(run.key)
         }
@@ -76,8 +81,8 @@ def recompute(study: Study) -> Iterator[tuple[Event[LookBody], str, EntryAtLook]
     for event in study.schedule.taken:
         version = study.ledger.version(event.body["plan"])
         assert version
-        for entry in event.body["entries"]:
-            yield event, entry, _entry_at_look(editions, version, entry, event.body["size"])
+        afresh = _entries_at_look(editions, version, event.body["entries"], event.body["size"])
+        yield from ((event, entry, state) for entry, state in afresh.items())
 
 
 def describe(event: Event[LookBody]) -> Iterator[str]:

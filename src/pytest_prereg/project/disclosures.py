@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ..errors import PreregError, count, listing
+from ..errors import PreregError, count, listing, opening
 from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL
 from ..storage.git import GitError
@@ -83,7 +83,9 @@ def of_code(study: Study) -> Iterator[str]:
 def of_set(study: Study, run_set: RunSet) -> Iterator[str]:
     plan, name = study.plan, run_set.name
     failed = [
-        f"{plan.name_of(*run.key)} ({run.manifest['error']:.80})" for run in run_set.attempts if run.failed
+        f"{plan.name_of(*run.key)} ({opening(str(run.manifest['error']))})"
+        for run in run_set.attempts
+        if run.failed
     ]
     if failed:
         yield f"{count(len(failed), 'failed attempt')} in {name}: {listing(failed, 4)}"

@@ -22,10 +22,14 @@ def _remarks(judgement: Judgement) -> list[Remark]:
 
 
 def _doubts(judgement: Judgement) -> list[Remark]:
-    met = (result for result in judgement.outcome.results if result.state == "met")
-    if any(check.interval_crosses for result in met for check in deciding(result)):
-        return [Remark("an interval crosses its bound")]
-    return []
+    met = [result for result in judgement.outcome.results if result.state == "met"]
+    checks = [check for result in met for check in deciding(result)]
+    doubts = []
+    if any(check.interval_crosses for check in checks):
+        doubts.append(Remark("an interval crosses its bound"))
+    if any(check.why_inconclusive for check in checks):
+        doubts.append(Remark("it rests on a lack of evidence"))
+    return doubts
 
 
 def _standing(score: Score, judgement: Judgement) -> str:

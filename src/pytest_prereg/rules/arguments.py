@@ -197,9 +197,11 @@ class Runs:
         plan = self._plan
         if not isinstance(measure, str):
             return self._derived_sample(measure, arm)
+        query = Query(self._table, self._where, measure, arm, (), self._over)
         if self._over:
-            return Sample.of_panel(arm, plan, self._over, self._panel(measure, arm))
-        return Sample(arm, self.values(measure, arm), plan, lambda: self._arrays.units(arm))
+            return Sample.of_panel(arm, plan, self._over, self._panel(measure, arm), query)
+        values = self._ask(self._arrays.values, query, arm)
+        return Sample(arm, values, plan, lambda: self._arrays.units(arm), query=query)
 
     def _derived_sample(self, measure: Callable[["Runs", str], Any], arm: str) -> Sample:
         name, plan = name_of(measure), self._plan

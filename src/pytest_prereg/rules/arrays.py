@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ..errors import Incomplete, PreregError, RuleError, listing, suggest
+from ..errors import Incomplete, PreregError, RuleError, listing, opening, suggest
 from ..plan.schema import Exclusion, Key, StudyPlan, Unit, combinations
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
@@ -281,7 +281,7 @@ class Data:
         found = []
         for run in filter(None, map(self.run_set.runs.get, self._keys(arm))):
             if run.failed:
-                found.append(Excluded(run.key, rule, f"which failed ({run.manifest['error']:.80})"))
+                found.append(Excluded(run.key, rule, f"which failed ({opening(str(run.manifest['error']))})"))
             elif illegal := illegal_values(self.plan, run.manifest["tables"], declared_only=True):
                 found.append(Excluded(run.key, rule, f"with {listing(illegal, 3)}"))
         return found
@@ -342,16 +342,24 @@ class Data:
 
     @_kept
     def values(self, query: Query) -> np.ndarray:
+        return self._means(query)[0]
+
+    def rows_behind(self, query: Query) -> np.ndarray:
+        """How many rows each of a query's `values` is the mean of."""
+        return self._means(query)[1]
+
+    @_kept
+    def _means(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
         table = table_of(self.plan, query)
         columns = self._columns(table, query.arm)
         # Long runs that count whole need no cell for each row, which would cost more than reading them.
         if not (query.keys or self.plan.grid) and (sizes := columns.rows_of_run).min() >= LONG:
             means = np.add.reduceat(columns.column(query.column), np.cumsum(sizes) - sizes) / sizes
             if not np.isnan(means).any():  # which is a gap
-                return read_only(means)
+                return read_only(means), sizes
         selected, cell, sizes = self._select(table, query)
         sums = np.bincount(cell, self._column(table, query.arm, query.column)[selected], sizes.size)
-        return read_only(sums.reshape(sizes.shape) / sizes)
+        return read_only(sums.reshape(sizes.shape) / sizes), sizes
 
     @_kept
     def rows(self, query: Query) -> Sequence[np.ndarray]:

@@ -61,6 +61,7 @@ class Figure:
 
     __slots__ = ("_about", "_band", "basis", "label", "samples", "slack", "value")
     __array_ufunc__ = None  # so that `numpy_scalar < figure` comes here too
+    is_p_value = False
 
     def __init__(
         self,
@@ -332,6 +333,7 @@ class PValue(Figure):
     """A figure of which only a small value shows anything."""
 
     __slots__ = ()
+    is_p_value = True
 
 
 def _joint_basis(left: Figure, sign: str, right: Figure, slopes: tuple[float, float]) -> Basis | None:

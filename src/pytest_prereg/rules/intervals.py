@@ -245,7 +245,7 @@ class Linear(Basis):
         return error * t_quantile(self.spread[1], level)
 
     def surely_stays_within(self, distance: float) -> bool:
-        if self.products or self.proportion:
+        if self.products or self.proportion or self._proportion_terms():
             return False
         error = self.standard_error
         return error is not None and distance > WIDEST_QUANTILE * error
@@ -264,8 +264,25 @@ class Linear(Basis):
             return Reach(down + more, up + more)
         if self.proportion and any(term.weight for term in self.terms):
             return self._reach_of_proportions(level)
+        if shares := self._proportion_terms():
+            # A few successes in a row have no spread, and are no sure thing for that.
+            down, up = Linear(*shares).reach(level)
+            rest = Linear(*(term for term in self.terms if term not in shares)).t_reach_or_zero(level)
+            return Reach(math.hypot(down, rest), math.hypot(up, rest)).at_least(self.t_reach_or_zero(level))
         reach = self.t_reach(level)
         return Reach(reach, reach)
+
+    def _proportion_terms(self) -> list[Term]:
+        """The proportions in a sum that has other means too.
+
+        An arm whose accuracy is always 1 is no proportion, as another arm's values in that column show.
+        """
+        if len({sample.column for sample in self.samples}) < 2:
+            return []
+        measured = {sample.column for sample in self.samples if not sample.trials}
+        return [
+            term for term in self.terms if measured and term.weight and term.sample.column not in measured
+        ]
 
     def _reach_of_proportions(self, level: float) -> Reach:
         t_reach = self.t_reach_or_zero(level)

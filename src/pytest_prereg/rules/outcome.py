@@ -8,9 +8,10 @@ from typing import Any
 
 from ..plan.schema import Entry
 from ..storage.tables import number_text
+from .arrays import Arrays
 from .figure import Figure
 from .intervals import LEVEL
-from .rulebook import Result
+from .rulebook import Result, Rulebook
 from .trace import Check, by_id, identity
 
 PASS, PARTIAL, FAIL, DECIDED = "pass", "partial", "fail", "decided"
@@ -69,6 +70,11 @@ def conclude(entry: Entry, results: list[Result]) -> Outcome:
     return Outcome(PASS if all(met) else PARTIAL if any(met) else FAIL, tuple(results), arms=arms)
 
 
+def outcome_on(rules: Rulebook, name: str, runs: Arrays) -> Outcome:
+    """Call an entry's rules, and add up what they found."""
+    return conclude(rules.snapshot.plan.hypotheses[name], rules.evaluate(name, runs))
+
+
 def json_value(value: Any) -> Any:
     """JSON has no infinities, so they are the texts "+inf" and "-inf"."""
     if isinstance(value, Figure):
@@ -96,6 +102,8 @@ def _check_json(name: str, check: Check, estimates: bool) -> dict[str, Any]:
             document["estimate"] = _estimate_json(check.figure.estimate, check.level or LEVEL)
         if check.interval_crosses:
             document["interval_crosses"] = True
+        if check.why_inconclusive:
+            document["inconclusive"] = True
     return {key: json_value(value) for key, value in document.items() if value is not None}
 
 

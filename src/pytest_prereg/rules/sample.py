@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..plan.schema import StudyPlan
-from .arrays import Over, Panel, all_flags
+from .arrays import Over, Panel, Query, all_flags
 from .ties import rounding
 
 _FEW = 256
@@ -80,8 +80,11 @@ class Sample:
         seeds: Callable[[], tuple[Any, ...]],
         over: Over | None = None,
         panel: Panel | None = None,
+        query: Query | None = None,
     ) -> None:
         self.arm, self._plan, self._seeds, self.over, self.panel = arm, plan, seeds, over, panel
+        self.query = query
+        """What was asked of the runs. None for numbers that a rule or a test derived."""
         self.cells = cells
         """Seeds × levels where both vary, and otherwise the same as `values`."""
         self.values: np.ndarray = cells if cells.ndim == 1 else cells.mean(axis=0)
@@ -94,9 +97,11 @@ class Sample:
             self.mean, self.size = float(self.values.mean()), float(np.abs(self.values).max())
 
     @classmethod
-    def of_panel(cls, arm: str, plan: StudyPlan, over: Over, panel: Panel) -> "Sample":
+    def of_panel(
+        cls, arm: str, plan: StudyPlan, over: Over, panel: Panel, query: Query | None = None
+    ) -> "Sample":
         cells = panel.values if over.seeds else panel.values[0]
-        return cls(arm, cells, plan, lambda: panel.seeds, over, panel)
+        return cls(arm, cells, plan, lambda: panel.seeds, over, panel, query)
 
     def holding(self, cells: np.ndarray) -> "Sample":
         """The same units with other numbers, such as their ranks."""
@@ -114,6 +119,10 @@ class Sample:
     def noun(self) -> str:
         """What one unit is."""
         return self.over.key if self.over else self.unit_name
+
+    @property
+    def column(self) -> str | None:
+        return self.query.column if self.query else None
 
     @property
     def units(self) -> tuple[Any, ...]:
@@ -214,7 +223,7 @@ class Sample:
     def _part(self, seeds: list[int], places: list[int]) -> "Sample":
         units = tuple(map(self.units.__getitem__, places))
         if self.over is None or (panel := self.panel) is None:
-            return Sample(self.arm, self.cells[places], self._plan, lambda: units)
+            return Sample(self.arm, self.cells[places], self._plan, lambda: units, query=self.query)
         cluster_of_unit = np.repeat(np.arange(len(panel.sizes)), panel.sizes)[places]
         starts = np.flatnonzero(np.diff(cluster_of_unit, prepend=-1))
         panel = panel._replace(
@@ -224,4 +233,4 @@ class Sample:
             clusters=tuple(panel.clusters[cluster] for cluster in cluster_of_unit[starts]),
             sizes=np.diff(starts, append=len(places)),
         )
-        return Sample.of_panel(self.arm, self._plan, self.over, panel)
+        return Sample.of_panel(self.arm, self._plan, self.over, panel, self.query)

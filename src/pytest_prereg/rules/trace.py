@@ -66,6 +66,21 @@ class Check:
         return bool(low < self.bound < high)
 
     @property
+    def why_inconclusive(self) -> str | None:
+        """Why an asserted check shows nothing either way. `not gain.below(0)` passes on such a one."""
+        if self.figure is None or not self.asserted:
+            return None
+        if self.figure.is_p_value:
+            large = self.op in ((">", ">=") if self.met else ("<", "<="))
+            return "a large p-value does not show that there is no effect" if large else None
+        if self.level is None or self.met:
+            return None
+        ends = self.figure.ends(self.level)
+        if isinstance(ends, tuple) and ends[0] < self.bound < ends[1]:
+            return "its interval crosses the bound, so the opposite is not shown either"
+        return None
+
+    @property
     def gap(self) -> float:
         """How far the value is from the edge of what meets the bound."""
         if self.end is not None:

@@ -11,7 +11,7 @@ from ..plan.schema import CONFIRMATORY, Level, StudyPlan
 from ..project import sightings
 from ..project.study import Study
 from ..rules.arrays import Data
-from ..rules.outcome import INCOMPLETE, Outcome, conclude
+from ..rules.outcome import INCOMPLETE, Outcome, outcome_on
 from ..rules.rulebook import Rulebook
 from ..storage.essence import essence, only_adds_rules, statements
 from ..storage.format import Sighting
@@ -129,10 +129,9 @@ class Editions:
     def outcome_under(self, version: Version, entry: str, run_set: RunSet | None = None) -> Outcome:
         plan = self.plan_of(version)
         try:
-            results = self.rules_of(version).evaluate(entry, self.data_of(entry, plan, run_set))
+            outcome = outcome_on(self.rules_of(version), entry, self.data_of(entry, plan, run_set))
         except PreregError as error:
             return Outcome(INCOMPLETE, reason=str(error))
-        outcome = conclude(plan.hypotheses[entry], results)
         assert self.ledger.current
         # Only the digests of frozen data are kept, so the rule has just read the files as they are now.
         changed = _changed_files(version, self.ledger.current)

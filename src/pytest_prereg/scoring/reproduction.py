@@ -20,7 +20,7 @@ from ..progress import Progress
 from ..project import trust
 from ..project.project import Project
 from ..project.study import Study
-from ..rules.outcome import Outcome, conclude, json_value
+from ..rules.outcome import Outcome, json_value, outcome_on
 from ..running.messages import Finished
 from ..running.outputs import portable
 from ..running.remake import Remade, obstacle, remake
@@ -266,7 +266,7 @@ def _outcomes_with(score: Score, new_runs: dict[Key, StoredRun]) -> dict[str, Ou
     swapped = RunSet(stored.plan, stored.name, stored.folder, attempts, ())
     editions = Editions(score.study, stored)
     return {
-        name: conclude(judgement.entry, score.rules.evaluate(name, editions.data_of(name, run_set=swapped)))
+        name: outcome_on(score.rules, name, editions.data_of(name, run_set=swapped))
         for name, judgement in score.judgements.items()
         if judgement.outcome.reached and not new_runs.keys().isdisjoint(_read_by(judgement))
     }

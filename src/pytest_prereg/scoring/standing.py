@@ -13,8 +13,8 @@ from ..plan.schema import CONFIRMATORY, combinations
 from ..project import code
 from ..project.choices import recorded_choice
 from ..project.study import Study
-from ..rules.arrays import Data
-from ..rules.outcome import Outcome, conclude
+from ..rules.arrays import Data, Query, filtered
+from ..rules.outcome import Outcome, outcome_on
 from ..rules.rulebook import Rulebook
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
@@ -103,6 +103,7 @@ class Judge:
             self._weigh_decision(standing, decision)
         if outcome.reached:
             self._weigh_origins(standing, outcome, data)
+            standing.remarks += _uneven_rows(data, outcome)
             for remark in _over_the_allowance(data, outcome):
                 standing.bar(TOO_MANY_EXCLUDED, remark)
             if outside := sorted(found.what for found in self.rules.readings(entry, data) if found.outside):
@@ -119,7 +120,7 @@ class Judge:
         if self._first_attempts is None:
             return
         data = self.editions.data_of(entry, run_set=self._first_attempts)
-        first = conclude(data.plan.hypotheses[entry], self.rules.evaluate(entry, data))
+        first = outcome_on(self.rules, entry, data)
         counted = {run.id for run in self.run_set.counted}
         redone = {run.key.arm for run in self._first_attempts.attempts if run.id not in counted}
         if redone.isdisjoint(first.arms | outcome.arms) or not (first.reached or outcome.reached):
@@ -163,7 +164,7 @@ class Judge:
         made = Counter(arm for arm, _ in {(key.arm, key.unit) for key in run_set.runs})
         for later in range(min((made[arm] for arm in arms), default=0), size, -1):
             data = self.editions.data_of(entry, run_set=run_set, look=later)
-            if (outcome := conclude(data.plan.hypotheses[entry], self.rules.evaluate(entry, data))).reached:
+            if (outcome := outcome_on(self.rules, entry, data)).reached:
                 return later, outcome
         return size, None
 
@@ -214,6 +215,24 @@ def _mixed_versions(runs: list[StoredRun]) -> list[str]:
         for library in sorted(found)
         if len(found[library]) > 1
     ]
+
+
+def _uneven_rows(data: Data, outcome: Outcome) -> list[str]:
+    """A run that lacks the hard questions, or its last steps, has a mean that is not like the others'."""
+    remarks: dict[str, None] = {}
+    for check in (check for result in outcome.results for check in result.trace.checks):
+        if check.figure is None or not (basis := check.figure.estimate.basis):
+            continue
+        alike: dict[Query, set[int]] = {}
+        for query in (sample.query for sample in basis.samples if sample.query and not sample.over):
+            alike.setdefault(query._replace(arm=""), set()).update(data.rows_behind(query).tolist())
+        for query, sizes in alike.items():
+            if len(sizes) > 1:
+                remarks[
+                    f"its means of {filtered(query.column, query.where)} are not over the same rows: one "
+                    f"{data.plan.unit_name} has {min(sizes):,} and another {max(sizes):,}"
+                ] = None
+    return list(remarks)
 
 
 def _over_the_allowance(data: Data, outcome: Outcome) -> Iterator[str]:

@@ -11,7 +11,7 @@ from ..errors import Incomplete, RuleError, Undefined
 from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
 from ..project.study import Study
 from ..rules.arrays import Data, Level, Panel, Query, require_arm, table_of
-from ..rules.outcome import conclude, same_figures
+from ..rules.outcome import conclude, outcome_on, same_figures
 from ..rules.rulebook import Result, Rulebook
 from .objections import weaknesses
 from .picking import PICKED, may_pick, picks_its_claim
@@ -112,7 +112,7 @@ def first_mistake(study: Study, name: str) -> str | None:
         tries = [used.evaluate(name, MadeUp(plan, draw), lenient=True) for draw in range(TRIES)]
         afresh = unused.evaluate(name, MadeUp(plan, TRIES - 1), lenient=True)
     slips = [calls[0].message for calls in zip(*tries, strict=True) if all(map(_is_a_slip, calls))]
-    real = (conclude(entry, used.evaluate(name, Data(run_set))) for run_set in study.sets.values())
+    real = (outcome_on(used, name, Data(run_set)) for run_set in study.sets.values())
     if slips and not any(outcome.reached for outcome in real):
         return f"{slips[0]} (This was on made-up numbers. A pilot that gives it a verdict overrules them.)"
     return None if same_figures(conclude(entry, tries[-1]), conclude(entry, afresh)) else IMPURE

@@ -10,7 +10,7 @@ from ..project import audit, disclosures
 from ..project.study import Study
 from ..project.trust import Fault, Kind
 from ..rules.arrays import Data, Excluded
-from ..rules.outcome import INCOMPLETE, NO_VERDICT, PENDING, Outcome, conclude, difference, same_figures
+from ..rules.outcome import INCOMPLETE, NO_VERDICT, PENDING, Outcome, difference, outcome_on, same_figures
 from ..rules.rulebook import Rulebook
 from ..storage.format import RecordedEntry
 from ..storage.runsets import RunSet
@@ -266,9 +266,8 @@ def score(study: Study, name: str | None = None, *, faults: list[Fault] | None =
 
 
 def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
-    entry, run_set = study.plan.hypotheses[name], data.run_set
-    outcome = conclude(entry, rules.evaluate(name, data))
-    if outcome.reached and not same_figures(outcome, conclude(entry, rules.evaluate(name, data))):
+    outcome, run_set = outcome_on(rules, name, data), data.run_set
+    if outcome.reached and not same_figures(outcome, outcome_on(rules, name, data)):
         return Outcome(NO_VERDICT, reason=IMPURE)
     untried = outcome.verdict != NO_VERDICT and not (study.frozen and run_set.attempts)
     if untried and (mistake := first_mistake(study, name)):
@@ -287,10 +286,8 @@ def _call_the_rules(study: Study, run_set: RunSet, rules: Rulebook) -> Score:
         data = editions.data_of(name)
         outcome = held_to_looks(editions, name, _outcome(study, rules, name, data))
         record, superseded = record_of(editions, name, outcome)
-        judgement = Judgement(
-            name, entry, outcome, data, judge.standing_of(name, outcome, data), record, superseded
-        )
-        judgement.settled_at = editions.settled_at(name)
+        standing, settled_at = judge.standing_of(name, outcome, data), editions.settled_at(name)
+        judgement = Judgement(name, entry, outcome, data, standing, record, superseded, settled_at=settled_at)
         scored.judgements[name] = judgement
         if outcome.verdict == NO_VERDICT:
             way_out = f" Mend the rule, then `{study.command('amend')} --reason ...`." if study.frozen else ""

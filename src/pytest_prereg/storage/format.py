@@ -148,6 +148,7 @@ class CheckJson(TypedDict):
     band: NotRequired[float]
     decides: NotRequired[bool]
     interval_crosses: NotRequired[bool]
+    inconclusive: NotRequired[bool]
     estimate: NotRequired[EstimateJson]
 
 
