@@ -2,7 +2,7 @@
 
 import shutil
 
-from pytest_prereg import resampling
+from pytest_prereg import Project, actions, resampling
 from pytest_prereg.rules.arrays import Data
 
 PLAN = "hypotheses.yaml"
@@ -165,3 +165,18 @@ def test_an_interrupted_record_keeps_the_entries_that_it_had_finished(finished, 
     assert [bool(judgement.record) for judgement in finished.score().judgements.values()] == [True, False]
     finished.prereg("record", "demo", status=0)
     assert all(judgement.record for judgement in finished.score().judgements.values())
+
+
+def test_a_reason_renews_a_firmness_that_no_longer_comes_out(finished, monkeypatch):
+    def firmness():
+        return {name: judgement.firmness for name, judgement in finished.score().judgements.items()}
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr("pytest_prereg.resampling.firmness._agreement", lambda *_: 0.123)
+        actions.record(Project(finished.root).study("demo"))
+    stale = firmness()
+    assert "on record already" in finished.prereg("record", "demo", status=0).text and firmness() == stale
+    assert "Recorded" in finished.prereg("record", "demo", "--reason", "an upgrade", status=0).text
+    assert all(found["agreement"] != 0.123 for found in firmness().values()) and firmness() != stale
+    assert not any(judgement.superseded for judgement in finished.score().judgements.values())
+    assert "on record already" in finished.prereg("record", "demo", "--reason", "again", status=0).text

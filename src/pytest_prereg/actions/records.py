@@ -7,7 +7,7 @@ from ..plan.schema import REHEARSAL
 from ..progress import Progress
 from ..project import trust
 from ..project.study import Study
-from ..scoring.verdicts import Judgement, Score, score
+from ..scoring.verdicts import Score, score
 from ..storage.ledger import Version
 from .writing import Written, append, checked_reason, names_by_id, require_frozen
 
@@ -19,7 +19,10 @@ def record(
     *,
     progress: type[Progress] = Progress,
 ) -> tuple[Written | None, Score]:
-    """Write down the verdicts that are not on record yet and, given a reason, those that have moved."""
+    """Write down the verdicts that are not on record yet.
+
+    Given a reason, also those whose figures or firmness no longer come out.
+    """
     from ..resampling import each_firmness
 
     if run_set == REHEARSAL:
@@ -31,28 +34,30 @@ def record(
     if not reached:
         reasons = dict.fromkeys(judgement.outcome.reason for judgement in scored.judgements.values())
         raise PreregError(f"no entry of {study.name} has a verdict to record: {listing(reasons, 3)}.")
-    if not (new := [judgement for judgement in reached if judgement.record is None or judgement.mismatch]):
-        return None, scored
+    due = {judgement.name for judgement in reached if judgement.record is None or judgement.mismatch}
     reason = None if reason is None else checked_reason(reason)
-    done: list[Judgement] = []
+    names = [judgement.name for judgement in reached if reason or judgement.name in due]
+    if not names:
+        return None, scored
+    done: set[str] = set()
     try:
-        for name, firmness in each_firmness(scored, [judgement.name for judgement in new], progress=progress):
+        for name, firmness in each_firmness(scored, names, progress=progress):
             judgement = scored.judgements[name]
-            outcome: Any = judgement.outcome.to_json()
-            judgement.record = outcome | {"arms": sorted(judgement.outcome.arms), "firmness": firmness}
-            judgement.mismatch = None
-            done.append(judgement)
+            if name in due or (judgement.firmness or {}).get("agreement") != firmness["agreement"]:
+                outcome: Any = judgement.outcome.to_json()
+                judgement.record = outcome | {"arms": sorted(judgement.outcome.arms), "firmness": firmness}
+                judgement.mismatch = None
+                done.add(name)
     except KeyboardInterrupt:
-        if done:  # the same command then goes on with the rest
-            _write_record(scored, version, done, reason)
+        _write_record(scored, version, done, reason)  # the same command then goes on with the rest
         raise
-    return _write_record(scored, version, new, reason), scored
+    return _write_record(scored, version, done, reason), scored
 
 
-def _write_record(
-    scored: Score, version: Version, judgements: list[Judgement], reason: str | None
-) -> Written:
+def _write_record(scored: Score, version: Version, names: set[str], reason: str | None) -> Written | None:
     study, run_set = scored.study, scored.run_set
+    if not (judgements := [judgement for name, judgement in scored.judgements.items() if name in names]):
+        return None
     arms = {arm for judgement in judgements for arm in judgement.outcome.arms}
     return append(
         study,

@@ -56,7 +56,7 @@ def amend(study: str, reason: str, dry_run: bool) -> None:
 @main.command()
 @click.argument("study")
 @click.option("--runs", "run_set", metavar="SET", help="The set, if not the one that pytest scores.")
-@click.option("--reason", help="Supersede recorded figures that no longer come out, and say why.")
+@click.option("--reason", help="Supersede figures or firmness that no longer come out, and say why.")
 def record(study: str, run_set: str | None, reason: str | None) -> None:
     """Write the verdicts, with their figures and runs, into the ledger."""
     from .. import actions

@@ -1,7 +1,7 @@
 """Finds the record that an entry's outcome must still match."""
 
 from ..plan.schema import RETROSPECTIVE
-from ..rules.outcome import Outcome
+from ..rules.outcome import Outcome, difference
 from ..storage.format import RecordBody, RecordedEntry
 from ..storage.ledger import Event
 from .editions import Editions
@@ -17,6 +17,13 @@ def record_of(editions: Editions, entry: str, outcome: Outcome) -> tuple[Recorde
     record = None
     if events and _still_applies(editions, events[-1], entry, outcome):
         record = events.pop().body["entries"][entry]
+        # One that differs only in its firmness tells of no other result.
+        events = [
+            event
+            for event in events
+            if difference(event.body["entries"][entry], record)
+            or not _still_applies(editions, event, entry, outcome)
+        ]
     earlier = [(event.body["entries"][entry], event.date) for event in events]
     return record, [f"{found.get('decision', found['verdict'])} on {date}" for found, date in earlier]
 
