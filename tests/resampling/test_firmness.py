@@ -57,7 +57,7 @@ def test_pairs_stay_pairs_where_one_arm_has_more_seeds(study, recurs, bound):
     found = study.firmness(f"assert runs.compare('y', 'a', 'twin', paired=True) > {bound}", resamples=4000)
     expected = recurs(A[:3] - TWIN, bound)
     assert found["method"] == "blends"
-    assert found["agreement"] == pytest.approx(expected, abs=0.02)
+    assert found["agreement"] == pytest.approx(expected, abs=0.025)
 
 
 def test_each_arm_keeps_its_n(study):

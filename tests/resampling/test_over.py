@@ -168,3 +168,11 @@ def test_a_grid_is_planned_by_the_levels_of_the_plan(lab):
     expected = stats.norm.cdf(0.01 / GAINS.std(ddof=1) * np.sqrt(12))
     assert over_data["levels"] == {"data": 12} and over_seeds["all_met"]["chance"] == 1
     assert over_data["all_met"]["chance"] == pytest.approx(expected, abs=0.025)
+
+
+def test_a_p_value_at_its_floor_is_not_taken_for_a_count(trial):
+    chances = np.array([0.94, 0.27]).reshape(2, 1, 1, 1)
+    study = evaluation(trial, (np.random.default_rng(0).random((2, 1, 30, QUESTIONS)) < chances).astype(int))
+    test = "stats.permutation(runs.over('passage'), 'correct', 'a', 'b', paired=True, alternative='greater')"
+    found = study.firmness(f"assert {test} < 0.05", resamples=100)
+    assert found["agreement"] == 1 and "strays" not in found

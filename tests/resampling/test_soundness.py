@@ -199,3 +199,44 @@ def test_pairs_that_an_exclusion_breaks_make_a_verdict_no_firmer(trial, recurs):
     gaps = (a - b)[:4]
     assert found["method"] == "blends"
     assert found["agreement"] == pytest.approx(recurs(gaps, -0.09), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "claim", ["figure('median', np.median(runs.values('y', 'a'))) > 0.9", "stats.iqm(runs, 'y', 'a') > 0.9"]
+)
+def test_one_collapse_in_ten_leaves_a_robust_figure_firm(trial, claim):
+    y = [*np.linspace(0.945, 0.955, 9), 0.1]
+    assert trial({"a": {"y": y}, "b": {"y": y}}).firmness(f"assert {claim}")["firm"]
+
+
+def test_a_ratio_of_positive_means_is_no_firmer_than_their_difference(trial):
+    study = trial({"a": {"y": [0.3, 0.9, 0.5]}, "b": {"y": [0.2, 0.4, 3.5], "seed": [4, 5, 6]}})
+    ratio, difference = (
+        study.firmness(f"assert runs.{claim}")["agreement"]
+        for claim in ("ratio('y', 'a', 'b') > 1", "compare('y', 'a', 'b') > 0")
+    )
+    assert ratio < 0.8 and ratio == pytest.approx(difference, abs=0.1)
+
+
+def test_shared_seeds_do_not_make_a_ratio_of_spreads_surer(trial):
+    y = {"y": [-1.1, 1.1, 0.1, 1.1, -1.1]}
+    study = trial(
+        {
+            "a": y,
+            "b": {"y": [-1.9, -1.9, 0.1, 1.9, 1.9]},
+            "c": {"y": [1.9, 1.9, 0.1, -1.9, -1.9], "seed": range(6, 11)},
+        }
+    )
+    shared, apart = (
+        study.firmness(
+            f"assert figure('s', runs.values('y', 'a').std() / runs.values('y', '{arm}').std()) < 1",
+            resamples=4000,
+        )
+        for arm in "bc"
+    )
+    assert shared["agreement"] == pytest.approx(apart["agreement"], abs=0.06)
+
+
+def test_a_miss_that_takes_a_ceiling_for_successes_is_not_firm(trial):
+    study = trial({"a": {"y": [1.0] * 5}, "b": {"y": [0.9, 0.8, 0.85, 0.7, 0.75]}})
+    assert not study.firmness("assert runs.mean('y', 'a').above(0.9)")["firm"]

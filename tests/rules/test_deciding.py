@@ -109,6 +109,12 @@ def test_a_freeze_refuses_a_rule_that_is_weaker_than_its_plan(lab, params, body,
         ("p > 0.05", "a large p-value does not show"),
         ("not p.named('p') < 0.05", "a large p-value does not show"),
         ("p < 0.99", None),
+        ("p * 2 > 0.05", "a large p-value does not show"),
+        ("not abs(gain).above(0)", "the opposite is not shown either"),
+        ("gain.interval().high > 0", "the opposite is not shown either"),
+        ("not gain.interval().low > 0", "the opposite is not shown either"),
+        ("gain.interval().low > -9", None),
+        ("gain.interval().high > -9", None),
     ],
 )
 def test_a_pass_for_want_of_evidence_is_pointed_out(bench, claim, says):

@@ -6,19 +6,22 @@ import pandas as pd
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
-from pytest_prereg import load
+from pytest_prereg import Incomplete, load
 
 SCORES = [0.70, 0.71, 0.69, 0.70, 0.705]
 
 
 @pytest.fixture(scope="module")
 def study(new_lab, tmp_path_factory):
-    """Arm a always succeeds, and has every answer right. Its seed 3 lacks the last two questions."""
+    """Arm a always succeeds, and has every answer right. Its seed 3 lacks the last two questions.
+
+    Arm c has as many questions as b, but one is another.
+    """
     lab = new_lab(tmp_path_factory.mktemp("unlike"))
     plan = {
         "frozen": ["prereg/test_demo.py"],
         "seeds": {"first": 0, "last": 4},
-        "arms": {"a": {}, "b": {}},
+        "arms": {"a": {}, "b": {}, "c": {}},
         "outputs": {
             "runs": {"values": ["ok", "score"]},
             "answers": {"keys": {"question": "number"}, "values": ["right"]},
@@ -27,10 +30,15 @@ def study(new_lab, tmp_path_factory):
     }
     lab.write("hypotheses.yaml", json.dumps({"studies": {"demo": plan}}))
     write_rule(lab, "runs.mean('ok', 'a') > 0")
-    runs = {"arm": [*"aaaaabbbbb"], "seed": [*range(5)] * 2, "ok": 1, "score": [1] * 5 + SCORES}
+    runs = {"arm": sorted("abc" * 5), "seed": [*range(5)] * 3, "ok": 1, "score": [1] * 5 + SCORES * 2}
     answers = [
-        {"arm": arm, "seed": seed, "question": question, "right": int(arm == "a" or question < seed)}
-        for arm in "ab"
+        {
+            "arm": arm,
+            "seed": seed,
+            "question": question + (arm == "c"),
+            "right": int(arm == "a" or question < seed),
+        }
+        for arm in "abc"
         for seed in range(5)
         for question in range(4 if (arm, seed) == ("a", 3) else 6)
     ]
@@ -42,7 +50,12 @@ def study(new_lab, tmp_path_factory):
 
 def write_rule(lab, claim):
     rule = f'@pytest.mark.prereg("demo", "H1")\ndef test_it(runs):\n    assert {claim}\n'
-    lab.write("prereg/test_demo.py", f"import pytest\n{rule}")
+    lab.write("prereg/test_demo.py", f"import pytest\nfrom pytest_prereg import stats\n{rule}")
+
+
+def entry_of(lab, claim):
+    write_rule(lab, claim)
+    return lab.score("pilot").to_json()["hypotheses"]["H1"]
 
 
 def test_five_successes_do_not_beat_a_mean_of_seven_in_ten(study):
@@ -52,6 +65,33 @@ def test_five_successes_do_not_beat_a_mean_of_seven_in_ten(study):
     assert gain.interval().low.value == pytest.approx(lowest_rate - sum(SCORES) / 5, abs=0.001)
     assert not runs.mean("ok", "a").above(runs.mean("score", "b"))
     assert not runs.mean("score", "b").below(runs.mean(lambda runs, arm: runs.values("ok", arm) > 0, "a"))
+
+
+def test_nor_do_they_when_both_columns_are_read_by_functions(study):
+    runs = load("demo", runs="pilot", root=study.root)
+    ok, score = (lambda runs, arm, column=column: runs.values(column, arm) for column in ("ok", "score"))
+    assert not runs.mean(ok, "a").above(runs.mean(score, "b"))
+
+
+def test_means_over_other_questions_have_no_interval_between_them(study):
+    questions = load("demo", runs="pilot", root=study.root).over("question")
+    with pytest.raises(Incomplete, match="b and c differ in their levels of question"):
+        questions.mean("right", "b").above(questions.mean("right", "c"))
+
+
+def test_a_seed_that_lacks_a_question_leaves_a_crossed_claim_incomplete(study):
+    assert entry_of(study, "runs.over('seed', 'question').mean('right', 'a') > 0")["verdict"] == "incomplete"
+
+
+def test_a_function_of_successes_in_a_row_is_pointed_out(study):
+    gap = "lambda runs, arm: runs.values('ok', arm) - runs.values('score', arm)"
+    [remark] = entry_of(study, f"runs.mean({gap}, 'b').above(0)")["remarks"]
+    assert remark.startswith("ok is 1 for every seed of b")
+
+
+def test_as_many_rows_with_other_keys_are_pointed_out(study):
+    [remark] = entry_of(study, "runs.compare('right', 'b', 'c') > 0")["remarks"]
+    assert remark.endswith("are not over the same rows: their keys differ")
 
 
 def test_a_score_at_its_ceiling_is_no_proportion(study):
@@ -64,14 +104,13 @@ def test_a_score_at_its_ceiling_is_no_proportion(study):
         ("runs.compare('right', 'a', 'b').above(0)", True),
         ("runs.compare('right', 'a', 'b', paired=True) > 0", True),
         ("stats.welch(runs, 'right', 'a', 'b', alternative='greater').p < 0.05", True),
+        ("runs.compare(lambda runs, arm: runs.values('right', arm), 'a', 'b') > 0", True),
         ("runs.where(question=[0, 1, 2, 3]).compare('right', 'a', 'b').above(0)", False),
         ("runs.over('question').compare('right', 'a', 'b').above(0)", False),
         ("runs.mean('right', 'b') < runs.mean('score', 'b')", False),
     ],
 )
 def test_means_over_different_rows_are_pointed_out(study, claim, uneven):
-    write_rule(study, claim)
-    study.append("prereg/test_demo.py", "from pytest_prereg import stats\n")
-    entry = study.score("pilot").to_json()["hypotheses"]["H1"]
+    entry = entry_of(study, claim)
     remark = "its means of right are not over the same rows: one seed has 4 and another 6"
     assert (entry["verdict"], entry.get("remarks")) == ("pass", [remark] if uneven else None)

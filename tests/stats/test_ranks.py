@@ -97,7 +97,7 @@ def test_best_and_worst_allow_for_the_picking(runs_of):
 @pytest.mark.parametrize(
     ("call", "error", "cause"),
     [
-        (lambda runs: stats.wilcoxon(runs, "x", "a", "same"), Incomplete, "tied on every seed"),
+        (lambda runs: stats.wilcoxon(runs, "x", "a", "same"), Incomplete, "tied on all"),
         (lambda runs: stats.mcnemar(runs, "x", "a", "b"), Incomplete, "all 0 or 1"),
         (lambda runs: stats.friedman(runs, "x", among=["a", "b"]), Incomplete, "it needs 5"),
         (lambda runs: stats.friedman(runs, "x", among=["a", "short"]), Incomplete, "every arm on every seed"),
@@ -125,3 +125,13 @@ def test_a_difference_of_interquartile_means_has_yuens_interval(runs_of):
     runs = runs_of(a=a, b=dict(enumerate(b, 100)))
     yuen = scipy.stats.ttest_ind(a, b, equal_var=False, trim=0.25).confidence_interval()
     assert (stats.iqm(runs, "x", "a") - stats.iqm(runs, "x", "b")).ends() == pytest.approx(tuple(yuen))
+
+
+def test_one_lost_run_in_twelve_leaves_an_improvement_above_a_half(runs_of):
+    runs = runs_of(a=[-1, *range(100, 111)], b=range(12))
+    assert stats.improvement(runs, "x", "a", "b").above(0.5)
+
+
+def test_every_test_has_a_p(runs_of):
+    p = stats.permutation(runs_of(a=[3, 4, 5, 6], b=[0, 1, 2, 2.5]), "x", "a", "b", alternative="greater")
+    assert p.p.value == p.value == pytest.approx(1 / 70)

@@ -83,6 +83,8 @@ def remarks(check: Check) -> Iterator[str]:
         yield f"the bound is {check.bound_label}"
     if check.asserted and check.interval_crosses:
         yield "the value meets the bound, but its interval crosses it"
+    if check.end is not None and not check.met and basis and basis.proportion and not basis.standard_error:
+        yield "its values are all 0 or 1, so it has the interval of a success rate"
     if reason := check.why_inconclusive:
         yield reason
     if check.end is not None:  # the band plays no part

@@ -138,7 +138,8 @@ class Curtailment:
         """
         simulation = self._simulation
         draws = self._draws.setdefault((start, size), Draws(start, size, each=1))
-        batch = simulation.experiments(runs, self._axes, draws)
+        # A run that collapsed is reason to go on, whatever the rule makes of it.
+        batch = simulation.experiments(runs, self._axes, draws, smears=True)
         for index, new in enumerate(batch):
             results = simulation.evaluate(_Completed(runs, batch, new, index))
             if read is not None:

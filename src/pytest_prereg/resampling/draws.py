@@ -119,13 +119,32 @@ class Draws:
             shifts = self._by_truth(
                 lambda _: even_normals(name, first, self.truths, len(basis), 1) @ basis, "shift", name
             )
-            # A chi-square that is made of one number for each unit is shared by the arms that share the
-            # units.
-            shape = self.truths, len(real.units)
-            roots = self._by_truth(lambda rng: rng.standard_normal(shape), "spread", name)
             noise = noise + shifts[:, None, donors] / math.sqrt(len(donors) * self._worth)
-            noise /= roots[:, donors].std(axis=1, ddof=1)[:, None, None]
+            if self.wary:
+                noise = noise @ self._stretches(name, len(real.units), donors)
+            else:
+                # A chi-square that is made of one number for each unit is shared by the arms that share them.
+                shape = self.truths, len(real.units)
+                roots = self._by_truth(lambda rng: rng.standard_normal(shape), "spread", name)
+                noise /= roots[:, donors].std(axis=1, ddof=1)[:, None, None]
         return (noise - noise.mean(axis=2, keepdims=True)) / math.sqrt(len(donors) - 1)
+
+    def _stretches(self, name: str, units: int, donors: np.ndarray) -> np.ndarray:
+        """(experiment, donor, donor): a doubt about the spread for each way in which the donors can deviate.
+
+        With one doubt for all, the ratio of two arms' spreads would be taken as known. This is the inverse
+        Wishart distribution under which any one column's variance has its usual posterior.
+        """
+
+        def make() -> np.ndarray:
+            basis = contrasts(len(donors))
+            shape = self.truths, 2 * units, units
+            normals = self._by_truth(lambda rng: rng.standard_normal(shape), "spreads", name)
+            rows = normals[:, : 2 * len(basis) - 1, donors] @ basis.T
+            root = np.linalg.cholesky(rows.swapaxes(1, 2) @ rows / len(basis))
+            return basis.T @ np.linalg.inv(root) @ basis
+
+        return self._keep(("stretches", name, donors.tobytes()), make)
 
     def true_mean(self, roster: Roster, arm: str, *, whole: bool) -> np.ndarray:
         """Under the first truth, the weight of each kept unit in the true mean of an arm."""

@@ -11,7 +11,7 @@ from ..errors import Incomplete, RuleError
 from ..rules.arrays import Arrays, Level, Panel, Query
 from .axes import Axes
 from .roster import Roster, Units
-from .simulated import Relay, is_measured, levels_of_drawn, natural_range
+from .simulated import Relay, far_out, is_measured, levels_of_drawn, natural_range
 
 _Kept = TypeVar("_Kept")
 CHUNK = 32
@@ -42,7 +42,9 @@ class Recipe:
     by_row: bool = False
     """Whether a rule may see which rows a unit has."""
     bounded: frozenset[Query] = frozenset()
-    """Queries that a rule looks at unit by unit, so that a blend must keep to their natural range."""
+    """Queries that a rule divides by or looks at unit by unit. Their blends keep to the natural range."""
+    smears: bool = False
+    """Whether their blends draw on a unit that lies far from all the rest. Otherwise it is drawn whole."""
 
 
 class Experiments:
@@ -105,10 +107,17 @@ class Experiments:
     def blend(self, query: Query, real: np.ndarray, roster: Roster, which: slice) -> np.ndarray:
         """Blends (experiment, slot, ...) of `real`, whose first axis is the units of `roster`."""
         weights, flat = self.mixer.blends(roster, query.arm)[which], real.reshape(len(real), -1)
+        bounded = query in self.recipe.bounded
+        far = far_out(flat) if bounded and not self.recipe.smears else None
+        # One run that collapsed would widen every blend, and so move a median that it leaves alone.
+        bulk = flat if far is None else np.where(far, np.median(flat, axis=0), flat)
         # Weights add up to 1. Taken from the first unit, a value that all units share stays exact.
-        new = weights.reshape(-1, len(real)) @ (flat - flat[0])
-        new += flat[0]
-        if query in self.recipe.bounded:
+        new = weights.reshape(-1, len(real)) @ (bulk - bulk[0])
+        new += bulk[0]
+        if far is not None:
+            picks = self.mixer.picks(roster, query.arm)[which].ravel()
+            new = np.where(far[picks], flat[picks], new)
+        if bounded:
             new = new.clip(*natural_range(real))
         return new.reshape(weights.shape[:2] + real.shape[1:])
 

@@ -16,7 +16,18 @@ from ..rules.trace import Check
 from .axes import Axes, by_unit
 from .draws import Draws
 from .experiments import Experiments, Recipe
-from .probes import Evaluate, Path, again, in_order, may_count, numeric, relabelled, rotations
+from .probes import (
+    Evaluate,
+    Path,
+    again,
+    divides,
+    has_a_basis,
+    in_order,
+    may_count,
+    numeric,
+    relabelled,
+    rotations,
+)
 from .simulated import natural_range
 from .strays import Counterexample, Search, strays
 
@@ -129,7 +140,7 @@ def _obstacle(
     blended = [query for query in read if can_blend(axes, query)]
     # The harness's own statistics rest on no identity between the strata of a column.
     one_column = len({query._replace(arm="", by=()) for query in read}) == 1
-    stratified = one_column and not any(map(may_count, numeric(result)))
+    stratified = one_column and all(map(has_a_basis, numeric(result)))
     for query in blended:
         values = by_unit(axes.data, query)
         crossed = query.over and query.over.seeds
@@ -189,7 +200,8 @@ def choose(evaluate: Evaluate, axes: Axes) -> Method:
                 by_moments = all(_alike(result, r) for r in near) and all(_alike(far[0], r) for r in far)
                 if obstacle := _obstacle(probed, result, queries, near + far, by_moments=by_moments):
                     obstacles.append(obstacle)
-                if not by_moments:
+                # A divisor that a blend took below zero would turn a ratio round.
+                if not by_moments or any(map(divides, numeric(result))):
                     bounded.update(queries)
             # A rotation leaves alone what cannot be blended, and so shows nothing of it.
             all_turned = by_moments and all(

@@ -82,7 +82,18 @@ def may_count(check: Check) -> bool:
     """Whether a figure could count or pick units: the rule made it, or it is a proportion."""
     assert check.figure is not None
     basis = check.figure.estimate.basis
-    return basis is None or basis.proportion
+    return basis is None or (basis.proportion and check.figure.role != "p-value")
+
+
+def has_a_basis(check: Check) -> bool:
+    """Whether a figure comes from `runs` or `stats`, and not from the rule's own arithmetic on arrays."""
+    return check.figure is not None and check.figure.estimate.basis is not None
+
+
+def divides(check: Check) -> bool:
+    """Whether a figure is divided by another."""
+    basis = check.figure.estimate.basis if check.figure is not None else None
+    return bool(basis and basis.linear and basis.linear.divisors)
 
 
 def again(result: Result, other: Result) -> dict[Check, Check]:

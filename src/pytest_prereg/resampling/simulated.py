@@ -142,6 +142,20 @@ def is_measured(plan: StudyPlan, column: str) -> bool:
     return any(column in table.values for table in plan.outputs.values())
 
 
+def far_out(values: np.ndarray) -> np.ndarray | None:
+    """Of (unit, column), the values that lie far from the rest of their column. None if there are none.
+
+    The rest are the two thirds that are nearest to the median, and far is three times their range.
+    """
+    if len(values) < 4:
+        return None
+    distances = np.abs(values - np.median(values, axis=0))
+    nearest = distances.argsort(axis=0)[: len(values) - (len(values) - 1) // 3]
+    width = np.ptp(np.take_along_axis(values, nearest, axis=0), axis=0)
+    far = (distances > 3 * width) & (width > 0)
+    return far if far.any() else None
+
+
 def natural_range(values: np.ndarray) -> tuple[float, float]:
     """What is never negative is taken to stay so, and what is always a share to stay at most 1."""
     if values.min() < 0:

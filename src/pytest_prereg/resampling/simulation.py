@@ -159,12 +159,14 @@ class Simulation:
         draws: Draws,
         whole: bool = False,
         stated: Iterable[tuple[str, str]] = (),
+        *,
+        smears: bool = False,
     ) -> Experiments:
         """With `whole`, nothing is blended.
 
         `stated` names each (arm, column) whose mean is taken as known.
         """
-        recipe = replace(self.method.recipe, whole=True) if whole else self.method.recipe
+        recipe = replace(self.method.recipe, whole=whole or self.method.recipe.whole, smears=smears)
         ends = strays(axes, draws, self.method.counterexamples, set(stated))
         return Experiments(base, axes, draws, recipe, ends)
 

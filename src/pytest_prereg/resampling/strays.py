@@ -39,7 +39,9 @@ def _far_values(values: np.ndarray, checks: Sequence[Check]) -> list[float]:
     low, high = natural_range(values)
     beyond = FAR**3 * max(size, 1, *(abs(check.bound) for check in checks if np.isfinite(check.bound)))
     # A rule that takes a logarithm cannot bear an exact 0.
-    return [max(low, -FAR * size), min(high, FAR * size), size / FAR**3, beyond, -beyond]
+    far = [max(low, -FAR * size), min(high, FAR * size), size / FAR**3, beyond, -beyond]
+    # Scores that are all 1 count as successes, until one falls just short.
+    return [*far, 1 - 1 / FAR**3 if (values == 1).all() else far[0]]
 
 
 def _same(check: Check, pairs: Mapping[Check, Check]) -> bool:

@@ -12,7 +12,7 @@ from ..plan.schema import StudyPlan
 from .arrays import Arrays, Filters, Level, Over, Panel, Query, filtered, table_of
 from .figure import Band, Figure
 from .intervals import Linear, Term
-from .sample import Sample
+from .sample import Origin, Sample
 from .ties import MOST_SLACK
 from .trace import ACTIVE, refuse
 
@@ -147,12 +147,17 @@ class Runs:
         except PreregError as error:
             raise refuse(error) from None
 
+    def _average(self, question: Callable[[Query], _Answer], query: Query) -> _Answer:
+        if trace := ACTIVE.get():
+            trace.averaged.append(query)
+        return self._ask(question, query, query.arm)
+
     def _panel(self, column: str, arm: str, by: Filters = ()) -> Panel:
         assert self._over
         if clash := [key for key, _ in by if key in self._over.keys]:
             raise refuse(RuleError(f"the claim is over {clash[0]}, so that cannot be held fixed as well."))
-        panel = self._ask(
-            self._arrays.panel, Query(self._table, self._where, column, arm, by, self._over), arm
+        panel = self._average(
+            self._arrays.panel, Query(self._table, self._where, column, arm, by, self._over)
         )
         if self._panels is not None:
             self._panels.append(panel)
@@ -183,7 +188,7 @@ class Runs:
         """
         axes = self._axes(arm, by) if by else ()
         if self._over is None:
-            return self._ask(self._arrays.values, Query(self._table, self._where, column, arm, axes), arm)
+            return self._average(self._arrays.values, Query(self._table, self._where, column, arm, axes))
         values = self._panel(column, arm, axes).values
         return values if self._over.seeds else values[0]
 
@@ -197,11 +202,10 @@ class Runs:
         plan = self._plan
         if not isinstance(measure, str):
             return self._derived_sample(measure, arm)
-        query = Query(self._table, self._where, measure, arm, (), self._over)
+        origin = Origin(measure, self._where)
         if self._over:
-            return Sample.of_panel(arm, plan, self._over, self._panel(measure, arm), query)
-        values = self._ask(self._arrays.values, query, arm)
-        return Sample(arm, values, plan, lambda: self._arrays.units(arm), query=query)
+            return Sample.of_panel(arm, plan, self._over, self._panel(measure, arm), origin)
+        return Sample(arm, self.values(measure, arm), plan, lambda: self._arrays.units(arm), origin=origin)
 
     def _derived_sample(self, measure: Callable[["Runs", str], Any], arm: str) -> Sample:
         name, plan = name_of(measure), self._plan
@@ -234,7 +238,7 @@ class Runs:
             raise refuse(Undefined(f"{name} gave NaN for {arm}, and no verdict can rest on that."))
         if np.isneginf(cells).any():
             raise refuse(Incomplete(f"{name} gave -inf for {arm}, which no test can use"))
-        return blank.holding(cells)
+        return blank.holding(cells, Origin(measure, self._where))
 
     def _label(self, measure: Measure, arms: str) -> str:
         label = f"{filtered(name_of(measure), self._where)}: {arms}"

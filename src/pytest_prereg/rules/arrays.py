@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import wraps
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -342,24 +343,38 @@ class Data:
 
     @_kept
     def values(self, query: Query) -> np.ndarray:
-        return self._means(query)[0]
-
-    def rows_behind(self, query: Query) -> np.ndarray:
-        """How many rows each of a query's `values` is the mean of."""
-        return self._means(query)[1]
-
-    @_kept
-    def _means(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
         table = table_of(self.plan, query)
         columns = self._columns(table, query.arm)
         # Long runs that count whole need no cell for each row, which would cost more than reading them.
         if not (query.keys or self.plan.grid) and (sizes := columns.rows_of_run).min() >= LONG:
             means = np.add.reduceat(columns.column(query.column), np.cumsum(sizes) - sizes) / sizes
             if not np.isnan(means).any():  # which is a gap
-                return read_only(means), sizes
+                return read_only(means)
         selected, cell, sizes = self._select(table, query)
         sums = np.bincount(cell, self._column(table, query.arm, query.column)[selected], sizes.size)
-        return read_only(sums.reshape(sizes.shape) / sizes), sizes
+        return read_only(sums.reshape(sizes.shape) / sizes)
+
+    @_kept
+    def row_sets(self, query: Query) -> frozenset[tuple[int, int]]:
+        """The different sets of rows that a query's units have, each as its size and a hash of its keys.
+
+        There are none if the query itself names every row.
+        """
+        table = table_of(self.plan, query)
+        columns = self._columns(table, query.arm)
+        fixed = {key for key, _ in query.by} | {key for key, wanted in query.where if len(wanted) == 1}
+        if not (keys := [key for key in self.plan.outputs[table].keys if key not in fixed]):
+            return frozenset()
+        # Reading the keys of long runs would cost more than the rule itself, so their sizes must do.
+        if not (query.keys or self.plan.grid) and columns.rows_of_run.min() >= LONG:
+            return frozenset((size, 0) for size in columns.rows_of_run.tolist())
+        selected, _, sizes = self._select(table, query)
+        ends = sizes.reshape(len(sizes), -1).sum(axis=1).cumsum().tolist()
+        levels = [columns.column(key)[selected].tolist() for key in keys]
+        return frozenset(
+            (end - start, hash(tuple(tuple(of_key[start:end]) for of_key in levels)))
+            for start, end in pairwise([0, *ends])
+        )
 
     @_kept
     def rows(self, query: Query) -> Sequence[np.ndarray]:
@@ -411,7 +426,7 @@ class Data:
             if over.clusters:
                 cluster = list(cluster_names)[pairs[level] // len(level_names)]
                 lacking = ((over.clusters, (cluster,)), *lacking)
-            raise _no_row(table, name, query.where + lacking + _cell(query.by, at))
+            raise Incomplete(str(_no_row(table, name, query.where + lacking + _cell(query.by, at)))[:-1])
         return Panel(
             read_only(values),
             seeds if over.seeds else (),

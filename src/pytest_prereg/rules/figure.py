@@ -61,7 +61,7 @@ class Figure:
 
     __slots__ = ("_about", "_band", "basis", "label", "samples", "slack", "value")
     __array_ufunc__ = None  # so that `numpy_scalar < figure` comes here too
-    is_p_value = False
+    role = "value"
 
     def __init__(
         self,
@@ -124,8 +124,8 @@ class Figure:
     def with_ends(self, kind: str, level: float, low: float, high: float) -> Interval:
         name = f"end of the {level * 100:g}% {kind} of {self.label}"
         return Interval(
-            Figure(f"low {name}", low, slack=self.slack, about=self),
-            Figure(f"high {name}", high, slack=self.slack, about=self),
+            End(f"low {name}", low, slack=self.slack, about=self),
+            End(f"high {name}", high, slack=self.slack, about=self),
         )
 
     def _clears(self, op: str, other: float | Figure, level: float) -> bool:
@@ -274,7 +274,8 @@ class Figure:
             return before if isinstance(before, str) else before * abs(factor)
 
         basis = self.basis and intervals.scaled(self.basis, factor)
-        return Figure(
+        kind = PValue if isinstance(self, PValue) and factor > 0 else Figure
+        return kind(
             label, value, band=band if self._band else None, slack=slack, basis=basis, about=self._about
         )
 
@@ -333,7 +334,19 @@ class PValue(Figure):
     """A figure of which only a small value shows anything."""
 
     __slots__ = ()
-    is_p_value = True
+    role = "p-value"
+
+    @property
+    def p(self) -> PValue:
+        """Itself, so that `.p` works on the result of every test."""
+        return self
+
+
+class End(Figure):
+    """One end of an interval."""
+
+    __slots__ = ()
+    role = "end"
 
 
 def _joint_basis(left: Figure, sign: str, right: Figure, slopes: tuple[float, float]) -> Basis | None:

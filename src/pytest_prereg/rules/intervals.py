@@ -12,7 +12,7 @@ import numpy as np
 
 from . import proportions
 from .proportions import Reach as Reach
-from .sample import Axis, Sample, places_of
+from .sample import Axis, Origin, Sample, places_of
 from .ties import TIE
 
 LEVEL = 0.95
@@ -188,9 +188,20 @@ class Linear(Basis):
             return False
         return all(sample.has_levels_of(self.samples[0]) for sample in self.samples[1:])
 
+    def _require_the_same_levels(self) -> None:
+        """An arm that lacks the hard questions would look better, and no interval would show it."""
+        first_of: dict[Origin, Sample] = {}
+        for _, sample, apart in self.terms:
+            if apart or not (sample.over and sample.origin.measure):
+                continue
+            first = first_of.setdefault(sample.origin, sample)
+            if first.arm != sample.arm and not first.has_levels_of(sample):
+                raise NoInterval(f"{first.arm} and {sample.arm} differ in their levels of {sample.noun}")
+
     def _require_units(self) -> None:
         if len({sample.over for sample in self.samples}) > 1:
             raise NoInterval("its parts are over different things")
+        self._require_the_same_levels()
         for sample in self.samples:
             if not math.isfinite(sample.size):
                 raise NoInterval(f"{sample.arm} has an infinite value")
@@ -277,11 +288,13 @@ class Linear(Basis):
 
         An arm whose accuracy is always 1 is no proportion, as another arm's values in that column show.
         """
-        if len({sample.column for sample in self.samples}) < 2:
+        if len({sample.origin.measure for sample in self.samples}) < 2:
             return []
-        measured = {sample.column for sample in self.samples if not sample.trials}
+        measured = {sample.origin.measure for sample in self.samples if not sample.trials}
         return [
-            term for term in self.terms if measured and term.weight and term.sample.column not in measured
+            term
+            for term in self.terms
+            if measured and term.weight and term.sample.origin.measure not in measured
         ]
 
     def _reach_of_proportions(self, level: float) -> Reach:

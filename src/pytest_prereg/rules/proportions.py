@@ -53,16 +53,21 @@ def _is_plain(sample: Sample) -> bool:
     return sample.trials == sample.independent_units
 
 
-def of_mean(sample: Sample, t_reach: float, level: float) -> Reach:
+def trials_worth(share: float, t_reach: float, level: float) -> float:
+    """So few trials that their interval is as wide as a t interval. With no spread, any number."""
     from scipy.special import ndtri
 
+    if not (t_reach and 0 < share < 1):
+        return math.inf
+    return share * (1 - share) * float(ndtri((1 + level) / 2) / t_reach) ** 2
+
+
+def of_mean(sample: Sample, t_reach: float, level: float) -> Reach:
     if _is_plain(sample):
         return exact(sample.mean, sample.trials, level)
     rare = sample.values > 0 if sample.mean <= 0.5 else sample.values < 1
-    share, trials = sample.mean, _cautious_trials(sample, rare)
-    if t_reach and 0 < share < 1:  # so few that the interval is as wide as the t interval
-        trials = min(trials, share * (1 - share) * float(ndtri((1 + level) / 2) / t_reach) ** 2)
-    return exact(share, trials, level)
+    trials = min(_cautious_trials(sample, rare), trials_worth(sample.mean, t_reach, level))
+    return exact(sample.mean, trials, level)
 
 
 def of_pairs(first: Sample, second: Sample, t_reach: float, level: float) -> Reach:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..plan.schema import StudyPlan
-from .arrays import Over, Panel, Query, all_flags
+from .arrays import Filters, Over, Panel, all_flags
 from .ties import rounding
 
 _FEW = 256
@@ -62,6 +62,17 @@ def _effective_number(sizes: np.ndarray) -> float:
     return float(sizes.sum()) ** 2 / float(sizes @ sizes)
 
 
+class Origin(NamedTuple):
+    """Where a sample's numbers come from."""
+
+    measure: str | Callable[..., Any] | None
+    """A column, or a rule's function. None if a method of `stats` derived them."""
+    where: Filters = ()
+
+
+DERIVED = Origin(None)
+
+
 class Sample:
     """One number for each unit of an arm.
 
@@ -80,11 +91,10 @@ class Sample:
         seeds: Callable[[], tuple[Any, ...]],
         over: Over | None = None,
         panel: Panel | None = None,
-        query: Query | None = None,
+        origin: Origin = DERIVED,
     ) -> None:
         self.arm, self._plan, self._seeds, self.over, self.panel = arm, plan, seeds, over, panel
-        self.query = query
-        """What was asked of the runs. None for numbers that a rule or a test derived."""
+        self.origin = origin
         self.cells = cells
         """Seeds × levels where both vary, and otherwise the same as `values`."""
         self.values: np.ndarray = cells if cells.ndim == 1 else cells.mean(axis=0)
@@ -98,17 +108,17 @@ class Sample:
 
     @classmethod
     def of_panel(
-        cls, arm: str, plan: StudyPlan, over: Over, panel: Panel, query: Query | None = None
+        cls, arm: str, plan: StudyPlan, over: Over, panel: Panel, origin: Origin = DERIVED
     ) -> "Sample":
         cells = panel.values if over.seeds else panel.values[0]
-        return cls(arm, cells, plan, lambda: panel.seeds, over, panel, query)
+        return cls(arm, cells, plan, lambda: panel.seeds, over, panel, origin)
 
-    def holding(self, cells: np.ndarray) -> "Sample":
+    def holding(self, cells: np.ndarray, origin: Origin = DERIVED) -> "Sample":
         """The same units with other numbers, such as their ranks."""
         if self.over is None or self.panel is None:
-            return Sample(self.arm, cells, self._plan, self._seeds)
+            return Sample(self.arm, cells, self._plan, self._seeds, origin=origin)
         panel = self.panel._replace(values=np.atleast_2d(cells), trials=int(all_flags(cells)))
-        return Sample.of_panel(self.arm, self._plan, self.over, panel)
+        return Sample.of_panel(self.arm, self._plan, self.over, panel, origin)
 
     @property
     def unit_name(self) -> str:
@@ -119,10 +129,6 @@ class Sample:
     def noun(self) -> str:
         """What one unit is."""
         return self.over.key if self.over else self.unit_name
-
-    @property
-    def column(self) -> str | None:
-        return self.query.column if self.query else None
 
     @property
     def units(self) -> tuple[Any, ...]:
@@ -223,7 +229,7 @@ class Sample:
     def _part(self, seeds: list[int], places: list[int]) -> "Sample":
         units = tuple(map(self.units.__getitem__, places))
         if self.over is None or (panel := self.panel) is None:
-            return Sample(self.arm, self.cells[places], self._plan, lambda: units, query=self.query)
+            return Sample(self.arm, self.cells[places], self._plan, lambda: units, origin=self.origin)
         cluster_of_unit = np.repeat(np.arange(len(panel.sizes)), panel.sizes)[places]
         starts = np.flatnonzero(np.diff(cluster_of_unit, prepend=-1))
         panel = panel._replace(
@@ -233,4 +239,4 @@ class Sample:
             clusters=tuple(panel.clusters[cluster] for cluster in cluster_of_unit[starts]),
             sizes=np.diff(starts, append=len(places)),
         )
-        return Sample.of_panel(self.arm, self._plan, self.over, panel, self.query)
+        return Sample.of_panel(self.arm, self._plan, self.over, panel, self.origin)

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..errors import PreregError
+from .intervals import LEVEL
 
 if TYPE_CHECKING:
+    from .arrays import Query
     from .figure import Figure
 
 BAND = "seed band"
@@ -70,13 +72,16 @@ class Check:
         """Why an asserted check shows nothing either way. `not gain.below(0)` passes on such a one."""
         if self.figure is None or not self.asserted:
             return None
-        if self.figure.is_p_value:
-            large = self.op in ((">", ">=") if self.met else ("<", "<="))
-            return "a large p-value does not show that there is no effect" if large else None
-        if self.level is None or self.met:
-            return None
-        ends = self.figure.ends(self.level)
-        if isinstance(ends, tuple) and ends[0] < self.bound < ends[1]:
+        held_high = self.op in ((">", ">=") if self.met else ("<", "<="))
+        if self.figure.role == "p-value":
+            return "a large p-value does not show that there is no effect" if held_high else None
+        if self.figure.role == "end":
+            # That the high end is above the bound, or the low end below, says only that the interval is wide.
+            lacking = held_high == (self.value > self.figure.estimate.value)
+        else:
+            lacking = self.level is not None and not self.met
+        ends = self.figure.estimate.ends(self.level or LEVEL) if lacking else None
+        if isinstance(ends, tuple) and ends[0] <= self.bound <= ends[1]:
             return "its interval crosses the bound, so the opposite is not shown either"
         return None
 
@@ -143,6 +148,8 @@ class Trace:
     decision: tuple[str, str] | None = None
     """The option, and why."""
     arms: set[str] = field(default_factory=set)
+    averaged: list[Query] = field(default_factory=list)
+    """Each time that it asked for means of rows: what it asked."""
     asserts: int = 0
     missed: bool = False
     refusal: PreregError | None = None

@@ -13,11 +13,12 @@ from ..plan.schema import CONFIRMATORY, combinations
 from ..project import code
 from ..project.choices import recorded_choice
 from ..project.study import Study
-from ..rules.arrays import Data, Query, filtered
+from ..rules.arrays import Data
 from ..rules.outcome import Outcome, outcome_on
 from ..rules.rulebook import Rulebook
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
+from .caveats import caveats
 from .editions import Editions
 from .hindsight import ADDED, Hindsight, hindsight_of
 from .repeats import Repeats
@@ -103,7 +104,7 @@ class Judge:
             self._weigh_decision(standing, decision)
         if outcome.reached:
             self._weigh_origins(standing, outcome, data)
-            standing.remarks += _uneven_rows(data, outcome)
+            standing.remarks += caveats(data, outcome)
             for remark in _over_the_allowance(data, outcome):
                 standing.bar(TOO_MANY_EXCLUDED, remark)
             if outside := sorted(found.what for found in self.rules.readings(entry, data) if found.outside):
@@ -215,24 +216,6 @@ def _mixed_versions(runs: list[StoredRun]) -> list[str]:
         for library in sorted(found)
         if len(found[library]) > 1
     ]
-
-
-def _uneven_rows(data: Data, outcome: Outcome) -> list[str]:
-    """A run that lacks the hard questions, or its last steps, has a mean that is not like the others'."""
-    remarks: dict[str, None] = {}
-    for check in (check for result in outcome.results for check in result.trace.checks):
-        if check.figure is None or not (basis := check.figure.estimate.basis):
-            continue
-        alike: dict[Query, set[int]] = {}
-        for query in (sample.query for sample in basis.samples if sample.query and not sample.over):
-            alike.setdefault(query._replace(arm=""), set()).update(data.rows_behind(query).tolist())
-        for query, sizes in alike.items():
-            if len(sizes) > 1:
-                remarks[
-                    f"its means of {filtered(query.column, query.where)} are not over the same rows: one "
-                    f"{data.plan.unit_name} has {min(sizes):,} and another {max(sizes):,}"
-                ] = None
-    return list(remarks)
 
 
 def _over_the_allowance(data: Data, outcome: Outcome) -> Iterator[str]:

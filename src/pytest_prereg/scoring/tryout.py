@@ -2,8 +2,8 @@
 
 import warnings
 import zlib
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,12 +13,15 @@ from ..project.study import Study
 from ..rules.arrays import Data, Level, Panel, Query, require_arm, table_of
 from ..rules.outcome import conclude, outcome_on, same_figures
 from ..rules.rulebook import Result, Rulebook
+from .baselines import NUDGE, exact_baseline, rests_on_an_interval, takes_for_exact
 from .objections import weaknesses
 from .picking import PICKED, may_pick, picks_its_claim
 
 TRIES = 6
 PICKING_TRIES = 16
 """So many that one of two arms is hardly ever the better in all."""
+MOST_NUDGED = 24
+"""Of an entry's queries, in the search for a baseline that is taken for exact."""
 LEVELS = 20
 """Of a key that is made up."""
 IMPURE = (
@@ -86,6 +89,33 @@ class MadeUp:
         )
 
 
+class _Changed(MadeUp):
+    """The first draw of made-up numbers, with `change` applied to those of one query."""
+
+    def __init__(
+        self, plan: StudyPlan, query: Query | None, change: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        super().__init__(plan, 0, bold=True)
+        self._query, self._change = query, change
+
+    def _numbers(self, query: Query, *shape: int) -> np.ndarray:
+        numbers = super()._numbers(query, *shape)
+        return self._change(numbers) if query == self._query else numbers
+
+
+def _exact_baselines(rules: Rulebook, name: str) -> Iterator[str]:
+    def call(query: Query | None, change: Callable[[np.ndarray], np.ndarray]) -> list[Result]:
+        return rules.evaluate(name, _Changed(rules.snapshot.plan, query, change), lenient=True)
+
+    plain = call(None, np.asarray)
+    queries = [query for result in plain if rests_on_an_interval(result) for query in result.trace.averaged]
+    for query in list(dict.fromkeys(queries))[:MOST_NUDGED]:
+        nudged = call(query, lambda numbers: numbers * (1 + NUDGE))
+        turned = call(query, partial(np.roll, shift=1, axis=1 if query.over else 0))
+        if any(takes_for_exact(query, *results) for results in zip(plain, nudged, turned, strict=True)):
+            yield exact_baseline(query)
+
+
 def _is_a_slip(result: Result) -> bool:
     """Other kinds of error, such as one of a lookup, may come of the made-up numbers."""
     kinds = RuleError | NameError | TypeError | AttributeError | None
@@ -132,6 +162,7 @@ def objections(study: Study, name: str) -> list[str]:
             readings |= rules.readings(name, data)
         tries += [rules.evaluate(name, MadeUp(study.plan, draw, bold=True), lenient=True) for draw in (0, 1)]
         faults = list(dict.fromkeys(weaknesses(rules, name, tries)))
+        faults += dict.fromkeys(_exact_baselines(rules, name))
         if may_pick(rules, name):
             draws = [MadeUp(study.plan, draw, bold=True) for draw in range(PICKING_TRIES)]
             calls = zip(*(rules.evaluate(name, draw, lenient=True) for draw in draws), strict=True)

@@ -13,7 +13,7 @@ from ..errors import Incomplete, RuleError, listing
 from ..rules import proportions
 from ..rules.arguments import Measure, Runs
 from ..rules.figure import Figure, PValue
-from ..rules.intervals import Derived, Linear, Reach, Term
+from ..rules.intervals import Derived, Linear, Reach, Term, counted
 from ..rules.sample import Sample
 from ..rules.ties import TIE
 from ..rules.trace import refuse
@@ -55,7 +55,7 @@ def _pairs(
     differences, margins = first.values - second.values, _margins(first.values, second.values)
     differences[np.abs(differences) <= margins] = 0
     if not differences.any():
-        raise samples.none(f"the arms are tied on every {first.noun}")
+        raise samples.none(f"the arms are tied on all {counted([len(differences)], first.noun)}")
     return samples, differences, margins
 
 
@@ -185,12 +185,14 @@ def improvement(runs: Runs, column: Measure, arm: str, other: str, *, strata: st
     def reach(level: float) -> Reach:
         from scipy.special import expit, logit
 
-        if (t_reach := linear.t_reach_or_zero(level)) and 0 < chance < 1:
-            # On the scale of log odds, so that it stays within 0 and 1.
-            low, high = expit(logit(chance) + np.array([-1, 1]) * t_reach / (chance * (1 - chance))).tolist()
-            return Reach(chance - low, high - chance)
-        # With no spread, the runs are worth as many trials as they would be if the arms were alike.
-        trials = ours.shape[1] * 3 * len(ours) * len(theirs) / (len(ours) + len(theirs) + 1)
-        return proportions.exact(chance, trials, level)
+        # The runs are worth no more trials than they would be if the arms were alike.
+        most = ours.shape[1] * 3 * len(ours) * len(theirs) / (len(ours) + len(theirs) + 1)
+        t_reach = linear.t_reach_or_zero(level)
+        exact = proportions.exact(chance, min(most, proportions.trials_worth(chance, t_reach, level)), level)
+        if not (t_reach and 0 < chance < 1):
+            return exact
+        # On the scale of log odds it is narrower, but near 0 or 1, where one lost run would spoil it.
+        low, high = expit(logit(chance) + np.array([-1, 1]) * t_reach / (chance * (1 - chance))).tolist()
+        return Reach(min(exact.down, chance - low), min(exact.up, high - chance))
 
     return Figure(label, chance, basis=Derived(linear, reach))
