@@ -23,7 +23,7 @@ def _replaced_text(share: float) -> str:
 def _method_remarks(found: Mapping[str, Any]) -> Iterator[str]:
     """What is out of the ordinary in how an entry was simulated, for its firmness or its power."""
     if "over" in found:
-        yield f"simulated with other levels of {' and of '.join(found['over'])}"
+        yield f"drawn anew: {' and '.join(found['over'])}"
     if "strays" in found:
         yield (
             f"it rests on there being no counterexample among the values of {listing(found['strays'], 3)}, "
@@ -45,13 +45,13 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
     removals: dict[tuple[str, str], list[str]] = {}
     for removal in firmness.get("deciding", ()):
         removals.setdefault((removal.get("of", unit_name), removal["outcome"]), []).append(
-            repr(removal["unit"])
+            number(unit) if isinstance(unit := removal["unit"], float) else repr(unit)
         )
     for (noun, outcome), units in removals.items():
         if len(units) == 1:
             which = noun
         else:
-            which = f"any one of the {noun}s" if noun == unit_name else f"any one {noun} of"
+            which = f"any one of the {noun}s" if noun == unit_name else f"any one of these levels of {noun},"
         yield f"without {which} {listing(units)}: {outcome}"
     for limit in firmness.get("allowed", ()):
         way = "high" if limit["largest"] > limit["value"] else "low"

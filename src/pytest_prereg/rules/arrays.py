@@ -13,7 +13,7 @@ from ..errors import Incomplete, PreregError, RuleError, listing, opening, sugge
 from ..plan.schema import Exclusion, Key, StudyPlan, Unit, combinations
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from ..storage.tables import LONG, illegal_values
+from ..storage.tables import LONG, illegal_values, number_text
 from .columns import Columns, Rows, read_only
 from .columns import Filters as Filters
 from .columns import Level as Level
@@ -271,7 +271,7 @@ class Data:
             for run, total, size in zip(columns.runs, sums, sizes, strict=True):
                 if levels <= set(run.key.levels):
                     if not size:
-                        raise _no_row(table, self.plan.name_of(*run.key), where)
+                        raise RuleError(_no_row(table, self.plan.name_of(*run.key), where) + ".")
                     yield run.key, total / size
         except PreregError as error:
             raise type(error)(f"for the exclusion rule {name!r}, {error}") from None
@@ -335,7 +335,10 @@ class Data:
         sizes = _counted(cell, shape)
         if not sizes.all():
             unit, *at = np.argwhere(sizes == 0)[0]
-            raise _no_row(table, self.plan.name_of(query.arm, units[unit]), query.where + _cell(query.by, at))
+            raise RuleError(
+                _no_row(table, self.plan.name_of(query.arm, units[unit]), query.where + _cell(query.by, at))
+                + "."
+            )
         return selected, cell, sizes
 
     def _column(self, table: str, arm: str, column: str) -> np.ndarray:
@@ -398,7 +401,7 @@ class Data:
         seeds = self.units(arm) if over.seeds else self._planned[arm]
         selected, seed_of_row, cell = self._rows_of(seeds, table, query)
         if not len(cell):
-            raise _no_row(table, arm, query.where + query.by)
+            raise RuleError(_no_row(table, arm, query.where + query.by) + ".")
 
         # Question 1 of one passage is not question 1 of the next, so a level is known by its cluster too.
         level_names, level_codes = columns.codes(over.key)
@@ -426,7 +429,7 @@ class Data:
             if over.clusters:
                 cluster = list(cluster_names)[pairs[level] // len(level_names)]
                 lacking = ((over.clusters, (cluster,)), *lacking)
-            raise Incomplete(str(_no_row(table, name, query.where + lacking + _cell(query.by, at)))[:-1])
+            raise Incomplete(_no_row(table, name, query.where + lacking + _cell(query.by, at)))
         return Panel(
             read_only(values),
             seeds if over.seeds else (),
@@ -456,6 +459,10 @@ def _cell(by: Filters, places: Sequence[int]) -> Filters:
     return tuple((key, (wanted[place],)) for (key, wanted), place in zip(by, places, strict=True))
 
 
-def _no_row(table: str, runs: str, filters: Filters) -> RuleError:
-    asked = " and ".join(f"{key} = {listing(map(repr, wanted))}" for key, wanted in filters)
-    return RuleError(f"no row of {table!r} for {runs} has {asked or 'a value'}.")
+def _level_text(level: Level) -> str:
+    return number_text(level) if isinstance(level, float) else repr(level)
+
+
+def _no_row(table: str, runs: str, filters: Filters) -> str:
+    asked = " and ".join(f"{key} = {listing(map(_level_text, wanted))}" for key, wanted in filters)
+    return f"no row of {table!r} for {runs} has {asked or 'a value'}"
