@@ -176,3 +176,11 @@ def test_a_p_value_at_its_floor_is_not_taken_for_a_count(trial):
     test = "stats.permutation(runs.over('passage'), 'correct', 'a', 'b', paired=True, alternative='greater')"
     found = study.firmness(f"assert {test} < 0.05", resamples=100)
     assert found["agreement"] == 1 and "strays" not in found
+
+
+def test_a_lead_among_tied_runs_that_one_odd_run_would_undo_is_not_firm(trial):
+    rows = pd.DataFrame(product("ab", range(1, 6), DATA), columns=["arm", "seed", "data"]).assign(score=0.51)
+    rows.loc[(rows["arm"] == "a") & (rows["data"] == "d0"), "score"] = [0.62, 0.63, 0.64, 0.65, 0.66]
+    study = trial({arm: {"y": [0.1, 0.2, 0.4, 0.3, 0.5]} for arm in "ab"}, tables={"scores": rows})
+    found = study.firmness("assert stats.improvement(runs, 'score', 'a', 'b', strata='data') > 0.5")
+    assert not found["firm"] and found["strays"] == ["score"]

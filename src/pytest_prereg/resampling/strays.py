@@ -44,6 +44,11 @@ def _far_values(values: np.ndarray, checks: Sequence[Check]) -> list[float]:
     return [*far, 1 - 1 / FAR**3 if (values == 1).all() else far[0]]
 
 
+def _mostly_tied(values: np.ndarray) -> bool:
+    """Whether over half of the values equal the median of their stratum."""
+    return bool((values == np.median(values, axis=0)).mean() > 0.5)
+
+
 def _same(check: Check, pairs: Mapping[Check, Check]) -> bool:
     return check in pairs and order(pairs[check].value, check.value) == 0
 
@@ -54,15 +59,18 @@ class Search:
     Such a criterion has a figure that stays the same when a unit is replaced by a copy of another. `_flat`
     finds those figures. `_flips` then sends a unit far away, and again with all units moved back so that the
     mean is as it was: a comparison of means is unmoved by that, and a worst case or a count is not. Where the
-    units are all alike they show no spread to go by, so any figure counts, and the mean is left to move.
+    units are all alike, or mostly tied within strata, they show no spread to go by, so any figure counts, and
+    the mean is left to move.
     """
 
     def __init__(self, evaluate: Evaluate, path: Path, criterion: int, axes: Axes, *, by_name: bool) -> None:
         self._evaluate, self._arrays, self._criterion, self._axes = evaluate, path.arrays, criterion, axes
         self._result, self._recipe = path.results[criterion], Recipe(whole=True, by_name=by_name)
         self._queries = [query for query in in_order(path.read[criterion]) if not axes.is_flag(query)]
-        real = (by_unit(axes.data, query) for query in self._queries)
-        self._all_alike = all((values == values[0]).all() for values in real)
+        real = {query: by_unit(axes.data, query) for query in self._queries}
+        self._all_alike = all((values == values[0]).all() for values in real.values())
+        strata = [values for query, values in real.items() if query.by and not query.over]
+        self._no_spread = self._all_alike or (bool(strata) and all(map(_mostly_tied, strata)))
 
     def _again(self, arrays: Arrays) -> dict[Check, Check]:
         return again(self._result, self._evaluate(arrays)[self._criterion])
@@ -86,9 +94,10 @@ class Search:
         """By the share of units that stray, the figures to try. At 0, a single unit does."""
         if self._all_alike:
             return {0: numeric(self._result), 0.5: numeric(self._result)}
-        # One stray can change a worst case. A count that has room to spare takes several.
+        # One stray can change a worst case, or a rank among ties. A count with room to spare takes several.
+        flat = [check for check, unmoved in self._unmoved.items() if any(unmoved)]
         return {
-            0: [check for check, unmoved in self._unmoved.items() if any(unmoved)],
+            0: numeric(self._result) if self._no_spread else flat,
             0.5: [check for check, unmoved in self._unmoved.items() if all(unmoved[:3])],
         }
 
@@ -107,7 +116,7 @@ class Search:
             moved = by_unit(self._arrays, query) - by_unit(strayed, query)
             back = np.nan_to_num(moved.mean(axis=(0, 1) if query.over else 0), posinf=0, neginf=0)
         balanced = Changed(strayed, lambda asked, values: values + back if asked == query else values)
-        return self._all_alike or changes(balanced)
+        return self._no_spread or changes(balanced)
 
     def _first(
         self, queries: Sequence[Query], flat: Mapping[float, list[Check]]
@@ -125,7 +134,7 @@ class Search:
 
         `by_moments` says that the criterion is known to see no single unit.
         """
-        if not self._queries or (by_moments and not self._all_alike):
+        if not self._queries or (by_moments and not self._no_spread):
             return []
         flat = {share: checks for share, checks in self._flat().items() if checks}
         by_arm: dict[tuple[str, str], list[Query]] = {}
