@@ -27,6 +27,7 @@ def result_of(bench, body):
         ("assert all(x > 0.1 for x in [a] if b > 0.2)", [0.1], [0.2]),
         ("assert sum(x > 0.2 for x in [a, b]) >= 2", [2], [0.2, 0.2]),
         ("assert figure('n', int(a > 0.2)).within(3)", [3], [0.2]),
+        ("assert all([a > 0.1, *[x > 0.2 for x in [a, b]]])", [0.1, 0.2, 0.2], []),
         ("assert a.between(0.1, 0.9)", [0.1, 0.9], []),
         ("def good():\n    return max(a, b) > 0.1\nassert good()", [0.1], []),
     ],

@@ -74,14 +74,14 @@ class _Paths:
                     "compared", node, left.value, sign, node.comparators[0], ast.unparse(left), True
                 )
             return _wrapped("compared", node, left, sign, node.comparators[0], ast.unparse(left), False)
-        elif not isinstance(node, ast.Starred):
+        else:
             return _wrapped("decided", node, node, METHODS.get(called(node) or "", 0))
         return node  # type: ignore[no-any-return]
 
     def truths(self, node: ast.expr) -> ast.expr:
         """The same for a collection, of which `all` or `any` is taken."""
         if isinstance(node, ast.List | ast.Tuple | ast.Set):
-            node.elts = [self.truth(element) for element in node.elts]
+            node.elts = [self._member(element) for element in node.elts]
         elif isinstance(node, ast.ListComp | ast.SetComp | ast.GeneratorExp):
             if not isinstance(node.elt, ast.Name):  # which would be the comprehension's variable
                 node.elt = self.truth(node.elt)
@@ -91,6 +91,12 @@ class _Paths:
         else:
             return _wrapped("decided", node, node, 0)
         return node
+
+    def _member(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Starred):
+            node.value = self.truths(node.value)
+            return node
+        return self.truth(node)
 
     def _follow(self, name: str, mark: Callable[[ast.expr], ast.expr]) -> None:
         if self.uses[name, ast.Store] != 1:
