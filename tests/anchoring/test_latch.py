@@ -78,7 +78,7 @@ def test_the_registered_figures(loaded, falls, runs):
     null = loaded.where(site="every-position", operator="projection", dose=1, op="difference")
     way = null.mean("eem_clean", MASKED) - null.mean("eem_null", MASKED)
     expected.append(f"null is {net[1, 'difference'].mean() / way.value:.3f}")
-    (record,) = Project(ROOT).study("latch").ledger.records
+    record = Project(ROOT).study("latch").ledger.records[-1]
     for entry in record.body["entries"].values():
         verdict = "pass" if entry["verdict"] == "pass" else f"**{entry['verdict']}**"
         expected.append(f"| {verdict} | {firmness_text(entry['firmness'])} |")

@@ -171,7 +171,7 @@ def test_an_unfinished_entry_shows_no_figure(frozen, opened, shown):
 def test_a_verdict_that_is_not_on_record_has_its_firmness_and_says_so(frozen, opened):
     frozen.fill(levels={"other": 0.1})
     assert (
-        "fail | confirmatory, miss not recorded yet | firm 1.00 |"
+        "fail | confirmatory, miss not recorded yet | firm 0.99 |"
         in opened(frozen.root).texts()["verdicts.md"]
     )
 

@@ -35,6 +35,11 @@ def test_recording_twice_writes_once(finished):
     assert events(finished) == ["freeze", "record"]
 
 
+def test_a_first_record_is_not_said_to_be_made_again(finished):
+    finished.prereg("record", "demo", "--reason", "for the paper", status=0)
+    assert not any("again" in line for line in finished.score().disclosures)
+
+
 def test_there_is_nothing_to_record_before_the_runs(frozen):
     assert "no entry of demo has a verdict" in frozen.prereg("record", "demo", status=10).text
 

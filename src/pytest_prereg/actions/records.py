@@ -36,7 +36,7 @@ def record(
         raise PreregError(f"no entry of {study.name} has a verdict to record: {listing(reasons, 3)}.")
     due = {judgement.name for judgement in reached if judgement.record is None or judgement.mismatch}
     reason = None if reason is None else checked_reason(reason)
-    if not any(judgement.record for judgement in reached):
+    if not any(judgement.record or judgement.superseded for judgement in reached):
         reason = None  # there is nothing to supersede
     names = [judgement.name for judgement in reached if reason or judgement.name in due]
     if not names:

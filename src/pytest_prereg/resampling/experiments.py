@@ -16,6 +16,8 @@ from .simulated import Relay, far_out, is_measured, levels_of_drawn, natural_ran
 _Kept = TypeVar("_Kept")
 CHUNK = 32
 """Experiments that are blended in one product. More would only take more memory."""
+MOST_ROWS = 2000
+"""Of a run whose rows are blended. More would take far longer than the rule does."""
 Ends = Callable[[Query], np.ndarray | None]
 """For a query, (experiment, slot): the value of a unit unlike any real one, and NaN for every other."""
 
@@ -188,7 +190,7 @@ class _Experiment(Relay):
     def _blended_rows(self, query: Query) -> Sequence[np.ndarray]:
         """Rows are blended place by place, so the runs must have the same ones."""
         batch, rows = self._batch, self.base.rows(query)
-        if not batch.recipe.by_row or len({len(run) for run in rows}) > 1:
+        if not batch.recipe.by_row or len({len(run) for run in rows}) > 1 or len(rows[0]) > MOST_ROWS:
             raise RuleError("these rows cannot be blended")
         if all(np.array_equal(run, rows[0]) for run in rows):
             return [rows[0]] * len(self.units(query.arm))
