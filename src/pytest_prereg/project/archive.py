@@ -33,6 +33,7 @@ class Archive:
         self.reader = cache(self._reader)
         self.marks = cache(self._marks)
         self.sightings = cache(self._sightings)
+        self._digests = cache(self._column_digests)
 
     @cached_property
     def studies_with_ledgers(self) -> list[str]:
@@ -52,13 +53,15 @@ class Archive:
 
         The digests of its columns, as far as they are known.
         """
-        on_disk = self._attempts_by_id
         return {
-            run["id"]: list(column_digests(on_disk[run["id"]]).values())
-            if run["id"] in on_disk
+            run["id"]: self._digests(run["id"])
+            if run["id"] in self._attempts_by_id
             else run.get("columns", [])
             for run in found["finished"]
         }
+
+    def _column_digests(self, run_id: str) -> list[str]:
+        return list(column_digests(self._attempts_by_id[run_id]).values())
 
     def with_columns(self, found: Sighting) -> Sighting:
         """A sighting that is to be stored, and so must outlast its runs' files."""
