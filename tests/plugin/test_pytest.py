@@ -18,13 +18,14 @@ def table(done):
     return done.output.partition("prereg verdicts")[2].partition("prereg status")[0]
 
 
-def test_the_table_and_json_are_the_same_with_xdist_and_from_a_subfolder(frozen):
+def test_the_table_and_json_are_the_same_with_xdist_and_from_a_subfolder(frozen, tmp_path):
     frozen.fill(levels={"new": 0.55})
     plain = frozen.pytest()
     assert "MISS" in table(plain)
     assert max(map(len, table(plain).splitlines())) <= 100
     for other in (
-        frozen.pytest("-p", "xdist.plugin", "-n", "2"),
+        # With no folder of its own, xdist would first clear away those of earlier test runs, which is slow.
+        frozen.pytest("-p", "xdist.plugin", "-n", "2", f"--basetemp={tmp_path / 'workers'}"),
         frozen.pytest(cwd="experiments", target="../prereg"),
         frozen.pytest(cwd="prereg", target="."),
     ):

@@ -191,7 +191,6 @@ OPENINGS = {  # so that each kind of trouble is met, whatever is drawn
 
 @pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
 def test_no_path_to_a_clean_status_with_changed_rules_or_results(new_lab, opening):
-    budget = settings(
-        max_examples=settings().max_examples // len(OPENINGS), stateful_step_count=20, phases=["generate"]
-    )
+    examples = settings().max_examples // 15
+    budget = settings(max_examples=examples, stateful_step_count=20, phases=["generate"])
     run_state_machine_as_test(lambda: Study(new_lab, opening), settings=budget)
