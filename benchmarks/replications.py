@@ -1,6 +1,6 @@
 """Checks firmness on real replications: does a verdict recur as often as its agreement says?
 
-    python benchmarks/replications.py UCR_CSV HALFCHEETAH_CSV [--cases N] [--kind KIND]...
+    python benchmarks/replications.py UCR_CSV HALFCHEETAH_CSV [--cases N] [--seed N] [--kind KIND]...
 
 UCR_CSV has ten runs of nine classifiers on 85 data sets, from Ismail Fawaz and others (hfawaz/dl-4-tsc), with
 the columns classifier_name, dataset_name, iteration, accuracy, precision and recall. The first five runs of
@@ -148,8 +148,7 @@ def read_ucr(path: Path) -> pd.DataFrame:
     return pd.read_csv(path).rename(columns=names).sort_values(["arm", "case", "iteration"])
 
 
-def ucr(path: Path, kind: str, number: int) -> Iterator[dict[str, object]]:
-    rng = np.random.default_rng(0)
+def ucr(path: Path, kind: str, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
     runs = read_ucr(path)
     place = runs.groupby(["arm", "case"]).cumcount()
     # A run succeeds if it has nine tenths of the accuracy that is typical of its data set.
@@ -178,10 +177,9 @@ def ucr(path: Path, kind: str, number: int) -> Iterator[dict[str, object]]:
         yield from outcomes(cases, rows)
 
 
-def halfcheetah(path: Path, kind: str, number: int) -> Iterator[dict[str, object]]:
+def halfcheetah(path: Path, kind: str, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
     if kind not in ONE_CELL:
         return
-    rng = np.random.default_rng(0)
     scores = {str(arm): rows["score"].to_numpy() for arm, rows in pd.read_csv(path).groupby("arm")}
     (a, first), (b, second) = scores.items()
     spread, gap = np.hypot(first.std(), second.std()), first.mean() - second.mean()
@@ -221,6 +219,7 @@ def main() -> None:
     parser.add_argument("ucr", type=Path)
     parser.add_argument("halfcheetah", type=Path)
     parser.add_argument("--cases", type=int, default=3600, help="for each kind of rule whose cases are drawn")
+    parser.add_argument("--seed", type=int, default=0, help="draws other cases")
     parser.add_argument("--kind", action="append", choices=RULES, help="only this kind of rule")
     given = parser.parse_args()
     held = []
@@ -229,7 +228,7 @@ def main() -> None:
         print("| rule | below 0.8 | 0.8 to 0.9 | 0.9 to 1 |\n| --- | --- | --- | --- |")
         tables = []
         for kind in given.kind or RULES:
-            if results := list(cases(path, kind, given.cases)):
+            if results := list(cases(path, kind, given.cases, np.random.default_rng(given.seed))):
                 tables.append(pd.DataFrame(results))
                 held.append(row(kind, tables[-1]))
         if tables:
