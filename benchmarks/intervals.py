@@ -95,6 +95,28 @@ def clustered_flags(chance: float, correlation: float, sizes: np.ndarray, random
     return runs_of(sizes, a=values).over("question", clusters="passage").mean("x", "a")
 
 
+def attempts(n: int, seeds: int, unsolvable: float, right: float, random: Random) -> np.ndarray:
+    """Seeds × questions. A few questions always go wrong, and the others by chance."""
+    return (random.random((seeds, n)) < right) * flags(1 - unsolvable, random, n)
+
+
+def near_ceiling(design: tuple[int, int, float, float], claim: str, random: Random) -> Figure:
+    n, seeds, _, right = design
+    runs = runs_of(np.ones(n, int), a=attempts(*design, random), b=attempts(n, seeds, 0, right, random))
+    questions = runs.over("seed", "question") if claim == "crossed" else runs.over("question")
+    if claim == "compare":
+        return questions.compare("x", "a", "b")
+    if claim == "ratio":
+        return questions.ratio("x", "a", "b")
+    return questions.mean(stats.pass_at("x", k=2) if claim == "pass@2" else "x", "a")
+
+
+def mostly_tied(won: float, lost: float, n: int, random: Random) -> Figure:
+    lots = random.random((1, n))
+    runs = runs_of(np.ones(n, int), a=1.0 * (lots < won), b=1.0 * (lots > 1 - lost))
+    return stats.improvement(runs.over("question"), "x", "a", "b")
+
+
 def improvement(n: int, shift: float, random: Random) -> Figure:
     return stats.improvement(runs_of(a=random.normal(shift, 1, n), b=random.normal(size=n)), "x", "a", "b")
 
@@ -120,7 +142,13 @@ def cases() -> Iterator[Case]:
         yield f"proportion {chance} of {n}", chance, partial(mean, partial(flags, chance), n)
     for p, q, n, m in [(0.5, 0.5, 20, 20), (0.95, 0.8, 10, 50), (0.01, 0.002, 2000, 2000)]:
         yield f"proportions {p} of {n} and {q} of {m}", p - q, partial(flags_apart, p, q, n, m)
-    for won, lost, n in [(0.1, 0.1, 50), (0.1, 0.01, 50), (0.003, 0.001, 2000), (0.1, 0.08, 2000)]:
+    for won, lost, n in [
+        (0.66, 0.34, 6),
+        (0.1, 0.1, 50),
+        (0.1, 0.01, 50),
+        (0.003, 0.001, 2000),
+        (0.1, 0.08, 2000),
+    ]:
         yield f"{n} pairs, {won} won and {lost} lost", won - lost, partial(flag_pairs, won, lost, n)
     even, few = np.full(100, 20), np.full(4, 20)
     uneven, lopsided = np.geomspace(2, 100, 30).astype(int), np.array([100, 20, 10, 5, 5, 5, 2, 2])
@@ -143,6 +171,20 @@ def cases() -> Iterator[Case]:
         yield name, 0, partial(evaluation, even, seeds, spread, ("seed", "question"))
     name = "two models over 3 seeds of spread 0.1 and 4 passages"
     yield name, 0, partial(evaluation, few, 3, 0.1, ("seed", "question"))
+    for design in [(50, 10, 0.03, 0.96), (200, 10, 0.0075, 0.98), (100, 5, 0.05, 0.9), (50, 10, 0.06, 1)]:
+        n, seeds, unsolvable, right = design
+        truths = {
+            "mean": (1 - unsolvable) * right,
+            "crossed": (1 - unsolvable) * right,
+            "compare": -unsolvable * right,
+            "ratio": 1 - unsolvable,
+            "pass@2": (1 - unsolvable) * (1 - (1 - right) ** 2),
+        }
+        for claim, truth in truths.items():
+            name = f"unsolvable {unsolvable} of {n} questions, {seeds} seeds: {claim}"
+            yield name, truth, partial(near_ceiling, design, claim)
+    name = "improvement over 100 questions, mostly tied"
+    yield name, 0.485, partial(mostly_tied, 0.005, 0.035, 100)
     for n, shift in [(5, 0), (10, 1), (30, 2)]:
         yield (
             f"improvement, {n} seeds, shift {shift}",

@@ -74,6 +74,13 @@ def _difference(first: Sample, second: Sample) -> float:
     return first.mean - second.mean
 
 
+def _trials_behind(cells: np.ndarray, panels: Sequence[Panel]) -> int:
+    """A function that turns proportions into another, as pass@k does, has the trials of what it read."""
+    if not panels or any(panel.values.ndim > 2 or not panel.trials for panel in panels):
+        return 0
+    return min(panel.trials for panel in panels) if cells.min() >= 0 and cells.max() <= 1 else 0
+
+
 class Runs:
     """The runs being scored, or a selection of their rows. A unit counts once, however many rows it has.
 
@@ -238,7 +245,7 @@ class Runs:
             raise refuse(Undefined(f"{name} gave NaN for {arm}, and no verdict can rest on that."))
         if np.isneginf(cells).any():
             raise refuse(Incomplete(f"{name} gave -inf for {arm}, which no test can use"))
-        return blank.holding(cells, Origin(measure, self._where))
+        return blank.holding(cells, Origin(measure, self._where), _trials_behind(cells, panels))
 
     def _label(self, measure: Measure, arms: str) -> str:
         label = f"{filtered(name_of(measure), self._where)}: {arms}"

@@ -1,7 +1,8 @@
 """The entries that keep the methods of release 0.1.0, whose ledgers have format 1.
 
-That release took a seed band of zero for a band, and did not studentise a permutation test. An entry that it
-froze must give the same verdict and figures until someone changes that entry.
+That release took a seed band of zero for a band, did not studentise a permutation test, and tested zeros and
+ones like any other values. An entry that it froze must give the same verdict and figures until someone
+changes that entry.
 """
 
 from ..storage.essence import essence

@@ -113,11 +113,11 @@ class Sample:
         cells = panel.values if over.seeds else panel.values[0]
         return cls(arm, cells, plan, lambda: panel.seeds, over, panel, origin)
 
-    def holding(self, cells: np.ndarray, origin: Origin = DERIVED) -> "Sample":
-        """The same units with other numbers, such as their ranks."""
+    def holding(self, cells: np.ndarray, origin: Origin = DERIVED, trials: int = 0) -> "Sample":
+        """The same units with other numbers, such as their ranks, or shares of `trials` each."""
         if self.over is None or self.panel is None:
             return Sample(self.arm, cells, self._plan, self._seeds, origin=origin)
-        panel = self.panel._replace(values=np.atleast_2d(cells), trials=int(all_flags(cells)))
+        panel = self.panel._replace(values=np.atleast_2d(cells), trials=1 if all_flags(cells) else trials)
         return Sample.of_panel(self.arm, self._plan, self.over, panel, origin)
 
     @property

@@ -164,7 +164,12 @@ def improvement(runs: Runs, column: Measure, arm: str, other: str, *, strata: st
     label = f"chance of a higher {runs._label(column, f'{arm} than {other}')}"
     if first.over and strata is None:
         first, second = runs._two(column, arm, other, True)
-        return runs._estimate(column, [first.holding(_beats(first.cells, second.cells))], None).named(label)
+        wins = _beats(first.cells, second.cells)
+        flags = [first.holding(1.0 * (wins == 1)), second.holding(1.0 * (wins == 0))]
+        # A few wins and losses among many ties need the interval of paired flags.
+        share = ((1 + runs._estimate(column, flags, True)) / 2).named(label)
+        share.samples = {arm: first.holding(wins).values}
+        return share
     if strata is None:
         ours, theirs = first.values[:, None], second.values[:, None]
     else:

@@ -98,15 +98,21 @@ def bootstrap(
         )
 
     resampled = _Resampled(samples, groups, TRIMS[statistic], method, resamples)
+    proportion = samples.proportion if (statistic, strata, method) == ("mean", None, "expanded") else None
+
+    def reach(level: float) -> Reach:
+        own = resampled.reach(level)
+        return own.covering(proportion.reach(level)) if proportion else own
+
     try:
-        down, up = resampled.reach(level)
+        down, up = reach(level)
     except NoInterval as reason:
         raise samples.none(str(reason)) from None
     name = statistic.replace("iqm", "IQM")
     if strata is not None:
         name += f" within {strata}"
     assert samples.estimate.basis
-    basis = Derived(samples.estimate.basis, resampled.reach)
+    basis = Derived(samples.estimate.basis, reach)
     estimate = Figure(
         f"the {name} of {samples.estimate.label}",
         resampled.estimate,

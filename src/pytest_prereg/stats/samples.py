@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import Incomplete, RuleError, suggest
 from ..rules.arguments import Measure, Runs, name_of
 from ..rules.figure import Figure, PValue
-from ..rules.intervals import Linear, NoInterval, Term, counted, no_spread
+from ..rules.intervals import Basis, Linear, NoInterval, Term, counted, no_spread
 from ..rules.sample import Sample
 from ..rules.ties import TIE
 from ..rules.trace import current, refuse
@@ -69,6 +69,16 @@ class Samples:
         self.noun = self.each[0].axes[0].noun
         """What is drawn independently."""
         self.require(2)
+        self._as_in_format_1 = current().as_in_format_1
+
+    @property
+    def proportion(self) -> Basis | None:
+        """The estimate's basis if the values are 0 or 1, where a few rare outcomes mislead t and a bootstrap.
+
+        Those methods then claim no more than its interval does.
+        """
+        basis = self.estimate.basis
+        return basis if basis and basis.proportion and not self._as_in_format_1 else None
 
     @cached_property
     def groups(self) -> Mapping[str, Sample]:

@@ -1,0 +1,102 @@
+"""A few rare outcomes among zeros and ones make no method surer than the exact interval would be."""
+
+import numpy as np
+import pytest
+import scipy.stats
+
+from benchmarks import intervals
+from pytest_prereg import stats
+from pytest_prereg.rules.trace import ACTIVE, Trace
+
+
+def questions(**arms):
+    return intervals.runs_of(np.ones(arms["a"].shape[1], int), **arms).over("question")
+
+
+def with_slips(slips, seeds=10, n=50):
+    """Seeds × questions, with one wrong answer on each of some questions."""
+    answers = np.ones((seeds, n))
+    answers[0, :slips] = 0
+    return answers
+
+
+def wrong(runs, arm):
+    return 1 - runs.values("x", arm)
+
+
+@pytest.mark.parametrize("slips", [1, 2, 5, 10, 25])
+def test_wrong_answers_do_not_raise_the_low_end(slips):
+    lowest = scipy.stats.beta.ppf(0.025, 50, 1)  # of 50 questions that are always right
+    runs = questions(a=with_slips(slips), b=with_slips(0))
+    assert runs.mean("x", "b").interval().low.value == pytest.approx(lowest, abs=0.001)
+    for figure in (runs.mean("x", "a"), 1 - runs.mean(wrong, "a"), 1 + runs.compare("x", "a", "b")):
+        assert lowest - 0.06 < figure.interval().low.value < lowest + 0.002
+
+
+def test_the_low_end_is_gaffkes():
+    answers = with_slips(10)
+    weights = np.random.default_rng(0).dirichlet(np.ones(51), 100_000)
+    expected = np.quantile(weights @ [*answers.mean(axis=0), 0], 0.025)
+    assert questions(a=answers).mean("x", "a").interval().low.value == pytest.approx(expected, abs=0.002)
+
+
+def test_pass_at_k_is_a_proportion():
+    answers = with_slips(0, seeds=5, n=30)
+    answers[:2, 0] = 0
+    low, high = questions(a=answers).mean(stats.pass_at("x", k=2), "a").interval()
+    assert 0.87 < low.value < scipy.stats.beta.ppf(0.025, 30, 1) + 0.002 and high.value <= 1
+
+
+def test_data_sets_of_many_questions_do_not_fail_as_a_whole():
+    base = np.array([1, 0.8, 0.7, 0.9, 0.6, 0.75])
+    rows = np.arange(400)[:, None] / 400
+    gains = np.array([0, 0.05, 0.06, 0.04, 0.05, 0.06])
+    assert questions(a=1.0 * (rows < base + gains), b=1.0 * (rows < base)).compare("x", "a", "b").above(0.01)
+
+
+def test_pairs_that_are_all_won_are_as_sure_as_a_proportion(runs_of):
+    low = runs_of(a=[1] * 6, b=[0] * 6).compare("x", "a", "b").interval().low
+    assert low.value == pytest.approx(2 * scipy.stats.beta.ppf(0.025, 6, 1) - 1)
+
+
+def test_a_function_that_subtracts_flags_needs_more_than_one_win(runs_of):
+    runs = runs_of(a=[1] * 51 + [0] * 49, b=[1] * 50 + [0] * 50)
+    assert not runs.mean(lambda runs, arm: runs.values("x", arm) - runs.values("x", "b"), "a").above(0)
+
+
+ONE_LOSS = {"a": [1] * 79 + [0] * 21, "b": [1] * 80 + [0] * 20}
+
+
+def test_t_tests_agree_with_the_interval_of_the_flags(runs_of):
+    runs = runs_of(**ONE_LOSS)
+    low, high = (end.value for end in runs.compare("x", "a", "b").interval())
+    assert [end.value for end in stats.paired(runs, "x", "a", "b").interval()] == pytest.approx([low, high])
+    for null, alternative in ((low, "greater"), (high, "less")):
+        p = stats.paired(runs, "x", "a", "b", null=null, alternative=alternative).p
+        assert p.value == pytest.approx(0.025)
+    assert stats.tost(runs, "x", "a", "b", margin=0.03, paired=True) > 0.05
+    assert stats.tost(runs, "x", "a", "b", margin=0.06, paired=True) < 0.025
+
+
+def test_so_does_the_default_bootstrap(runs_of):
+    runs = runs_of(**ONE_LOSS)
+    low = stats.bootstrap(runs, "x", "a", "b", paired=True).low
+    assert low.value == pytest.approx(runs.compare("x", "a", "b").interval().low.value)
+
+
+def test_an_entry_of_the_first_release_keeps_its_t_test(runs_of):
+    token = ACTIVE.set(Trace(as_in_format_1=True))
+    try:
+        p = stats.paired(runs_of(**ONE_LOSS), "x", "a", "b", alternative="less").p
+    finally:
+        ACTIVE.reset(token)
+    assert p.value == pytest.approx(scipy.stats.ttest_rel(*ONE_LOSS.values(), alternative="less").pvalue)
+
+
+@pytest.mark.parametrize("name", ["unsolvable 0.03", "mostly tied", "6 pairs"])
+def test_false_claims_seldom_pass(name):
+    cases = [case for case in intervals.cases() if name in case[0]]
+    assert cases
+    for case in cases:
+        above, below, power = intervals.rates(case, 300)
+        assert max(above, below) <= 0.035 and power > 0.15, case[0]
