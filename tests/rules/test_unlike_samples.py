@@ -106,7 +106,7 @@ def test_a_score_at_its_ceiling_is_no_proportion(study):
         ("stats.welch(runs, 'right', 'a', 'b', alternative='greater').p < 0.05", True),
         ("runs.compare(lambda runs, arm: runs.values('right', arm), 'a', 'b') > 0", True),
         ("runs.where(question=[0, 1, 2, 3]).compare('right', 'a', 'b').above(0)", False),
-        ("runs.over('question').compare('right', 'a', 'b').above(0)", False),
+        ("runs.over('question').mean('right', 'b') > 0", False),
         ("runs.mean('right', 'b') < runs.mean('score', 'b')", False),
     ],
 )
@@ -114,3 +114,34 @@ def test_means_over_different_rows_are_pointed_out(study, claim, uneven):
     entry = entry_of(study, claim)
     remark = "its means of right are not over the same rows: one seed has 4 and another 6"
     assert (entry["verdict"], entry.get("remarks")) == ("pass", [remark] if uneven else None)
+
+
+def test_a_question_that_some_seeds_lack_is_pointed_out_over_questions(study):
+    [remark] = entry_of(study, "runs.over('question').compare('right', 'a', 'b') > 0")["remarks"]
+    assert remark.endswith("some runs of a lack a question that others have")
+
+
+@pytest.mark.parametrize("over", ["'data'", "'seed', 'data'"])
+@pytest.mark.parametrize(("arm", "uneven"), [("short", True), ("whole", False)])
+def test_missing_questions_are_pointed_out_over_data_sets(lab, over, arm, uneven):
+    plan = {
+        "frozen": ["prereg/test_demo.py"],
+        "seeds": [1, 2],
+        "grid": {"data": ["small", "large"]},
+        "arms": {"base": {}, "whole": {}, "short": {}},
+        "outputs": {"answers": {"keys": {"question": "number"}, "values": ["right"]}},
+        "hypotheses": {"H1": {"kind": "hypothesis", "claim": "A claim."}},
+    }
+    lab.write("hypotheses.yaml", json.dumps({"studies": {"demo": plan}}))
+    answers = [
+        {"arm": name, "seed": seed, "data": data, "question": question, "right": int(question < 3)}
+        for name in plan["arms"]
+        for seed in (1, 2)
+        for data, size in (("small", 4), ("large", 7 if name == "short" else 9))
+        for question in range(size)
+    ]
+    lab.write("tables/answers.csv", pd.DataFrame(answers).to_csv(index=False))
+    lab.prereg("import", "demo", "tables", "--as", "pilot", status=0)
+    remarks = entry_of(lab, f"runs.over({over}).compare('right', '{arm}', 'base') >= 0").get("remarks")
+    how = "at one level of data, one seed has 7 and another 9"
+    assert remarks == ([f"its means of right are not over the same rows: {how}"] if uneven else None)

@@ -109,6 +109,15 @@ class Arrays(Protocol):
         """The means of the selected rows at each level of `query.over`."""
 
 
+class RowSet(NamedTuple):
+    """The rows behind one mean."""
+
+    place: tuple[Level, ...]
+    """The levels of what the claim is over, and of the grid. Sets in one place should be alike."""
+    size: int
+    hash_of_keys: int
+
+
 class Excluded(NamedTuple):
     key: Key
     rule: str
@@ -358,25 +367,36 @@ class Data:
         return read_only(sums.reshape(sizes.shape) / sizes)
 
     @_kept
-    def row_sets(self, query: Query) -> frozenset[tuple[int, int]]:
-        """The different sets of rows that a query's units have, each as its size and a hash of its keys.
+    def row_sets(self, query: Query) -> frozenset[RowSet]:
+        """The different sets of rows that a query's units have. Over a key, those at each of its levels.
 
         There are none if the query itself names every row.
         """
-        table = table_of(self.plan, query)
+        table, over = table_of(self.plan, query), query.over
         columns = self._columns(table, query.arm)
         fixed = {key for key, _ in query.by} | {key for key, wanted in query.where if len(wanted) == 1}
+        fixed.update(over.keys if over else ())
         if not (keys := [key for key in self.plan.outputs[table].keys if key not in fixed]):
             return frozenset()
         # Reading the keys of long runs would cost more than the rule itself, so their sizes must do.
         if not (query.keys or self.plan.grid) and columns.rows_of_run.min() >= LONG:
-            return frozenset((size, 0) for size in columns.rows_of_run.tolist())
-        selected, _, sizes = self._select(table, query)
-        ends = sizes.reshape(len(sizes), -1).sum(axis=1).cumsum().tolist()
-        levels = [columns.column(key)[selected].tolist() for key in keys]
+            return frozenset(RowSet((), size, 0) for size in columns.rows_of_run.tolist())
+        if over:
+            # Each run counts apart, since one that is excluded takes no rows from the others.
+            selected = columns.select(query.column, query.where, query.by)[0]
+            owners, places = columns.run_of_row[selected], [*over.keys, *self.plan.grid]
+        else:
+            selected, owners, _ = self._rows_of(self.units(query.arm), table, query)
+            places = []
+        groups = np.array([owners, *(columns.codes(key)[1][selected] for key in places)])
+        in_order = np.lexsort(groups)
+        starts = np.flatnonzero(np.diff(groups[:, in_order], prepend=-1).any(axis=0))
+        rows = np.arange(len(columns.run_of_row))[selected][in_order]
+        levels = [columns.column(key)[rows].tolist() for key in keys]
+        names = [columns.column(key)[rows[starts]].tolist() for key in places]
         return frozenset(
-            (end - start, hash(tuple(tuple(of_key[start:end]) for of_key in levels)))
-            for start, end in pairwise([0, *ends])
+            RowSet(tuple(place), end - start, hash(tuple(tuple(of_key[start:end]) for of_key in levels)))
+            for (start, end), *place in zip(pairwise([*starts.tolist(), len(rows)]), *names, strict=True)
         )
 
     @_kept

@@ -2,29 +2,47 @@
 
 from collections.abc import Iterator
 
-from ..rules.arrays import Data, Query, all_flags, filtered
+from ..rules.arrays import Data, Level, Query, RowSet, all_flags, filtered
 from ..rules.outcome import Outcome
 from ..rules.trace import Trace
 
 
 def caveats(data: Data, outcome: Outcome) -> list[str]:
     traces = [result.trace for result in outcome.results]
-    found = [line for trace in traces for line in (*_uneven_rows(data, trace), *_constant_flags(data, trace))]
+    finders = (_uneven_rows, _levels_that_a_run_lacks, _constant_flags)
+    found = [line for trace in traces for finder in finders for line in finder(data, trace)]
     return list(dict.fromkeys(found))
 
 
 def _uneven_rows(data: Data, trace: Trace) -> Iterator[str]:
     """A run that lacks the hard questions, or its last steps, has a mean that is not like the others'."""
-    row_sets: dict[Query, set[tuple[int, int]]] = {}
+    row_sets: dict[tuple[Query, tuple[Level, ...]], set[RowSet]] = {}
     for query in dict.fromkeys(trace.averaged):
-        if query.over is None:
-            row_sets.setdefault(query._replace(arm=""), set()).update(data.row_sets(query))
-    for query, distinct in row_sets.items():
-        if len(distinct) < 2:
+        of_any_arm = query._replace(arm="")
+        for rows in data.row_sets(query):
+            row_sets.setdefault((of_any_arm, rows.place), set()).add(rows)
+    widest: dict[Query, tuple[int, ...]] = {}
+    for (query, _), distinct in row_sets.items():
+        if len(distinct) > 1:
+            sizes = [rows.size for rows in distinct]
+            widest[query] = max(widest.get(query, ()), (max(sizes) - min(sizes), min(sizes), max(sizes)))
+    for query, (gap, fewest, most) in widest.items():
+        where = f"at one level of {query.over.key}, " if query.over else ""
+        how = f"{where}one {data.plan.unit_name} has {fewest:,} and another {most:,}"
+        label = filtered(query.column, query.where)
+        yield f"its means of {label} are not over the same rows: {how if gap else 'their keys differ'}"
+
+
+def _levels_that_a_run_lacks(data: Data, trace: Trace) -> Iterator[str]:
+    """Where seeds are averaged, a question that timed out under some is left to those that answered it."""
+    for query in dict.fromkeys(trace.averaged):
+        if not query.over or query.over.seeds or query.over.key in data.plan.grid:
             continue
-        fewest, most, unit = min(distinct)[0], max(distinct)[0], data.plan.unit_name
-        how = f"one {unit} has {fewest:,} and another {most:,}" if fewest < most else "their keys differ"
-        yield f"its means of {filtered(query.column, query.where)} are not over the same rows: {how}"
+        if not data.row_sets(query) and not data.excluded(query.arm) and data.panel(query).uneven:
+            yield (
+                f"its means of {filtered(query.column, query.where)} are not over the same rows: "
+                f"some runs of {query.arm} lack a {query.over.key} that others have"
+            )
 
 
 def _constant_flags(data: Data, trace: Trace) -> Iterator[str]:
