@@ -40,3 +40,17 @@ def test_a_baseline_that_is_taken_for_exact(bench, claim, refused):
     bench.write(f"{START}assert {claim}")
     found = objections(Project(bench.lab.root).study("demo"), "H1")
     assert ["as if that had no error" in objection for objection in found] == [True] * refused
+
+
+@pytest.mark.parametrize("column", ["y", "x", "acc", "loss", "f1", "reward"])
+def test_whatever_the_column_is_called(lab, column):
+    plan = (lab.root / "hypotheses.yaml").read_text()
+    lab.write(
+        "hypotheses.yaml", plan.replace("[score]", f"[{column}]").replace("[1, 2, 3]", str([*range(40)]))
+    )
+    null = f"runs.values('{column}', 'base').mean() + params.floor"
+    claim = f"stats.one_sample(runs, '{column}', 'other', null={null}, alternative='greater').p < 0.025"
+    lab.edit("prereg/test_demo.py", 'runs.mean("score", "other") > params.floor', claim)
+    lab.edit("prereg/test_demo.py", "import pytest", "import pytest\nfrom pytest_prereg import stats")
+    [objection] = objections(Project(lab.root).study("demo"), "H2")
+    assert "as if that had no error" in objection

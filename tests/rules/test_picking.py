@@ -33,3 +33,55 @@ bound = params.bound
 def test_a_picked_claim(bench, body, refused):
     bench.write(START + body)
     assert objections(Project(bench.lab.root).study("demo"), "H1") == ([f"H1: {PICKED}"] if refused else [])
+
+
+ROWS = """\
+from pytest_prereg import stats
+def hard(steps, arm):
+    return [step for step, value in zip(steps.units(arm), steps.values('loss', arm)) if value < 0.5]
+def wrong(steps, arm):
+    return [step for step, value in zip(steps.units(arm), steps.values('loss', arm)) if value == 0]
+def won(runs):
+    return [step for step in runs.levels('step', 'a') if runs.where(step=step).compare('loss', 'a', 'b') < 0]
+def curves(runs, arm, split='test'):
+    return runs.where(split=split).values('loss', arm, by='step')
+def pooled_best(runs, arm):
+    return curves(runs, arm)[:, curves(runs, arm).mean(axis=0).argmin()]
+def pooled_best_read_again(runs, arm):
+    step = runs.levels('step', arm)[curves(runs, arm).mean(axis=0).argmin()]
+    return runs.where(split='test', step=step).values('loss', arm)
+def best_in_training(runs, arm):
+    return curves(runs, arm)[:, curves(runs, arm, 'train').mean(axis=0).argmin()]
+def own_best(runs, arm):
+    return curves(runs, arm).min(axis=1)
+def scaled(runs, arm):
+    return runs.values('score', arm) / runs.values('score', arm).max()
+"""
+
+
+@pytest.mark.parametrize(
+    ("claim", "refused"),
+    [
+        ("steps.where(step=hard(steps, 'b')).compare('loss', 'a', 'b').above(bound)", True),
+        ("steps.where(step=wrong(steps, 'b')).compare('loss', 'a', 'b').above(bound)", True),
+        ("runs.where(step=wrong(steps, 'b')).compare('loss', 'a', 'b').above(bound)", True),
+        ("stats.tost(steps.where(step=wrong(steps, 'b')), 'loss', 'a', 'b', margin=1) < bound", True),
+        ("runs.where(step=won(runs) or [0]).compare('loss', 'a', 'b').below(bound)", True),
+        ("runs.mean(pooled_best, 'a').below(bound)", True),
+        ("runs.mean(pooled_best_read_again, 'a').below(bound)", True),
+        ("steps.where(step=wrong(steps, 'None')).compare('loss', 'a', 'b').above(bound)", False),
+        ("steps.where(step=wrong(steps, 'b')).mean('loss', 'a').above(bound)", False),
+        ("steps.where(step=wrong(steps, 'b')).compare('loss', 'a', 'b') > bound", False),
+        ("runs.mean(best_in_training, 'a').below(bound)", False),
+        ("runs.mean(own_best, 'a').below(bound)", False),
+        ("runs.mean(scaled, 'a').below(bound)", False),
+        ("runs.compare(stats.slope('loss', along='step'), 'a', 'b').below(bound)", False),
+        ("steps.compare(stats.pass_at('loss', k=2), 'a', 'b').above(bound)", False),
+    ],
+)
+def test_picked_rows(bench, claim, refused):
+    bench.write(
+        f"steps, bound = runs.where(split='test').over('step'), params.bound\nassert {claim}", head=ROWS
+    )
+    found = objections(Project(bench.lab.root).study("demo"), "H1")
+    assert ["a rule picks rows by loss" in objection for objection in found] == [True] * refused

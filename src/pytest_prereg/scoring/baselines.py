@@ -5,28 +5,32 @@ With a baseline's bare mean for a bound, two equal arms pass one time in four if
 
 import math
 from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
 
 from ..rules.arrays import Query
 from ..rules.rulebook import Result
 from ..rules.trace import Check
-
-NUDGE = 1e-6
-"""Small enough to change no rank and no branch."""
+from .made_up import MOST_PROBED, NUDGE, Probe, interval_claims, nudge
 
 
-def exact_baseline(query: Query) -> str:
-    return (
-        f"a rule sets an interval or a test against a number that it takes from {query.column} of "
-        f"{query.arm}, as if that had no error. Leave both as figures, as in `runs.compare(...)`, "
-        "`runs.ratio(...)` or `one.above(other)`."
-    )
+def exact_baselines(probe: Probe) -> Iterator[str]:
+    if probe.kind == "flags":  # which a nudge would turn into other values
+        return
+    for query in probe.queries[:MOST_PROBED]:
+        nudged = probe.call(query, nudge)
+        turned = probe.call(query, partial(np.roll, shift=1, axis=1 if query.over else 0))
+        by_criterion = zip(probe.plain, nudged, turned, strict=True)
+        if any(_takes_for_exact(query, *results) for results in by_criterion):
+            yield (
+                f"a rule sets an interval or a test against a number that it takes from {query.column} of "
+                f"{query.arm}, as if that had no error. Leave both as figures, as in `runs.compare(...)`, "
+                "`runs.ratio(...)` or `one.above(other)`."
+            )
 
 
-def rests_on_an_interval(result: Result) -> bool:
-    return any(_claims(result))
-
-
-def takes_for_exact(query: Query, plain: Result, nudged: Result, turned: Result) -> bool:
+def _takes_for_exact(query: Query, plain: Result, nudged: Result, turned: Result) -> bool:
     """Whether a claim moves with a query's values, and its interval knows nothing of their spread.
 
     `nudged` is the criterion's result with those values a little higher, and `turned` with each passed on to
@@ -41,9 +45,8 @@ def takes_for_exact(query: Query, plain: Result, nudged: Result, turned: Result)
 
 
 def _claims(result: Result) -> Iterator[Check]:
-    for check in result.trace.checks:
-        if not check.asserted or check.figure is None or check.figure.estimate.basis is None:
-            continue
+    for check in interval_claims(result.trace):
+        assert check.figure is not None
         # Holm's p-values depend on one another, and two intervals that do not meet both have their error.
         is_a_test = check.figure.role == "p-value" and not result.trace.families
         is_an_end = check.figure.role == "end" and " end of the " not in (check.bound_label or "")
