@@ -43,6 +43,11 @@ def wrong(steps, arm):
     return [step for step, value in zip(steps.units(arm), steps.values('loss', arm)) if value == 0]
 def won(runs):
     return [step for step in runs.levels('step', 'a') if runs.where(step=step).compare('loss', 'a', 'b') < 0]
+def by_rows(runs, arm):
+    test = runs.where(split='test')
+    return np.array(test.levels('step', arm))[np.mean(test.rows('loss', arm), axis=0) < 0.5].tolist()
+def hardest(steps, arm):
+    return np.array(steps.units(arm))[np.argsort(steps.values('loss', arm))[:5]].tolist()
 def curves(runs, arm, split='test'):
     return runs.where(split=split).values('loss', arm, by='step')
 def pooled_best(runs, arm):
@@ -67,6 +72,9 @@ def scaled(runs, arm):
         ("runs.where(step=wrong(steps, 'b')).compare('loss', 'a', 'b').above(bound)", True),
         ("stats.tost(steps.where(step=wrong(steps, 'b')), 'loss', 'a', 'b', margin=1) < bound", True),
         ("runs.where(step=won(runs) or [0]).compare('loss', 'a', 'b').below(bound)", True),
+        ("steps.where(step=wrong(steps, 'b')).compare(stats.pass_at('loss', k=2), 'a', 'b').above(0)", True),
+        ("steps.where(step=by_rows(runs, 'b')).compare('loss', 'a', 'b').above(bound)", True),
+        ("steps.where(step=hardest(steps, 'None')).compare('loss', 'a', 'b').above(bound)", False),
         ("runs.mean(pooled_best, 'a').below(bound)", True),
         ("runs.mean(pooled_best_read_again, 'a').below(bound)", True),
         ("steps.where(step=wrong(steps, 'None')).compare('loss', 'a', 'b').above(bound)", False),
@@ -85,3 +93,9 @@ def test_picked_rows(bench, claim, refused):
     )
     found = objections(Project(bench.lab.root).study("demo"), "H1")
     assert ["a rule picks rows by loss" in objection for objection in found] == [True] * refused
+
+
+def test_a_sort_by_an_arm_of_the_claim_is_a_pick(bench):
+    claim = "steps.where(step=hardest(steps, 'b')).compare('loss', 'a', 'b').above(params.bound)"
+    bench.write(f"steps = runs.over('step')\nassert {claim}", head=ROWS)
+    assert objections(Project(bench.lab.root).study("demo"), "H1") == [f"H1: {PICKED}"]

@@ -12,7 +12,7 @@ import numpy as np
 from ..rules.arrays import Query
 from ..rules.rulebook import Result
 from ..rules.trace import Check
-from .made_up import MOST_PROBED, NUDGE, Probe, interval_claims, nudge
+from .made_up import MOST_PROBED, NUDGE, Probe, interval_claims, nudge, samples_of
 
 
 def exact_baselines(probe: Probe) -> Iterator[str]:
@@ -65,9 +65,8 @@ def _held(check: Check) -> float:
 
 
 def _is_among_its_samples(query: Query, check: Check) -> bool:
-    assert check.figure is not None and check.figure.estimate.basis
     return any(
         not isinstance(sample.origin.measure, str) or sample.origin == (query.column, query.where)
-        for sample in check.figure.estimate.basis.samples
+        for sample in samples_of(check)
         if sample.arm == query.arm
     )

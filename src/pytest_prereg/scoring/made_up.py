@@ -1,7 +1,7 @@
 """Made-up numbers in the shape of a plan's runs, on which rules are tried before the freeze."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..errors import Incomplete
 from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
 from ..rules.arrays import Level, Panel, Query, require_arm, table_of
 from ..rules.rulebook import Result, Rulebook
+from ..rules.sample import Sample
 from ..rules.trace import Check, Trace
 
 LEVELS = 20
@@ -27,11 +28,15 @@ class MadeUp:
 
     Which rows a table will have is not known, so a rule that asks gets no verdict. With `bold`, keys are made
     up too, and every second draw is of zeros and ones. More rules then run to their end, but an error may
-    be the fault of the made-up keys.
+    be the fault of the made-up keys. If `drawn` names some arms, the others have the same numbers in every
+    second draw.
     """
 
-    def __init__(self, plan: StudyPlan, draw: int, *, bold: bool = False) -> None:
-        self.plan, self.draw, self.bold = plan, draw, bold
+    def __init__(
+        self, plan: StudyPlan, draw: int, *, bold: bool = False, drawn: Set[str] | None = None
+    ) -> None:
+        self.plan, self.draw, self.bold, self._drawn = plan, draw, bold, drawn
+        self.asked: list[Query] = []
         self._flags = bold and draw % 2 == 1
 
     def units(self, arm: str) -> tuple[Unit, ...]:
@@ -41,7 +46,9 @@ class MadeUp:
     def _numbers(self, query: Query, *shape: int) -> np.ndarray:
         table_of(self.plan, query)
         shape += tuple(len(levels) for _, levels in query.by)
-        random = np.random.default_rng([self.draw, zlib.crc32(ascii(query).encode())])
+        self.asked.append(query)
+        draw = self.draw if self._drawn is None or query.arm in self._drawn else self.draw % 2
+        random = np.random.default_rng([draw, zlib.crc32(ascii(query).encode())])
         numbers = random.uniform(0.01, 0.99, shape)
         return numbers.round() if self._flags else numbers * self._scale(random)
 
@@ -107,12 +114,14 @@ class Probe:
 
     def __init__(self, rules: Rulebook, entry: str, kind: Kind) -> None:
         self._rules, self._entry, self.kind = rules, entry, kind
-        self.plain = self.call(None, np.asarray)
+        numbers = _Changed(rules.snapshot.plan, kind, None, np.asarray)
+        self.plain = rules.evaluate(entry, numbers, lenient=True)
         traces = [result.trace for result in self.plain if interval_claims(result.trace)]
-        self.queries = list(dict.fromkeys(query for trace in traces for query in trace.averaged))
-        """Those of the criteria that rest on an interval or a test."""
+        averaged = [query for trace in traces for query in trace.averaged]
+        self.queries = list(dict.fromkeys(averaged + numbers.asked)) if traces else []
+        """First those of the criteria that rest on an interval or a test. With no such criterion, none."""
 
-    def call(self, query: Query | None, change: Change) -> list[Result]:
+    def call(self, query: Query, change: Change) -> list[Result]:
         numbers = _Changed(self._rules.snapshot.plan, self.kind, query, change)
         return self._rules.evaluate(self._entry, numbers, lenient=True)
 
@@ -131,3 +140,8 @@ def interval_claims(trace: Trace) -> list[Check]:
         and check.figure.estimate.basis is not None
         and (check.end is not None or check.figure.role != "value")
     ]
+
+
+def samples_of(claim: Check) -> tuple[Sample, ...]:
+    assert claim.figure is not None and claim.figure.estimate.basis
+    return claim.figure.estimate.basis.samples

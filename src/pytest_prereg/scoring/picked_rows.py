@@ -14,7 +14,7 @@ from ..rules.arguments import name_of
 from ..rules.arrays import Query
 from ..rules.rulebook import Result
 from ..rules.sample import Sample
-from .made_up import MOST_PROBED, Change, Probe, interval_claims, nudge
+from .made_up import MOST_PROBED, Change, Probe, interval_claims, nudge, samples_of
 
 Places = dict[tuple[int, str, str], list[Any]]
 """By criterion, arm and measure: something of each sample that is claimed."""
@@ -60,8 +60,7 @@ def _but_for_the_first(query: Query, change: Change, numbers: np.ndarray) -> np.
 def _samples(results: Sequence[Result]) -> Iterator[tuple[int, Sample]]:
     for number, result in enumerate(results):
         for check in interval_claims(result.trace):
-            assert check.figure is not None and check.figure.estimate.basis
-            yield from ((number, sample) for sample in check.figure.estimate.basis.samples)
+            yield from ((number, sample) for sample in samples_of(check))
 
 
 def _first_units(results: Sequence[Result]) -> Places:
@@ -81,7 +80,8 @@ def _is_tested(probe: Probe, picking: Query, other: Query) -> bool:
     levels = dict(picking.where + picking.by)
     if any(key in levels and set(wanted).isdisjoint(levels[key]) for key, wanted in other.where + other.by):
         return False
-    return _means(probe.plain) != _means(probe.call(other, nudge))
+    # A large change to the query that picks would move the means by picking other rows.
+    return _means(probe.plain) != _means(probe.call(other, nudge if other == picking else _mirror))
 
 
 def _means(results: Sequence[Result]) -> list[float]:

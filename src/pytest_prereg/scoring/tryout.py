@@ -14,11 +14,9 @@ from .baselines import exact_baselines
 from .made_up import Kind, MadeUp, Probe
 from .objections import weaknesses
 from .picked_rows import picked_rows
-from .picking import PICKED, may_pick, picks_its_claim
+from .picking import PICKED, picks_a_figure
 
 TRIES = 6
-PICKING_TRIES = 16
-"""So many that one of two arms is hardly ever the better in all."""
 IMPURE = (
     "its rules give other figures when they are called again on the same runs. Keep nothing from one call "
     "to the next, and make any random generator inside the rule, with a seed."
@@ -73,12 +71,9 @@ def objections(study: Study, name: str) -> list[str]:
         faults = list(dict.fromkeys(weaknesses(rules, name, tries)))
         probes = [Probe(rules, name, kind) for kind in get_args(Kind)]
         faults += dict.fromkeys(fault for probe in probes for fault in exact_baselines(probe))
-        if may_pick(rules, name):
-            draws = [MadeUp(study.plan, draw, bold=True) for draw in range(PICKING_TRIES)]
-            calls = zip(*(rules.evaluate(name, draw, lenient=True) for draw in draws), strict=True)
-            if any(map(picks_its_claim, calls)):
-                faults.append(PICKED)
-        if PICKED not in faults:
+        if picks_a_figure(rules, name):
+            faults.append(PICKED)
+        else:
             faults += islice((fault for probe in probes for fault in picked_rows(probe)), 1)
     return [f"{name}: {fault}" for fault in faults] + [
         f"{name}: its rules read {what}. A rule reads nothing but runs, params, frozen files and installed "
