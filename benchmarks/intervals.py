@@ -111,6 +111,14 @@ def near_ceiling(design: tuple[int, int, float, float], claim: str, random: Rand
     return questions.mean(stats.pass_at("x", k=2) if claim == "pass@2" else "x", "a")
 
 
+def failing_passages(n: int, size: int, seeds: int, claim: str, random: Random) -> Figure:
+    """Three passages in a hundred always go wrong for one model. Both slip on one answer in a hundred."""
+    a, b = (attempts(n * size, seeds, 0, 0.99, random) for _ in "ab")
+    runs = runs_of(np.full(n, size), a=a * np.repeat(flags(0.97, random, n), size), b=b)
+    questions = runs.over("question", clusters="passage")
+    return questions.compare("x", "a", "b") if claim == "compare" else questions.mean("x", "a")
+
+
 def mostly_tied(won: float, lost: float, n: int, random: Random) -> Figure:
     lots = random.random((1, n))
     runs = runs_of(np.ones(n, int), a=1.0 * (lots < won), b=1.0 * (lots > 1 - lost))
@@ -183,6 +191,10 @@ def cases() -> Iterator[Case]:
         for claim, truth in truths.items():
             name = f"unsolvable {unsolvable} of {n} questions, {seeds} seeds: {claim}"
             yield name, truth, partial(near_ceiling, design, claim)
+    for n, size, seeds in [(20, 5, 5), (50, 5, 1), (50, 5, 5), (100, 10, 3)]:
+        for claim, truth in (("mean", 0.97 * 0.99), ("compare", -0.03 * 0.99)):
+            name = f"unsolvable 0.03 of {n} passages, {seeds} seeds: {claim}"
+            yield name, truth, partial(failing_passages, n, size, seeds, claim)
     name = "improvement over 100 questions, mostly tied"
     yield name, 0.485, partial(mostly_tied, 0.005, 0.035, 100)
     for n, shift in [(5, 0), (10, 1), (30, 2)]:

@@ -33,6 +33,41 @@ def test_wrong_answers_do_not_raise_the_low_end(slips):
         assert lowest - 0.06 < figure.interval().low.value < lowest + 0.002
 
 
+@pytest.mark.parametrize("keys", [["question"], ["seed", "question"]])
+@pytest.mark.parametrize(("shift", "factor"), [(0, 100), (-1 / 3, 4 / 3), (1, -1)])
+def test_a_function_that_rescales_flags_keeps_their_caution_and_their_range(keys, shift, factor):
+    runs = intervals.runs_of(np.ones(50, int), a=with_slips(3)).over(*keys)
+    rescaled = (runs.mean(lambda runs, arm: shift + factor * runs.values("x", arm), "a") - shift) / factor
+    low, high = (end.value for end in rescaled.interval())
+    assert low == pytest.approx(runs.mean("x", "a").interval().low.value) and high <= 1 + 1e-12
+
+
+def test_a_gain_that_no_question_has_lost_may_still_be_a_loss():
+    runs = questions(a=with_slips(0, seeds=1), b=with_slips(1, seeds=1))
+    gain = runs.mean(lambda runs, arm: runs.values("x", arm) - runs.values("x", "b"), "a")
+    assert gain.interval().low.value == pytest.approx(
+        runs.compare("x", "a", "b").interval().low.value, abs=0.01
+    )
+
+
+def test_a_function_need_not_be_defined_at_the_ends():
+    answers = 1.0 * (np.arange(10)[:, None] < np.arange(2, 8))
+    odds = questions(a=answers).mean(lambda runs, arm: np.log(runs.values("x", arm)), "a")
+    expected = scipy.stats.ttest_1samp(np.log(answers.mean(axis=0)), 0).confidence_interval()
+    assert [end.value for end in odds.interval()] == pytest.approx(expected)
+
+
+def test_a_passage_may_fail_as_a_whole():
+    runs = intervals.runs_of(np.full(50, 5), a=with_slips(10, n=250)).over("question", clusters="passage")
+    assert runs.mean("x", "a").interval().low < scipy.stats.beta.ppf(0.025, 50, 1)
+
+
+def test_many_slips_do_not_outvote_a_question_that_may_always_fail():
+    runs = questions(a=with_slips(0), b=with_slips(10))
+    assert stats.mcnemar(runs, "x", "a", "b", alternative="greater").p > 0.1
+    assert stats.permutation(runs, "x", "a", "b", paired=True, alternative="greater") > 0.1
+
+
 def test_the_low_end_is_gaffkes():
     answers = with_slips(10)
     weights = np.random.default_rng(0).dirichlet(np.ones(51), 100_000)
@@ -93,7 +128,7 @@ def test_an_entry_of_the_first_release_keeps_its_t_test(runs_of):
     assert p.value == pytest.approx(scipy.stats.ttest_rel(*ONE_LOSS.values(), alternative="less").pvalue)
 
 
-@pytest.mark.parametrize("name", ["unsolvable 0.03", "mostly tied", "6 pairs"])
+@pytest.mark.parametrize("name", ["0.03 of 50 questions", "0.03 of 50 passages", "mostly tied", "6 pairs"])
 def test_false_claims_seldom_pass(name):
     cases = [case for case in intervals.cases() if name in case[0]]
     assert cases

@@ -11,6 +11,7 @@ from ..errors import Incomplete, PreregError, RuleError, Undefined, suggest
 from ..plan.schema import StudyPlan
 from .arrays import Arrays, Filters, Level, Over, Panel, Query, filtered, table_of
 from .figure import Band, Figure
+from .function_span import span_of_function
 from .intervals import Linear, Term
 from .sample import Origin, Sample
 from .ties import MOST_SLACK
@@ -74,13 +75,6 @@ def _difference(first: Sample, second: Sample) -> float:
     return first.mean - second.mean
 
 
-def _trials_behind(cells: np.ndarray, panels: Sequence[Panel]) -> int:
-    """A function that turns proportions into another, as pass@k does, has the trials of what it read."""
-    if not panels or any(panel.values.ndim > 2 or not panel.trials for panel in panels):
-        return 0
-    return min(panel.trials for panel in panels) if cells.min() >= 0 and cells.max() <= 1 else 0
-
-
 class Runs:
     """The runs being scored, or a selection of their rows. A unit counts once, however many rows it has.
 
@@ -95,11 +89,11 @@ class Runs:
         table: str | None = None,
         where: Filters = (),
         over: Over | None = None,
-        panels: list[Panel] | None = None,
+        panels: dict[Query, Panel] | None = None,
     ) -> None:
         self._arrays, self._table, self._where, self._over = arrays, table, where, over
         self._panels = panels
-        """If a list, it collects the panels that are read, which tell the units of a function's numbers."""
+        """If given, it collects the panels that are read, which tell the units of a function's numbers."""
 
     def table(self, name: str) -> "Runs":
         """One table. Without this, a column is looked for in all of them."""
@@ -163,11 +157,10 @@ class Runs:
         assert self._over
         if clash := [key for key, _ in by if key in self._over.keys]:
             raise refuse(RuleError(f"the claim is over {clash[0]}, so that cannot be held fixed as well."))
-        panel = self._average(
-            self._arrays.panel, Query(self._table, self._where, column, arm, by, self._over)
-        )
+        query = Query(self._table, self._where, column, arm, by, self._over)
+        panel = self._average(self._arrays.panel, query)
         if self._panels is not None:
-            self._panels.append(panel)
+            self._panels[query] = panel
         return panel
 
     def units(self, arm: str) -> tuple[Any, ...]:
@@ -216,9 +209,9 @@ class Runs:
 
     def _derived_sample(self, measure: Callable[["Runs", str], Any], arm: str) -> Sample:
         name, plan = name_of(measure), self._plan
-        panels: list[Panel] = []
-        runs = Runs(self._arrays, self._table, self._where, self._over, panels)
-        cells = np.asarray(measure(runs, arm), float)
+        read: dict[Query, Panel] = {}
+        runs = Runs(self._arrays, self._table, self._where, self._over, read)
+        cells, panels = np.asarray(measure(runs, arm), float), list(read.values())
         if self._over is None:
             units = self.units(arm)
             blank = Sample(arm, np.zeros(len(units)), plan, lambda: units)
@@ -245,7 +238,12 @@ class Runs:
             raise refuse(Undefined(f"{name} gave NaN for {arm}, and no verdict can rest on that."))
         if np.isneginf(cells).any():
             raise refuse(Incomplete(f"{name} gave -inf for {arm}, which no test can use"))
-        return blank.holding(cells, Origin(measure, self._where), _trials_behind(cells, panels))
+
+        def on(arrays: Arrays) -> Any:
+            return measure(Runs(arrays, self._table, self._where, self._over), arm)
+
+        span = span_of_function(on, self._arrays, read, cells)
+        return blank.holding(cells, Origin(measure, self._where), span)
 
     def _label(self, measure: Measure, arms: str) -> str:
         label = f"{filtered(name_of(measure), self._where)}: {arms}"

@@ -97,7 +97,7 @@ class Basis:
 
     @property
     def proportion(self) -> bool:
-        return all(sample.trials for sample in self.samples)
+        return all(sample.from_flags for sample in self.samples)
 
     def surely_stays_within(self, distance: float) -> bool:
         """Whether its 95% interval plainly reaches less far, which can be told without loading scipy."""
@@ -290,7 +290,7 @@ class Linear(Basis):
         """
         if len({sample.origin.measure for sample in self.samples}) < 2:
             return []
-        measured = {sample.origin.measure for sample in self.samples if not sample.trials}
+        measured = {sample.origin.measure for sample in self.samples if not sample.from_flags}
         return [
             term
             for term in self.terms

@@ -6,15 +6,12 @@ the squares of their reaches on each side.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .sample import Sample
-
-OFTEN = 0.25
-"""The share of units with all their rows alike, from which the units are taken to behave as questions do."""
+from .unseen import Span
 
 
 class Reach(NamedTuple):
@@ -69,51 +66,29 @@ def trials_worth(share: float, t_reach: float, level: float) -> float:
     return share * (1 - share) * float(ndtri((1 + level) / 2) / t_reach) ** 2
 
 
-def _reach_with_unseen(deviations: np.ndarray, unseen: float, level: float) -> float:
-    """How far above their mean the truth may lie, if a unit that none showed deviates by `unseen`.
-
-    It is Gaffke's bound: a quantile of the mean of the units and the unseen one, under random weights. On
-    zeros and ones that is Clopper and Pearson's. The quantile is Wilson and Hilferty's, from three moments.
-    """
-    from scipy.special import ndtri
-
-    n = len(deviations) + 1
-    centred = np.append(deviations, unseen) - unseen / n
-    squares = centred * centred
-    if not (variance := float(squares.sum()) / n / (n + 1)):
-        return 0.0
-    skew = 2 * float(squares @ centred) / n / (n + 1) / (n + 2) / variance**1.5
-    step = float(ndtri((1 + level) / 2)) / 6 - skew / 36
-    return unseen / n + math.sqrt(variance) * 2 * step * (3 + 3 * skew * step + (skew * step) ** 2)
+def _within_span(reach: Reach, values: np.ndarray, sample: Sample, span: Span, level: float) -> Reach:
+    """Widened for a unit that was not met, and cut off at the ends of the range."""
+    assert sample.panel
+    down, up = reach.covering(Reach(*span.reach(values, sample.panel.sizes, level)))
+    mean = float(values.mean())
+    return Reach(min(down, max(0.0, mean - span.lowest)), min(up, max(0.0, span.highest - mean)))
 
 
-def _unseen_questions(values: np.ndarray, lowest: int, samples: Sequence[Sample], level: float) -> Reach:
-    """The reach that allows for a question, not yet met, that goes wrong or right at every attempt.
-
-    Slips that are spread over many questions do not show that there is no such question. A data set of many
-    questions does not fail as a whole, though. So the unseen unit lies at the end of the range only if units
-    often have all their rows alike, and nearer the mean otherwise.
-    """
-    alike = max(np.count_nonzero((sample.values == 0) | (sample.values == 1)) for sample in samples)
-    if alike < 2:  # one may be a data set that is easy
-        return Reach(0.0, 0.0)
-    mean, part = float(values.mean()), min(1.0, alike / len(values) / OFTEN)
-    down = _reach_with_unseen(mean - values, part * (mean - lowest), level)
-    up = _reach_with_unseen(values - mean, part * (1 - mean), level)
-    return Reach(min(down, mean - lowest), min(up, 1 - mean))
+def _exact_of_mean(sample: Sample, t_reach: float, level: float) -> Reach:
+    if _is_plain(sample):
+        return exact(sample.mean, sample.trials, level)
+    rare = sample.values > 0 if sample.mean <= 0.5 else sample.values < 1
+    trials = min(_cautious_trials(sample, rare), trials_worth(sample.mean, t_reach, level))
+    return exact(sample.mean, trials, level)
 
 
 def of_mean(sample: Sample, t_reach: float, level: float) -> Reach:
-    if _is_plain(sample):
-        reach = exact(sample.mean, sample.trials, level)
-    else:
-        rare = sample.values > 0 if sample.mean <= 0.5 else sample.values < 1
-        trials = min(_cautious_trials(sample, rare), trials_worth(sample.mean, t_reach, level))
-        reach = exact(sample.mean, trials, level)
-        reach = reach.covering(_unseen_questions(sample.values, 0, [sample], level))
-    if callable(sample.origin.measure):
+    reach = _exact_of_mean(sample, t_reach, level) if sample.trials else Reach(t_reach, t_reach)
+    if sample.trials and callable(sample.origin.measure):
         # It may be a difference that no unit has yet made negative, and the exact interval never reaches 0.
         reach = reach.covering(Reach(min(t_reach, sample.mean), min(t_reach, 1 - sample.mean)))
+    if sample.span and not _is_plain(sample):
+        return _within_span(reach, sample.values, sample, sample.span, level)
     return reach
 
 
@@ -127,6 +102,15 @@ def _reach_of_lead(won: float, fewer_won: float, lost: float, more_lost: float) 
 
 
 def of_pairs(first: Sample, second: Sample, t_reach: float, level: float) -> Reach:
+    reach = _exact_of_pairs(first, second, level) if first.trials and second.trials else Reach(0.0, 0.0)
+    if _is_plain(first) and _is_plain(second):
+        return reach
+    assert first.span and second.span
+    differences = first.values - second.values
+    return _within_span(reach.at_least(t_reach), differences, first, first.span.less(second.span), level)
+
+
+def _exact_of_pairs(first: Sample, second: Sample, level: float) -> Reach:
     """The interval of a paired difference: the share of pairs won, less the share lost."""
     differences = first.values - second.values
     won, lost = float(differences.clip(min=0).mean()), float(-differences.clip(max=0).mean())
@@ -135,6 +119,4 @@ def of_pairs(first: Sample, second: Sample, t_reach: float, level: float) -> Rea
     reach = Reach(
         _reach_of_lead(won, wins.down, lost, losses.up), _reach_of_lead(lost, losses.down, won, wins.up)
     )
-    if not _is_plain(first):
-        reach = reach.at_least(t_reach).covering(_unseen_questions(differences, -1, [first, second], level))
     return Reach(min(reach.down, 1 + won - lost), min(reach.up, 1 - won + lost))

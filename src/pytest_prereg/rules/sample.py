@@ -10,6 +10,7 @@ import numpy as np
 from ..plan.schema import StudyPlan
 from .arrays import Filters, Over, Panel, all_flags
 from .ties import rounding
+from .unseen import Span
 
 _FEW = 256
 """Up to this many values are summed exactly.
@@ -113,12 +114,16 @@ class Sample:
         cells = panel.values if over.seeds else panel.values[0]
         return cls(arm, cells, plan, lambda: panel.seeds, over, panel, origin)
 
-    def holding(self, cells: np.ndarray, origin: Origin = DERIVED, trials: int = 0) -> "Sample":
-        """The same units with other numbers, such as their ranks, or shares of `trials` each."""
+    def holding(self, cells: np.ndarray, origin: Origin = DERIVED, span: Span | None = None) -> "Sample":
+        """The same units with other numbers, such as their ranks, or a function's with their `span`."""
         if self.over is None or self.panel is None:
             return Sample(self.arm, cells, self._plan, self._seeds, origin=origin)
-        panel = self.panel._replace(values=np.atleast_2d(cells), trials=1 if all_flags(cells) else trials)
-        return Sample.of_panel(self.arm, self._plan, self.over, panel, origin)
+        flags = all_flags(cells) and (span is None or (span.lowest, span.highest) == (0, 1))
+        panel = self.panel._replace(values=np.atleast_2d(cells), trials=int(flags))
+        sample = Sample.of_panel(self.arm, self._plan, self.over, panel, origin)
+        if span:
+            sample.span = span
+        return sample
 
     @property
     def unit_name(self) -> str:
@@ -151,6 +156,15 @@ class Sample:
     def trials(self) -> int:
         """The number of rows of 0 or 1 behind the mean, or 0 if it is no proportion."""
         return self.cells.size * (self.panel.trials if self.panel else all_flags(self.values))
+
+    @cached_property
+    def span(self) -> Span | None:
+        """Over a key, the range of values that come from zeros and ones."""
+        return Span.of_flags([self.panel]) if self.panel and self.trials else None
+
+    @property
+    def from_flags(self) -> bool:
+        return bool(self.trials or self.span)
 
     @property
     def independent_units(self) -> float:
@@ -239,4 +253,6 @@ class Sample:
             clusters=tuple(panel.clusters[cluster] for cluster in cluster_of_unit[starts]),
             sizes=np.diff(starts, append=len(places)),
         )
-        return Sample.of_panel(self.arm, self._plan, self.over, panel, self.origin)
+        part = Sample.of_panel(self.arm, self._plan, self.over, panel, self.origin)
+        part.span = self.span
+        return part

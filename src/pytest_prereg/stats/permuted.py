@@ -63,7 +63,7 @@ def permutation(
     # Even by t, five noisy runs against twenty quiet ones would reject equal means one time in six.
     if studentised and any(np.ptp(group) > TIE * samples.size for group in groups):
         tails = np.maximum(tails, t_tails(samples, 0)).tolist()
-    return samples.p(alternative, *tails)
+    return samples.p(alternative, *samples.exchanged(*tails))
 
 
 def _studentised(

@@ -83,7 +83,7 @@ def mcnemar(
     rows = math.lcm(*(sample.trials // len(differences) for sample in samples.each))
     tails = sign_flip_tails(samples.each[0].by_cluster(differences * rows))
     statistic = samples.figure("pairs won less pairs lost", differences.sum())
-    return Test(samples.estimate, samples.p(alternative, *tails), statistic)
+    return Test(samples.estimate, samples.p(alternative, *samples.exchanged(*tails)), statistic)
 
 
 def _ranks(runs: Runs, column: Measure, among: Iterable[str]) -> dict[str, Sample]:

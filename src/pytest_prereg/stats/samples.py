@@ -22,6 +22,24 @@ UNSIDED = (
     "round. "
     "Give alternative='greater' or 'less', for the first arm, or 'two-sided' if either way would do."
 )
+SMALLEST_TAIL = 1e-12
+"""That an interval's level can still express."""
+
+
+def _tail_of_interval(basis: Basis, gap: float, least: float) -> float:
+    """The tail, of `least` or more, at which an interval just spans the `gap` from its estimate to a null."""
+    from scipy.optimize import brentq
+
+    def excess(log_tail: float) -> float:
+        reach = basis.reach(1 - 2 * math.exp(log_tail))
+        return (reach.up if gap > 0 else reach.down) - abs(gap)
+
+    least = max(least, SMALLEST_TAIL)
+    if least >= 0.5 or excess(math.log(least)) <= 0:
+        return least
+    if excess(math.log(0.5)) >= 0:
+        return 0.5
+    return math.exp(brentq(excess, math.log(least), math.log(0.5), xtol=1e-12))
 
 
 def require_runs(runs: Any, measure: Any) -> None:
@@ -79,6 +97,23 @@ class Samples:
         """
         basis = self.estimate.basis
         return basis if basis and basis.proportion and not self._as_in_format_1 else None
+
+    def no_surer_than_interval(self, less: float, greater: float, null: float = 0) -> tuple[float, float]:
+        """The chances of two tails. For a proportion, neither is less than its interval allows."""
+        if (basis := self.proportion) is None:
+            return less, greater
+        if (gap := null - self.estimate.value) > 0:
+            return _tail_of_interval(basis, gap, less), greater
+        return less, _tail_of_interval(basis, gap, greater)
+
+    def exchanged(self, less: float, greater: float) -> tuple[float, float]:
+        """The tails of a test that exchanges units. It is exact for single flags, but not for their means.
+
+        An arm that slips on many questions and one that always fails on a few may have the same mean.
+        """
+        if all(sample.trials == len(sample.values) for sample in self.each):
+            return less, greater
+        return self.no_surer_than_interval(less, greater)
 
     @cached_property
     def groups(self) -> Mapping[str, Sample]:

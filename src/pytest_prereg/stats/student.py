@@ -1,33 +1,13 @@
 """Tests and intervals on Student's t. They call scipy.special, which loads far sooner than scipy.stats."""
 
-import math
 from collections.abc import Sequence
 
 from ..errors import RuleError
 from ..rules.arguments import Measure, Runs
 from ..rules.figure import Figure, Interval, confidence, finite
-from ..rules.intervals import LEVEL, Basis, t_quantile
+from ..rules.intervals import LEVEL, t_quantile
 from ..rules.trace import refuse
 from .samples import Alternative, Samples, Test, check_alternative, one_or_two
-
-SMALLEST_TAIL = 1e-12
-"""That an interval's level can still express."""
-
-
-def _tail_of_interval(basis: Basis, gap: float, least: float) -> float:
-    """The tail, of `least` or more, at which an interval just spans the `gap` from its estimate to a null."""
-    from scipy.optimize import brentq
-
-    def excess(log_tail: float) -> float:
-        reach = basis.reach(1 - 2 * math.exp(log_tail))
-        return (reach.up if gap > 0 else reach.down) - abs(gap)
-
-    least = max(least, SMALLEST_TAIL)
-    if least >= 0.5 or excess(math.log(least)) <= 0:
-        return least
-    if excess(math.log(0.5)) >= 0:
-        return 0.5
-    return math.exp(brentq(excess, math.log(least), math.log(0.5), xtol=1e-12))
 
 
 def t_tails(samples: Samples, null: float) -> tuple[float, float]:
@@ -36,11 +16,7 @@ def t_tails(samples: Samples, null: float) -> tuple[float, float]:
 
     error, freedom = samples.spread
     t = (samples.estimate.value - null) / error
-    less, greater = float(stdtr(freedom, t)), float(stdtr(freedom, -t))
-    if basis := samples.proportion:
-        tail = _tail_of_interval(basis, null - samples.estimate.value, min(less, greater))
-        return (tail, greater) if t < 0 else (less, tail)
-    return less, greater
+    return samples.no_surer_than_interval(float(stdtr(freedom, t)), float(stdtr(freedom, -t)), null)
 
 
 class TTest(Test):
