@@ -82,6 +82,28 @@ def test_a_stop_reaches_all_that_the_command_started(lab, stored, launch, wait_u
     assert not stored(lab).attempts and study(lab).marks
 
 
+SLOW_TO_START = """
+import runpy, subprocess, time
+
+class Popen(subprocess.Popen):
+    def __init__(self, command, **options):
+        super().__init__(command, **options)
+        time.sleep(0.5 * ("train.sh" in command))
+
+subprocess.Popen = Popen
+runpy.run_module("pytest_prereg", run_name="__main__")
+"""
+
+
+def test_so_does_an_interrupt_while_the_command_is_being_started(lab, launch, wait_until, is_running):
+    use(lab, "echo $$ > .prereg/draft; mv .prereg/draft .prereg/child; sleep 600")
+    sweep = launch(lab, "-c", SLOW_TO_START, "run", "demo")
+    wait_until((lab.root / ".prereg/child").exists)
+    sweep.send_signal(signal.SIGINT)
+    sweep.wait()
+    wait_until(lambda: not is_running((lab.root / ".prereg/child").read_text().strip()))
+
+
 def test_a_file_from_before_the_run_is_never_its_output(lab, stored):
     script = """
     case $1$2 in

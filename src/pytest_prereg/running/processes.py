@@ -1,5 +1,6 @@
 """Starts the processes that make runs, and sees to it that none outlives the command."""
 
+import atexit
 import os
 import pickle
 import signal
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,11 +24,15 @@ GRACE = 5
 TO_EXIT = 60
 """Seconds that a worker gets to end by itself, in which a tracker may still be uploading."""
 _GUARD = f"""
+read target || exit
 read line && exit
-kill -s TERM -- "$1"
-n=0; while [ $n -lt {GRACE} ] && kill -s 0 -- "$1"; do sleep 1; n=$((n + 1)); done
-[ $n -lt {GRACE} ] || kill -s KILL -- "$1"
+kill -s TERM -- "$target"
+n=0; while [ $n -lt {GRACE} ] && kill -s 0 -- "$target"; do sleep 1; n=$((n + 1)); done
+[ $n -lt {GRACE} ] || kill -s KILL -- "$target"
 """
+_STARTING = threading.Lock()
+"""Held from a child's start until its guard knows of it. Python waits for that before it exits."""
+atexit.register(_STARTING.acquire)
 
 
 def allowed_cores() -> int:
@@ -52,6 +58,17 @@ def ending(status: int) -> str:
     return f"died of signal {-status}"
 
 
+def _start_guard() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
 class Child:
     """A process, with all those that it starts.
 
@@ -62,25 +79,30 @@ class Child:
 
     def __init__(self, command: Sequence[str], *, on_terminal: bool = False, **options: Any) -> None:
         self._grouped = POSIX and not on_terminal
-        self.process = subprocess.Popen(command, start_new_session=self._grouped, **options)
-        self._guard = None
-        if POSIX:
-            target = -self.process.pid if self._grouped else self.process.pid
-            self._guard = subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD, "guard", str(target)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
         self.ended = threading.Event()
-        threading.Thread(target=self._reap, daemon=True).start()
+        # In a thread, since Ctrl-C in the middle of `Popen` would lose track of a process that has begun.
+        started: Future[None] = Future()
+        threading.Thread(target=self._look_after, args=[command, options, started], daemon=True).start()
+        started.result()
 
-    def _reap(self) -> None:
+    def _look_after(self, command: Sequence[str], options: dict[str, Any], started: Future[None]) -> None:
+        guard = None
+        try:
+            guard = _start_guard() if POSIX else None
+            with _STARTING:
+                self.process = subprocess.Popen(command, start_new_session=self._grouped, **options)
+                if guard and guard.stdin:
+                    guard.stdin.write(b"%d\n" % (-self.process.pid if self._grouped else self.process.pid))
+        except Exception as error:
+            started.set_exception(error)
+            if guard:
+                guard.communicate()
+            return
+        started.set_result(None)
         self.process.wait()
         self._kill()
-        if self._guard:
-            self._guard.communicate(b"\n")
+        if guard:
+            guard.communicate(b"\n")
         self.ended.set()
 
     def _kill(self) -> None:
