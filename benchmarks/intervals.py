@@ -64,9 +64,12 @@ def flags_apart(p: float, q: float, n: int, m: int, random: Random) -> Figure:
     return runs_of(None, n, a=flags(p, random, n), b=flags(q, random, m)).compare("x", "a", "b")
 
 
+def paired_flags(won: float, lost: float, lots: np.ndarray, sizes: np.ndarray | None = None) -> Runs:
+    return runs_of(sizes, a=1.0 * (lots < won), b=1.0 * (lots > 1 - lost))
+
+
 def flag_pairs(won: float, lost: float, n: int, random: Random) -> Figure:
-    lots = random.random(n)
-    return runs_of(a=1.0 * (lots < won), b=1.0 * (lots > 1 - lost)).compare("x", "a", "b")
+    return paired_flags(won, lost, random.random(n)).compare("x", "a", "b")
 
 
 def evaluation(
@@ -120,8 +123,7 @@ def failing_passages(n: int, size: int, seeds: int, claim: str, random: Random) 
 
 
 def mostly_tied(won: float, lost: float, n: int, random: Random) -> Figure:
-    lots = random.random((1, n))
-    runs = runs_of(np.ones(n, int), a=1.0 * (lots < won), b=1.0 * (lots > 1 - lost))
+    runs = paired_flags(won, lost, random.random((1, n)), np.ones(n, int))
     return stats.improvement(runs.over("question"), "x", "a", "b")
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import PreregError
-from ..rules.arrays import Arrays, Data, Query, all_flags, table_of
+from ..rules.arrays import Arrays, Data, Query, all_flags, group_sums, table_of
 from .roster import Roster, evenly
 
 MOST_BLENDED = 100
@@ -34,7 +34,7 @@ def cluster_means(arrays: Arrays, query: Query) -> np.ndarray:
     if query.over is None:
         return means
     sizes = arrays.panel(query).sizes
-    return np.add.reduceat(means, sizes.cumsum() - sizes) / sizes
+    return group_sums(means, sizes) / sizes
 
 
 @dataclass(frozen=True, eq=False)

@@ -359,7 +359,7 @@ class Data:
         columns = self._columns(table, query.arm)
         # Long runs that count whole need no cell for each row, which would cost more than reading them.
         if not (query.keys or self.plan.grid) and (sizes := columns.rows_of_run).min() >= LONG:
-            means = np.add.reduceat(columns.column(query.column), np.cumsum(sizes) - sizes) / sizes
+            means = group_sums(columns.column(query.column), sizes) / sizes
             if not np.isnan(means).any():  # which is a gap
                 return read_only(means)
         selected, cell, sizes = self._select(table, query)
@@ -464,6 +464,11 @@ class Data:
 def all_flags(values: np.ndarray) -> bool:
     """Whether every value is 0 or 1."""
     return bool(((values == 0) | (values == 1)).all())
+
+
+def group_sums(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Sums along the first axis, within groups of these sizes that lie end to end."""
+    return np.add.reduceat(values, np.cumsum(sizes) - sizes)
 
 
 def _require_room(shape: list[int]) -> None:

@@ -102,17 +102,18 @@ def _reach_of_lead(won: float, fewer_won: float, lost: float, more_lost: float) 
 
 
 def of_pairs(first: Sample, second: Sample, t_reach: float, level: float) -> Reach:
-    reach = _exact_of_pairs(first, second, level) if first.trials and second.trials else Reach(0.0, 0.0)
+    differences = first.values - second.values
+    reach = Reach(0.0, 0.0)
+    if first.trials and second.trials:
+        reach = _exact_of_pairs(first, second, differences, level)
     if _is_plain(first) and _is_plain(second):
         return reach
     assert first.span and second.span
-    differences = first.values - second.values
     return _within_span(reach.at_least(t_reach), differences, first, first.span.less(second.span), level)
 
 
-def _exact_of_pairs(first: Sample, second: Sample, level: float) -> Reach:
+def _exact_of_pairs(first: Sample, second: Sample, differences: np.ndarray, level: float) -> Reach:
     """The interval of a paired difference: the share of pairs won, less the share lost."""
-    differences = first.values - second.values
     won, lost = float(differences.clip(min=0).mean()), float(-differences.clip(max=0).mean())
     trials = min(_cautious_trials(sample, differences != 0) for sample in (first, second))
     wins, losses = exact(won, trials, level), exact(lost, trials, level)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..plan.schema import StudyPlan
-from .arrays import Filters, Over, Panel, all_flags
+from .arrays import Filters, Over, Panel, all_flags, group_sums
 from .ties import rounding
 from .unseen import Span
 
@@ -55,7 +55,7 @@ def _axis(
         return Axis(noun, names, deviations / math.sqrt(n * (n - 1)), n - 1)
     # The jackknife: how far the mean moves without each cluster. A few large clusters leave less freedom
     # than their number says, so that goes by Kish's effective number.
-    moves = np.add.reduceat(deviations, np.cumsum(sizes) - sizes) / (len(deviations) - sizes)
+    moves = group_sums(deviations, sizes) / (len(deviations) - sizes)
     return Axis(noun, names, moves * math.sqrt((n - 1) / n), max(1.0, _effective_number(sizes) - 1))
 
 
@@ -175,7 +175,7 @@ class Sample:
         """Sums, within each cluster, of an array that has the units as its first axis."""
         if self.panel is None or not self.clustered:
             return values
-        return np.add.reduceat(values, np.cumsum(self.panel.sizes) - self.panel.sizes)
+        return group_sums(values, self.panel.sizes)
 
     @property
     def cluster_values(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Panel
+from .arrays import Panel, group_sums
 
 OFTEN = 0.25
 """The share of units with all their rows alike, from which the units are taken to behave as questions do."""
@@ -32,7 +32,7 @@ class Span(NamedTuple):
             shares = panel.values.mean(axis=(0, *range(2, panel.values.ndim)))
             for_a_unit = max(for_a_unit, _part(shares))
             if len(panel.sizes) < len(shares):
-                for_a_cluster = max(for_a_cluster, _part(_cluster_sums(shares, panel.sizes) / panel.sizes))
+                for_a_cluster = max(for_a_cluster, _part(group_sums(shares, panel.sizes) / panel.sizes))
         return cls(lowest, highest, for_a_unit, for_a_cluster)
 
     def less(self, other: "Span") -> "Span":
@@ -49,17 +49,13 @@ class Span(NamedTuple):
         mean = float(values.mean())
         kinds = [(values - mean, self.part_for_a_unit)]
         if self.part_for_a_cluster:
-            kinds.append((_cluster_sums(values - mean, sizes) / sizes.mean(), self.part_for_a_cluster))
+            kinds.append((group_sums(values - mean, sizes) / sizes.mean(), self.part_for_a_cluster))
         down = up = 0.0
         for deviations, part in kinds:
             if part:
                 down = max(down, _reach_with_unseen(-deviations, part * (mean - self.lowest), level))
                 up = max(up, _reach_with_unseen(deviations, part * (self.highest - mean), level))
         return down, up
-
-
-def _cluster_sums(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(values, np.cumsum(sizes) - sizes)
 
 
 def _part(shares: np.ndarray) -> float:

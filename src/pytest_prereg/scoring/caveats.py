@@ -14,6 +14,10 @@ def caveats(data: Data, outcome: Outcome) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _other_rows(query: Query, how: str) -> str:
+    return f"its means of {filtered(query.column, query.where)} are not over the same rows: {how}"
+
+
 def _uneven_rows(data: Data, trace: Trace) -> Iterator[str]:
     """A run that lacks the hard questions, or its last steps, has a mean that is not like the others'."""
     row_sets: dict[tuple[Query, tuple[Level, ...]], set[RowSet]] = {}
@@ -29,8 +33,7 @@ def _uneven_rows(data: Data, trace: Trace) -> Iterator[str]:
     for query, (gap, fewest, most) in widest.items():
         where = f"at one level of {query.over.key}, " if query.over else ""
         how = f"{where}one {data.plan.unit_name} has {fewest:,} and another {most:,}"
-        label = filtered(query.column, query.where)
-        yield f"its means of {label} are not over the same rows: {how if gap else 'their keys differ'}"
+        yield _other_rows(query, how if gap else "their keys differ")
 
 
 def _levels_that_a_run_lacks(data: Data, trace: Trace) -> Iterator[str]:
@@ -39,10 +42,7 @@ def _levels_that_a_run_lacks(data: Data, trace: Trace) -> Iterator[str]:
         if not query.over or query.over.seeds or query.over.key in data.plan.grid:
             continue
         if not data.row_sets(query) and not data.excluded(query.arm) and data.panel(query).uneven:
-            yield (
-                f"its means of {filtered(query.column, query.where)} are not over the same rows: "
-                f"some runs of {query.arm} lack a {query.over.key} that others have"
-            )
+            yield _other_rows(query, f"some runs of {query.arm} lack a {query.over.key} that others have")
 
 
 def _constant_flags(data: Data, trace: Trace) -> Iterator[str]:

@@ -21,8 +21,9 @@ Places = dict[tuple[int, str, str], list[Any]]
 
 
 def picked_rows(probe: Probe) -> Iterator[str]:
+    before = _first_units(probe.plain)
     for query in probe.queries[:MOST_PROBED]:
-        if _steers(probe, query) and any(_is_tested(probe, query, other) for other in probe.queries):
+        if _steers(probe, query, before) and any(_is_tested(probe, query, other) for other in probe.queries):
             yield (
                 f"a rule picks rows by {query.column} of {query.arm}, and then holds that same column to an "
                 "interval or a test, which takes luck for an effect. Name the rows in the plan's params, or "
@@ -30,7 +31,7 @@ def picked_rows(probe: Probe) -> Iterator[str]:
             )
 
 
-def _steers(probe: Probe, query: Query) -> bool:
+def _steers(probe: Probe, query: Query, before: Places) -> bool:
     """Whether the rows that count for the first unit depend on the query's values for the other units.
 
     A pick jumps when those change much, and stays when they change a little. A scale moves with both.
@@ -41,7 +42,6 @@ def _steers(probe: Probe, query: Query) -> bool:
         shared = [place for place in before if len(after.get(place, ())) == len(before[place])]
         return any(after[place] != before[place] for place in shared)
 
-    before = _first_units(probe.plain)
     return moves(_mirror) and not moves(nudge)
 
 
