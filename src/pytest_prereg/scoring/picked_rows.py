@@ -1,7 +1,7 @@
 """Tells a rule that picks rows by an arm's results, and then holds those same results to an interval.
 
 On the questions that one model got wrong, an equal model beats it every time. The step with the highest
-mean is high partly by luck, too. Picking by another arm, another column or other rows is sound.
+mean is high partly by luck, too. A pick by another arm, another column or other rows is let through.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ def picked_rows(probe: Probe) -> Iterator[str]:
             yield (
                 f"a rule picks rows by {query.column} of {query.arm}, and then holds that same column to an "
                 "interval or a test, which takes luck for an effect. Name the rows in the plan's params, or "
-                "pick them by an arm, a column or a split that the claim does not use."
+                "pick them by an arm that the claim does not use."
             )
 
 
