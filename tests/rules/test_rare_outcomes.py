@@ -6,7 +6,6 @@ import scipy.stats
 
 from benchmarks import intervals
 from pytest_prereg import stats
-from pytest_prereg.rules.trace import ACTIVE, Trace
 
 
 def questions(**arms):
@@ -117,15 +116,6 @@ def test_so_does_the_default_bootstrap(runs_of):
     runs = runs_of(**ONE_LOSS)
     low = stats.bootstrap(runs, "x", "a", "b", paired=True).low
     assert low.value == pytest.approx(runs.compare("x", "a", "b").interval().low.value)
-
-
-def test_an_entry_of_the_first_release_keeps_its_t_test(runs_of):
-    token = ACTIVE.set(Trace(as_in_format_1=True))
-    try:
-        p = stats.paired(runs_of(**ONE_LOSS), "x", "a", "b", alternative="less").p
-    finally:
-        ACTIVE.reset(token)
-    assert p.value == pytest.approx(scipy.stats.ttest_rel(*ONE_LOSS.values(), alternative="less").pvalue)
 
 
 @pytest.mark.parametrize("name", ["0.03 of 50 questions", "0.03 of 50 passages", "mostly tied", "6 pairs"])

@@ -10,7 +10,7 @@ from ..rules.figure import Figure
 from ..rules.intervals import LEVEL
 from ..rules.rulebook import Result
 from ..rules.ties import TIE
-from ..rules.trace import BAND, Check
+from ..rules.trace import Check
 from ..storage.tables import number_text
 from .lines import WIDTH, Line, wrapped
 
@@ -79,7 +79,7 @@ def remarks(check: Check) -> Iterator[str]:
     band, basis = check.figure.band_or_reason, check.figure.estimate.basis
     if basis and basis.remark:
         yield basis.remark
-    if check.bound_label not in (None, BAND):
+    if check.bound_label and not check.against_band:
         yield f"the bound is {check.bound_label}"
     if check.asserted and check.interval_crosses:
         yield "the value meets the bound, but its interval crosses it"

@@ -78,7 +78,7 @@ class Study:
 
     def load_rules(self) -> Rulebook:
         """The rules in modules of their own, which keep nothing from an earlier scoring."""
-        return Rulebook(self.root, self.name, self.snapshot, self.document, self.ledger)
+        return Rulebook(self.root, self.name, self.snapshot, self.document)
 
     rules = cached_property(load_rules)
 

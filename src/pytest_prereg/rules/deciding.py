@@ -38,9 +38,11 @@ def _builtin(node: ast.expr) -> str | None:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
 
 
-def _wrapped(function: str, node: ast.expr, *arguments: ast.expr | str | int) -> ast.expr:
-    """`function(the number of checks so far, *arguments)`, at the place of `node`."""
-    mark = ast.Call(ast.Name("__prereg_mark__", ast.Load()), [], [])
+def _wrapped(
+    function: str, node: ast.expr, *arguments: ast.expr | str | int, opening: str = "mark"
+) -> ast.expr:
+    """`function(opening(), *arguments)`, at the place of `node`. A mark is the number of checks so far."""
+    mark = ast.Call(ast.Name(f"__prereg_{opening}__", ast.Load()), [], [])
     given = [a if isinstance(a, ast.expr) else ast.Constant(a) for a in arguments]
     call = ast.Call(ast.Name(f"__prereg_{function}__", ast.Load()), [mark, *given], [])
     return ast.fix_missing_locations(ast.copy_location(call, node))
@@ -117,7 +119,7 @@ class _Picks(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         if _builtin(node) in ("max", "min", "sorted") or called(node) == "sort":
-            return _wrapped("picked", node, node)
+            return _wrapped("picked", node, node, opening="picking")
         return node
 
 
@@ -147,10 +149,14 @@ def _decided(mark: int, result: Any, last: int) -> Any:
     return result
 
 
-def _picked(mark: int, result: Any) -> Any:
-    for check in current().checks[mark:]:
-        if check.bound_label and check.op in ("<", ">") and not check.against_band:
-            check.picks = True
+def _picking() -> int:
+    trace = current()
+    trace.picking += 1
+    return trace.picking - 1
+
+
+def _picked(depth: int, result: Any) -> Any:
+    current().picking = depth
     return result
 
 
@@ -167,15 +173,14 @@ def _compared(mark: int, owner: Any, sign: str, right: Any, text: str, by_value:
     if not (_is_number(left) and _is_number(right)):  # such as a helper's answers, set against those expected
         return _decided(mark, result, 0)
     figure = owner if isinstance(owner, Figure) else Figure(text, left)
-    current().bare.append(
-        Check(figure.label, figure.value, sign, float(right), bool(result), figure, asserted=True)
-    )
-    return result
+    check = Check(figure.label, figure.value, sign, float(right), bool(result), figure, asserted=True)
+    return current().add(check, bare=True)
 
 
 BUILTINS = {
     "__prereg_mark__": _mark,
     "__prereg_decided__": _decided,
+    "__prereg_picking__": _picking,
     "__prereg_picked__": _picked,
     "__prereg_compared__": _compared,
 }

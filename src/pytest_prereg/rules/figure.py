@@ -14,7 +14,6 @@ from . import intervals
 from .intervals import LEVEL, Basis, NoInterval
 from .ties import TIE, order, rounding
 from .trace import ACTIVE, Check, current, refuse
-from .trace import BAND as BAND
 
 Band = Callable[[], float | str]
 """Gives a seed band, or the reason why there is none. Most are never asked for, so it is a function."""
@@ -59,7 +58,7 @@ class Figure:
     operators compare its value alone.
     """
 
-    __slots__ = ("_about", "_band", "basis", "label", "samples", "slack", "value")
+    __slots__ = ("_about", "_band", "basis", "is_band", "label", "samples", "slack", "value")
     __array_ufunc__ = None  # so that `numpy_scalar < figure` comes here too
     role = "value"
 
@@ -73,6 +72,7 @@ class Figure:
         samples: Mapping[str, np.ndarray] | None = None,
         basis: Basis | None = None,
         about: Figure | None = None,
+        is_band: bool = False,
     ) -> None:
         self.label = label
         self.value = _number(value, label)
@@ -83,6 +83,8 @@ class Figure:
         """By arm: the value of each unit, if this is their mean, or the difference or ratio of two means."""
         self.basis = basis
         """None for a number that the rule worked out itself, and for one that is `about` an estimate."""
+        self.is_band = is_band
+        """Whether it is a seed band, or a multiple of one. That stands for zero, with room for noise."""
 
     @property
     def estimate(self) -> Figure:
@@ -131,14 +133,13 @@ class Figure:
     def _clears(self, op: str, other: float | Figure, level: float) -> bool:
         if isinstance(other, Figure) and other.basis:  # the bound has an error too
             return (self - other)._clears(op, 0.0, level)
-        bound, slack, bound_label = self._operand(other)
+        bound, slack, bound_figure = self._operand(other)
         low, high = self._required_ends(level)
         end, side = (low, 1) if op == "above" else (high, -1)
         met = order(end, bound, self.slack + slack) == side
-        current().checks.append(
-            Check(self.label, self.value, op, bound, met, self, bound_label, end=end, level=level)
+        return current().add(
+            Check(self.label, self.value, op, bound, met, self, bound_figure, end=end, level=level)
         )
-        return met
 
     def above(self, bound: float | Figure, *, level: float = LEVEL) -> bool:
         """Whether its whole interval is above the bound."""
@@ -171,16 +172,11 @@ class Figure:
             raise refuse(RuleError(f"{self.label} has no seed band. Use `runs.mean` or `runs.compare`."))
         # Any gap at all would beat a band that is no more than rounding.
         only_rounding = not isinstance(band, str) and rounding(band) <= TIE * self.slack
-        if (
-            only_rounding
-            and self.basis
-            and self.basis.standard_error is None
-            and not current().as_in_format_1
-        ):
+        if only_rounding and self.basis and self.basis.standard_error is None:
             band = intervals.no_spread(self.basis.samples[0].noun)
         if isinstance(band, str):
             raise refuse(Incomplete(f"no seed band for {self.label}: {band}"))
-        return Figure(BAND, band)
+        return Figure("seed band", band, is_band=True)
 
     def named(self, label: str) -> Figure:
         """The same figure under another label."""
@@ -192,24 +188,25 @@ class Figure:
             samples=self.samples,
             basis=self.basis,
             about=self._about,
+            is_band=self.is_band,
         )
 
-    def _operand(self, other: Any) -> tuple[float, float, str | None]:
+    def _operand(self, other: Any) -> tuple[float, float, Figure | None]:
         if isinstance(other, Figure):
-            return other.value, other.slack, other.label
+            return other.value, other.slack, other
         return _number(other, f"what {self.label} is set against"), 0.0, None
 
     def _check(self, op: str, other: Any, signs: tuple[int, ...], center: Any = None) -> bool:
-        bound, slack, bound_label = self._operand(other)
-        value = self.value
+        bound, slack, bound_figure = self._operand(other)
+        value, center_figure = self.value, None
         if center is not None:
-            center, center_slack, _ = self._operand(center)
+            center, center_slack, center_figure = self._operand(center)
             slack += center_slack + rounding(abs(center))
             value = _number(abs(value - center), self.label)
         met = order(value, bound, self.slack + slack) in signs
-        if trace := ACTIVE.get():
-            trace.checks.append(Check(self.label, self.value, op, bound, met, self, bound_label, center))
-        return met
+        return current().add(
+            Check(self.label, self.value, op, bound, met, self, bound_figure, center, center_figure)
+        )
 
     def within(self, distance: float | Figure, *, of: float | Figure = 0.0) -> bool:
         """Whether it is at most `distance` from `of`, in either direction."""
@@ -263,6 +260,8 @@ class Figure:
         if sign == "/" and flipped:
             basis = self.basis and intervals.scaled(intervals.inverted(self.basis, b), a)
             return Figure(name, result, slack=slack, basis=basis, about=self._about)
+        if self.is_band and sign in "*/":
+            return Figure(name, result, is_band=True)
         return self._rescaled(name, result, slopes[flipped], slack)
 
     def _rescaled(self, label: str, value: float, factor: float, slack: float) -> Figure:
@@ -304,6 +303,8 @@ class Figure:
         return self._combine("/", other, flipped=True)
 
     def __neg__(self) -> Figure:
+        if self.is_band:
+            return Figure(f"-({self.label})", -self.value, is_band=True)
         return self._rescaled(f"-({self.label})", -self.value, -1.0, self.slack)
 
     def __abs__(self) -> Figure:

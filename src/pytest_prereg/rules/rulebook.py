@@ -13,17 +13,15 @@ from typing import Any, Literal
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
 from ..paths import LEDGERS, PLAN_FILE, RULES, files_matching
 from ..plan.yamlfile import Document
-from ..storage.ledger import Ledger
 from ..storage.reach import reach
 from ..storage.snapshot import Snapshot
 from ..storage.syntax import imports, parse
 from .arguments import Params, Runs
 from .arrays import Arrays
 from .asserts import Missed
-from .format_1 import unchanged_entries
 from .loader import Loader
 from .readings import Reading
-from .trace import ACTIVE, Trace
+from .trace import ACTIVE, Check, Trace
 
 MARK = "prereg"
 REFUSED_MARKS = ("skip", "skipif", "xfail", "usefixtures")
@@ -76,7 +74,6 @@ class Rulebook:
         study: str,
         snapshot: Snapshot,
         document: Document | None = None,
-        ledger: Ledger | None = None,
     ) -> None:
         """`document` is the whole plan, if this version is the one on disk."""
         self.root, self.study, self.snapshot, self.document = root, study, snapshot, document
@@ -103,8 +100,6 @@ class Rulebook:
                 raise RuleError(
                     f"{name} has two criteria of one name. Rename one, or drop the repeated value."
                 )
-        addresses = {entry: self.addresses(entry) for entry in entries}
-        self.as_in_format_1 = unchanged_entries(ledger, snapshot, addresses) if ledger else frozenset()
 
     def _criteria_in(self, path: str) -> Iterator[Criterion]:
         tree = parse(self.snapshot.sources[path], path)
@@ -203,7 +198,6 @@ class Rulebook:
             return set()
         # In new modules, since a helper that keeps what it read would show that to the first entry alone.
         afresh = Rulebook(self.root, self.study, self.snapshot)
-        afresh.as_in_format_1 = self.as_in_format_1
         afresh.evaluate(entry, arrays, lenient=lenient)
         lines = {
             (path, line)
@@ -231,10 +225,12 @@ class Rulebook:
         """Call each criterion of an entry on the runs that `arrays` gives."""
         given = {"runs": Runs(arrays), "params": self.params[entry]}
         options = tuple(self.snapshot.plan.hypotheses[entry].options)
-        return [
-            self._call(criterion, given, Trace(options, lenient, entry in self.as_in_format_1))
-            for criterion in self.criteria[entry]
-        ]
+        return [self._call(criterion, given, Trace(options, lenient)) for criterion in self.criteria[entry]]
+
+    def call_again(self, result: Result, arrays: Arrays, answer: Callable[[Check], bool]) -> Result:
+        """Call a criterion on the runs that gave `result`, with `answer` deciding each of its comparisons."""
+        given = {"runs": Runs(arrays), "params": self.params[result.criterion.entry]}
+        return self._call(result.criterion, given, Trace(result.trace.options, answer=answer))
 
     def _call(self, criterion: Criterion, given: dict[str, Any], trace: Trace) -> Result:
         token = ACTIVE.set(trace)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -14,9 +14,6 @@ from .intervals import LEVEL
 if TYPE_CHECKING:
     from .arrays import Query
     from .figure import Figure
-
-BAND = "seed band"
-"""The label of a figure's band."""
 
 
 @dataclass(slots=True, eq=False)
@@ -33,8 +30,9 @@ class Check:
     met: bool
     figure: Figure | None = None
     """None for the comparison of a decision with what was expected."""
-    bound_label: str | None = None
+    bound_figure: Figure | None = None
     center: float | None = None
+    center_figure: Figure | None = None
     asserted: bool = False
     """Whether an `assert` rests on its truth. Otherwise the rule only consulted it on the way."""
     picks: bool = False
@@ -44,8 +42,12 @@ class Check:
     """The confidence of the interval that has that end."""
 
     @property
+    def bound_label(self) -> str | None:
+        return None if self.bound_figure is None else self.bound_figure.label
+
+    @property
     def against_band(self) -> bool:
-        return BAND in (self.bound_label or "")
+        return self.bound_figure is not None and self.bound_figure.is_band
 
     @property
     def band(self) -> float | None:
@@ -133,8 +135,10 @@ class Trace:
     options: tuple[str, ...] = ()
     lenient: bool = False
     """Whether the rule goes on past a miss."""
-    as_in_format_1: bool = False
-    """Whether the entry stands as release 0.1.0 froze it, and so keeps that release's methods."""
+    answer: Callable[[Check], bool] | None = None
+    """What to tell the rule in place of a comparison's own result, to learn whether the verdict needs it."""
+    picking: int = 0
+    """How many calls of `max`, `min` or a sort are under way."""
     checks: list[Check] = field(default_factory=list)
     bare: list[Check] = field(default_factory=list)
     """Comparisons of plain numbers on which an `assert` rests. They are shown, and no record holds them."""
@@ -154,6 +158,13 @@ class Trace:
     missed: bool = False
     refusal: PreregError | None = None
     """The first error that the harness raised. It stands even if the rule caught it."""
+
+    def add(self, check: Check, *, bare: bool = False) -> bool:
+        """Note a comparison, and give the rule its answer."""
+        if self.picking and check.bound_figure is not None:
+            check.picks = check.op in ("<", ">") and not check.against_band
+        (self.bare if bare else self.checks).append(check)
+        return self.answer(check) if self.answer else check.met
 
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from ..rules.arrays import Query
+from ..rules.figure import End
 from ..rules.rulebook import Result
 from ..rules.trace import Check
 from .made_up import MOST_PROBED, NUDGE, Probe, interval_claims, nudge, samples_of
@@ -49,7 +50,7 @@ def _claims(result: Result) -> Iterator[Check]:
         assert check.figure is not None
         # Holm's p-values depend on one another, and two intervals that do not meet both have their error.
         is_a_test = check.figure.role == "p-value" and not result.trace.families
-        is_an_end = check.figure.role == "end" and " end of the " not in (check.bound_label or "")
+        is_an_end = check.figure.role == "end" and not isinstance(check.bound_figure, End)
         if check.end is not None or is_a_test or is_an_end:
             yield check
 

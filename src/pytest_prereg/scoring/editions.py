@@ -29,9 +29,7 @@ class Editions:
 
     def __init__(self, study: Study, run_set: RunSet) -> None:
         self.study, self.run_set, self.ledger = study, run_set, study.ledger
-        self.rules_of = cache(
-            lambda version: Rulebook(study.root, study.name, version.snapshot, ledger=study.ledger)
-        )
+        self.rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
         self.plan_of = cache(self._plan_of)
         self._essence = cache(
             lambda version, entry: essence(version.snapshot.sources, version.body["rules"][entry])

@@ -5,7 +5,6 @@ import numpy as np
 from ..rules.arguments import Measure, Runs
 from ..rules.figure import Figure
 from ..rules.ties import TIE, rounding
-from ..rules.trace import current
 from . import designs
 from .samples import Alternative, Samples, check_alternative, require_one_axis
 from .student import t_tails
@@ -35,7 +34,7 @@ def permutation(
     tie = rounding(samples.size) * sum(len(sample.values) for sample in samples.groups.values())
 
     # With arms of one size, t orders the splits just as the sum does.
-    studentised = not paired and len(groups[0]) != len(groups[1]) and not current().as_in_format_1
+    studentised = not paired and len(groups[0]) != len(groups[1])
 
     # One of the arms always leads, so that naming them the other way round gives the same p-value.
     if paired:

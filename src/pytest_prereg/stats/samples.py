@@ -95,7 +95,7 @@ class Samples:
         Those methods then claim no more than its interval does.
         """
         basis = self.estimate.basis
-        return basis if basis and basis.proportion and not current().as_in_format_1 else None
+        return basis if basis and basis.proportion else None
 
     def no_surer_than_interval(self, less: float, greater: float, null: float = 0) -> tuple[float, float]:
         """The chances of two tails. For a proportion, neither is less than its interval allows."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ..plan.schema import Level, Unit
 
-FORMAT = 2
+FORMAT = 3
 """The version of the documents that this release writes. It reads every earlier one."""
 
 Code = dict[str, str]
