@@ -1,16 +1,14 @@
 """A project that release 0.1.0 stored opens with the same results, and can be carried on.
 
-make_project.py says what the project holds. `git clone tests/released/project.bundle` gives a copy.
+format-1/make_project.py says what it holds. `git clone tests/released/format-1/project.bundle` gives a copy.
 """
 
-import json
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).parent
+from tests.released.comparing import assert_discloses, assert_holds, assert_scores, clone, released_results
+
 SETS = ["confirmatory", "pilot", "again", "half", "earlier"]
 # What the author or the runner wrote, which every table must go on disclosing.
 DISCLOSED = {
@@ -27,45 +25,16 @@ DISCLOSED = {
 
 @pytest.fixture
 def stored(lab, tmp_path):
-    subprocess.run(["git", "clone", "-q", HERE / "project.bundle", tmp_path / "stored"], check=True)
-    return lab.at(tmp_path / "stored")
-
-
-def released_results(run_set):
-    """What 0.1.0's pytest gave for a set, without the parts that a later release is free to change."""
-    results = json.loads((HERE / "verdicts" / f"{run_set}.json").read_text(encoding="utf-8"))
-    for name, study in results["studies"].items():
-        del study["disclosures"]
-        for entry in study["hypotheses"].values():
-            if entry["verdict"] == "incomplete":
-                del entry["reason"]
-            # These runs were made again with another outcome, and by two runners: labels may get stricter.
-            if (name, run_set) == ("redone", "confirmatory"):
-                del entry["standing"], entry["confirms"]
-    return results
-
-
-def assert_holds(found, released, place="JSON"):
-    """Everything in `released` is in `found`, whose mappings may have more keys."""
-    if isinstance(released, dict):
-        for key, value in released.items():
-            assert key in found, f"{place} lacks {key}"
-            assert_holds(found[key], value, f"{place}.{key}")
-    elif isinstance(released, list):
-        assert len(found) == len(released), place
-        for index, value in enumerate(released):
-            assert_holds(found[index], value, f"{place}[{index}]")
-    elif isinstance(released, float):
-        assert found == pytest.approx(released, rel=1e-9, abs=0), place
-    else:
-        assert found == released, place
+    return lab.at(clone("format-1", tmp_path / "stored"))
 
 
 def assert_as_released(project, run_set):
-    done = project.pytest("--prereg-runs", run_set)
-    assert done.status == 0, done.output
-    assert_holds(done.json, released_results(run_set))
-    return done
+    released = released_results("format-1", run_set)
+    if run_set == "confirmatory":
+        # These runs were made again with another outcome, and by two runners: labels may get stricter.
+        redone = released["studies"]["redone"]["hypotheses"]["R1"]
+        del redone["standing"], redone["confirms"]
+    return assert_scores(project, run_set, released)
 
 
 @pytest.mark.parametrize("run_set", SETS)
@@ -82,10 +51,7 @@ def test_it_verifies_with_its_history(stored):
 def test_it_opens_without_its_history_and_discloses_as_much(stored):
     shutil.rmtree(stored.root / ".git")
     stored.prereg("verify", status=0)
-    studies = assert_as_released(stored, "confirmatory").json["studies"]
-    for name, texts in DISCLOSED.items():
-        for text in texts:
-            assert text in json.dumps(studies[name]["disclosures"])
+    assert_discloses(assert_as_released(stored, "confirmatory"), DISCLOSED)
 
 
 def test_it_takes_an_amendment_more_runs_a_record_and_a_report(stored):

@@ -1,20 +1,12 @@
-"""Stores a small project with release 0.1.0, and keeps it as project.bundle beside what its pytest said.
-
-Run it with the Python of an environment that has 0.1.0 (commit 1eb543d) installed. The result is committed,
-and is never made again to get a test to pass.
-
-The project is kept as a git bundle, which `git clone` opens. That keeps its history for the git witness, and
-keeps its rules and its folders `aux.1`, which Windows forbids, out of this repository's checkout.
+"""Stores a small project with release 0.1.0 (commit 1eb543d). ../making.py says how to run this.
 
 The study `smoothing` is run by the book, apart from its last amendment. The study `redone` is not.
 """
 
-import os
-import subprocess
-import sys
-import tempfile
 from importlib.metadata import version
 from pathlib import Path
+
+from tests.released.making import edit, new_project, prereg, write
 
 HERE = Path(__file__).resolve().parent
 SETS = ("confirmatory", "pilot", "again", "half", "earlier")
@@ -202,32 +194,6 @@ main()
 """
 
 
-def write(path, text):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_text(text, encoding="utf-8")
-
-
-def edit(path, old, new):
-    text = Path(path).read_text(encoding="utf-8")
-    assert text.count(old) == 1, old
-    write(path, text.replace(old, new))
-
-
-def git(*arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
-    subprocess.run(["git", *identity, *arguments], check=True)
-
-
-def prereg(*arguments, status=0, program=("-m", "pytest_prereg"), **variables):
-    """One command, and a commit of what it stored."""
-    done = subprocess.run(
-        [sys.executable, "-B", *program, *arguments], stdin=subprocess.DEVNULL, env=os.environ | variables
-    )
-    assert done.returncode == status, arguments
-    git("add", "-A")
-    git("commit", "-q", "--allow-empty", "-m", " ".join(["prereg", *arguments]))
-
-
 def store_smoothing():
     prereg("run", "smoothing", "--as", "pilot")
     prereg("freeze", "smoothing")
@@ -275,10 +241,7 @@ def store_redone():
 
 def main():
     assert version("pytest-prereg") == "0.1.0"
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        git("init", "-q", "-b", "main")
-        write(".gitignore", "__pycache__/\n.pytest_cache/\n")
+    with new_project(HERE, SETS):
         write("hypotheses.yaml", PLAN)
         write("data/steps.txt", "10\n20\n40\n")
         write("prereg/helpers.py", HELPERS)
@@ -288,15 +251,6 @@ def main():
         write("experiments/redone.py", REDONE_RUNNER)
         store_smoothing()
         store_redone()
-        prereg("verify")
-
-        history = subprocess.run(["git", "log", "-p"], capture_output=True, text=True, check=True).stdout
-        for place in (folder, sys.prefix, sys.base_prefix):
-            assert place not in history, f"the project names {place}"
-        git("bundle", "create", "-q", HERE / "project.bundle", "HEAD", "main")
-        for name in SETS:
-            options = ["--prereg-runs", name, f"--prereg-json={HERE / 'verdicts' / name}.json"]
-            subprocess.run([sys.executable, "-B", "-m", "pytest", "prereg", *options], check=True)
 
 
 if __name__ == "__main__":
