@@ -17,7 +17,7 @@ TABLES = {
     "lightning": {
         "runs": "test_loss 0.07774938642978668",
         "curve": """step,train_loss,val_loss 1,0.36963221430778503, 3,0.15839894115924835,0.315393328666687
-            5,0.03498562425374985, 7,0.03793952614068985,0.07774938642978668""",
+            5,0.03498562425374985, 7,0.03793952614068985,0.07774938642978668 8,,""",
     },
     "the-hugging-face-trainer": {
         "runs": "eval_loss 2.4305858612060547",
@@ -57,17 +57,23 @@ def test_each_recipe_reads_its_tools_output(lab, name):
     assert stored == {table: rows.split() for table, rows in TABLES[name].items()}
 
 
-def without_a_score(content):
-    log = json.loads(content)
-    log["samples"][1]["scores"] = {}
-    return json.dumps(log).encode()
+@pytest.mark.parametrize("scores", [{}, {"includes": {"value": float("nan")}}, {"includes": {"value": None}}])
+def test_a_sample_with_no_score_is_a_missing_row(lab, scores):
+    def unscore(content):
+        log = json.loads(content)
+        log["samples"][1]["scores"] = scores
+        return json.dumps(log).encode()
+
+    assert replay(lab, "inspect", unscore).status == 0
+    scored = lab.score(study="recipe")
+    assert not scored.faults
+    assert scored.run_set.counted[0].tables["answers"].split()[1:] == [b"1,q0,1", b"1,q1,", b"1,q2,1"]
 
 
 @pytest.mark.parametrize(
     ("name", "edit", "cause"),
     [
         ("inspect", lambda log: log.replace(b'"success"', b'"cancelled"'), "is no finished state"),
-        ("inspect", without_a_score, "samples no. 2: the run has no 'score' here"),
         ("inspect", lambda log: log.replace(b'"value": "I"', b'"value": "N"'), "`read: {words: {'n': 1}}`"),
         ("tensorboard", lambda events: events[:-5], "breaks off"),
         (

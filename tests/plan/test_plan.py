@@ -145,3 +145,46 @@ def test_an_unusable_plan_gives_status_10_and_no_traceback(lab, content):
 def test_no_plan_points_to_init(lab):
     (lab.root / PLAN).unlink()
     assert "prereg init" in lab.prereg("status", status=10).output
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("{values: {score: flg}}", "Did you mean 'flag'"),
+        ("{values: {score: }}", "values.score: must be one of"),
+        ("{values: {score: {grade: [10, 1]}}}", "lowest value first"),
+        ("{values: {score: {grade: 10}}}", "{grade: [1, 10]}"),
+        ("{values: {}}", "runs.values: "),
+        ("{values: score}", "runs.values: "),
+        ("{values: {score: flag}, missing: {score: 0.5}}", "cannot be 0.5"),
+        ("{values: {score: flag}, missing: {scor: 0}}", "Did you mean 'score'"),
+        ("{values: {score: grade}, infinite: [score]}", "cannot be infinite"),
+        ("{values: [score], rows: 500}", "no `keys`"),
+    ],
+)
+def test_a_column_that_is_declared_wrongly_is_refused_with_its_line(lab, table, cause):
+    lab.edit(PLAN, "{values: [score]}", table)
+    assert cause in refusal(lab)
+    assert f":{line_of(lab, table)}" in refusal(lab)
+
+
+def test_the_order_of_declared_columns_is_layout(lab):
+    lab.edit(PLAN, "[score]", "{score: {grade: [0, 10]}, a: time}")
+    before = study(lab)
+    lab.edit(PLAN, "{score: {grade: [0, 10]}, a: time}", "{a: time, score: {grade: [0.0, 10]}}")
+    assert study(lab).snapshot.digest == before.snapshot.digest
+    assert study(lab).plan.outputs["runs"].values_of("new") == before.plan.outputs["runs"].values_of("new")
+
+
+@pytest.mark.parametrize(
+    ("table", "tainted"),
+    [
+        ("{values: {score: constant}}", True),
+        ("{values: [score], missing: {score: 0}}", True),
+        ("{values: [score], description: The scores.}", False),
+    ],
+)
+def test_to_say_what_a_column_is_after_its_results_is_a_change(finished, table, tainted):
+    finished.edit(PLAN, "{values: [score]}", table)
+    finished.prereg("amend", "demo", "--reason", "kinds", status=0)
+    assert (finished.score().judgements["H1"].hindsight is not None) == tainted

@@ -34,7 +34,8 @@ class Part:
         tab: str = "",
     ) -> None:
         self.plan, self.options, self.table, self.file = plan, options, table, file
-        self.keys, self.values = (plan.outputs[table].keys, plan.outputs[table].values) if table else ({}, [])
+        self.keys = plan.outputs[table].keys if table else {}
+        self.values = list(plan.outputs[table].values) if table else []
         self.headers = options.headers(plan, table)
         self.filtered: dict[str, set[str]] = {}
         """For each filter whose column is here, the texts in that column."""

@@ -1,5 +1,6 @@
 """Gathers the parts' numbers into each run's tables. It merges rows, and refuses repeats and odd gaps."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,12 +9,13 @@ from typing import Any
 
 from ..errors import PreregError, listing
 from ..plan.schema import Key, StudyPlan
+from ..storage.tables import contradiction, may_be_unscored
 from .labels import EMPTY, label
 from .names import folded
 from .numbers import Numbers
 from .options import Options
 from .parts import Part
-from .sheets import UNLOGGED, Column, Sheet, each_row
+from .sheets import UNLOGGED, Column, Sheet, each_row, text_of
 
 # Keys that a spreadsheet may have added, or made of other names.
 _DOUBTFUL = re.compile(r"(?i)total|sum|mean|average|\d\d?-(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
@@ -27,6 +29,8 @@ class Tables:
         self.plan, self.options = plan, options
         self.rows: dict[str, dict[Key, dict[tuple[Any, ...], Row]]] = defaultdict(lambda: defaultdict(dict))
         """By table and by run: the row at each combination of keys."""
+        self.unscored: dict[tuple[str, Key], dict[tuple[Any, ...], None]] = defaultdict(dict)
+        """By table and run: the keys of the rows that had no value at all."""
 
     def _about(self, run: Key, sheet: Sheet, row: int) -> str:
         return f"{sheet.at(row)}: {'the run' if self.options.in_plan else self.plan.name_of(*run)}"
@@ -57,6 +61,13 @@ class Tables:
             run, row = owners[index], (rows[index], sheet, index)
             if (first := gathered[run].setdefault(at, row)) is not row:
                 gathered[run][at] = self._merge(run, dict(zip(part.keys, at, strict=True)), first, row)
+        # In a long table, a row with no value is one of another metric.
+        if part.keys and not part.logged:
+            blank = [index for index, row in enumerate(rows) if row == nothing]
+            blank = [i for i in blank if all(text_of(columns[name].cells[i]) for name in part.keys)]
+            keys = [self._levels(numbers, columns[name], kind, blank) for name, kind in part.keys.items()]
+            for index, at in zip(blank, zip(*keys, strict=True), strict=True):
+                self.unscored[table, owners[index]][at] = None
 
     def _values(self, table: str, name: str, numbers: Numbers, column: Column | None, runs: list[Key]) -> Any:
         spec, sheet = self.plan.outputs[table], numbers.sheet
@@ -64,6 +75,10 @@ class Tables:
         foreign = {arm for arm in self.plan.arms if name not in spec.values_of(arm)}
         # What becomes of a command's run that has a NaN is decided as for any other run.
         finite = not (self.options.in_plan or self.plan.divergence_rule)
+        own = [cell if runs[row].arm not in foreign else UNLOGGED for row, cell in enumerate(cells)]
+        if found := contradiction(spec, name, own):
+            raise PreregError(f"{self._about(runs[found[0]], sheet, found[0])} {found[1]}.")
+        unscored = may_be_unscored(self.plan, spec, name, own)
         for row, cell in enumerate(cells):
             if foreign and runs[row].arm in foreign:
                 cells[row] = UNLOGGED
@@ -71,6 +86,8 @@ class Tables:
                     sheet.notes.append(f"ignored {table}.{name} of {runs[row].arm}, as the plan does")
             elif cell is None and self.options.drop_empty:
                 cells[row] = UNLOGGED
+            elif unscored and (cell is None or cell != cell):
+                cells[row] = UNLOGGED if spec.keys else math.nan  # a run's only row must stay
             elif finite and type(cell) is float and cell - cell and not (cell > 0 and name in spec.infinite):
                 way_out = "No verdict can rest on it. Mend the value, or leave the run out with --without"
                 if cell > 0:
@@ -114,6 +131,7 @@ class Tables:
     def of(self, run: Key, table: str) -> dict[str, Sequence[Any]]:
         """A run's table as columns, with None in each gap. It lacks the columns that it has in no row."""
         spec, rows = self.plan.outputs[table], self.rows[table][run]
+        unscored = [at for at in self.unscored[table, run] if at not in rows]
         values: dict[str, Sequence[Any]] = {}
         for place, name in enumerate(spec.values):
             cells = [row[0][place] for row in rows.values()]
@@ -123,7 +141,7 @@ class Tables:
                 raise PreregError(
                     f"{self._about(run, *list(rows.values())[cells.index(None)][1:])} has no {name!r} here, "
                     "though it has in other rows. That may be a NaN, which many programs write as an empty "
-                    f"cell. If it was only not logged, say {self.options.spell('drop_empty')}."
+                    f"cell. If it was not logged or not scored, say {self.options.spell('drop_empty')}."
                 )
-            values[name] = [None if cell is UNLOGGED else cell for cell in cells]
-        return values and dict(zip(spec.keys, zip(*rows, strict=True), strict=True)) | values
+            values[name] = [None if cell is UNLOGGED else cell for cell in cells] + [None] * len(unscored)
+        return values and dict(zip(spec.keys, zip(*rows, *unscored, strict=True), strict=True)) | values

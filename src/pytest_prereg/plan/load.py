@@ -26,6 +26,7 @@ from .schema import (
     Plan,
     SeedRange,
     StudyPlan,
+    Table,
     Unit,
     Units,
 )
@@ -65,11 +66,12 @@ def load_plan(path: Path) -> tuple[Plan, Document]:
 def _shape_faults(error: ValidationError) -> Faults:
     for fault in error.errors():
         place, kind, given = fault["loc"], fault["type"], fault["input"]
-        place = tuple(step for step in place if step != "[key]")
+        place = tuple(step for step in place if step not in ("[key]", "[names]", "[kinds]"))
         if kind == "extra_forbidden":
             yield place, f"unknown key. {suggest(place[-1], _keys_at(place[:-1]))}"
         elif kind == "value_error":
-            yield place, f"{fault['ctx']['error']}."
+            problem = str(fault["ctx"]["error"])
+            yield place, problem if problem.endswith("?") else f"{problem}."
         elif kind == "missing":
             yield place, "this key is required."
         elif kind == "string_type" and not isinstance(given, list):
@@ -238,6 +240,19 @@ def _output_faults(study: StudyPlan) -> Faults:
         yield from _unknown((*place, "only"), table.only, table.values, "value column")
         for column, arms in table.only.items():
             yield from _unknown((*place, "only", column), arms, study.arms, "arm")
+        yield from _kind_faults(place, table)
+
+
+def _kind_faults(place: Place, table: Table) -> Faults:
+    if table.rows and table.rows > 1 and not table.keys:
+        yield (*place, "rows"), "a table with no `keys` has one row. Name the columns that tell them apart."
+    yield from _unknown((*place, "missing"), table.missing, table.values, "value column")
+    for column, value in table.missing.items():
+        if (kind := table.kind_of(column)) and kind.contradicts(value):
+            yield (*place, "missing", column), f"{column} is {kind.words}, so it cannot be {value}."
+    for column in table.infinite:
+        if (kind := table.kind_of(column)) and kind.is_trial:
+            yield (*place, "infinite"), f"{column} is {kind.words}, so it cannot be infinite."
 
 
 def _all_units(study: StudyPlan, run_set: str) -> set[Unit]:

@@ -11,15 +11,19 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PrivateAttr,
     StringConstraints,
+    Tag,
     ValidationInfo,
     model_validator,
 )
 from pydantic.json_schema import SkipJsonSchema
 
+from ..errors import suggest
 from .draws import drawn_seeds
+from .kinds import KINDS, Kind, KindName
 
 Unit = int | str
 Level = str | int | float
@@ -201,6 +205,29 @@ class Reading(Model):
     finished: list[str] = Field([], description="Further states that count as finished.")
 
 
+def _a_kind(kind: Any) -> Any:
+    if isinstance(kind, str):
+        if kind not in KINDS:
+            raise ValueError(f"{kind!r} is no kind of column. {suggest(kind, KINDS)}".removesuffix("."))
+        return kind
+    ends = kind.get("grade") if isinstance(kind, dict) and len(kind) == 1 else None
+    if not (isinstance(ends, list) and len(ends) == 2 and all(type(end) in (int, float) for end in ends)):
+        raise ValueError(f"must be one of {', '.join(KINDS)}, or a grade's range, as in {{grade: [1, 10]}}")
+    if ends[0] >= ends[1]:
+        raise ValueError("a grade's range has its lowest value first, and then a higher one")
+    return kind
+
+
+WrittenKind = Annotated[KindName | dict[Literal["grade"], list[int | float]], BeforeValidator(_a_kind)]
+# A freeze keeps no order of keys, and the order of a table's columns is part of its digest.
+Kinds = Annotated[dict[Name, WrittenKind], AfterValidator(lambda kinds: dict(sorted(kinds.items())))]
+Values = Annotated[
+    Annotated[list[Name], Field(min_length=1), Tag("[names]")]
+    | Annotated[Kinds, Field(min_length=1), Tag("[kinds]")],
+    Discriminator(lambda values: "[kinds]" if isinstance(values, dict) else "[names]"),
+]
+
+
 class Table(Model):
     description: Prose = ""
     from_: str | None = Field(
@@ -211,10 +238,19 @@ class Table(Model):
     keys: dict[Name, Literal["text", "number"]] = Field(
         {}, description="The columns that tell a run's rows apart. With none, a run has one row."
     )
-    values: list[Name] = Field(min_length=1, description="The measured columns. They hold numbers.")
+    values: Values = Field(description="The measured columns, each with its kind, or only their names.")
+    rows: int | None = Field(None, ge=1, description="How many rows each registered run has.")
+    missing: dict[Name, int | float] = Field({}, description="By column: the value of a row that has none.")
     arms: list[Name] = Field([], description="The arms that have this table, if not all.")
     only: dict[Name, list[Name]] = Field({}, description="Value columns that only some arms have.")
     infinite: list[Name] = Field([], description="Value columns in which +inf is legal.")
+
+    def kind_of(self, column: str) -> Kind | None:
+        """None unless the plan says."""
+        written = self.values.get(column) if isinstance(self.values, dict) else None
+        if isinstance(written, dict):
+            return Kind("grade", *map(float, written["grade"]))
+        return KINDS[written] if written else None
 
     def values_of(self, arm: str) -> list[str]:
         """The value columns that an arm has: none, if it lacks the table."""

@@ -1,5 +1,6 @@
 """One table of one arm: the rows of its runs end to end, as arrays."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -25,7 +26,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
 class Columns:
     """Each column is read when it is first asked for. The factors of a grid are key columns too.
 
-    A gap, in a row where only other columns were logged, is NaN. A NaN that a run logged is refused.
+    A gap, where a row has no value, is NaN unless the plan's `missing` gives it one. A NaN that a run logged
+    is refused.
     """
 
     def __init__(self, plan: StudyPlan, run_set: str, table: str, runs: Sequence[StoredRun]) -> None:
@@ -36,6 +38,8 @@ class Columns:
         self._summaries = [run.manifest["tables"][table] for run in runs]
         self.rows_of_run = np.array([summary["rows"] for summary in self._summaries])
         self.parsed: dict[str, np.ndarray] = {}
+        self.defaulted: dict[str, np.ndarray] = {}
+        """For each column that has been read and has a `missing` value: which rows were given it."""
         self._codes: dict[str, tuple[dict[Level, int], np.ndarray]] = {}
 
     @cached_property
@@ -77,7 +81,27 @@ class Columns:
                     f"{table}.{name} was stored as text, and the plan now has it as a number."
                 ) from None
             start += summary["rows"]
+        if name in spec.missing:
+            self.defaulted[name] = np.isnan(column)
+            column[self.defaulted[name]] = spec.missing[name]
+        # The kind may have been declared or changed since the runs were stored.
+        if (kind := spec.kind_of(name)) and math.isfinite(kind.lowest):
+            for value in filter(kind.contradicts, np.unique(column).tolist()):
+                run = self.runs[self.run_of_row[np.argmax(column == value)]]
+                raise RuleError(
+                    f"{table}.{name} is {value:g} for {self._named([run])}, and the plan declares "
+                    f"{kind.words}."
+                )
         return column
+
+    @cached_property
+    def _has_a_value(self) -> np.ndarray:
+        """For each row, whether any of its columns was scored."""
+        if not any("unscored" in summary for summary in self._summaries):
+            return np.ones(len(self.run_of_row), bool)
+        stored = set.intersection(*(set(summary["columns"]) for summary in self._summaries))
+        names = stored.intersection(self.plan.outputs[self.table].values)
+        return np.any([~np.isnan(self.column(name)) for name in names], axis=0)
 
     def codes(self, key: str) -> tuple[dict[Level, int], np.ndarray]:
         """A key's levels, numbered in sorted order, and each row's number."""
@@ -110,8 +134,8 @@ class Columns:
 
     def select(self, column: str, where: Filters, by: Filters = ()) -> tuple[Rows, np.ndarray]:
         """The rows that are selected, and the flat index of each among the combinations of `by`'s levels."""
-        values = self.column(column)
-        selected = np.ones(len(values), bool) if values.dtype == object else ~np.isnan(values)
+        measured = column in self.plan.outputs[self.table].values
+        selected = ~np.isnan(self.column(column)) if measured else self._has_a_value.copy()
         positions = [self._positions(key, wanted) for key, wanted in by]
         for position in (*positions, *(self._positions(key, wanted) for key, wanted in where)):
             selected &= position >= 0

@@ -172,7 +172,10 @@ class Editions:
         name = self.run_set.name
         if not (before.units_of(name) and after.units_of(name)):
             name = CONFIRMATORY
-        tables = before.outputs.keys() & after.outputs.keys()
+        tables = {
+            table: {*before.outputs[table].values} & {*after.outputs[table].values}
+            for table in before.outputs.keys() & after.outputs.keys()
+        }
         old_design, new_design = (self._design(plan, entry, arms, name, tables) for plan in (before, after))
         if any(data_changes(old_design, new_design, "")):
             return False
@@ -186,8 +189,9 @@ class Editions:
         return self._essence(old, entry) == self._essence(new, entry)
 
     def _design(
-        self, plan: StudyPlan, entry: str, arms: frozenset[str], run_set: str, tables: set[str]
+        self, plan: StudyPlan, entry: str, arms: frozenset[str], run_set: str, tables: dict[str, set[str]]
     ) -> dict[str, Any]:
+        """`tables` has the value columns that both versions have."""
         units = plan.units_of(run_set)
         return {
             "read": {
@@ -197,6 +201,15 @@ class Editions:
                     plan.outputs[name].read.model_dump(),
                 ]
                 for name in tables
+            },
+            "rows": {name: plan.outputs[name].rows for name in tables},
+            "columns": {
+                f"{name}.{column}": [
+                    list(map(str, plan.outputs[name].kind_of(column) or ())),
+                    plan.outputs[name].missing.get(column),
+                ]
+                for name, columns in tables.items()
+                for column in columns
             },
             "entry": plan.hypotheses[entry].model_dump(exclude={"notes"}),
             "looks": [plan.looks, plan.settle.model_dump() if plan.looks else None],

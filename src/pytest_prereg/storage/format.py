@@ -19,6 +19,8 @@ class TableSummary(TypedDict):
     rows: int
     columns: list[str]
     not_finite: NotRequired[dict[str, list[str]]]
+    unscored: NotRequired[int]
+    """How many of its rows have keys and no value at all."""
     quoted: NotRequired[bool]
     """Whether texts that a spreadsheet would take for formulas stand behind an apostrophe."""
     csv_digest: NotRequired[str]

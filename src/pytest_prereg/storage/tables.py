@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import PreregError, listing, suggest
 from ..files import digest_bytes
+from ..plan.kinds import guess_kind
 from ..plan.schema import StudyPlan, Table
 from .format import TableSummary
 
@@ -86,10 +87,37 @@ def _key(value: Any, column: str, kind: str) -> str | float:
     raise PreregError(f"has {value!r:.60} in the key column {column!r}, where {wanted} belongs")
 
 
-def _values(cells: Sequence[Any], column: str, *, gaps: bool) -> list[float | str]:
-    """A value column as floats. A gap, in a row where only other columns were logged, is an empty text."""
+def may_be_unscored(plan: StudyPlan, spec: Table, column: str, cells: Sequence[Any]) -> bool:
+    """Whether a NaN or a None among these cells is a trial that got no score, and no fault of the run."""
+    if column in spec.missing:
+        return True
+    scored = [cell for cell in cells if type(cell) is float and cell == cell]
+    if not (spec.keys and 0 < len(scored) < len(cells)):
+        return False
+    if kind := spec.kind_of(column):
+        return kind.is_trial
+    return plan.divergence_rule is None and guess_kind(scored).is_trial
+
+
+def contradiction(spec: Table, column: str, cells: Sequence[Any]) -> tuple[int, str] | None:
+    """The place of the first cell that cannot be of its column's kind, and what is wrong with it."""
+    kind = spec.kind_of(column)
+    if kind and math.isfinite(kind.lowest):
+        for place, cell in enumerate(cells):
+            if type(cell) is float and kind.contradicts(cell):
+                return place, f"has {number_text(cell)} in {column!r}, which the plan declares {kind.words}"
+    return None
+
+
+def _values(plan: StudyPlan, spec: Table, column: str, given: Sequence[Any], *, gaps: bool) -> list[Any]:
+    """A value column as floats, with an empty text in each row that has no value."""
+    cells = [None if cell is None else as_number(cell, column) for cell in given]
+    if found := contradiction(spec, column, cells):
+        raise PreregError(f"{found[1]}. That is in row {found[0] + 1:,}")
+    if may_be_unscored(plan, spec, column, cells):
+        return ["" if cell is None or cell != cell else cell for cell in cells]
     if gaps and any(cell is not None for cell in cells):
-        return ["" if cell is None else as_number(cell, column) for cell in cells]
+        return ["" if cell is None else cell for cell in cells]
     return [as_number(cell, column) for cell in cells]
 
 
@@ -133,13 +161,15 @@ def _sorted_rows(keys: Mapping[str, list[Any]], values: Mapping[str, list[Any]])
     return rows
 
 
-def _encode(spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Output:
+def _encode(plan: StudyPlan, spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Output:
     columns = _checked_columns(spec, arm, data, whole=whole)
     keys = {
         name: [_key(cell, name, kind) for cell in columns[name]] for name, kind in sorted(spec.keys.items())
     }
     values = {
-        name: _values(columns[name], name, gaps=gaps) for name in spec.values_of(arm) if name in columns
+        name: _values(plan, spec, name, columns[name], gaps=gaps)
+        for name in spec.values_of(arm)
+        if name in columns
     }
     rows, header = _sorted_rows(keys, values), [*keys, *values]
     # Only a table that needs it is quoted, so that all others keep the digests of format 1.
@@ -156,6 +186,8 @@ def _encode(spec: Table, arm: str, data: Any, *, whole: bool, gaps: bool) -> Out
     summary: TableSummary = {"digest": digest_bytes(content), "rows": len(rows), "columns": header}
     if quoted:
         summary["quoted"] = True
+    if values and (unscored := list(zip(*values.values(), strict=True)).count(("",) * len(values))):
+        summary["unscored"] = unscored
     for name, cells in values.items():
         if found := {
             number_text(cell) for cell in cells if isinstance(cell, float) and not math.isfinite(cell)
@@ -212,7 +244,7 @@ def encode(
     encoded = {}
     for name, data in outputs.items():
         try:
-            encoded[name] = _encode(plan.outputs[name], arm, data, whole=whole, gaps=gaps)
+            encoded[name] = _encode(plan, plan.outputs[name], arm, data, whole=whole, gaps=gaps)
         except PreregError as error:
             raise PreregError(f"the table {name!r} {error}.") from None
     return encoded
