@@ -75,8 +75,9 @@ def write_project(root: Path, name: str, lines: dict[str, Any]) -> None:
     shutil.copytree(SCRIPTS / name, root, ignore=shutil.ignore_patterns("output"), dirs_exist_ok=True)
     arms = ARMS.get(name, {"only": {}})
     table, spec = next(iter(lines["outputs"].items()))
-    claim = f"The mean {spec['values'][0]} is positive."
-    check = f"runs.table({table!r}).mean({spec['values'][0]!r}, {next(iter(arms))!r}) > params.floor"
+    column = next(iter(spec["values"]))
+    claim = f"The mean {column} is positive."
+    check = f"runs.table({table!r}).mean({column!r}, {next(iter(arms))!r}) > params.floor"
     if name == "lm-evaluation-harness":
         claim, check = "SmolLM2 answers more questions than GPT-2, on other passages too.", CLUSTERED
         (root / "tasks/reading.jsonl").write_text(reading_quiz())

@@ -21,14 +21,14 @@ TABLES = {
     },
     "the-hugging-face-trainer": {
         "runs": "eval_loss 2.4305858612060547",
-        "curve": """step,loss,eval_loss 2,2.43007755279541, 3,,2.430729627609253 4,2.432097911834717,
-            6,2.430500030517578,2.4305858612060547""",
+        "curve": """step,eval_loss,loss 2,,2.43007755279541 3,2.430729627609253, 4,,2.432097911834717
+            6,2.4305858612060547,2.430500030517578""",
     },
     "stable-baselines3": {
         "episodes": "environment,episode,reward 0,1,12 0,2,46 0,3,34 1,1,29 1,2,37 1,3,18",
         "curve": "step,reward 64,20.5 128,29 192,29.333333333333332",
     },
-    "tensorboard": {"curve": "step,loss,accuracy 1,1, 2,0.5,0.2 3,0.33333334, 4,0.25,0.4"},
+    "tensorboard": {"curve": "step,accuracy,loss 1,,1 2,0.2,0.5 3,,0.33333334 4,0.4,0.25"},
     "lm-evaluation-harness": {
         "answers": "passage,question,acc p0,0,0 p0,1,0 p0,2,0 p0,3,1 p1,4,0 p1,5,1 p1,6,0 p1,7,0"
     },

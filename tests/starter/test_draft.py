@@ -48,9 +48,27 @@ def test_a_log_of_steps_becomes_a_keyed_table(lab):
     log = "epoch,step,seed,val/loss,note\n0,10,1,0.9,a\n0,20,1,0.8,a\n1,30,1,0.7,b\n"
     plan = draft(lab, "old/logs/version_0/metrics.csv", log)
     table = plan.outputs["runs"]
-    assert (table.from_, table.keys, table.values) == ("**/metrics.csv", {"step": "number"}, ["val/loss"])
+    assert (table.from_, table.keys, table.values) == (
+        "**/metrics.csv",
+        {"step": "number"},
+        {"val/loss": "number"},
+    )
     assert plan.hypotheses["H1"].claim == "ours has a lower val/loss than baseline."
     assert 'compare("val/loss", "baseline", "ours")' in (lab.root / "prereg/test_mine.py").read_text()
+    lab.prereg("freeze", "mine", status=0)
+
+
+@pytest.mark.parametrize(
+    ("content", "kinds"),
+    [
+        ("n_params,accuracy,train_time\n4810,1,2.5\n", {"n_params": "constant", "train_time": "time"}),
+        ("id,accuracy,harm\n1,1,0\n2,0,0.5\n3,1,0\n", {"accuracy": "flag", "harm": "grade"}),
+    ],
+)
+def test_each_column_is_drafted_with_its_kind(lab, content, kinds):
+    plan = draft(lab, "sample.csv", content)
+    assert plan.outputs["runs"].values == {"accuracy": "number"} | kinds
+    assert "higher accuracy" in plan.hypotheses["H1"].claim
     lab.prereg("freeze", "mine", status=0)
 
 

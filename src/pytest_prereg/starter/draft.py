@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 from ..errors import PreregError, listing
 from ..plan import commands
+from ..plan.kinds import guess_kind
 
 MOST_VALUES = 12
 MOST_KEYS = 2
 _STEPS = re.compile(r"(.*[_/. ])?(step|epoch|iteration|iter|timestep|episode|id|index)s?", re.IGNORECASE)
-_BOOKKEEPING = re.compile(r"(.*[_/. ])?(seed|time|timestamp|runtime|seconds|lr|learning_rate)", re.IGNORECASE)
+_BOOKKEEPING = re.compile(r"(.*[_/. ])?(seed|timestamp|lr|learning_rate)", re.IGNORECASE)
+_TIME = re.compile(r"(.*[_/. ])?(time|runtime|seconds|elapsed|duration|latency)(_[mn]?s)?", re.IGNORECASE)
+_COUNT = re.compile(r"(.*[_/. ])?(params|parameters|param_count|parameter_count|size|flops)", re.IGNORECASE)
 _LOWER_IS_BETTER = re.compile(r"loss|error|perplexity|regret|\b(r?mse|mae|wer|nll)\b", re.IGNORECASE)
 
 
@@ -72,6 +75,16 @@ def _keys(columns: Mapping[str, Sequence[Any]], sample: str) -> dict[str, str]:
     )
 
 
+def _kind(name: str, cells: Sequence[Any]) -> str:
+    """One value cannot tell a flag from a perfect score, so it takes several rows to draft a trial."""
+    values = [cell for cell in cells if cell is not None]
+    if _TIME.fullmatch(name) and min(values) >= 0:
+        return "time"
+    if _COUNT.fullmatch(name) and len(set(values)) == 1:
+        return "constant"
+    return guess_kind(values).name if len(values) > 1 else "number"
+
+
 def _pattern(words: list[str], sample: str) -> str:
     """The table's `from`."""
     path = PurePosixPath(sample)
@@ -111,15 +124,18 @@ def fields_of(script: Script) -> dict[str, str]:
         if {type(cell) for cell in cells if cell is not None} == {float} and name not in keys
     ]
     measured = [name for name in values if not _BOOKKEEPING.fullmatch(name) and not _STEPS.fullmatch(name)]
+    # The first is what the drafted claim is about.
+    measured.sort(key=lambda name: bool(_TIME.fullmatch(name) or _COUNT.fullmatch(name)))
     if not (values := (measured or values)[:MOST_VALUES]):
         raise PreregError(
             f"{script.sample} has no column of numbers. Give a file that holds a run's results."
         )
-    table: dict[str, Any] = {"from": _pattern(words, script.sample), "keys": keys, "values": values}
+    kinds = {name: _kind(name, columns[name]) for name in values}
+    table: dict[str, Any] = {"from": _pattern(words, script.sample), "keys": keys, "values": kinds}
     settings = {name: _typed(texts)[0] for name, texts in script.levels.items() if len(texts) == 1}
     grid = {name: _typed(texts) for name, texts in script.levels.items() if len(texts) > 1}
     optional = {"settings": settings, "grid": grid}
-    lower = bool(_LOWER_IS_BETTER.search(values[0].replace("_", " ")))
+    lower = kinds[values[0]] == "time" or bool(_LOWER_IS_BETTER.search(values[0].replace("_", " ")))
     higher, other = (arms[1], arms[0]) if lower else arms[:2]
     return {
         "command": _as_yaml(script.command),
