@@ -139,13 +139,12 @@ def metrics(sheet: Sheet) -> None:
         for metric, (name, direction) in METRICS.items()
     ]
     sheet.table("The mean of each kind", ["Metric", "Direction", *header], rows)
+    metrics = [f"{name}{end}" for name, _ in METRICS.values() for end in ("", ", low", ", high")]
     for index, model in enumerate(models):
-        cells = [
-            ["{} [{}, {}]".format(*map(_text, v)) for v in by_model[index].T] for by_model in values.values()
-        ]
+        columns = [column for by_model in values.values() for column in by_model[index]]
         named = [(phrase, kind) for kind, some in zip(KINDS, phrases, strict=True) for phrase in some]
-        rows = [[*phrase, *row] for phrase, *row in zip(named, *cells, strict=True)]
-        sheet.table(f"Each phrase under {model}", ["Phrase", "Kind", *(n for n, _ in METRICS.values())], rows)
+        rows = [[*phrase, *row] for phrase, *row in zip(named, *columns, strict=True)]
+        sheet.table(f"Each phrase under {model}", ["Phrase", "Kind", *metrics], rows)
 
 
 @exhibit("The φ curve over the spread of s", about=["I4", "V1"])

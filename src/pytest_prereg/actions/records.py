@@ -7,6 +7,7 @@ from ..plan.schema import REHEARSAL
 from ..progress import Progress
 from ..project import trust
 from ..project.study import Study
+from ..rules.outcome import METHODS
 from ..scoring.verdicts import Score, score
 from ..storage.ledger import Version
 from .writing import Written, append, checked_reason, names_by_id, require_frozen
@@ -19,7 +20,7 @@ def record(
     *,
     progress: type[Progress] = Progress,
 ) -> tuple[Written | None, Score]:
-    """Write down the verdicts that are not on record yet.
+    """Write down the verdicts that today's methods have not recorded yet.
 
     Given a reason, also those whose figures or firmness no longer come out.
     """
@@ -30,13 +31,15 @@ def record(
     scored = score(study, run_set)
     trust.require("record" if reason is None else "record --reason", scored.faults)
     version = require_frozen(study)
-    reached = [judgement for judgement in scored.judgements.values() if judgement.outcome.reached]
-    if not reached:
-        reasons = dict.fromkeys(judgement.outcome.reason for judgement in scored.judgements.values())
+    judgements = scored.judgements.values()
+    # An earlier release's record stands, so another verdict by today's methods is shown and not recorded.
+    reached = [judgement for judgement in judgements if judgement.outcome.reached and not judgement.contested]
+    if not reached and not any(judgement.contested for judgement in judgements):
+        reasons = dict.fromkeys(judgement.outcome.reason for judgement in judgements)
         raise PreregError(f"no entry of {study.name} has a verdict to record: {listing(reasons, 3)}.")
-    due = {judgement.name for judgement in reached if judgement.record is None or judgement.mismatch}
+    due = {judgement.name for judgement in reached if not judgement.records.current or judgement.mismatch}
     reason = None if reason is None else checked_reason(reason)
-    if not any(judgement.record or judgement.superseded for judgement in reached):
+    if not any(judgement.recorded or judgement.records.superseded for judgement in reached):
         reason = None  # there is nothing to supersede
     names = [judgement.name for judgement in reached if reason or judgement.name in due]
     if not names:
@@ -45,9 +48,11 @@ def record(
     try:
         for name, firmness in each_firmness(scored, names, progress=progress):
             judgement = scored.judgements[name]
-            if name in due or (judgement.firmness or {}).get("agreement") != firmness["agreement"]:
+            current = judgement.records.current
+            if name in due or not current or current["firmness"]["agreement"] != firmness["agreement"]:
                 outcome: Any = judgement.outcome.to_json()
-                judgement.record = outcome | {"arms": sorted(judgement.outcome.arms), "firmness": firmness}
+                outcome |= {"arms": sorted(judgement.outcome.arms), "firmness": firmness}
+                judgement.records = judgement.records._replace(current=outcome)
                 judgement.mismatch = None
                 done.add(name)
     except KeyboardInterrupt:
@@ -66,7 +71,8 @@ def _write_record(scored: Score, version: Version, names: set[str], reason: str 
         "record",
         set=run_set.name,
         plan=version.id,
+        methods=METHODS,
         reason=reason,
-        entries={judgement.name: judgement.record for judgement in judgements},
+        entries={judgement.name: judgement.records.current for judgement in judgements},
         runs=names_by_id(study, [run for run in run_set.counted if run.key.arm in arms]),
     )

@@ -5,6 +5,7 @@ from ..plan.schema import CONFIRMATORY
 from ..project import audit, sightings, trust
 from ..project.study import Study
 from ..scoring.verdicts import Score, further_scores, score
+from ..scoring.view import view_of
 from .writing import Written, checked_reason
 
 
@@ -19,7 +20,7 @@ def retire(study: Study, reason: str) -> Written:
     verdicts = {}
     for scored in (first, *further_scores(first)):
         if scored.run_set.attempts or scored.faults:
-            verdicts[scored.run_set.name] = "; ".join([scored.in_brief, *_earlier_verdicts(scored)])
+            verdicts[scored.run_set.name] = "; ".join([view_of(scored).in_brief, *_earlier_verdicts(scored)])
     for name, outcomes in first.withdrawn_sets.items():
         verdicts[f"{name}, withdrawn"] = "; ".join(
             f"{entry} {outcome}" for entry, outcome in outcomes.items()
@@ -51,6 +52,6 @@ def _earlier_verdicts(scored: Score) -> list[str]:
         earlier += [
             f"{name} had {verdict}"
             for verdict in dict.fromkeys(verdicts)
-            if verdict != judgement.outcome.verdict
+            if verdict != judgement.verdict.word
         ]
     return earlier

@@ -68,7 +68,7 @@ def record(study: str, run_set: str | None, reason: str | None) -> None:
         written, scored = actions.record(project.study(study), run_set, reason, progress=Meter)
     for name, judgement in scored.judgements.items():
         about = filter(None, [scored.standing_of(judgement), firmness_text(judgement.firmness)])
-        say(f"{name}: {judgement.text_in_full} ({', '.join(about)})")
+        say(f"{name}: {judgement.verdict} ({', '.join(about)})")
     if written:
         say(*written.notes, f"Recorded: {written.event.path}")
     else:

@@ -1,9 +1,10 @@
-"""report."""
+"""report and summary."""
 
 from pathlib import Path
 
 import click
 
+from ..errors import OK, UNTRUSTED
 from . import main
 
 
@@ -21,3 +22,15 @@ def report(study: str | None, out: Path, run_set: str | None) -> None:
 
     build(".", out, study, run_set)
     click.echo("\n".join(f"Wrote {out / name}" for name in NAMES))
+
+
+@main.command()
+@click.option("--base", metavar="COMMIT", help="Also say what has changed since this commit or branch.")
+def summary(base: str | None) -> None:
+    """Print the verdicts as Markdown, for a CI job's page. The status is 0 or 10."""
+    from ..project.project import Project
+    from ..report.summary import summary
+
+    text, trusted = summary(Project(), base)
+    click.echo(text.encode(), nl=False)
+    raise SystemExit(OK if trusted else UNTRUSTED)

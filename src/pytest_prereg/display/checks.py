@@ -6,23 +6,25 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..errors import count
+from ..rules.clarity import doubt
 from ..rules.figure import Figure
 from ..rules.intervals import LEVEL
 from ..rules.rulebook import Result
 from ..rules.ties import TIE
 from ..rules.trace import Check
+from ..scoring.view import EntryView
 from ..storage.tables import number_text
 from .lines import WIDTH, Line, wrapped
 
 MOST_DETAILS = 10
 """The most comparisons of one criterion that are shown without -v."""
-HEADER = Line(f"{'':8}{'figure':<43} {'value':>9} {'bound':<23} {'seed band':>9} {'met':>4}")
+HEADER = Line(f"{'':8}{'figure':<43} {'value':>9} {'bound':<33} {'met':>4}")
 
 
 def number(value: Any, digits: int = 4) -> str:
     if isinstance(value, Figure):
-        band = value.band_or_none
-        return number(value.value) + (f" (seed band {number(band)})" if band is not None else "")
+        ends = value.ends()
+        return number(value.value) + (f" [{number(list(ends))}]" if isinstance(ends, tuple) else "")
     if isinstance(value, list):
         return ", ".join(map(number, value))
     if isinstance(value, bool):
@@ -60,52 +62,64 @@ def comparison(check: Check) -> tuple[str, str]:
     return number(check.value, digits), bound
 
 
+def rounded_estimate(check: Check) -> list[str]:
+    """The value of the estimate behind a check and, if it has an interval, the ends."""
+    estimate = check.estimate
+    assert estimate
+    digits = digits_for(estimate.figure, [check], estimate.level)
+    return [number(x, digits) for x in (estimate.figure.value, *(estimate.ends or ()))]
+
+
 def estimate_text(check: Check) -> str:
     """The estimate behind a check, with its interval and what it is over. Empty if it has no samples."""
-    if check.figure is None or (basis := check.figure.estimate.basis) is None:
+    if (estimate := check.estimate) is None:
         return ""
-    estimate, level = check.figure.estimate, check.level or LEVEL
-    ends = estimate.ends(level)
-    if not isinstance(ends, tuple):
-        return f"{number(estimate.value)} over {basis.words}, with no interval: {ends}"
-    digits = digits_for(estimate, [check], level)
-    value, low, high = (number(x, digits) for x in (estimate.value, *ends))
-    return f"{value} ({level * 100:g}%: {low} to {high}) over {basis.words}"
+    value, *ends = rounded_estimate(check)
+    if not ends:
+        return f"{value} over {estimate.basis.words}, with no interval: {estimate.why_no_interval}"
+    return f"{value} ({estimate.level * 100:g}%: {ends[0]} to {ends[1]}) over {estimate.basis.words}"
+
+
+def bound_text(check: Check) -> str:
+    """What a check holds its figure to. `above` and `below` hold the whole interval."""
+    bound = comparison(check)[1]
+    if check.against_band:
+        return f"{bound} (seed band)"
+    return bound if check.end is None else f"wholly {bound}"
+
+
+def deciding_text(entry: EntryView) -> str:
+    """An entry's deciding comparison in one line: the estimate, its interval and n, and the bound."""
+    check = entry.deciding
+    assert check and check.figure is not None
+    value = comparison(check)[0]
+    if (estimate := check.estimate) is None:
+        return f"{check.label} is {value} [no interval], n = {entry.n}; {bound_text(check)}"
+    shown, *ends = rounded_estimate(check)
+    level = "" if estimate.level == LEVEL else f"{estimate.level * 100:g}%: "
+    interval = f"{level}{ends[0]}, {ends[1]}" if ends else "no interval"
+    held = "" if estimate.figure is check.figure else f"{check.figure.role} {value} "
+    return f"{estimate.figure.label} is {shown} [{interval}], n = {entry.n}; {held}{bound_text(check)}"
 
 
 def remarks(check: Check) -> Iterator[str]:
-    if check.figure is None:
-        return
-    band, basis = check.figure.band_or_reason, check.figure.estimate.basis
-    if basis and basis.remark:
-        yield basis.remark
+    if check.estimate and check.estimate.basis.remark:
+        yield check.estimate.basis.remark
     if check.bound_label and not check.against_band:
         yield f"the bound is {check.bound_label}"
-    if check.asserted and check.interval_crosses:
-        yield "the value meets the bound, but its interval crosses it"
-    if check.end is not None and not check.met and basis and basis.proportion and not basis.standard_error:
-        yield "its values are all 0 or 1, so it has the interval of a success rate"
-    if reason := check.why_inconclusive:
-        yield reason
-    if check.end is not None:  # the band plays no part
-        return
-    if isinstance(band, str):
-        yield f"no seed band: {band}"
-    elif band is not None and check.asserted and not check.met and check.gap < band:
-        yield f"the miss, {number(check.gap)}, is smaller than the seed band"
+    if found := doubt(check):
+        yield f"in doubt: {found.value}"
 
 
 def _check_lines(check: Check) -> Iterator[Line]:
-    value, bound = comparison(check)
+    value, bound = comparison(check)[0], bound_text(check)
     room = max(20, 52 - max(9, len(value)))  # a long value takes from the label's column
     *above, last = textwrap.wrap(check.label, room, subsequent_indent="  ", break_on_hyphens=False) or [""]
     yield from (Line(f"{'':8}{part}") for part in above)
-    band = "" if check.band is None else number(check.band)
-    row = f"{'':8}{last:<{room}} {value:>9} {bound:<23} {band:>9} {'yes' if check.met else 'no':>4}"
+    met = "yes" if check.met else "no"
+    row = f"{'':8}{last:<{room}} {value:>9} {bound:<33} {met:>4}"
     if len(row) > WIDTH:
-        yield from wrapped(
-            f"{last} {value} {bound} {band and f'(seed band {band}) '}{row[-3:].strip()}", 8, hang=2
-        )
+        yield from wrapped(f"{last} {value} {bound} {met}", 8, hang=2)
     else:
         yield Line(row)
     if estimate := estimate_text(check):
@@ -131,14 +145,7 @@ def main_checks(result: Result) -> list[Check]:
         return every
     if len(checks) <= MOST_DETAILS:
         return checks
-    return sorted(checks, key=lambda check: (check.met, not check.interval_crosses))[:MOST_DETAILS]
-
-
-def needs_attention(result: Result) -> bool:
-    """Whether a criterion is shown without -v: a miss, or a pass that an interval does not bear out."""
-    return result.state != "met" or any(
-        check.interval_crosses or check.why_inconclusive for check in deciding(result)
-    )
+    return sorted(checks, key=lambda check: (check.met, doubt(check) is None))[:MOST_DETAILS]
 
 
 def criterion_lines(result: Result, *, verbose: bool = False) -> Iterator[Line]:
@@ -176,4 +183,5 @@ def firmness_text(firmness: Mapping[str, Any] | None) -> str:
         return ""
     if firmness["agreement"] is None:
         return "too few units"
-    return f"{'firm' if firmness['firm'] else 'fragile'} {share_text(firmness['agreement'])}"
+    text = f"{'firm' if firmness['firm'] else 'fragile'} {share_text(firmness['agreement'])}"
+    return f"{text} (by {firmness['release']})" if "release" in firmness else text

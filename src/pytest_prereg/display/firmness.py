@@ -11,9 +11,9 @@ from ..resampling.firmness import FIRM
 from ..rules.intervals import counted
 from ..rules.outcome import DECIDED
 from ..scoring.verdicts import Score
+from ..scoring.view import heading
 from .checks import firmness_text, number, share_text
 from .lines import Line, bullet, wrapped
-from .verdict_table import heading
 
 
 def _replaced_text(share: float) -> str:
@@ -53,12 +53,6 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
         else:
             which = f"any one of the {noun}s" if noun == unit_name else f"any one of these levels of {noun},"
         yield f"without {which} {listing(units)}: {outcome}"
-    for limit in firmness.get("allowed", ()):
-        way = "high" if limit["largest"] > limit["value"] else "low"
-        yield (
-            f"{limit['label']} is {number(limit['value'])}, with a seed band of {number(limit['band'])}; "
-            f"the runs allow a true value as {way} as {number(limit['largest'])}"
-        )
     if "stopped_early" in firmness:
         yield f"a new experiment would stop at an early look in {share_text(firmness['stopped_early'])}"
     if "replaced" in firmness:
@@ -82,7 +76,7 @@ def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]]) -> Iter
         agreement = firmness_text(firmness)
         if firmness and firmness["agreement"] is not None:
             colour = "green" if firmness["firm"] else "yellow"
-        row = f"{name:<{width}}  {judgement.outcome!s:<24}  {agreement:<13}  {score.standing_of(judgement)}"
+        row = f"{name:<{width}}  {judgement.verdict!s:<24}  {agreement:<13}  {score.standing_of(judgement)}"
         yield Line("")
         yield from (line._replace(bold=True) for line in wrapped(row, 0, colour, hang=2))
         if firmness is None:

@@ -9,6 +9,7 @@ from ..project.study import Study
 from ..scoring.results import Results
 from ..scoring.verdicts import Score
 from ..scoring.verification import Verification
+from ..scoring.view import view_of
 from ..storage.runsets import RunSet
 from .lines import Line, bullet, fault_lines, wrapped
 
@@ -46,10 +47,10 @@ def _overview(study: Study, scores: list[Score]) -> Iterator[Line]:
     for name, run_set in study.sets.items():
         yield from wrapped(_set_text(run_set), 2, hang=2)
         if name in by_set and run_set.attempts and by_set[name].called:
-            yield from wrapped(by_set[name].in_brief, 4)
+            yield from wrapped(view_of(by_set[name]).in_brief, 4)
     excluded = [note for scored in scores for note in scored.exclusions]
     for note in (
-        *scores[0].withdrawals,
+        *scores[0].withdrawn_set_notes,
         *disclosures.of_study(study),
         *excluded,
         *disclosures.of_code(study),
@@ -83,7 +84,7 @@ def _next_step(study: Study, by_set: dict[str, Score]) -> str:
                 return f"make the runs of {name} inside `with pytest_prereg.start_run(...)`"
             return study.command("run", name)
         if name in by_set and any(
-            one.outcome.reached and not one.record for one in by_set[name].judgements.values()
+            one.outcome.reached and not one.recorded for one in by_set[name].judgements.values()
         ):
             return study.command("record", name)
     return f"prereg report {study.name} --out report"

@@ -12,9 +12,10 @@ from ..paths import RECORD
 from ..plan.schema import CONFIRMATORY
 from ..project import audit, trust
 from ..project.project import Project
-from ..report import markdown, registration
+from ..report import markdown, registration, spreadsheet
 from ..report.blocks import visible
 from ..report.subject import Subject
+from ..scoring.view import view_of
 from . import latex, macros, sheets, statement, tables
 
 INDEX = "export.json"
@@ -31,8 +32,10 @@ def contents(project: Project, name: str) -> dict[str, bytes]:
     subject = Subject(study, CONFIRMATORY)
     scores = subject.scores
     trust.require("score", (fault for score in scores if score.preview for fault in score.faults))
-    defined = [macro for score in scores for macro in macros.macros_of(score)]
-    said = statement.paragraphs(project, scores)
+    # Each set has a table of its own, and the first is the confirmatory one.
+    views = [view_of(subject.score, subject.others), *map(view_of, subject.others)]
+    defined = [macro for view in views for macro in macros.macros_of(view)]
+    said = statement.paragraphs(project, views)
     texts = {
         "macros.tex": macros.document(defined),
         "statement.tex": "\n\n".join(map(latex.sentence, said)) + "\n",
@@ -41,14 +44,14 @@ def contents(project: Project, name: str) -> dict[str, bytes]:
         "statement.txt": visible("\n\n".join(said) + "\n").encode(),
         "registration.md": markdown.document(registration.forms(subject)).encode(),
         "macros.csv": sheets.calls(defined),
-        "verdicts.csv": sheets.verdicts(scores),
-        "figures.csv": sheets.figures(scores),
-        "checks.csv": sheets.checks(scores),
+        "verdicts.csv": spreadsheet.as_csv(spreadsheet.verdicts(views)),
+        "figures.csv": sheets.figures(views),
+        "checks.csv": sheets.checks(views),
     }
-    for score in scores:
-        run_set = score.run_set.name
+    for view in views:
+        score, run_set = view.score, view.score.run_set.name
         ending = ".tex" if run_set == CONFIRMATORY else f".{run_set}.tex"
-        texts[f"verdicts{ending}"] = tables.verdicts(score, scores)
+        texts[f"verdicts{ending}"] = tables.verdicts(view)
         calls = [
             macro.call
             for macro in defined

@@ -1,34 +1,13 @@
-"""What an entry has to quote: its verdict, its label, and each figure that its rules compared or noted."""
+"""The figures that a paper may quote: each that an entry's rules compared or noted."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..display.checks import consulted, deciding, digits_for, number
-from ..plan.schema import REGISTERED
-from ..report.words import UNADJUSTED
 from ..rules.figure import Figure
 from ..rules.intervals import Basis
 from ..rules.rulebook import Result
-from ..rules.trace import Check
-from ..scoring.verdicts import Judgement, Score
-
-
-def verdict_of(judgement: Judgement) -> str:
-    if judgement.outcome.decision is not None and judgement.outcome.missed:
-        return f"{judgement.text_in_full}, not as expected"
-    return judgement.text_in_full
-
-
-def label_of(score: Score, judgement: Judgement) -> str:
-    """The entry's standing, unless that is plain confirmatory or replication."""
-    standing = score.standing_of(judgement)
-    return "" if standing in REGISTERED else standing
-
-
-def weight_of(score: Score, judgement: Judgement) -> str:
-    """The standing of an entry's figures. Runs that stop when they look clear tend to overstate."""
-    standing = score.standing_of(judgement)
-    return f"{standing}, {UNADJUSTED}" if judgement.settled_at else standing
+from ..rules.trace import Check, sizes_of
 
 
 def checks_of(result: Result) -> list[Check]:
@@ -58,8 +37,7 @@ class Quoted:
 
     @property
     def n(self) -> str:
-        """Such as "5" for pairs or one arm, and "3 and 8" for two arms."""
-        return " and ".join(map(str, next(iter(self.basis.n.values())))) if self.basis else ""
+        return sizes_of(self.basis) if self.basis else ""
 
     @property
     def facts(self) -> tuple[object, ...]:

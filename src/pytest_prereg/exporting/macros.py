@@ -13,10 +13,11 @@ from ..display.checks import firmness_text, number
 from ..plan.schema import CONFIRMATORY
 from ..report.words import UNADJUSTED, value_text
 from ..rules.figure import Figure
-from ..scoring.verdicts import Judgement, Score
+from ..scoring.verdicts import Score
+from ..scoring.view import EntryView, SetView
 from ..storage.tables import number_text
 from . import latex, tables
-from .figures import Quoted, figures_of, label_of, verdict_of
+from .figures import Quoted, figures_of
 
 OF_AN_ENTRY = ("verdict", "standing", "firmness", "claim", "checks")
 ESTIMATES = ("value", "interval", "low", "high", "band")
@@ -53,18 +54,19 @@ def study_part(score: Score) -> str:
 
 
 class _OfEntry:
-    def __init__(self, score: Score, judgement: Judgement) -> None:
-        self.score, self.judgement, self.mark = score, judgement, label_of(score, judgement)
+    def __init__(self, score: Score, entry: EntryView) -> None:
+        assert entry.judgement
+        self.score, self.entry, self.judgement = score, entry, entry.judgement
 
     def _bare(self, kind: str, body: str, shown: str | None, label: str = "", criterion: str = "") -> Macro:
         entry = latex.name(self.judgement.name)
         return Macro(kind, study_part(self.score), entry, label, criterion, body, shown)
 
     def _marked(self, kind: str, body: str, shown: str, label: str = "", criterion: str = "") -> Macro:
-        marks = [self.mark]
+        marks = [self.entry.standing] if self.entry.qualified else []
         if self.judgement.settled_at and kind in ESTIMATES:
             marks.append(UNADJUSTED)
-        if mark := ", ".join(filter(None, marks)):
+        if mark := ", ".join(marks):
             body += rf"\preregmark{{{latex.text(mark)}}}"
             shown += f" ({mark})"
         return self._bare(kind, body, shown, label, criterion)
@@ -127,13 +129,13 @@ class _OfEntry:
                 yield self._words("value", different.pop(), latex.name(label))
 
     def macros(self) -> Iterator[Macro]:
-        score, judgement = self.score, self.judgement
-        standing, claim = score.standing_of(judgement), judgement.entry.claim
-        yield self._words("verdict", verdict_of(judgement))
+        entry, judgement = self.entry, self.judgement
+        standing, claim = entry.standing, entry.claim
+        yield self._words("verdict", str(entry.verdict))
         yield self._bare("standing", latex.text(standing), standing)
         yield self._marked("claim", latex.sentence(claim), claim)
-        if judgement.firmness:
-            yield self._words("firmness", firmness_text(judgement.firmness))
+        if entry.firmness:
+            yield self._words("firmness", firmness_text(entry.firmness))
         for name, value in sorted(judgement.entry.params.items()):
             if type(value) in (int, float):
                 yield self._marked(
@@ -145,20 +147,20 @@ class _OfEntry:
                 )
         if not judgement.outcome.reached:
             return
-        yield self._bare("checks", tables.checks(score, judgement), "the table of its checks")
+        yield self._bare("checks", tables.checks(entry), "the table of its checks")
         for label, things in sorted(judgement.outcome.findings.items()):
             yield self._words("found", "; ".join(things) or "none", latex.name(label))
         yield from self._of_figures()
         yield from self._of_notes()
 
 
-def macros_of(score: Score) -> Iterator[Macro]:
-    for judgement in score.judgements.values():
-        yield from _OfEntry(score, judgement).macros()
-    for name, gone in score.withdrawn.items():
-        yield Macro(
-            "verdict", study_part(score), latex.name(name), "", "", latex.text(gone.label), gone.label
-        )
+def macros_of(view: SetView) -> Iterator[Macro]:
+    for entry in view.entries:
+        if entry.judgement:
+            yield from _OfEntry(view.score, entry).macros()
+        else:
+            name, said = latex.name(entry.name), entry.standing
+            yield Macro("verdict", study_part(view.score), name, "", "", latex.text(said), said)
 
 
 def document(macros: Iterable[Macro]) -> str:

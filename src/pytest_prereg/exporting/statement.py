@@ -14,7 +14,8 @@ from ..report.design import stopping_rule
 from ..report.timeline import plan_name
 from ..report.words import UNADJUSTED
 from ..scoring.verdicts import Score
-from .figures import figures_of, verdict_of
+from ..scoring.view import SetView
+from .figures import figures_of
 
 ALL = 10**6
 """For `listing`: a statement leaves nothing out."""
@@ -43,8 +44,8 @@ def _registration(study: Study) -> Iterator[str]:
         yield "The dates are those of the authors' clock, with no timestamp from a third party."
 
 
-def _runs(score: Score) -> Iterator[str]:
-    study, run_set = score.study, score.run_set
+def _runs(view: SetView) -> Iterator[str]:
+    study, run_set = view.score.study, view.score.run_set
     title = f"The {run_set.standing} set" + ("" if run_set.name == CONFIRMATORY else f" {run_set.name}")
     if not run_set.runs:
         yield f"{title} has no runs."
@@ -65,18 +66,14 @@ def _runs(score: Score) -> Iterator[str]:
         yield "Such runs confirm nothing."
     if run_set.schedule:
         yield stopping_rule(study.plan)
-    verdicts = (
-        f"{name} {verdict_of(one)} ({score.standing_of(one)})" for name, one in score.judgements.items()
-    )
+    verdicts = (f"{entry.name} {entry.verdict} ({entry.standing})" for entry in view.entries)
     yield f"The verdicts, each with its standing, are: {'; '.join(verdicts)}."
-    for name, judgement in score.judgements.items():
-        yield from (f"Of {name}: {remark}" for remark in judgement.standing.remarks)
-        if judgement.superseded:
-            yield f"{name} was recorded earlier as {'; '.join(judgement.superseded)}."
+    for entry in view.entries:  # a replication's caveats stand in its own paragraph
+        yield from (f"Of {entry.name}: {caveat}" for caveat in entry.own_caveats)
     fragile = [
-        name
-        for name, one in score.judgements.items()
-        if one.firmness and one.firmness["agreement"] is not None and not one.firmness["firm"]
+        entry.name + (f" (by release {firmness['release']})" if "release" in firmness else "")
+        for entry in view.entries
+        if (firmness := entry.firmness) and firmness["agreement"] is not None and not firmness["firm"]
     ]
     if fragile:
         yield (
@@ -105,7 +102,7 @@ def _uncertainty(score: Score) -> Iterator[str]:
 def _record(project: Project, scores: list[Score]) -> Iterator[str]:
     study = scores[0].study
     notes = [*disclosures.of_study(study), *(note for score in scores for note in score.exclusions)]
-    notes += [withdrawal for score in scores for withdrawal in score.withdrawals]
+    notes += [note for score in scores for note in score.withdrawn_set_notes]
     if notes:
         yield from (f"On record: {note}" for note in dict.fromkeys(notes))
     elif any(score.run_set.runs for score in scores):
@@ -116,11 +113,12 @@ def _record(project: Project, scores: list[Score]) -> Iterator[str]:
     yield "The record cannot show what the authors ran or saw outside it."
 
 
-def paragraphs(project: Project, scores: list[Score]) -> list[str]:
-    """The first of `scores` is that of the confirmatory set."""
+def paragraphs(project: Project, views: list[SetView]) -> list[str]:
+    """The first of `views` is that of the confirmatory set."""
+    scores = [view.score for view in views]
     groups = [
         _registration(scores[0].study),
-        *map(_runs, scores),
+        *map(_runs, views),
         _uncertainty(scores[0]),
         _record(project, scores),
     ]

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from ..display.checks import MOST_DETAILS, comparison, digits_for, firmness_text, number, remarks
-from ..display.verdict_table import heading
+from ..display.checks import MOST_DETAILS, comparison, firmness_text, remarks, rounded_estimate
 from ..errors import count
 from ..report.words import compared
 from ..rules.intervals import LEVEL
 from ..rules.rulebook import Result
 from ..rules.trace import Check
-from ..scoring.verdicts import Judgement, Score
+from ..scoring.view import EntryView, SetView
 from . import latex
-from .figures import checks_of, verdict_of
+from .figures import checks_of
 from .latex import Row
 
 _NUMBER = re.compile(r"[-+]?(inf|[\d.]+(e[-+]\d+)?)")
@@ -22,49 +21,40 @@ def _note(words: str) -> Row:
     return Row([rf"\footnotesize {latex.sentence(words)}"])
 
 
-def _remarks(judgement: Judgement) -> Iterator[Row]:
-    if judgement.outcome.reason and not judgement.outcome.reached:
-        yield _note(f"no verdict: {judgement.outcome.reason}")
-    yield from map(_note, judgement.standing.remarks)
-    if judgement.superseded:
-        yield _note(f"recorded earlier as: {'; '.join(judgement.superseded)}")
+def _caveats(entry: EntryView) -> Iterator[Row]:
+    return map(_note, entry.caveats)
 
 
-def verdicts(score: Score, others: list[Score]) -> str:
-    """As in the terminal, the study's other registered sets stand under the table in brief."""
+def verdicts(view: SetView) -> str:
+    columns = {"Entry": 0.15, "Verdict": 0.33, "Firmness": 0.22, "Standing": 0.3}
+    if any(entry.replications for entry in view.entries):
+        columns = {"Entry": 0.11, "Verdict": 0.22, "Firmness": 0.17, "Standing": 0.23, "Replications": 0.27}
     rows = []
-    for name, judgement in score.judgements.items():
-        cells = [name, verdict_of(judgement), firmness_text(judgement.firmness), score.standing_of(judgement)]
-        rows.append(Row(list(map(latex.text, cells)), opens_group=True))
-        rows += [_note(judgement.entry.claim), *_remarks(judgement)]
-    notes = [*score.withdrawals, *score.exclusions]
-    notes += [
-        f"The {other.run_set.standing} set {other.run_set.name}: {other.in_brief}"
-        for other in others
-        if other.run_set.registered and other is not score
-    ]
-    rows += [_note(note)._replace(opens_group=True) for note in notes]
-    columns = {"Entry": 0.2, "Verdict": 0.28, "Firmness": 0.2, "Standing": 0.32}
-    return latex.table(latex.text(heading(score)), columns, rows)
+    for entry in view.entries:
+        firmness = firmness_text(entry.firmness)
+        cells = [entry.name, str(entry.verdict), firmness, entry.standing, entry.replications_text]
+        rows += [Row(list(map(latex.text, cells[: len(columns)])), opens_group=True), _note(entry.claim)]
+        if check := entry.deciding:
+            value = _value_cell(check) + ("" if check.estimate else f", n = {entry.n}")
+            estimate = f"{latex.text(check.label)}: {value}; {_bound_cell(check)}"
+            rows.append(Row([rf"\footnotesize {estimate}"]))
+        rows += _caveats(entry)
+    rows += [_note(note)._replace(opens_group=True) for note in view.notes]
+    return latex.table(latex.text(view.heading), columns, rows)
 
 
 def _value_cell(check: Check) -> str:
-    """The value, with its interval and n.
-
-    For a p-value those are its estimate's, which stands before them.
-    """
+    """The value, with its interval and n. A p-value has those of its estimate, which is given too."""
     value = comparison(check)[0]
     cell = latex.number(value) if isinstance(check.value, float) else latex.text(value)
-    if check.figure is None or (basis := check.figure.estimate.basis) is None:
+    if (estimate := check.estimate) is None:
         return cell
-    estimate, level = check.figure.estimate, check.level or LEVEL
-    digits = digits_for(estimate, [check], level)
-    shown = latex.number(number(estimate.value, digits))
-    cell = shown if estimate is check.figure else f"{cell}; estimate {shown}"
-    if isinstance(ends := estimate.ends(level), tuple):
-        low, high = (latex.number(number(end, digits)) for end in ends)
-        cell += f" ({low} to {high})" if level == LEVEL else rf" ({level * 100:g}\%: {low} to {high})"
-    return f"{cell} over {latex.text(basis.words)}"
+    shown, *ends = map(latex.number, rounded_estimate(check))
+    cell = shown if estimate.figure is check.figure else f"{cell}; estimate {shown}"
+    if ends:
+        level = "" if estimate.level == LEVEL else rf"{estimate.level * 100:g}\%: "
+        cell += f" ({level}{ends[0]} to {ends[1]})"
+    return f"{cell} over {latex.text(estimate.basis.words)}"
 
 
 def _bound_cell(check: Check) -> str:
@@ -91,9 +81,12 @@ def _criterion_rows(result: Result) -> Iterator[Row]:
         yield _note(f"The rule consulted {count(hidden, 'more comparison')} on the way.")
 
 
-def checks(score: Score, judgement: Judgement) -> str:
-    rows = [row for result in judgement.outcome.results for row in _criterion_rows(result)]
-    title = f"{judgement.name}: {verdict_of(judgement)} ({score.standing_of(judgement)})"
+def checks(entry: EntryView) -> str:
+    assert entry.judgement
+    rows = [row for result in entry.judgement.outcome.results for row in _criterion_rows(result)]
+    title = f"{entry.name}: {entry.verdict} ({entry.standing})"
+    if entry.replications:
+        title += f"; {entry.replications_text}"
     columns = {"Figure": 0.35, r"Value (95\% interval)": 0.39, "Bound": 0.19, "Met": 0.07}
-    table = latex.table(latex.text(title), columns, [*rows, *_remarks(judgement)])
+    table = latex.table(latex.text(title), columns, [*rows, *_caveats(entry)])
     return rf"{{\small{table}}}"

@@ -132,6 +132,8 @@ class Scoreboard:
 def _action(scored: Score, criterion: Criterion) -> tuple[str, str]:
     judgement = scored.judgements[criterion.entry]
     outcome = judgement.outcome
+    if old := judgement.contested:
+        return "xfail", f"release {old.release} recorded {judgement.verdict}, and today's methods differ"
     if judgement.mismatch or outcome.verdict == NO_VERDICT:
         return "fail", judgement.mismatch or outcome.reason
     if not outcome.reached:

@@ -71,7 +71,15 @@ class Number:
         return self.rounded or number(self.value)
 
 
-Span = str | Strong | Mono | Remark | Badge | Link | Removed | Added | Number
+@dataclass(frozen=True)
+class Sparkline:
+    """A small plot in a table's cell, which shows what the cell's text says. Its SVG is markup."""
+
+    svg: str
+    text: str = ""
+
+
+Span = str | Sparkline | Strong | Mono | Remark | Badge | Link | Removed | Added | Number
 Text = Span | tuple[Span, ...]
 
 
@@ -131,6 +139,10 @@ class Table:
     """For a table that grows with the runs: the rows past this many are in its download alone."""
     naming: int = 1
     """How many columns, from the left, name a row. Each part of a table that is too wide repeats them."""
+    download: "Table | None" = None
+    """What to download in its place, if its cells hold several numbers each."""
+    of_verdicts: bool = False
+    """A page sets the verdicts more tightly than other tables."""
 
     @property
     def shown(self) -> Sequence[Sequence[Text]]:
@@ -145,7 +157,7 @@ class Code:
 
 @dataclass(frozen=True)
 class Fold:
-    """Blocks that a screen shows on request, and paper always."""
+    """Blocks that a reader sees on request."""
 
     title: str
     blocks: Sequence["Block"]

@@ -1,14 +1,15 @@
 """An entry's criteria: each comparison as a row and a plot, and the numbers behind the plots."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 from ..display.checks import consulted, deciding, estimate_text, main_checks, number, remarks
 from ..errors import count
+from ..rules.arrays import filtered
+from ..rules.figure import Figure
 from ..rules.rulebook import Result
 from ..rules.trace import Check
 from ..scoring.verdicts import Judgement
-from . import strips
+from . import spreadsheet, strips
 from .blocks import (
     MOST_RUNS_LISTED,
     Badge,
@@ -26,14 +27,6 @@ from .influence import Spread, inputs, left_out, sample_of
 from .subject import Subject
 from .words import NO_BREAK, compared
 
-MOST_NEAR_MISSES = 3
-
-
-def _estimate(check: Check) -> Text:
-    if check.band is None or check.end is not None:  # a bound on the interval leaves the band no part
-        return estimate_text(check)
-    return estimate_text(check), Remark(f"seed band {number(check.band)}")
-
 
 def check_table(name: str, checks: Sequence[Check]) -> Table:
     header = ["Figure", "Value", "Bound", "Holds"]
@@ -43,20 +36,14 @@ def check_table(name: str, checks: Sequence[Check]) -> Table:
         figure: Text = (check.label, *map(Remark, remarks(check)))
         cell = value if check.figure is None else Number(check.value, value)
         rows.append([figure, cell, bound.replace(" ", NO_BREAK, 1), "yes" if check.met else "no"])
-    if any(estimates := [_estimate(check) for check in checks]):
+    if any(estimates := [estimate_text(check) for check in checks]):
         header.append("Estimate, interval and n")
         for row, estimate in zip(rows, estimates, strict=True):
             row.append(estimate)
     # A decision is compared by the names of its options, which may be too long for one line.
     numeric = [1] if all(check.figure is not None for check in checks) else []
-    return Table(f"{name} comparisons", header, rows, numeric)
-
-
-def _near_misses(checks: Sequence[Check]) -> list[Check]:
-    """The comparisons that failed by the least share of their bound, or of their value if that is larger."""
-    missed = [c for c in checks if c.figure is not None and not c.met and math.isfinite(c.gap) and c.bound]
-    missed.sort(key=lambda check: check.gap / max(abs(check.bound), abs(check.value)))
-    return missed[:MOST_NEAR_MISSES]
+    download = Table("", spreadsheet.CHECK, [spreadsheet.check_cells(check) for check in checks])
+    return Table(f"{name} comparisons", header, rows, numeric, download=download)
 
 
 def _merged(spreads: Sequence[tuple[str, Spread]]) -> list[tuple[str, Spread]]:
@@ -91,10 +78,11 @@ def _by_unit(name: str, lead: str, spreads: Sequence[tuple[str, Spread]]) -> Ite
         yield Fold(title, [Table(f"{name} {title}", header, [*rows.values()], numeric, MOST_RUNS_LISTED, 2)])
 
 
-def _measure(check: Check, sample: Spread) -> str:
-    """What a figure's units have values of: its label, less the arms that end it."""
-    measure, _, arms = check.label.rpartition(": ")
-    return measure if measure and all(arm in arms for arm in sample.by_arm) else check.label
+def _measure(check: Check) -> str:
+    """What a figure's units have values of: a column, or else whatever the figure is called."""
+    assert check.estimate
+    origin = check.estimate.basis.samples[0].origin
+    return filtered(origin.measure, origin.where) if isinstance(origin.measure, str) else check.label
 
 
 def _comparisons(name: str, result: Result, shown: Sequence[Check]) -> Iterator[Block]:
@@ -106,20 +94,19 @@ def _comparisons(name: str, result: Result, shown: Sequence[Check]) -> Iterator[
     others = consulted(result)
     if others and others[0] in shown:
         yield Paragraph("On the way there, the rule consulted these. It does not assert them.", "aside")
-        yield check_table(name, others)
-    elif nearest := _near_misses(others):
-        yield Paragraph(
-            f"On the way there, the rule consulted {count(len(others), 'comparison')}. Of those that do not "
-            "hold, these came closest.",
-            "aside",
-        )
-        yield check_table(name, nearest)
+        yield check_table(f"{name} consulted", others)
+
+
+def _note_rows(label: str, noted: object) -> list[list[Text]]:
+    """A row for each number of a note."""
+    values = noted if isinstance(noted, list) else [noted.value if isinstance(noted, Figure) else noted]
+    return [[label, spreadsheet.cell(value)] for value in values]
 
 
 def _criterion(
     subject: Subject, judgement: Judgement, result: Result, without: dict[Check, Spread]
 ) -> Iterator[Block | Drawing]:
-    shown, name = main_checks(result), f"{subject.study.name} {judgement.name}"
+    shown, name = main_checks(result), f"{subject.study.name} {judgement.name} {result.criterion.name}"
     state = Badge(f"✓{NO_BREAK}met") if result.state == "met" else Badge(f"✗{NO_BREAK}missed", "bad")
     yield Heading(5, (result.criterion.name, " ", state))
     if result.message:
@@ -133,16 +120,17 @@ def _criterion(
     for check, sample in samples.items():
         yield strips.of_check(check, sample, without.get(check))
         if sample:
-            values.append((_measure(check, sample), sample))
+            values.append((_measure(check), sample))
         elif check in without:
             pulls.append((check.label, without[check]))
     yield from _by_unit(name, "The values by", values)
     yield from _by_unit(name, "The figures without one", pulls)
     if len(shown) < len(every := deciding(result) + consulted(result)):
-        yield Fold(f"All {len(every)} comparisons", [check_table(name, every)])
+        yield Fold(f"All {len(every)} comparisons", [check_table(f"{name} all", every)])
     if notes := result.trace.notes:
         rows: list[list[Text]] = [[label, number(value)] for label, value in notes.items()]
-        table = Table(f"{name} notes", ["Note", "Value"], rows)
+        download = Table("", ["note", "value"], [row for note in notes.items() for row in _note_rows(*note)])
+        table = Table(f"{name} notes", ["Note", "Value"], rows, download=download)
         yield Fold(f"{count(len(rows), 'note')} that the rule made", [table])
 
 

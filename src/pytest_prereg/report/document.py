@@ -1,7 +1,7 @@
 """The report, section by section. Each cell of the notebook calls one method here."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from importlib.metadata import version
 from itertools import groupby
@@ -15,6 +15,7 @@ from ..project.project import Project
 from ..project.study import Study
 from ..rules.arguments import Runs
 from ..scoring.load import as_made
+from ..scoring.view import SetView
 from . import (
     amendments,
     design,
@@ -28,16 +29,26 @@ from . import (
     registration,
     timeline,
 )
-from .blocks import Block, Bullets, Drawing, Heading, Image, Link, Paragraph, Picture, joined
+from .blocks import Block, Bullets, Drawing, Heading, Image, Link, Paragraph, Picture, Text, joined
 from .subject import PARTS, Subject
 from .words import anchor, prose, sentence
 
+SHORT_FORM = (
+    "On paper this report has a short form, without the plots of single comparisons, the folded parts and "
+    "the appendices. To print those too, tick the box at the end of this list in report.html."
+)
+
 
 class Section:
-    """What one cell shows. If it is `styled`, it brings the style sheet for all the cells."""
+    """What one cell shows. If it is `styled`, it brings the style sheet for all the cells.
 
-    def __init__(self, blocks: Iterable[Block | Image], *, styled: bool = False) -> None:
-        self.blocks, self._styled = list(blocks), styled
+    The short form on paper leaves it out if it is `long_form`.
+    """
+
+    def __init__(
+        self, blocks: Iterable[Block | Image], *, styled: bool = False, long_form: bool = False
+    ) -> None:
+        self.blocks, self._styled, self._long_form = list(blocks), styled, long_form
         self._groups: list[list[Block] | Image] = []
         for is_image, group in groupby(self.blocks, lambda block: isinstance(block, Image)):
             members: list[Any] = list(group)
@@ -46,7 +57,10 @@ class Section:
     @cached_property
     def parts(self) -> list[str | Image]:
         """The images, and as HTML the blocks between them."""
-        return [html.fragment(group) if isinstance(group, list) else group for group in self._groups]
+        return [
+            html.fragment(group, long_form=self._long_form) if isinstance(group, list) else group
+            for group in self._groups
+        ]
 
     def outputs(self) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
         """The data and the metadata of each of the cell's outputs."""
@@ -76,34 +90,14 @@ class StudyReport:
         self.runs = Runs(as_made(subject.score.data))
         """The runs behind the report, as a rule has them."""
 
-    def _contents(self) -> Iterator[Link]:
-        subject, study = self._subject, self._subject.study
-        for part in PARTS:
-            if subject.members(part):
-                yield Link(subject.part_title(part), anchor(study, part))
-        sections = {
-            "factors": ("Arms by factor", factors.has_tables(subject)),
-            "sets": ("Run sets", subject.others),
-            "exhibits": ("Exhibits", subject.exhibits),
-            "design": ("Design", True),
-            "timeline": ("Timeline", timeline.has_history(study)),
-            "amendments": ("Amendments", study.frozen),
-            "mishaps": ("Failed runs", provenance.has_attempts(study)),
-            "digests": ("Digests", True),
-        }
-        yield from (Link(text, anchor(study, name)) for name, (text, there) in sections.items() if there)
-
     def summary(self) -> Section:
         subject = self._subject
         blocks: list[Block] = [
             Heading(2, "The study" if self._alone else prose(subject.title), anchor(subject.study)),
-            Paragraph(joined(self._contents(), " · "), "aside"),
             *timeline.state(subject.study),
         ]
         if subject.plan.description:
             blocks.append(Paragraph(prose(subject.plan.description)))
-        if subject.run_set.attempts:
-            blocks.append(key.PLOTS)
         return Section(blocks)
 
     def entries(self, part: str) -> Section:
@@ -113,10 +107,10 @@ class StudyReport:
         return Section(entries.part(self._subject, part))
 
     def factors(self) -> Section:
-        return Section(factors.section(self._subject))
+        return Section(factors.section(self._subject), long_form=True)
 
     def run_sets(self) -> Section:
-        return Section(findings.side_by_side(self._subject))
+        return Section(findings.side_by_side(self._subject), long_form=True)
 
     def figures(self) -> Section:
         """The exhibits of the study's figures.py."""
@@ -132,11 +126,12 @@ class StudyReport:
                 Heading(3, "Exhibits", anchor(subject.study, "exhibits")),
                 Paragraph(lead),
                 *(block for drawn in subject.exhibits for block in drawn.blocks),
-            ]
+            ],
+            long_form=True,
         )
 
     def design(self) -> Section:
-        return Section(design.section(self._subject))
+        return Section(design.section(self._subject), long_form=self._subject.has_results)
 
     def provenance(self) -> Section:
         subject = self._subject
@@ -146,8 +141,36 @@ class StudyReport:
                 *amendments.section(subject, 3),
                 *provenance.mishaps(subject),
                 *provenance.origins(subject),
-            ]
+            ],
+            long_form=True,
         )
+
+
+def _contents(subject: Subject) -> Text:
+    study = subject.study
+    parts = [
+        Link(f"{subject.part_title(part)} ({', '.join(one.name for one in members)})", anchor(study, part))
+        for part in PARTS
+        if (members := subject.members(part))
+    ]
+    appendices = {
+        "factors": ("Arms by factor", factors.has_tables(subject)),
+        "sets": ("Run sets", subject.others),
+        "exhibits": ("Exhibits", subject.exhibits),
+        "design": ("Design", True),
+        "timeline": ("Timeline", timeline.has_history(study)),
+        "amendments": ("Amendments", study.frozen),
+        "mishaps": ("Failed runs", provenance.has_attempts(study)),
+        "digests": ("Digests", True),
+    }
+    links = (Link(text, anchor(study, name)) for name, (text, there) in appendices.items() if there)
+    return (
+        Link(subject.title, anchor(study)),
+        ": ",
+        *joined(parts, " · "),
+        ". Appendices: ",
+        *joined(links, " · "),
+    )
 
 
 def _chosen(project: Project, study: str | None, run_set: str | None) -> list[Study]:
@@ -194,14 +217,20 @@ class Report:
             return []
         return [Heading(level, "Studies that have ended"), Bullets([sentence(line) for line in self._ended])]
 
+    def _by_study(self, part: Callable[[SetView], Iterable[Block]]) -> Iterator[Block]:
+        for subject in self._subjects.values():
+            if (blocks := list(part(subject.view))) and len(self._subjects) > 1:
+                yield Heading(3, Link(subject.title, anchor(subject.study)))
+            yield from blocks
+
     @cached_property
     def _verdicts(self) -> list[Block]:
-        blocks: list[Block] = []
-        for subject in self._subjects.values():
-            if len(self._subjects) > 1:
-                blocks.append(Heading(3, Link(subject.title, anchor(subject.study))))
-            blocks += findings.verdict_table(subject)
-        return blocks + self._ended_studies(3)
+        return list(self._by_study(findings.verdict_table))
+
+    @cached_property
+    def _disclosures(self) -> list[Block]:
+        blocks = [*self._by_study(findings.disclosures), *self._ended_studies(3)]
+        return [Heading(2, "Disclosures"), *blocks] if blocks else []
 
     def findings(self) -> Section:
         made = (
@@ -212,9 +241,13 @@ class Report:
         return Section(
             [
                 Heading(1, prose(self.title)),
-                *key.terms(self._subjects.values()),
-                Heading(2, "Findings" if self._has_results else "Claims"),
                 *self._verdicts,
+                Heading(2, "Key"),
+                *key.terms(self._subjects.values()),
+                *self._disclosures,
+                Heading(2, "Contents"),
+                Bullets([_contents(subject) for subject in self._subjects.values()], "aside"),
+                Paragraph(SHORT_FORM, "aside"),
                 Paragraph(prose(made), "aside"),
             ],
             styled=True,
@@ -224,6 +257,8 @@ class Report:
         """The Markdown files, by name."""
         forms = [block for subject in self._subjects.values() for block in registration.forms(subject)]
         return {
-            "verdicts.md": markdown.document([Heading(2, prose(self.title)), *self._verdicts]),
+            "verdicts.md": markdown.document(
+                [Heading(2, prose(self.title)), *self._verdicts, *self._disclosures]
+            ),
             "registration.md": markdown.document(forms or [Paragraph("No study is under way.")]),
         }

@@ -6,13 +6,13 @@ from itertools import groupby
 
 from ..display.checks import main_checks
 from ..display.firmness import remarks as firmness_remarks
-from ..display.verdict_table import entry_remarks
 from ..plan.schema import Entry
 from ..rules.outcome import Outcome
 from ..scoring.verdicts import Judgement
+from ..scoring.view import EntryView
 from ..storage.reach import reach
 from ..storage.snapshot import Snapshot
-from . import criteria
+from . import criteria, findings
 from .blocks import Block, Bullets, Code, Drawing, Fold, Heading, Mono, Paragraph, Strong, joined
 from .subject import PARTS, Subject
 from .words import anchor, assignments, badge, entry_anchor, prose, sentence
@@ -93,12 +93,13 @@ def _seen(judgement: Judgement) -> str:
 
 
 def _entry(subject: Subject, judgement: Judgement) -> Iterator[Block | Drawing]:
-    score, study, name = subject.score, subject.study, judgement.name
-    yield Heading(4, (name, " ", badge(score, judgement)), entry_anchor(study, name))
-    facts = [score.standing_of(judgement)]
+    study, name = subject.study, judgement.name
+    entry = subject.view.entry(name)
+    yield Heading(4, (name, " ", badge(entry)), entry_anchor(study, name))
+    facts = [entry.standing]
     if judgement.entry.confirms:  # any other kind is part of the standing
         facts.insert(0, judgement.entry.kind)
-    if judgement.record is not None:
+    if entry.recorded:
         facts.append("recorded in the ledger")
     yield Paragraph(" · ".join(facts), "aside")
     if judgement.hindsight:
@@ -111,21 +112,22 @@ def _entry(subject: Subject, judgement: Judgement) -> Iterator[Block | Drawing]:
             judgement.entry, "Expected, as frozen." if study.frozen else "Expected, in the draft."
         )
     yield Paragraph((Strong("Seen."), f" {_seen(judgement)}"))
-    if notes := [sentence(note) for note in entry_remarks(score, judgement)]:
+    if notes := [sentence(note) for note in (*entry.findings, *entry.caveats)]:
         yield Bullets(notes)
     yield from _first_attempts(subject, judgement)
-    yield from _firmness(subject, judgement)
+    yield from _firmness(subject, entry)
     exhibits = [drawn for drawn in subject.exhibits if name in drawn.about]
     for drawn in exhibits:
         for text in drawn.highlights:
             yield Paragraph(("From ", drawn.link, ", which is no part of the freeze: ", *prose(text)))
     yield from criteria.of_entry(subject, judgement)
+    yield from findings.replications(subject, entry)
     if exhibits:
         yield Paragraph(("See also ", *joined((drawn.link for drawn in exhibits), "; "), "."), "aside")
 
 
-def _firmness(subject: Subject, judgement: Judgement) -> Iterator[Block]:
-    if not (firmness := subject.firmness.get(judgement.name)):
+def _firmness(subject: Subject, entry: EntryView) -> Iterator[Block]:
+    if not (firmness := entry.firmness):
         return
     details = [sentence(detail) for detail in firmness_remarks(firmness, subject.plan.unit_name)]
     if firmness["agreement"] is None:
@@ -133,6 +135,8 @@ def _firmness(subject: Subject, judgement: Judgement) -> Iterator[Block]:
     else:
         total = firmness["resamples"]
         recurs = f"the outcome recurs in {round(firmness['agreement'] * total):,} of {total:,} resamples"
+        if "release" in firmness:
+            recurs += f", by the method of release {firmness['release']}, which is not today's"
         yield Paragraph((Strong("Firmness."), f" {'Firm' if firmness['firm'] else 'Fragile'}: {recurs}."))
     if details:
         yield Bullets(details, "aside")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ..display.checks import number
 from ..errors import PreregError
 from ..rules.arguments import Runs
 from ..rules.arrays import Data, Query
+from ..rules.figure import Figure
+from . import spreadsheet
 from .blocks import MOST_RUNS_LISTED, Block, Heading, Number, Paragraph, Remark, Table, Text
 from .influence import label_of
 from .subject import Subject
@@ -28,30 +28,38 @@ def _measures(subject: Subject) -> dict[tuple[Data, Query], dict[str, set[str]]]
     return found
 
 
-def _cell(runs: Runs, arm: str, values: np.ndarray) -> Text:
-    mean = runs.mean(lambda *_: values, arm)
-    if not isinstance(ends := mean.ends(), tuple):
-        return Number(mean.value)
-    return Number(mean.value), Remark(f"{number(ends[0])} to {number(ends[1])}")
+def _numbers(mean: Figure) -> tuple[float, ...]:
+    """A mean and, if it has an interval, the ends."""
+    return (mean.value, *ends) if isinstance(ends := mean.ends(), tuple) else (mean.value,)
+
+
+def _cell(value: float, *ends: float) -> Text:
+    return (Number(value), Remark(" to ".join(map(number, ends)))) if ends else Number(value)
 
 
 def _table(study: str, data: Data, measure: Query, arms: list[str], factor: str) -> Iterator[Block]:
     runs = Runs(data, measure.table, measure.where)
     columns: dict[str, dict[object, Text]] = {}
+    numbers: list[list[Text]] = []
     for arm in arms:
         try:
             levels, values = runs.levels(factor, arm), runs.values(measure.column, arm, by=factor)
-            heading = f"{arm} (n = {len(values)})"
-            columns[heading] = {level: _cell(runs, arm, values[:, i]) for i, level in enumerate(levels)}
+            means = [_numbers(runs.mean(lambda *_, of=of: of, arm)) for of in values.T]
         except PreregError as error:  # as where the exclusion rules leave no unit with all its runs
             yield Paragraph(f"{arm} is left out: {error}", "aside")
+            continue
+        cells = columns[f"{arm} (n = {len(values)})"] = {}
+        for level, mean in zip(levels, means, strict=True):
+            cells[level] = _cell(*mean)
+            numbers.append(list(map(spreadsheet.cell, (level, arm, len(values), *mean, None, None)[:6])))
     if columns:
         rows: list[list[Text]] = [
             [str(level), *(cells.get(level, "") for cells in columns.values())]
             for level in data.plan.grid_of(data.run_set.name)[factor]
         ]
-        name = f"{study} {measure.column} by {factor}"
-        yield Table(name, [factor, *columns], rows, range(1, 1 + len(columns)), MOST_RUNS_LISTED)
+        name, numeric = f"{study} {measure.column} by {factor}", range(1, 1 + len(columns))
+        download = Table("", [factor, "arm", "n", "mean", "low", "high"], numbers)
+        yield Table(name, [factor, *columns], rows, numeric, MOST_RUNS_LISTED, download=download)
 
 
 def has_tables(subject: Subject) -> bool:

@@ -1,173 +1,137 @@
-"""The verdict table, and the verdicts of a study's run sets side by side."""
+"""The verdicts as a table, and an entry's figures on several run sets side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from ..display.checks import deciding, estimate_text, firmness_text, number
-from ..display.verdict_table import heading
+from ..display.checks import deciding_text, estimate_text, firmness_text, number
 from ..errors import count
-from ..project import timestamps, witness
+from ..rules.outcome import Outcome
 from ..rules.trace import Check, counterparts
-from ..scoring.verdicts import Judgement, Score
-from .blocks import Badge, Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
+from ..scoring.view import EntryView, SetView, pooled
+from . import spreadsheet, strips
+from .blocks import Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
 from .subject import Subject
 from .words import NO_BREAK, anchor, badge, entry_anchor, prose, sentence
 
-
-def _remarks(judgement: Judgement) -> list[Remark]:
-    """What a reader needs beside a verdict in order to weigh it."""
-    remarks = list(judgement.standing.remarks)
-    if judgement.superseded:
-        remarks.append(f"recorded earlier as: {'; '.join(judgement.superseded)}")
-    return [Remark(remark) for remark in remarks]
-
-
-def _doubts(judgement: Judgement) -> list[Remark]:
-    met = [result for result in judgement.outcome.results if result.state == "met"]
-    checks = [check for result in met for check in deciding(result)]
-    doubts = []
-    if any(check.interval_crosses for check in checks):
-        doubts.append(Remark("an interval crosses its bound"))
-    if any(check.why_inconclusive for check in checks):
-        doubts.append(Remark("it rests on a lack of evidence"))
-    return doubts
+HEADER = [
+    "Entry and claim",
+    "Verdict",
+    "Standing",
+    "Firmness",
+    "Estimate [interval], n; bound",
+    "Replications",
+]
 
 
-def _standing(score: Score, judgement: Judgement) -> str:
-    if score.needs_record(judgement):
-        return f"{score.standing_of(judgement)}, miss not recorded yet"
-    return score.standing_of(judgement)
+def _row(view: SetView, entry: EntryView) -> list[Text]:
+    study = view.score.study
+    name = Link(entry.name, entry_anchor(study, entry.name)) if entry.judgement else Strong(entry.name)
+    replications: Text = entry.replications_text
+    if entry.judgement and entry.replicated:
+        replications = Link(entry.replications_text, f"{entry_anchor(study, entry.name)}.replications")
+    return [
+        (name, " ", *prose(entry.claim), *map(Remark, entry.caveats)),
+        badge(entry),
+        entry.standing,
+        firmness_text(entry.firmness).replace(" ", NO_BREAK, 1),
+        (strips.in_a_row(entry.deciding), deciding_text(entry)) if entry.deciding else "",
+        replications,
+    ]
 
 
-def _firmness(subject: Subject, entry: str) -> Text:
-    """An entry's firmness, and the unit that its verdict turns on if there is just one."""
-    firmness = subject.firmness.get(entry)
-    text = firmness_text(firmness).replace(" ", NO_BREAK)
-    if firmness and len(firmness.get("deciding", ())) == 1:
-        [removal] = firmness["deciding"]
-        return text, Remark(
-            f"turns on {removal.get('of', subject.plan.unit_name)}{NO_BREAK}{removal['unit']}"
-        )
-    return text
+def verdict_table(view: SetView) -> Iterator[Block]:
+    yield Paragraph(sentence(view.heading), "aside")
+    if view.notice:
+        yield Paragraph(view.notice, "notice")
+    columns = len(HEADER) if any(entry.replications for entry in view.entries) else len(HEADER) - 1
+    rows = [_row(view, entry)[:columns] for entry in view.entries]
+    name = f"{view.score.study.name} verdicts"
+    yield Table(name, HEADER[:columns], rows, download=spreadsheet.verdicts([view]), of_verdicts=True)
 
 
-def _rows(subject: Subject) -> Iterator[list[Text]]:
-    score = subject.score
-    for judgement in subject.judgements:
-        name = judgement.name
-        yield [
-            (Link(name, entry_anchor(subject.study, name)), " ", *prose(judgement.entry.claim)),
-            (badge(score, judgement), *_doubts(judgement)),
-            (_standing(score, judgement), *_remarks(judgement)),
-            _firmness(subject, name),
-        ]
-    for name, gone in score.withdrawn.items():
-        claim = gone.version.snapshot.plan.hypotheses[name].claim
-        standing = (gone.label, Remark(f"under its rule: {gone.original_text}"))
-        yield [(Strong(name), " ", *prose(claim)), Badge("withdrawn", "bad"), standing, ""]
-
-
-def _notes(subject: Subject) -> Iterator[str]:
-    yield from subject.score.withdrawals
-    for other in subject.others:
-        if not other.run_set.registered:
-            continue
-        name = other.run_set.name
-        yield f"the {other.run_set.standing} set {name}: {other.in_brief}"
-        for entry, judgement in other.judgements.items():
-            yield from (f"{entry} on {name}: {remark.text}" for remark in _remarks(judgement))
-        yield from (f"on {name}: {line}" for line in other.withdrawals)
-        yield from other.exclusions
-    yield from subject.score.disclosures
-    if subject.study.frozen:
-        yield witness.order(subject.study)
-        yield from timestamps.order(subject.study)
-
-
-def verdict_table(subject: Subject) -> Iterator[Block]:
-    run_set = subject.run_set
-    yield Paragraph(sentence(heading(subject.score)), "aside")
-    if not run_set.registered:
-        yield Paragraph(f"These are {run_set.standing} runs. They never count as confirmation.", "notice")
-    header = ["Entry and claim", "Verdict", "Standing", "Firmness"]
-    yield Table(f"{subject.study.name} verdicts", header, list(_rows(subject)))
-    if notes := [sentence(note) for note in _notes(subject)]:
-        yield Bullets(notes)
+def disclosures(view: SetView) -> Iterator[Block]:
+    if notes := view.disclosures:
+        yield Bullets([sentence(note) for note in notes])
 
 
 def _figure_cell(check: Check) -> Text:
-    if not (estimate := estimate_text(check)):
+    if (estimate := check.estimate) is None:
         return number(check.value)
-    if check.figure is not None and check.figure.estimate is check.figure:
-        return estimate
-    return number(check.value), Remark(f"estimate {estimate}")
+    if estimate.figure is check.figure:
+        return estimate_text(check)
+    return number(check.value), Remark(f"estimate {estimate_text(check)}")
 
 
-def _figure_rows(scores: list[Score], entry: str) -> Iterator[list[Text]]:
-    """A row for each comparison that any of the sets makes, with its figure on each of them."""
+def _figures(name: str, outcomes: Mapping[str, Outcome]) -> Table:
+    """A row for each comparison that the rules make on any of some sets, with its figure on each of them."""
     by_set = [
-        {result.criterion.name: result.trace.checks for result in score.judgements[entry].outcome.results}
-        for score in scores
+        {result.criterion.name: result.trace.comparisons for result in outcome.results}
+        for outcome in outcomes.values()
     ]
+    rows: list[list[Text]] = []
+    numbers: list[list[Text]] = []
     for criterion in dict.fromkeys(criterion for checks in by_set for criterion in checks):
-        rows: dict[Check, list[Text]] = {}
-        for column, checks in enumerate(made.get(criterion, []) for made in by_set):
-            earlier = {check: first for first, check in counterparts(list(rows), checks).items()}
+        alike: dict[Check, dict[str, Check]] = {}
+        for run_set, made in zip(outcomes, by_set, strict=True):
+            checks = made.get(criterion, [])
+            earlier = {check: first for first, check in counterparts(list(alike), checks).items()}
             for check in checks:
-                rows.setdefault(earlier.get(check, check), [""] * len(scores))[column] = _figure_cell(check)
-        for check, cells in rows.items():
-            if check.asserted or estimate_text(check):
-                yield [(Strong(entry), " ", check.label), *cells]
+                alike.setdefault(earlier.get(check, check), {})[run_set] = check
+        for first, found in alike.items():
+            if first.asserted or first.estimate:
+                label: Text = first.label, *([Remark(criterion)] if len(by_set[0]) > 1 else [])
+                rows.append([label, *(_figure_cell(found[one]) if one in found else "" for one in outcomes)])
+                numbers += [[criterion, one, *spreadsheet.check_cells(found[one])] for one in found]
+    download = Table("", ["criterion", "set", *spreadsheet.CHECK], numbers)
+    return Table(name, ["Figure", *outcomes], rows, download=download)
 
 
-def _verdict_cell(score: Score, entry: str) -> Text:
-    judgement = score.judgements[entry]
-    return (
-        badge(score, judgement),
-        *_doubts(judgement),
-        Remark(_standing(score, judgement)),
-        *_remarks(judgement),
-    )
+def replications(subject: Subject, entry: EntryView) -> Iterator[Block]:
+    """An entry's estimates on its own set, on each replication, and on all their runs together."""
+    if not entry.replicated:
+        return
+    yield Heading(5, "Replications", f"{entry_anchor(subject.study, entry.name)}.replications")
+    yield Bullets([(f"{one.run_set}: ", badge(one), f" · {one.standing}") for one in entry.replicated])
+    outcomes = {
+        one.run_set: one.judgement.outcome
+        for one in (entry, *entry.replicated)
+        if one.judgement and one.judgement.outcome.reached
+    }
+    if together := pooled(subject.score, entry):
+        outcomes["pooled runs"] = together
+        yield Paragraph("The last column is the same rule on all these runs. It gives no verdict.", "aside")
+    if len(outcomes) > 1:
+        yield _figures(f"{subject.study.name} {entry.name} replications", outcomes)
+
+
+def _verdict_cell(view: SetView, name: str) -> Text:
+    for entry in view.entries:
+        if entry.name == name:
+            return badge(entry), Remark(entry.standing), *map(Remark, entry.own_caveats)
+    return ""
 
 
 def side_by_side(subject: Subject) -> Iterator[Block]:
     if not subject.others:
         return
     study = subject.study
-    scores = subject.scores if subject.run_set.attempts else subject.others
-    names = [score.run_set.name for score in scores]
+    views = subject.views if subject.run_set.attempts else subject.views[1:]
+    run_sets = [view.score.run_set for view in views]
     yield Heading(3, "The run sets side by side", anchor(study, "sets"))
     yield Paragraph(
         "The same rules, on each set that has runs or is registered to have them. Only a confirmatory set or "
         "a replication can confirm a claim."
     )
     rows: list[list[Text]] = [
-        [Strong("The set's standing"), *(score.run_set.standing for score in scores)],
-        [Strong("Size"), *(count(len(score.run_set.runs), "run") for score in scores)],
+        [Strong("The set's standing"), *(run_set.standing for run_set in run_sets)],
+        [Strong("Size"), *(count(len(run_set.runs), "run") for run_set in run_sets)],
     ]
-    figures: list[list[Text]] = []
-    for judgement in subject.judgements:
-        entry = judgement.name
-        label = (Link(entry, entry_anchor(study, entry)), f" {judgement.entry.kind}")
-        rows.append([label, *(_verdict_cell(score, entry) for score in scores)])
-        figures += _figure_rows(scores, entry)
-    for entry in dict.fromkeys(entry for score in scores for entry in score.withdrawn):
-        rows.append([Strong(entry), *(_withdrawn_cell(score, entry) for score in scores)])
-    yield Table(f"{study.name} verdicts by set", ["Entry", *names], rows)
-    if figures:
-        header = ["Figure", *names]
-        table = Table(f"{study.name} figures by set", header, figures)
-        yield Fold("The figures side by side", [table])
-    unreached = [
-        sentence(f"{entry} on {score.run_set.name}: {judgement.outcome.reason}")
-        for score in subject.others
-        for entry, judgement in score.judgements.items()
-        if not judgement.outcome.reached
-    ]
-    if unreached:
-        yield Fold("Why some have no verdict", [Bullets(unreached)])
-
-
-def _withdrawn_cell(score: Score, entry: str) -> Text:
-    if not (gone := score.withdrawn.get(entry)):
-        return ""
-    return Badge(gone.label, "bad"), Remark(f"under its rule: {gone.original_text}")
+    for name, kind in {entry.name: entry.kind for view in views for entry in view.entries}.items():
+        label = Link(name, entry_anchor(study, name)) if name in study.plan.hypotheses else Strong(name)
+        rows.append([(label, f" {kind}"), *(_verdict_cell(view, name) for view in views)])
+    header = ["Entry", *(run_set.name for run_set in run_sets)]
+    yield Table(f"{study.name} verdicts by set", header, rows, download=spreadsheet.verdicts(views))
+    for name in study.plan.hypotheses:
+        outcomes = {view.score.run_set.name: view.score.judgements[name].outcome for view in views}
+        outcomes = {run_set: outcome for run_set, outcome in outcomes.items() if outcome.reached}
+        if (table := _figures(f"{study.name} {name} by set", outcomes)).rows:
+            yield Fold(f"The figures of {name} side by side", [table])

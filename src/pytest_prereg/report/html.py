@@ -8,6 +8,7 @@ from importlib.resources import files
 from itertools import groupby
 from typing import assert_never
 
+from ..files import digest_bytes
 from .blocks import (
     Added,
     Badge,
@@ -24,6 +25,7 @@ from .blocks import (
     Paragraph,
     Remark,
     Removed,
+    Sparkline,
     Strong,
     Table,
     Text,
@@ -54,6 +56,11 @@ PAGE = """\
 </body>
 </html>
 """  # noqa: E501
+
+PRINT_SWITCH = (
+    '<p class="print-switch"><label><input type="checkbox" id="the.whole"> Print everything, with the plots, '
+    "rules and appendices</label></p>"
+)
 
 # Widths in characters of a table's type. No table scrolls, since paper cannot and a phone hides that it does.
 PAPER, PHONE = 84, 40
@@ -88,6 +95,8 @@ def _text(text: Text) -> str:
         match span:
             case str() | Number():
                 parts.append(_breakable(plain(span)))
+            case Sparkline():
+                parts.append(span.svg)
             case Remark():
                 parts.append(f"<small><br>{_breakable(span.text)}</small>")
             case Badge():
@@ -139,7 +148,7 @@ def _grid(table: Table, columns: Sequence[int], *, stacks: bool) -> str:
         f"<tr>{''.join(f'{td}{_text(row[c])}</td>' for td, c in zip(openings, columns, strict=True))}</tr>"
         for row in table.shown
     )
-    frame = "frame stacks" if stacks else "frame"
+    frame = "frame verdicts" if table.of_verdicts else "frame stacks" if stacks else "frame"
     return (
         f'<div class="{frame}"><table><thead><tr>{"".join(head)}</tr></thead><tbody>\n{body}\n</tbody>'
         "</table></div>"
@@ -147,18 +156,24 @@ def _grid(table: Table, columns: Sequence[int], *, stacks: bool) -> str:
 
 
 def _table(table: Table) -> str:
-    least, natural = zip(*(_widths(table, column) for column in range(len(table.header))), strict=True)
-    parts = [
-        _grid(table, group, stacks=sum(natural[column] for column in group) > PHONE)
-        for group in _column_groups(least, table.naming)
-    ]
+    columns = range(len(table.header))
+    if table.of_verdicts:
+        parts = [_grid(table, columns, stacks=False)]
+    else:
+        least, natural = zip(*(_widths(table, column) for column in columns), strict=True)
+        parts = [
+            _grid(table, group, stacks=sum(natural[column] for column in group) > PHONE)
+            for group in _column_groups(least, table.naming)
+        ]
     if len(table.shown) < len(table.rows):
         parts.append(
             f'<p class="aside">These are the first {len(table.shown)} of {len(table.rows):,} rows. '
             "The download in report.html has them all.</p>"
         )
-    name = re.sub(r"\W+", "-", table.name).strip("-")[:80]
-    address = f"data:text/csv;charset=utf-8;base64,{b64encode(as_csv(table)).decode()}"
+    content = as_csv(table)
+    # Titles may repeat, and a digest keeps two tables from sharing a file's name.
+    name = re.sub(r"\W+", "-", table.name).strip("-")[:80] + f"-{digest_bytes(content):.6}"
+    address = f"data:text/csv;charset=utf-8;base64,{b64encode(content).decode()}"
     parts.append(
         f'<p class="download"><a download="{escape(name)}.csv" href="{address}">Download CSV</a></p>'
     )
@@ -218,11 +233,11 @@ def _block(block: Block) -> str:
             assert_never(block)
 
 
-def fragment(blocks: Iterable[Block]) -> str:
+def fragment(blocks: Iterable[Block], *, long_form: bool = False) -> str:
+    """With `long_form`, it is printed only if the reader asks for everything."""
     # The two `ignore` classes keep Jupyter's MathJax, in its old and new releases, off a `$` in the text.
-    return (
-        '<div class="prereg tex2jax_ignore mathjax_ignore">\n' + "\n".join(map(_block, blocks)) + "\n</div>"
-    )
+    classes = "prereg tex2jax_ignore mathjax_ignore" + (" long-form" if long_form else "")
+    return f'<div class="{classes}">\n' + "\n".join(map(_block, blocks)) + "\n</div>"
 
 
 def _image(image: Image) -> str:
@@ -241,6 +256,8 @@ def _chapter(study: str | None, parts: Iterable[str | Image]) -> Iterator[str]:
     for is_markup, group in groupby(parts, lambda part: isinstance(part, str)):
         markup = "\n".join(part if isinstance(part, str) else _image(part) for part in group)
         yield markup if is_markup else f'<div class="panels">\n{markup}\n</div>'
+    if study is None:
+        yield PRINT_SWITCH
     yield "</section>"
 
 

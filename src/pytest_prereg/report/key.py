@@ -1,10 +1,10 @@
-"""The terms that a reader meets in the findings, explained before they come."""
+"""The terms that a reader meets in the findings, explained after the verdicts."""
 
 from collections.abc import Iterable, Iterator
 
 from ..resampling.firmness import FIRM
 from ..scoring import standing
-from .blocks import Badge, Block, Bullets, Paragraph, Strong, Text
+from .blocks import Badge, Block, Bullets, Strong, Text
 from .subject import Subject
 
 _LABELS = {
@@ -30,11 +30,16 @@ _TERMS: list[Text] = [
         "are met, partial if some are, and a fail if none is. A decision picks one of its options.",
     ),
     (
+        Strong("Weak, inconclusive."),
+        " A pass is clear (✓) if it holds of the whole intervals that it rests on, and weak (○) otherwise. "
+        "A miss is inconclusive unless some interval lies wholly on the wrong side.",
+    ),
+    (
         Strong("Standing."),
         " Only a confirmatory entry, or its replication, was frozen before its results could be known. Its "
-        "pass is ",
+        "clear pass is ",
         Badge("green", "good"),
-        ". Any other pass, such as an exploratory or post hoc one, is ",
+        ", unless a replication missed. A weak, exploratory or post hoc pass is ",
         Badge("uncoloured"),
         " and confirms nothing. A miss is ",
         Badge("red", "bad"),
@@ -46,34 +51,34 @@ _TERMS: list[Text] = [
         f"{FIRM} or more, and fragile below that.",
     ),
     (
-        Strong("Interval."),
-        " The true values that the runs allow, at 95% confidence, over seeds or whatever else the claim "
-        "is about.",
-    ),
-    (
-        Strong("Seed band."),
-        " Two standard errors of a mean, or of a difference of means: about how far other seeds would move "
-        "it.",
+        Strong("Estimate."),
+        " The figure that says most about the verdict. Its interval has the true values that the runs allow, "
+        "at 95% confidence, over n seeds or whatever else the claim is about.",
     ),
 ]
-PLOTS = Paragraph(
-    "In the plots, a ring is one unit, such as a seed, and an upright stroke is its arm's mean. One that "
-    "lies far from the "
-    "others is named. A dashed line is the bound, and a comparison holds on its shaded side. The figure is a "
-    "diamond if it holds and a cross if not, with its interval to either side.",
-    "aside",
+_BAND: Text = (
+    Strong("Seed band."),
+    " Two standard errors of a mean, or of a difference of means: about how far other seeds would move it.",
+)
+_PLOTS: Text = (
+    Strong("Plots."),
+    " A dashed line is the bound, and a comparison holds on its shaded side. The figure is a diamond if it "
+    "holds and a cross if not, with its interval to either side. A ring is one unit, such as a seed, and an "
+    "upright stroke is its arm's mean. A unit that lies far from the others is named.",
 )
 
 
 def terms(subjects: Iterable[Subject]) -> Iterator[Block]:
     """The terms of every report, and those labels of a verdict or a standing that this one uses."""
-    used = set()
+    used, has_band = set(), False
     for score in (score for subject in subjects for score in subject.scores):
         for judgement in score.judgements.values():
             used.update(judgement.standing.labels)
+            checks = (check for result in judgement.outcome.results for check in result.trace.checks)
+            has_band = has_band or any(check.against_band for check in checks)
             if judgement.selects:
                 used.add("selection")
             if judgement.settled_at:
                 used.add("settled")
     labels = [("“", Strong(label), f"” means that {_LABELS[label]}.") for label in _LABELS if label in used]
-    yield Bullets([*_TERMS, *labels], "aside")
+    yield Bullets([*_TERMS, *[_BAND] * has_band, _PLOTS, *labels], "aside")

@@ -5,7 +5,6 @@ notebook holds what it gives when a reviewer runs it, and making it needs no Jup
 """
 
 import ast
-import json
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
@@ -42,25 +41,23 @@ def _run(source: str, namespace: dict[str, Any]) -> Section:
 
 
 def _notebook(title: str, cells: list[tuple[str, Section]]) -> str:
-    preface = {"cell_type": "markdown", "id": "preface", "metadata": {}, "source": "\n\n".join(PREFACE)}
+    from nbformat import v4, writes
+
     code = [
-        {
-            "cell_type": "code",
-            "execution_count": index,
-            "id": f"cell-{index}",
-            "metadata": {},
-            "outputs": [
-                {"output_type": "display_data", "data": data, "metadata": metadata}
-                for data, metadata in section.outputs()
+        v4.new_code_cell(
+            source,
+            id=f"cell-{index}",  # in place of a random one, so that two reports are alike
+            execution_count=index,
+            outputs=[
+                v4.new_output("display_data", data, metadata=about) for data, about in section.outputs()
             ],
-            "source": source,
-        }
+        )
         for index, (source, section) in enumerate(cells, 1)
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     metadata = {"kernelspec": kernel, "language_info": {"name": "python"}, "title": title}
-    document = {"cells": [preface, *code], "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
-    return json.dumps(document, indent=1) + "\n"
+    preface = v4.new_markdown_cell("\n\n".join(PREFACE), id="preface")
+    return f"{writes(v4.new_notebook(cells=[preface, *code], metadata=metadata), split_lines=False)}\n"
 
 
 def execute(arguments: Mapping[str, str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The plot of one comparison: a strip of dots for each arm, then the figure with its interval and bound."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from ..errors import count
 from ..rules.intervals import LEVEL, counted
 from ..rules.ties import order
 from ..rules.trace import Check
-from .blocks import Drawing
+from .blocks import Drawing, Sparkline
 from .influence import MOST_ARMS, Spread
-from .svg import BLUE, GREEN, GREY, INK, LINE, MARGIN, ORANGE, WIDTH, Plot, Scale, shortened
+from .svg import BLUE, GREEN, GREY, INK, LINE, ORANGE, Plot, Scale, mark, shortened
 from .words import compared
 
 ROW = 22
+SPARKLINE = 96, 20
 _DOTS = {"ring": "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0", "square": "m-3-3h6v6h-6z"}
 Named = Mapping[str, float]
 """The values of one strip, by the name of each one's run."""
@@ -76,21 +77,23 @@ def _edges(check: Check) -> list[float]:
     return [check.bound] if check.center is None else [check.center - check.bound, check.center + check.bound]
 
 
-def _bound(plot: Plot, scale: Scale, top: float, check: Check) -> None:
-    """The bound, and a shade on the side where the comparison holds, from `top` down to the axis."""
+def _holding(scale: Scale, check: Check) -> tuple[float, float, list[float]]:
+    """Where the side on which a comparison holds begins and ends, and where its bounds lie."""
     edges = [scale.x(edge) for edge in _edges(check)]
-    left, right = edges[0], edges[-1]
-    if check.op in ("<", "<=", "below", "!="):
-        left = MARGIN
-    if check.op in (">", ">=", "above", "!="):
-        right = WIDTH - MARGIN
-    height = plot.y - top
-    plot.behind.append(
-        f'<rect class="holds" x="{left:g}" y="{top:g}" width="{max(0, right - left):g}" height="{height:g}" '
+    left = scale.left if check.op in ("<", "<=", "below", "!=") else edges[0]
+    right = scale.right if check.op in (">", ">=", "above", "!=") else edges[-1]
+    return left, max(left, right), edges
+
+
+def _bound(scale: Scale, check: Check, top: float, bottom: float) -> str:
+    """The bound, and a shade on the side where the comparison holds."""
+    left, right, edges = _holding(scale, check)
+    lines = "".join(f"M{x:g} {top:g}V{bottom:g}" for x in edges)
+    return (
+        f'<rect class="holds" x="{left:g}" y="{top:g}" width="{right - left:g}" height="{bottom - top:g}" '
         f'fill="{GREEN}" opacity="0.14"/>'
+        f'<path class="bound" d="{lines}" stroke="{GREY}" stroke-dasharray="4 3"/>'
     )
-    lines = "".join(f"M{x:g} {top:g}v{height:g}" for x in edges)
-    plot.behind.append(f'<path class="bound" d="{lines}" stroke="{GREY}" stroke-dasharray="4 3"/>')
 
 
 def _whiskers(check: Check) -> tuple[float, ...]:
@@ -98,22 +101,40 @@ def _whiskers(check: Check) -> tuple[float, ...]:
     return ends if isinstance(ends, tuple) else ()
 
 
+def _marks(scale: Scale, y: float, check: Check, value: float, ends: Sequence[float]) -> Iterator[str]:
+    """A value with its interval: a diamond if the comparison holds, and a cross if not."""
+    x, colour = scale.x(value), INK if check.met else ORANGE
+    if ends:
+        left, right = map(scale.x, ends)
+        yield mark("whiskers", f"M{left:g} {y - 4:g}v8m0-4H{right:g}m0-4v8", colour, width=1.4)
+    if math.isfinite(value) and check.met:
+        yield mark("met", f"M{x:g} {y:g}m0-5l5 5-5 5-5-5z", colour, filled=True)
+    elif math.isfinite(value):
+        yield mark("missed", f"M{x:g} {y:g}m-4-4l8 8m0-8l-8 8", colour, width=2.5)
+
+
 def _figure(plot: Plot, scale: Scale, title: str, check: Check) -> None:
     if ends := _whiskers(check):
         title += f", with its {100 * (check.level or LEVEL):g}% interval"
     plot.line_of_text(title)
-    x, y = scale.x(check.value), plot.y + ROW / 2
-    colour = INK if check.met else ORANGE
-    if ends:
-        left, right = map(scale.x, ends)
-        plot.path("whiskers", f"M{left:g} {y - 4:g}v8m0-4H{right:g}m0-4v8", colour, width=1.4)
-    if not math.isfinite(check.value):
-        _infinities(plot, scale, y, [check.value])
-    elif check.met:
-        plot.path("met", f"M{x:g} {y:g}m0-5l5 5-5 5-5-5z", colour, filled=True)
-    else:
-        plot.path("missed", f"M{x:g} {y:g}m-4-4l8 8m0-8l-8 8", colour, width=2.5)
+    y = plot.y + ROW / 2
+    plot.elements += _marks(scale, y, check, check.value, ends)
+    _infinities(plot, scale, y, [check.value])
     plot.y += ROW
+
+
+def in_a_row(check: Check) -> Sparkline:
+    """A comparison's interval against its bound, small enough for a table's cell."""
+    value, ends = check.value, tuple[float, ...]()
+    if check.estimate and check.is_of_its_estimate:
+        value, ends = check.estimate.figure.value, check.estimate.ends or ()
+    width, height = SPARKLINE
+    scale = Scale([value, *ends, *_edges(check)], 0, width)
+    marks = _bound(scale, check, 0, height) + "".join(_marks(scale, height / 2, check, value, ends))
+    return Sparkline(
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="spark" aria-hidden="true" width="{width}" '
+        f'height="{height}" viewBox="0 0 {width} {height}">{marks}</svg>'
+    )
 
 
 def _pulls(check: Check, without: Spread) -> dict[str, Named]:
@@ -175,6 +196,6 @@ def of_check(check: Check, sample: Spread | None, without: Spread | None) -> Dra
     else:
         scale = Scale(extent)
     _figure(plot, scale, _relation(check, sample), check)
-    _bound(plot, scale, top, check)
+    plot.behind.append(_bound(scale, check, top, plot.y))
     plot.axis(scale)
     return plot.finished(" ".join(words))

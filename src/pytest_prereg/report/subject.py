@@ -1,7 +1,6 @@
 """One study as its report finds it: checked, and scored on each of its run sets."""
 
 from functools import cached_property
-from typing import Any
 
 from ..plan.schema import CONFIRMATORY
 from ..project import trust
@@ -10,6 +9,7 @@ from ..resampling import firmness_of
 from ..rules.arrays import Query
 from ..rules.rulebook import Criterion
 from ..scoring.verdicts import Judgement, Score, further_scores, score
+from ..scoring.view import SetView, view_of
 from ..storage.snapshot import Snapshot
 from . import exhibits, influence
 
@@ -51,13 +51,14 @@ class Subject:
         ]
 
     @cached_property
-    def firmness(self) -> dict[str, dict[str, Any]]:
-        """By entry, what the ledger recorded. For a verdict that is not on record, what it would."""
-        judgements = self.score.judgements
-        found = {name: judgement.firmness for name, judgement in judgements.items() if judgement.firmness}
-        if rest := [name for name in judgements if judgements[name].outcome.reached and name not in found]:
-            found |= firmness_of(self.score, rest)
-        return found
+    def view(self) -> SetView:
+        """A verdict that is not on record has the firmness that a record would give it."""
+        unrecorded = [name for name, judgement in self.score.judgements.items() if not judgement.recorded]
+        return view_of(self.score, self.others, firmness_of(self.score, unrecorded) if unrecorded else {})
+
+    @cached_property
+    def views(self) -> list[SetView]:
+        return [self.view, *map(view_of, self.others)]
 
     @cached_property
     def queries(self) -> dict[str, dict[Criterion, list[Query]]]:

@@ -41,10 +41,19 @@ def _lines(text: str) -> Iterator[str]:
     yield text
 
 
+def mark(kind: str, steps: str, colour: str, *, filled: bool = False, width: float = 1) -> str:
+    """A path. Its `kind` names it for whoever reads the markup."""
+    return (
+        f'<path class="{kind}" d="{steps}" stroke="{colour}" stroke-width="{width}" '
+        f'fill="{colour if filled else "none"}"/>'
+    )
+
+
 class Scale:
     """Places values across the plot, with the finite ones inside and the infinite ones at the edge."""
 
-    def __init__(self, values: Iterable[float]) -> None:
+    def __init__(self, values: Iterable[float], left: float = MARGIN, right: float = WIDTH - MARGIN) -> None:
+        self.left, self.right = left, right
         distinct = set(values)
         finite = [value for value in distinct if math.isfinite(value)] or [0.0]
         low, high = (max(-1e300, min(end, 1e300)) for end in (min(finite), max(finite)))
@@ -57,7 +66,7 @@ class Scale:
 
     def x(self, value: float) -> float:
         share = max(0.015, min((value - self.low) / (self.high - self.low), 0.985))
-        return round(MARGIN + share * (WIDTH - 2 * MARGIN), 1)
+        return round(self.left + share * (self.right - self.left), 1)
 
     def ticks(self) -> dict[str, float]:
         """Round values by their text: as many as fit side by side, and at most six."""
@@ -80,7 +89,7 @@ class Plot:
     def __init__(self, title: str, subtitle: str) -> None:
         self.y = 0.0
         self.behind: list[str] = []
-        self._elements: list[str] = []
+        self.elements: list[str] = []
         for line in _lines(shortened(title, 3 * COLUMNS)):
             self.line_of_text(line, ' font-weight="bold"')
         for line in _lines(visible(subtitle)):
@@ -89,23 +98,19 @@ class Plot:
 
     def line_of_text(self, text: str, attributes: str = "") -> None:
         self.y += LINE
-        self._elements.append(f'<text x="{MARGIN}" y="{self.y - 3:g}"{attributes}>{escape(text)}</text>')
+        self.elements.append(f'<text x="{MARGIN}" y="{self.y - 3:g}"{attributes}>{escape(text)}</text>')
 
     def label(self, x: float, y: float, text: str, colour: str = INK) -> None:
         """Small text, centred on `x` unless it would then leave the plot."""
         half = 3.1 * columns_of(text)
         x = max(half, min(x, WIDTH - half))
-        self._elements.append(
+        self.elements.append(
             f'<text x="{x:g}" y="{y:g}" font-size="10" text-anchor="middle" fill="{colour}">'
             f"{escape(text)}</text>"
         )
 
     def path(self, kind: str, steps: str, colour: str, *, filled: bool = False, width: float = 1) -> None:
-        """A mark. Its `kind` names it for whoever reads the markup."""
-        self._elements.append(
-            f'<path class="{kind}" d="{steps}" stroke="{colour}" stroke-width="{width}" '
-            f'fill="{colour if filled else "none"}"/>'
-        )
+        self.elements.append(mark(kind, steps, colour, filled=filled, width=width))
 
     def axis(self, scale: Scale) -> None:
         ticks = {text: scale.x(value) for text, value in scale.ticks().items()}
@@ -122,6 +127,6 @@ class Plot:
             f'width="{WIDTH}" height="{self.y:g}" viewBox="0 0 {WIDTH} {self.y:g}" color="#1b1f23" '
             f'fill="{INK}" font-family="Helvetica, Arial, sans-serif" font-size="11">'
             '<rect class="paper" width="100%" height="100%" fill="#fff"/>'
-            f"{''.join([*self.behind, *self._elements])}</svg>",
+            f"{''.join([*self.behind, *self.elements])}</svg>",
             alt,
         )

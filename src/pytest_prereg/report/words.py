@@ -6,17 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 from unicodedata import east_asian_width
 
-from ..display.checks import comparison
+from ..display.checks import bound_text, comparison
 from ..project.study import Study
-from ..rules.outcome import DECIDED, FAIL, PARTIAL, PASS
+from ..rules.outcome import PARTIAL
 from ..rules.trace import Check
-from ..scoring.verdicts import Judgement, Score
+from ..scoring.view import EntryView
 from .blocks import Badge, Mono, Span, joined
 
 NO_BREAK = "\N{NO-BREAK SPACE}"
 UNADJUSTED = "unadjusted for stopping early"
 _SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
-_MARKS = {PASS: "✓", PARTIAL: "◐", FAIL: "✗"}
 # Markdown sets a `$` as code too, and would run two adjacent spans of code into one.
 _QUOTED = re.compile(r"(?<![`$])`([^`]+)`(?![`$])")
 
@@ -41,28 +40,22 @@ def columns_of(text: str) -> int:
 
 def compared(check: Check) -> tuple[str, str]:
     """A comparison's value and its bound."""
-    value, bound = comparison(check)
+    value, bound = comparison(check)[0], bound_text(check)
     if check.op in _SIGNS:
         bound = _SIGNS[check.op] + bound.removeprefix(check.op)
-    if check.center == 0:
+    if check.center == 0 and not check.against_band:
         bound += " of 0"
     return value, bound
 
 
-def badge(score: Score, judgement: Judgement) -> Badge:
-    """A verdict with a mark. As in the terminal, only what counts as confirmation is green."""
-    outcome, text = judgement.outcome, judgement.text_in_full
-    if judgement.mismatch or not outcome.reached:
-        return Badge(text)
-    if outcome.verdict != DECIDED:
-        text = f"{_MARKS[outcome.verdict]}{NO_BREAK}{text}"
-    elif outcome.missed:
-        text = f"✗{NO_BREAK}{text} (not as expected)"
-    elif not judgement.selects:
-        text = f"✓{NO_BREAK}{text}"
-    if outcome.missed:
-        return Badge(text, "bad")
-    return Badge(text, "good" if score.confirms(judgement) else "plain")
+def badge(entry: EntryView) -> Badge:
+    """A verdict, with a mark if it is a pass or a miss."""
+    verdict = entry.verdict
+    if verdict.missed:
+        mark = "◐" if verdict.word == PARTIAL else "✗"
+    else:
+        mark = {True: "✓", False: "○", None: ""}[verdict.clear]
+    return Badge(f"{mark}{NO_BREAK}{verdict}" if mark else str(verdict), entry.tone)
 
 
 def value_text(value: Any) -> str:

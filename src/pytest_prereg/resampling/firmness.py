@@ -15,7 +15,6 @@ from ..progress import Progress
 from ..project import trust
 from ..scoring.verdicts import Score
 from .axes import Axes, cluster_means
-from .bands import allowed
 from .draws import Draws
 from .simulated import WithoutCluster, without
 from .simulation import Simulation, TooFew, Trial, quietly, standard_error
@@ -234,8 +233,7 @@ def each_firmness(
                 if isinstance(part, Resampled):
                     by_method = zip(*(parts[name][start] for start in starts), strict=True)
                     part = _summary(simulation(name), Resampled(*(list(chain(*some)) for some in by_method)))
-                firmness = part | {"allowed": allowed(judgements[name].outcome)}
-            yield name, firmness
+            yield name, part
 
 
 def firmness_of(

@@ -9,13 +9,16 @@ from typing import Any
 from ..plan.schema import Entry
 from ..storage.tables import number_text
 from .arrays import Arrays
+from .clarity import Doubt, doubt
 from .figure import Figure
-from .intervals import LEVEL
 from .rulebook import Result, Rulebook
-from .trace import Check, by_id, identity
+from .trace import Check, Estimate, by_id, identity
 
 PASS, PARTIAL, FAIL, DECIDED = "pass", "partial", "fail", "decided"
 PENDING, INCOMPLETE, NOT_SCORED, NO_VERDICT = "pending", "incomplete", "not scored", "untrusted"
+NOT_REPLICATED = "not replicated"
+METHODS = 3
+"""The statistical methods' version. A release raises it if it moves a figure, a verdict or a firmness."""
 RELATIVE, ABSOLUTE = 1e-6, 1e-9
 """A recorded figure still comes out if it is within either of these."""
 
@@ -85,38 +88,41 @@ def json_value(value: Any) -> Any:
     return number_text(value) if isinstance(value, float) and math.isinf(value) else value
 
 
-def _estimate_json(estimate: Figure, level: float) -> dict[str, Any]:
-    assert estimate.basis
-    document = {"label": estimate.label, "value": json_value(estimate.value)}
-    ends = estimate.ends(level)
-    document |= {"interval": list(ends), "level": level} if isinstance(ends, tuple) else {"no_interval": ends}
+def _estimate_json(estimate: Estimate) -> dict[str, Any]:
+    document = {"label": estimate.figure.label, "value": json_value(estimate.figure.value)}
+    if estimate.ends:
+        document |= {"interval": json_value(list(estimate.ends)), "level": estimate.level}
+    else:
+        document["no_interval"] = estimate.why_no_interval
     return document | {"n": estimate.basis.n, "paired": estimate.basis.paired}
 
 
-def _check_json(name: str, check: Check, estimates: bool) -> dict[str, Any]:
-    document = {"id": name, "label": check.label, "value": check.value, "op": check.op, "bound": check.bound}
+def check_json(check: Check, *, estimates: bool = True) -> dict[str, Any]:
+    document = {"label": check.label, "value": check.value, "op": check.op, "bound": check.bound}
     document |= {"center": check.center, "met": check.met}
     if estimates:
         document |= {"band": check.band, "decides": check.asserted}
-        if check.figure is not None and check.figure.estimate.basis:
-            document["estimate"] = _estimate_json(check.figure.estimate, check.level or LEVEL)
-        if check.interval_crosses:
-            document["interval_crosses"] = True
-        if check.why_inconclusive:
+        if check.estimate:
+            document["estimate"] = _estimate_json(check.estimate)
+        if found := doubt(check):
             document["inconclusive"] = True
+            if found is Doubt.CROSSES and check.met:
+                document["interval_crosses"] = True
     return {key: json_value(value) for key, value in document.items() if value is not None}
+
+
+def _checks_json(checks: list[Check], estimates: bool) -> list[dict[str, Any]]:
+    return [{"id": name} | check_json(check, estimates=estimates) for name, check in by_id(checks).items()]
 
 
 def _criterion_json(result: Result, estimates: bool) -> dict[str, Any]:
     trace = result.trace
     document = {"name": result.criterion.name, "met": result.state == "met"}
-    document["checks"] = [_check_json(name, check, estimates) for name, check in by_id(trace.checks).items()]
+    document["checks"] = _checks_json(trace.checks, estimates)
     if not estimates:
         return document
     if trace.bare:
-        document["bare_checks"] = [
-            _check_json(name, check, True) for name, check in by_id(trace.bare).items()
-        ]
+        document["bare_checks"] = _checks_json(trace.bare, estimates)
     if trace.notes:
         document["notes"] = {label: json_value(value) for label, value in trace.notes.items()}
     return document

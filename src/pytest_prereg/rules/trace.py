@@ -6,14 +6,33 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import PreregError
-from .intervals import LEVEL
+from .intervals import LEVEL, Basis
 
 if TYPE_CHECKING:
     from .arrays import Query
     from .figure import Figure
+
+
+class Estimate(NamedTuple):
+    """A figure from the runs, with its interval at a level."""
+
+    figure: Figure
+    basis: Basis
+    level: float
+    ends: tuple[float, float] | None
+    why_no_interval: str
+
+    @property
+    def sizes(self) -> str:
+        return sizes_of(self.basis)
+
+
+def sizes_of(basis: Basis) -> str:
+    """Such as "5" for pairs or one arm, and "3 and 8" for two arms."""
+    return " and ".join(map(str, next(iter(basis.n.values()))))
 
 
 @dataclass(slots=True, eq=False)
@@ -54,38 +73,20 @@ class Check:
         return self.figure.band_or_none if self.figure is not None else None
 
     @property
-    def interval_crosses(self) -> bool:
-        """Whether the value meets the bound, though part of its 95% interval does not."""
-        if not self.met or self.figure is None or self.op not in ("<", "<=", ">", ">=", "within"):
-            return False
-        if self.against_band:
-            return False  # a band is itself a measure of the error
-        if self.figure.basis is None or self.figure.basis.surely_stays_within(self.gap):
-            return False
-        if not isinstance(ends := self.figure.ends(), tuple):
-            return False
-        low, high = ends
-        if self.op == "within":
-            return bool(max(abs(end - (self.center or 0.0)) for end in ends) > self.bound)
-        return bool(low < self.bound < high)
+    def estimate(self) -> Estimate | None:
+        """What it compares or, for a p-value or an end, what that is about. None for a rule's own number."""
+        if self.figure is None or (basis := self.figure.estimate.basis) is None:
+            return None
+        figure, level = self.figure.estimate, self.level or LEVEL
+        ends = figure.ends(level)
+        if isinstance(ends, tuple):
+            return Estimate(figure, basis, level, ends, "")
+        return Estimate(figure, basis, level, None, str(ends))
 
     @property
-    def why_inconclusive(self) -> str | None:
-        """Why an asserted check shows nothing either way. `not gain.below(0)` passes on such a one."""
-        if self.figure is None or not self.asserted:
-            return None
-        held_high = self.op in ((">", ">=") if self.met else ("<", "<="))
-        if self.figure.role == "p-value":
-            return "a large p-value does not show that there is no effect" if held_high else None
-        if self.figure.role == "end":
-            # That the high end is above the bound, or the low end below, says only that the interval is wide.
-            lacking = held_high == (self.value > self.figure.estimate.value)
-        else:
-            lacking = self.level is not None and not self.met
-        ends = self.figure.estimate.ends(self.level or LEVEL) if lacking else None
-        if isinstance(ends, tuple) and ends[0] <= self.bound <= ends[1]:
-            return "its interval crosses the bound, so the opposite is not shown either"
-        return None
+    def is_of_its_estimate(self) -> bool:
+        """Whether the bound is on the estimate's scale, as that of a p-value is not."""
+        return self.figure is not None and (self.figure.estimate is self.figure or self.figure.role == "end")
 
     @property
     def gap(self) -> float:
@@ -142,6 +143,8 @@ class Trace:
     checks: list[Check] = field(default_factory=list)
     bare: list[Check] = field(default_factory=list)
     """Comparisons of plain numbers on which an `assert` rests. They are shown, and no record holds them."""
+    comparisons: list[Check] = field(default_factory=list)
+    """Both kinds in the order made, but for those of a decision's option."""
     params_read: set[str] = field(default_factory=set)
     families: list[tuple[str, dict[Any, Figure]]] = field(default_factory=list)
     """For each use of Holm's correction: the param that lists the family, and each member's p-value."""
@@ -164,6 +167,7 @@ class Trace:
         if self.picking and check.bound_figure is not None:
             check.picks = check.op in ("<", ">") and not check.against_band
         (self.bare if bare else self.checks).append(check)
+        self.comparisons.append(check)
         return self.answer(check) if self.answer else check.met
 
 

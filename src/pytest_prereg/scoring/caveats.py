@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ..rules.arrays import Data, Level, Query, RowSet, all_flags, filtered
+from ..rules.arrays import Data, Level, Query, RowSet, filtered
 from ..rules.outcome import Outcome
 from ..rules.trace import Trace
 
 
 def caveats(data: Data, outcome: Outcome) -> list[str]:
     traces = [result.trace for result in outcome.results]
-    finders = (_uneven_rows, _levels_that_a_run_lacks, _constant_flags)
+    finders = (_uneven_rows, _levels_that_a_run_lacks)
     found = [line for trace in traces for finder in finders for line in finder(data, trace)]
     return list(dict.fromkeys(found))
 
@@ -43,18 +43,3 @@ def _levels_that_a_run_lacks(data: Data, trace: Trace) -> Iterator[str]:
             continue
         if not data.row_sets(query) and not data.excluded(query.arm) and data.panel(query).uneven:
             yield _other_rows(query, f"some runs of {query.arm} lack a {query.over.key} that others have")
-
-
-def _constant_flags(data: Data, trace: Trace) -> Iterator[str]:
-    """Successes in a row have an exact interval of their own, but inside a function they have no spread."""
-    judged = (check.figure.estimate for check in trace.checks if check.asserted and check.figure is not None)
-    for sample in (sample for figure in judged if figure.basis for sample in figure.basis.samples):
-        if sample.over or sample.trials or not callable(sample.origin.measure):
-            continue
-        for query in dict.fromkeys(trace.averaged):
-            values = data.values(query) if query.arm == sample.arm and not query.over else None
-            if values is not None and values.min() == values.max() and all_flags(values):
-                yield (
-                    f"{query.column} is {values.min():g} for every {data.plan.unit_name} of {query.arm}, and "
-                    "the interval of a function of it takes that for certain"
-                )

@@ -1,31 +1,65 @@
-"""Finds the record that an entry's outcome must still match."""
+"""Finds the records of an entry: the one that it must still match, and one that an earlier release made."""
+
+from typing import NamedTuple
 
 from ..plan.schema import RETROSPECTIVE
-from ..rules.outcome import Outcome, difference
+from ..rules.outcome import METHODS, Outcome, difference
 from ..storage.format import RecordBody, RecordedEntry
 from ..storage.ledger import Event
 from .editions import Editions
 
+_RELEASE_OF_FORMAT = {1: "0.1.0", 2: "0.2.0"}
+"""Records in these formats do not name their methods, and both releases called themselves 0.1.0."""
 
-def record_of(editions: Editions, entry: str, outcome: Outcome) -> tuple[RecordedEntry | None, list[str]]:
-    """The record that applies, if one does, and in words those that were made under other rules or runs."""
+
+class OldRecord(NamedTuple):
+    """A record that other methods than today's made. It stands as the verdict."""
+
+    release: str
+    entry: RecordedEntry
+
+    @property
+    def missed(self) -> bool:
+        return not all(criterion["met"] for criterion in self.entry["criteria"])
+
+    def agrees_with(self, outcome: Outcome) -> bool:
+        recorded = self.entry["verdict"], self.entry.get("decision"), self.missed
+        return recorded == (outcome.verdict, outcome.decision, outcome.missed)
+
+
+class Records(NamedTuple):
+    current: RecordedEntry | None = None
+    """What today's methods recorded, under this rule and on these runs."""
+    old: OldRecord | None = None
+    superseded: tuple[str, ...] = ()
+    """The verdicts that were recorded under another rule, on other runs or with other figures."""
+
+
+def records_of(editions: Editions, entry: str, outcome: Outcome) -> Records:
     events = [
         event
         for event in editions.ledger.records
         if event.body["set"] == editions.run_set.name and entry in event.body["entries"]
     ]
-    record = None
-    if events and _still_applies(editions, events[-1], entry, outcome):
-        record = events.pop().body["entries"][entry]
+    applying = [event for event in events if _still_applies(editions, event, entry, outcome)]
+    if not events or events[-1] not in applying:
+        applying = []
+    # By whether today's methods made it. A new record does not take the place of an earlier release's.
+    last = {event.body.get("methods") == METHODS: event.body for event in applying}
+    superseded = []
+    for event in events:
+        found = event.body["entries"][entry]
         # One that differs only in its firmness tells of no other result.
-        events = [
-            event
-            for event in events
-            if difference(event.body["entries"][entry], record)
-            or not _still_applies(editions, event, entry, outcome)
-        ]
-    earlier = [(event.body["entries"][entry], event.date) for event in events]
-    return record, [f"{found.get('decision', found['verdict'])} on {date}" for found, date in earlier]
+        if event not in applying or all(difference(found, one["entries"][entry]) for one in last.values()):
+            superseded.append(f"{found.get('decision', found['verdict'])} on {event.date}")
+    current, old = last.get(True), last.get(False)
+    return Records(
+        current["entries"][entry] if current else None,
+        OldRecord(_RELEASE_OF_FORMAT.get(old["format"], old["harness"]), old["entries"][entry])
+        if old
+        else None,
+        tuple(superseded),
+    )
 
 
 def _still_applies(editions: Editions, record: Event[RecordBody], entry: str, outcome: Outcome) -> bool:

@@ -8,7 +8,9 @@ from ..project import audit, disclosures
 from ..project.project import Project
 from ..project.trust import Fault, Kind
 from ..rules.outcome import NOT_SCORED, Outcome
+from .as_json import set_json
 from .verdicts import Score, further_scores, score
+from .view import SetView, view_of
 
 JSON_FORMAT = 1
 
@@ -49,6 +51,10 @@ class Results:
         return {name: self._scores[name] for name in self.studies if name in self._scores}
 
     @property
+    def views(self) -> dict[str, SetView]:
+        return {name: view_of(scored, self.further.get(name, ())) for name, scored in self.scores.items()}
+
+    @property
     def every_score(self) -> Iterator[Score]:
         for name, scored in self.scores.items():
             yield scored
@@ -84,8 +90,8 @@ class Results:
                 if left_out := [
                     one.name for one in scored.rules.criteria[name] if (name, one.name) not in ran
                 ]:
-                    judgement.outcome = Outcome(
-                        NOT_SCORED, reason=f"pytest did not run {listing(left_out, 3)}"
+                    judgement.withhold(
+                        Outcome(NOT_SCORED, reason=f"pytest did not run {listing(left_out, 3)}")
                     )
         if problems:
             scored.void([Fault(Kind.RULE, problem) for problem in problems])
@@ -103,9 +109,9 @@ class Results:
         return max(statuses, default=OK)
 
     def to_json(self, *, strict: bool = False) -> dict[str, Any]:
-        studies = {name: scored.to_json() for name, scored in self.scores.items()}
+        studies = {name: set_json(view) for name, view in self.views.items()}
         for name, others in self.further.items():
-            studies[name]["other_sets"] = {other.run_set.name: other.to_json() for other in others}
+            studies[name]["other_sets"] = {other.run_set.name: set_json(view_of(other)) for other in others}
         document = {
             "format": JSON_FORMAT,
             "status": self.status(strict=strict),

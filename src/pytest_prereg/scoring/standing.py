@@ -21,6 +21,7 @@ from ..storage.runsets import RunSet
 from .caveats import caveats
 from .editions import Editions
 from .hindsight import ADDED, Hindsight, hindsight_of
+from .records import records_of
 from .repeats import Repeats
 from .reruns import first_attempts, unaccounted
 
@@ -67,7 +68,10 @@ def _decided_now(study: Study, decision: str) -> str | None:
     if not ledger.current or entry not in ledger.current.snapshot.plan.hypotheses:
         return None
     other = Study.as_frozen(study.archive, ledger.current, study.document)
-    return Editions(other, other.sets[CONFIRMATORY]).outcome_under(ledger.current, entry).decision
+    editions = Editions(other, other.sets[CONFIRMATORY])
+    outcome = editions.outcome_under(ledger.current, entry)
+    old = records_of(editions, entry, outcome).old
+    return old.entry.get("decision") if old else outcome.decision
 
 
 class Judge:

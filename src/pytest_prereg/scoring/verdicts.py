@@ -2,24 +2,63 @@
 
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from ..errors import MISS, OK, UNTRUSTED, PreregError
-from ..plan.schema import CONFIRMATORY, REHEARSAL, Entry
+from ..errors import MISS, OK, UNTRUSTED, PreregError, listing
+from ..plan.schema import CONFIRMATORY, REHEARSAL, REPLICATION, Entry
 from ..project import audit, disclosures
 from ..project.study import Study
 from ..project.trust import Fault, Kind
 from ..rules.arrays import Data, Excluded
-from ..rules.outcome import INCOMPLETE, NO_VERDICT, PENDING, Outcome, difference, outcome_on, same_figures
-from ..rules.rulebook import Rulebook
-from ..storage.format import RecordedEntry
+from ..rules.clarity import is_clear
+from ..rules.outcome import (
+    INCOMPLETE,
+    NO_VERDICT,
+    NOT_REPLICATED,
+    PASS,
+    PENDING,
+    Outcome,
+    difference,
+    outcome_on,
+    same_figures,
+)
+from ..rules.rulebook import Result, Rulebook
 from ..storage.runsets import RunSet
 from .editions import Editions
 from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
-from .records import record_of
+from .records import OldRecord, Records, records_of
 from .standing import Judge, Standing
 from .stopping import held_to_looks
 from .tryout import IMPURE, first_mistake
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """An entry's verdict, as every output words it."""
+
+    word: str
+    decision: str | None = None
+    missed: bool = False
+    clear: bool | None = None
+    """None where nothing was met or missed: with no verdict, and for a decision that expects no option."""
+    settled: tuple[int, int] | None = None
+    """The seeds of the look that settled it, and those planned."""
+
+    @property
+    def untrusted(self) -> bool:
+        return self.word == NO_VERDICT
+
+    def __str__(self) -> str:
+        text = self.word if self.decision is None else f"{self.word}: {self.decision}"
+        qualifiers = ["not as expected"] if self.missed and self.decision is not None else []
+        if self.clear is False and self.word == PASS:
+            text = "weak pass"
+        elif self.clear is False:
+            qualifiers.append("inconclusive" if self.missed else "weak")
+        if qualifiers:
+            text += f" ({', '.join(qualifiers)})"
+        return text + (", settled at {} of {} seeds".format(*self.settled) if self.settled else "")
 
 
 @dataclass
@@ -29,31 +68,67 @@ class Judgement:
     name: str
     entry: Entry
     outcome: Outcome
+    """What today's methods give. `verdict` is what stands."""
     data: Data
     """The runs as this entry reads them."""
+    rules: Rulebook | None = None
     standing: Standing = field(default_factory=Standing)
-    record: RecordedEntry | None = None
-    """What the ledger holds for this entry, under this rule and on these runs."""
-    superseded: list[str] = field(default_factory=list)
-    """The verdicts that were recorded under another rule, on other runs or with other figures."""
+    records: Records = field(default_factory=Records)
     mismatch: str | None = None
-    """How the outcome differs from its record."""
+    """How the outcome differs from what today's methods recorded."""
     settled_at: int | None = None
     """The seeds of the look that settled it, if one did."""
+    withheld: bool = False
+
+    def withhold(self, outcome: Outcome) -> None:
+        """Give no verdict after all, not even a recorded one."""
+        self.outcome, self.withheld = outcome, True
+
+    @property
+    def text(self) -> str:
+        return str(self.outcome)
 
     @property
     def hindsight(self) -> Hindsight | None:
         return self.standing.hindsight
 
     @property
-    def text(self) -> str:
-        return NO_VERDICT if self.mismatch else str(self.outcome)
+    def recorded(self) -> bool:
+        return bool(self.records.current or self.records.old)
 
     @property
-    def text_in_full(self) -> str:
-        if self.settled_at and self.outcome.reached:
-            return f"{self.text}, settled at {self.settled_at} of {self.data.plan.looks[-1]} seeds"
-        return self.text
+    def contested(self) -> OldRecord | None:
+        """The record of an earlier release, if today's methods give another verdict."""
+        old = self.records.old
+        return old if old and not self.withheld and not old.agrees_with(self.outcome) else None
+
+    @cached_property
+    def clarity(self) -> dict[Result, bool]:
+        """Whether each criterion is clearly met or missed."""
+        assert self.rules
+        return {result: is_clear(self.rules, result, self.data) for result in self.outcome.results}
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether every criterion is clearly met, or some is clearly missed."""
+        results = self.outcome.results
+        if self.outcome.missed:
+            return any(self.clarity[result] for result in results if result.state == "missed")
+        return bool(results) and all(self.clarity[result] for result in results)
+
+    @property
+    def verdict(self) -> Verdict:
+        outcome = self.outcome
+        settled = (self.settled_at, self.data.plan.looks[-1]) if self.settled_at else None
+        if self.mismatch:
+            return Verdict(NO_VERDICT)
+        if old := self.contested:
+            clear = None if self.selects else old.missed and outcome.missed and self.is_clear
+            return Verdict(old.entry["verdict"], old.entry.get("decision"), old.missed, clear, settled)
+        if not outcome.reached:
+            return Verdict(outcome.verdict)
+        clear = None if self.selects else self.is_clear
+        return Verdict(outcome.verdict, outcome.decision, outcome.missed, clear, settled)
 
     @property
     def selects(self) -> bool:
@@ -64,7 +139,13 @@ class Judgement:
 
     @property
     def firmness(self) -> dict[str, Any] | None:
-        return self.record["firmness"] if self.record and self.outcome.reached else None
+        """The recorded one, with `release` if an earlier release computed it."""
+        current, old, _ = self.records
+        if self.withheld:
+            return None
+        if current and self.outcome.reached and not self.contested:
+            return current["firmness"]
+        return old.entry["firmness"] | {"release": old.release} if old else None
 
 
 @dataclass
@@ -100,7 +181,7 @@ class Score:
         """Take back every verdict, for faults that came to light after the scoring."""
         self.faults += faults
         for judgement in self.judgements.values():
-            judgement.outcome = Outcome(NO_VERDICT)
+            judgement.withhold(Outcome(NO_VERDICT))
 
     def standing_of(self, judgement: Judgement) -> str:
         """An entry's standing in words. Only plain 'confirmatory' and 'replication' count as confirmation."""
@@ -116,43 +197,36 @@ class Score:
             words.append(self.run_set.standing)
         return ", ".join(words + labels)
 
-    @property
-    def in_brief(self) -> str:
-        """Every verdict in one line, with whatever keeps it from having the set's standing."""
-        parts = []
-        for name, judgement in self.judgements.items():
-            labels = judgement.standing.labels
-            if not judgement.entry.confirms:
-                labels = [judgement.entry.kind, *labels]
-            elif judgement.selects:
-                labels = ["selection", *labels]
-            parts.append(
-                f"{name} {judgement.text_in_full} ({', '.join(labels)})"
-                if labels
-                else f"{name} {judgement.text_in_full}"
-            )
-        return "; ".join(parts + [f"{name} {gone.label}" for name, gone in self.withdrawn.items()])
+    def was_predicted(self, judgement: Judgement) -> bool:
+        """Whether the entry makes a prediction that was frozen before these results could be known."""
+        registered = self.run_set.registered and self.study.frozen and not judgement.standing.labels
+        return registered and judgement.entry.confirms and not judgement.selects
 
     def confirms(self, judgement: Judgement) -> bool:
-        """Whether this is a complete pass of a prediction that was frozen before the results."""
-        predicted = self.run_set.registered and judgement.entry.confirms and not judgement.standing.labels
-        predicted = predicted and not judgement.selects
-        return predicted and judgement.outcome.reached and not judgement.outcome.missed and not self.faults
+        """Whether this is a clear pass of such a prediction."""
+        if self.faults or not self.was_predicted(judgement):
+            return False
+        verdict = judgement.verdict
+        return bool(verdict.clear) and not verdict.missed
 
     def needs_record(self, judgement: Judgement) -> bool:
-        return self.run_set.registered and judgement.outcome.missed and judgement.record is None
+        return self.run_set.registered and judgement.outcome.missed and not judgement.recorded
 
     def status(self, *, strict: bool = False) -> int:
-        judgements = self.judgements.values()
+        judgements = list(self.judgements.values())
         if self.faults:
             return UNTRUSTED
         if not strict:
             return MISS if any(map(self.needs_record, judgements)) else OK
+        # A replication need not cover every entry, unless it was cut down after results.
+        judgements = [one for one in judgements if one.outcome.verdict != NOT_REPLICATED or one.hindsight]
         if self.withdrawn or self.withdrawn_sets or not any(one.entry.confirms for one in judgements):
             return MISS
         return OK if all(map(self._satisfies_strict, judgements)) else MISS
 
     def _satisfies_strict(self, judgement: Judgement) -> bool:
+        if judgement.contested:
+            return False
         if judgement.selects:
             return self.run_set.registered and not judgement.standing.labels
         if judgement.entry.confirms:
@@ -175,69 +249,12 @@ class Score:
         return [*disclosures.of_study(self.study), *self.exclusions]
 
     @property
-    def withdrawals(self) -> list[str]:
-        """A sentence for each entry and each set that left the plan after results."""
-        lines = [
-            f"{name} was {gone.label}. Under its rule: {gone.original_text}"
-            for name, gone in self.withdrawn.items()
+    def withdrawn_set_notes(self) -> list[str]:
+        return [
+            f"the registered set {name} was withdrawn after results. It gave: "
+            + "; ".join(f"{entry} {outcome}" for entry, outcome in outcomes.items())
+            for name, outcomes in self.withdrawn_sets.items()
         ]
-        for name, outcomes in self.withdrawn_sets.items():
-            verdicts = "; ".join(f"{entry} {outcome}" for entry, outcome in outcomes.items())
-            lines.append(f"the registered set {name} was withdrawn after results. It gave: {verdicts}")
-        return lines
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "runs": self.run_set.name,
-            "standing": self.run_set.standing,
-            "preview": self.preview,
-            "frozen": self.study.frozen,
-            "hypotheses": {name: self._entry_json(judgement) for name, judgement in self.judgements.items()},
-            "withdrawn": {name: _hindsight_json(gone) for name, gone in self.withdrawn.items()},
-            "withdrawn_sets": {
-                name: {entry: outcome.to_json() for entry, outcome in outcomes.items()}
-                for name, outcomes in self.withdrawn_sets.items()
-            },
-            "disclosures": self.disclosures,
-            "faults": [fault.text for fault in self.faults],
-        }
-
-    def _entry_json(self, judgement: Judgement) -> dict[str, Any]:
-        standing = judgement.standing
-        outcome = Outcome(NO_VERDICT, reason=judgement.mismatch) if judgement.mismatch else judgement.outcome
-        document = {
-            "kind": judgement.entry.kind,
-            "claim": judgement.entry.claim,
-            "standing": self.standing_of(judgement),
-            "confirms": self.confirms(judgement),
-            "recorded": judgement.record is not None,
-            **outcome.to_json(),
-        }
-        if judgement.firmness:
-            document["firmness"] = judgement.firmness
-        if judgement.settled_at:
-            document["settled_at"] = judgement.settled_at
-        if standing.remarks:
-            document["remarks"] = standing.remarks
-        if standing.hindsight:
-            document |= _hindsight_json(standing.hindsight)
-        if standing.on_first_attempts:
-            document["first_attempts"] = _earlier_json(standing.on_first_attempts)
-        return document
-
-
-def _earlier_json(outcome: Outcome) -> dict[str, Any]:
-    return (
-        dict(outcome.to_json())
-        if outcome.reached
-        else {"verdict": "not computable", "reason": outcome.reason}
-    )
-
-
-def _hindsight_json(hindsight: Hindsight) -> dict[str, Any]:
-    if hindsight.original is None:
-        return {"after_results": hindsight.how}
-    return {"after_results": hindsight.how, "original": _earlier_json(hindsight.original)}
 
 
 def score(study: Study, name: str | None = None, *, faults: list[Fault] | None = None) -> Score:
@@ -272,6 +289,10 @@ def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
     untried = outcome.verdict != NO_VERDICT and not (study.frozen and run_set.attempts)
     if untried and (mistake := first_mistake(study, name)):
         return Outcome(NO_VERDICT, reason=mistake)
+    lacked = sorted(outcome.arms - run_set.units.keys()) if run_set.standing == REPLICATION else []
+    if outcome.verdict == INCOMPLETE and lacked:
+        reason = f"{run_set.name} does not have {listing(lacked, 3)}"
+        return Outcome(NOT_REPLICATED, reason=reason, arms=outcome.arms)
     if outcome.verdict == INCOMPLETE and not run_set.attempts:
         return Outcome(PENDING, reason=f"{run_set.name} has no runs yet", arms=outcome.arms)
     return outcome
@@ -285,13 +306,14 @@ def _call_the_rules(study: Study, run_set: RunSet, rules: Rulebook) -> Score:
     for name, entry in study.plan.hypotheses.items():
         data = editions.data_of(name)
         outcome = held_to_looks(editions, name, _outcome(study, rules, name, data))
-        record, superseded = record_of(editions, name, outcome)
+        records = records_of(editions, name, outcome)
         standing, settled_at = judge.standing_of(name, outcome, data), editions.settled_at(name)
-        judgement = Judgement(name, entry, outcome, data, standing, record, superseded, settled_at=settled_at)
+        judgement = Judgement(name, entry, outcome, data, rules, standing, records, settled_at=settled_at)
         scored.judgements[name] = judgement
-        if outcome.verdict == NO_VERDICT:
+        if outcome.verdict == NO_VERDICT and not records.old:
             way_out = f" Mend the rule, then `{study.command('amend')} --reason ...`." if study.frozen else ""
             scored.faults.append(Fault(Kind.RULE, f"{name}: {outcome.reason}{way_out}"))
+        record = records.current
         if record and (mismatch := difference(record, outcome.to_json(estimates=False), by_name=False)):
             judgement.mismatch = mismatch
             text = (

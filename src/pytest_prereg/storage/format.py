@@ -215,6 +215,8 @@ class AmendBody(VersionBody):
 class RecordBody(EventBody):
     set: str
     plan: str
+    methods: NotRequired[int]
+    """The version of the statistical methods that made it."""
     reason: str | None
     entries: dict[str, RecordedEntry]
     runs: dict[str, str]

@@ -1,0 +1,73 @@
+"""A set's view as the JSON of `--prereg-json`."""
+
+from typing import Any
+
+from ..rules.outcome import NO_VERDICT, Outcome, check_json
+from .hindsight import Hindsight
+from .view import EntryView, SetView
+
+
+def set_json(view: SetView) -> dict[str, Any]:
+    score = view.score
+    return {
+        "runs": score.run_set.name,
+        "standing": score.run_set.standing,
+        "preview": score.preview,
+        "frozen": score.study.frozen,
+        "hypotheses": {entry.name: _entry_json(entry) for entry in view.entries if entry.judgement},
+        "withdrawn": {name: _hindsight_json(gone) for name, gone in score.withdrawn.items()},
+        "withdrawn_sets": {
+            name: {entry: outcome.to_json() for entry, outcome in outcomes.items()}
+            for name, outcomes in score.withdrawn_sets.items()
+        },
+        "disclosures": score.disclosures,
+        "faults": [fault.text for fault in score.faults],
+    }
+
+
+def _entry_json(entry: EntryView) -> dict[str, Any]:
+    judgement = entry.judgement
+    assert judgement
+    outcome = Outcome(NO_VERDICT, reason=judgement.mismatch) if judgement.mismatch else judgement.outcome
+    document: dict[str, Any] = {
+        "kind": entry.kind,
+        "claim": entry.claim,
+        "standing": entry.standing,
+        "clear": entry.verdict.clear,
+        "confirms": entry.confirms,
+        "recorded": entry.recorded,
+    }
+    if old := judgement.contested:
+        document |= {key: value for key, value in old.entry.items() if key not in ("arms", "firmness")}
+        document |= {"release": old.release, "today": _other_json(outcome)}
+    else:
+        document |= outcome.to_json()
+    optional = {
+        "deciding": entry.deciding and check_json(entry.deciding) | {"n": entry.n},
+        "firmness": entry.firmness,
+        "replications": {one.run_set: _replication_json(one) for one in entry.replications},
+        "settled_at": judgement.settled_at,
+        "remarks": entry.caveats,
+    }
+    document |= {key: value for key, value in optional.items() if value}
+    if judgement.hindsight:
+        document |= _hindsight_json(judgement.hindsight)
+    if first := judgement.standing.on_first_attempts:
+        document["first_attempts"] = _other_json(first)
+    return document
+
+
+def _replication_json(entry: EntryView) -> dict[str, Any]:
+    verdict = entry.verdict
+    document = {"verdict": verdict.word, "clear": verdict.clear, "standing": entry.standing}
+    return document if verdict.decision is None else document | {"decision": verdict.decision}
+
+
+def _other_json(outcome: Outcome) -> dict[str, Any]:
+    return outcome.to_json() if outcome.reached else {"verdict": "not computable", "reason": outcome.reason}
+
+
+def _hindsight_json(hindsight: Hindsight) -> dict[str, Any]:
+    if hindsight.original is None:
+        return {"after_results": hindsight.how}
+    return {"after_results": hindsight.how, "original": _other_json(hindsight.original)}
