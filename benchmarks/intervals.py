@@ -12,18 +12,24 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, ndtri
 
 from pytest_prereg import Figure, Runs, stats
-from pytest_prereg.rules.arrays import Panel, Query, all_flags
+from pytest_prereg.plan.kinds import GRADE, Kind, guess_kind
+from pytest_prereg.rules.arrays import Panel, Query, Scale, all_flags
 
 Random = np.random.Generator
 Case = tuple[str, float, Callable[[Random], Figure]]
 """A name, the true value, and a function that makes one experiment's figure."""
 
 
-def runs_of(sizes: np.ndarray | None = None, first_seed_of_b: int = 0, **arms: np.ndarray) -> Runs:
-    """Runs from an array for each arm: of seeds, or of seeds × questions in passages of these sizes."""
+def runs_of(
+    sizes: np.ndarray | None = None, first_seed_of_b: int = 0, kind: Kind | None = None, **arms: np.ndarray
+) -> Runs:
+    """Runs from an array for each arm: of seeds, or of seeds × questions in passages of these sizes.
+
+    With no `kind`, it is as for a plan that names none.
+    """
 
     def units(arm: str) -> tuple[int, ...]:
         first = first_seed_of_b if arm == "b" else 0
@@ -37,8 +43,18 @@ def runs_of(sizes: np.ndarray | None = None, first_seed_of_b: int = 0, **arms: n
             return Panel(values, units(query.arm), *names, sizes, int(all_flags(values)))
         return Panel(values.mean(axis=0, keepdims=True), (), *names, sizes, len(values) * all_flags(values))
 
-    plan = SimpleNamespace(unit_name="seed", seeded=True)
-    arrays: Any = SimpleNamespace(plan=plan, units=units, values=lambda query: arms[query.arm], panel=panel)
+    def scale(query: Query) -> Scale:
+        values = arms[query.arm]
+        return Scale(kind or guess_kind(values), kind is not None, single=values.size == values.shape[-1])
+
+    arrays: Any = SimpleNamespace(
+        plan=SimpleNamespace(unit_name="seed", seeded=True),
+        units=units,
+        values=lambda query: arms[query.arm],
+        panel=panel,
+        scale=scale,
+        line_up=lambda queries: True,
+    )
     return Runs(arrays)
 
 
@@ -131,6 +147,35 @@ def improvement(n: int, shift: float, random: Random) -> Figure:
     return stats.improvement(runs_of(a=random.normal(shift, 1, n), b=random.normal(size=n)), "x", "a", "b")
 
 
+def rare_harm(n: int, random: Random) -> Figure:
+    """Grades, of which the rare ones hold nearly all the harm."""
+    grades = np.maximum(flags(0.01, random, n), 0.1 * flags(0.02, random, n))
+    return runs_of(kind=GRADE, a=grades).mean("x", "a")
+
+
+def score_if_converged(n: int, random: Random) -> Figure:
+    runs = runs_of(converged=flags(0.85, random, n), score=random.normal(70, 1, n))
+    return runs.mean(lambda runs, _: runs.values("x", "converged") * runs.values("x", "score"), "score")
+
+
+def arithmetic(formula: Callable[..., Any], n: int, random: Random) -> Figure:
+    """Three means of 10 on the same seeds. The divisor is known only to a fifth or so."""
+    shared, spread = random.normal(0, 1, n), 1.2 * n**0.5
+    a, b, c = (10 + shared + random.normal(0, sd, n) for sd in (1, spread, 1))
+    runs = runs_of(a=a, b=b, c=c / 10)
+    return formula(*(runs.mean("x", arm) for arm in "abc"))  # type: ignore[no-any-return]
+
+
+def flag_ratio(p: float, q: float, n: int, random: Random) -> Figure:
+    return runs_of(None, n, a=flags(p, random, n), b=flags(q, random, n)).ratio("x", "a", "b")
+
+
+def median(n: int, m: int, random: Random) -> Figure:
+    """Runs of which one in ten collapses. The second arm, if any, is like the first and has other seeds."""
+    a, b = (random.normal(size=size) - 20 * flags(0.1, random, size) for size in (n, m))
+    return runs_of(None, n, a=a, b=b).median("x", "a", "b" if m else None)
+
+
 def cases() -> Iterator[Case]:
     for n in (3, 10, 50):
         yield f"mean of {n} seeds", 0, partial(mean, lambda random, n: random.normal(size=n), n)
@@ -154,6 +199,9 @@ def cases() -> Iterator[Case]:
         yield f"proportions {p} of {n} and {q} of {m}", p - q, partial(flags_apart, p, q, n, m)
     for won, lost, n in [
         (0.66, 0.34, 6),
+        (0.3, 0.3, 12),
+        (0.2, 0.05, 30),
+        (0.02, 0.02, 200),
         (0.1, 0.1, 50),
         (0.1, 0.01, 50),
         (0.003, 0.001, 2000),
@@ -206,6 +254,21 @@ def cases() -> Iterator[Case]:
             partial(improvement, n, shift),
         )
     yield "IQM of 10 seeds", 0, lambda random: stats.iqm(runs_of(a=random.normal(size=10)), "x", "a")
+    yield "grades: rare harm in 160", 0.01 + 0.99 * 0.002, partial(rare_harm, 160)
+    for n in (10, 30):
+        yield (
+            f"a score that counts if the run converged, {n} seeds",
+            0.85 * 70,
+            partial(score_if_converged, n),
+        )
+    for n in (5, 20):
+        yield f"a ratio inside a sum, {n} seeds", 2, partial(arithmetic, lambda a, b, c: a / b + c, n)
+        yield f"a product, {n} seeds", 100, partial(arithmetic, lambda a, b, c: a * b, n)
+    yield "a square of zero, 10 seeds", 0, partial(arithmetic, lambda a, b, c: (a - b) * (a - b), 10)
+    for p, q, n in [(0.95, 0.9, 30), (0.002, 0.01, 2000)]:
+        yield f"a ratio of proportions {p} and {q} of {n}", p / q, partial(flag_ratio, p, q, n)
+    yield "median of 10 seeds that may collapse", float(ndtri(0.4 / 0.9)), partial(median, 10, 0)
+    yield "median shift of 10 seeds against 10 that may collapse", 0, partial(median, 10, 10)
     for n in (5, 20, 50):
         yield (
             f"skew: mean of {n} exponential",
@@ -219,14 +282,24 @@ def cases() -> Iterator[Case]:
     )
 
 
+def real_scores(path: str) -> Iterator[Case]:
+    """Ten runs at a time, drawn from each arm of a CSV file that has the columns arm and score."""
+    rows = np.genfromtxt(path, delimiter=",", names=True, dtype=None)
+    for arm in np.unique(rows["arm"]):
+        scores = rows["score"][rows["arm"] == arm]
+        draw = partial(lambda scores, random, n: random.choice(scores, n), scores)
+        yield f"real scores: mean of 10 runs of {arm}", scores.mean(), partial(mean, draw, 10)
+
+
 def rates(case: Case, trials: int) -> tuple[float, float, float]:
     """The false passes of `above` and of `below`, and the power of `above`."""
     name, truth, experiment = case
     random = np.random.default_rng(zlib.crc32(name.encode()))
-    figures = (experiment(random) for _ in range(trials))
-    values, lows, highs = np.array(
-        [(figure.value, *(end.value for end in figure.interval())) for figure in figures]
-    ).T
+    found = []
+    for figure in (experiment(random) for _ in range(trials)):
+        ends = figure.ends()
+        found.append((figure.value, *(ends if isinstance(ends, tuple) else (-np.inf, np.inf))))
+    values, lows, highs = np.array(found).T
     return (lows > truth).mean(), (highs < truth).mean(), (lows > truth - 2.8 * values.std()).mean()
 
 
@@ -240,15 +313,16 @@ def permutation_rate(trials: int) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=10_000)
+    parser.add_argument("--trials", type=int, default=4000)
     parser.add_argument("--only", default="", help="the cases whose names hold this text")
+    parser.add_argument("--scores", help="a CSV file of real runs, with the columns arm and score")
     options = parser.parse_args()
     print(f"{'':<62}{'above':>7}{'below':>7}{'power':>7}")
-    for case in cases():
+    for case in real_scores(options.scores) if options.scores else cases():
         if options.only in case[0]:
             above, below, power = rates(case, options.trials)
             print(f"{case[0]:<62}{above:>7.1%}{below:>7.1%}{power:>7.0%}", flush=True)
-    if options.only in "permutation":
+    if options.only in "permutation" and not options.scores:
         print(
             "two-sided permutation test, 5 noisy seeds and 20 quiet: p < 0.05 in "
             f"{permutation_rate(options.trials):.1%}"

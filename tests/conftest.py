@@ -17,6 +17,8 @@ from hypothesis import HealthCheck, settings
 
 from pytest_prereg import Project, Runs, start_run
 from pytest_prereg.cli import main
+from pytest_prereg.plan.kinds import guess_kind
+from pytest_prereg.rules.arrays import Scale
 from pytest_prereg.scoring.verdicts import score
 from tests.authority import Authority
 
@@ -212,7 +214,7 @@ def runs_of():
     By seed, in a list from seed 0, or as seeds × data sets.
     """
 
-    def make(**arms):
+    def make(kind=None, **arms):
         seeds = {arm: tuple(v if isinstance(v, dict) else range(len(v))) for arm, v in arms.items()}
         tables = {arm: np.array([arms[arm][seed] for seed in seeds[arm]], float) for arm in arms}
 
@@ -223,7 +225,11 @@ def runs_of():
         def levels(query):
             return tuple(range(tables[query.arm].shape[1]))
 
+        def scale(query):
+            return Scale(kind or guess_kind(tables[query.arm]), kind is not None, single=True)
+
         plan = SimpleNamespace(unit_name="seed", arms=arms)
-        return Runs(SimpleNamespace(plan=plan, units=seeds.get, values=values, levels=levels))
+        answers = {"values": values, "levels": levels, "scale": scale, "line_up": lambda queries: True}
+        return Runs(SimpleNamespace(plan=plan, units=seeds.get, **answers))
 
     return make

@@ -25,7 +25,13 @@ def loaded(desk):
 
 @pytest.mark.parametrize(
     ("kind", "good", "bad"),
-    [("flag", 1, 0.5), ("grade", 1.0000001, 1.01), ("{grade: [1, 10]}", 10, 0), ("time", 0.001, -1)],
+    [
+        ("flag", 1, 0.5),
+        ("grade", 1.0000001, 1.01),
+        ("{grade: [1, 10]}", 10, 0),
+        ("time", 0.001, -1),
+        ("grade", 0, "+inf"),
+    ],
 )
 def test_a_value_that_contradicts_its_kind_is_refused_with_its_file_and_row(desk, kind, good, bad):
     declare(desk, kind)

@@ -12,6 +12,7 @@ import pytest
 from scipy import stats
 
 from pytest_prereg.resampling import power_of
+from tests.stored import pilot, rows_of, write_rule
 
 GAINS = np.array([0.05, -0.01, 0.03, 0.07, 0.0, 0.04])
 DATA = [f"d{i}" for i in range(6)]
@@ -88,14 +89,15 @@ def test_a_stratified_statistic_on_a_few_seeds_is_blended(benchmark):
 
 def test_power_plans_data_sets(benchmark):
     benchmark.write("assert runs.over('data').compare('score', 'a', 'b').above(0)")
-    found = power(benchmark, "--levels", "data", 12)
+    found = power(benchmark, "--levels", "data", 9)
 
     def exact(n):
         return stats.nct.sf(stats.t.ppf(0.975, n - 1), n - 1, GAINS.mean() / GAINS.std(ddof=1) * np.sqrt(n))
 
     chances = {design["levels"]["data"]: design["all_met"]["chance"] for design in found["designs"]}
-    assert chances == pytest.approx({6: exact(6), 12: exact(12)}, abs=0.03)
-    assert abs(found["needed"]["units"] - next(n for n in range(3, 99) if exact(n) >= 0.8)) <= 1
+    assert chances == pytest.approx({6: exact(6), 9: exact(9)}, abs=0.03)
+    # From 10 units, the allowance for skew costs a little.
+    assert 0 <= found["needed"]["units"] - next(n for n in range(3, 99) if exact(n) >= 0.8) <= 2
     assert found["needed"]["of"] == "data" and found["no_effect"]["test_0"] == pytest.approx(0.025, abs=0.02)
 
 
@@ -184,3 +186,14 @@ def test_a_lead_among_tied_runs_that_one_odd_run_would_undo_is_not_firm(trial):
     study = trial({arm: {"y": [0.1, 0.2, 0.4, 0.3, 0.5]} for arm in "ab"}, tables={"scores": rows})
     found = study.firmness("assert stats.improvement(runs, 'score', 'a', 'b', strata='data') > 0.5")
     assert not found["firm"] and found["strays"] == ["score"]
+
+
+@pytest.mark.parametrize(("rows", "levels", "can_pass"), [({}, 100, False), ({"rows": 500}, 500, True)])
+def test_power_goes_by_the_planned_rows(lab, rows, levels, can_pass):
+    table = {"keys": {"question": "number"}, "values": {"harm": "flag"}} | rows
+    pilot(lab, rows_of(harm=np.zeros((1, 1, 100))), table)
+    write_rule(lab, "runs.over('question').mean('harm', 'a').below(0.02)")
+    found = power_of(lab.score("pilot"), levels=[("question", levels)], jobs=1)["H1"]
+    [design] = found["designs"]
+    assert design["levels"] == {"question": levels}
+    assert (design["all_met"]["chance"] > 0.3, not found["warnings"]) == (can_pass, can_pass)

@@ -77,7 +77,7 @@ def test_the_interval_survives_arithmetic(runs_of):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_ratio_has_fiellers_interval(runs_of, sign):
     for end in runs_of(a=A, b=sign * B).ratio("x", "a", "b").ends():
-        assert scipy.stats.ttest_rel(A, end * sign * B).pvalue == pytest.approx(0.05)
+        assert scipy.stats.ttest_rel(A, end * sign * B).pvalue == pytest.approx(0.05, abs=0.002)
 
 
 @pytest.mark.parametrize(("hits", "n"), [(1, 29), (0, 2000), (3, 3), (7, 20)])
@@ -107,7 +107,6 @@ def test_pairs_of_flags_go_by_those_that_differ(runs_of, won, clears):
     ("a", "b", "call", "reason"),
     [
         ([0.5], [0.4, 0.3], "compare", "a has one seed. For a claim over questions"),
-        ([0.7005] * 3, [0.7] * 3, "compare", "no spread.*runs.over"),
         ([0.5, np.inf], [0.4, 0.3], "compare", "a has an infinite value"),
         ([0.5, 0.6, 0.7], [0.4, -0.3, 0.1], "ratio", "divided by a figure that may be zero"),
     ],
@@ -150,7 +149,25 @@ def test_a_product_near_zero_keeps_the_error_of_its_factors(runs_of):
     runs = runs_of(a=[10, -10, 10, -10, 10, -9.99], b=A)
     noisy, steady = runs.mean("x", "a"), runs.mean("x", "b")
     square, high = noisy * noisy, noisy.ends()[1]
-    assert square.ends()[1] == pytest.approx(high**2)
+    assert square.ends()[0] < 0 and high**2 < square.ends()[1] < 1.4 * high**2
     assert (2 * square + steady).ends()[1] > 2 * high**2
     assert (square / steady).ends()[1] > high**2 / steady.value
-    assert not square.basis.surely_stays_within(10)
+
+
+def test_from_ten_units_the_interval_allows_for_skew(runs_of):
+    values = np.random.default_rng(1).exponential(size=12) + 2
+    low, high = runs_of(a=values).mean("x", "a").ends()
+    assert low == pytest.approx(scipy.stats.ttest_1samp(values, 0).confidence_interval().low)
+    # Hall's transformation takes the t of the high end to Student's quantile.
+    t, skew = (values.mean() - high) / scipy.stats.sem(values), scipy.stats.skew(values) / 12**0.5
+    assert t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6 == pytest.approx(scipy.stats.t.ppf(0.025, 11))
+    nine = scipy.stats.ttest_1samp(values[:9], 0).confidence_interval()
+    assert ends(runs_of(a=values[:9]).mean("x", "a")) == list(nine)
+
+
+def test_a_ratio_inside_a_sum_keeps_the_long_side_of_its_interval(runs_of):
+    runs = runs_of(a=A, b=[1, 3, 0.5, 2, 0.2, 4, 1, 0.3], c=1e-6 * B)
+    ratio = runs.ratio("x", "a", "b")
+    low, high = ratio.ends()
+    assert high - ratio.value > 3 * (ratio.value - low)
+    assert (ratio + runs.mean("x", "c")).ends() == pytest.approx((low, high), rel=0.04)

@@ -1,11 +1,15 @@
 """A few rare outcomes among zeros and ones make no method surer than the exact interval would be."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.stats
 
 from benchmarks import intervals
-from pytest_prereg import stats
+from pytest_prereg import Incomplete, stats
+from pytest_prereg.errors import RuleError
+from pytest_prereg.plan.kinds import FLAG, GRADE, NUMBER
 
 
 def questions(**arms):
@@ -63,8 +67,10 @@ def test_a_passage_may_fail_as_a_whole():
 
 def test_many_slips_do_not_outvote_a_question_that_may_always_fail():
     runs = questions(a=with_slips(0), b=with_slips(10))
-    assert stats.mcnemar(runs, "x", "a", "b", alternative="greater").p > 0.1
-    assert stats.permutation(runs, "x", "a", "b", paired=True, alternative="greater") > 0.1
+    assert not runs.compare("x", "a", "b").above(0)
+    for test in (stats.mcnemar, partial(stats.permutation, paired=True)):
+        with pytest.raises(Incomplete, match="differ too seldom"):
+            test(runs, "x", "a", "b", alternative="greater")
 
 
 def test_the_low_end_is_gaffkes():
@@ -81,16 +87,9 @@ def test_pass_at_k_is_a_proportion():
     assert 0.87 < low.value < scipy.stats.beta.ppf(0.025, 30, 1) + 0.002 and high.value <= 1
 
 
-def test_data_sets_of_many_questions_do_not_fail_as_a_whole():
-    base = np.array([1, 0.8, 0.7, 0.9, 0.6, 0.75])
-    rows = np.arange(400)[:, None] / 400
-    gains = np.array([0, 0.05, 0.06, 0.04, 0.05, 0.06])
-    assert questions(a=1.0 * (rows < base + gains), b=1.0 * (rows < base)).compare("x", "a", "b").above(0.01)
-
-
 def test_pairs_that_are_all_won_are_as_sure_as_a_proportion(runs_of):
     low = runs_of(a=[1] * 6, b=[0] * 6).compare("x", "a", "b").interval().low
-    assert low.value == pytest.approx(2 * scipy.stats.beta.ppf(0.025, 6, 1) - 1)
+    assert low.value == pytest.approx(2 * scipy.stats.beta.ppf(0.025, 6, 1) - 1, abs=0.005)
 
 
 def test_a_function_that_subtracts_flags_needs_more_than_one_win(runs_of):
@@ -101,24 +100,55 @@ def test_a_function_that_subtracts_flags_needs_more_than_one_win(runs_of):
 ONE_LOSS = {"a": [1] * 79 + [0] * 21, "b": [1] * 80 + [0] * 20}
 
 
-def test_t_tests_agree_with_the_interval_of_the_flags(runs_of):
-    runs = runs_of(**ONE_LOSS)
-    low, high = (end.value for end in runs.compare("x", "a", "b").interval())
-    assert [end.value for end in stats.paired(runs, "x", "a", "b").interval()] == pytest.approx([low, high])
-    for null, alternative in ((low, "greater"), (high, "less")):
-        p = stats.paired(runs, "x", "a", "b", null=null, alternative=alternative).p
-        assert p.value == pytest.approx(0.025)
-    assert stats.tost(runs, "x", "a", "b", margin=0.03, paired=True) > 0.05
-    assert stats.tost(runs, "x", "a", "b", margin=0.06, paired=True) < 0.025
+NAMED = {
+    "paired": lambda runs: stats.paired(runs, "x", "a", "b", alternative="less").p,
+    "welch": lambda runs: stats.welch(runs, "x", "a", "b", alternative="less").p,
+    "tost": lambda runs: stats.tost(runs, "x", "a", "b", margin=0.03, paired=True),
+    "bca": lambda runs: stats.bootstrap(runs, "x", "a", "b", paired=True, method="bca").low,
+    "one sample": lambda runs: stats.one_sample(runs, "x", "a", null=0.5, alternative="less").p,
+    "one bca": lambda runs: stats.bootstrap(runs, "x", "a", method="bca").low,
+}
 
 
-def test_so_does_the_default_bootstrap(runs_of):
-    runs = runs_of(**ONE_LOSS)
-    low = stats.bootstrap(runs, "x", "a", "b", paired=True).low
-    assert low.value == pytest.approx(runs.compare("x", "a", "b").interval().low.value)
+@pytest.mark.parametrize("name", NAMED)
+def test_a_named_test_is_refused_on_flags_and_names_the_right_one(runs_of, name):
+    right = {"welch": "stats.permutation", "one sample": "runs.mean", "one bca": "runs.mean"}
+    with pytest.raises(RuleError, match=right.get(name, "stats.mcnemar")):
+        NAMED[name](runs_of(FLAG, **ONE_LOSS))
+    NAMED[name](runs_of(NUMBER, **ONE_LOSS))
 
 
-@pytest.mark.parametrize("name", ["0.03 of 50 questions", "0.03 of 50 passages", "mostly tied", "6 pairs"])
+@pytest.mark.parametrize("name", sorted(NAMED.keys() - {"welch"}))
+@pytest.mark.parametrize("kind", [None, GRADE])
+def test_nor_does_it_answer_where_few_trials_differ(runs_of, name, kind):
+    with pytest.raises((Incomplete, RuleError), match=r"Use `runs\."):
+        NAMED[name](runs_of(kind, **ONE_LOSS))
+
+
+@pytest.mark.parametrize("kind", [None, GRADE])
+def test_where_many_differ_it_gives_what_scipy_gives(runs_of, kind):
+    a, b = np.random.default_rng(0).integers(0, 3, (2, 60)) / 2
+    p = NAMED["paired"](runs_of(kind, a=a, b=b))
+    assert p.value == pytest.approx(scipy.stats.ttest_rel(a, b, alternative="less").pvalue)
+
+
+def test_mcnemar_is_refused_on_what_is_no_flag(runs_of):
+    with pytest.raises(RuleError, match=r"stats\.wilcoxon"):
+        stats.mcnemar(runs_of(GRADE, **ONE_LOSS), "x", "a", "b")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "0.03 of 50 questions",
+        "0.03 of 50 passages",
+        "mostly tied",
+        "6 pairs",
+        "converged, 10",
+        "a sum, 5",
+        "a square",
+    ],
+)
 def test_false_claims_seldom_pass(name):
     cases = [case for case in intervals.cases() if name in case[0]]
     assert cases

@@ -13,12 +13,14 @@ from scipy import stats
 from pytest_prereg import Figure, PreregError
 from pytest_prereg.display import verdict_table
 from pytest_prereg.files import to_json
+from pytest_prereg.scoring.as_json import set_json
+from pytest_prereg.scoring.view import view_of
 
 A, B = [0.50, 0.56, 0.59, 0.51, 0.59], [0.48, 0.55, 0.59]
 
 
 def shown(score):
-    return " ".join(" ".join(line.text for line in verdict_table.table(score, verbose=True)).split())
+    return " ".join(" ".join(line.text for line in verdict_table.details(view_of(score))).split())
 
 
 def test_the_seed_band_is_two_pooled_standard_errors(bench):
@@ -91,16 +93,16 @@ def test_tiny_figures_are_not_taken_for_ties():
 def test_one_seed_has_no_band_and_says_why(bench):
     score = bench.judge("assert runs.compare('score', 'a', 'None') > params.bound")
     assert score.judgements["H1"].outcome.verdict == "pass"
-    assert "no seed band: None has one seed" in shown(score)
+    assert "None has one seed" in shown(score)
     outcome = bench.judge("assert runs.compare('score', 'a', 'None').within_band()").judgements["H1"].outcome
     assert outcome.verdict == "incomplete"
     assert "None has one seed" in outcome.reason
 
 
-def test_a_miss_within_the_band_says_so(bench):
-    remark = "is smaller than the seed band"
-    assert f"the miss, 0.01, {remark}" in shown(bench.judge("assert runs.compare('score', 'a', 'b') > 0.02"))
-    assert remark not in shown(bench.judge("assert runs.compare('score', 'a', 'b') > 0.5"))
+def test_only_a_miss_by_more_than_the_noise_is_clear(bench):
+    for bound, clear in ((0.02, False), (0.5, True)):
+        verdict = bench.judge(f"assert runs.compare('score', 'a', 'b') > {bound}").judgements["H1"].verdict
+        assert (verdict.missed, verdict.clear) == (True, clear)
 
 
 def test_a_near_miss_shows_digits_enough(bench):
@@ -111,14 +113,14 @@ def test_an_allowed_infinity_is_read_back_and_reported(bench):
     assert bench.runs().values("entropy", "b").tolist() == [math.inf, 1, 1]
     score = bench.judge("assert runs.mean('entropy', 'b') > params.bound")
     assert "+inf > 0.01" in shown(score)
-    entry = json.loads(to_json(score.to_json()), parse_constant=pytest.fail)["hypotheses"]["H1"]
+    entry = json.loads(to_json(set_json(view_of(score))), parse_constant=pytest.fail)["hypotheses"]["H1"]
     assert entry["criteria"][0]["checks"][0]["value"] == "+inf"
 
 
 def test_a_decision_gives_its_option_and_why(bench):
     rule = "choice = decide('b' if runs.compare('score', 'a', 'b').within_band() else 'a', because='a tie')"
     score = bench.judge(f"{rule}\nassert choice == 'a'", entry="kind: decision, options: [a, b]")
-    entry = score.to_json()["hypotheses"]["H1"]
+    entry = set_json(view_of(score))["hypotheses"]["H1"]
     assert (entry["verdict"], entry["decision"], entry["criteria"][0]["met"]) == ("decided", "b", False)
     assert "why: a tie" in shown(score)
 

@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
-from pytest_prereg import Incomplete, load
+from pytest_prereg import load
+from pytest_prereg.scoring.as_json import set_json
+from pytest_prereg.scoring.view import view_of
 
 SCORES = [0.70, 0.71, 0.69, 0.70, 0.705]
 
@@ -55,7 +58,7 @@ def write_rule(lab, claim):
 
 def entry_of(lab, claim):
     write_rule(lab, claim)
-    return lab.score("pilot").to_json()["hypotheses"]["H1"]
+    return set_json(view_of(lab.score("pilot")))["hypotheses"]["H1"]
 
 
 def test_five_successes_do_not_beat_a_mean_of_seven_in_ten(study):
@@ -73,20 +76,19 @@ def test_nor_do_they_when_both_columns_are_read_by_functions(study):
     assert not runs.mean(ok, "a").above(runs.mean(score, "b"))
 
 
-def test_means_over_other_questions_have_no_interval_between_them(study):
-    questions = load("demo", runs="pilot", root=study.root).over("question")
-    with pytest.raises(Incomplete, match="b and c differ in their levels of question"):
-        questions.mean("right", "b").above(questions.mean("right", "c"))
+def test_arms_are_compared_on_the_questions_that_both_have(study):
+    gain = load("demo", runs="pilot", root=study.root).over("question").compare("right", "b", "c")
+    assert (gain.basis.words, gain.value) == ("5 paired questions", pytest.approx(-0.16))
 
 
 def test_a_seed_that_lacks_a_question_leaves_a_crossed_claim_incomplete(study):
     assert entry_of(study, "runs.over('seed', 'question').mean('right', 'a') > 0")["verdict"] == "incomplete"
 
 
-def test_a_function_of_successes_in_a_row_is_pointed_out(study):
-    gap = "lambda runs, arm: runs.values('ok', arm) - runs.values('score', arm)"
-    [remark] = entry_of(study, f"runs.mean({gap}, 'b').above(0)")["remarks"]
-    assert remark.startswith("ok is 1 for every seed of b")
+def test_a_function_of_successes_in_a_row_keeps_their_caution(study):
+    runs = load("demo", runs="pilot", root=study.root)
+    low, _ = runs.mean(lambda runs, arm: runs.values("ok", arm) * runs.values("score", arm), "b").ends()
+    assert low == pytest.approx(proportion_confint(5, 5, method="beta")[0] * np.mean(SCORES), abs=0.005)
 
 
 def test_as_many_rows_with_other_keys_are_pointed_out(study):
@@ -103,7 +105,7 @@ def test_a_score_at_its_ceiling_is_no_proportion(study):
     [
         ("runs.compare('right', 'a', 'b').above(0)", True),
         ("runs.compare('right', 'a', 'b', paired=True) > 0", True),
-        ("stats.welch(runs, 'right', 'a', 'b', alternative='greater').p < 0.05", True),
+        ("stats.wilcoxon(runs, 'right', 'a', 'b', alternative='greater').p < 0.05", True),
         ("runs.compare(lambda runs, arm: runs.values('right', arm), 'a', 'b') > 0", True),
         ("runs.where(question=[0, 1, 2, 3]).compare('right', 'a', 'b').above(0)", False),
         ("runs.over('question').mean('right', 'b') > 0", False),

@@ -40,7 +40,9 @@ def test_mean_ranks_and_friedman_agree_with_scipy(runs_of):
     for best, sign in [("highest", -1), ("lowest", 1)]:
         places = scipy.stats.rankdata(sign * table, axis=0)[1]
         rank = stats.mean_rank(runs, "x", "b", among=list("abcd"), best=best)
-        assert rank.ends() == pytest.approx(scipy.stats.ttest_1samp(places, 0).confidence_interval())
+        (low, high), t = rank.ends(), scipy.stats.ttest_1samp(places, 0).confidence_interval()
+        assert rank.value == pytest.approx(places.mean())
+        assert t.low - 0.1 < low < t.low + 0.02 and t.high - 0.02 < high < t.high + 0.1
 
 
 @pytest.mark.parametrize("most_pairs", [0, 10**6])

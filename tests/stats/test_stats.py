@@ -1,31 +1,26 @@
 """The statistics agree with scipy and statsmodels, count units, and give no verdict on degenerate input."""
 
 import math
-from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import ttost_ind, ttost_paired
 
-from pytest_prereg import Incomplete, Params, Runs, stats
+from benchmarks import intervals
+from pytest_prereg import Incomplete, Params, stats
 from pytest_prereg.errors import RuleError
 from pytest_prereg.stats import designs
+from tests.stored import pilot, write_rule
 
 SIDES = ["two-sided", "greater", "less"]
 
 
 def runs_of(**arms):
     """Runs with one value for each seed, and seeds from 0."""
-    plan = SimpleNamespace(unit_name="seed", arms=arms)
-    return Runs(
-        SimpleNamespace(
-            plan=plan,
-            units=lambda arm: tuple(range(len(arms[arm]))),
-            values=lambda query: np.array(arms[query.arm], float),
-        )
-    )
+    return intervals.runs_of(**{arm: np.array(values, float) for arm, values in arms.items()})
 
 
 def drawn(n, m, seed=0):
@@ -237,7 +232,7 @@ def test_samples_too_small_or_too_alike_for_one_method_give_no_figure():
     with pytest.raises(Incomplete, match="it needs 4 seeds, and a has 3"):
         stats.bootstrap(drawn(3, 3)[2], "x", "a", "b")
     with pytest.raises(Incomplete, match="resamples show no spread"):
-        stats.bootstrap(runs_of(a=[1] * 30 + [0]), "x", "a", statistic="median")
+        stats.bootstrap(runs_of(a=[3] * 30 + [2]), "x", "a", statistic="median")
     with pytest.raises(Incomplete, match="needs 4 seeds"):
         stats.iqm(drawn(3, 3)[2], "x", "a")
 
@@ -277,6 +272,16 @@ FAMILIES = Params({"none": [], "twice": ["a", "a"], "text": "ab", "good": ["a", 
 def test_arguments_that_would_weaken_a_rule_are_refused(call, cause):
     with pytest.raises(RuleError, match=cause):
         call(drawn(8, 8)[2])
+
+
+@pytest.mark.parametrize(("arms", "clear"), [("'other', 'new'", True), ("'twin', 'new'", False)])
+def test_a_one_sided_test_is_a_clear_miss_if_the_opposite_one_rejects(lab, arms, clear):
+    scores = {"new": [5, 6, 7], "other": [0, 1, 2], "twin": [4, 6, 7.5]}
+    rows = [{"arm": arm, "seed": seed, "y": y} for arm in scores for seed, y in enumerate(scores[arm])]
+    pilot(lab, pd.DataFrame(rows), {"values": {"y": "number"}})
+    write_rule(lab, f"stats.welch(runs, 'y', {arms}, alternative='greater').p < 0.05")
+    verdict = lab.score("pilot").judgements["H1"].verdict
+    assert (verdict.missed, verdict.clear) == (True, clear)
 
 
 HOLM = """\

@@ -30,8 +30,8 @@ class Kind(NamedTuple):
         return "a time, which is never negative" if self.name == "time" else f"a {self.name}"
 
     def contradicts(self, value: float) -> bool:
-        """Whether a value cannot be of this kind. NaN and the infinities have rules of their own."""
-        if not math.isfinite(value):
+        """Whether a value cannot be of this kind. NaN has rules of its own."""
+        if math.isnan(value):
             return False
         if self.name == "flag":
             return value not in (0, 1)

@@ -13,6 +13,7 @@ _LABELS = {
     standing.RERUN: "finished runs were made again, and the first ones do not give this outcome",
     standing.MIXED_CODE: "the entry's runs were not all made by the same code",
     standing.TOO_MANY_EXCLUDED: "the exclusion rules took more of an arm than the plan allows",
+    standing.MISSING_ROWS: "some rows have no value, and at their worst they would undo the pass",
     standing.DECISION_CHANGED: "an arm took its settings from a decision that no longer comes out the same",
     standing.LATER_RUNS_DISAGREE: "runs that were made beyond the entry's look give another outcome",
     standing.OUTSIDE: "the entry's rules read something that the freeze does not hold",

@@ -70,7 +70,12 @@ class _Forecast:
         self._levels = {}
         for key, query in simulation.keys.items():
             whole_factor = key in grid and key not in dict(query.where)
-            self._levels[key] = len(grid[key] if whole_factor else axes.roster(query).kept[query.arm])
+            levels = len(grid[key] if whole_factor else axes.roster(query).kept[query.arm])
+            pilot = simulation.data.columns_of(query)
+            if key not in grid and (rows := plan.outputs[pilot.table].rows):
+                # The planned runs have more levels, each with as many rows as in the pilot.
+                levels = max(FEWEST, round(levels * rows / pilot.rows_of_run.mean()))
+            self._levels[key] = levels
         planned = self._axes(None).seeds
         for arm in simulation.seeded_arms:
             shared = set(planned.groups[arm][0].donors) & set(planned.kept[arm])

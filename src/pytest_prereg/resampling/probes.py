@@ -93,7 +93,7 @@ def has_a_basis(check: Check) -> bool:
 def divides(check: Check) -> bool:
     """Whether a figure is divided by another."""
     basis = check.figure.estimate.basis if check.figure is not None else None
-    return bool(basis and basis.linear and basis.linear.divisors)
+    return bool(basis and basis.curve and basis.curve.divisors)
 
 
 def again(result: Result, other: Result) -> dict[Check, Check]:

@@ -9,29 +9,8 @@ import numpy as np
 from ..errors import Incomplete
 from ..plan.schema import StudyPlan
 from ..rules.arrays import Arrays, Level, Panel, Query, table_of
+from ..rules.arrays import Relay as Relay
 from .roster import Units
-
-
-class Relay:
-    """Answers as `base` does. Each subclass changes some of the answers."""
-
-    def __init__(self, base: Arrays) -> None:
-        self.base, self.plan = base, base.plan
-
-    def units(self, arm: str) -> Units:
-        return self.base.units(arm)
-
-    def values(self, query: Query) -> np.ndarray:
-        return self.base.values(query)
-
-    def rows(self, query: Query) -> Sequence[np.ndarray]:
-        return self.base.rows(query)
-
-    def levels(self, query: Query) -> tuple[Level, ...]:
-        return self.base.levels(query)
-
-    def panel(self, query: Query) -> Panel:
-        return self.base.panel(query)
 
 
 class Changed(Relay):

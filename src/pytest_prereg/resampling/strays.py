@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..plan.kinds import CONSTANT
 from ..rules.arrays import Arrays, Query
 from ..rules.ties import order
 from ..rules.trace import Check
@@ -67,6 +68,7 @@ class Search:
         self._evaluate, self._arrays, self._criterion, self._axes = evaluate, path.arrays, criterion, axes
         self._result, self._recipe = path.results[criterion], Recipe(whole=True, by_name=by_name)
         self._queries = [query for query in in_order(path.read[criterion]) if not axes.is_flag(query)]
+        self._queries = [query for query in self._queries if axes.data.scale(query).kind != CONSTANT]
         real = {query: by_unit(axes.data, query) for query in self._queries}
         self._all_alike = all((values == values[0]).all() for values in real.values())
         strata = [values for query, values in real.items() if query.by and not query.over]

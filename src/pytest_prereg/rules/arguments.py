@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,15 +13,18 @@ from ..errors import Incomplete, PreregError, RuleError, Undefined, suggest
 from ..plan.schema import StudyPlan
 from .arrays import Arrays, Filters, Level, Over, Panel, Query, filtered, table_of
 from .figure import Band, Figure
-from .function_span import span_of_function
+from .functions import scale_of_function
 from .intervals import Linear, Term
+from .jackknife import Statistic
+from .medians import median_of
 from .sample import Origin, Sample
 from .ties import MOST_SLACK
 from .trace import ACTIVE, refuse
 
 By = str | Sequence[str] | Mapping[str, Iterable[Level]]
-Measure = str | Callable[["Runs", str], Any]
-"""A column, or a function of the runs and an arm that gives one number for each unit."""
+_Function = Callable[["Runs", str], Any]
+Measure = str | _Function
+"""A column, a statistic from `stats.of`, or a function(runs, arm) that gives one number for each unit."""
 _Answer = TypeVar("_Answer")
 
 
@@ -37,6 +42,14 @@ def name_of(measure: Measure) -> str:
         raise refuse(RuleError(f"a column is a name, or a function(runs, arm), not {measure!r:.60}."))
     name = getattr(measure, "__name__", "<lambda>")
     return "derived value" if name == "<lambda>" else name
+
+
+def _stored(column: str) -> str:
+    if isinstance(column, Statistic):
+        raise refuse(
+            RuleError(f"{column} has no value for one unit. Give it to `mean`, `compare` or `ratio`.")
+        )
+    return column
 
 
 def _band(basis: Linear, *, paired: bool = False) -> Band:
@@ -67,6 +80,10 @@ def _band(basis: Linear, *, paired: bool = False) -> Band:
     return band
 
 
+def _by_arm(samples: Sequence[Sample]) -> dict[str, np.ndarray]:
+    return {sample.arm: sample.values for sample in samples if not sample.is_jackknifed}
+
+
 def _difference(first: Sample, second: Sample) -> float:
     if MOST_SLACK < first.slack + second.slack < math.inf:
         # A huge value, such as a "worst score", would round the digits of the others away.
@@ -75,13 +92,23 @@ def _difference(first: Sample, second: Sample) -> float:
     return first.mean - second.mean
 
 
+@dataclass
+class _Reader:
+    """How the runs are read for one figure."""
+
+    alongside: tuple[Query, ...] = ()
+    apart: bool = False
+    read: dict[Query, Panel | None] = field(default_factory=dict)
+    """The queries of value columns so far. Their panels tell the units of a function's numbers."""
+
+
 class Runs:
     """The runs being scored, or a selection of their rows. A unit counts once, however many rows it has.
 
     A unit is one of the plan's seeds or items, unless `over` says that the claim is about something else.
     """
 
-    __slots__ = ("_arrays", "_over", "_panels", "_table", "_where")
+    __slots__ = ("_arrays", "_over", "_reader", "_table", "_where")
 
     def __init__(
         self,
@@ -89,20 +116,19 @@ class Runs:
         table: str | None = None,
         where: Filters = (),
         over: Over | None = None,
-        panels: dict[Query, Panel] | None = None,
+        reader: _Reader | None = None,
     ) -> None:
         self._arrays, self._table, self._where, self._over = arrays, table, where, over
-        self._panels = panels
-        """If given, it collects the panels that are read, which tell the units of a function's numbers."""
+        self._reader = reader
 
     def table(self, name: str) -> "Runs":
         """One table. Without this, a column is looked for in all of them."""
-        return Runs(self._arrays, name, self._where, self._over, self._panels)
+        return Runs(self._arrays, name, self._where, self._over, self._reader)
 
     def where(self, keys: Mapping[str, Any] | None = None, /, **more: Any) -> "Runs":
         """The rows whose keys have these values. A list allows any of its values."""
         added = tuple((key, _levels(wanted)) for key, wanted in {**(keys or {}), **more}.items())
-        return Runs(self._arrays, self._table, self._where + added, self._over, self._panels)
+        return Runs(self._arrays, self._table, self._where + added, self._over, self._reader)
 
     def over(self, *keys: str, clusters: str | None = None) -> "Runs":
         """The same rows, for a claim about other levels of a key or factor, such as other data sets.
@@ -129,7 +155,7 @@ class Runs:
                 )
             )
         over = Over(others[0], clusters, seeds=len(keys) > 1) if others else None
-        return Runs(self._arrays, self._table, self._where, over, self._panels)
+        return Runs(self._arrays, self._table, self._where, over, self._reader)
 
     @property
     def _plan(self) -> StudyPlan:
@@ -153,14 +179,25 @@ class Runs:
             trace.averaged.append(query)
         return self._ask(question, query, query.arm)
 
-    def _panel(self, column: str, arm: str, by: Filters = ()) -> Panel:
+    def _query(self, column: str, arm: str, by: Filters = ()) -> Query:
+        if self._reader is None:
+            return Query(self._table, self._where, column, arm, by, self._over)
+        apart = self._reader.apart and self._over is not None
+        return Query(self._table, self._where, column, arm, by, self._over, self._reader.alongside, apart)
+
+    def _means(self, query: Query) -> np.ndarray:
+        means = self._average(self._arrays.values, query)
+        if self._reader:
+            self._reader.read[query] = None
+        return means
+
+    def _panel(self, query: Query) -> Panel:
         assert self._over
-        if clash := [key for key, _ in by if key in self._over.keys]:
+        if clash := [key for key, _ in query.by if key in self._over.keys]:
             raise refuse(RuleError(f"the claim is over {clash[0]}, so that cannot be held fixed as well."))
-        query = Query(self._table, self._where, column, arm, by, self._over)
         panel = self._average(self._arrays.panel, query)
-        if self._panels is not None:
-            self._panels[query] = panel
+        if self._reader:
+            self._reader.read[query] = panel
         return panel
 
     def units(self, arm: str) -> tuple[Any, ...]:
@@ -169,7 +206,8 @@ class Runs:
             return self._ask(self._arrays.units, arm, arm)
         query = Query(self._table, self._where, self._over.key, arm, over=self._over)
         table = self._ask(lambda query: table_of(self._plan, query, keys=True, values=False), query, arm)
-        return self.table(table)._panel(self._plan.outputs[table].values_of(arm)[0], arm).levels
+        query = self.table(table)._query(self._plan.outputs[table].values_of(arm)[0], arm)
+        return self._average(self._arrays.panel, query).levels
 
     def levels(self, key: str, arm: str) -> tuple[Level, ...]:
         """The values that a key takes in the selected rows of an arm, sorted."""
@@ -186,39 +224,87 @@ class Runs:
         `by` adds an axis for each key that it names: with the sorted levels or, as a mapping, with those
         given, in their order. Every unit must have every cell.
         """
-        axes = self._axes(arm, by) if by else ()
+        query = self._query(_stored(column), arm, self._axes(arm, by) if by else ())
         if self._over is None:
-            return self._average(self._arrays.values, Query(self._table, self._where, column, arm, axes))
-        values = self._panel(column, arm, axes).values
+            return self._means(query)
+        values = self._panel(query).values
         return values if self._over.seeds else values[0]
 
     def rows(self, column: str, arm: str) -> Sequence[np.ndarray]:
         """For each unit, an array of its selected rows, in the order of their keys."""
         if self._over:
             raise refuse(RuleError(f"there are no rows over {self._over.key}. Use `values`, with `by`."))
-        return self._ask(self._arrays.rows, Query(self._table, self._where, column, arm), arm)
+        query = Query(self._table, self._where, _stored(column), arm)
+        rows = self._ask(self._arrays.rows, query, arm)
+        if self._reader and any(column in table.values for table in self._plan.outputs.values()):
+            self._reader.read[query] = None
+        return rows
+
+    def _through(self, reader: _Reader, arrays: Arrays | None = None) -> "Runs":
+        return Runs(arrays or self._arrays, self._table, self._where, self._over, reader)
+
+    def _samples(self, measure: Measure, arms: Sequence[str], *, apart: bool = False) -> list[Sample]:
+        """A sample of each arm. Unless they are `apart`, of the rows that all of them have."""
+        if apart and len(arms) > 1:
+            return [self._samples(measure, [arm], apart=True)[0] for arm in arms]
+        if not isinstance(measure, str):
+            return self._derived_samples(measure, arms, apart)
+        outer = self._reader  # a function may call on a figure, and so read through it
+        reader = _Reader(outer.alongside if outer else (), apart, outer.read if outer else {})
+        runs = self._through(reader)
+        if len(arms) > 1 and not reader.alongside:
+            queries = tuple(runs._query(measure, arm) for arm in sorted(arms))
+            reader.alongside = () if self._line_up(queries) else queries
+        return [runs._stored_sample(runs._query(measure, arm)) for arm in arms]
+
+    def _line_up(self, queries: tuple[Query, ...]) -> bool:
+        if trace := ACTIVE.get():
+            trace.arms.update(query.arm for query in queries)
+        return self._ask(self._arrays.line_up, queries, queries[0].arm)
 
     def _sample(self, measure: Measure, arm: str) -> Sample:
-        plan = self._plan
-        if not isinstance(measure, str):
-            return self._derived_sample(measure, arm)
-        origin = Origin(measure, self._where)
-        if self._over:
-            return Sample.of_panel(arm, plan, self._over, self._panel(measure, arm), origin)
-        return Sample(arm, self.values(measure, arm), plan, lambda: self._arrays.units(arm), origin=origin)
+        return self._samples(measure, [arm])[0]
 
-    def _derived_sample(self, measure: Callable[["Runs", str], Any], arm: str) -> Sample:
-        name, plan = name_of(measure), self._plan
-        read: dict[Query, Panel] = {}
-        runs = Runs(self._arrays, self._table, self._where, self._over, read)
-        cells, panels = np.asarray(measure(runs, arm), float), list(read.values())
+    def _stored_sample(self, query: Query) -> Sample:
+        arrays, arm, origin = self._arrays, query.arm, Origin(query.column, self._where)
+        scale = partial(arrays.scale, query)
+        if self._over:
+            return Sample.of_panel(arm, self._plan, self._over, self._panel(query), origin, scale)
+        return Sample(
+            arm, self._means(query), self._plan, partial(arrays.units, arm), None, None, origin, scale
+        )
+
+    def _derived_samples(self, measure: _Function, arms: Sequence[str], apart: bool) -> list[Sample]:
+        """Only a call shows what a function reads. If some of that lacks rows, it is called again without."""
+        name_of(measure)
+        alongside: tuple[Query, ...] = ()
+        while True:
+            readers = [_Reader(alongside, apart) for _ in arms]
+            try:
+                given = [measure(self._through(one), arm) for one, arm in zip(readers, arms, strict=True)]
+            except ValueError:  # as numpy raises for columns of two lengths
+                if not (alongside := self._out_of_line(readers)):
+                    raise
+            else:
+                if not (alongside := self._out_of_line(readers)):
+                    return list(map(partial(self._derived_sample, measure), arms, given, readers))
+
+    def _out_of_line(self, readers: Sequence[_Reader]) -> tuple[Query, ...]:
+        """All that has been read, if more of it must be read alongside the rest. Otherwise nothing."""
+        before = readers[0].alongside
+        read = [query._replace(alongside=()) if before else query for one in readers for query in one.read]
+        queries = tuple(dict.fromkeys([*before, *read]))
+        return () if len(queries) < 2 or queries == before or self._line_up(queries) else queries
+
+    def _derived_sample(self, measure: _Function, arm: str, given: Any, reader: _Reader) -> Sample:
+        name, plan, cells = name_of(measure), self._plan, np.asarray(given, float)
+        panels = [panel for panel in reader.read.values() if panel]
         if self._over is None:
             units = self.units(arm)
             blank = Sample(arm, np.zeros(len(units)), plan, lambda: units)
         elif panels and all(panel.levels == panels[0].levels for panel in panels):
-            blank = Sample.of_panel(
-                arm, plan, self._over, panels[0]._replace(values=np.zeros(panels[0].values.shape[:2]))
-            )
+            zeros = np.zeros(panels[0].values.shape[:2])
+            blank = Sample.of_panel(arm, plan, self._over, panels[0]._replace(values=zeros))
         else:
             raise refuse(
                 RuleError(
@@ -240,10 +326,12 @@ class Runs:
             raise refuse(Incomplete(f"{name} gave -inf for {arm}, which no test can use"))
 
         def on(arrays: Arrays) -> Any:
-            return measure(Runs(arrays, self._table, self._where, self._over), arm)
+            return measure(self._through(_Reader(reader.alongside, reader.apart), arrays), arm)
 
-        span = span_of_function(on, self._arrays, read, cells)
-        return blank.holding(cells, Origin(measure, self._where), span)
+        if self._reader:
+            self._reader.read |= reader.read
+        scale = partial(scale_of_function, on, self._arrays, list(reader.read), cells)
+        return blank.holding(cells, Origin(measure, self._where), scale)
 
     def _label(self, measure: Measure, arms: str) -> str:
         label = f"{filtered(name_of(measure), self._where)}: {arms}"
@@ -267,33 +355,25 @@ class Runs:
             samples[0].mean if len(samples) == 1 else _difference(*samples),
             band=_band(basis, paired=bool(paired)),
             slack=sum(sample.slack for sample in samples),
-            samples={sample.arm: sample.values for sample in samples},
+            samples=_by_arm(samples),
             basis=basis,
         )
 
     def _two(self, column: Measure, arm: str, other: str, paired: bool | None) -> tuple[Sample, Sample]:
         if arm == other:
             raise refuse(RuleError(f"{arm!r} is set against itself, which can show nothing."))
-        first, second = self._sample(column, arm), self._sample(column, other)
+        first, second = self._samples(column, [arm, other], apart=paired is not None and not paired)
         if paired:
             if (shared := first.shared_with(second)) is None:
                 noun = f"{first.noun} or no {first.unit_name}" if first.crossed else first.noun
                 raise refuse(RuleError(f"{arm}, {other} have no {noun} in common to pair."))
             return shared
-        # An arm that lacks the hard questions would look better, and no interval would show it.
-        if paired is None and self._over and not first.has_levels_of(second):
-            raise refuse(
-                Incomplete(
-                    f"{arm} and {other} differ in their levels of {first.noun}. `paired=True` uses those "
-                    "that both have, and `paired=False` takes them for separate samples"
-                )
-            )
         return first, second
 
     def compare(self, column: Measure, arm: str, other: str, *, paired: bool | None = None) -> Figure:
         """The mean of `arm` less the mean of `other`. Its interval pairs the units that both have.
 
-        With `paired=True` it drops the other units, and its band is that of the differences. With
+        With `paired=True` it drops the other seeds, and its band is that of the differences. With
         `paired=False` the interval is Welch's, whatever the units are called.
         """
         return self._estimate(column, self._two(column, arm, other, paired), paired)
@@ -304,8 +384,26 @@ class Runs:
         top, bottom = (self._estimate(column, [sample], None if paired else paired) for sample in samples)
         label = self._label(column, f"{arm} / {other}")
         ratio = (top / bottom).named(f"{label}, paired" if paired else label)
-        ratio.samples = {sample.arm: sample.values for sample in samples}
+        ratio.samples = _by_arm(samples)
         return ratio
+
+    def median(
+        self, column: Measure, arm: str, other: str | None = None, *, paired: bool | None = None
+    ) -> Figure:
+        """The median over an arm's units or, with `other`, Hodges and Lehmann's estimate of its lead.
+
+        The interval is exact. Two arms that share units are paired on those, unless `paired=False`.
+        """
+        if other is None:
+            return median_of(
+                f"median of {self._label(column, arm)}", [self._sample(column, arm)], apart=False
+            )
+        first, second = self._two(column, arm, other, paired)
+        if paired is None and (shared := first.shared_with(second)):
+            first, second = shared
+        apart = not first.has_levels_of(second) if paired is None else not paired
+        label = f"median shift of {self._label(column, f'{arm} - {other}')}"
+        return median_of(label, [first, second], apart=apart)
 
 
 class Params(Mapping[str, Any]):

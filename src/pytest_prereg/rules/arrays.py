@@ -3,13 +3,14 @@
 import copy
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import wraps
+from functools import reduce, wraps
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ..errors import Incomplete, PreregError, RuleError, listing, opening, suggest
+from ..plan.kinds import NUMBER, Kind, guess_kind
 from ..plan.schema import Exclusion, Key, StudyPlan, Unit, combinations
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
@@ -17,10 +18,13 @@ from ..storage.tables import LONG, illegal_values, number_text
 from .columns import Columns, Rows, read_only
 from .columns import Filters as Filters
 from .columns import Level as Level
+from .jackknife import Statistic, inputs_of, pseudo_values
 from .ties import order
 
 MOST_CELLS = 50_000_000
 """In one answer, which has a cell for each unit and each combination of levels."""
+MANY_TRIALS = 20
+"""A run's mean of this many flags or grades is a measurement, as an accuracy is, and no longer one trial."""
 
 
 class Over(NamedTuple):
@@ -43,12 +47,39 @@ class Query(NamedTuple):
     arm: str
     by: Filters = ()
     over: Over | None = None
+    alongside: tuple["Query", ...] = ()
+    """What it is compared or combined with. Rows and levels that one of those lacks are left out."""
+    apart: bool = False
+    """Whether the rule takes its levels for a sample of their own, which other arms need not share."""
+    whole_levels: bool = False
+    """Whether a level is left out if any of its rows has no value."""
 
     @property
     def keys(self) -> list[str]:
         """The key columns that it names."""
         named = [key for key, _ in self.where + self.by]
         return [*named, *self.over.keys] if self.over else named
+
+
+class Scale(NamedTuple):
+    """What kind of number each unit of a sample has."""
+
+    kind: Kind
+    declared: bool = False
+    """Whether the plan names the kind."""
+    single: bool = False
+    """Whether each unit is one row."""
+    trials: int = 1
+    """How many independent trials a unit counts as. A question counts as one, however often it is asked."""
+    open_ended: bool = False
+    """Whether other units could lie outside the kind's range, as where a function mixes flags with scores."""
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.kind.lowest, self.kind.highest
+
+
+NUMBERS = Scale(NUMBER)
 
 
 class Panel(NamedTuple):
@@ -68,6 +99,11 @@ class Panel(NamedTuple):
     """If every row is 0 or 1, the fewest rows behind one value. Otherwise 0."""
     uneven: bool = False
     """Whether some values have more rows behind them than others."""
+
+    def has_levels_of(self, other: "Panel") -> bool:
+        """Whether two panels have the same levels, in the same order and clusters."""
+        same_names = (self.levels, self.clusters) == (other.levels, other.clusters)
+        return same_names and np.array_equal(self.sizes, other.sizes)
 
     def take(self, places: np.ndarray) -> "Panel":
         """The clusters at these places, which may repeat, under the names 0, 1 and so on."""
@@ -107,6 +143,39 @@ class Arrays(Protocol):
 
     def panel(self, query: Query) -> Panel:
         """The means of the selected rows at each level of `query.over`."""
+
+    def scale(self, query: Query) -> Scale: ...
+
+    def line_up(self, queries: tuple[Query, ...]) -> bool:
+        """Whether each would keep all its rows if it were asked `alongside` the others."""
+
+
+class Relay:
+    """Answers as `base` does. Each subclass changes some of the answers."""
+
+    def __init__(self, base: Arrays) -> None:
+        self.base, self.plan = base, base.plan
+
+    def units(self, arm: str) -> tuple[Any, ...]:
+        return self.base.units(arm)
+
+    def values(self, query: Query) -> np.ndarray:
+        return self.base.values(query)
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        return self.base.rows(query)
+
+    def levels(self, query: Query) -> tuple[Level, ...]:
+        return self.base.levels(query)
+
+    def panel(self, query: Query) -> Panel:
+        return self.base.panel(query)
+
+    def scale(self, query: Query) -> Scale:
+        return self.base.scale(query)
+
+    def line_up(self, queries: tuple[Query, ...]) -> bool:
+        return self.base.line_up(queries)
 
 
 class RowSet(NamedTuple):
@@ -180,6 +249,8 @@ def _holder(plan: StudyPlan, query: Query, *, keys: bool, values: bool) -> str:
 
 def table_of(plan: StudyPlan, query: Query, *, keys: bool = False, values: bool = True) -> str:
     """The table that a query reads, provided that the plan has every name in it."""
+    if isinstance(query.column, Statistic):
+        return _table_of_statistic(plan, query)
     table = _holder(plan, query, keys=keys, values=values)
     require_arm(plan.arms, query.arm)
     spec = plan.outputs[table]
@@ -192,6 +263,20 @@ def table_of(plan: StudyPlan, query: Query, *, keys: bool = False, values: bool 
     return table
 
 
+def _table_of_statistic(plan: StudyPlan, query: Query) -> str:
+    names = inputs_of(query.column)
+    held = {name: {*spec.values, *spec.keys, *plan.grid} for name, spec in plan.outputs.items()}
+    having = [table for table, columns in held.items() if columns.issuperset(names)]
+    # It goes by the first column that is no key, which is also where a misspelt name is best pointed out.
+    keys = {*plan.grid, *(key for spec in plan.outputs.values() for key in spec.keys)}
+    first = next((name for name in names if name not in keys), names[0])
+    named = query.table or (having[0] if len(having) == 1 else None)
+    table = table_of(plan, query._replace(table=named, column=first))
+    for name in names:
+        table_of(plan, query._replace(table=table, column=name), keys=True)
+    return table
+
+
 class Data:
     """The stored runs of one set, as `plan` describes them. By default that is the plan in force.
 
@@ -199,6 +284,7 @@ class Data:
     rule takes, and `_columns` lays their rows end to end. A query then gives each selected row a cell, and
     averages the rows of each cell. A unit that has lost a run would be a mean over other levels than the
     rest, so it is not among `units`. Its other runs count only in a panel, where the units are averaged.
+    A row that has no value is passed over, and scoring/missing.py holds it against the claim.
     """
 
     def __init__(self, run_set: RunSet, plan: StudyPlan | None = None, *, exclude: bool = True) -> None:
@@ -313,21 +399,83 @@ class Data:
     def altered(self, query: Query, change: Callable[[np.ndarray], np.ndarray]) -> "Data":
         """The same runs and exclusions, with `change` applied to the rows that `query` selects."""
         table = table_of(self.plan, query)
-        columns = copy.copy(self._columns(table, query.arm))
+        columns = self._columns(table, query.arm)
         selected, column = columns.select(query.column, query.where)[0], columns.column(query.column).copy()
         column[selected] = change(column[selected])
-        columns.parsed = columns.parsed | {query.column: read_only(column)}
+        return self.with_columns(columns.replacing({query.column: column}))
+
+    def columns_of(self, query: Query) -> Columns:
+        """All the rows of the table that a query reads, in its arm."""
+        return self._columns(table_of(self.plan, query, keys=True), query.arm)
+
+    def with_columns(self, columns: Columns) -> "Data":
+        """The same runs and exclusions, with other rows in one table of one arm."""
         other = copy.copy(self)
-        other._answers, other._unaltered, other._altered = {}, self, {(table, query.arm): columns}
+        other._answers, other._unaltered, other._altered = {}, self, {(columns.table, columns.arm): columns}
         return other
+
+    @_kept
+    def _gaps_met(self, query: Query) -> np.ndarray:
+        """The fingerprints, with their units, of the rows that a query would select if they had a value."""
+        columns = self.columns_of(query)
+        if not (gaps := columns.gaps(query.column)).any():
+            return np.empty(0, int)
+        selected = columns.select(query.column, query.where, query.by, gaps)[0]
+        return columns.fingerprints(columns.keys, by_unit=True)[selected]
+
+    def _usable(self, table: str, query: Query) -> np.ndarray:
+        """Which rows have a value, both here and in all that the query is alongside, under the same unit."""
+        columns = self._columns(table, query.arm)
+        usable = ~columns.gaps(query.column)
+        for other in query.alongside:
+            # A seed's means of two columns go together, whichever rows each has.
+            matters = (query.over or other.column == query.column) and table_of(self.plan, other) == table
+            if matters and len(lost := self._gaps_met(other)):
+                usable &= ~np.isin(columns.fingerprints(columns.keys, by_unit=True), lost)
+        return usable
+
+    @_kept
+    def line_up(self, queries: tuple[Query, ...]) -> bool:
+        for query in queries if any(len(self._gaps_met(query)) for query in queries) else ():
+            table, columns = table_of(self.plan, query), self.columns_of(query)
+            lost = ~(self._usable(table, query._replace(alongside=queries)) | columns.gaps(query.column))
+            if len(columns.select(query.column, query.where, query.by, lost)[1]):
+                return False
+        panels = [self.panel(query) for query in queries if query.over]
+        return all(panel.has_levels_of(panels[0]) for panel in panels)
+
+    def _levels_held(self, query: Query) -> np.ndarray:
+        """The fingerprints of the levels of `query.over` that have a usable row in each cell of theirs."""
+        assert query.over
+        columns = self.columns_of(query)
+        prints, usable = columns.fingerprints(query.over.keys), self._usable(columns.table, query)
+        selected = columns.select(query.column, query.where, query.by, np.ones_like(usable))[0]
+        held = np.unique(prints[selected][usable[selected]])
+        if usable[selected].all():
+            return held
+        cells = columns.fingerprints([*query.over.keys, *dict(query.by)], by_unit=query.over.seeds)[selected]
+        filled = usable[selected] if query.whole_levels else np.isin(cells, cells[usable[selected]])
+        return np.setdiff1d(held, prints[selected][~filled])
+
+    def _selectable(self, table: str, query: Query) -> np.ndarray | None:
+        """Which rows a query may select. None for all that have a value."""
+        columns = self._columns(table, query.arm)
+        if not (query.alongside or (query.over and columns.gaps(query.column).any())):
+            return None
+        usable = self._usable(table, query)
+        if not query.over:
+            return usable
+        others = [other._replace(alongside=query.alongside) for other in query.alongside if other.over]
+        held = map(self._levels_held, [query, *others])
+        return usable & np.isin(columns.fingerprints(query.over.keys), reduce(np.intersect1d, held))
 
     def _rows_of(
         self, units: Sequence[Unit], table: str, query: Query
     ) -> tuple[Rows, np.ndarray, np.ndarray]:
         """The selected rows of some units, the place of each row's unit, and its flat index along `by`."""
         columns, places = self._columns(table, query.arm), {unit: i for i, unit in enumerate(units)}
-        rows, cell = columns.select(query.column, query.where, query.by)
-        unit_of_run = np.array([places.get(run.key.unit, -1) for run in columns.runs], np.int32)
+        rows, cell = columns.select(query.column, query.where, query.by, self._selectable(table, query))
+        unit_of_run = np.array([places.get(unit, -1) for unit in columns.unit_of_run], np.int32)
         unit_of_row = unit_of_run[columns.run_of_row[rows]]
         if unit_of_run.min() >= 0:
             return rows, unit_of_row, cell
@@ -344,11 +492,22 @@ class Data:
         sizes = _counted(cell, shape)
         if not sizes.all():
             unit, *at = np.argwhere(sizes == 0)[0]
-            raise RuleError(
-                _no_row(table, self.plan.name_of(query.arm, units[unit]), query.where + _cell(query.by, at))
-                + "."
-            )
+            name = self.plan.name_of(query.arm, units[unit])
+            raise self._lack(table, query, _no_row(table, name, query.where + _cell(query.by, at)))
         return selected, cell, sizes
+
+    def _lack(self, table: str, query: Query, problem: str) -> PreregError:
+        """To ask for rows that no run has is a fault of the rule. That they have no value is not."""
+        columns = self._columns(table, query.arm)
+        unusable = ~self._usable(table, query)
+        if len(columns.select(query.column, query.where, query.by, unusable)[1]):
+            return Incomplete(f"{problem} with a value of {query.column}")
+        if query.over and query.alongside:
+            arms = listing(dict.fromkeys(other.arm for other in query.alongside))
+            return Incomplete(
+                f"{arms} have no {query.over.key} in common. `paired=False` takes them for separate samples"
+            )
+        return RuleError(f"{problem}.")
 
     def _column(self, table: str, arm: str, column: str) -> np.ndarray:
         return self._columns(table, arm).column(column)
@@ -357,14 +516,41 @@ class Data:
     def values(self, query: Query) -> np.ndarray:
         table = table_of(self.plan, query)
         columns = self._columns(table, query.arm)
+        if isinstance(query.column, Statistic):
+            selected, unit_of_row, _ = self._select(table, query)
+            inputs = [columns.column(name)[selected] for name in query.column.columns]
+            return read_only(pseudo_values(query.column, query.arm, inputs, unit_of_row))
         # Long runs that count whole need no cell for each row, which would cost more than reading them.
-        if not (query.keys or self.plan.grid) and (sizes := columns.rows_of_run).min() >= LONG:
+        if (
+            not (query.keys or query.alongside or self.plan.grid)
+            and (sizes := columns.rows_of_run).min() >= LONG
+        ):
             means = group_sums(columns.column(query.column), sizes) / sizes
             if not np.isnan(means).any():  # which is a gap
                 return read_only(means)
         selected, cell, sizes = self._select(table, query)
         sums = np.bincount(cell, self._column(table, query.arm, query.column)[selected], sizes.size)
         return read_only(sums.reshape(sizes.shape) / sizes)
+
+    @_kept
+    def scale(self, query: Query) -> Scale:
+        if isinstance(query.column, Statistic):
+            return NUMBERS
+        table, over = table_of(self.plan, query), query.over
+        columns, declared = self._columns(table, query.arm), self.plan.outputs[table].kind_of(query.column)
+        if declared and not declared.is_trial:
+            return Scale(declared, declared=True)
+        selected = self._rows_of(self._planned[query.arm], table, query)[0]
+        values = columns.column(query.column)[selected]
+        if not (kind := declared or guess_kind(values)).is_trial:
+            return NUMBERS
+        rows = len(values) // math.prod(len(wanted) for _, wanted in query.by)
+        seeds = len(set(columns.unit_of_run))
+        units = len(self.panel(query).levels) if over else seeds
+        # A seed or a level of the grid has whole runs. A question is a key within a run, or an item.
+        whole_runs = self.plan.seeded and (over is None or over.key in self.plan.grid)
+        many = whole_runs and rows >= MANY_TRIALS * units * (seeds if over else 1)
+        return Scale(kind, declared is not None, single=rows == units, trials=rows // units if many else 1)
 
     @_kept
     def row_sets(self, query: Query) -> frozenset[RowSet]:
@@ -421,7 +607,7 @@ class Data:
         seeds = self.units(arm) if over.seeds else self._planned[arm]
         selected, seed_of_row, cell = self._rows_of(seeds, table, query)
         if not len(cell):
-            raise RuleError(_no_row(table, arm, query.where + query.by) + ".")
+            raise self._lack(table, query, _no_row(table, arm, query.where + query.by))
 
         # Question 1 of one passage is not question 1 of the next, so a level is known by its cluster too.
         level_names, level_codes = columns.codes(over.key)
@@ -436,11 +622,8 @@ class Data:
         shape = [len(seeds), len(levels), *(len(wanted) for _, wanted in query.by)]
         _require_room(shape)
         cell = (seed_of_row * len(levels) + place) * math.prod(shape[2:]) + cell
-        column = columns.column(query.column)[selected]
-        rows = _counted(cell, shape)
-        values = np.bincount(cell, column, rows.size).reshape(shape) / np.maximum(rows, 1)
+        rows = by_seed = _counted(cell, shape)
         if not over.seeds:
-            values = values.sum(axis=0, keepdims=True) / np.maximum((rows > 0).sum(axis=0), 1)
             rows = rows.sum(axis=0, keepdims=True)
         if not rows.all():
             seed, level, *at = np.argwhere(rows == 0)[0]
@@ -450,13 +633,23 @@ class Data:
                 cluster = list(cluster_names)[pairs[level] // len(level_names)]
                 lacking = ((over.clusters, (cluster,)), *lacking)
             raise Incomplete(_no_row(table, name, query.where + lacking + _cell(query.by, at)))
+        inputs = [columns.column(name)[selected] for name in inputs_of(query.column)]
+        if isinstance(query.column, Statistic):
+            values = pseudo_values(query.column, arm, inputs, place, sizes)[None]
+            if over.seeds:
+                of_seeds = pseudo_values(query.column, arm, inputs, seed_of_row)
+                values = values + (of_seeds - of_seeds.mean())[:, None]
+        else:
+            values = np.bincount(cell, inputs[0], by_seed.size).reshape(shape) / np.maximum(by_seed, 1)
+            if not over.seeds:
+                values = values.sum(axis=0, keepdims=True) / (by_seed > 0).sum(axis=0)
         return Panel(
             read_only(values),
             seeds if over.seeds else (),
             levels,
             tuple(map(list(cluster_names).__getitem__, clusters.tolist())),
             sizes,
-            trials=int(rows.min()) if all_flags(column) else 0,
+            trials=int(rows.min()) if not isinstance(query.column, Statistic) and all_flags(inputs[0]) else 0,
             uneven=bool(rows.min() < rows.max()),
         )
 

@@ -12,7 +12,7 @@ from itertools import chain, combinations, islice, repeat
 
 from .arrays import Arrays
 from .figure import Figure
-from .intervals import LEVEL, NoInterval, NoSpread
+from .intervals import LEVEL
 from .rulebook import Result, Rulebook
 from .ties import order
 from .trace import Check
@@ -41,15 +41,6 @@ def is_own(check: Check) -> bool:
     return not any(map(_is_measured, (check.figure, check.bound_figure, check.center_figure)))
 
 
-def _has_no_spread(figure: Figure) -> bool:
-    assert figure.basis
-    try:
-        figure.basis.reach(LEVEL)
-    except NoInterval as reason:
-        return isinstance(reason, NoSpread) and figure.basis.fewest > 1
-    return False
-
-
 def _plausible(figure: Figure, level: float) -> Ends | None:
     """The true values that a figure leaves plausible. None if its units cannot tell."""
     if figure.is_band:
@@ -61,7 +52,7 @@ def _plausible(figure: Figure, level: float) -> Ends | None:
     ends = figure.ends(level)
     if isinstance(ends, tuple):
         return ends
-    return (figure.value, figure.value) if ends is None or _has_no_spread(figure) else None
+    return (figure.value, figure.value) if ends is None else None
 
 
 def _plausible_gap(figure: Figure, other: Figure) -> Ends | None:
@@ -83,12 +74,13 @@ def _doubt_of_a_claim(check: Check, figure: Figure) -> Doubt | None:
 
 
 def doubt(check: Check) -> Doubt | None:
-    """None if the comparison would go as it did for every plausible value, or is a test that rejects."""
+    """None if the comparison would go as it did for every plausible value, or a test rejects either way."""
     if (figure := check.figure) is None or is_own(check):
         return None
     if figure.role == "p-value":
         rejects = check.op in (("<", "<=") if check.met else (">", ">="))
-        return None if rejects else Doubt.NO_REJECTION
+        refuted = figure.opposite_p is not None and figure.opposite_p < (1 - LEVEL) / 2
+        return None if rejects or refuted else Doubt.NO_REJECTION
     if check.end is not None:
         return _doubt_of_a_claim(check, figure)
 

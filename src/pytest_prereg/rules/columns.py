@@ -1,15 +1,17 @@
 """One table of one arm: the rows of its runs end to end, as arrays."""
 
+import copy
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 
 from ..errors import Incomplete, RuleError, listing, suggest
-from ..plan.schema import StudyPlan
+from ..plan.schema import StudyPlan, Unit
 from ..storage import cells
 from ..storage.runs import StoredRun
+from .jackknife import inputs_of
 
 Level = str | float
 Filters = tuple[tuple[str, tuple[Level, ...]], ...]
@@ -37,6 +39,7 @@ class Columns:
             raise Incomplete(f"{run_set} has no table {table!r} for {self._named(lacking)}")
         self._summaries = [run.manifest["tables"][table] for run in runs]
         self.rows_of_run = np.array([summary["rows"] for summary in self._summaries])
+        self.unit_of_run = [run.key.unit for run in runs]
         self.parsed: dict[str, np.ndarray] = {}
         self.defaulted: dict[str, np.ndarray] = {}
         """For each column that has been read and has a `missing` value: which rows were given it."""
@@ -103,6 +106,41 @@ class Columns:
         names = stored.intersection(self.plan.outputs[self.table].values)
         return np.any([~np.isnan(self.column(name)) for name in names], axis=0)
 
+    def gaps(self, column: str) -> np.ndarray:
+        """For each row, whether it lacks a value of the column, or of any that a statistic reads."""
+        values = self.plan.outputs[self.table].values
+        if measured := [name for name in inputs_of(column) if name in values]:
+            return reduce(np.logical_or, (np.isnan(self.column(name)) for name in measured))
+        return ~self._has_a_value
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.plan.grid, *self.plan.outputs[self.table].keys]
+
+    def fingerprints(self, keys: Sequence[str], *, by_unit: bool = False) -> np.ndarray:
+        """A number for each row, which rows of any arm share if they have the same levels of these keys."""
+        units = np.array([hash(repr(unit)) if by_unit else 0 for unit in self.unit_of_run])
+        prints = units[self.run_of_row]
+        for key in keys:
+            levels, codes = self.codes(key)
+            prints = prints + np.array([hash(repr((key, level))) for level in levels])[codes]
+        return prints
+
+    def replacing(self, changed: Mapping[str, np.ndarray]) -> "Columns":
+        """The same rows, with other values in some columns."""
+        other = copy.copy(self)
+        other.parsed = self.parsed | {name: read_only(column) for name, column in changed.items()}
+        return other
+
+    def extended(self, unit: Unit, keys: Mapping[str, np.ndarray], values: Sequence[str]) -> "Columns":
+        """The keys and some value columns, with further rows of a unit. These have keys and no values."""
+        added = len(next(iter(keys.values())))
+        blank = dict.fromkeys(values, np.full(added, np.nan)) | dict(keys)
+        other = self.replacing({name: np.append(self.column(name), more) for name, more in blank.items()})
+        other.run_of_row = np.append(self.run_of_row, np.full(added, len(self.unit_of_run), np.int32))
+        other.unit_of_run, other._codes = [*self.unit_of_run, unit], {}
+        return other
+
     def codes(self, key: str) -> tuple[dict[Level, int], np.ndarray]:
         """A key's levels, numbered in sorted order, and each row's number."""
         if key not in self._codes:
@@ -132,10 +170,14 @@ class Columns:
             position[levels[level]] = i
         return position[codes]
 
-    def select(self, column: str, where: Filters, by: Filters = ()) -> tuple[Rows, np.ndarray]:
-        """The rows that are selected, and the flat index of each among the combinations of `by`'s levels."""
-        measured = column in self.plan.outputs[self.table].values
-        selected = ~np.isnan(self.column(column)) if measured else self._has_a_value.copy()
+    def select(
+        self, column: str, where: Filters, by: Filters = (), among: np.ndarray | None = None
+    ) -> tuple[Rows, np.ndarray]:
+        """The rows that are selected, and the flat index of each among the combinations of `by`'s levels.
+
+        `among` says which rows may be. By default they are those that have a value of the column.
+        """
+        selected = ~self.gaps(column) if among is None else among.copy()
         positions = [self._positions(key, wanted) for key, wanted in by]
         for position in (*positions, *(self._positions(key, wanted) for key, wanted in where)):
             selected &= position >= 0

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import Incomplete, RuleError, Undefined, suggest
-from . import intervals
-from .intervals import LEVEL, Basis, NoInterval
+from . import arithmetic
+from .intervals import LEVEL, Basis, NoInterval, no_spread
 from .ties import TIE, order, rounding
 from .trace import ACTIVE, Check, current, refuse
 
@@ -58,7 +58,7 @@ class Figure:
     operators compare its value alone.
     """
 
-    __slots__ = ("_about", "_band", "basis", "is_band", "label", "samples", "slack", "value")
+    __slots__ = ("_about", "_band", "basis", "is_band", "label", "opposite_p", "samples", "slack", "value")
     __array_ufunc__ = None  # so that `numpy_scalar < figure` comes here too
     role = "value"
 
@@ -73,6 +73,7 @@ class Figure:
         basis: Basis | None = None,
         about: Figure | None = None,
         is_band: bool = False,
+        opposite_p: float | None = None,
     ) -> None:
         self.label = label
         self.value = _number(value, label)
@@ -85,6 +86,8 @@ class Figure:
         """None for a number that the rule worked out itself, and for one that is `about` an estimate."""
         self.is_band = is_band
         """Whether it is a seed band, or a multiple of one. That stands for zero, with room for noise."""
+        self.opposite_p = opposite_p
+        """For a one-sided p-value, that of the test the other way round."""
 
     @property
     def estimate(self) -> Figure:
@@ -110,9 +113,8 @@ class Figure:
                 RuleError(
                     f"{self.label} has no interval, since the harness does not know its error. A number of "
                     "the rule's own has none, nor has a p-value, an interval's end, or arithmetic between "
-                    "figures after `abs`, `best` or `worst`: take those last. Compare it with < or >, or "
-                    "give "
-                    "`runs.mean` a function(runs, arm) with one number for each unit."
+                    "figures after `abs`, `median`, `best` or `worst`: take those last. Compare it with < or "
+                    ">, or give `runs.mean` a function(runs, arm) with one number for each unit."
                 )
             )
         if isinstance(ends, str):
@@ -173,7 +175,7 @@ class Figure:
         # Any gap at all would beat a band that is no more than rounding.
         only_rounding = not isinstance(band, str) and rounding(band) <= TIE * self.slack
         if only_rounding and self.basis and self.basis.standard_error is None:
-            band = intervals.no_spread(self.basis.samples[0].noun)
+            band = no_spread(self.basis.samples[0].noun)
         if isinstance(band, str):
             raise refuse(Incomplete(f"no seed band for {self.label}: {band}"))
         return Figure("seed band", band, is_band=True)
@@ -189,6 +191,7 @@ class Figure:
             basis=self.basis,
             about=self._about,
             is_band=self.is_band,
+            opposite_p=self.opposite_p,
         )
 
     def _operand(self, other: Any) -> tuple[float, float, Figure | None]:
@@ -256,9 +259,10 @@ class Figure:
             slack = (left.slack + abs(result) * right.slack) / abs(b)
 
         if not constant:
-            return Figure(name, result, slack=slack, basis=_joint_basis(left, sign, right, slopes))
+            joint = arithmetic.combined(left.basis, a, sign, right.basis, b)
+            return Figure(name, result, slack=slack, basis=joint)
         if sign == "/" and flipped:
-            basis = self.basis and intervals.scaled(intervals.inverted(self.basis, b), a)
+            basis = self.basis and arithmetic.scaled(arithmetic.inverted(self.basis, b), a)
             return Figure(name, result, slack=slack, basis=basis, about=self._about)
         if self.is_band and sign in "*/":
             return Figure(name, result, is_band=True)
@@ -272,7 +276,7 @@ class Figure:
             before = self._band()
             return before if isinstance(before, str) else before * abs(factor)
 
-        basis = self.basis and intervals.scaled(self.basis, factor)
+        basis = self.basis and arithmetic.scaled(self.basis, factor)
         kind = PValue if isinstance(self, PValue) and factor > 0 else Figure
         return kind(
             label, value, band=band if self._band else None, slack=slack, basis=basis, about=self._about
@@ -308,7 +312,7 @@ class Figure:
         return self._rescaled(f"-({self.label})", -self.value, -1.0, self.slack)
 
     def __abs__(self) -> Figure:
-        basis = self.basis and intervals.folded(self.basis, self.value)
+        basis = self.basis and arithmetic.folded(self.basis, self.value)
         return Figure(
             f"|{self.label}|",
             abs(self.value),
@@ -348,18 +352,6 @@ class End(Figure):
 
     __slots__ = ()
     role = "end"
-
-
-def _joint_basis(left: Figure, sign: str, right: Figure, slopes: tuple[float, float]) -> Basis | None:
-    """The basis of arithmetic on two figures. It has one only if both errors are known."""
-    if not (left.basis and right.basis and left.basis.linear and right.basis.linear):
-        return None
-    first, second = left.basis.linear, right.basis.linear
-    if sign == "/":
-        return intervals.Deferred(lambda: intervals.quotient(first, left.value, second, right.value))
-    if sign == "*":
-        return intervals.Deferred(lambda: intervals.multiplied(first, left.value, second, right.value))
-    return intervals.Deferred(lambda: first.times(slopes[0]).plus(second.times(slopes[1])))
 
 
 def figure(label: str, value: float | Figure | np.number) -> Figure:

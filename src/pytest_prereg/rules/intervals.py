@@ -1,23 +1,29 @@
-"""The basis of a figure: the samples behind it, and the interval that they give.
+"""The basis of a figure: the samples behind it, and the interval that a weighted sum of their means has.
 
 Nothing is worked out until a rule or a display asks, since firmness calls a rule thousands of times.
 """
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from . import proportions
-from .proportions import Reach as Reach
-from .sample import Axis, Origin, Sample, places_of
+from .reach import POINT, Reach, clopper_pearson, gaffke, hall, t_quantile
+from .sample import Axis, Sample, places_of
 from .ties import TIE
 
+if TYPE_CHECKING:
+    from .arithmetic import Curve
+
 LEVEL = 0.95
-WIDEST_QUANTILE = 12.71
-"""Of Student's t at that level, which it has with one degree of freedom."""
+FREEDOM_FOR_SKEW = 9
+"""That of 10 units. With fewer, an estimate of skew is mostly noise."""
+FEW = 5
+"""If no more units than this differ from the rest, they cannot show how far the next one may differ."""
+RARE = 0.1
+"""An outcome is rare if it makes up no more than this share of an arm's trials."""
 
 
 class NoInterval(Exception):
@@ -25,7 +31,7 @@ class NoInterval(Exception):
 
 
 class NoSpread(NoInterval):
-    pass
+    """The units all agree, so they have no standard error."""
 
 
 def no_spread(noun: str) -> str:
@@ -33,13 +39,6 @@ def no_spread(noun: str) -> str:
         f"every {noun} gives the same, so there is no spread to judge it by. If what varies is the "
         "question or the data set, say so with `runs.over(...)`"
     )
-
-
-@lru_cache(maxsize=1024)
-def t_quantile(freedom: float, level: float) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, (1 + level) / 2))
 
 
 def counted(sizes: Sequence[int], noun: str, *, paired: bool = False) -> str:
@@ -66,18 +65,6 @@ class Term(NamedTuple):
     """Whether its units pair with no other arm's, whatever their names."""
 
 
-class Product(NamedTuple):
-    """Two figures that were multiplied. Near zero, the product of their errors outweighs the first order."""
-
-    weight: float
-    first: "Basis"
-    second: "Basis"
-
-    def reach(self, level: float) -> float:
-        first, second = (max(_reach_or_zero(basis, level)) for basis in (self.first, self.second))
-        return abs(self.weight) * first * second
-
-
 class Basis:
     """What every kind of basis can tell. A kind gives its `samples` and its `reach`."""
 
@@ -96,12 +83,13 @@ class Basis:
         return None
 
     @property
-    def proportion(self) -> bool:
-        return all(sample.from_flags for sample in self.samples)
+    def curve(self) -> "Curve | None":
+        """For a product or a ratio, how it departs from `linear`."""
+        return None
 
-    def surely_stays_within(self, distance: float) -> bool:
-        """Whether its 95% interval plainly reaches less far, which can be told without loading scipy."""
-        return False
+    @property
+    def proportion(self) -> bool:
+        return all(sample.scale.kind.name == "flag" and sample.is_of_trials for sample in self.samples)
 
     def _spread(self) -> tuple[float, float] | tuple[None, None]:
         try:
@@ -151,6 +139,61 @@ class Basis:
         return ", and ".join([words, *(counted(sizes, noun) for noun, sizes in n.items())])
 
 
+class _Part(NamedTuple):
+    """An independent part of the variance of a sum of means."""
+
+    variance: float
+    freedom: float
+    third_moment: float
+
+    @classmethod
+    def of(cls, pulls: np.ndarray, freedom: float) -> "_Part":
+        squares = pulls * pulls
+        return cls(
+            float(squares.sum()), freedom, float(squares @ pulls) if freedom >= FREEDOM_FOR_SKEW else 0
+        )
+
+
+class _Trials:
+    """Terms of flags or grades that have the same units, added up cluster by cluster."""
+
+    def __init__(self, terms: list[Term]) -> None:
+        self.terms, first = terms, terms[0].sample
+        ends = [sorted(weight * end for end in sample.scale.ends) for weight, sample, _ in terms]
+        self.lowest, self.highest = (sum(side) for side in zip(*ends, strict=True))
+        sizes = first.panel.sizes if first.panel else np.ones(len(first.values))
+        sums = first.by_cluster(np.sum([weight * sample.values for weight, sample, _ in terms], axis=0))
+        self.values = sums / sizes
+        # Clusters of unequal size count as fewer, by Kish's effective number.
+        trials = min(term.sample.scale.trials for term in terms)
+        self.counts = sizes * (trials * float(sizes.sum()) / float(sizes @ sizes))
+        self.mean = float(sums.sum() / sizes.sum())
+
+    @property
+    def few_differ(self) -> bool:
+        """Whether most units agree, or every arm's rare outcomes would fill only a few of them."""
+        units = len(self.values)
+        rounded = (self.values / (self.highest - self.lowest)).round(9)
+        if units - np.unique(rounded, return_counts=True)[1].max() <= min(FEW, units / 2):
+            return True
+        return all(_rarer_share(term.sample) <= min(RARE, FEW / self.counts.sum()) for term in self.terms)
+
+    def reach(self, level: float) -> Reach:
+        weight, sample, _ = self.terms[0]
+        if len(self.terms) == 1 and sample.is_of_single_flags:
+            return clopper_pearson(min(max(sample.mean, 0), 1), len(self.values), level).times(weight)
+        values, places = np.unique(self.values, return_inverse=True)
+        return gaffke(values, np.bincount(places, self.counts), self.lowest, self.highest, level)
+
+
+def _rarer_share(sample: Sample) -> float:
+    """How far a mean lies from the nearer end of its range. A guessed grade may well be an accuracy."""
+    if not (sample.scale.declared or sample.scale.kind.name == "flag"):
+        return math.inf
+    lowest, highest = sample.scale.ends
+    return min(sample.mean - lowest, highest - sample.mean) / (highest - lowest)
+
+
 class Linear(Basis):
     """A weighted sum of means: one mean, a difference, or any smooth function of means to first order.
 
@@ -160,26 +203,19 @@ class Linear(Basis):
     less what both count.
     """
 
-    def __init__(
-        self, *terms: Term, divisors: tuple[tuple[Basis, float], ...] = (), products: tuple[Product, ...] = ()
-    ) -> None:
-        self.terms, self.products = terms, products
+    def __init__(self, *terms: Term) -> None:
+        self.terms = terms
         self.samples = tuple(term.sample for term in terms)
-        self.divisors = divisors
-        """Figures that it was divided by, with their values. Near zero, a first order is not enough."""
 
     @property
     def linear(self) -> "Linear":
         return self
 
     def times(self, factor: float) -> "Linear":
-        terms = (Term(weight * factor, sample, apart) for weight, sample, apart in self.terms)
-        products = tuple(product._replace(weight=product.weight * factor) for product in self.products)
-        return Linear(*terms, divisors=self.divisors, products=products)
+        return Linear(*(Term(weight * factor, sample, apart) for weight, sample, apart in self.terms))
 
     def plus(self, other: "Linear") -> "Linear":
-        divisors, products = self.divisors + other.divisors, self.products + other.products
-        return Linear(*self.terms, *other.terms, divisors=divisors, products=products)
+        return Linear(*self.terms, *other.terms)
 
     @cached_property
     def paired(self) -> bool:  # type: ignore[override]
@@ -188,130 +224,130 @@ class Linear(Basis):
             return False
         return all(sample.has_levels_of(self.samples[0]) for sample in self.samples[1:])
 
-    def _require_the_same_levels(self) -> None:
-        """An arm that lacks the hard questions would look better, and no interval would show it."""
-        first_of: dict[Origin, Sample] = {}
-        for _, sample, apart in self.terms:
-            if apart or not (sample.over and sample.origin.measure):
-                continue
-            first = first_of.setdefault(sample.origin, sample)
-            if first.arm != sample.arm and not first.has_levels_of(sample):
-                raise NoInterval(f"{first.arm} and {sample.arm} differ in their levels of {sample.noun}")
-
-    def _require_units(self) -> None:
-        if len({sample.over for sample in self.samples}) > 1:
+    @cached_property
+    def _noisy(self) -> list[Term]:
+        """The terms that another experiment would change. Each must have units enough to show how much."""
+        terms = [term for term in self.terms if not term.sample.is_constant]
+        if len({term.sample.over for term in terms}) > 1:
             raise NoInterval("its parts are over different things")
-        self._require_the_same_levels()
-        for sample in self.samples:
-            if not math.isfinite(sample.size):
-                raise NoInterval(f"{sample.arm} has an infinite value")
-            for axis in sample.axes:
-                if len(axis.names) < 2:
-                    reason = f"{sample.arm} has one {axis.noun}"
-                    if sample.crossed and axis.noun == sample.unit_name:
-                        reason += f". `runs.over({sample.noun!r})` claims nothing of other {axis.noun}s"
-                    elif sample.over is None:
-                        reason += ". For a claim over questions or data sets, use `runs.over(...)`"
-                    raise NoInterval(reason)
+        for _, sample, _ in terms:
+            require_units(sample)
+        return terms
 
     @cached_property
-    def _parts(self) -> tuple[float, list[tuple[float, float]]]:
-        """The standard error, and for each independent part of its variance, the share and the freedom."""
-        self._require_units()
+    def _parts(self) -> tuple[float, list[_Part]]:
+        """The standard error, and the parts of the variance in units of that."""
+        terms = self._noisy
         # In units of the largest value, so that no square overflows.
-        size = max(abs(term.weight) * term.sample.size for term in self.terms) or 1.0
-        parts: list[tuple[float, float]] = []
-        for place in range(len(self.samples[0].axes)):
+        size = max((abs(term.weight) * term.sample.size for term in terms), default=0) or 1.0
+        parts: list[_Part] = []
+        for place in range(len(terms[0].sample.axes) if terms else 0):
             streams: dict[str | None, list[Axis]] = {}
-            for weight, sample, apart in self.terms:
+            for weight, sample, apart in terms:
                 axis = sample.axes[place]
                 scaled = Axis(axis.noun, axis.names, axis.pulls * (weight / size), axis.freedom)
                 streams.setdefault(sample.arm if apart else None, []).append(scaled)
             parts += [part for axes in streams.values() for part in _variances(axes)]
-        if self.samples[0].crossed and len(parts) == 2:  # so all terms have the same levels and seeds
-            parts[0] = (max(0.0, parts[0][0] - min(parts[1][0], self._cell_variance(size))), parts[0][1])
-        variance = sum(part for part, _ in parts)
+        if len(parts) == 2 and terms[0].sample.crossed:  # so all terms have the same levels and seeds
+            # The luck of one seed on one cluster, which both axes count.
+            pulls = np.sum([sample.cell_pulls * (weight / size) for weight, sample, _ in terms], axis=0)
+            twice = min(parts[1].variance, float((pulls**2).sum()))
+            parts[0] = parts[0]._replace(variance=max(0.0, parts[0].variance - twice))
+        variance = sum(part.variance for part in parts)
         if variance * len(self.samples[0].values) <= TIE**2:
             raise NoSpread(no_spread(self.samples[0].axes[0].noun))
-        return math.sqrt(variance) * size, [(part / variance, freedom) for part, freedom in parts]
-
-    def _cell_variance(self, size: float) -> float:
-        """The variance from the luck of one seed on one cluster, which both axes count."""
-        pulls = np.sum([term.sample.cell_pulls * (term.weight / size) for term in self.terms], axis=0)
-        return float((pulls**2).sum())
+        shares = [_Part(part / variance, freedom, third / variance**1.5) for part, freedom, third in parts]
+        return math.sqrt(variance) * size, shares
 
     @property
     def spread(self) -> tuple[float, float]:
         """The standard error, and its degrees of freedom by Welch and Satterthwaite."""
         error, parts = self._parts
-        return error, 1 / sum(share**2 / freedom for share, freedom in parts)
+        return error, 1 / sum(part.variance**2 / part.freedom for part in parts)
 
-    def t_reach(self, level: float) -> float:
-        error, parts = self._parts
-        freedoms = [axis.freedom for sample in self.samples for axis in sample.axes]
+    def t_reach(self, level: float, *, skewed: bool = False) -> Reach:
+        """The t interval or, with `skewed`, the wider of that and Hall's on each side."""
+        try:
+            error, parts = self._parts
+        except NoSpread:
+            return POINT
+        freedoms = [axis.freedom for _, sample, _ in self._noisy for axis in sample.axes]
         # Three seeds that happen to agree borrow the freedom of a larger sample, and Welch's interval then
         # passes a false claim 4% of the time. Cochran and Cox's quantile lends none.
         if min(freedoms) <= 2 and max(freedoms) > 2 * min(freedoms):
-            return error * sum(share * t_quantile(freedom, level) for share, freedom in parts)
-        return error * t_quantile(self.spread[1], level)
+            quantile = sum(part.variance * t_quantile(part.freedom, level) for part in parts)
+        else:
+            quantile = t_quantile(self.spread[1], level)
+        plain = Reach(error * quantile, error * quantile)
+        if not skewed:
+            return plain
+        return plain.covering(hall(error, quantile, sum(part.third_moment for part in parts)))
 
-    def surely_stays_within(self, distance: float) -> bool:
-        if self.products or self.proportion or self._proportion_terms():
-            return False
-        error = self.standard_error
-        return error is not None and distance > WIDEST_QUANTILE * error
+    @cached_property
+    def _trials(self) -> list[_Trials]:
+        """Its flags and grades. One arm at its ceiling does not make trials of a column that has numbers."""
+        terms = [term for term in self._noisy if term.weight]
+        numbers = {term.sample.origin for term in terms if not term.sample.scale.kind.is_trial}
+        groups: list[list[Term]] = []
+        for term in (term for term in terms if term.sample.origin not in numbers):
+            if group := next((group for group in groups if _pair(group[0], term)), None):
+                group.append(term)
+            else:
+                groups.append([term])
+        return list(map(_Trials, groups))
 
-    def t_reach_or_zero(self, level: float) -> float:
-        try:
-            return self.t_reach(level)
-        except NoSpread:
-            return 0.0
+    @cached_property
+    def scarce(self) -> list[_Trials]:
+        """Those of its flags and grades that vary too seldom for a t interval."""
+        return [trials for trials in self._trials if trials.few_differ]
 
     def reach(self, level: float) -> Reach:
-        for divisor, value in self.divisors:
-            _reach_of_divisor(divisor, value, level)
-        if self.products and (more := sum(product.reach(level) for product in self.products)):
-            down, up = _reach_or_zero(Linear(*self.terms), level)
-            return Reach(down + more, up + more)
-        if self.proportion and any(term.weight for term in self.terms):
-            return self._reach_of_proportions(level)
-        if shares := self._proportion_terms():
-            # A few successes in a row have no spread, and are no sure thing for that.
-            down, up = Linear(*shares).reach(level)
-            rest = Linear(*(term for term in self.terms if term not in shares)).t_reach_or_zero(level)
-            return Reach(math.hypot(down, rest), math.hypot(up, rest)).at_least(self.t_reach_or_zero(level))
-        reach = self.t_reach(level)
-        return Reach(reach, reach)
-
-    def _proportion_terms(self) -> list[Term]:
-        """The proportions in a sum that has other means too.
-
-        An arm whose accuracy is always 1 is no proportion, as another arm's values in that column show.
-        """
-        if len({sample.origin.measure for sample in self.samples}) < 2:
-            return []
-        measured = {sample.origin.measure for sample in self.samples if not sample.from_flags}
-        return [
-            term
-            for term in self.terms
-            if measured and term.weight and term.sample.origin.measure not in measured
-        ]
-
-    def _reach_of_proportions(self, level: float) -> Reach:
-        t_reach = self.t_reach_or_zero(level)
-        first, last = self.terms[0], self.terms[-1]
-        if len(self.terms) == 1:
-            return proportions.of_mean(first.sample, t_reach, level).times(first.weight)
-        if len(self.terms) == 2 and first.weight == -last.weight and self.paired:
-            t_reach /= abs(first.weight)
-            return proportions.of_pairs(first.sample, last.sample, t_reach, level).times(first.weight)
-        reaches = [Linear(Term(1, term.sample)).reach(level).times(term.weight) for term in self.terms]
+        if len(self._noisy) == len(self._trials) == 1:
+            sample, exact = self._noisy[0].sample, self._trials[0].reach(level)
+            if sample.is_of_trials and not (sample.crossed or sample.scale.open_ended):
+                return exact
+            return self._within_range(exact.covering(self.t_reach(level, skewed=not sample.is_of_trials)))
+        if not self.scarce:
+            reach = self.t_reach(level, skewed=True)
+            if reach == POINT and any(sample.is_jackknifed for sample in self.samples):
+                raise NoInterval(f"leaving out any one {self.samples[0].axes[0].noun} gives the same")
+            return self._within_range(reach)
+        exact_terms = [term for trials in self.scarce for term in trials.terms]
+        reaches = [trials.reach(level) for trials in self.scarce]
+        if rest := [term for term in self._noisy if term not in exact_terms]:
+            reaches.append(Linear(*rest).t_reach(level, skewed=True))
+        # Adding squares takes the parts for independent. Where they share units, the t interval knows better.
         downs, ups = zip(*reaches, strict=True)
-        reach = Reach(math.hypot(*downs), math.hypot(*ups))
-        # That took the terms for independent. Where they share units, the t interval knows better.
-        if len({term.sample.arm for term in self.terms if term.apart}) == len(self.terms):
+        return self._within_range(Reach(math.hypot(*downs), math.hypot(*ups)).covering(self.t_reach(level)))
+
+    def _within_range(self, reach: Reach) -> Reach:
+        bounded = [
+            term for trials in self._trials for term in trials.terms if not term.sample.scale.open_ended
+        ]
+        if not bounded or len(bounded) < len(self._noisy):
             return reach
-        return reach if _disjoint([sample.axes[0] for sample in self.samples]) else reach.at_least(t_reach)
+        down = sum(trials.mean - trials.lowest for trials in self._trials)
+        up = sum(trials.highest - trials.mean for trials in self._trials)
+        return Reach(min(reach.down, max(down, 0.0)), min(reach.up, max(up, 0.0)))
+
+
+def require_units(sample: Sample) -> None:
+    """Raises `NoInterval` unless a sample can show how much its mean varies."""
+    if not math.isfinite(sample.size):
+        raise NoInterval(f"{sample.arm} has an infinite value")
+    for axis in sample.axes:
+        if len(axis.names) < 2:
+            reason = f"{sample.arm} has one {axis.noun}"
+            if sample.crossed and axis.noun == sample.unit_name:
+                reason += f". `runs.over({sample.noun!r})` claims nothing of other {axis.noun}s"
+            elif sample.over is None:
+                reason += ". For a claim over questions or data sets, use `runs.over(...)`"
+            raise NoInterval(reason)
+
+
+def _pair(first: Term, second: Term) -> bool:
+    kept_apart = (first.apart or second.apart) and first.sample.arm != second.sample.arm
+    return not kept_apart and first.sample.has_levels_of(second.sample)
 
 
 def _disjoint(axes: list[Axis]) -> bool:
@@ -319,52 +355,43 @@ def _disjoint(axes: list[Axis]) -> bool:
     return len(set().union(*names)) == sum(map(len, names))
 
 
-def _variances(axes: list[Axis]) -> list[tuple[float, float]]:
-    """The variance that some terms have along one axis, in independent parts with their freedom."""
+def _variances(axes: list[Axis]) -> list[_Part]:
+    """The variance that some terms have along one axis."""
     if all(axis.names == axes[0].names for axis in axes[1:]):
         pulls = np.sum([axis.pulls for axis in axes], axis=0)
-        return [(float(pulls @ pulls), min(axis.freedom for axis in axes))]
+        return [_Part.of(pulls, min(axis.freedom for axis in axes))]
     if _disjoint(axes):
-        return [(float(axis.pulls @ axis.pulls), axis.freedom) for axis in axes]
+        return [_Part.of(axis.pulls, axis.freedom) for axis in axes]
     pull_of: dict[tuple[Hashable, int], float] = {}
     holders: dict[tuple[Hashable, int], tuple[int, ...]] = {}
     for number, axis in enumerate(axes):
         for unit, pull in zip(places_of(axis.names), axis.pulls.tolist(), strict=True):
             pull_of[unit] = pull_of.get(unit, 0.0) + pull
             holders[unit] = (*holders.get(unit, ()), number)
-    squares: dict[tuple[int, ...], list[float]] = {}
+    shared: dict[tuple[int, ...], list[float]] = {}
     for unit, pull in pull_of.items():
-        squares.setdefault(holders[unit], []).append(pull**2)
+        shared.setdefault(holders[unit], []).append(pull)
     parts = []
-    for numbers, part in squares.items():
+    for numbers, part in shared.items():
         freedom = min(axes[number].freedom for number in numbers)
         if len(numbers) > 1:
             freedom = min(freedom, max(1, len(part) - 1))
-        parts.append((sum(part), freedom))
+        parts.append(_Part.of(np.array(part), freedom))
     return parts
-
-
-def _reach_or_zero(basis: Basis, level: float) -> Reach:
-    try:
-        return basis.reach(level)
-    except NoSpread:
-        return Reach(0.0, 0.0)
-
-
-def _reach_of_divisor(basis: Basis, value: float, level: float) -> Reach:
-    reach = _reach_or_zero(basis, level)
-    if value - reach.down <= 0 <= value + reach.up:
-        raise NoInterval("it is divided by a figure that may be zero")
-    return reach
 
 
 class Derived(Basis):
     """A basis with the samples of another, and an interval that a function gives."""
 
     def __init__(
-        self, like: Basis, reach: Callable[[float], Reach], linear: Linear | None = None, remark: str = ""
+        self,
+        like: Basis,
+        reach: Callable[[float], Reach],
+        linear: Linear | None = None,
+        curve: "Curve | None" = None,
+        remark: str = "",
     ) -> None:
-        self._like, self._reach, self._linear = like, reach, linear
+        self._like, self._reach, self._linear, self._curve = like, reach, linear, curve
         self.samples, self.remark = like.samples, remark or like.remark
 
     @property
@@ -375,99 +402,9 @@ class Derived(Basis):
     def linear(self) -> Linear | None:
         return self._linear
 
+    @property
+    def curve(self) -> "Curve | None":
+        return self._curve
+
     def reach(self, level: float) -> Reach:
         return self._reach(level)
-
-
-class Deferred(Basis):
-    """A basis that is built when it is first asked for anything, as most that arithmetic makes never are."""
-
-    def __init__(self, build: Callable[[], Basis]) -> None:
-        self._build = build
-
-    @cached_property
-    def _built(self) -> Basis:
-        return self._build()
-
-    samples = property(lambda self: self._built.samples)  # type: ignore[assignment]
-    paired = property(lambda self: self._built.paired)  # type: ignore[assignment]
-    remark = property(lambda self: self._built.remark)  # type: ignore[assignment]
-
-    @property
-    def linear(self) -> Linear | None:
-        return self._built.linear
-
-    def reach(self, level: float) -> Reach:
-        return self._built.reach(level)
-
-
-def scaled(basis: Basis, factor: float) -> Basis:
-    def build() -> Basis:
-        linear = basis.linear.times(factor) if basis.linear else None
-        return Derived(basis, lambda level: basis.reach(level).times(factor), linear)
-
-    return basis if factor == 1 else Deferred(build)
-
-
-def folded(basis: Basis, value: float) -> Basis:
-    """The basis of an absolute value."""
-
-    def reach(level: float) -> Reach:
-        down, up = basis.reach(level).times(math.copysign(1, value))
-        return Reach(min(down, abs(value)), max(up, down - 2 * abs(value)))
-
-    return Derived(basis, reach)
-
-
-def inverted(basis: Basis, value: float) -> Basis:
-    """The basis of one over a figure."""
-
-    def reach(level: float) -> Reach:
-        _reach_of_divisor(basis, value, level)
-        down, up = basis.reach(level)
-        return Reach(1 / value - 1 / (value + up), 1 / (value - down) - 1 / value)
-
-    linear = None
-    if basis.linear:
-        linear = basis.linear.times(-1 / value / value).plus(Linear(divisors=((basis, value),)))
-    return Derived(basis, reach, linear)
-
-
-def multiplied(first: Linear, first_value: float, second: Linear, second_value: float) -> Basis:
-    """The basis of a product."""
-    first_order = first.times(second_value).plus(second.times(first_value))
-    return first_order.plus(Linear(products=(Product(1.0, first, second),)))
-
-
-def quotient(top: Linear, numerator: float, bottom: Linear, denominator: float) -> Basis:
-    """The basis of a ratio: Fieller's interval, which holds each r for which top − r·bottom may be zero."""
-    ratio = numerator / denominator
-    # Scaled so that the denominator is 1.
-    top_part, bottom_part = top.times(1 / denominator), bottom.times(1 / denominator)
-    linear = top_part.plus(bottom_part.times(-ratio)).plus(Linear(divisors=((bottom, denominator),)))
-
-    def end(top_reach: float, bottom_reach: float, correlation: float, side: int) -> float:
-        """A root of a·r² − 2b·r + c, in whichever form does not divide by a small number."""
-        a, b, c = 1 - bottom_reach**2, ratio - correlation * top_reach * bottom_reach, ratio**2 - top_reach**2
-        root = side * math.sqrt(max(0.0, b**2 - a * c))
-        return (b + root) / a if b * root >= 0 else c / (b - root)
-
-    def reach(level: float) -> Reach:
-        linear.reach(level)  # which refuses what has no interval
-        above = _reach_or_zero(Linear(*top.terms, products=top.products), level).times(1 / denominator)
-        below = _reach_of_divisor(bottom, denominator, level).times(1 / denominator)
-        correlation = _correlation(top_part, bottom_part)
-        if linear.proportion:  # pairs that all agree would give no width at all
-            correlation = min(correlation, 0.0)
-        low = end(above.down, below.up if ratio >= above.down else below.down, correlation, -1)
-        high = end(above.up, below.down if ratio >= -above.up else below.up, correlation, 1)
-        return Reach(ratio - low, high - ratio)
-
-    return Derived(linear, reach, linear)
-
-
-def _correlation(first: Linear, second: Linear) -> float:
-    if not (first.standard_error and second.standard_error):
-        return 0.0
-    both = first.times(1 / first.standard_error).plus(second.times(1 / second.standard_error))
-    return (both.standard_error or 0.0) ** 2 / 2 - 1

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..plan.schema import StudyPlan
-from .arrays import Filters, Over, Panel, all_flags, group_sums
+from .arrays import NUMBERS, Filters, Over, Panel, Scale, group_sums
+from .jackknife import Statistic
 from .ties import rounding
-from .unseen import Span
 
 _FEW = 256
 """Up to this many values are summed exactly.
@@ -93,9 +93,10 @@ class Sample:
         over: Over | None = None,
         panel: Panel | None = None,
         origin: Origin = DERIVED,
+        scale: Callable[[], Scale] = lambda: NUMBERS,
     ) -> None:
         self.arm, self._plan, self._seeds, self.over, self.panel = arm, plan, seeds, over, panel
-        self.origin = origin
+        self.origin, self._scale = origin, scale
         self.cells = cells
         """Seeds × levels where both vary, and otherwise the same as `values`."""
         self.values: np.ndarray = cells if cells.ndim == 1 else cells.mean(axis=0)
@@ -109,21 +110,23 @@ class Sample:
 
     @classmethod
     def of_panel(
-        cls, arm: str, plan: StudyPlan, over: Over, panel: Panel, origin: Origin = DERIVED
+        cls,
+        arm: str,
+        plan: StudyPlan,
+        over: Over,
+        panel: Panel,
+        origin: Origin = DERIVED,
+        scale: Callable[[], Scale] = lambda: NUMBERS,
     ) -> "Sample":
         cells = panel.values if over.seeds else panel.values[0]
-        return cls(arm, cells, plan, lambda: panel.seeds, over, panel, origin)
+        return cls(arm, cells, plan, lambda: panel.seeds, over, panel, origin, scale)
 
-    def holding(self, cells: np.ndarray, origin: Origin = DERIVED, span: Span | None = None) -> "Sample":
-        """The same units with other numbers, such as their ranks, or a function's with their `span`."""
-        if self.over is None or self.panel is None:
-            return Sample(self.arm, cells, self._plan, self._seeds, origin=origin)
-        flags = all_flags(cells) and (span is None or (span.lowest, span.highest) == (0, 1))
-        panel = self.panel._replace(values=np.atleast_2d(cells), trials=int(flags))
-        sample = Sample.of_panel(self.arm, self._plan, self.over, panel, origin)
-        if span:
-            sample.span = span
-        return sample
+    def holding(
+        self, cells: np.ndarray, origin: Origin = DERIVED, scale: Callable[[], Scale] = lambda: NUMBERS
+    ) -> "Sample":
+        """The same units with other numbers, such as their ranks."""
+        panel = self.panel and self.panel._replace(values=np.atleast_2d(cells), trials=0)
+        return Sample(self.arm, cells, self._plan, self._seeds, self.over, panel, origin, scale)
 
     @property
     def unit_name(self) -> str:
@@ -153,23 +156,30 @@ class Sample:
         return rounding(self.size)
 
     @cached_property
-    def trials(self) -> int:
-        """The number of rows of 0 or 1 behind the mean, or 0 if it is no proportion."""
-        return self.cells.size * (self.panel.trials if self.panel else all_flags(self.values))
-
-    @cached_property
-    def span(self) -> Span | None:
-        """Over a key, the range of values that come from zeros and ones."""
-        return Span.of_flags([self.panel]) if self.panel and self.trials else None
+    def scale(self) -> Scale:
+        return self._scale()
 
     @property
-    def from_flags(self) -> bool:
-        return bool(self.trials or self.span)
+    def is_of_trials(self) -> bool:
+        """Whether its values are flags or grades, and a unit may lie anywhere in their range."""
+        return self.scale.kind.is_trial and self.scale.trials == 1
 
     @property
-    def independent_units(self) -> float:
-        """The number of units, or of clusters of one size that would tell as much as these."""
-        return _effective_number(self.panel.sizes) if self.panel else len(self.values)
+    def is_of_single_flags(self) -> bool:
+        """Whether each independent unit is one 0 or 1."""
+        return self.scale.kind.name == "flag" and self.scale.single and not (self.clustered or self.crossed)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is free of noise. A constant that differs from unit to unit counts as a number."""
+        if self.scale.kind.name != "constant" or not math.isfinite(self.size):
+            return False
+        return np.ptp(self.cells) == 0 and (self.over is None or len(self.values) > 1)
+
+    @property
+    def is_jackknifed(self) -> bool:
+        """Whether its values are the pseudo-values of a statistic, of which only sums mean anything."""
+        return isinstance(self.origin.measure, Statistic)
 
     def by_cluster(self, values: np.ndarray) -> np.ndarray:
         """Sums, within each cluster, of an array that has the units as its first axis."""
@@ -217,8 +227,7 @@ class Sample:
         """Whether two samples have the same units, in the same order and clusters."""
         if self.panel is None or other.panel is None:
             return self.units == other.units
-        same_names = (self.panel.levels, self.panel.clusters) == (other.panel.levels, other.panel.clusters)
-        return same_names and np.array_equal(self.panel.sizes, other.panel.sizes)
+        return self.panel.has_levels_of(other.panel)
 
     def lines_up_with(self, other: "Sample") -> bool:
         """Whether two samples pair cell by cell."""
@@ -243,7 +252,9 @@ class Sample:
     def _part(self, seeds: list[int], places: list[int]) -> "Sample":
         units = tuple(map(self.units.__getitem__, places))
         if self.over is None or (panel := self.panel) is None:
-            return Sample(self.arm, self.cells[places], self._plan, lambda: units, origin=self.origin)
+            return Sample(
+                self.arm, self.cells[places], self._plan, lambda: units, None, None, self.origin, self._scale
+            )
         cluster_of_unit = np.repeat(np.arange(len(panel.sizes)), panel.sizes)[places]
         starts = np.flatnonzero(np.diff(cluster_of_unit, prepend=-1))
         panel = panel._replace(
@@ -253,6 +264,4 @@ class Sample:
             clusters=tuple(panel.clusters[cluster] for cluster in cluster_of_unit[starts]),
             sizes=np.diff(starts, append=len(places)),
         )
-        part = Sample.of_panel(self.arm, self._plan, self.over, panel, self.origin)
-        part.span = self.span
-        return part
+        return Sample.of_panel(self.arm, self._plan, self.over, panel, self.origin, self._scale)

@@ -1,5 +1,6 @@
 """A set's view as the JSON of `--prereg-json`."""
 
+from dataclasses import asdict
 from typing import Any
 
 from ..rules.outcome import NO_VERDICT, Outcome, check_json
@@ -47,6 +48,7 @@ def _entry_json(entry: EntryView) -> dict[str, Any]:
         "firmness": entry.firmness,
         "replications": {one.run_set: _replication_json(one) for one in entry.replications},
         "settled_at": judgement.settled_at,
+        "missing": judgement.standing.missing and asdict(judgement.standing.missing),
         "remarks": entry.caveats,
     }
     document |= {key: value for key, value in optional.items() if value}

@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 from ..errors import Incomplete
+from ..plan.kinds import FLAG, NUMBER
 from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
-from ..rules.arrays import Level, Panel, Query, require_arm, table_of
+from ..rules.arrays import MANY_TRIALS, Level, Panel, Query, Scale, require_arm, table_of
 from ..rules.rulebook import Result, Rulebook
 from ..rules.sample import Sample
 from ..rules.trace import Check, Trace
@@ -44,15 +45,33 @@ class MadeUp:
         return self.plan.units_of(CONFIRMATORY)[arm]
 
     def _numbers(self, query: Query, *shape: int) -> np.ndarray:
-        table_of(self.plan, query)
+        scale = self.scale(query)
         shape += tuple(len(levels) for _, levels in query.by)
         self.asked.append(query)
         draw = self.draw if self._drawn is None or query.arm in self._drawn else self.draw % 2
-        random = np.random.default_rng([draw, zlib.crc32(ascii(query).encode())])
+        random = np.random.default_rng([draw, zlib.crc32(ascii(query[:6]).encode())])
         numbers = random.uniform(0.01, 0.99, shape)
-        return numbers.round() if self._flags else numbers * self._scale(random)
+        if scale.kind == FLAG and (scale.single or not scale.declared):
+            return numbers.round()
+        if scale.kind.is_trial:
+            return scale.kind.lowest + numbers * (scale.kind.highest - scale.kind.lowest)
+        return numbers * self._size(random)
 
-    def _scale(self, random: np.random.Generator) -> float:
+    def scale(self, query: Query) -> Scale:
+        spec = self.plan.outputs[table_of(self.plan, query)]
+        if not (kind := spec.kind_of(query.column)):
+            return Scale(FLAG if self._flags else NUMBER, trials=MANY_TRIALS)
+        whole_runs = self.plan.seeded and (query.over is None or query.over.key in self.plan.grid)
+        # How many rows a unit will have is seldom known, so it is given as many as any method could want.
+        pooled = whole_runs and bool(spec.keys or self.plan.grid)
+        if spec.rows and not self.plan.grid:
+            pooled = pooled and spec.rows >= MANY_TRIALS
+        return Scale(kind, declared=True, single=not pooled, trials=MANY_TRIALS if pooled else 1)
+
+    def line_up(self, queries: tuple[Query, ...]) -> bool:
+        return True
+
+    def _size(self, random: np.random.Generator) -> float:
         return float(random.uniform(0.1, 1) * 100 ** (self.draw % 2))
 
     def values(self, query: Query) -> np.ndarray:
@@ -86,9 +105,8 @@ class MadeUp:
         levels = self._levels(table_of(self.plan, query), query.over.key, query)
         seeds = self.units(query.arm) if query.over.seeds else ()
         values = self._numbers(query, len(seeds) or 1, len(levels))
-        return Panel(
-            values, seeds, levels, levels, np.ones(len(levels), int), trials=1000 if self._flags else 0
-        )
+        trials = 1000 if self.scale(query).kind == FLAG else 0
+        return Panel(values, seeds, levels, levels, np.ones(len(levels), int), trials)
 
 
 class _Changed(MadeUp):
@@ -99,10 +117,10 @@ class _Changed(MadeUp):
 
     def __init__(self, plan: StudyPlan, kind: Kind, query: Query | None, change: Change) -> None:
         super().__init__(plan, int(kind == "flags"), bold=True)
-        self._size, self._query, self._change = 100 if kind == "percentages" else 1, query, change
+        self._factor, self._query, self._change = 100 if kind == "percentages" else 1, query, change
 
-    def _scale(self, random: np.random.Generator) -> float:
-        return self._size
+    def _size(self, random: np.random.Generator) -> float:
+        return self._factor
 
     def _numbers(self, query: Query, *shape: int) -> np.ndarray:
         numbers = super()._numbers(query, *shape)

@@ -21,6 +21,7 @@ from ..storage.runsets import RunSet
 from .caveats import caveats
 from .editions import Editions
 from .hindsight import ADDED, Hindsight, hindsight_of
+from .missing import Missing, missing_of
 from .records import records_of
 from .repeats import Repeats
 from .reruns import first_attempts, unaccounted
@@ -28,6 +29,7 @@ from .reruns import first_attempts, unaccounted
 RERUN = "rerun after results"
 MIXED_CODE = "mixed code"
 TOO_MANY_EXCLUDED = "too many excluded"
+MISSING_ROWS = "missing rows"
 DECISION_CHANGED = "decision changed"
 LATER_RUNS_DISAGREE = "later runs disagree"
 OUTSIDE = "reads outside the freeze"
@@ -42,6 +44,7 @@ class Standing:
     hindsight: Hindsight | None = None
     on_first_attempts: Outcome | None = None
     """What the entry gives on each run's first finished attempt, if some of those were retracted."""
+    missing: Missing | None = None
 
     def bar(self, label: str, remark: str | None = None) -> None:
         if label not in self.labels:
@@ -109,11 +112,19 @@ class Judge:
         if outcome.reached:
             self._weigh_origins(standing, outcome, data)
             standing.remarks += caveats(data, outcome)
+            self._weigh_missing(standing, entry, outcome, data)
             for remark in _over_the_allowance(data, outcome):
                 standing.bar(TOO_MANY_EXCLUDED, remark)
             if outside := sorted(found.what for found in self.rules.readings(entry, data) if found.outside):
                 standing.bar(OUTSIDE, f"its rules read {listing(outside, 3)}")
         return standing
+
+    def _weigh_missing(self, standing: Standing, entry: str, outcome: Outcome, data: Data) -> None:
+        standing.missing = missing_of(self.rules, entry, data, outcome)
+        if standing.missing:
+            standing.remarks.append(standing.missing.words)
+            if standing.missing.holds is False:
+                standing.bar(MISSING_ROWS)
 
     def _weigh_reruns(self, standing: Standing, entry: str, outcome: Outcome) -> None:
         name_of = self.run_set.plan.name_of

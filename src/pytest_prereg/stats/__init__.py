@@ -2,7 +2,7 @@
 
 from ..rules.figure import Interval
 from .family import holm
-from .measures import pass_at, slope
+from .measures import of, pass_at, slope
 from .permuted import permutation
 from .picks import best, worst
 from .ranks import friedman, improvement, mcnemar, mean_rank, wilcoxon
@@ -22,6 +22,7 @@ __all__ = [
     "iqm",
     "mcnemar",
     "mean_rank",
+    "of",
     "one_sample",
     "paired",
     "pass_at",

@@ -1,13 +1,29 @@
-"""Numbers for each unit that take the place of a column, in `runs.mean`, `runs.compare` or any test."""
+"""What may take the place of a column, in `runs.mean`, `runs.compare` or a test."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..errors import Incomplete, RuleError
 from ..rules.arguments import Runs
 from ..rules.arrays import all_flags
+from ..rules.jackknife import Statistic
 from ..rules.trace import refuse
+
+
+def of(function: Callable[..., Any], *columns: str) -> Statistic:
+    """A function of all an arm's selected rows, such as an AUC. It is given one array for each column.
+
+    Its interval is the jackknife's, which leaves out one unit or cluster at a time.
+    """
+    if not (callable(function) and columns and all(type(column) is str for column in columns)):
+        raise refuse(
+            RuleError(
+                "of takes a function and the columns to give it, as in stats.of(f1_score, 'label', 'guess')."
+            )
+        )
+    return Statistic(function, columns)
 
 
 def slope(column: str, *, along: str) -> Callable[[Runs, str], np.ndarray]:
@@ -59,7 +75,8 @@ def _attempts(runs: Runs, column: str, arm: str) -> tuple[np.ndarray, np.ndarray
         if not all(map(all_flags, rows)):
             raise refuse(no_flags)
         return np.array([len(attempts) for attempts in rows]), np.array([attempts.sum() for attempts in rows])
-    panel, shares = runs._panel(column, arm), runs.values(column, arm)
+    panel = runs._panel(runs._query(column, arm)._replace(whole_levels=True))
+    shares = panel.values if runs._over.seeds else panel.values[0]
     if not panel.trials:
         raise refuse(no_flags)
     if panel.uneven:

@@ -6,7 +6,7 @@ from ..rules.arguments import Measure, Runs
 from ..rules.figure import Figure
 from ..rules.ties import TIE, rounding
 from . import designs
-from .samples import Alternative, Samples, check_alternative, require_one_axis
+from .samples import Alternative, Samples, check_alternative, require_own_values
 from .student import t_tails
 
 
@@ -23,7 +23,8 @@ def permutation(
     """The p-value of a difference in means, by exchanging the arms' units: exact, if `resamples` allows."""
     check_alternative(alternative)
     samples = Samples("permutation test", runs, column, [arm, other], paired=paired)
-    require_one_axis(samples.method, samples.each[0])
+    require_own_values(samples.method, samples.each[0])
+    samples.require_exchangeable()
     if paired:
         groups = [np.sort(pairs.by_cluster(pairs.values)) for pairs in samples.groups.values()]
     else:
@@ -62,7 +63,7 @@ def permutation(
     # Even by t, five noisy runs against twenty quiet ones would reject equal means one time in six.
     if studentised and any(np.ptp(group) > TIE * samples.size for group in groups):
         tails = np.maximum(tails, t_tails(samples, 0)).tolist()
-    return samples.p(alternative, *samples.exchanged(*tails))
+    return samples.p(alternative, *tails)
 
 
 def _studentised(

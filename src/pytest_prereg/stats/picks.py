@@ -5,7 +5,8 @@ from typing import Any
 
 from ..errors import RuleError, listing
 from ..rules.figure import Figure
-from ..rules.intervals import Derived, Reach
+from ..rules.intervals import Derived
+from ..rules.reach import Reach
 from ..rules.trace import refuse
 from .ranks import Best
 from .samples import one_of

@@ -10,14 +10,16 @@ from typing import Literal
 import numpy as np
 
 from ..errors import Incomplete, RuleError, listing
-from ..rules import proportions
+from ..plan.kinds import FLAG, GRADE
 from ..rules.arguments import Measure, Runs
+from ..rules.arrays import Scale
 from ..rules.figure import Figure, PValue
-from ..rules.intervals import Derived, Linear, Reach, Term, counted
-from ..rules.sample import Sample
+from ..rules.intervals import Derived, Linear, Term, counted
+from ..rules.reach import Reach, clopper_pearson, normal_quantile
+from ..rules.sample import DERIVED, Sample
 from ..rules.ties import TIE
 from ..rules.trace import refuse
-from .samples import Alternative, Samples, Test, check_alternative, one_of, require_one_axis, require_runs
+from .samples import Alternative, Samples, Test, check_alternative, one_of, require_own_values, require_runs
 from .signs import sign_flip_tails
 from .strata import by_stratum
 
@@ -51,7 +53,7 @@ def _pairs(
     """Two paired arms, their differences with ties as 0, and how far rounding may have moved each."""
     samples = Samples(method, runs, column, [arm, other], paired=True)
     first, second = samples.each
-    require_one_axis(method, first)
+    require_own_values(method, first)
     differences, margins = first.values - second.values, _margins(first.values, second.values)
     differences[np.abs(differences) <= margins] = 0
     if not differences.any():
@@ -78,12 +80,17 @@ def mcnemar(
     """Whether `arm` has a 1 where `other` has a 0 more often than the reverse."""
     check_alternative(alternative)
     samples, differences, _ = _pairs("McNemar test", runs, column, arm, other)
-    if not all(sample.trials for sample in samples.each):
+    first = samples.each[0]
+    if any(sample.scale.kind != FLAG for sample in samples.each):
+        if first.scale.declared:
+            kind = f"{first.origin.measure} is {first.scale.kind.words}"
+            raise refuse(RuleError(f"a McNemar test needs flags, and {kind}. Use `stats.wilcoxon`."))
         raise samples.none("it needs values that are all 0 or 1")
-    rows = math.lcm(*(sample.trials // len(differences) for sample in samples.each))
+    samples.require_exchangeable()
+    rows = math.lcm(*((sample.panel and sample.panel.trials) or 1 for sample in samples.each))
     tails = sign_flip_tails(samples.each[0].by_cluster(differences * rows))
     statistic = samples.figure("pairs won less pairs lost", differences.sum())
-    return Test(samples.estimate, samples.p(alternative, *samples.exchanged(*tails)), statistic)
+    return Test(samples.estimate, samples.p(alternative, *tails), statistic)
 
 
 def _ranks(runs: Runs, column: Measure, among: Iterable[str]) -> dict[str, Sample]:
@@ -92,7 +99,9 @@ def _ranks(runs: Runs, column: Measure, among: Iterable[str]) -> dict[str, Sampl
     arms = list(among) if isinstance(among, Iterable) and not isinstance(among, str) else []
     if len(arms) < 2 or len(set(arms)) < len(arms):
         raise refuse(RuleError(f"among lists two or more distinct arms, not {among!r:.60}."))
-    samples = [runs._sample(column, arm) for arm in sorted(arms)]
+    samples = runs._samples(column, sorted(arms))
+    if samples[0].is_jackknifed:
+        require_own_values("rank", samples[0])
     for sample in samples[1:]:
         if not sample.lines_up_with(samples[0]):
             raise refuse(
@@ -114,7 +123,9 @@ def mean_rank(runs: Runs, column: Measure, arm: str, *, among: Iterable[str], be
     rank = ranks[arm] if best == "highest" else ranks[arm].holding(len(ranks) + 1 - ranks[arm].cells)
     # As a share of the way from first to last, so that an arm which always wins still has an interval.
     places = len(ranks) - 1
-    share = runs._estimate(column, [rank.holding((rank.cells - 1) / places)], None)
+    share = runs._estimate(
+        column, [rank.holding((rank.cells - 1) / places, DERIVED, lambda: Scale(GRADE))], None
+    )
     return (1 + places * share).named(f"mean rank of {len(ranks)} ({best} first) in {share.label}")
 
 
@@ -127,7 +138,7 @@ def friedman(runs: Runs, column: Measure, *, among: Iterable[str]) -> Test:
 
     ranks = _ranks(runs, column, among)
     label, first = runs._label(column, listing(ranks)), next(iter(ranks.values()))
-    require_one_axis("Friedman test", first)
+    require_own_values("Friedman test", first)
     centred = first.by_cluster(np.array([rank.values for rank in ranks.values()]).T - (len(ranks) + 1) / 2)
     if len(centred) < 5 or not centred.any():  # with fewer, the statistic is far from chi-square
         reason = (
@@ -161,12 +172,17 @@ def improvement(runs: Runs, column: Measure, arm: str, other: str, *, strata: st
     """
     require_runs(runs, column)
     first, second = runs._two(column, arm, other, None)
+    if first.is_jackknifed:
+        require_own_values("chance of improvement", first)
     label = f"chance of a higher {runs._label(column, f'{arm} than {other}')}"
     if first.over and strata is None:
         first, second = runs._two(column, arm, other, True)
         wins = _beats(first.cells, second.cells)
-        flags = [first.holding(1.0 * (wins == 1)), second.holding(1.0 * (wins == 0))]
-        # A few wins and losses among many ties need the interval of paired flags.
+        scale = Scale(FLAG, single=True)
+        flags = [
+            sample.holding(1.0 * (wins == won), DERIVED, lambda: scale)
+            for sample, won in ((first, 1), (second, 0))
+        ]
         share = ((1 + runs._estimate(column, flags, True)) / 2).named(label)
         share.samples = {arm: first.holding(wins).values}
         return share
@@ -192,10 +208,11 @@ def improvement(runs: Runs, column: Measure, arm: str, other: str, *, strata: st
 
         # The runs are worth no more trials than they would be if the arms were alike.
         most = ours.shape[1] * 3 * len(ours) * len(theirs) / (len(ours) + len(theirs) + 1)
-        t_reach = linear.t_reach_or_zero(level)
-        exact = proportions.exact(chance, min(most, proportions.trials_worth(chance, t_reach, level)), level)
+        t_reach = linear.t_reach(level).up
         if not (t_reach and 0 < chance < 1):
-            return exact
+            return clopper_pearson(chance, most, level)
+        worth = chance * (1 - chance) * (normal_quantile(level) / t_reach) ** 2
+        exact = clopper_pearson(chance, min(most, worth), level)
         # On the scale of log odds it is narrower, but near 0 or 1, where one lost run would spoil it.
         low, high = expit(logit(chance) + np.array([-1, 1]) * t_reach / (chance * (1 - chance))).tolist()
         return Reach(min(exact.down, chance - low), min(exact.up, high - chance))

@@ -12,12 +12,13 @@ import numpy as np
 from ..errors import Incomplete, RuleError
 from ..rules.arguments import Measure, Runs
 from ..rules.figure import Figure, Interval, confidence
-from ..rules.intervals import LEVEL, Derived, Linear, NoInterval, Reach, Term, counted, no_spread, t_quantile
+from ..rules.intervals import LEVEL, Derived, Linear, NoInterval, Term, counted, no_spread
+from ..rules.reach import Reach, t_quantile
 from ..rules.sample import shared_places
 from ..rules.ties import TIE, rounding
 from ..rules.trace import refuse
 from . import designs
-from .samples import Samples, one_of, one_or_two, require_one_axis, require_runs
+from .samples import Samples, one_of, one_or_two, require_own_values, require_runs
 from .strata import by_stratum
 
 TRIMS: dict[str, Callable[[int], int]] = {
@@ -38,7 +39,7 @@ def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
     """The interquartile mean: that of the units left when a quarter, rounded down, is cut from either end."""
     require_runs(runs, column)
     sample, label = runs._sample(column, arm), runs._label(column, arm)
-    require_one_axis("interquartile mean", sample)
+    require_own_values("interquartile mean", sample)
     values = np.sort(sample.values)
     if not (trim := TRIMS["iqm"](len(values))):
         reason = f"it needs {counted([4], sample.noun)}, and {arm} has {len(values)}"
@@ -50,12 +51,13 @@ def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
     linear = Linear(Term(math.sqrt(len(values) * (len(values) - 1) / (kept * (kept - 1))), moved_in))
 
     def reach(level: float) -> Reach:
-        if np.ptp(moved_in.values) <= TIE * moved_in.size < np.ptp(values):
+        if np.ptp(moved_in.values) <= TIE * moved_in.size and (
+            sample.is_of_trials or np.ptp(values) > TIE * moved_in.size
+        ):
             raise NoInterval(
                 "the values that it keeps are all the same, so there is no spread to judge it by"
             )
-        reach = linear.t_reach(level)
-        return Reach(reach, reach)
+        return linear.t_reach(level)
 
     return Figure(
         f"IQM of {label}", _trimmed(values, trim), slack=moved_in.slack, basis=Derived(linear, reach, linear)
@@ -84,7 +86,9 @@ def bootstrap(
     one_of("method", method, METHODS)
     arms = one_or_two(arm, other)
     samples = Samples("bootstrap interval", runs, column, arms, paired=paired)
-    require_one_axis(samples.method, samples.each[0])
+    require_own_values(samples.method, samples.each[0])
+    if samples.each[0].scale.kind.name == "flag" or (statistic == "mean" and strata is None):
+        samples.require_numbers()
     if strata is None:
         groups = _groups(samples, statistic)
     elif method == "bca":
@@ -98,21 +102,15 @@ def bootstrap(
         )
 
     resampled = _Resampled(samples, groups, TRIMS[statistic], method, resamples)
-    proportion = samples.proportion if (statistic, strata, method) == ("mean", None, "expanded") else None
-
-    def reach(level: float) -> Reach:
-        own = resampled.reach(level)
-        return own.covering(proportion.reach(level)) if proportion else own
-
     try:
-        down, up = reach(level)
+        down, up = resampled.reach(level)
     except NoInterval as reason:
         raise samples.none(str(reason)) from None
     name = statistic.replace("iqm", "IQM")
     if strata is not None:
         name += f" within {strata}"
     assert samples.estimate.basis
-    basis = Derived(samples.estimate.basis, reach)
+    basis = Derived(samples.estimate.basis, resampled.reach)
     estimate = Figure(
         f"the {name} of {samples.estimate.label}",
         resampled.estimate,
@@ -194,7 +192,8 @@ class _Resampled:
         if not deviations:
             return Reach(-low, high)
         # Resamples of a few values have short tails, and may stop before the t interval does.
-        return Reach(-low, high).at_least(deviations * float((draws / self.size).std()) * self.size)
+        least = deviations * float((draws / self.size).std()) * self.size
+        return Reach(-low, high).covering(Reach(least, least))
 
     def _deviations(self, level: float) -> float:
         """How far the t interval reaches, in standard deviations of the resamples."""

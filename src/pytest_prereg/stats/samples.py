@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import Incomplete, RuleError, suggest
 from ..rules.arguments import Measure, Runs, name_of
 from ..rules.figure import Figure, PValue
-from ..rules.intervals import Basis, Linear, NoInterval, Term, counted, no_spread
+from ..rules.intervals import Linear, NoInterval, Term, counted, no_spread
 from ..rules.sample import Sample
 from ..rules.ties import TIE
 from ..rules.trace import current, refuse
@@ -22,24 +22,6 @@ UNSIDED = (
     "round. "
     "Give alternative='greater' or 'less', for the first arm, or 'two-sided' if either way would do."
 )
-SMALLEST_TAIL = 1e-12
-"""That an interval's level can still express."""
-
-
-def _tail_of_interval(basis: Basis, gap: float, least: float) -> float:
-    """The tail, of `least` or more, at which an interval just spans the `gap` from its estimate to a null."""
-    from scipy.optimize import brentq
-
-    def excess(log_tail: float) -> float:
-        reach = basis.reach(1 - 2 * math.exp(log_tail))
-        return (reach.up if gap > 0 else reach.down) - abs(gap)
-
-    least = max(least, SMALLEST_TAIL)
-    if least >= 0.5 or excess(math.log(least)) <= 0:
-        return least
-    if excess(math.log(0.5)) >= 0:
-        return 0.5
-    return math.exp(brentq(excess, math.log(least), math.log(0.5), xtol=1e-12))
 
 
 def require_runs(runs: Any, measure: Any) -> None:
@@ -52,12 +34,20 @@ def require_runs(runs: Any, measure: Any) -> None:
         )
 
 
-def require_one_axis(method: str, sample: Sample) -> None:
+def require_own_values(method: str, sample: Sample) -> None:
+    """For a method that ranks, exchanges or draws units."""
     if sample.crossed:
         raise refuse(
             RuleError(
                 f"no {method} holds over both {sample.unit_name} and {sample.noun}. Use `above` or a t test, "
                 f"or `runs.over({sample.noun!r})`, which claims nothing of other {sample.unit_name}s."
+            )
+        )
+    if sample.is_jackknifed:
+        raise refuse(
+            RuleError(
+                f"a {method} needs a value for each unit, and {sample.origin.measure} has none. "
+                "Use `compare`."
             )
         )
 
@@ -88,31 +78,32 @@ class Samples:
         """What is drawn independently."""
         self.require(2)
 
-    @property
-    def proportion(self) -> Basis | None:
-        """The estimate's basis if the values are 0 or 1, where a few rare outcomes mislead t and a bootstrap.
+    def require_numbers(self) -> None:
+        """For a method that trusts the spread of the units, which rare outcomes make too small."""
+        if not all(sample.is_of_trials for sample in self.each):
+            return
+        scale, alone = self.each[0].scale, len(self.each) == 1
+        instead = "`runs.mean(...).above`" if alone else "`runs.compare(...).above`"
+        if scale.declared and (alone or scale.kind.name == "flag"):
+            if not alone:
+                instead += ", or `stats.mcnemar`" if self.paired else ", or `stats.permutation`"
+            column = f"{self.each[0].origin.measure}, which is {scale.kind.words}"
+            raise refuse(RuleError(f"the {self.method} does not suit {column}. Use {instead}."))
+        if alone:
+            raise self.none(f"its values look like flags or grades. Use {instead}, or declare them numbers")
+        self._require_differences()
 
-        Those methods then claim no more than its interval does.
-        """
-        basis = self.estimate.basis
-        return basis if basis and basis.proportion else None
-
-    def no_surer_than_interval(self, less: float, greater: float, null: float = 0) -> tuple[float, float]:
-        """The chances of two tails. For a proportion, neither is less than its interval allows."""
-        if (basis := self.proportion) is None:
-            return less, greater
-        if (gap := null - self.estimate.value) > 0:
-            return _tail_of_interval(basis, gap, less), greater
-        return less, _tail_of_interval(basis, gap, greater)
-
-    def exchanged(self, less: float, greater: float) -> tuple[float, float]:
-        """The tails of a test that exchanges units. It is exact for single flags, but not for their means.
+    def require_exchangeable(self) -> None:
+        """For a test that exchanges units. It is exact for single trials, but not for means of several.
 
         An arm that slips on many questions and one that always fails on a few may have the same mean.
         """
-        if all(sample.trials == len(sample.values) for sample in self.each):
-            return less, greater
-        return self.no_surer_than_interval(less, greater)
+        if all(sample.is_of_trials for sample in self.each) and not self.each[0].scale.single:
+            self._require_differences()
+
+    def _require_differences(self) -> None:
+        if isinstance(basis := self.estimate.basis, Linear) and basis.scarce:
+            raise self.none("its flags or grades differ too seldom. Use `runs.compare(...).above`")
 
     @cached_property
     def groups(self) -> Mapping[str, Sample]:
@@ -154,10 +145,11 @@ class Samples:
             current().objections.append(UNSIDED)
             alternative = "two-sided"
         p = {"less": less, "greater": greater}.get(alternative, min(1.0, 2 * min(less, greater)))
-        return self.p_value(f"{self.method}, {alternative}{remark}", p)
+        opposite = {"less": greater, "greater": less}.get(alternative)
+        return self.p_value(f"{self.method}, {alternative}{remark}", p, opposite)
 
-    def p_value(self, test: str, p: float) -> Figure:
-        return PValue(f"p ({test}) of {self.estimate.label}", p, about=self.estimate)
+    def p_value(self, test: str, p: float, opposite: float | None = None) -> Figure:
+        return PValue(f"p ({test}) of {self.estimate.label}", p, about=self.estimate, opposite_p=opposite)
 
 
 class Test:

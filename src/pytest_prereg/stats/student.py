@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ..errors import RuleError
 from ..rules.arguments import Measure, Runs
 from ..rules.figure import Figure, Interval, confidence, finite
-from ..rules.intervals import LEVEL, t_quantile
+from ..rules.intervals import LEVEL
+from ..rules.reach import t_quantile
 from ..rules.trace import refuse
 from .samples import Alternative, Samples, Test, check_alternative, one_or_two
 
@@ -16,7 +17,7 @@ def t_tails(samples: Samples, null: float) -> tuple[float, float]:
 
     error, freedom = samples.spread
     t = (samples.estimate.value - null) / error
-    return samples.no_surer_than_interval(float(stdtr(freedom, t)), float(stdtr(freedom, -t)), null)
+    return float(stdtr(freedom, t)), float(stdtr(freedom, -t))
 
 
 class TTest(Test):
@@ -25,6 +26,7 @@ class TTest(Test):
     def __init__(self, samples: Samples, null: float, alternative: Alternative | None) -> None:
         check_alternative(alternative)
         self._samples, self._null, self._alternative = samples, finite("null", null), alternative
+        samples.require_numbers()
         self._error, self.df = samples.spread
         self.estimate = samples.estimate
         self.t = self.statistic = samples.figure("t", (self.estimate.value - self._null) / self._error)
@@ -37,11 +39,9 @@ class TTest(Test):
 
     def interval(self, level: float = LEVEL) -> Interval:
         """The two-sided confidence interval of the estimate, whatever the test's alternative."""
-        down = up = t_quantile(self.df, confidence(level)) * self._error
-        if basis := self._samples.proportion:
-            down, up = basis.reach(level).at_least(up)
+        reach = t_quantile(self.df, confidence(level)) * self._error
         value = self.estimate.value
-        return self.estimate.with_ends("t interval", level, value - down, value + up)
+        return self.estimate.with_ends("t interval", level, value - reach, value + reach)
 
 
 def welch(
@@ -96,5 +96,6 @@ def tost(
             RuleError(f"margin is a distance above zero, or a pair (low, high), not {margin!r:.60}.")
         )
     samples = Samples("equivalence test", runs, column, one_or_two(arm, other), paired=paired)
+    samples.require_numbers()
     p = max(t_tails(samples, low)[1], t_tails(samples, high)[0])
     return samples.p_value(f"TOST, inside {low:g} to {high:g}", p)
