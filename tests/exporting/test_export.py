@@ -208,7 +208,7 @@ def test_a_replication_and_a_withdrawn_entry_stay_in_view(lab):
     lab.prereg("amend", "demo", "--reason", "dull", status=0)
     export(lab)
     for name in ("verdicts.tex", "statement.txt"):
-        assert "H1 partial" in read(lab, name) and "H2 was withdrawn after results" in read(lab, name)
+        assert "partial" in read(lab, name) and "withdrawn after results" in read(lab, name)
     assert typeset(lab, r"\preregverdict{demo}{H2}, \preregverdict{demo/again}{H1}")[0].startswith(
         "withdrawn after results, partial"
     )

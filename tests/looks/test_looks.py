@@ -32,7 +32,7 @@ def sizes(lab):
 
 
 def texts(lab):
-    return {name: judgement.text_in_full for name, judgement in lab.score().judgements.items()}
+    return {name: str(judgement.verdict) for name, judgement in lab.score().judgements.items()}
 
 
 def make(lab, keys, levels=()):
@@ -46,7 +46,7 @@ def first(size, arms=("base", "new", "other")):
 
 
 STOPPED = {"base": 4, "new": 4, "other": 12}
-VERDICTS = {"H1": "pass, settled at 4 of 12 seeds", "H2": "pass"}
+VERDICTS = {"H1": "pass, settled at 4 of 12 seeds", "H2": "weak pass"}
 
 
 @pytest.mark.parametrize("options", [[], ["--jobs", "2"]])
@@ -96,7 +96,7 @@ def test_runs_beyond_a_look_change_no_verdict_and_a_difference_is_shown(looking)
     looking.prereg("look", "demo", status=0)
     make(looking, first(12, ["other"])[4:], levels={"other": 0.9})
     judgement = looking.score().judgements["H2"]
-    assert judgement.text_in_full == "fail, settled at 4 of 12 seeds"
+    assert str(judgement.verdict) == "fail, settled at 4 of 12 seeds"
     assert "on 12 seeds it would come out otherwise: pass" in judgement.standing.remarks
 
 
@@ -124,7 +124,7 @@ def test_later_runs_that_refute_a_pass_cannot_be_unsaid(looking, then):
             path.rmdir() if path.is_dir() else path.unlink()
     scored = looking.score()
     assert scored.status(strict=True) != 0 and not scored.confirms(scored.judgements["H2"])
-    assert scored.judgements["H2"].text_in_full == "pass, settled at 4 of 12 seeds"
+    assert str(scored.judgements["H2"].verdict) == "pass, settled at 4 of 12 seeds"
 
 
 def test_a_look_cannot_be_passed_over_by_deleting_it(looking):

@@ -21,7 +21,7 @@ def table(done):
 def test_the_table_and_json_are_the_same_with_xdist_and_from_a_subfolder(frozen, tmp_path):
     frozen.fill(levels={"new": 0.55})
     plain = frozen.pytest()
-    assert "MISS" in table(plain)
+    assert "partial" in table(plain)
     assert max(map(len, table(plain).splitlines())) <= 100
     for other in (
         # With no folder of its own, xdist would first clear away those of earlier test runs, which is slow.
@@ -174,7 +174,8 @@ def test_this_repository_is_scored_without_torch_or_scipy_stats(lab, pytestconfi
     assert "numpy" in loaded
     assert not loaded & {"torch", "transformers", "scipy.stats"}
     assert max(map(len, table(done).splitlines())) <= 100
-    ending = done.output.partition("LOADED")[0].splitlines()[-36:]
+    ending = done.output.partition("LOADED")[0].splitlines()
+    assert len(ending) <= 80
     for study in json.loads(out.read_text())["studies"].values():
         for name, entry in study["hypotheses"].items():
             assert any(line.split()[:1] == [name] and entry["verdict"] in line for line in ending)
@@ -236,13 +237,13 @@ def test_text_cannot_steer_the_terminal(lab):
         assert "\u202e" not in done.output and "\\u202e" in done.output
 
 
-def test_only_what_needs_attention_is_detailed_and_what_was_consulted_stands_apart(lab):
+def test_criteria_are_detailed_on_request_and_what_was_consulted_stands_apart(lab):
     consulting = "[runs.mean('score', 'base') > 9]\n    assert gain"
     lab.edit(RULES, "assert gain", f"_ = {consulting}")
     lab.prereg("freeze", "demo", status=0)
     lab.fill(levels={"other": 0.1})
     brief, full = table(lab.pytest()), table(lab.pytest("-v"))
-    assert "MISS: test_other_is_good" in brief and "test_new_is_better" not in brief
+    assert "test_other_is_good" not in brief and "MISS: test_other_is_good" in full
     asserted, _, consulted = full.partition("consulted on the way:")
     assert "score: new - base" in asserted and "> 9" in consulted and "> 9" not in asserted
 

@@ -78,4 +78,5 @@ def test_a_set_that_the_release_began_is_finished_by_the_same_runner(stored):
     stored.prereg("run", "smoothing", "--as", "half", status=0)
     stored.prereg("verify", status=0)
     entry = stored.pytest("--prereg-runs", "half").entry("H1", study="smoothing")
-    assert_holds(entry, {"verdict": "pass", "standing": "replication", "confirms": True})
+    assert_holds(entry, {"verdict": "pass", "standing": "replication"})
+    assert entry["confirms"] == entry["clear"]

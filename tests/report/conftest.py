@@ -186,7 +186,7 @@ OVERFLOW = """() => {
 TEXTS = """() => {
     const walker = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT), found = [];
     while (walker.nextNode())
-        if (!walker.currentNode.parentElement.closest('nav, .download, thead') && walker.currentNode.data.trim())
+        if (!walker.currentNode.parentElement.closest('nav, .download, thead, .print-switch') && walker.currentNode.data.trim())
             found.push([walker.currentNode.data, walker.currentNode.parentElement.checkVisibility()]);
     return found;
 }"""  # noqa: E501
@@ -204,6 +204,7 @@ def assert_whole(visit):
     def assert_whole(path, medium):
         page = visit(path, PRINTED_WIDTHS.get(medium, medium), unfolded=medium not in PRINTED_WIDTHS)
         if medium in PRINTED_WIDTHS:
+            page.get_by_label("Print everything").check()
             page.emulate_media(media="print")
         texts = page.evaluate(TEXTS)
         assert page.trouble == [] and page.evaluate(OVERFLOW) == []

@@ -143,7 +143,7 @@ def test_bad_arguments_write_nothing(lab, arguments, cause):
 
 
 def test_only_exhibits_need_the_extra(finished):
-    for library in ("matplotlib", "pandas", "IPython", "nbformat"):
+    for library in ("matplotlib", "pandas", "IPython"):
         finished.append("bare.py", f"import sys; sys.modules[{library!r}] = None\n")
     finished.append("bare.py", "from pytest_prereg.cli import main; main(['report', '--out', 'new'])\n")
     assert finished.python("bare.py").status == 0

@@ -53,7 +53,7 @@ def benchmark(new_lab, tmp_path_factory):
 
 
 def row(page, text):
-    cells = page.locator("tbody tr", has_text=text).first.locator("td").all_inner_texts()
+    cells = page.locator("tbody tr:not(.verdicts *)", has_text=text).first.locator("td").all_inner_texts()
     return [" ".join(cell.split()) for cell in cells]
 
 
@@ -71,23 +71,22 @@ def test_a_row_has_its_estimate_interval_and_what_it_is_over(benchmark, visit):
     page = visit(benchmark, unfolded=False)
     gains = [np.mean(accuracies("ours", data) - accuracies("forest", data)) for data in DATA]
     estimate = f"{np.mean(gains):.4g} (95%: {interval(gains)}) over 6 paired levels of data"
-    assert row(page, "accuracy: ours - forest, over data")[2:] == ["above 0", "yes", estimate]
+    assert row(page, "accuracy: ours - forest, over data")[2:] == ["wholly above 0", "yes", estimate]
     assert row(page, "< 0.05")[-1].endswith("over 6 paired levels of data")
     assert row(page, "below 0.99")[-1].endswith("over 24 questions in 8 passages")
 
 
 def test_a_plot_has_the_units_that_its_claim_is_over(benchmark, visit):
-    alts = visit(benchmark).locator("svg").evaluate_all("all => all.map(plot => plot.ariaLabel)")
+    alts = visit(benchmark).locator("svg.plot").evaluate_all("all => all.map(plot => plot.ariaLabel)")
     assert ["ours: 6 levels of data from" in alt for alt in alts] == [True, True, False, False, False, False]
     assert "ours: 24 questions from 0 to 1" in alts[-2] and not any("Without one" in alt for alt in alts)
 
 
 def test_a_check_that_is_met_while_its_interval_crosses_the_bound_says_so(benchmark, visit):
     page = visit(benchmark, unfolded=False)
-    verdicts = [row(page, f"{name} It holds.")[1] for name in RULES]
-    assert verdicts[:4] == ["✓ pass", "✓ pass", "✓ pass an interval crosses its bound", "✓ pass"]
-    assert verdicts[4] == "✓ pass it rests on a lack of evidence"
-    assert row(page, "> 0.61")[0].endswith("the value meets the bound, but its interval crosses it")
+    verdicts = page.locator(".verdicts td:nth-child(2)").all_inner_texts()[:5]
+    assert ["weak" in verdict for verdict in verdicts] == [False, False, True, False, True]
+    assert row(page, "> 0.61")[0].endswith("its interval crosses the bound")
 
 
 def test_the_arms_that_the_rules_read_are_tabled_by_factor(benchmark, visit):

@@ -49,7 +49,7 @@ def test_any_text_comes_back_as_it_was(text):
 
 def test_the_verdict_table_keeps_its_cells(eventful, awkward):
     kinds, texts = read((eventful.out / "verdicts.md").read_text(encoding="utf-8"))
-    assert kinds == ["h2", "p", "table", "ul"]
+    assert kinds == ["h2", "p", "table", "h2", "ul"]
     typed = awkward["text"].replace("`x`", "x")
     at = texts.index(f"{awkward['entry']} Claim {typed}")
     assert texts[at + 1 : at + 4] == ["✗ fail", "confirmatory", "firm 1.00"]

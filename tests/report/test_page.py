@@ -5,6 +5,7 @@ import io
 import shlex
 
 import pytest
+from pypdf import PdfReader
 
 from pytest_prereg.display.checks import firmness_text
 
@@ -63,57 +64,65 @@ def test_both_themes_can_be_read(page, scheme):
         assert max(ink / paper, paper / ink) >= 4.5, selector  # WCAG's least contrast for text
 
 
-def test_each_term_is_explained_before_the_findings_use_it(eventful, visit):
+def test_the_verdicts_open_the_page_and_the_key_follows(eventful, visit):
     page = visit(eventful.out / "report.html", unfolded=False)
-    opening = page.locator("main").inner_text().split("\nFindings\n")[0]
-    for words in (
-        "partial if",
-        "fragile below",
-        "Seed band.",
-        "confirms nothing",
-        "“changed after results” means",
-    ):
-        assert words in opening
-    assert page.locator("table").first.bounding_box()["y"] < 700
+    assert page.locator("table").first.bounding_box()["y"] < 200
+    assert page.locator("h2").all_inner_texts()[:3] == ["Key", "Disclosures", "Contents"]
+    key = page.locator("main").inner_text().split("\nKey\n")[1].split("\nDisclosures\n")[0]
+    assert all(term in key for term in ("partial", "weak", "fragile", "“changed after results”"))
+    assert "Seed band" not in key  # no rule here uses one
+
+
+def test_printing_gives_a_short_form_unless_everything_is_asked_for(eventful, visit):
+    def printed():
+        sheets = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
+        return len(sheets), " ".join(" ".join(sheet.extract_text() for sheet in sheets).split())
+
+    page = visit(eventful.out / "report.html", unfolded=False)
+    few, short = printed()
+    page.get_by_label("Print everything").check()
+    many, whole = printed()
+    assert 2 * few <= many
+    for part in ("Contents", "The new arm is better.", "under the original rule", "Params:"):
+        assert part in short
+    for part in ("def test_new_is_better", "Added in commit"):
+        assert part in whole and part not in short
 
 
 def download(page, name):
     with page.expect_download() as started:
-        page.locator(f'a[download="{name}"]').first.click()
+        page.locator(f'a[download^="{name}"]').first.click()
     return list(csv.reader(io.StringIO(started.value.path().read_text(encoding="utf-8-sig"))))
 
 
 def test_each_table_can_be_downloaded_with_its_numbers_in_full(page, eventful):
     assert page.locator("table").count() == page.locator("a[download]").count()
     [check] = eventful.score().judgements["H1"].outcome.results[0].trace.checks
-    header, row = download(page, "demo-H1-comparisons.csv")
-    assert float(row[header.index("Value")]) == check.value != 0.2
-    assert download(page, "demo-verdicts.csv")[1][:2] == ["H1 The new arm is better.", "✓ pass"]
+    header, row = download(page, "demo-H1-test_new_is_better-comparisons")
+    assert float(row[header.index("value")]) == pytest.approx(check.value, rel=1e-9)
+    header, *entries = download(page, "demo-verdicts")
+    [second] = (dict(zip(header, row, strict=True)) for row in entries if "H2" in row)
+    numbers = [float(second[column]) for column in ("estimate", "low", "high", "bound", "n")]
+    assert numbers == pytest.approx([0.525, 0.5045, 0.5455, 0.3, 4], abs=1e-4)
 
 
 def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkward):
     claim, first = awkward["text"].replace("`x`", "x"), "on the first attempts: "
     recorded = firmness_text(eventful.score().judgements["P1"].firmness)  # it rests on one seed
-    assert page.locator("h2").first.inner_text() == "Findings"
     table = page.locator("table").first
-    assert rows(table) == [
-        ["H1 The new arm is better.", "✓ pass", f"confirmatory {first}pass", "firm 1.00"],
-        [f"{awkward['entry']} Claim {claim}", "✗ fail", "confirmatory", "firm 1.00"],
+    assert [row[:3] for row in rows(table)] == [
+        ["P1 Some cost is infinite.", "○ weak pass", "post-hoc"],
+        [f"H1 The new arm is better. {first}pass", "✓ pass", "confirmatory"],
         [
-            "D1 We keep the base.",
-            "✗ decided: drop (not as expected)",
-            f"confirmatory {first}decided: drop",
-            "firm 1.00",
-        ],
-        [
-            "H2 The base arm is good.",
+            f"H2 The base arm is good. under the original rule: fail {first}pass",
             "✓ pass",
-            f"changed after results under the original rule: fail {first}pass",
-            "firm 1.00",
+            "changed after results",
         ],
-        ["E1 The best new run is good.", "✓ pass", "exploratory", "firm 1.00"],
-        ["P1 Some cost is infinite.", "✓ pass", "post-hoc", f"{recorded} turns on seed 2"],
+        [f"{awkward['entry']} Claim {claim}", "✗ fail", "confirmatory"],
+        [f"D1 We keep the base. {first}decided: drop", "✗ decided: drop (not as expected)", "confirmatory"],
+        ["E1 The best new run is good.", "✓ pass", "exploratory"],
     ]
+    assert rows(table)[0][3].startswith(recorded)
     assert table.locator(".good").count() == 1  # of four passes, only H1 confirms
 
 
@@ -126,7 +135,7 @@ def test_text_from_the_plan_and_the_runs_stays_text(page, awkward):
     assert "``` </pre><script>console.error(2)</script>" in text
     assert page.title() == f"Report: Title {awkward['text']}</title>"
     assert page.locator("script, b, i, img:not([src^='data:image/'])").count() == 0
-    alts = page.locator("img, svg").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
+    alts = page.locator("img, svg.plot").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
     assert f'Loss of "{awkward["arm"]}"' in alts
     assert any(alt.startswith(f"{awkward['text']} is 0.42 > 0.9: does not hold") for alt in alts)
 
@@ -144,9 +153,7 @@ def test_the_parts_are_kept_apart(page):
 def test_an_entry_has_its_params_each_seed_and_its_rule_with_the_helper(page):
     text = section(page, "Confirmatory entries")
     assert "Expected, as frozen. The new arm is better. Params: min_gain = 0.1" in text
-    assert (
-        "score: new - base 0.2 ≥ 0.1 yes" in text and "seed band 0.01826" in text
-    )  # 2·√(0.0005/3)·√(1/4 + 1/4)
+    assert "score: new - base 0.2 ≥ 0.1 yes" in text and "seed band" not in text
     assert all(f"new {seed} 0.7{seed}" in text for seed in (1, 2, 3, 4))
     rule = page.locator("details", has_text="The rule of H1").inner_text()
     assert "def test_new_is_better" in rule and "def gain" in rule and "test_base_is_good" not in rule

@@ -109,15 +109,16 @@ def test_a_run_far_from_the_others_is_named(lab, plots):
     assert other.alt.endswith("with seed 90 far out at 1.3.")
 
 
-def test_the_consulted_comparisons_stand_apart_with_the_nearest_misses_in_view(lab, opened, shown):
+def test_the_consulted_comparisons_are_folded_away_if_they_are_many(lab, opened, shown):
     rule = (
         'best = runs.values("score", "other").max()\n'
         '    below = [figure(f"cell {n}", best) < n / 10 for n in range(1, 13)]\n'
         '    assert figure("cells", sum(below)) > params.floor'
     )
     page = shown(opened(with_h2(lab, rule))["demo"].entries("confirmatory"))[0]
-    in_view = page.split("came closest")[1].split("<details>")[0]
-    assert re.findall(r">cell (\d+)<", in_view) == ["4", "3", "2"] and "All 13 comparisons" in page
+    in_view, folded = page.split("All 13 comparisons")
+    assert ">cells<" in in_view and not re.findall(r">cell \d+<", in_view)
+    assert len(re.findall(r">cell \d+<", folded)) == 12
 
 
 def test_a_statistical_test_is_plotted_with_the_runs_that_it_read(lab, opened, shown):
@@ -170,10 +171,8 @@ def test_an_unfinished_entry_shows_no_figure(frozen, opened, shown):
 
 def test_a_verdict_that_is_not_on_record_has_its_firmness_and_says_so(frozen, opened):
     frozen.fill(levels={"other": 0.1})
-    assert (
-        "fail | confirmatory, miss not recorded yet | firm 0.99 |"
-        in opened(frozen.root).texts()["verdicts.md"]
-    )
+    [row] = (line for line in opened(frozen.root).texts()["verdicts.md"].splitlines() if "**H2**" in line)
+    assert "not recorded yet" in row and "fail | confirmatory | firm " in row
 
 
 def test_a_withdrawn_entry_stays_in_the_findings(frozen, opened):
@@ -184,7 +183,7 @@ def test_a_withdrawn_entry_stays_in_the_findings(frozen, opened):
     ):
         frozen.write(path, (frozen.root / path).read_text().split(start)[0])
     frozen.prereg("amend", "demo", "--reason", "It missed.", status=0)
-    row = "| **H2** The other arm is good. | withdrawn | withdrawn after results (under its rule: fail) |"
+    row = "| **H2** The other arm is good. (under its rule: fail) | withdrawn | withdrawn after results |"
     assert row in opened(frozen.root).texts()["verdicts.md"]
 
 
@@ -278,6 +277,6 @@ def test_an_entry_added_after_the_runs_and_withdrawn_stays_in_the_findings(finis
         finished.write(path, text)
     finished.prereg("amend", "demo", "--reason", "It missed.", status=0)
     assert (
-        "| **H3** Late. | withdrawn | withdrawn after results (under its rule: fail) |"
+        "| **H3** Late. (under its rule: fail) | withdrawn | withdrawn after results |"
         in opened(finished.root).texts()["verdicts.md"]
     )

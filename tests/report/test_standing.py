@@ -100,7 +100,7 @@ def test_changed_code_is_named_by_file_and_by_batch(planned, opened, shown, asse
 
 def test_a_replication_that_is_pending_is_in_the_findings(planned, opened):
     planned.fill()
-    assert "the replication set again: H1 pending; H2 pending" in opened(planned.root).texts()["verdicts.md"]
+    assert opened(planned.root).texts()["verdicts.md"].count("again: pending") == 2
 
 
 def test_a_withdrawn_replication_keeps_its_verdicts(planned, opened):

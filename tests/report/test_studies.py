@@ -47,7 +47,7 @@ def test_the_studies_make_one_page_without_torch(project, built, visit):
         for index, verdict in enumerate(score(study).judgements.values(), 1):
             assert str(verdict.outcome) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
     assert page.locator('[id*=".exhibit."]').count() == 14
-    alts = page.locator("img, svg").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
+    alts = page.locator("img, svg.plot").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
     assert len(alts) > 70 and min(map(len, alts)) > 40 and not any("nan" in alt.split() for alt in alts)
 
 
@@ -58,10 +58,23 @@ def test_nothing_overflows_and_nothing_is_missing(built, assert_whole, medium):
 
 def test_what_decides_a_verdict_is_in_plain_view(built, visit):
     page = visit(built, unfolded=False)
-    assert "seed 703" in page.locator("svg").first.text_content()
-    assert "turns on seed\N{NO-BREAK SPACE}703" in page.locator("tr", has_text="H2 The anchor").inner_text()
+    assert "seed 703" in page.locator("svg.plot").first.text_content()
+    row = page.locator("tr", has_text="H2 The anchor").inner_text()
+    assert "weak pass" in row and "new-seeds: fail" in row
     entry = page.locator("main").inner_text().split("\nExploratory entries\n")[1].split("The rule of E2")[0]
     assert "anchor-hinge / every-position / repulsion came closest" in entry
+
+
+@pytest.mark.parametrize(("width", "screens"), [(1280, 2 * 800), (390, 3 * 844)])
+def test_all_verdicts_fit_the_first_screens_each_with_its_plot(built, visit, width, screens):
+    rows = visit(built, width, unfolded=False).locator(".verdicts tbody tr")
+    last = rows.last.bounding_box()
+    assert rows.count() == rows.locator(".spark").count() == 18 and last["y"] + last["height"] < screens
+
+
+def test_no_two_tables_share_the_name_of_a_download(built, visit):
+    links = visit(built).locator("a[download]").evaluate_all("all => all.map(a => [a.download, a.href])")
+    assert len(links) > 100 and len({name for name, _ in links}) == len(set(map(tuple, links)))
 
 
 def test_the_net_drop_that_is_drawn_is_the_one_that_the_rule_judged(project):

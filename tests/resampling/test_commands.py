@@ -1,6 +1,7 @@
 """`firmness`, `power` and `record` on a study as it goes through its life."""
 
 import json
+import re
 
 import pytest
 
@@ -22,7 +23,7 @@ def test_record_stores_the_firmness_and_the_verdict_table_shows_it(close):
     for name, word in (("H1", "firm"), ("H2", "fragile")):
         firmness = document["studies"]["demo"]["hypotheses"][name]["firmness"]
         assert after.entry(name)["firmness"] == firmness
-        assert f"{name} pass {word} " in before.text and f"{name} pass {word} " in after.text
+        assert all(re.search(f"{name} (weak )?pass {word} ", done.text) for done in (before, after))
     assert "without seed 3: fail" in before.text
 
 

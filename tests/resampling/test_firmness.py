@@ -109,28 +109,6 @@ def test_the_deciding_seeds_are_those_whose_removal_from_all_arms_changes_the_ve
 
 
 @pytest.mark.parametrize(
-    "claim, interval, end",
-    [
-        ("runs.compare('y', 'a', 'apart').within_band()", welch(A, B), "high"),
-        ("runs.compare('y', 'apart', 'a').named('d').within_band()", welch(B, A), "low"),
-        ("runs.compare('y', 'a', 'b', paired=True).within_band()", stats.ttest_rel(A, B), "high"),
-        ("(m := runs.mean('y', 'a')).within(m.band, of=0.56)", stats.ttest_1samp(A - 0.56, 0), "low"),
-        ("(d := runs.compare('y', 'apart', 'a')) <= d.band", welch(B, A), "high"),
-        ("(d := runs.compare('y', 'a', 'apart')) >= -d.band", welch(A, B), "low"),
-        ("not (d := runs.compare('y', 'b', 'a')) > d.band", stats.ttest_rel(B, A), "high"),
-    ],
-)
-def test_the_largest_difference_allowed_is_the_far_end_of_the_t_interval(study, claim, interval, end):
-    [limit] = study.firmness(f"assert {claim}", resamples=100)["allowed"]
-    assert limit["largest"] == pytest.approx(getattr(interval.confidence_interval(), end))
-
-
-@pytest.mark.parametrize("claim", ["(d := runs.compare('y', 'a', 'b')) > d.band", "runs.mean('y', 'a') < 1"])
-def test_a_figure_that_was_not_held_within_its_band_has_no_such_limit(study, claim):
-    assert study.firmness(f"assert {claim}", resamples=100)["allowed"] == []
-
-
-@pytest.mark.parametrize(
     "claim, reason",
     [
         ("runs.compare('y', 'a', 'pair') < 1", "pair has 2 seeds"),

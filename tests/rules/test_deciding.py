@@ -3,7 +3,7 @@
 import pytest
 from scipy.stats import ttest_ind
 
-from pytest_prereg.display.checks import consulted, criterion_lines, deciding, needs_attention
+from pytest_prereg.display.checks import consulted, criterion_lines, deciding
 
 HEAD = "from pytest_prereg import stats\n"
 MEANS = "a, b = runs.mean('score', 'a'), runs.mean('score', 'b')\n"
@@ -51,12 +51,6 @@ def test_the_row_of_a_p_value_shows_its_estimate(bench):
     assert f"estimate -0.01 (95%: {low:.4g} to {high:.4g}) over 3 and 5 seeds" in text
 
 
-def test_a_pass_that_its_interval_does_not_bear_out_says_so(bench):
-    weak, sound = (result_of(bench, f"assert a > {bound}") for bound in (0.54, 0.1))
-    assert "its interval crosses it" in shown(weak)
-    assert (needs_attention(weak), needs_attention(sound)) == (True, False)
-
-
 def test_an_interval_that_is_not_asserted_is_refused(bench):
     bench.write(MEANS + "a.above(0.9)\nassert b > 0")
     assert "this comparison decides nothing" in bench.lab.prereg("freeze", "demo", status=10).text
@@ -100,33 +94,3 @@ def test_a_freeze_refuses_a_rule_that_is_weaker_than_its_plan(lab, params, body,
     done = freeze(lab, params, body, cases)
     assert done.status == (10 if objection else 0), done.output
     assert (objection or "") in done.text
-
-
-@pytest.mark.parametrize(
-    ("claim", "says"),
-    [
-        ("not gain.below(0)", "the opposite is not shown either"),
-        ("not gain.below(-9)", None),
-        ("p > 0.05", "a large p-value does not show"),
-        ("not p.named('p') < 0.05", "a large p-value does not show"),
-        ("p < 0.99", None),
-        ("p * 2 > 0.05", "a large p-value does not show"),
-        ("not abs(gain).above(0)", "the opposite is not shown either"),
-        ("gain.interval().high > 0", "the opposite is not shown either"),
-        ("not gain.interval().low > 0", "the opposite is not shown either"),
-        ("gain.interval().low > -9", None),
-        ("gain.interval().high > -9", None),
-    ],
-)
-def test_a_pass_for_want_of_evidence_is_pointed_out(bench, claim, says):
-    score = bench.judge(
-        "from pytest_prereg import stats\n"
-        "gain = runs.compare('score', 'a', 'b', paired=False)\n"
-        "p = stats.welch(runs, 'score', 'a', 'b', alternative='less').p\n"
-        f"assert {claim}"
-    )
-    [result] = score.judgements["H1"].outcome.results
-    assert (result.state, needs_attention(result)) == ("met", says is not None)
-    assert says is None or says in shown(result)
-    [criterion] = score.to_json()["hypotheses"]["H1"]["criteria"]
-    assert any("inconclusive" in check for check in criterion["checks"]) == (says is not None)

@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 from pytest_prereg import PreregError
+from pytest_prereg.scoring.as_json import set_json
+from pytest_prereg.scoring.view import view_of
 
 PLAN, RULES, HELPERS = "hypotheses.yaml", "prereg/test_demo.py", "prereg/helpers.py"
 H3 = "      H3: {kind: hypothesis, claim: The new arm works., params: {floor: 0.1}}\n"
@@ -21,7 +23,7 @@ def amend(lab, reason="a reason"):
 
 
 def standings(lab):
-    entries = lab.score().to_json()["hypotheses"]
+    entries = set_json(view_of(lab.score()))["hypotheses"]
     return {name: entry["standing"] for name, entry in entries.items()}
 
 
@@ -108,7 +110,7 @@ def test_an_added_entry_table_or_set_taints_no_other(finished):
     finished.append(RULES, H3_RULE)
     amend(finished)
     assert standings(finished) == {"H1": "confirmatory", "H2": "confirmatory", "H3": "added after results"}
-    assert finished.score().judgements["H1"].record
+    assert finished.score().judgements["H1"].recorded
 
 
 def test_an_entry_added_before_its_replication_counts_there(finished):
@@ -116,7 +118,7 @@ def test_an_entry_added_before_its_replication_counts_there(finished):
     finished.append(RULES, H3_RULE)
     amend(finished)
     finished.fill("again")
-    assert finished.score("again").to_json()["hypotheses"]["H3"]["standing"] == "replication"
+    assert set_json(view_of(finished.score("again")))["hypotheses"]["H3"]["standing"] == "replication"
 
 
 def test_more_seeds_after_a_look_are_a_change(finished):
@@ -138,7 +140,7 @@ def test_a_withdrawn_entry_keeps_its_verdict_in_view(frozen):
     frozen.write(RULES, (frozen.root / RULES).read_text().partition('@pytest.mark.prereg("demo", "H2")')[0])
     amend(frozen)
     done = frozen.pytest("--prereg-strict")
-    assert "H2 was withdrawn after results. Under its rule: fail" in done.text
+    assert "withdrawn after results under its rule: fail" in done.text
     assert done.status == 1
 
 
@@ -148,7 +150,7 @@ def test_new_settings_call_for_new_runs_and_the_old_rule_is_scored_on_the_old_on
     assert "made with other settings" in finished.prereg("verify", status=10).text
     finished.prereg("retract", "demo", "--only", "other", "--reason", "new level", status=0)
     finished.fill()
-    assert finished.score().to_json()["hypotheses"]["H2"]["original"]["verdict"] == "pass"
+    assert set_json(view_of(finished.score()))["hypotheses"]["H2"]["original"]["verdict"] == "pass"
 
 
 def test_an_amendment_needs_a_freeze_a_change_a_reason_and_rules_that_load(lab):

@@ -4,6 +4,8 @@ import shutil
 
 from pytest_prereg import Project, actions, resampling
 from pytest_prereg.rules.arrays import Data
+from pytest_prereg.scoring.as_json import set_json
+from pytest_prereg.scoring.view import view_of
 
 PLAN = "hypotheses.yaml"
 
@@ -23,7 +25,7 @@ def test_a_miss_fails_until_it_is_recorded_and_stays_a_miss(frozen):
     done = frozen.pytest()
     assert (done.status, done.verdicts()) == (0, {"H1": "partial", "H2": "pass"})
     assert "2 passed, 1 xfailed" in done.text
-    assert "MISS: test_new_is_better score: new - base 0.05 >= 0.1 0.01633 no" in done.text
+    assert "H1 partial" in done.text and "score: new - base is 0.05 [0.05, 0.05], n = 3; >= 0.1" in done.text
     met = "met: test_base_works score: base 0.52 > 0.3 0.01155 yes"
     assert met not in done.text and met in frozen.pytest("-v").text
     assert frozen.score().status(strict=True) == 1
@@ -94,7 +96,7 @@ def test_a_miss_cannot_hide_in_a_replication(lab):
     lab.fill("again", levels={"other": 0.1})
     done = lab.pytest()
     assert done.status == 1
-    assert "the replication set again: H1 pass; H2 fail" in done.text
+    assert "again: pass" in done.text and "again: fail" in done.text
     lab.prereg("record", "demo", "--runs", "again", status=0)
     assert lab.score("again").status() == 0
 
@@ -116,7 +118,7 @@ def test_exploratory_passes_never_confirm(lab):
     lab.write(PLAN, (lab.root / PLAN).read_text().replace("kind: hypothesis", "kind: exploratory"))
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
-    entry = lab.score().to_json()["hypotheses"]["H1"]
+    entry = set_json(view_of(lab.score()))["hypotheses"]["H1"]
     assert (entry["verdict"], entry["standing"], entry["confirms"]) == ("pass", "exploratory", False)
     assert lab.score().status(strict=True) == 1
 
@@ -167,9 +169,9 @@ def test_an_interrupted_record_keeps_the_entries_that_it_had_finished(finished, 
     with monkeypatch.context() as patch:
         patch.setattr(resampling, "each_firmness", interrupted)
         assert finished.prereg("record", "demo").status != 0
-    assert [bool(judgement.record) for judgement in finished.score().judgements.values()] == [True, False]
+    assert [bool(judgement.recorded) for judgement in finished.score().judgements.values()] == [True, False]
     finished.prereg("record", "demo", status=0)
-    assert all(judgement.record for judgement in finished.score().judgements.values())
+    assert all(judgement.recorded for judgement in finished.score().judgements.values())
 
 
 def test_a_reason_renews_a_firmness_that_no_longer_comes_out(finished, monkeypatch):
@@ -183,5 +185,5 @@ def test_a_reason_renews_a_firmness_that_no_longer_comes_out(finished, monkeypat
     assert "on record already" in finished.prereg("record", "demo", status=0).text and firmness() == stale
     assert "Recorded" in finished.prereg("record", "demo", "--reason", "an upgrade", status=0).text
     assert all(found["agreement"] != 0.123 for found in firmness().values()) and firmness() != stale
-    assert not any(judgement.superseded for judgement in finished.score().judgements.values())
+    assert not any(judgement.records.superseded for judgement in finished.score().judgements.values())
     assert "on record already" in finished.prereg("record", "demo", "--reason", "again", status=0).text

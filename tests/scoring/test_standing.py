@@ -270,7 +270,7 @@ def test_a_pending_replication_is_shown_and_fails_strict(lab):
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
     done = lab.pytest("--prereg-strict")
-    assert done.status == 1 and "the replication set again: H1 pending; H2 pending" in done.text
+    assert done.status == 1 and done.text.count("again: pending") == 2
     lab.edit(PLAN, AGAIN, "")
     amend(lab)
     assert "the registered set again was withdrawn after results" in lab.pytest().text
@@ -378,7 +378,7 @@ def test_what_only_explains_changes_no_standing_and_no_record(finished, path, ol
     finished.edit(RULES, "import pytest", "import pytest\nfrom pytest_prereg import note")
     finished.edit(path, old, new)
     assert "Every entry keeps its standing" in amend(finished).text
-    assert all(judgement.record for judgement in finished.score().judgements.values())
+    assert all(judgement.recorded for judgement in finished.score().judgements.values())
     assert finished.score().status(strict=True) == 0
 
 
@@ -486,6 +486,6 @@ def test_a_record_does_not_outlive_further_imports(frozen):
         frozen.write("in/runs.csv", "arm,seed,score\n" + "".join(rows))
         frozen.prereg("import", "demo", "in", "--as", "old", status=0)
         scored = frozen.score("old")
-        assert (scored.status(), scored.judgements["H2"].record) == (0, None)
+        assert (scored.status(), scored.judgements["H2"].recorded) == (0, False)
         frozen.prereg("record", "demo", "--runs", "old", status=0)
-        assert frozen.score("old").judgements["H2"].record
+        assert frozen.score("old").judgements["H2"].recorded

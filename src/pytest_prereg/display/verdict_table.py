@@ -16,18 +16,14 @@ WIDEST_VERDICT = 24
 
 
 def details(view: SetView) -> Iterator[Line]:
-    """Every criterion of the entries that have a verdict, with all its comparisons and notes."""
-    entries = [entry for entry in view.entries if entry.judgement and entry.judgement.outcome.reached]
-    if not entries:
-        return
+    """Each claim with its criteria, and all their comparisons and notes."""
     yield Line(f"Details of {view.score.study.name}, on the set {view.score.run_set.name}", bold=True)
     yield HEADER
-    for entry in entries:
-        assert entry.judgement
+    for entry in view.entries:
         yield from wrapped(f"{entry.name}: {entry.claim}", 0, _COLOURS[entry.tone], hang=2)
         for finding in entry.findings:
             yield from wrapped(finding, 2, hang=2)
-        for result in entry.judgement.outcome.results:
+        for result in entry.judgement.outcome.results if entry.judgement else ():
             yield from criterion_lines(result, verbose=True)
     yield Line("")
 
@@ -68,7 +64,8 @@ def whole_table(results: Results, *, verbose: bool, strict: bool) -> Iterator[Li
     for name, view in views.items() if verbose else ():
         yield from details(view)
         for other in results.further.get(name, ()):
-            yield from details(view_of(other))
+            if other.run_set.attempts:
+                yield from details(view_of(other))
     for view in views.values():
         yield from summary(view)
         yield Line("")

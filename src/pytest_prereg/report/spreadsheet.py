@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -17,7 +16,7 @@ DIGITS = 10
 """Of a computed number. The last few differ between machines, and would make an export look stale."""
 ENTRY = ["study", "set", "entry", "standing"]
 CHECK = ["label", "value", "op", "bound", "center", "met", "estimate", "low", "high", "level", "n", "over"]
-_NUMBER = re.compile(r"-?(\d+\.?\d*(e[-+]?\d+)?|inf)")
+_NEGATIVE = re.compile(r"-\d+\.?\d*(e[-+]?\d+)?")
 
 
 def cell(value: Any) -> Text:
@@ -69,11 +68,9 @@ def verdicts(views: Iterable[SetView]) -> Table:
 
 
 def _written(cell: Text) -> str:
-    if isinstance(cell, Number):
-        # A spreadsheet would take `+inf` for a formula. Python and R both read `inf`.
-        return "" if math.isnan(cell.value) else str(cell.value)
-    text = visible(plain(cell)).replace(NO_BREAK, " ")
-    if text.lstrip().startswith(FORMULA_STARTS) and not _NUMBER.fullmatch(text):
+    # A number is written in full. Python and R both read `inf`, and a spreadsheet takes `+inf` for a formula.
+    text = str(cell.value) if isinstance(cell, Number) else visible(plain(cell)).replace(NO_BREAK, " ")
+    if text.lstrip().startswith(FORMULA_STARTS) and not _NEGATIVE.fullmatch(text):
         return f"'{text}"
     return text
 

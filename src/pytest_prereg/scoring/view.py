@@ -73,8 +73,8 @@ class EntryView:
 
     @property
     def replicated(self) -> list["EntryView"]:
-        """The replications that have the arms which it reads."""
-        return [one for one in self.replications if one.verdict.word != NOT_REPLICATED]
+        """The replications that have the arms which it reads, or had them when there were results."""
+        return [one for one in self.replications if one.verdict.word != NOT_REPLICATED or one.labels]
 
     @property
     def replications_text(self) -> str:
@@ -96,6 +96,8 @@ class EntryView:
         return "plain"
 
     def __str__(self) -> str:
+        if self.judgement is None:
+            return f"{self.name} {self.standing}"
         return f"{self.name} {self.verdict}" + (f", {self.standing}" if self.qualified else "")
 
 
@@ -187,7 +189,7 @@ def _caveats(score: Score, judgement: Judgement) -> Iterator[str]:
         and outcome.verdict not in (PENDING, NOT_SCORED, NOT_REPLICATED)
     ):
         yield f"no verdict: {outcome.reason}"
-    if outcome.verdict != NOT_REPLICATED:
+    if outcome.verdict != NOT_REPLICATED or judgement.standing.labels:
         yield from judgement.standing.remarks
     if judgement.records.superseded:
         yield f"recorded earlier as: {'; '.join(judgement.records.superseded)}"
@@ -225,6 +227,15 @@ def _withdrawn_view(score: Score, name: str, gone: Hindsight) -> EntryView:
     )
 
 
+def _in_brief(view: SetView) -> Iterator[str]:
+    run_set = view.score.run_set
+    yield f"the {run_set.standing} set {run_set.name}: {view.in_brief}"
+    if run_set.registered:
+        for entry in view.entries:
+            yield from (f"{entry.name} on {run_set.name}: {caveat}" for caveat in entry.caveats)
+        yield from view.notes
+
+
 def view_of(
     score: Score, others: Iterable[Score] = (), firmness: Mapping[str, Mapping[str, Any]] | None = None
 ) -> SetView:
@@ -237,7 +248,7 @@ def view_of(
             for entry in view_of(other).entries:
                 replications.setdefault(entry.name, []).append(entry)
         elif other.run_set.registered or any(one.recorded for one in other.judgements.values()):
-            notes.append(f"the {other.run_set.standing} set {other.run_set.name}: {view_of(other).in_brief}")
+            notes += _in_brief(view_of(other))
     entries = [
         _entry_view(score, judgement, replications[name], (firmness or {}).get(name))
         for name, judgement in score.judgements.items()
