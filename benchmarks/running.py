@@ -2,6 +2,7 @@
 
 python -m benchmarks.running sweep [PATH/TO/ANOTHER/prereg]    20,000 instant runs, beside another release
 python -m benchmarks.running command                          each run of a command
+python -m benchmarks.running tree [PATH/TO/ANOTHER/prereg]     a command with no `code`, among 20,000 files
 python -m benchmarks.running index                            one job of an array, in a study of 20,000 runs
 python -m benchmarks.running loop                             start_run, in loops of growing length
 """
@@ -96,6 +97,29 @@ def command(folder: Path) -> None:
     print(f"added to each of {runs} runs, start-up included: {wall:.1f} ms, {cpu:.1f} ms of CPU")
 
 
+def tree(folder: Path, other: str | None = None) -> None:
+    """A quarter of the other files are Python."""
+    runs, prereg = 40, ["env", "-u", "PYTHONPATH", other] if other else PREREG
+    for files in (0, 20_000):
+        frozen_study(folder, runs, command=True, prereg=prereg)
+        for number in range(files):
+            file = folder / f"other/{number // 100}/file{number}.{'txt' if number % 4 else 'py'}"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"def value(x):\n    return x + {number}\n" * 20)
+        if files:
+            commit(folder)
+        making = cost([*prereg, "run", "big"], folder).cpu_seconds
+        commit(folder)
+        record = folder / "experiments/big/runs"
+        each = max(file.stat().st_size for file in record.rglob("run.json"))
+        once = sum(file.stat().st_size for file in record.glob("*.json"))
+        status = median(cost([*prereg, "status"], folder).cpu_seconds for _ in range(ROUNDS))
+        print(
+            f"{files} other files: {each:,} bytes a run, and {once:,} once; {making / runs:.2f} s of CPU "
+            f"a run, and {status:.2f} s for status"
+        )
+
+
 def index(folder: Path) -> None:
     """A runner has made 20,000 runs, which are committed. An arm with a command is still to come."""
     jobs = 8
@@ -120,7 +144,13 @@ def loop(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks: dict[str, Any] = {"sweep": sweep, "command": command, "index": index, "loop": loop}
+    benchmarks: dict[str, Any] = {
+        "sweep": sweep,
+        "command": command,
+        "index": index,
+        "loop": loop,
+        "tree": tree,
+    }
     if not sys.argv[1:] or sys.argv[1] not in benchmarks:
         raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:

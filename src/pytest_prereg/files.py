@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -42,8 +42,18 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put a file's name on the errors of a block. The system gives none when a write finds the disk full."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
 def write(path: Path, content: bytes, *, sync: bool = True) -> None:
-    with path.open("wb") as file:
+    with naming(path), path.open("wb") as file:
         file.write(content)
         if sync:
             file.flush()
@@ -52,10 +62,11 @@ def write(path: Path, content: bytes, *, sync: bool = True) -> None:
 
 def untracked_folder(path: Path) -> Path:
     """Make a folder that git ignores, whatever the project's own .gitignore says."""
+    with suppress(OSError):
+        if os.stat(f"{path}/.gitignore").st_size:
+            return path
     path.mkdir(parents=True, exist_ok=True)
-    ignore = path / ".gitignore"
-    if not ignore.exists() or not ignore.stat().st_size:
-        ignore.write_text("*\n")
+    write(path / ".gitignore", b"*\n", sync=False)
     return path
 
 
@@ -67,9 +78,10 @@ def staged(target: Path, within: Path) -> Iterator[Path]:
     """
     stage = untracked_folder(within / ".staging") / uuid.uuid4().hex
     try:
-        yield stage
-        target.parent.mkdir(parents=True, exist_ok=True)
-        stage.rename(target)
+        with naming(target):
+            yield stage
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(stage, target)
     except BaseException:
         if stage.is_dir():
             shutil.rmtree(stage, ignore_errors=True)

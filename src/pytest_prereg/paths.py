@@ -1,7 +1,9 @@
 """Where things are in a project. The plugin imports this in every pytest run, so it stays light."""
 
 import glob
+import posixpath
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 PLAN_FILE = "hypotheses.yaml"
@@ -45,6 +47,23 @@ def files_matching(root: Path, pattern: str) -> list[str]:
         for path in found
         if "__pycache__" not in path and not RECORD.match(path) and (root / path).is_file()
     )
+
+
+def paths_in(argument: str) -> tuple[str, str]:
+    """The files that a command's argument could name: as a path, or as a module after `python -m`."""
+    path = posixpath.normpath(argument.rpartition("=")[2].replace("\\", "/"))
+    return path, f"{path.replace('.', '/')}.py"
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """The texts in some settings, any of which could be a path."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from texts_in(item)
+    elif isinstance(value, str):
+        yield value
 
 
 def find_root(start: Path) -> Path | None:

@@ -3,14 +3,16 @@
 import json
 import shutil
 import zipfile
+from contextlib import suppress
 
 import pytest
 
-from pytest_prereg import Project
+from pytest_prereg import Failed, Project, start_run
 from pytest_prereg.exporting import anonymity, identities
 from pytest_prereg.exporting.contents import Choices, gather
 from pytest_prereg.exporting.credentials import why_secret
 from pytest_prereg.exporting.scanning import scan
+from pytest_prereg.files import document_id
 from pytest_prereg.project.code import digest_file
 from pytest_prereg.storage.git import Repository
 
@@ -113,6 +115,41 @@ def test_a_name_that_cannot_be_removed_is_told_and_may_be_allowed(lab):
         assert "requirements.txt" not in archive.namelist()
         guide = archive.read("REVIEWING.md").decode()
     assert "`requirements.txt` was excluded" in guide and "withheld" in guide and "quill" not in guide
+
+
+@pytest.mark.parametrize("given_up", [False, True])
+def test_a_message_that_an_earlier_release_stored_stays_out_of_an_anonymous_bundle(lab, tmp_path, given_up):
+    lab.append("hypotheses.yaml", "    exclusions: {blew-up: {diverged: true, reason: Unstable.}}\n")
+    sign(lab).prereg("freeze", "demo", status=0)
+    with suppress(Exception), start_run("demo", "other", seed=1, root=lab.root):
+        raise Failed() if given_up else OSError()
+    [file] = lab.root.glob("experiments/demo/runs/*/*/*/run.json")
+    old = json.loads(file.read_bytes()) | {"format": 2, "error": f"no /home/quillfeather/x for {TOKEN}"}
+    file.write_text(json.dumps(old))
+    file.parent.rename(file.parent.with_name(document_id(old)))
+    shutil.rmtree(lab.root / ".git/prereg-journal")  # it knows the attempt by its first id
+    lab.fill()
+    lab.prereg("record", "demo", status=0)  # it names the run that was given up
+    lab.commit()
+    with zipfile.ZipFile(bundle(lab, "--anonymous")[1]) as archive:
+        whole = b"".join(map(archive.read, archive.namelist())).decode()
+        archive.extractall(tmp_path / "review")
+    assert "quillfeather" not in whole.lower() and TOKEN not in whole
+    review = lab.at(tmp_path / "review")
+    assert "lost the error's text" in review.prereg("verify", status=0).text
+    [failed] = [run for run in Project(review.root).study("demo").run_set().attempts if run.failed]
+    assert (failed.id, failed.given_up) == (document_id(old), given_up)
+    assert review.score().status() == lab.score().status()
+
+
+def test_a_full_disk_is_told_with_the_files_name(finished):
+    limited = (
+        "import resource, pytest_prereg.cli as cli; resource.setrlimit(resource.RLIMIT_FSIZE, [300] * 2)"
+    )
+    for command, name in (("bundle", "demo"), ("export", "out"), ("report", "report.")):
+        study = ["demo"] if command == "export" else []
+        done = finished.python("-c", f"{limited}; cli.main()", command, *study, "--out", "out")
+        assert done.status == 10 and "File too large" in done.text and name in done.text
 
 
 def test_a_fault_or_a_file_that_the_report_lacks_stops_it(finished):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -91,3 +92,22 @@ def test_a_cluster_that_loses_one_worker_and_then_the_other(lab, tmp_path, store
     assert run_set.runs["new", 1, (("size", 2),)].tables == {"runs": b"score\n1.71\n"}
     assert run_set.runs["other", 1, (("size", 2),)].tables == {"runs": b"score\n2\n"}
     assert lab.score().status() == 0
+
+
+def test_a_stop_or_a_kill_of_the_command_reaches_the_workers_runs(
+    frozen, tmp_path, stored, launch, wait_until, is_running
+):
+    wait = "    if run.seed == 2: open(os.environ['NOTE'], 'w').write(str(os.getpid())); time.sleep(600)\n"
+    frozen.edit("experiments/demo.py", "    return", f"{wait}    return")
+    frozen.append("experiments/demo.py", "import os, time\n")
+    note = tmp_path / "note"
+    with cluster(tmp_path, 1, NOTE=str(note)) as (address, _):
+        for number in (signal.SIGINT, signal.SIGKILL):
+            note.write_text("")
+            options = ["--only", "base", "--scheduler", address]
+            process = launch(frozen, "-m", "pytest_prereg", "run", "demo", *options)
+            wait_until(note.read_text)
+            process.send_signal(number)
+            process.wait()
+            wait_until(lambda: not is_running(note.read_text()))
+            assert {run.key.unit for run in stored(frozen).attempts if not run.failed} <= {1, 3}

@@ -62,7 +62,7 @@ def test_an_edit_between_arms_is_refused_until_it_is_undone(frozen, stored, rout
 
 
 @pytest.mark.parametrize("git", [True, False])
-def test_what_is_ignored_written_or_never_read_is_no_code(frozen, stored, git):
+def test_what_is_written_or_never_read_is_no_code_and_what_is_ignored_is_an_input(frozen, stored, git):
     top = "import ctypes.util, platform, subprocess"
     line = (
         "open('data/x').read(); open('hypotheses.yaml').read(); open('tally', 'a').write('.'); "
@@ -75,6 +75,7 @@ def test_what_is_ignored_written_or_never_read_is_no_code(frozen, stored, git):
         frozen.commit()
     frozen.prereg("run", "demo", status=0)
     assert [files(run) for run in stored(frozen).attempts] == [{RUNNER}] * 9
+    assert all("(the input data/x)" in run.manifest["code"] for run in stored(frozen).attempts)
 
 
 def test_what_an_earlier_run_cached_counts_for_later_ones(frozen, stored):
@@ -83,53 +84,127 @@ def test_what_an_earlier_run_cached_counts_for_later_ones(frozen, stored):
     assert [files(run) for run in stored(frozen).attempts] == [{RUNNER, "config.json"}] * 9
 
 
-def test_a_module_that_only_a_later_arm_loads_may_be_edited(frozen):
-    runner(frozen, line="if run.arm == 'new': import lib.model")
+@pytest.mark.parametrize("git", [True, False])
+@pytest.mark.parametrize(
+    ("line", "path"), [("import lib.model", "lib/model.py"), ("open('config.json').read()", "config.json")]
+)
+def test_a_file_that_only_a_later_arm_reads_cannot_be_tuned(frozen, stored, line, path, git):
+    runner(frozen, line=f"if run.arm == 'new': {line}")
+    if git:
+        frozen.commit()
     frozen.prereg("run", "demo", "--only", "base", status=0)
-    frozen.edit("lib/model.py", "1", "2")
+    frozen.edit(path, "1", "2")
+    assert path in frozen.prereg("run", "demo", status=10).text
+    assert len(stored(frozen).runs) == 4  # the sweep ends with the run that shows it
+    frozen.prereg("amend", "demo", "--reason", "tuned", status=0)
+    frozen.prereg("run", "demo", status=0)
+    assert frozen.score().judgements["H1"].standing.labels == ["mixed code"]
+
+
+def test_other_files_and_comments_may_be_edited_between_arms_and_no_listing_names_them(frozen):
+    runner(frozen, line="if run.arm == 'new': import lib.model")
+    frozen.commit()
+    frozen.prereg("run", "demo", "--only", "base", status=0)
+    frozen.append("lib/model.py", "# a comment\n")
+    frozen.write("config.json", "2")
+    frozen.prereg("run", "demo", status=0)
+    assert frozen.score().status(strict=True) == 0
+    assert not any(
+        b"config" in file.read_bytes() for file in frozen.root.glob("experiments/demo/runs/*.json")
+    )
+
+
+def test_ignored_data_that_changes_between_arms_is_refused(frozen):
+    runner(frozen, line="open('data/test.txt').read()")
+    frozen.write(".gitignore", "data/")
+    frozen.write("data/test.txt", "0")
+    frozen.prereg("run", "demo", "--only", "base", status=0)
+    frozen.write("data/test.txt", "1")
+    assert "data/test.txt" in frozen.prereg("run", "demo", status=10).text
+    frozen.write("data/test.txt", "0")
     frozen.prereg("run", "demo", status=0)
     assert frozen.score().status(strict=True) == 0
 
 
-def test_a_frozen_file_counts_if_it_is_read_or_named(lab, stored):
-    for name in ("read.txt", "named.h5", "set.h5", "idle.h5"):
+def test_an_ignored_checkpoint_that_a_library_writes_is_no_input(frozen):
+    line = (
+        "os.path.exists(own := f'ckpt/{run.arm}{run.seed}') and open(own).read()\n"
+        "    os.system(f'echo {run.arm}{run.seed} | tee ckpt/best > {own}'); open('ckpt/best').read()"
+    )
+    runner(frozen, "import os", line)
+    frozen.write(".gitignore", "ckpt/")
+    frozen.write("ckpt/base1", "saved earlier")
+    for options in (["--index", "0"], ["--only", "base"], []):
+        frozen.prereg("run", "demo", *options, status=0)
+    assert frozen.score().status(strict=True) == 0
+
+
+def test_very_many_files_that_runs_read_are_stored_once_and_compared(frozen, stored):
+    runner(frozen, "import pathlib", "[file.read_text() for file in pathlib.Path('data').iterdir()]")
+    frozen.write(".gitignore", "data/")
+    for number in range(1000):
+        frozen.write(f"data/{number}", "0")
+    frozen.prereg("run", "demo", "--only", "base", status=0)
+    assert all(len(json.dumps(run.manifest)) < 20_000 for run in stored(frozen).attempts)
+    assert len(list(frozen.root.glob("experiments/demo/runs/files-*"))) == 2
+    frozen.write("data/999", "1")
+    assert "data/999" in frozen.prereg("run", "demo", status=10).text
+
+
+def test_a_frozen_file_counts_if_it_is_read_or_a_setting_names_it(lab, stored):
+    for name in ("read.txt", "set.h5", "idle.h5"):
         lab.write(f"stimuli/{name}", "1")
     lab.edit(PLAN, "prereg/helpers.py", "prereg/helpers.py, stimuli")
     lab.edit(PLAN, "rate: 0.1", "file: stimuli/set.h5")
-    runner(lab, "PATH = 'stimuli/named.h5'", "open('stimuli/re' + 'ad.txt').read()")
+    runner(lab, "", "open('stimuli/re' + 'ad.txt').read()")
     lab.prereg("freeze", "demo", status=0)
     lab.prereg("run", "demo", "--only", "new", status=0)
-    assert files(stored(lab).attempts[0]) == {
-        RUNNER,
-        *(f"stimuli/{n}" for n in ("read.txt", "named.h5", "set.h5")),
-    }
+    assert files(stored(lab).attempts[0]) == {RUNNER, "stimuli/read.txt", "stimuli/set.h5"}
 
 
-def test_an_edit_during_a_sweep_stops_it_and_the_digest_is_of_what_was_read(
-    frozen, stored, launch, wait_until
-):
-    wait = (
-        "open('config.json').read(); Path('.prereg/read').touch()\n    while not "
-        "Path('.prereg/go').exists(): pass"
+WAIT = "Path('.prereg/read').touch()\n    while not Path('.prereg/go').exists(): time.sleep(0.01)"
+# Each is what the runner does before it waits, the file that is edited meanwhile, and whether the run counts.
+EDITS = {
+    "a config that it has open": ("open('config.json').read()", "config.json", False),
+    "a file that its process may read": ("os.system('true')", "config.json", False),
+    "a module that its process may load": ("import lib.model; os.system('true')", "lib/model.py", False),
+    "a module that it has loaded": ("import lib.model", "lib/model.py", True),
+}
+
+
+@pytest.mark.parametrize("way", ["runner", "start_run"])
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_run_whose_code_changes_meanwhile_is_not_finished(frozen, stored, launch, wait_until, edit, way):
+    line, path, counts = EDITS[edit]
+    runner(frozen, "import os, time\nfrom pathlib import Path", f"{line}; {WAIT}")
+    loop = LOOP.replace("run.log(score=", "import experiments.demo as d; d.run(run); run.log(score=")
+    frozen.write("loop.py", loop)
+    arguments = (
+        ["-m", "pytest_prereg", "run", "demo", "--index", "0"] if way == "runner" else ["loop.py", "base1"]
     )
-    runner(frozen, "from pathlib import Path", wait)
-    sweep = launch(frozen, "-m", "pytest_prereg", "run", "demo")
+    process = launch(frozen, *arguments)
     wait_until((frozen.root / ".prereg/read").exists)
-    frozen.write("config.json", "2\n")
+    frozen.edit(path, "1", "2")
     frozen.write(".prereg/go", "")
-    assert "config.json was edited while" in sweep.communicate()[0]
-    assert len(stored(frozen).attempts) == 1
-    frozen.write("config.json", "1\n")
-    frozen.prereg("run", "demo", status=0)
+    assert (path in process.communicate()[0]) != counts
+    assert [run.manifest["error"] for run in stored(frozen).attempts] == [None if counts else "code changed"]
+    frozen.edit(path, "2", "1")
+    assert frozen.python(*arguments).status == 0
 
 
-def test_behind_a_process_are_all_files_but_prose_or_else_the_plans_code(lab, stored):
+def test_behind_a_process_are_all_files_or_else_the_plans_code(lab, stored):
     runner(lab, "import subprocess", "subprocess.run(['true'])")
-    lab.write("README.md", "Notes")
+    lab.write("prompt.md", "Be brief.")
     lab.write("slurm-1.out", "started\n")
     lab.prereg("freeze", "demo", status=0)
     lab.prereg("run", "demo", "--only", "base", status=0)
-    assert files(stored(lab).attempts[0]) == {RUNNER, "config.json", "lib/model.py", "slurm-1.out"}
+    assert files(stored(lab).attempts[0]) == {
+        RUNNER,
+        "config.json",
+        "lib/model.py",
+        "prompt.md",
+        "slurm-1.out",
+    }
     lab.append("slurm-1.out", "more\n")
     refusal = lab.prereg("run", "demo", status=10).text
     assert all(word in refusal for word in ("slurm-1.out", ".gitignore", "`code`"))
@@ -254,25 +329,29 @@ def test_a_pattern_of_code_must_name_a_file(lab):
     assert "modles/** is listed under `code`" in lab.prereg("run", "demo", status=10).text
 
 
-@pytest.mark.parametrize(
-    ("line", "change"),
-    [
-        ("os.path.exists('conf/local.yaml')", "conf/local.yaml"),
-        ("with contextlib.suppress(OSError): open('conf/local.yaml')", "conf/local.yaml"),
-        ("list(pathlib.Path('conf').glob('*.yaml'))", "(the list of files in conf)"),
-    ],
-)
-def test_a_config_that_was_looked_for_and_then_appears_is_a_change(frozen, line, change):
-    looks_for_outputs = (
-        "os.path.exists('results.json'); os.path.exists('table.json') or open('table.json', 'w')"
-    )
-    runner(frozen, f"import contextlib, os, pathlib\n{looks_for_outputs}", line)
-    frozen.write("conf/base.yaml", "1")
-    frozen.prereg("run", "demo", "--only", "base", status=0)
-    for path in ("conf/local.yaml", "results.json"):
-        frozen.write(path, "1")
-    said = frozen.prereg("run", "demo", status=10).text
-    assert change in said and "results.json" not in said and "table.json" not in said
+def test_a_file_that_appears_in_a_folder_of_inputs_is_a_change(lab):
+    runner(lab, "import os", "os.path.exists('conf/local.yaml')")
+    lab.write("conf/base.yaml", "1")
+    lab.edit(PLAN, "    settings:", "    inputs: [conf]\n    settings:")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", "--only", "base", status=0)
+    lab.write("conf/local.yaml", "1")
+    assert "the input conf" in lab.prereg("run", "demo", status=10).text
+
+
+def test_nothing_in_os_is_replaced(frozen):
+    script = """
+    import os
+    before = dict(vars(os)), dict(vars(type(os.environ)))
+    from pytest_prereg import Project, start_run
+    from pytest_prereg.scoring.verdicts import score
+    with start_run("demo", "base", seed=1) as run:
+        run.log(score=1)
+    score(Project().study("demo"), None)
+    assert before == (vars(os), vars(type(os.environ)))
+    """
+    frozen.write("train.py", script)
+    assert frozen.python("train.py").status == 0
 
 
 def test_the_plans_code_counts_before_python_has_read_it(lab):

@@ -1,6 +1,7 @@
 """A plan's `command` as the runner, and the files that it writes as the outputs."""
 
 import os
+import shutil
 import signal
 import subprocess
 
@@ -65,21 +66,12 @@ def test_a_setting_is_one_argument_whatever_it_holds(lab):
 )
 def test_a_failed_attempt_says_why_and_names_its_log(lab, stored, script, command, error):
     use(lab, script, command, more="timeout_minutes: 0.01" if "sleep" in script else "")
-    assert error in run(lab, "--index", "0", status=1)
+    assert error in run(lab, "--index", "0", status=1).replace(f"{lab.root}/", "")
     [attempt] = stored(lab).attempts
-    assert (lab.root / attempt.manifest["error"].partition("Its log is ")[2].removesuffix(".")).is_file()
-    assert str(lab.root) not in attempt.manifest["error"]
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stop_reaches_all_that_the_command_started(lab, stored, launch, wait_until, is_running, stop):
-    use(lab, "sleep 600 & echo $! > .prereg/draft; mv .prereg/draft .prereg/child; wait")
-    sweep = launch(lab, "-m", "pytest_prereg", "run", "demo")
-    wait_until((lab.root / ".prereg/child").exists)
-    sweep.send_signal(stop)
-    sweep.wait()
-    wait_until(lambda: not is_running((lab.root / ".prereg/child").read_text().strip()))
-    assert not stored(lab).attempts and study(lab).marks
+    kind = "out of time" if "sleep" in script else "unfit outputs" if "$3" in script else "crashed"
+    assert attempt.manifest["error"] == kind
+    logged = (lab.root / ".prereg/demo/failures.log").read_text()
+    assert attempt.id in logged and os.path.isfile(logged.partition("Its log is ")[2].removesuffix(".\n"))
 
 
 SLOW_TO_START = """
@@ -95,13 +87,83 @@ runpy.run_module("pytest_prereg", run_name="__main__")
 """
 
 
-def test_so_does_an_interrupt_while_the_command_is_being_started(lab, launch, wait_until, is_running):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stop_reaches_a_command_that_is_being_started(lab, stored, launch, wait_until, is_running, stop):
     use(lab, "echo $$ > .prereg/draft; mv .prereg/draft .prereg/child; sleep 600")
     sweep = launch(lab, "-c", SLOW_TO_START, "run", "demo")
     wait_until((lab.root / ".prereg/child").exists)
-    sweep.send_signal(signal.SIGINT)
+    sweep.send_signal(stop)
     sweep.wait()
     wait_until(lambda: not is_running((lab.root / ".prereg/child").read_text().strip()))
+    assert not stored(lab).attempts and study(lab).marks
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "error"),
+    [
+        ("echo 0.9 > level.txt", "code changed"),
+        ("echo 0.9 > level.txt; echo 0.5 > level.txt", "code changed"),
+        ("echo 2 > data.txt", "code changed"),
+        ("echo '# a comment' >> model.py; echo more >> notes.txt", None),
+    ],
+)
+def test_a_run_whose_code_or_input_changes_meanwhile_is_not_finished(lab, stored, meanwhile, error):
+    for path in ("level.txt", "data.txt", "notes.txt", "model.py"):
+        lab.write(path, "0.5\n")
+    use(lab, f"{meanwhile}\n{WRITE}", more="code: [level.txt, model.py]\n    inputs: [data.txt]")
+    run(lab, "--only", "base", status=1 if error else 0)
+    assert [made.manifest["error"] for made in stored(lab).attempts] == ([error] if error else [None] * 3)
+
+
+@pytest.fixture
+def large(lab):
+    """A command with no `code`, among many files."""
+    for number in range(300):
+        lab.write(f"other/m{number}.py", f"x = {number}\n")
+    use(lab)
+    lab.commit()
+    run(lab, "--only", "base", status=0)
+    return lab
+
+
+def test_a_large_tree_is_listed_once_and_later_only_its_changes(large, stored):
+    assert all(len(made.manifest["code"]) < 10 for made in stored(large).attempts)
+    large.append("other/m7.py", "# a comment\n")
+    large.write("new.txt", "No run has had this.")
+    run(large, status=0)
+    short, whole = sorted(file.stat().st_size for file in large.root.glob("experiments/demo/runs/files-*"))
+    assert short < whole / 20
+    assert large.score().status(strict=True) == 0
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_an_edit_in_a_large_tree_is_refused_until_it_is_accepted(large, committed):
+    large.edit("other/m7.py", "7", "8")
+    if committed:
+        large.commit()
+    assert "other/m7.py" in run(large, status=10)
+    assert "other/m7.py" in large.prereg("status", status=0).text
+    large.prereg("amend", "demo", "--reason", "a fix", status=0)
+    run(large, status=0)
+    labels = {name: one.standing.labels for name, one in large.score().judgements.items()}
+    assert labels == {"H1": ["mixed code"], "H2": []}
+
+
+@pytest.mark.parametrize(("text", "status"), [(b"x = 7\r\n", 0), (b"x = 8\n", 10)])
+def test_a_piece_from_a_large_tree_with_no_git_is_compared_when_it_is_merged(large, tmp_path, text, status):
+    left_behind = shutil.ignore_patterns(".git", "runs", ".prereg")
+    elsewhere = large.at(shutil.copytree(large.root, tmp_path / "elsewhere", ignore=left_behind))
+    (elsewhere.root / "other/m7.py").write_bytes(text)
+    run(elsewhere, "--only", "new", "other", status=0)
+    shutil.copytree(elsewhere.root / "experiments", large.root / "experiments", dirs_exist_ok=True)
+    large.prereg("verify", status=status)
+
+
+@pytest.mark.parametrize("harm", [os.remove, lambda file: file.write_text("{}")])
+def test_a_listing_that_is_lost_is_a_fault(large, harm):
+    [file] = large.root.glob("experiments/demo/runs/files-*")
+    harm(file)
+    assert file.name in large.prereg("verify", status=10).text
 
 
 def test_a_file_from_before_the_run_is_never_its_output(lab, stored):

@@ -177,7 +177,7 @@ def test_a_block_that_is_stopped_after_its_result_keeps_that_result(frozen):
         run.log(score=0.5)
         raise KeyboardInterrupt
     [stopped] = attempts(frozen)
-    assert (stopped.manifest["error"], stopped.tables) == ("KeyboardInterrupt", {"runs": b"score\n0.5\n"})
+    assert (stopped.manifest["error"], stopped.tables) == ("stopped", {"runs": b"score\n0.5\n"})
 
 
 @pytest.mark.parametrize("crashes", [True, False])

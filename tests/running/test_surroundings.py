@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pytest_prereg import PreregError, missing_runs, start_run
+from pytest_prereg import missing_runs, start_run
 from pytest_prereg.running.processes import allowed_cores
 
 PLAN, RUNNER = "hypotheses.yaml", "experiments/demo.py"
@@ -45,8 +45,9 @@ def errors(run_set):
 @pytest.mark.parametrize("jobs", ["1", "2"])
 def test_a_run_that_kills_its_process_is_named_and_holds_up_no_other(frozen, stored, jobs):
     before_the_result(frozen, "if (run.arm, run.seed) == ('base', 2): __import__('ctypes').string_at(0)")
-    assert "base seed 2 failed" in frozen.prereg("run", "demo", "--jobs", jobs, status=1).text
-    assert errors(stored(frozen)) == {("base", 2): "its process died of SIGSEGV"}
+    said = frozen.prereg("run", "demo", "--jobs", jobs, status=1).text
+    assert "base seed 2 failed: its process died of SIGSEGV" in said
+    assert errors(stored(frozen)) == {("base", 2): "crashed"}
     assert stored(frozen).missing == [("base", 2, ())]
 
 
@@ -63,7 +64,7 @@ def test_the_run_that_kills_a_pack_is_found(frozen, stored):
         """,
     )
     frozen.prereg("run", "demo", "--only", "base", status=1)
-    assert errors(stored(frozen)) == {("base", 2): "its process ended with status 3"}
+    assert errors(stored(frozen)) == {("base", 2): "crashed"}
     assert len(stored(frozen).runs) == 2
 
 
@@ -103,14 +104,16 @@ def test_each_run_starts_in_the_root(frozen):
     frozen.prereg("run", "demo", status=0)
 
 
-def test_an_error_is_stored_with_no_path_of_the_machine(frozen, stored):
-    before_the_result(
-        frozen,
-        "import os, subprocess, sys",
-        "subprocess.run([sys.executable, os.path.abspath('x.py')], check=True)",
-    )
-    frozen.prereg("run", "demo", "--index", "0", status=1)
-    assert "['python', 'x.py']" in errors(stored(frozen))["base", 1]
+@pytest.mark.parametrize("error", ["OSError", "Failed"])
+def test_an_errors_text_is_shown_and_logged_and_never_stored(frozen, monkeypatch, error):
+    monkeypatch.setenv("KEY", "made-up-key")
+    raising = f"raise {error}(os.environ['KEY'] + os.getcwd())"
+    before_the_result(frozen, "import os", "from pytest_prereg import Failed", raising)
+    assert "made-up-key" in frozen.prereg("run", "demo", "--index", "0", status=1).text
+    assert "made-up-key" in (frozen.root / ".prereg/demo/failures.log").read_text()
+    frozen.commit()
+    committed = frozen.git("show", "HEAD")
+    assert "run.json" in committed and "made-up-key" not in committed and str(frozen.root) not in committed
 
 
 def test_a_run_that_cannot_be_written_is_named_and_stored_later(lab, stored):
@@ -136,6 +139,25 @@ def test_loops_in_several_processes_share_out_the_runs(frozen, stored, launch):
     said = "".join(loop.communicate()[0] for loop in loops)
     assert [loop.returncode for loop in loops] == [0] * 3, said
     assert said.count("making") == len(stored(frozen).attempts) == 9
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])  # Windows and macOS spawn
+def test_a_pool_of_processes_makes_runs_by_either_start_method(frozen, stored, method):
+    script = f"""
+    from pytest_prereg import missing_runs, start_run
+    import multiprocessing
+
+    def make(arm, seed):
+        with start_run("demo", arm, seed=seed) as run:
+            run.log(score=run.settings["level"] + seed / 100)
+
+    if __name__ == "__main__":
+        with multiprocessing.get_context("{method}").Pool(2) as pool:
+            pool.starmap(make, list(missing_runs("demo")))
+    """
+    frozen.write("train.py", script)
+    assert frozen.python("train.py").status == 0
+    assert len(stored(frozen).attempts) == 9 and frozen.score().status(strict=True) == 0
 
 
 def test_a_run_in_progress_is_left_to_its_process(frozen, stored):
@@ -164,20 +186,13 @@ def test_a_later_rank_with_a_run_of_its_own_stores_it(frozen, stored, monkeypatc
     assert len(stored(frozen).runs) == 1
 
 
-@pytest.mark.parametrize(("status", "finished"), [(0, 1), (None, 1), (3, 0)])
-def test_sys_exit_with_no_error_finishes_a_run(frozen, stored, status, finished):
+@pytest.mark.parametrize("status", [0, None, 3])
+def test_a_block_that_is_left_by_sys_exit_is_not_finished_and_says_so(frozen, stored, capsys, status):
     with pytest.raises(SystemExit), start_run("demo", "new", seed=1, root=frozen.root) as run:
         run.log(score=1)
         sys.exit(status)
-    assert (len(stored(frozen).attempts), len(stored(frozen).runs)) == (1, finished)
-
-
-def test_sys_exit_before_the_outputs_are_logged_is_not_silent(frozen):
-    with (
-        pytest.raises(PreregError, match="stored as failed"),
-        start_run("demo", "new", seed=1, root=frozen.root),
-    ):
-        sys.exit(0)
+    assert (len(stored(frozen).attempts), len(stored(frozen).runs)) == (1, 0)
+    assert "stored as failed" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux binds a process to cores")

@@ -81,7 +81,7 @@ def test_a_rehearsal_gives_verdicts_on_other_seeds_and_is_not_kept(lab):
     assert {seed for _, seed, _ in run_set(lab, "rehearsal").runs} == {1_000_003, 1_000_004, 1_000_005}
     assert lab.git("status", "--porcelain") == ""
     lab.edit(RUNNER, "/ 100", "/ 10")
-    assert "H2 pass rehearsal" in lab.prereg("run", "demo", "--rehearse", status=0).text
+    assert "pass rehearsal" in lab.prereg("run", "demo", "--rehearse", status=0).text
 
 
 @pytest.mark.parametrize(("how", "status"), [("kill", 1), ("pause", 0)])
@@ -207,7 +207,8 @@ def test_a_runner_edited_during_a_sweep_makes_no_run_under_the_old_digest(frozen
     )
     frozen.edit(RUNNER, "    return", edit)
     frozen.append(RUNNER, "from pathlib import Path\n")
-    assert "was edited while" in frozen.prereg("run", "demo", "--jobs", "2", status=1).text
+    frozen.prereg("run", "demo", "--only", "base", status=0)  # it goes on with what it has loaded
+    assert "experiments/demo.py" in frozen.prereg("run", "demo", status=10).text
     assert {float(made["runs"].split()[1]) < 1 for made in tables(frozen).values()} == {True}
 
 

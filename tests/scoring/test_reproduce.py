@@ -103,6 +103,16 @@ def test_rounding_is_within_the_tolerance_and_more_is_not(stored, monkeypatch):
     assert "2 identical, 1 different; no verdict would change" in done.text
 
 
+@pytest.mark.parametrize(("kind", "status"), [("time", 0), ("number", 1)])
+def test_a_time_need_not_repeat(lab, monkeypatch, kind, status):
+    lab.edit("hypotheses.yaml", "[score]", f"{{score: number, seconds: {kind}}}")
+    lab.edit("experiments/demo.py", '{"score"', '{"seconds": int(os.environ.get("TOOK", 1)), "score"')
+    lab.append("experiments/demo.py", "import os\n")
+    make(lab)
+    monkeypatch.setenv("TOOK", "2")
+    reproduce(lab, "--sample", 1, status=status)
+
+
 def test_a_verdict_that_would_change_fails_whatever_the_tolerance(stored, monkeypatch):
     monkeypatch.setenv("SHIFT", "-0.4")
     done = reproduce(stored, "--only", "new", "--tolerance", 1, status=1)

@@ -180,3 +180,26 @@ def test_a_draft_with_a_pilot_can_be_dropped(lab):
     lab.commit()
     lab.edit("hypotheses.yaml", "  demo:", "  second:")
     lab.prereg("verify", status=0)
+
+
+def test_a_project_in_a_folder_with_brackets_is_found_in_git(new_lab, tmp_path):
+    lab = new_lab(tmp_path / "study [v2]")
+    top = lab.at(tmp_path)
+    lab.prereg("freeze", "demo", status=0)
+    top.commit()
+    lab.fill()
+    top.commit()
+    assert "git order checked" in lab.prereg("verify", status=0).text
+
+
+@pytest.mark.parametrize(("has_a_repository", "status"), [(False, 0), (True, 10)])
+def test_a_git_that_only_fails_matters_only_beside_a_repository(
+    frozen, tmp_path, monkeypatch, has_a_repository, status
+):
+    if has_a_repository:
+        frozen.commit()
+    (stub := tmp_path / "git").write_text("#!/bin/sh\necho 'No developer tools were found' >&2; exit 1\n")
+    stub.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    frozen.prereg("run", "demo", status=status)
+    frozen.prereg("verify", status=status)

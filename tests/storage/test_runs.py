@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_prereg import Failed, PreregError, missing_runs, start_run
 from pytest_prereg.plan.schema import StudyPlan
+from pytest_prereg.scoring.view import view_of
 from pytest_prereg.storage import tables
 
 PLAN = "hypotheses.yaml"
@@ -44,7 +45,7 @@ def test_a_crashed_run_is_on_record_and_gives_no_verdict(frozen):
     assert "new seed 2" in frozen.score().judgements["H1"].outcome.reason
     frozen.fill()
     assert frozen.score().status() == 0
-    assert "1 failed attempt in confirmatory: new seed 2 (MemoryError: too big)" in frozen.score().disclosures
+    assert "1 failed attempt in confirmatory: new seed 2 (crashed)" in frozen.score().disclosures
 
 
 def test_a_seed_that_the_plan_lacks_is_refused_by_name(finished):
@@ -134,7 +135,7 @@ def test_a_frozen_rule_can_exclude_runs_that_diverge_but_not_those_that_crash(la
     assert score.judgements["H2"].outcome.results[0].trace.checks[0].value == pytest.approx(0.43)
     assert score.disclosures[-2:] == [
         "excluded by the rule 'blew-up': new seed 1, with nan in runs.score. Unstable.",
-        "excluded by the rule 'blew-up': other seed 1, which failed (overflow). Unstable.",
+        "excluded by the rule 'blew-up': other seed 1, which failed (gave up). Unstable.",
     ]
     assert "H2: pass (confirmatory, firm" in lab.prereg("record", "demo", status=0).text
     lab.prereg("retract", "demo", "--only", "other", "--reason", "a bug", status=0)
@@ -146,7 +147,9 @@ def test_excluding_them_afterwards_is_a_change(frozen):
     frozen.fill(skip=[("other", 1)])
     frozen.append(PLAN, DIVERGED)
     frozen.prereg("amend", "demo", "--reason", "two diverged", status=0)
-    assert frozen.score().in_brief == "H1 pass (changed after results); H2 pass (changed after results)"
+    assert (
+        view_of(frozen.score()).in_brief == "H1 pass, changed after results; H2 pass, changed after results"
+    )
 
 
 def test_a_column_added_later_cannot_exclude_a_run_unseen(lab):
@@ -159,7 +162,7 @@ def test_a_column_added_later_cannot_exclude_a_run_unseen(lab):
     for seed in (1, 2, 3):
         with start_run("demo", "other", seed=seed, root=lab.root) as run:
             run.log(score=0.5 * (seed < 3), log=0 if seed < 3 else -math.inf)
-    assert lab.score().in_brief == "H1 pass; H2 pass (changed after results)"
+    assert view_of(lab.score()).in_brief == "H1 pass; H2 pass, changed after results"
 
 
 def test_a_replications_exclusions_are_shown_too(lab):

@@ -35,12 +35,13 @@ def init(
     """
     from ..display.lines import wrapped
     from ..paths import PLAN_FILE
-    from ..starter import start
+    from ..starter import Declared, start
     from ..starter.draft import Script
 
-    script = None
+    script, declared = None, Declared()
     if command or sample or arms or values:
         from ..importing.one_run import columns_in
+        from ..project import declaring
 
         if not (command and sample):
             raise click.UsageError("To draft a study around your script, give both --command and --sample.")
@@ -49,12 +50,14 @@ def init(
         pairs = (value.split("=", 1) for value in values)
         levels = {field: [text.strip() for text in texts.split(",")] for field, texts in pairs}
         script = Script(command, Path(os.path.relpath(sample)).as_posix(), columns_in(sample), arms, levels)
-    written, kept, warnings = start(Path.cwd(), name, source, script)
+        declared = declaring.draft(Path.cwd(), command, script.sample)
+    written, kept, warnings = start(Path.cwd(), name, source, script, declared)
     click.echo("\n".join([*(f"Wrote {path}" for path in written), *(f"Kept  {path}" for path in kept)]))
     for warning in warnings:
         show(wrapped(warning, colour="yellow"))
     if script:
-        click.echo(f"Next: put your own claim in {PLAN_FILE}, then prereg run {name} --rehearse")
+        click.echo(f"Next: in {PLAN_FILE}, put your own claim and check `code` and `inputs`.")
+        click.echo(f"Then: prereg run {name} --rehearse")
     elif PLAN_FILE in written:
         click.echo(f"Next: prereg freeze {name}, then prereg run {name}, then pytest prereg/")
     else:

@@ -68,9 +68,9 @@ def reproduce(
             jobs=jobs,
             progress=Meter,
         )
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         click.echo("\nStopped. The stored runs are as they were. For fewer runs, use --sample.", err=True)
-        raise SystemExit(130) from None
+        raise SystemExit(getattr(stop, "status", 130)) from None
     show(reproduction_lines(found))
     if json_file:
         write_json(json_file, found.to_json())

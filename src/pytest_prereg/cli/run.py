@@ -61,11 +61,11 @@ def run(
             progress=Meter,
             say=say,
         )
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         click.echo(
             "\nStopped. The finished runs are stored, and the same command goes on from there.", err=True
         )
-        raise SystemExit(130) from None
+        raise SystemExit(getattr(stop, "status", 130)) from None
     raise SystemExit(_report_set(done, name) if index is None else _report_one(done))
 
 

@@ -108,13 +108,14 @@ def cautions(project: Project, contents: Contents) -> Iterator[str]:
     commits, places = set[str | None](), set[str]()
     for study in project.studies.values():
         commits.update(run.manifest.get("commit") for s in study.sets.values() for run in s.attempts)
-        places.update(seen.sighting.get("where", "") for seen in sightings.on_record(study))
+        found = (seen.sighting for seen in sightings.on_record(study))
+        places.update(one["where"] for one in found if sightings.is_on_another_ref(one))
     if hashes := sorted(f"{commit:.10}" for commit in commits if commit):
         yield (
             f"The stored runs name the commits that they were made at ({listing(hashes, 3)}), and cannot be "
             "altered. A search for one finds the repository, if that is public."
         )
-    if on_refs := sorted(place for place in places if place.startswith("in the commit")):
+    if on_refs := sorted(places):
         yield f"The record says that runs were found {listing(on_refs, 3)}, and cannot be altered."
     hosts: dict[str, str] = {}
     for path, content in contents.files.items():

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import PreregError, one_line
+from ..errors import PreregError, count, one_line
+from ..files import naming, write
 from ..paths import RECORD, RULES
 from ..project import trust
 from ..project.project import Project
@@ -69,7 +70,7 @@ def _tried_and_reported(contents: Contents, results: Results) -> dict[str, bytes
         folder, answer = Path(scratch).resolve() / "project", Path(scratch) / "verdicts.json"
         for path, content in contents.files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(content)
+            write(folder / path, content, sync=False)
         if results.studies:
             plain = ["--disable-plugin-autoload", "-p", "pytest_prereg.plugin", "-p", "no:cacheprovider"]
             _, output = _in_the_copy(folder, "-m", "pytest", RULES, *plain, f"--prereg-json={answer}")
@@ -86,7 +87,7 @@ def _tried_and_reported(contents: Contents, results: Results) -> dict[str, bytes
 def _write_zip(target: Path, files: dict[str, bytes], executable: set[str]) -> None:
     """The file holds no time, owner or order of this machine's, and appears whole or not at all."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".staging-") as stage:
+    with naming(target), tempfile.TemporaryDirectory(dir=target.parent, prefix=".staging-") as stage:
         with zipfile.ZipFile(Path(stage, target.name), "w") as archive:
             for path in sorted(files):
                 member = zipfile.ZipInfo(path, _NO_DATE)
@@ -129,6 +130,10 @@ def bundle(project: Project, target: Path, choices: Choices) -> Bundle:
         cleaned = list(anonymity.clean(contents, contents.sealed, clues, allow))
         anonymity.require_none(contents.files, contents.sealed, clues, allow)
         notes += [f"Took comments or outputs out of the bundle's {path}." for path in cleaned]
+        if contents.without_messages:
+            notes.append(
+                f"Took the error's text out of {count(contents.without_messages, 'failed attempt')}."
+            )
         notes += anonymity.cautions(project, contents)
         contents.left_out = anonymity.without_telling_names(contents.left_out, clues)
     added = _tried_and_reported(contents, results) | {

@@ -9,16 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from ..errors import PreregError, listing
-from ..paths import LEDGERS, MANIFEST, PLAN_FILE, RULES, files_matching, runs_folder
+from ..files import document_id, to_json
+from ..paths import LEDGERS, MANIFEST, PLAN_FILE, RULES, files_matching, runs_folder, texts_in
 from ..plan.commands import arguments_of
+from ..project import code, inputs, tree
 from ..project.project import Project
 from ..project.study import Study
 from ..report import exhibits
-from ..running import tree
-from ..storage.runs import IMPORT_MANIFEST
+from ..storage.runs import IMPORT_MANIFEST, Failure, StoredRun
 from ..storage.syntax import program
 from ..storage.tables import file_name
 from .credentials import why_secret
@@ -51,6 +51,8 @@ class Contents:
     executable: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)
     """The files that were wanted, each with why it was not taken."""
+    without_messages: int = 0
+    """How many failed attempts have lost the text of their errors."""
 
 
 def _record(project: Project) -> Iterator[str]:
@@ -67,17 +69,27 @@ def _record(project: Project) -> Iterator[str]:
             reader = archive.reader(name, run_set)
             for run in (*reader.runs, *(damage.run for damage in reader.damage if damage.run)):
                 yield f"{run.path}/{MANIFEST}"
+                for listed in run.listings:
+                    whole = [] if listed.problem else filter(None, (listed, listed.base))
+                    yield from (f"{folder}/{one.file.name}" for one in whole)
                 yield from (f"{run.path}/{file_name(*table)}" for table in run.manifest["tables"].items())
 
 
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _texts_in(item)
-    elif isinstance(value, str):
-        yield value
+def _stand_ins(project: Project) -> dict[str, StoredRun]:
+    """By its folder: a copy, with only the kind of its failure, of each attempt that stored a message.
+
+    Formats 1 and 2 did that. The copy has a digest of its own, and names the attempt that it stands for.
+    """
+    archive, found = project.archive, {}
+    for name in archive.studies_with_runs:
+        for run in (run for run_set in archive.sets_of(name) for run in archive.reader(name, run_set).runs):
+            if run.failed and run.manifest["error"] not in list(Failure):
+                manifest = run.manifest.copy()
+                manifest["error"] = Failure.GAVE_UP if run.given_up else Failure.CRASHED
+                manifest["in_place_of"] = run.id
+                path = f"{run.path.rpartition('/')[0]}/{document_id(manifest)}"
+                found[run.path] = StoredRun(run.id, path, manifest, run.tables)
+    return found
 
 
 def _program(root: Path, entry: str) -> Collection[str]:
@@ -90,8 +102,9 @@ def _behind_the_runs(study: Study, listed: Collection[str]) -> Iterator[str]:
     """The files that a study's runs read, or may read. Some of the names may be of no file."""
     root, plan = study.root, study.plan
     for run_set in study.sets.values():
-        for run in run_set.counted:
-            yield from run.manifest.get("code", {})
+        yield from (
+            inputs.path_in(name) or name.removeprefix("./") for name in code.together(run_set.counted)
+        )
     if plan.runner:
         yield from _program(root, plan.runner.partition(":")[0])
     words = [word.rpartition("=")[2] for arm in plan.arms for word in arguments_of(plan, arm)]
@@ -102,7 +115,7 @@ def _behind_the_runs(study: Study, listed: Collection[str]) -> Iterator[str]:
         yield from files_matching(root, pattern.removesuffix("/"))
     # A run of format 1 lists no files, and a library may open one unseen, so those that the plan names count.
     settings = [plan.settings_of(name, arm) for name in study.sets for arm in plan.arms]
-    yield from map(os.path.normpath, (*words, *_texts_in([*settings, plan.grid])))
+    yield from map(os.path.normpath, (*words, *texts_in([*settings, plan.grid])))
 
 
 def _wanted(project: Project, listed: Collection[str], *, anonymous: bool) -> Iterator[str]:
@@ -155,7 +168,7 @@ def _named(root: Path, option: str, patterns: Sequence[str]) -> set[str]:
 
 def gather(project: Project, choices: Choices) -> Contents:
     """A file that cannot be taken is left out or, if a verdict needs it, refused."""
-    root, listed = project.root, tree.unignored(project.root)
+    root, listed = project.root, set(tree.unignored(project.root))
     record = {path for path in _record(project) if (root / path).is_file()}
     listed |= {PLAN_FILE, *record} - _ignored(project, [PLAN_FILE, *record])
     contents = Contents(sealed=record | {path for s in project.studies.values() for path in s.snapshot.paths})
@@ -167,6 +180,8 @@ def gather(project: Project, choices: Choices) -> Contents:
     wanted = {
         path for path in _wanted(project, listed, anonymous=choices.anonymous) if _is_inside(root, path)
     }
+    stand_ins = _stand_ins(project) if choices.anonymous else {}
+    contents.without_messages = len(stand_ins)
     for path in sorted(needed | included | wanted):
         file, why, allowed = root / path, None, path in choices.allow
         if path in excluded:
@@ -177,6 +192,11 @@ def gather(project: Project, choices: Choices) -> Contents:
                 why = f"is over {MOST_BYTES:,} bytes"
         if not why:
             content = file.read_bytes()
+            folder, _, name = path.rpartition("/")
+            if stand_in := stand_ins.get(folder):
+                path = f"{stand_in.path}/{name}"
+                content = to_json(stand_in.manifest) if name == MANIFEST else content
+                contents.sealed.add(path)
             why = None if allowed else why_secret(path, content)
         if why:
             contents.left_out[path] = why

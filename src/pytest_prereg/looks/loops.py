@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ..plan.schema import CONFIRMATORY
 from ..project.project import Project
+from ..rules.hook import unwatched
 from ..running import own_loop
 from ..running.listing import Listed
-from ..running.watch import unwatched
 
 
 def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[Listed]:

@@ -134,7 +134,8 @@ def _damage_by_set(study: Study) -> dict[str, list[Damage]]:
 
 def _named_but_gone(study: Study) -> Iterator[tuple[str, list[Loss]]]:
     """For each event that names runs which are not on disk: its path, and those runs."""
-    accounted = _present(study) | written_off(study)
+    stood_in_for = {run.id for run_set in study.sets.values() for run in run_set.attempts if run.failed}
+    accounted = _present(study) | written_off(study) | stood_in_for
     for event in (*study.ledger.records, *study.ledger.looks, *study.ledger.retractions):
         named = event.body["runs"].items()
         if gone := [Loss(run, event.body["set"], name) for run, name in named if run not in accounted]:
@@ -245,6 +246,10 @@ def _unfit_runs(study: Study, run_set: RunSet) -> dict[str, list[StoredRun]]:
             ].append(run)
         elif manifest["standing"] != standing:
             unfit[f"made as {manifest['standing']}, and the plan now has the set as {standing}"].append(run)
+        elif problem := next(filter(None, (listed.problem for listed in run.listings)), None):
+            unfit[f"the listing {runs_folder(study.name)}/{problem}. Restore it from git or a backup"].append(
+                run
+            )
         elif run_set.registered and not manifest["ledger"]:
             unfit["not made under a frozen plan"].append(run)
         elif standing != RETROSPECTIVE and manifest["settings"] != settings[run.key.arm]:

@@ -7,7 +7,6 @@ from ..errors import PreregError, count, listing, opening
 from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL
 from ..storage.git import GitError
-from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from . import audit, code, sightings
 from .project import Project
@@ -89,15 +88,19 @@ def of_set(study: Study, run_set: RunSet) -> Iterator[str]:
     ]
     if failed:
         yield f"{count(len(failed), 'failed attempt')} in {name}: {listing(failed, 4)}"
+    if copies := sum("in_place_of" in run.manifest for run in run_set.attempts):
+        yield (
+            f"{count(copies, 'failed attempt')} in {name} lost the error's text for an anonymous bundle, and "
+            "so cannot be checked against the ledger."
+        )
     if earlier := {run.key for run in run_set.attempts if run_set.runs.get(run.key, run) is not run}:
         repeated = [plan.name_of(*key) for key in run_set.planned if key in earlier]
         yield f"{count(len(repeated), 'run')} in {name} took several attempts: {listing(repeated, 4)}"
     if run_set.registered:
         yield from _of_marks(study, run_set)
         unfiled = [run for run in run_set.counted if not run.manifest["runner"] and run.key.arm in plan.arms]
-        if unfiled := [
-            run for run in unfiled if not arguments_of(plan, run.key.arm) and not _by_a_script(run)
-        ]:
+        unfiled = [run for run in unfiled if not arguments_of(plan, run.key.arm)]
+        if unfiled := [run for run in unfiled if not code.has_an_outside_script(run)]:
             yield (
                 f"{count(len(unfiled), 'run')} in {name} came from a notebook or a prompt, whose own code "
                 "may not be on record."
@@ -109,10 +112,6 @@ def of_set(study: Study, run_set: RunSet) -> Iterator[str]:
             yield f"{count(len(other), 'run')} in {name} had other settings than the registered ones."
         if names := sorted({run.manifest["study"] for run in run_set.attempts} - {study.name}):
             yield f"runs in {name} were made when the study was called {listing(names)}."
-
-
-def _by_a_script(run: StoredRun) -> bool:
-    return any(name.startswith("(the script ") for name in run.manifest.get("code", {}))
 
 
 def _of_marks(study: Study, run_set: RunSet) -> Iterator[str]:

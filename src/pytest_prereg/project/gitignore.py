@@ -24,7 +24,11 @@ def _sample_run_files(study: Study, sets: tuple[str, ...]) -> list[str]:
     tables += [
         f"{runs[0]}/{name}.npy" for name, table in plan.outputs.items() if table.keys
     ]  # it may be long
-    return [*(f"{run}/{MANIFEST}" for run in runs), *tables, f"runs/begun-{some_id}.json"]
+    return [
+        *(f"{run}/{MANIFEST}" for run in runs),
+        *tables,
+        *(f"runs/{kind}-{some_id}.json" for kind in ("begun", "files")),
+    ]
 
 
 def keep_in_git(study: Study, *sets: str) -> list[str]:

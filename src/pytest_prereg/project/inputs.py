@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,23 +16,37 @@ from ..storage.format import Code
 if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without them
     from .study import Study
 
+REMEMBERED_ABOVE = 10_000_000
+"""Bytes."""
+_OPENING = "(the input "
+
 
 def sha256(file: Path) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def _digest(root: Path, paths: list[str]) -> str:
-    """One digest for some files. It is remembered until one is touched, since they may be very large."""
-    states = ((root / path).stat() for path in paths)
-    state = document_id([paths, [(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in states]])
-    remembered = root / LOCAL / "inputs" / state
+def digest(root: Path, paths: list[str]) -> str:
+    """One digest for some files. If they are large or many, it is remembered until one is touched."""
+    states = [(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in (os.stat(root / p) for p in paths)]
+    remembered = root / LOCAL / "inputs" / document_id([paths, states])
     with suppress(FileNotFoundError):
         return remembered.read_text()
-    digest = document_id({path: sha256(root / path) for path in paths})
-    with staged(remembered, within=untracked_folder(root / LOCAL)) as stage:
-        stage.write_text(digest)
-    return digest
+    found = document_id({path: sha256(root / path) for path in paths})
+    if len(paths) > 1 or states[0][0] > REMEMBERED_ABOVE:
+        with staged(remembered, within=untracked_folder(root / LOCAL)) as stage:
+            stage.write_text(found)
+    return found
+
+
+def name_of(path: str) -> str:
+    """What a run's code calls an input: one that the plan names, or an ignored file that the run read."""
+    return f"{_OPENING}{path})"
+
+
+def path_in(name: str) -> str | None:
+    """The path or pattern, if a part of a run's code is an input."""
+    return name[len(_OPENING) : -1] if name.startswith(_OPENING) else None
 
 
 def digests(study: Study) -> dict[str, str]:
@@ -39,7 +54,7 @@ def digests(study: Study) -> dict[str, str]:
     found = {}
     for pattern in study.plan.inputs:
         if paths := files_matching(study.root, pattern.removesuffix("/")):
-            found[pattern] = _digest(study.root, paths)
+            found[pattern] = digest(study.root, paths)
         elif pattern in _frozen(study):
             found[pattern] = _frozen(study)[pattern]
     return found
@@ -52,7 +67,7 @@ def _frozen(study: Study) -> dict[str, str]:
 def changed(study: Study) -> list[str]:
     """The inputs that differ from those of the freeze, or of the last amendment."""
     frozen = _frozen(study)
-    return [pattern for pattern, digest in digests(study).items() if frozen.get(pattern, digest) != digest]
+    return [pattern for pattern, now in digests(study).items() if frozen.get(pattern, now) != now]
 
 
 def facts(study: Study, *, registered: bool) -> Code:
@@ -61,9 +76,9 @@ def facts(study: Study, *, registered: bool) -> Code:
     for pattern in study.plan.inputs:
         if not (paths := files_matching(study.root, pattern.removesuffix("/"))):
             raise PreregError(f"{pattern} is listed under `inputs` but names no file. Fetch it first.")
-        found[pattern] = _digest(study.root, paths)
+        found[pattern] = digest(study.root, paths)
     frozen = _frozen(study) if registered else {}
-    if other := [pattern for pattern, digest in found.items() if frozen.get(pattern, digest) != digest]:
+    if other := [pattern for pattern, now in found.items() if frozen.get(pattern, now) != now]:
         raise PreregError(
             f"the input {listing(other)} is not as it was frozen. Restore it, or disclose the change with "
             f"`{study.command('amend')} --reason ...`."
@@ -72,4 +87,4 @@ def facts(study: Study, *, registered: bool) -> Code:
 
 
 def as_facts(by_pattern: dict[str, str]) -> Code:
-    return {f"(the input {pattern})": digest for pattern, digest in by_pattern.items()}
+    return {name_of(pattern): found for pattern, found in by_pattern.items()}

@@ -55,6 +55,11 @@ def is_of(study: Study, found: Sighting) -> bool:
     )
 
 
+def is_on_another_ref(found: Sighting) -> bool:
+    """Runs outside the project are found either there or in the journal."""
+    return found.get("where", IN_THE_JOURNAL) != IN_THE_JOURNAL
+
+
 def _ids_on_disk(study: Study) -> set[str]:
     """The ids of every mark and attempt in the project, from the names of files alone."""
     ids: set[str] = set()

@@ -3,15 +3,19 @@
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
 from ..errors import RuleError
 from ..storage.snapshot import Snapshot
+from ..storage.syntax import imports, parse
+from . import hook
+from .hook import Act, Event
 from .trace import refuse
 
 WATCH = "__prereg_watch__"
@@ -30,20 +34,9 @@ _SYSTEM_FOLDERS = (
     sys.prefix,
     sys.base_prefix,
 )
-_PROCESSES = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.spawn"}
-_EVENTS = {
-    "open",
-    "sqlite3.connect",
-    "os.listdir",
-    "os.scandir",
-    "socket.connect",
-    "tempfile.mkdtemp",
-    *_PROCESSES,
-}
 _ENVIRONMENT_HELPERS = ("os", "posixpath", "ntpath", "collections.abc", "_collections_abc")
 _PATH_HELPERS = ("os", "genericpath", "posixpath", "ntpath", "pathlib", "glob")
-_STAT = os.stat
-_calls_in_progress = 0
+_ENVIRONMENT = {type(os.environ).__getitem__.__code__, type(os.environ).__iter__.__code__}
 
 
 class Reading(NamedTuple):
@@ -96,28 +89,33 @@ def is_installed(file: Path) -> bool:
 class Watch:
     """What the code of one snapshot has read.
 
-    Python's audit hook reports each file that is opened and each process that is started. The environment has
-    no such event, so its lookups are wrapped. Either way the stack tells whether frozen code was the cause.
-    A project file that is not frozen is refused at once. All else is noted, for standing to be worked out
-    from.
+    The audit hook reports each file that is opened and each process that is started, and the stack tells
+    whether frozen code was the cause. A project file that is not frozen is refused at once. All else is
+    noted, for standing to be worked out from. What raises no audit event is seen only by `closely`.
     """
 
     def __init__(self, root: Path, snapshot: Snapshot) -> None:
         self.root, self.snapshot = root, snapshot
         self.readings: set[Reading] = set()
         self._written: set[Path] = set()
-        _install_hooks()
+        hook.install()
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        global _calls_in_progress
-        _calls_in_progress += 1
-        plain_stat, os.stat = os.stat, _watched_stat
+        outermost = _on_event not in hook.observers
+        if outermost:
+            hook.observers.append(_on_event)
         try:
             yield
         finally:
-            os.stat = plain_stat
-            _calls_in_progress -= 1
+            if outermost:
+                hook.observers.remove(_on_event)
+
+    @cached_property
+    def can_ask_the_system(self) -> bool:
+        """Whether the frozen code imports a module through which it could do what only `closely` sees."""
+        trees = (parse(source, path) for path, source in self.snapshot.sources.items())
+        return any(name.partition(".")[0] in _PATH_HELPERS for tree in trees for name, _, _ in imports(tree))
 
     def project_path(self, file: str) -> str | None:
         """A file's path from the root, unless it lies outside the project or belongs to a library."""
@@ -183,50 +181,49 @@ def _is_for_a_library(file: Path, caller: _Caller) -> bool:
     return any(map(file.is_relative_to, [*map(Path, _SYSTEM_FOLDERS), *homes, *caches]))
 
 
-def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _calls_in_progress or event not in _EVENTS or not (caller := _caller(sys._getframe(1))):
+def _on_event(event: Event) -> None:
+    if event.act is Act.LOAD or not (caller := _caller(event.caller)):
         return
-    if event == "socket.connect":
-        if isinstance(arguments[1], tuple):
-            caller.watch.note("the network", caller.statement)
-    elif event in _PROCESSES:
-        if caller.through_stdlib_only:  # a library may well ask the system how many cores it has
+    if event.act is Act.CONNECT:
+        caller.watch.note("the network", caller.statement)
+    elif event.act is Act.START:
+        if event.words and caller.through_stdlib_only:  # a library may well ask how many cores there are
             caller.watch.note("another process", caller.statement)
-    elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
-        caller.watch.listed(os.fsdecode(arguments[0] or "."), caller)
-    elif not isinstance(arguments[0], int):
-        afresh = event == "tempfile.mkdtemp" or (
-            event == "open" and bool(arguments[2] & (os.O_TRUNC | os.O_EXCL))
-        )
-        caller.watch.opened(os.fsdecode(arguments[0] or "."), caller, afresh=afresh)
+    elif event.act is Act.LIST:
+        caller.watch.listed(event.file, caller)
+    else:
+        caller.watch.opened(event.file, caller, afresh=event.act is Act.CREATE)
 
 
-def _watched_stat(path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> os.stat_result:
-    """Python raises no audit event for `os.stat`, which lies behind `exists`, `is_file` and `getsize`."""
-    caller = None if isinstance(path, int) or dir_fd is not None else _caller(sys._getframe(1))
-    if caller and all(_module_of(frame).partition(".")[0] in _PATH_HELPERS for frame in caller.between):
-        caller.watch.looked_for(os.fsdecode(path), caller)
-    return _STAT(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
-
-
-def _watching_environment(method: Callable[..., Any]) -> Callable[..., Any]:
-    def watched(environment: Any, *key: Any) -> Any:
-        caller = _caller(sys._getframe(1)) if _calls_in_progress else None
-        if caller and all(_module_of(frame) in _ENVIRONMENT_HELPERS for frame in caller.between):
-            what = f"the environment variable {os.fsdecode(key[0])}" if key else "the environment"
+def _on_call(frame: FrameType, event: str, function: Any) -> None:
+    if event == "call" and frame.f_code in _ENVIRONMENT:
+        caller = _caller(frame)
+        if caller and all(_module_of(helper) in _ENVIRONMENT_HELPERS for helper in caller.between):
+            key = frame.f_locals.get("key")
+            what = f"the environment variable {os.fsdecode(key)}" if key else "the environment"
             caller.watch.note(what, caller.statement)
-        return method(environment, *key)
+    elif event == "c_call" and function is os.stat and (caller := _caller(frame)):
+        if not caller.between:  # Python does not show the arguments of such a call
+            caller.watch.note("the state of a file, by os.stat", caller.statement)
+        elif all(_module_of(helper).partition(".")[0] in _PATH_HELPERS for helper in caller.between):
+            # The file is the first argument of `exists`, `getsize` and `Path.stat`.
+            file = frame.f_locals.get(frame.f_code.co_varnames[0])
+            if isinstance(file, str | bytes | os.PathLike):
+                caller.watch.looked_for(os.fsdecode(file), caller)
 
-    return watched
 
+@contextmanager
+def closely() -> Iterator[None]:
+    """Also see frozen code read the environment, or ask whether a file is there.
 
-@cache
-def _install_hooks() -> None:
-    """An audit hook cannot be taken out again, so both stay, and do nothing unless frozen code is running."""
-    sys.addaudithook(_on_audit_event)
-    for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if _STAT in abilities:  # libraries ask these sets what `os.stat` can do
-            abilities.add(_watched_stat)
-    kind = type(os.environ)
-    for name in ("__getitem__", "__iter__"):
-        setattr(kind, name, _watching_environment(getattr(kind, name)))
+    Neither raises an audit event, so this follows every call, as a profiler does. That is too slow for more
+    than one call of a rule.
+    """
+    ours, of_new_threads = sys.getprofile(), threading.getprofile()
+    sys.setprofile(_on_call)
+    threading.setprofile(_on_call)
+    try:
+        yield
+    finally:
+        sys.setprofile(ours if callable(ours) else None)  # cProfile's own cannot be put back
+        threading.setprofile(of_new_threads)

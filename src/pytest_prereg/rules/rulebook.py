@@ -20,7 +20,7 @@ from .arguments import Params, Runs
 from .arrays import Arrays
 from .asserts import Missed
 from .loader import Loader
-from .readings import Reading
+from .readings import Reading, closely
 from .trace import ACTIVE, Check, Trace
 
 MARK = "prereg"
@@ -194,11 +194,12 @@ class Rulebook:
 
     def readings(self, entry: str, arrays: Arrays, *, lenient: bool = False) -> set[Reading]:
         """What an entry's rules read besides their arguments. They must have been called on `arrays`."""
-        if not self._loader.watch.readings:
+        if not (self._loader.watch.readings or self._loader.watch.can_ask_the_system):
             return set()
         # In new modules, since a helper that keeps what it read would show that to the first entry alone.
-        afresh = Rulebook(self.root, self.study, self.snapshot)
-        afresh.evaluate(entry, arrays, lenient=lenient)
+        with closely():
+            afresh = Rulebook(self.root, self.study, self.snapshot)
+            afresh.evaluate(entry, arrays, lenient=lenient)
         lines = {
             (path, line)
             for (path, _), node in reach(self.snapshot.sources, self.addresses(entry)).items()

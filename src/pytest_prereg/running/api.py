@@ -36,6 +36,7 @@ class Run:
     """Stored with the run. A runner that computes elsewhere sets it, before it reports progress."""
     deadline: float | None = None
     on_progress: Callable[["Run", float], None] | None = field(default=None, repr=False)
+    _was_told_to_pause: bool = field(default=False, init=False, repr=False)
 
     @property
     def key(self) -> Key:
@@ -55,8 +56,9 @@ class Run:
 
     @property
     def out_of_time(self) -> bool:
-        """Whether the time budget is spent. A long run should then save its state and raise `Paused`."""
-        return self.deadline is not None and time() >= self.deadline
+        """Whether the time budget is spent. A run that is told so must save its state and raise `Paused`."""
+        self._was_told_to_pause = self.deadline is not None and time() >= self.deadline
+        return self._was_told_to_pause
 
     def progress(self, share: float) -> None:
         """Say how much of this run is done, from 0 to 1. The time left is worked out from these calls."""

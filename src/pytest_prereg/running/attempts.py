@@ -1,29 +1,30 @@
 """The start and the end of an attempt at a run: whether it may be made, its mark, and storing it."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from time import monotonic
 
 from ..errors import PreregError, suggest
 from ..files import document_id, now, staged, untracked_folder
-from ..paths import LOCAL, files_matching
+from ..paths import LOCAL
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
-from ..project import code, inputs
+from ..project import inputs
+from ..project.code import Used
 from ..project.foresight import refuse_foreseen
 from ..project.gitignore import keep_in_git
 from ..project.project import locked
 from ..project.provenance import git_state
+from ..project.set_code import SetCode, inline
 from ..project.sightings import Beginning
 from ..project.study import Study
 from ..storage.format import Code, Sighting, Stamp
+from ..storage.listings import Listing
 from ..storage.runs import StoredRun, new_run, write_run
 from ..storage.runsets import RunSet
-from . import lookup, tree, unsaved
+from . import lookup, unsaved
 from .folders import Scratch, scratch_home
-from .messages import Finished
-from .outputs import portable
-from .worker import not_code_hint
+from .messages import Attempt
 
 SYNC_ABOVE = 0.5
 """Seconds a run. A quicker one is cheaper to make again after a power cut than to wait on the disk for."""
@@ -60,15 +61,16 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
 class Attempts:
     """The attempts that one process makes at the runs of one set.
 
-    Each run passes three steps here, however it is made. `admit` refuses code that differs from the set's.
-    `begin` leaves the mark. `store` writes the attempt, with its arm's stamp and the code that it turned out
+    Each run passes two steps here, however it is made. `begin` refuses code that differs from the set's, and
+    leaves the mark. `store` writes the attempt, with its arm's stamp and the code that it turned out
     to have. `stamps` holds, by arm, what is known beforehand; their `code` is only the facts, such as which
     script makes the runs.
     """
 
     def __init__(
-        self, study: Study, run_set: str, stamps: Mapping[str, Stamp], say: Callable[[str], None]
+        self, study: Study, existing: RunSet, stamps: Mapping[str, Stamp], say: Callable[[str], None]
     ) -> None:
+        run_set = existing.name
         self.study, self.run_set, self._say = study, run_set, say
         self._stamps = dict(stamps)
         self._registered = study.plan.standing_of(run_set) in REGISTERED
@@ -79,9 +81,7 @@ class Attempts:
         self._said: set[str] = set()
         self._began, self._stored = monotonic(), 0
         untracked_folder(study.root / LOCAL)
-        for pattern in study.plan.code:
-            if not files_matching(study.root, pattern.removesuffix("/")):
-                raise PreregError(f"{pattern} is listed under `code` but names no file. Mend the list.")
+        self.code = SetCode(study, existing, lambda: lookup.sample_of(study, run_set))
         self.inputs = self.inputs_now()
         for stamp in self._stamps.values():
             stamp["code"] = stamp["code"] | self.inputs
@@ -108,49 +108,24 @@ class Attempts:
             self._said.add(note)
             self._say(note)
 
-    def admit(self, existing: RunSet, coming: Mapping[str, Code]) -> None:
-        """`coming` holds, by arm, the files that its runs are known to have."""
-        if self.run_set == REHEARSAL:
-            return
-        together: Code = {}
-        for arm, files in coming.items():
-            together |= self._stamps[arm]["code"] | files
-        runner = next(filter(None, (self._stamps[arm]["runner"] for arm in coming)), None)
-        changed = code.unaccepted(self.study, existing, code.on_disk(self.study, existing) | together)
-        # An empty digest is compared with none.
-        together = dict.fromkeys(self._no_longer_code(changed), "") | together
-        try:
-            code.require_same(self.study, existing, together, runner)
-        except PreregError as error:
-            raise PreregError(f"{error}{not_code_hint(list(changed))}") from None
-        if not self._marked:
-            for note in keep_in_git(self.study):
-                self.say(note)
+    def admit(self, arm: str, used: Used) -> None:
+        self.code.before(used, self._stamps[arm]["code"], self._stamps[arm]["runner"])
 
-    def _no_longer_code(self, paths: Iterable[str]) -> list[str]:
-        """The logs and outputs among `paths` that earlier runs took for code, and the user has ruled out."""
-        study = self.study
-        if not (files := [path for path in paths if code.is_file(path) and not path.endswith(".py")]):
-            return []
-        kept = {*study.snapshot.files}
-        kept.update(path for pattern in study.plan.code for path in files_matching(study.root, pattern))
-        narrowed = any(version.snapshot.plan.code != study.plan.code for version in study.ledger.versions)
-        if not (study.plan.code and (narrowed or not self._registered)):
-            kept |= tree.unignored(study.root)
-        return [path for path in files if path not in kept]
-
-    def begin(self, keys: list[Key], files: Code, *, alone: bool = False) -> None:
+    def begin(self, keys: list[Key], used: Used, *, alone: bool = False) -> None:
         """Leave a mark for each arm that has none yet. `alone` says that the set has not been read."""
         study = self.study
+        self.admit(keys[0].arm, used)
         firsts = list({key.arm: key for key in keys if key.arm not in self._marked}.values())
         if not firsts:
             return
         if not self._marked:
+            for note in keep_in_git(study) if self.run_set != REHEARSAL else ():
+                self.say(note)
             self._git_state = git_state(study.repository)
         # The jobs of an array begin together, and one mark is to serve them all.
         with locked(study.root, f"{study.name}-marks", wait=-1):
             study.archive.marks.cache_clear()
-            stamps = {key.arm: self._stamp_for_mark(key.arm, files) for key in firsts}
+            stamps = {key.arm: self._stamp_for_mark(key.arm, used.code) for key in firsts}
             look = self._registered and not self._marked
             if look and alone and study.marks:  # whoever wrote the first mark has searched
                 look = lookup.may_lie_elsewhere(study, self.run_set, keys[0])
@@ -172,7 +147,7 @@ class Attempts:
         if self._git_state:
             stamp["commit"], stamp["clean"] = self._git_state
         marked = stamp.copy()
-        marked["code"] = coming = stamp["code"] | files
+        marked["code"] = coming = stamp["code"] | inline(files)
         # Runs may each have a file of their own, which is no reason for a mark of their own.
         for earlier in self._marks_of(arm):
             if all(coming.get(path, digest) == digest for path, digest in earlier["code"].items()):
@@ -195,17 +170,21 @@ class Attempts:
     def scratch(self, key: Key) -> Scratch:
         return Scratch(self.study.root, self.study.name, self.run_set, key, self.recipes[key.arm])
 
-    def store(self, finished: Finished) -> StoredRun:
-        stamp = self._stamps[finished.key.arm].copy()
-        stamp["device"], stamp["versions"] = finished.device, finished.versions
-        stamp["code"] = dict(sorted(finished.code.items())) | stamp["code"]
-        stamp["reads_arm"] = stamp["reads_arm"] or finished.reads_arm
-        if finished.artifacts:
-            stamp["artifacts"] = finished.artifacts
-        error = finished.error and portable(self.study.root, finished.error)
-        run = new_run(
-            stamp, finished.key, finished.tables, error, given_up=bool(error) and not finished.crashed
-        )
+    def _write(self, attempt: Attempt) -> StoredRun:
+        stamp, used = self._stamps[attempt.key.arm].copy(), attempt.used
+        stamp["device"], stamp["versions"] = attempt.device, attempt.versions
+        stamp["code"] = inline(used.code) | stamp["code"]
+        stamp["reads_arm"] = stamp["reads_arm"] or used.reads_arm
+        if attempt.artifacts:
+            stamp["artifacts"] = attempt.artifacts
+        listings: tuple[Listing, ...] = ()
+        try:
+            listings = self.code.listings_for(used)
+            stamp["listings"] = [one.id for one in listings]
+        except OSError:  # there is no room for them, so the manifest has to hold what it can
+            stamp["code"] = used.code | stamp["code"]
+        run = new_run(stamp, attempt.key, attempt.tables, attempt.failure)
+        run.listings = listings
         self._stored += 1
         try:
             write_run(self._folder, run, sync=monotonic() - self._began > SYNC_ABOVE * self._stored)
@@ -214,8 +193,16 @@ class Attempts:
         finally:
             with suppress(OSError):  # with no room for the journal, the mark still tells of the run
                 self._beginning.finish(run)
-        if finished.has_scratch and not finished.crashed:
-            self.scratch(finished.key).remove()
-        for note in finished.notes:
+        return run
+
+    def store(self, attempt: Attempt) -> StoredRun:
+        run = self._write(attempt)
+        if attempt.failure:
+            log = self.study.root / LOCAL / self.study.name / "failures.log"
+            with suppress(OSError), log.open("a", encoding="utf-8", errors="replace") as file:
+                print(run.manifest["stored"], f"{self.run_set}/{run.path}:", attempt.reason, file=file)
+        if attempt.has_scratch and attempt.came_to_an_end:
+            self.scratch(attempt.key).remove()
+        for note in attempt.notes:
             self.say(note)
         return run

@@ -6,16 +6,17 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from time import monotonic, sleep, time
+from time import monotonic, sleep
 from typing import Any, NamedTuple
 
 from ..errors import PreregError
 from ..files import digest_bytes, staged
 from ..paths import LOCAL
 from ..plan.schema import Key
-from .messages import Broken, Finished, Job, Message, Send
-from .outputs import describe
+from .ending import describe
+from .messages import Attempt, Broken, Job, Message, Send
 from .pool import Pool
+from .stops import Stopped
 
 PIECES_PER_SLOT = 4
 """More pieces even out the load, and each costs the start of a process."""
@@ -52,7 +53,8 @@ def _on_worker(project: _Project, job: Job, keys: list[Key], outbox: Any, stop: 
     """If its worker dies, Dask calls this again on another. The scheduler remembers which runs were done."""
     from distributed import get_client, get_worker
 
-    client = get_client()
+    client, worker = get_client(), get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
     done = client.get_metadata([outbox.name, piece], {})
 
     def before(*coming: Any) -> None:
@@ -61,10 +63,14 @@ def _on_worker(project: _Project, job: Job, keys: list[Key], outbox: Any, stop: 
 
     def send(message: Message) -> None:
         outbox.put(pickle.dumps(message))
-        if isinstance(message, Finished):
+        if isinstance(message, Attempt):
             client.set_metadata([outbox.name, piece, repr(message.key)], True)
 
-    with Pool(project.root_on(get_worker()), job, slots=1, threads=1) as pool:
+    def is_called_off() -> bool:
+        """Dask cancels a task when its command has ended, but lets it run on."""
+        return task.state == "cancelled" or worker.status.name in ("closing", "closed")
+
+    with suppress(Stopped), Pool(project.root_on(worker), job, 1, 1, is_called_off) as pool:
         pool.make([key for key in keys if repr(key) not in done], before, send)
 
 
@@ -103,16 +109,15 @@ def on_cluster(
     in_place = any(map(pool.has_command, keys)) or job.plan.inputs or job.plan.artifacts
     project = _Project(_packed_up(pool.root, paths), token if in_place else None)
 
-    def out_of_time() -> bool:
-        return job.deadline is not None and time() >= job.deadline
-
     with _connect(address) as client:
         from distributed import Event, Queue
 
         if not client.nthreads():
             say(f"Waiting for a first worker at {address}.")
         while not (threads := client.nthreads()):
-            if out_of_time():
+            if pool.children.stop:
+                return
+            if pool.job.is_out_of_time:
                 return receive(Broken(f"no worker joined the cluster at {address} in the time given."))
             sleep(POLL)
         # A pack fills a whole worker.
@@ -126,20 +131,18 @@ def on_cluster(
                 client.submit(_on_worker, project, job, keys[i : i + size], inbox, stop, str(i), pure=False)
                 for i in range(0, len(keys), size)
             ]
-            _relay(client, futures, inbox, stop, receive, out_of_time)
+            _relay(client, futures, inbox, stop, receive, pool)
         finally:
             token.unlink()
             with suppress(OSError):
                 stop.set()
 
 
-def _relay(
-    client: Any, futures: list[Any], inbox: Any, stop: Any, receive: Send, out_of_time: Callable[[], bool]
-) -> None:
+def _relay(client: Any, futures: list[Any], inbox: Any, stop: Any, receive: Send, pool: Pool) -> None:
     """Hand on messages until every piece has ended. Once one is broken, no further run starts."""
     had_workers = monotonic()
     while True:
-        ended = all(future.done() for future in futures)
+        ended = pool.children.stop or all(future.done() for future in futures)
         # To wait on the queue with a time limit would fill the scheduler's log with tracebacks.
         messages = inbox.get(batch=True)
         for message in map(pickle.loads, messages):
@@ -153,9 +156,9 @@ def _relay(
             break
         if messages or client.nthreads():
             had_workers = monotonic()
-        elif out_of_time() or monotonic() - had_workers > PATIENCE:
+        elif pool.job.is_out_of_time or monotonic() - had_workers > PATIENCE:
             return receive(Broken("the cluster has no worker left. The same command goes on from here."))
         sleep(POLL)
     for future in futures:
-        if not future.cancelled() and (failure := future.exception()):
+        if future.done() and not future.cancelled() and (failure := future.exception()):
             receive(Broken(f"a worker failed: {describe(failure):.500}"))

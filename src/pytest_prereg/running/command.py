@@ -2,36 +2,40 @@
 
 import glob
 import hashlib
+import math
 import os
 import re
-import signal
+import shutil
 import subprocess
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from time import time
 from typing import NamedTuple
 
 from ..errors import PreregError, listing, one_line
-from ..paths import files_matching
+from ..paths import files_matching, paths_in
 from ..plan import commands
 from ..plan.schema import Key, StudyPlan
-from ..project.code import digest_file
+from ..project.code import Used
 from ..project.inputs import sha256
 from ..project.project import locked
 from ..project.provenance import harness_versions
-from ..storage.format import Code
+from ..storage.runs import Failure
 from ..storage.tables import encode
-from . import tree
+from .ending import conclude, keep_artifacts
 from .folders import Scratch, new_out_folder
-from .messages import Finished, Job
-from .outputs import if_a_result, keep_artifacts
-from .processes import GRACE, Child, ending, environment
+from .messages import Attempt, Job
+from .processes import Children, ending
+from .watch import Unseen
 
 LOG_TAIL = 200
 """Characters of a failed command's last line that its error shows."""
 CLOCK_SLACK = 2
 """Seconds. Some disks and archives round a file's time down by as much."""
+NOTICE = 0.25
+"""Seconds by which a stop may have reached a command before the harness noted it."""
 
 
 def _writes_in_the_project(plan: StudyPlan, arm: str) -> bool:
@@ -117,6 +121,8 @@ class _Files:
         self, base: Path, values: dict[str, str], templates: list[str], began: float, *, base_is_out: bool
     ) -> None:
         self.base, self.values, self.began, self.base_is_out = base, values, began, base_is_out
+        self.stopped = math.inf
+        """When a stop came, by the disk's clock. What was written after that is no result."""
         self.before = {
             path: _Before(_state(base / path), sha256(base / path))
             for template in templates
@@ -150,6 +156,8 @@ class _Files:
             raise PreregError(
                 f"{listing(old, 3)} was last written before the run began, so it may be another run's result."
             )
+        if any((self.base / path).stat().st_mtime >= self.stopped for path in paths):
+            raise PreregError(f"{template} was written after the stop.")
         return [(self.base / path, self._keys_in(template, path)) for path in paths]
 
     def _is_fresh(self, path: str) -> bool:
@@ -186,12 +194,8 @@ def _glob_as_expression(text: str) -> str:
 class Commands:
     """Makes the runs of the arms that have a command. Several threads may use it at once."""
 
-    def __init__(self, root: Path, job: Job) -> None:
-        self.root, self.job, plan = root, job, job.plan
-        self._listed = tree.unignored(root)
-        self._presumed = tree.presumed_code(root, plan, self._listed)
-        self._frozen = set(job.frozen)
-        self._data = tree.data_files(root, plan)
+    def __init__(self, root: Path, job: Job, children: Children) -> None:
+        self.root, self.job, self.scope, self._children = root, job, job.scope, children
 
     def _words(self, key: Key, *, but: Collection[str] = ()) -> set[str]:
         """A run's arguments as paths, except for its data and for those that have a field in `but`."""
@@ -201,7 +205,7 @@ class Commands:
             for word in commands.arguments_of(self.job.plan, key.arm)
             if {*commands.FOLDERS, *but}.isdisjoint(commands.fields_in(word))
         )
-        return {os.path.normpath(word.rpartition("=")[2]) for word in words} - self._data
+        return {path for word in words for path in paths_in(word) if path not in self.scope.data}
 
     @cached_property
     def _words_of_the_set(self) -> set[str]:
@@ -212,101 +216,117 @@ class Commands:
 
     def named_by(self, key: Key) -> set[str]:
         """The project files that a run's arguments name."""
-        return {path for path in self._words(key) if path in self._listed or path in self._frozen}
+        return {path for path in self._words(key) if path in self.scope.listed or path in self.scope.frozen}
 
     def unwatched(self) -> list[str]:
         """The files that the command lines name and that are no code, being ignored by git or elsewhere."""
-        paths = self._words_of_the_set.difference(self._listed, self._frozen, self._presumed)
+        paths = self._words_of_the_set.difference(self.scope.listed, self.scope.frozen, self.scope.presumed)
         # An installed program, such as a full path to Python, is not the study's to watch.
         programs = {
             word for arm in self.job.plan.arms for word in commands.arguments_of(self.job.plan, arm)[:1]
         }
         return sorted(path for path in paths - programs if os.path.isfile(self.root / path))
 
-    def code(self, key: Key) -> Code:
-        # With the other arms' files, so that none can be tuned once this run's result is known.
-        others = (self._words_of_the_set & self._listed) - self._frozen
-        paths = {*self._presumed, *self.named_by(key), *others}
+    def unseen(self, key: Key) -> Unseen:
+        """The files behind a run, as they are now."""
+        scope, named = self.scope, self.named_by(key)
         # What a command reads cannot be seen, so it may read any frozen file, unless it is given its own.
-        if self._frozen.isdisjoint(self.named_by(key)):
-            paths |= self._frozen
-        return {path: digest for path in sorted(paths) if (digest := digest_file(self.root, path))}
+        if scope.frozen.isdisjoint(named):
+            named |= scope.frozen
+        # With the other arms' files, so that none can be tuned once this run's result is known.
+        named |= {path for path in self._words_of_the_set if path in scope.listed} - scope.frozen
+        return Unseen(self.root, scope.presumed, named, scope)
 
-    def _arguments(self, key: Key, values: dict[str, str]) -> list[str]:
-        return [
-            commands.fill(word, values.__getitem__) for word in commands.arguments_of(self.job.plan, key.arm)
-        ]
-
-    def make(self, key: Key, code: Code, threads: int | None, started: Callable[[Child], None]) -> Finished:
+    def make(self, key: Key, before: Callable[[Used], None]) -> Attempt:
         root, job, plan = self.root, self.job, self.job.plan
         with ExitStack() as held:
             if shares_its_files(plan, key.arm):
                 held.enter_context(locked(root, "shared-files", wait=-1))
-            finished = Finished(key, code, "unknown", harness_versions())
-            finished.out = out = new_out_folder(root, job.study, job.run_set, key)
-            values = commands.values_of(plan, job.run_set, key)
+            unseen = self.unseen(key)
+            attempt = Attempt(key, Used(unseen.code, presumes=True), "unknown", harness_versions())
+            before(attempt.used)
+            attempt.out = out = new_out_folder(root, job.study, job.run_set, key)
+            clock_offset = out.stat().st_mtime - time()  # the disk's clock may not be this machine's
+            values, words = commands.values_of(plan, job.run_set, key), commands.arguments_of(plan, key.arm)
             folders = {"out": str(out)}
-            finished.has_scratch = "scratch" in commands.fields_in(*commands.arguments_of(plan, key.arm))
-            if finished.has_scratch:
+            attempt.has_scratch = "scratch" in commands.fields_in(*words)
+            if attempt.has_scratch:
                 scratch = Scratch(root, job.study, job.run_set, key, job.recipes[key.arm])
-                folders["scratch"] = str(scratch.open(finished.code))
+                folders["scratch"] = str(scratch.open(unseen.code, unseen.listed_states))
             base = root if _writes_in_the_project(plan, key.arm) else out
             templates = [*_templates(plan, key.arm).values(), *plan.artifacts]
-            # The disk's clock may not be this machine's. An earlier attempt may have written to {scratch}.
-            began = 0 if finished.has_scratch else out.stat().st_mtime
+            began = 0 if attempt.has_scratch else out.stat().st_mtime  # an earlier attempt may have written
             files = _Files(base, values, templates, began, base_is_out=base == out)
             log = out.with_suffix(".log")
-            try:
-                self._call(self._arguments(key, values | folders), log, threads, started)
-                for name in _templates(plan, key.arm):
-                    self._read_table(name, finished, files)
-                left = [path for template in plan.artifacts for path in files.written(template)]
-                finished.artifacts = keep_artifacts(root, base, left, out)
-            except (PreregError, OSError) as error:
-                finished.error = f"{one_line(str(error)):.450} Its log is {log}."
-                finished.crashed = True
-                for name in _templates(plan, key.arm).keys() - finished.tables.keys():
-                    with suppress(PreregError, OSError):
-                        self._read_table(name, finished, files)
-                finished.tables = if_a_result(plan, key.arm, finished.tables)
-        return finished
+            filled = [commands.fill(word, (values | folders).__getitem__) for word in words]
+            if stopped_at := self._call(filled, log, attempt):
+                files.stopped = stopped_at + clock_offset - NOTICE
+            attempt.used.changed = unseen.changed()
+            self._collect(attempt, files, out)
+        conclude(plan, job.run_set, attempt, attempt.failure if stopped_at else None)
+        if attempt.failure:
+            attempt.reason = f"{one_line(attempt.reason).removesuffix('.'):.600}. Its log is {log}."
+        return attempt
 
-    def _call(
-        self, arguments: list[str], log: Path, threads: int | None, started: Callable[[Child], None]
-    ) -> None:
-        with log.open("wb") as output:
-            try:
-                child = Child(
-                    arguments,
+    def _call(self, arguments: list[str], log: Path, attempt: Attempt) -> float | None:
+        """Run the command, and note how it failed. If it was stopped, this gives the time."""
+        children, limit = self._children, self.job.plan.timeout_minutes
+        try:
+            with log.open("wb") as output:
+                process = children.start(
+                    [_program(arguments[0]), *arguments[1:]],
                     cwd=self.root,
-                    env=environment(threads),
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=subprocess.STDOUT,
                 )
-            except FileNotFoundError:
-                raise PreregError(
-                    f"the command {arguments[0]} was not found, or its #! line names no program."
-                ) from None
-            except (OSError, ValueError) as error:
-                reason = getattr(error, "strerror", error)
-                raise PreregError(f"the command {arguments[0]} cannot be started: {reason}.") from None
-        started(child)
-        limit = self.job.plan.timeout_minutes
-        if not child.ended.wait(limit and 60 * limit):
-            child.ask_to_stop(signal.SIGTERM)
-            child.end_within(GRACE)
-            raise PreregError(f"the command was stopped at its time limit of {limit:g} minutes.")
-        if status := child.process.returncode:
-            raise PreregError(f"the command {ending(status)}{_last_line(log)}.")
+        except (OSError, ValueError) as error:
+            problem = f"cannot be started: {getattr(error, 'strerror', error)}"
+            if isinstance(error, FileNotFoundError):
+                problem = "was not found, or its #! line names no program"
+            attempt.failure, attempt.reason = Failure.CRASHED, f"the command {arguments[0]} {problem}"
+            return None
+        stopped_at = None
+        try:
+            process.wait(limit and 60 * limit)
+        except subprocess.TimeoutExpired:
+            attempt.failure, stopped_at = Failure.OUT_OF_TIME, time()
+            attempt.reason = f"the command was stopped at its time limit of {limit:g} minutes"
+        if not stopped_at and children.stop:
+            attempt.failure, stopped_at = Failure.STOPPED, children.stopped_at
+            attempt.reason = "the command was stopped"
+        if (status := children.end(process)) and not stopped_at:
+            attempt.failure, attempt.reason = (
+                Failure.CRASHED,
+                f"the command {ending(status)}{_last_line(log)}",
+            )
+        return stopped_at
 
-    def _read_table(self, name: str, finished: Finished, files: _Files) -> None:
+    def _collect(self, attempt: Attempt, files: _Files, out: Path) -> None:
+        """Read each table that can be read, even of a failed attempt."""
         from ..importing.one_run import read_table
 
-        plan, key = self.job.plan, finished.key
-        columns, notes = read_table(plan, name, key, files.results(str(plan.outputs[name].from_)))
-        finished.notes += notes
-        finished.tables |= encode(plan, key.arm, {name: columns}, whole=False, gaps=True)
+        plan, key, problems = self.job.plan, attempt.key, []
+        for name, template in _templates(plan, key.arm).items():
+            try:
+                columns, notes = read_table(plan, name, key, files.results(template))
+                attempt.notes += notes
+                attempt.tables |= encode(plan, key.arm, {name: columns}, whole=False, gaps=True)
+            except (PreregError, OSError) as error:
+                problems.append(error)
+        if not (attempt.failure or problems):
+            try:
+                left = [path for template in plan.artifacts for path in files.written(template)]
+                attempt.artifacts = keep_artifacts(self.root, files.base, left, out)
+            except (PreregError, OSError) as error:
+                problems.append(error)
+        if problems and not attempt.failure:
+            attempt.failure, attempt.reason = Failure.UNFIT, str(problems[0])
+
+
+def _program(name: str) -> str:
+    """Windows looks beside the base Python before it looks on PATH, and so would pass over a venv's."""
+    return name if os.name == "posix" or os.path.dirname(name) else shutil.which(name) or name
 
 
 def _last_line(log: Path) -> str:

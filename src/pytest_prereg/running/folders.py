@@ -9,14 +9,10 @@ from pathlib import Path
 from ..files import document_id
 from ..paths import LOCAL
 from ..plan.schema import Key
-from ..project.code import digest_file
+from ..project import tree
+from ..project.code import edited
 from ..storage.format import Code
 from ..storage.runs import place_of
-
-
-def edited(root: Path, code: Code) -> list[str]:
-    """The files of some code that are on disk with another digest."""
-    return [path for path, digest in code.items() if digest_file(root, path) not in (digest, None)]
 
 
 def scratch_home(root: Path, study: str, run_set: str) -> Path:
@@ -44,22 +40,29 @@ class Scratch:
             scratch_home(root, study, run_set) / f"{place_of(key)}.{document_id(key[1:]):.8}.{recipe}"
         )
         self._note = self.folder.with_name(f"{self.folder.name}.code")
+        self._states = self._note.with_suffix(".states")
         self.earlier_code: Code = {}
         """The code of the attempts that saved the state."""
 
-    def open(self, code: Code) -> Path:
+    def open(self, code: Code, states: tree.States) -> Path:
+        """`states` are of the files that count too, and are too many to digest."""
+        earlier: tree.States = {}
         with suppress(OSError, ValueError):
             self.earlier_code = json.loads(self._note.read_bytes())
-        if edited(self.root, self.earlier_code):
+            earlier = {path: tuple(state) for path, state in json.loads(self._states.read_bytes()).items()}
+        if edited(self.root, self.earlier_code) or tree.states(self.root, earlier).items() - earlier.items():
             self.remove()
             self.earlier_code = {}
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.note(code)
+        self.note(code, states)
         return self.folder
 
-    def note(self, code: Code) -> None:
+    def note(self, code: Code, states: tree.States) -> None:
         self._note.write_text(json.dumps(self.earlier_code | code))
+        if states and not self._states.exists():
+            self._states.write_text(json.dumps(states))
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
-        self._note.unlink(missing_ok=True)
+        for file in (self._note, self._states):
+            file.unlink(missing_ok=True)

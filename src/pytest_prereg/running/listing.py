@@ -9,11 +9,11 @@ from typing import Any
 from ..plan.schema import CONFIRMATORY, Key
 from ..project.project import Project
 from ..project.study import Study
+from ..rules.hook import unwatched
 from . import lookup, unsaved
 from .attempts import planned_units
 from .claims import Claims
 from .script import has_ranks
-from .watch import unwatched
 
 Listed = tuple[Any, ...]
 """The arm, the seed or item and, in a study with a grid, a mapping of each factor to its level."""

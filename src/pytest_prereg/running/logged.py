@@ -6,6 +6,7 @@ from typing import Any
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import StudyPlan
 from ..storage.tables import as_columns
+from . import stops
 from .api import Run
 
 Row = dict[str, Any]
@@ -20,7 +21,14 @@ def _plain(cell: Any) -> Any:
 class OpenRun(Run):
     plan: StudyPlan = field(repr=False)
     rows: dict[str, list[Row]] = field(default_factory=dict, repr=False)
+    heard_before: int = field(default=0, repr=False)
+    cut_short: set[str] = field(default_factory=set, repr=False)
+    """The tables that were logged to after a stop."""
     _by_keys: dict[tuple[str, str], Row] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_stopped(self) -> bool:
+        return len(stops.heard()) > self.heard_before
 
     def log(self, table: str | None = None, data: Any = None, /, **columns: Any) -> None:
         """Add one row as keywords, or many as a DataFrame, a list of rows or a mapping of columns.
@@ -42,6 +50,8 @@ class OpenRun(Run):
             given = as_columns(columns if data is None else as_columns(data) | columns)
         except PreregError as error:
             raise PreregError(f"the table {table!r} {error}.") from None
+        if self.is_stopped:
+            self.cut_short.add(table)
         for cells in zip(*given.values(), strict=True):
             self._add(table, dict(zip(given, map(_plain, cells), strict=True)))
 

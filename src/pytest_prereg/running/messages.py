@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import time
 
 from ..plan.schema import Key, StudyPlan
-from ..storage.format import Code
+from ..project.code import Scope, Used
+from ..storage.runs import Failure
 from ..storage.tables import Output
 
 
@@ -17,17 +19,20 @@ class Job:
     plan: StudyPlan
     run_set: str
     deadline: float | None
-    frozen: list[str]
-    """The study's frozen data files."""
+    scope: Scope
     recipes: dict[str, str]
     """By arm: the name under which its runs keep their saved state."""
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.deadline is not None and time() >= self.deadline
 
 
 @dataclass(frozen=True)
 class Ready:
     """The runner is loaded."""
 
-    code: Code
+    used: Used
     packed: bool
 
 
@@ -38,24 +43,27 @@ class Advanced:
 
 
 @dataclass
-class Finished:
-    """An attempt has ended, well or badly."""
+class Attempt:
+    """An attempt that has ended, well or badly."""
 
     key: Key
-    code: Code
+    used: Used
     device: str = "cpu"
     versions: dict[str, str] = field(default_factory=dict)
     tables: dict[str, Output] = field(default_factory=dict)
-    error: str | None = None
-    crashed: bool = False
-    """Unlike a run that the runner gave up on, a crashed one keeps its scratch folder."""
-    reads_arm: bool = False
-    """Whether the code that was watched mentions the arm."""
+    failure: Failure | None = None
+    reason: str = ""
+    """The failure in words, which are shown and logged, and never stored."""
     has_scratch: bool = True
     out: Path | None = None
     """The folder of what the attempt left, if it has one."""
     artifacts: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def came_to_an_end(self) -> bool:
+        """Whether it finished, or its runner gave up on it. Any other keeps its scratch folder."""
+        return self.failure in (None, Failure.GAVE_UP)
 
 
 @dataclass(frozen=True)
@@ -72,5 +80,5 @@ class Idle:
     paused: bool = False
 
 
-Message = Advanced | Finished | Broken
+Message = Advanced | Attempt | Broken
 Send = Callable[[Message], None]

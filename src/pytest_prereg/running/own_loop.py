@@ -15,28 +15,28 @@ from ..errors import PreregError, listing, printable, suggest
 from ..files import document_id
 from ..paths import PLAN_FILE, files_matching, find_root, runs_folder
 from ..plan.schema import CONFIRMATORY, REHEARSAL, Key, Level, Unit
-from ..project.code import digest_file
+from ..project.code import digest_file, script_fact
 from ..project.project import Project, root_of
 from ..project.provenance import bare_stamp, maker_facts
 from ..project.study import Study
-from ..storage.format import Code, Stamp
+from ..rules.hook import unwatched
+from ..storage.format import Stamp
+from ..storage.runs import Failure
 from ..storage.syntax import digest_program, program
 from ..storage.tables import illegal_values
-from . import lookup, unsaved
+from . import lookup, stops, unsaved
 from .attempts import Attempts, planned_units
 from .claims import Claims
-from .folders import Scratch, edited
+from .ending import attempt_from, conclude, keep_outputs, tables_seen
+from .folders import Scratch
 from .listing import missing_runs as missing_runs
 from .listing import planned_runs as planned_runs
 from .logged import OpenRun
-from .outputs import finish, keep_outputs, tables_seen
 from .script import calling_script, is_later_rank, main_script
 from .sweep import existing_runs
-from .watch import Watch, unwatched
+from .watch import Watch
 from .worker import sorted_copy
 
-ADMIT_EVERY = 10
-"""Seconds after which a loop compares its unchanged code with the set's again, since others add runs too."""
 WAIT_FOR_RANK_0 = 30
 _ONE_THREAD = threading.RLock()
 
@@ -53,8 +53,9 @@ def start_run(
 ) -> AbstractContextManager[OpenRun]:
     """Check the freeze, give the run's settings, and store what is logged when the block ends.
 
-    In a study with a grid, `levels` gives each factor's level. An exception in the block is stored as a
-    failed attempt. Of the ranks of a distributed job, rank 0 stores the run.
+    In a study with a grid, `levels` gives each factor's level. A block that is left by any exception, or that
+    a stop signal has reached, is stored as a failed attempt. Of the ranks of a distributed job, rank 0 stores
+    the run.
     """
     if (seed is None) == (item is None):
         raise PreregError("start_run takes seed=... or item=..., and not both.")
@@ -72,6 +73,10 @@ def _open(
     unit: Unit,
     levels: Mapping[str, Level],
 ) -> Iterator[OpenRun]:
+    stops.listen()
+    # At a prompt, the user decides what comes after an interrupt. A script may be winding down.
+    if stops.heard() and not hasattr(sys, "ps1"):
+        raise PreregError("a stop signal has reached this process, so it starts no further run.")
     with ExitStack() as held:
         with _ONE_THREAD, unwatched():
             loop = _Loop.of(root, name, run_set, script)
@@ -86,9 +91,10 @@ def _open(
         try:
             yield attempt.run
         except BaseException as raised:
-            error = None if isinstance(raised, SystemExit) and not raised.code else raised
+            error = raised
             raise
         finally:
+            stopped = attempt.run.is_stopped or isinstance(error, KeyboardInterrupt)
             with suppress(OSError):
                 if Path.cwd().is_relative_to(attempt.run.scratch):  # which is about to go
                     os.chdir(folder)
@@ -96,10 +102,10 @@ def _open(
                 if os.getpid() != process:
                     pass  # a fork that leaves the block leaves the run to its parent
                 elif not follows:
-                    loop.end(attempt, error)
+                    loop.end(attempt, error, stopped=stopped)
                 elif attempt.run.rows and not error and loop.has_no_rank_0(attempt):
                     with loop.claim(key):
-                        loop.end(attempt, None)
+                        loop.end(attempt, None, stopped=stopped)
 
 
 class _Attempt(NamedTuple):
@@ -141,8 +147,8 @@ class _Loop:
         self.watch = Watch.of(study.root)
         self.stored: set[Key] = set()
         self._attempts: dict[bool, Attempts] = {}
-        self._admitted: dict[str, tuple[Code, float]] = {}
         self._marks: set[Path] = set()
+        self._arms_begun: set[str] = set()
 
     @classmethod
     def of(cls, root: Path, name: str, run_set: str, script: Path | None, *, afresh: bool = False) -> "_Loop":
@@ -247,7 +253,7 @@ class _Loop:
             )
         elif script:
             name = script.name if script == main_script() else "outside the project"
-            code[f"(the script {script.name})"] = str(_digest_script(study.root, script))
+            code[script_fact(script.name)] = str(_digest_script(study.root, script))
         stamp["code"] = code | {f"(which script runs the arm {arm})": document_id(name)}
         if by_the_plan:
             stamp["function"] = str(study.plan.runner).partition(":")[2]
@@ -258,23 +264,10 @@ class _Loop:
         by_the_plan = self._has_the_runner()
         if by_the_plan not in self._attempts:
             stamps = {arm: self._stamp(arm, by_the_plan=by_the_plan) for arm in self.units}
-            self._attempts[by_the_plan] = Attempts(self.study, self.run_set, stamps, _say)
-            self._admitted.clear()
+            earlier = lookup.sample_of(self.study, self.run_set)
+            self._attempts[by_the_plan] = attempts = Attempts(self.study, earlier, stamps, _say)
+            self.watch.follow(attempts.code.scope)
         return self._attempts[by_the_plan]
-
-    def _admit(self, attempts: Attempts, key: Key, code: Code) -> None:
-        root = self.study.root
-        # A module stays as it was loaded, but any other file may be read again.
-        coming = (
-            code | {path: str(digest_file(root, path)) for path in edited(root, code)} | self.watch.modules
-        )
-        admitted, when = self._admitted.get(key.arm, (None, 0.0))
-        if coming != admitted or monotonic() - when > ADMIT_EVERY:
-            attempts.admit(lookup.sample_of(self.study, self.run_set), {key.arm: coming})
-            self._admitted[key.arm] = coming, monotonic()
-        attempts.begin([key], code, alone=True)
-        if admitted is None:
-            self._marks = set((root / runs_folder(self.study.name)).glob("begun-*"))
 
     @contextmanager
     def begin(self, key: Key) -> Iterator[_Attempt]:
@@ -282,13 +275,14 @@ class _Loop:
         stored = lookup.attempts_at(study, self.run_set, key)
         if stored.damage or not self._attempts:
             existing_runs(study, self.run_set, key)
-            watch.follow(plan, study.snapshot.files)
         attempts = self._attempts_now()
+        watch.is_blind |= not self.script
         watch.next_run()
-        if not self.script or watch.started_a_process:  # another process loads its files anew
-            watch.presume()
         settings = plan.settings_of(self.run_set, key.arm, key.levels)
-        self._admit(attempts, key, code := watch.code(settings))
+        attempts.begin([key], used := watch.so_far(settings), alone=True)
+        if key.arm not in self._arms_begun:
+            self._arms_begun.add(key.arm)
+            self._marks = set((study.root / runs_folder(study.name)).glob("begun-*"))
         scratch = attempts.scratch(key)
         run = OpenRun(
             study=study.name,
@@ -296,8 +290,9 @@ class _Loop:
             unit=key.unit,
             levels=dict(key.levels),
             settings=sorted_copy(settings),
-            scratch=scratch.open(code),
+            scratch=scratch.open(used.code, watch.states),
             plan=plan,
+            heard_before=len(stops.heard()),
         )
         watch.scratches.add(scratch)
         watch.writes_are_outputs = True
@@ -308,27 +303,36 @@ class _Loop:
             # What a notebook writes between its runs, as with %%writefile, is an edit.
             watch.writes_are_outputs = self.script is not None
 
-    def end(self, attempt: _Attempt, error: BaseException | None) -> None:
-        run, plan = attempt.run, self.study.plan
-        if error and run.rows:
-            keep_outputs(run, run.rows)
-        settings = plan.settings_of(self.run_set, run.arm, run.key.levels)
-        code = attempt.scratch.earlier_code | self.watch.code(settings)
-        finished = finish(self.study.root, plan, self.run_set, run, error or run.rows, code, gaps=True)
-        if error and finished.crashed:
-            finished.tables = tables_seen(plan, run.arm, run.rows, gaps=True)
-        stored = attempt.attempts.store(finished)
+    def end(self, begun: _Attempt, error: BaseException | None, *, stopped: bool) -> None:
+        run, plan = begun.run, self.study.plan
+        with stops.held_back():
+            used = self.watch.used(plan.settings_of(self.run_set, run.arm, run.key.levels))
+            used.code = begun.scratch.earlier_code | used.code
+            outputs = error or (stops.Stopped() if stopped else run.rows)
+            attempt = attempt_from(self.study.root, plan, self.run_set, run, outputs, used, gaps=True)
+            if outputs is not run.rows and run.rows:
+                keep_outputs(run, run.rows)
+                if stopped or not attempt.came_to_an_end:
+                    in_time = {name: rows for name, rows in run.rows.items() if name not in run.cut_short}
+                    attempt.tables = tables_seen(plan, run.arm, in_time, gaps=True)
+            conclude(plan, self.run_set, attempt, Failure.STOPPED if stopped else None)
+            stored = begun.attempts.store(attempt)
         self.stored.add(run.key)
+        name = plan.name_of(*run.key)
+        problem = f"{name} is stored as failed, since {attempt.reason}"
+        if isinstance(error, SystemExit):  # which would end the script with no word
+            _say(problem)
         if error:
             return
-        name = plan.name_of(*run.key)
         if stored.failed:
-            raise PreregError(f"{name} is stored as failed, since {stored.manifest['error']}")
+            raise PreregError(problem)
+        begun.attempts.code.after(stored, used)
         if plan.divergence_rule is None and (illegal := illegal_values(plan, stored.manifest["tables"])):
             raise PreregError(f"{name} has {listing(illegal)}. `prereg verify` gives the way out.")
 
 
 # A script may read its configuration well before its first run, so the watch begins with this import.
+stops.listen()
 for _start in (Path(), Path(sys.argv[0] if sys.argv else "").parent):
     with suppress(OSError):
         if _root := find_root(_start):

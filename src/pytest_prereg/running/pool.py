@@ -5,16 +5,19 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from time import monotonic, time
+from time import monotonic
 from typing import Self
 
 from ..errors import PreregError
 from ..plan.schema import Key
-from ..storage.format import Code
+from ..project.code import Used
+from ..storage.runs import Failure
+from . import stops
 from .command import Commands
-from .messages import Advanced, Broken, Finished, Idle, Job, Message, Send
-from .processes import GRACE, Child, Died, Worker
+from .messages import Advanced, Attempt, Broken, Idle, Job, Message, Send
+from .processes import Children, Died, Worker, allowed_cores
 
 MOST_CRASHES = 3
 """In a row. After that the runner is taken to be broken, and the other runs are left untried."""
@@ -27,67 +30,69 @@ class Pool:
     A slot takes one run at a time, and more at once while runs prove quick. A packed runner takes the slot's
     whole share. If a worker dies, the run that it was making is a failed attempt, the rest go back in the
     queue, and the slot starts another worker. Messages reach `receive` one at a time.
+
+    While a pool is open, a stop signal interrupts nothing here. It is passed on to every process, the runs
+    that had ended are delivered, and `Stopped` is raised at the end.
     """
 
-    def __init__(self, root: Path, job: Job, slots: int, threads: int | None) -> None:
-        self.root, self.job, self.slots, self.threads = root, job, slots, threads
+    def __init__(
+        self,
+        root: Path,
+        job: Job,
+        slots: int,
+        threads: int | None = None,
+        is_called_off: Callable[[], bool] = bool,
+    ) -> None:
+        self.root, self.job, self.slots, self._is_called_off = root, job, slots, is_called_off
+        self._threads = max(1, allowed_cores() // slots) if slots > 1 else threads
         self._workers: dict[int, Worker] = {}
-        self._children: dict[int, Child] = {}
-        self._commands: Commands | None = None
         self._lock = threading.RLock()
         self._queue: deque[Key] = deque()
-        self._stopped = self._interrupted = False
+        self._stopped = False
         self._crashes = 0
         self._pack_size = 1
 
     def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.callback(stack.enter_context(stops.held_back()).clear)
+            self.children = Children(self._threads, self._is_called_off)
+            self.commands = Commands(self.root, self.job, self.children)
+            self._open = stack.pop_all()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        if kind:
-            self._interrupt()
-        for worker in self._workers.values():
-            worker.close()
-
-    def _interrupt(self) -> None:
-        with self._lock:
-            self._stopped = self._interrupted = True
-            children = list(self._children.values())
-        for child in children:
-            child.ask_to_stop(signal.SIGINT)
-        end = monotonic() + GRACE
-        for child in children:
-            child.end_within(end - monotonic())
-
-    def _started(self, slot: int, child: Child) -> None:
-        with self._lock:
-            self._children[slot] = child
-            if self._interrupted:
-                child.end_within(0)
+        with self._open:
+            in_a_hurry = True  # unless no second Ctrl-C comes
+            try:
+                if kind:
+                    self.children.ask_to_stop(signal.SIGINT)
+                if stops.heard()[self.children.heard_before :].count(signal.SIGINT) < 2:
+                    for worker in self._workers.values():
+                        worker.close()
+                    in_a_hurry = False
+            finally:
+                self.children.close(in_a_hurry=in_a_hurry)
+        if not kind and (number := self.children.stop):
+            raise stops.Stopped(number)
 
     def has_command(self, key: Key) -> bool:
         return bool(self.job.plan.command or self.job.plan.arms[key.arm].command)
 
     def _worker(self, slot: int) -> Worker:
         if slot not in self._workers:
-            self._workers[slot] = Worker(self.root, self.job, self.threads)
-            self._started(slot, self._workers[slot].child)
+            self._workers[slot] = Worker(self.root, self.job, self.children)
         return self._workers[slot]
 
-    @property
-    def commands(self) -> Commands:
-        with self._lock:
-            self._commands = self._commands or Commands(self.root, self.job)
-            return self._commands
-
-    def code_before(self, key: Key) -> Code:
+    def used_before(self, key: Key) -> Used:
         """What is known of a run's code before it starts. For that, a runner is loaded."""
-        return self.commands.code(key) if self.has_command(key) else self._worker(0).ready.code
+        if self.has_command(key):
+            return Used(self.commands.unseen(key).code, presumes=True)
+        return self._worker(0).ready.used
 
     def is_packed(self, key: Key) -> bool:
         return not self.has_command(key) and self._worker(0).ready.packed
 
-    def make(self, keys: list[Key], before: Callable[[list[Key], Code], None], receive: Send) -> None:
+    def make(self, keys: list[Key], before: Callable[[list[Key], Used], None], receive: Send) -> None:
         """`before` is called with runs that are about to start, and their code. It may refuse them."""
         self._queue.extend(keys)
         self._before, self._receive = before, receive
@@ -102,7 +107,7 @@ class Pool:
                 self._serve(slot)
             except BaseException as error:
                 errors.append(error)
-                self._interrupt()
+                self.children.ask_to_stop(signal.SIGINT)
 
         slots = range(min(self.slots, len(keys)))
         threads = [threading.Thread(target=serve, args=[slot], daemon=True) for slot in slots]
@@ -119,7 +124,7 @@ class Pool:
             while keys := self._take(size, slot):
                 began = monotonic()
                 if self.has_command(keys[0]):
-                    self._with_command(slot, keys[0])
+                    self._with_command(keys[0])
                 else:
                     self._with_worker(slot, keys)
                     size = min(2 * size, 1000) if monotonic() - began < BATCH_SECONDS else max(1, size // 2)
@@ -152,30 +157,27 @@ class Pool:
             return keys
 
     def _may_go_on(self) -> bool:
-        deadline = self.job.deadline
-        return bool(self._queue) and not self._stopped and (deadline is None or time() < deadline)
+        return bool(self._queue) and not (self._stopped or self.job.is_out_of_time or self.children.stop)
 
-    def _with_command(self, slot: int, key: Key) -> None:
-        code = self.commands.code(key)
-        with self._lock:
-            self._before([key], code)
-        # A command's slot may have a worker too, so its process goes under another number.
-        self._deliver(
-            self.commands.make(key, code, self.threads, lambda child: self._started(-1 - slot, child))
-        )
+    def _with_command(self, key: Key) -> None:
+        def before(used: Used) -> None:
+            with self._lock:
+                self._before([key], used)
+
+        self._deliver(self.commands.make(key, before))
 
     def _with_worker(self, slot: int, keys: list[Key]) -> None:
         worker = self._worker(slot)
         ready = worker.ready
         with self._lock:
-            self._before(keys, ready.code)
+            self._before(keys, ready.used)
         left, begun = dict.fromkeys(keys), set[Key]()
         try:
             for message in worker.make(keys):
                 if isinstance(message, Idle):
                     self._stopped |= message.paused
                     break
-                if isinstance(message, Finished):
+                if isinstance(message, Attempt):
                     del left[message.key]
                 elif isinstance(message, Advanced):
                     begun.update(message.shares)
@@ -184,7 +186,7 @@ class Pool:
             del self._workers[slot]
             for key in self._to_blame(list(left), begun, packed=ready.packed):
                 del left[key]
-                self._deliver(Finished(key, ready.code, "unknown", error=str(death), crashed=True))
+                self._deliver(Attempt(key, ready.used, "unknown", failure=Failure.CRASHED, reason=str(death)))
         with self._lock:
             self._queue.extendleft(reversed(left))
 
@@ -198,9 +200,11 @@ class Pool:
 
     def _deliver(self, message: Message) -> None:
         with self._lock:
-            if self._interrupted:  # a run that was cut short has not failed
-                if not isinstance(message, Finished) or (message.crashed and not message.tables):
-                    return
+            if isinstance(message, Attempt):
+                if message.failure is Failure.STOPPED and not message.tables:
+                    return  # it has not failed, and its mark tells of it
+                self._crashes = 0 if message.came_to_an_end else self._crashes + 1
+                self._stopped |= message.failure is Failure.CODE_CHANGED
             elif isinstance(message, Broken):
                 self._stopped = True
             try:
@@ -208,5 +212,3 @@ class Pool:
             except PreregError as error:
                 self._stopped = True
                 self._receive(Broken(str(error)))
-            if isinstance(message, Finished):
-                self._crashes = self._crashes + 1 if message.crashed else 0

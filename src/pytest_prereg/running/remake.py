@@ -4,6 +4,7 @@ import shutil
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from ..errors import PreregError, listing
@@ -13,17 +14,18 @@ from ..plan.commands import arguments_of
 from ..plan.schema import RETROSPECTIVE, Key
 from ..progress import Progress
 from ..project import code, inputs
+from ..project.code import Used
 from ..project.foresight import refuse_foreseen
 from ..project.provenance import maker_facts, stamp
+from ..project.set_code import SetCode
 from ..project.study import Study
 from ..storage.format import Code
 from ..storage.marks import Journal, sighting
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from .folders import scratch_home
-from .messages import Advanced, Broken, Finished, Job, Message
+from .messages import Advanced, Attempt, Broken, Job, Message
 from .pool import Pool
-from .processes import allowed_cores
 
 
 def obstacle(study: Study, run_set: RunSet, run: StoredRun) -> str | None:
@@ -40,9 +42,9 @@ def obstacle(study: Study, run_set: RunSet, run: StoredRun) -> str | None:
 
 @dataclass
 class Remade:
-    finished: dict[Key, Finished] = field(default_factory=dict)
+    attempts: dict[Key, Attempt] = field(default_factory=dict)
     changed_code: dict[Key, list[str]] = field(default_factory=dict)
-    """For each run that finished: the parts of its stored code that are now missing or different."""
+    """For each attempt: the parts of its stored code that are now missing or different."""
     broken: list[str] = field(default_factory=list)
     """Why the other runs were not made."""
 
@@ -53,20 +55,26 @@ class _Remaking:
     def __init__(self, study: Study, run_set: RunSet, keys: Sequence[Key], meter: Progress) -> None:
         self.study, self.run_set, self.keys, self.meter = study, run_set, keys, meter
         self.inputs = inputs.facts(study, registered=False)  # one that differs is reported, as code is
+        self.on_disk = cache(lambda: code.on_disk(study, run_set))
         self.remade = Remade()
         self._noted: set[str] = set()
 
     def _changed_code(self, key: Key, files: Code) -> list[str]:
-        study, manifest = self.study, self.run_set.runs[key].manifest
+        study, run = self.study, self.run_set.runs[key]
+        manifest = run.manifest
         if "code" not in manifest:
             same = study.plan.runner and manifest["runner"] == study.runner_digest
             changed = [] if same else [code.WHOLE_RUNNER]
         else:
             known = files | maker_facts(study.plan, key.arm) | self.inputs
+            stored = manifest["code"].copy()
+            for listed in run.listings:
+                stored |= listed.code
             changed = [
-                path
-                for path, digest in manifest["code"].items()
-                if digest != (known.get(path) or code.digest_file(study.root, path))
+                name
+                for name, digest in stored.items()
+                if digest
+                != (known.get(name) or self.on_disk().get(name) or code.digest_file(study.root, name))
             ]
         if changed and key.arm not in self._noted:
             self._note_in_journal(key.arm, files)
@@ -85,9 +93,9 @@ class _Remaking:
         Journal(self.study.repository).note_begun(document_id({**begun, "started": None}), begun)
         self._noted.add(arm)
 
-    def before(self, keys: list[Key], files: Code) -> None:
+    def before(self, keys: list[Key], used: Used) -> None:
         for key in {key.arm: key for key in keys}.values():
-            self._changed_code(key, files)
+            self._changed_code(key, used.code)
 
     def receive(self, message: Message) -> None:
         if isinstance(message, Broken):
@@ -95,10 +103,10 @@ class _Remaking:
         elif isinstance(message, Advanced):
             self.meter.update(message.shares, message.device)
         else:
-            self.remade.finished[message.key] = message
-            self.remade.changed_code[message.key] = self._changed_code(message.key, message.code)
+            self.remade.attempts[message.key] = message
+            self.remade.changed_code[message.key] = self._changed_code(message.key, message.used.code)
             self.meter.finish(message.key, message.device)
-            if message.out and not message.crashed:  # a crash names its log, which must stay
+            if message.out and message.came_to_an_end:  # a failure names its log, which must stay
                 shutil.rmtree(message.out, ignore_errors=True)
                 message.out.with_suffix(".log").unlink(missing_ok=True)
 
@@ -114,15 +122,13 @@ def remake(
         refuse_foreseen(study, run_set.name, ((key, stored[key].manifest["settings"]) for key in keys))
     untracked_folder(study.root / LOCAL)
     recipe = uuid.uuid4().hex  # no saved state has this name, so each run starts from nothing
-    job = Job(
-        study.name, plan, run_set.name, None, list(study.snapshot.files), dict.fromkeys(plan.arms, recipe)
-    )
-    threads = None if jobs == 1 else max(1, allowed_cores() // jobs)
+    scope = SetCode(study, run_set, lambda: run_set).scope
+    job = Job(study.name, plan, run_set.name, None, scope, dict.fromkeys(plan.arms, recipe))
     try:
         with progress(f"{study.name}, {run_set.name}", keys) as meter:
             remaking = _Remaking(study, run_set, keys, meter)
-            with Pool(study.root, job, jobs, threads) as pool:
-                pool.code_before(keys[0])  # a runner that cannot be loaded is refused, and is no difference
+            with Pool(study.root, job, jobs) as pool:
+                pool.used_before(keys[0])  # a runner that cannot be loaded is refused, and is no difference
                 pool.make(list(keys), remaking.before, remaking.receive)
     finally:
         _remove_state(scratch_home(study.root, study.name, run_set.name), recipe)
@@ -132,5 +138,5 @@ def remake(
 def _remove_state(home: Path, recipe: str) -> None:
     for folder in home.glob(f"*.{recipe}"):
         shutil.rmtree(folder, ignore_errors=True)
-    for note in home.glob(f"*.{recipe}.code"):
+    for note in home.glob(f"*.{recipe}.*"):
         note.unlink()

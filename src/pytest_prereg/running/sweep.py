@@ -8,26 +8,22 @@ from pathlib import Path
 from time import time
 
 from ..errors import PreregError, count, listing
-from ..paths import files_matching
 from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, REHEARSAL, Key
 from ..plan.selection import select
 from ..progress import Progress
-from ..project import audit, trust
+from ..project import audit, code, trust
+from ..project.code import Used
 from ..project.project import Project
 from ..project.provenance import maker_facts, stamp
 from ..project.study import Study
-from ..storage.format import Code
 from ..storage.runsets import RunSet
 from ..storage.tables import illegal_values
 from . import command, lookup, unsaved
 from .attempts import Attempts, planned_units
 from .claims import Claims
-from .folders import edited
 from .messages import Advanced, Broken, Job, Message
 from .pool import Pool
-from .processes import allowed_cores
-from .worker import edit_message
 
 
 @dataclass
@@ -46,13 +42,17 @@ class Sweep:
 
 def _clear_stale_rehearsal(study: Study) -> None:
     rehearsal = study.run_set(REHEARSAL)
-    if rehearsal.damage or any(
-        run.manifest["plan"] != study.snapshot.digest
-        or "code" not in run.manifest
-        or edited(study.root, run.manifest["code"])
-        or run.failed
-        or illegal_values(study.plan, run.manifest["tables"])
-        for run in rehearsal.attempts
+    is_edited = code.differences(rehearsal.counted, code.on_disk(study, rehearsal))
+    if (
+        rehearsal.damage
+        or is_edited
+        or any(
+            run.manifest["plan"] != study.snapshot.digest
+            or "code" not in run.manifest
+            or run.failed
+            or illegal_values(study.plan, run.manifest["tables"])
+            for run in rehearsal.attempts
+        )
     ):
         shutil.rmtree(study.root / study.folder_of(REHEARSAL))
 
@@ -131,11 +131,11 @@ def sweep(
         if not result.wanted or (deadline is not None and time() >= deadline):
             return result
         meter = held.enter_context(progress(f"{name}, {run_set}", result.wanted))
-        making = _Making(study, run_set, result, meter, say or result.notes.append, alone=index is not None)
-        job = Job(name, plan, run_set, deadline, list(study.snapshot.files), making.attempts.recipes)
-        threads = None if jobs == 1 else max(1, allowed_cores() // jobs)
-        pool = held.enter_context(Pool(study.root, job, jobs, threads))
-        making.admit(pool, existing if index is None else lookup.sample_of(study, run_set))
+        earlier = existing if index is None else lookup.sample_of(study, run_set)
+        making = _Making(study, earlier, result, meter, say or result.notes.append, alone=index is not None)
+        job = Job(name, plan, run_set, deadline, making.attempts.code.scope, making.attempts.recipes)
+        pool = held.enter_context(Pool(study.root, job, jobs))
+        making.admit(pool)
         if scheduler:
             making.on_cluster(pool, scheduler)
         else:
@@ -149,7 +149,7 @@ class _Making:
     def __init__(
         self,
         study: Study,
-        run_set: str,
+        earlier: RunSet,
         result: Sweep,
         meter: Progress,
         say: Callable[[str], None],
@@ -158,41 +158,34 @@ class _Making:
     ) -> None:
         self.study, self.result, self.meter, self.alone = study, result, meter, alone
         self.firsts = {key.arm: key for key in reversed(result.wanted)}
-        stamps = {arm: stamp(study, run_set, arm) for arm in self.firsts}
+        stamps = {arm: stamp(study, earlier.name, arm) for arm in self.firsts}
         for arm, known in stamps.items():
             known["code"] = maker_facts(study.plan, arm)
-        self.attempts = Attempts(study, run_set, stamps, say)
-        self.latest: dict[str, Code] = {}
-        """By arm: the files of its last run, or those known before its first."""
-        self.known: Code = {}
-        """Every file that this sweep's runs have had."""
+        self.attempts = Attempts(study, earlier, stamps, say)
 
-    def admit(self, pool: Pool, existing: RunSet) -> None:
-        self.latest = {arm: pool.code_before(key) for arm, key in self.firsts.items()}
-        self.attempts.admit(existing, self.latest)
-        for files in self.latest.values():
-            self.known |= files
+    def admit(self, pool: Pool) -> None:
+        """Refuse the whole sweep if any arm's code differs, and say what may not be as the user meant it."""
+        coming = {arm: pool.used_before(key) for arm, key in self.firsts.items()}
+        for arm, used in coming.items():
+            self.attempts.admit(arm, used)
         with_commands = [arm for arm, key in self.firsts.items() if pool.has_command(key)]
         for note in command.notes_on(self.study.plan, self.attempts.run_set, with_commands):
             self.attempts.say(note)
+        if any(used.presumes for used in coming.values()) and not self.study.plan.code:
+            self.attempts.say(
+                "The plan has no `code`, so every file that git does not ignore counts as code: edit none "
+                "until the set is complete."
+            )
         if with_commands and (unwatched := pool.commands.unwatched()):
             self.attempts.say(
                 f"The command names {listing(unwatched)}, which git ignores or is outside the project, so an "
                 "edit would go unseen. If the runs read it, list it under `inputs`."
             )
 
-    def before(self, keys: list[Key], files: Code) -> None:
-        others = {path: digest for code in self.latest.values() for path, digest in code.items()}
-        changed = [path for path, digest in files.items() if self.known.get(path, digest) != digest]
-        changed += edited(self.study.root, {path: others[path] for path in others.keys() - files.keys()})
-        changed += [
-            name
-            for name, digest in self.attempts.inputs_now().items()
-            if self.attempts.inputs[name] != digest
-        ]
-        if changed:
-            raise PreregError(edit_message(changed))
-        self.attempts.begin(keys, files, alone=self.alone)
+    def before(self, keys: list[Key], used: Used) -> None:
+        if self.attempts.inputs_now() != self.attempts.inputs:
+            raise PreregError("an input was changed while the runs were being made. Restore it, and go on.")
+        self.attempts.begin(keys, used, alone=self.alone)
 
     def receive(self, message: Message) -> None:
         result = self.result
@@ -207,23 +200,24 @@ class _Making:
             if not run.failed or (run.given_up and self.study.plan.divergence_rule is not None):
                 result.stored.add(message.key)
             else:
-                result.failed[message.key] = str(run.manifest["error"])
-            self.latest[message.key.arm] = message.code
-            self.known.update(message.code)
+                result.failed[message.key] = message.reason
             self.meter.finish(message.key, message.device)
+            self.attempts.code.after(run, message.used)
 
     def on_cluster(self, pool: Pool, address: str) -> None:
         from .cluster import on_cluster
 
         study, wanted = self.study, self.result.wanted
-        paths = {*self.known, *study.snapshot.paths}
+        coming = {key: pool.used_before(key) for key in self.firsts.values()}
+        paths = {*study.snapshot.paths, *(path for used in coming.values() for path in used.code)}
         paths.update(path for key in wanted if pool.has_command(key) for path in pool.commands.named_by(key))
-        paths.update(path for pattern in study.plan.code for path in files_matching(study.root, pattern))
+        if any(used.presumes for used in coming.values()):
+            paths.update(pool.job.scope.presumed)
         if study.plan.runner:
             paths.update(study.runner_sources)
 
         def begin() -> None:
-            for key in self.firsts.values():
-                self.before([key], pool.code_before(key))
+            for key, used in coming.items():
+                self.before([key], used)
 
         on_cluster(address, pool, paths, wanted, begin, self.receive, self.meter.say)

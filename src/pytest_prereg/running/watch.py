@@ -1,326 +1,285 @@
-"""Works out a run's code by watching which project files its process loads."""
+"""Learns a run's code: the project files that its process loads, and those that it may read unseen."""
 
 import ast
-import linecache
 import os
+import posixpath
 import re
 import sys
-import threading
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, wraps
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from time import time
 from types import FrameType
 from typing import Any
 
 from ..errors import PreregError
-from ..files import document_id
-from ..plan.schema import StudyPlan
-from ..project.code import digest_file
+from ..paths import texts_in
+from ..project import inputs, tree
+from ..project.code import Scope, Used, digest_file, digests, edited
 from ..project.provenance import mentions_arm
+from ..rules import hook
+from ..rules.hook import Act, Event, unwatched
 from ..storage.format import Code
-from ..storage.git import GitError, Repository
+from ..storage.listings import MOST_INLINE
 from ..storage.syntax import HARNESS, parse, read_source
-from . import tree
-from .folders import Scratch, edited
+from .folders import Scratch
 
-MOST_CARRIED = 100
-"""Data files that count for all the later runs of a process. Any more count for the run that read them."""
 MOST_WATCHES = 3
-_WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-_COMMANDS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.exec": 1, "os.spawn": 2}
-"""The audit events that start a program, each with the place of its command among the event's arguments."""
-_LISTINGS = {"os.listdir", "os.scandir"}
-_EVENTS = _LISTINGS | {
-    "open",
-    "exec",
-    "import",
-    "ctypes.dlopen",
-    "os.rename",
-    "os.fork",
-    "os.forkpty",
-    *_COMMANDS,
-}
-_SPAWNERS = re.compile(r".*\.popen_(spawn|forkserver|loky)")
-"""multiprocessing and joblib start processes with no audit event, but import one of these to do it."""
+CLOCK_TICK = 0.02
+"""Seconds by which a file's time may lag behind the clock."""
 _SYSTEM_TOOLS = re.compile(
-    r"uname|ldconfig|lscpu|nproc|sysctl|getconf|hostname|file|which|ldd|objdump|git|fc-list|"
-    r"(nvidia|rocm|amd)-smi|nvcc|ptxas|cuobjdump|ld|g?cc|[gc]\+\+|clang(\+\+)?"
+    r"(uname|ver|ldconfig|lscpu|nproc|sysctl|getconf|hostname|file|which|ldd|objdump|git|fc-list|"
+    r"(nvidia|rocm|amd)-smi|nvcc|ptxas|cuobjdump|ld|g?cc|[gc]\+\+|clang(\+\+)?)(\.exe)?"
 )
 """Libraries ask these about the system. They run no project code, unless they are given a project file."""
-_CONFIGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".txt")
-"""Files that Python reads itself, and that are no outputs as a rule."""
-_LIKE_AN_OUTPUT = re.compile(
-    r"(?<![a-z])(result|out|output|metric|score|cache|checkpoint|ckpt|state|log|done|progress)s?(?![a-z])",
-    re.I,
-)
-ABSENT = "absent"
-"""The digest of a configuration file that project code looked for, and did not find."""
 _HARNESS_FOLDER = f"{Path(__file__).resolve().parents[1]}{os.sep}"
 
 _watches: dict[Path, "Watch"] = {}
-_thread = threading.local()
 
 
-@contextmanager
-def unwatched() -> Iterator[None]:
-    """What this thread opens or starts meanwhile is the harness's business."""
-    before, _thread.unwatched = getattr(_thread, "unwatched", False), True
-    try:
-        yield
-    finally:
-        _thread.unwatched = before
+class Unseen:
+    """The files that a run may read with no audit event, as they were when it began."""
+
+    def __init__(self, root: Path, presumed: Collection[str], named: Collection[str], scope: Scope) -> None:
+        self.root = root
+        self._states = tree.states(root, [*presumed, *named, *scope.inputs])
+        are_many = len(presumed) > MOST_INLINE  # and so are left to the listing of the tree
+        self.code = digests(root, sorted(named if are_many else {*presumed, *named}))
+        self.listed_states = self._states if are_many else {}
+
+    def changed(self) -> list[str]:
+        """The files that were written to since. One that is as before may have been edited, and put back."""
+        now = tree.states(self.root, self._states)
+        touched = [path for path, state in now.items() if state != self._states[path]]
+        return [
+            path
+            for path in touched
+            if now[path][0] == self._states[path][0] or digest_file(self.root, path) != self.code.get(path)
+        ]
 
 
 class Watch:
     """The project files that this process has loaded, each with the digest that it had at that moment.
 
-    Python's audit hook reports each module that is executed, each file that is opened and each process that
-    is started. A process keeps what it has loaded, so a file counts for every later run too. A file that the
-    process writes is an output, and stops counting. What another process loads cannot be seen, so once one
-    is started, all the files that might be code count. A configuration file that was looked for in vain
-    counts as absent.
+    A process keeps what it has loaded, so a file counts for every later run too. A file that git ignores
+    counts as an input. A file that the process writes is an output, and does not count. What another process
+    loads cannot be seen, so once one is started, all the files that are presumed to be code count.
     """
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.modules: Code = {}
-        self.plan: StudyPlan | None = None
-        self.reads_arm = False
+        self.reads_arm = self.started_a_process = False
+        self.is_blind = False
+        """Whether code has run here that the hook did not see, as in a notebook or before the watch began."""
         self.scratches: set[Scratch] = set()
         """Those of the runs in progress, which are told of each file that is loaded."""
         self.writes_are_outputs = True
+        self._scope = Scope()
+        self._unseen: Unseen | None = None
         self._carried: Code = {}
-        self._read_by_this_run: Code = {}
-        self._presumed: Code = {}
-        self._looked_for: Code = {}
-        self._missed: set[str] = set()
-        self._folders: dict[str, str] = {}
-        self.started_a_process = False
+        self._read: Code = {}
+        """By the run in progress, and what it was handed down as that was when it began."""
+        self._handed_down: set[str] = set()
+        self._changed: set[str] = set()
         self._written: set[str] = set()
-        self._written_folders: set[str] = set()
-        self._listed: set[str] | None = None
-        self._listed_at = 0.0
-        self._frozen: Collection[str] = ()
-        self._data: Collection[str] = ()
-        self._sources: dict[str, str] = {}
-        self._named: dict[tuple[int, str], list[str]] = {}
+        self._overwritten: set[str] = set()
+        """Those of them that git lists."""
+        self._began = time()
+        self._process: int | None = None
+        homes = (Path(home).resolve() for home in (sys.prefix, sys.base_prefix))
+        self._foreign = (_HARNESS_FOLDER, *(f"{home}{os.sep}" for home in homes if root in home.parents))
 
     @classmethod
     def of(cls, root: Path) -> "Watch":
         """The process's one watch on a project."""
         if root not in _watches:
-            _install_hook()
             # A process works on one project, or on one after another. Old watches would only slow it down.
             for earlier in list(_watches)[: 1 - MOST_WATCHES]:
-                del _watches[earlier]
-            _watches[root] = cls(root)
+                hook.observers.remove(_watches.pop(earlier).observe)
+            _watches[root] = watch = cls(root)
             with unwatched():
-                _watches[root]._catch_up()
+                watch._catch_up()
+            hook.install()
+            hook.observers.append(watch.observe)
         return _watches[root]
 
-    def follow(self, plan: StudyPlan, frozen: Collection[str]) -> None:
-        """Say whose runs come next. `frozen` are the study's frozen data files."""
-        with unwatched():
-            self.plan, self._frozen, self._data = plan, set(frozen), tree.data_files(self.root, plan)
-            self._listed = None
-            self._named.clear()
-            _ = self.listed  # now, so that what the runs go on to write is not in it
-            # The plan's `code` counts from the first run, before the arm that reads a file has begun.
-            if (self.started_a_process or plan.code) and not self._presumed:
-                self._count_possible_code()
+    @cached_property
+    def listed(self) -> Collection[str]:
+        return tree.unignored(self.root)
+
+    def follow(self, scope: Scope) -> None:
+        """Say whose runs come next."""
+        self._scope, self.listed = scope, scope.listed
 
     @property
-    def listed(self) -> set[str]:
-        if self._listed is None:
-            self._listed_at = time()
-            self._listed = tree.unignored(self.root)
-        return self._listed
-
-    def presume(self) -> None:
-        """Count every file that might be code, as it is now."""
-        self.started_a_process = True
-        self._count_possible_code()
-
-    def _count_possible_code(self) -> None:
-        if self.plan:
-            with unwatched():
-                paths = tree.presumed_code(self.root, self.plan, self.listed)
-                self._presumed = self._digests(paths)
-            self._changed()
+    def _presumes(self) -> bool:
+        return self._scope.is_declared or self.started_a_process or self.is_blind
 
     def next_run(self) -> None:
-        self._read_by_this_run = {}
-
-    def code(self, settings: Any = None) -> Code:
-        """The code of the run in progress."""
+        self._began, self._changed, self._process = time(), set(), os.getpid()
         with unwatched():
-            found = self._presumed | self._digests(self._named_files(settings))
-        found |= self._looked_for | self._carried | self._read_by_this_run
-        outputs = [path for path in found if path in self._written or path in self._data]
-        for path in outputs:
-            del found[path]
-        for folder, digest in self._folders.items():
-            if folder not in self._written_folders:
-                found[f"(the list of files in {folder or 'the root'})"] = digest
-        return found | self.modules
+            self._read, self._handed_down = digests(self.root, self._carried), set(self._carried)
+            self._look_at_the_unseen()
 
-    def edited(self) -> list[str]:
-        """The files that are no longer as this process loaded them."""
+    def _look_at_the_unseen(self) -> None:
+        presumed = self._scope.presumed if self._presumes else ()
+        self._unseen = (
+            Unseen(self.root, presumed, (), self._scope) if presumed or self._scope.inputs else None
+        )
+
+    def code(self, settings: Mapping[str, Any]) -> Code:
+        """The code of the run in progress. A library may open a frozen file from C, if a setting names it."""
+        found = (self._unseen.code if self._unseen else {}) | self._read | self._carried
+        if frozen := self._scope.frozen:
+            with unwatched():
+                found = (
+                    digests(self.root, frozen.intersection(map(posixpath.normpath, texts_in(settings))))
+                    | found
+                )
+        kept = {name: found[name] for name in found if not self._is_data(inputs.path_in(name) or name)}
+        return kept | self.modules
+
+    def _is_data(self, path: str) -> bool:
+        return path in self._written or path in self._scope.data
+
+    def so_far(self, settings: Mapping[str, Any]) -> Used:
+        written = set(self._overwritten)
+        return Used(self.code(settings), self._presumes, self.reads_arm, written=written)
+
+    def used(self, settings: Mapping[str, Any]) -> Used:
+        """What the run in progress has had, and what of that has changed since it began.
+
+        A module stays as it was loaded, so an edit to its file reaches only other processes.
+        """
         with unwatched():
-            return edited(self.root, self.code())
+            changed = self._changed.union(edited(self.root, self._read))
+            # An ignored file that no earlier run read may be this run's checkpoint, which a library wrote.
+            own = {name for name in changed if inputs.path_in(name) and not self._is_shared(name)}
+            unseen = self._unseen.changed() if self._unseen else []
+        if not self.started_a_process:
+            declared = unseen if self._scope.is_declared else filter(self._scope.inputs.__contains__, unseen)
+            unseen = [path for path in declared if path not in self.modules]
+        if self.is_blind:  # a notebook's cell runs as it was sent, whatever is saved meanwhile
+            unseen = [path for path in unseen if not path.endswith(".ipynb")]
+        names = changed.union(unseen) - own
+        used = self.so_far(settings)
+        used.changed = sorted(name for name in names if (inputs.path_in(name) or name) not in self._written)
+        for name in own:
+            self._carried.pop(name, None)
+        return used
 
-    def _digests(self, paths: Iterable[str]) -> Code:
-        return {path: digest for path in paths if (digest := digest_file(self.root, path))}
+    def _is_shared(self, name: str) -> bool:
+        return name in self._handed_down or name in self._scope.shared_inputs
 
-    def _named_files(self, settings: Any) -> list[str]:
-        """The frozen files that the source or the settings name. A library may open one unseen, from C."""
-        if not self._frozen:
-            return []
-        known = (len(self._sources), repr(settings))
-        if known not in self._named:
-            text = " ".join([known[1], *self._sources.values()])
-            words = set(re.findall(r"[\w.+-]+", text))
-            by_folder: dict[str, list[str]] = {}
-            named = []
-            for path in self._frozen:
-                folder, _, name = path.rpartition("/")
-                by_folder.setdefault(folder.rpartition("/")[2], []).append(path)
-                if name in words or (not re.fullmatch(r"[\w.+-]+", name) and name in text):
-                    named.append(path)
-            # As in f"stimuli/{item}.parquet". A path with a plain name says nothing of its neighbours.
-            for folder, paths in by_folder.items():
-                whole = rf"""['"/]{re.escape(folder)}(/?['"]|/[^'"\s]*[{{*%])"""
-                if folder and len(paths) <= MOST_CARRIED and re.search(whole, text):
-                    named += [path for path in paths if not path.endswith(_CONFIGS)]
-            self._named[known] = named
-        return self._named[known]
-
-    def _changed(self) -> None:
+    def _tell_the_scratches(self) -> None:
         for scratch in list(self.scratches):
-            scratch.note(self.code())
+            scratch.note(self.code({}), self.states)
+
+    @property
+    def states(self) -> tree.States:
+        """Of the files that count for the run in progress, if they are too many for its `code`."""
+        return self._unseen.listed_states if self._unseen else {}
 
     def path_of(self, file: str) -> str | None:
         """A file's path from the root, if it lies in the project and could be code."""
-        start = f"{self.root}{os.sep}"
+        start = os.path.normcase(f"{self.root}{os.sep}")
         whole = os.path.abspath(file)
-        if not whole.startswith(start) and "site-packages" not in whole:
+        if not os.path.normcase(whole).startswith(start) and "site-packages" not in whole:
             whole = os.path.realpath(whole)  # the root may have been reached through a link
-        if not whole.startswith(start) or whole.startswith(_HARNESS_FOLDER):
+        if not os.path.normcase(whole).startswith(start) or whole.startswith(self._foreign):
             return None
-        path = whole.removeprefix(start).replace(os.sep, "/")
+        path = whole[len(start) :].replace(os.sep, "/")
         return path if tree.can_be_code(path) else None
 
-    def _is_listed_module(self, path: str) -> bool:
-        # A file's time lags behind the clock by up to a tick, or by two seconds on some disks.
-        if path not in self.listed and os.stat(f"{self.root}/{path}").st_ctime > self._listed_at - 2:
-            self._listed = None
-        parts = path.split("/")
-        links = ("/".join(parts[:length]) + "/" for length in range(1, len(parts)))
-        return path in self.listed or any(link in self.listed for link in links)
-
-    def loaded(self, path: str) -> None:
-        if path in self._written or not (self.root / path).is_file() or not self._is_listed_module(path):
+    def observe(self, event: Event) -> None:
+        if self._process not in (None, os.getpid()):  # a run's fork can tell it nothing
             return
-        if digest := digest_file(self.root, path):
+        with suppress(OSError, ValueError):  # the call that is being watched reports its own errors
+            if event.act is Act.START:
+                if not _is_by_the_harness(event.caller):
+                    self._started(event.words)
+            elif (
+                event.act in (Act.LIST, Act.CONNECT)
+                or not (path := self.path_of(event.file))
+                or _is_by_the_harness(event.caller)
+            ):
+                return
+            elif event.act is Act.LOAD:
+                self._loaded(path)
+            elif event.act is Act.READ:
+                self._opened(path)
+            # To write over the project's own Python is an edit, whoever does it.
+            elif self.writes_are_outputs and not (path.endswith(".py") and path in self.listed):
+                self._written.add(path)
+                if path in self.listed:
+                    self._overwritten.add(path)
+
+    def _loaded(self, path: str) -> None:
+        if path not in self._written and (digest := digest_file(self.root, path)):
             self.modules[path] = digest
+            for files in (self._carried, self._read):  # Python opens a module's source before it runs it
+                files.pop(path, None)
+                files.pop(inputs.name_of(path), None)
             with suppress(PreregError):  # it may be a compiled one
-                self._sources[path] = read_source(self.root, path)
-                self.reads_arm = self.reads_arm or mentions_arm([self._sources[path]])
-            self._changed()
+                self.reads_arm = self.reads_arm or mentions_arm([read_source(self.root, path)])
+            self._tell_the_scratches()
 
-    def read(self, path: str) -> None:
-        if path in self.modules or path in self._written or path in self._data:
+    def _opened(self, path: str) -> None:
+        if path in self.modules or self._is_data(path):
             return
-        if (path in self.listed or path in self._frozen) and (digest := digest_file(self.root, path)):
-            has_room = path in self._carried or len(self._carried) < MOST_CARRIED
-            files = self._carried if has_room else self._read_by_this_run
-            if files.get(path) != digest:
-                files[path] = digest
-                self._changed()
-
-    def wrote(self, path: str) -> None:
-        # To write over the project's own Python is an edit, whoever does it.
-        if self.writes_are_outputs and not (path.endswith(".py") and path in self.listed):
-            self._written.add(path)
-            self._written_folders.add(path.rpartition("/")[0])
-
-    def missed(self, path: str) -> None:
-        """Note that project code did not find a file, if its appearance could change a later run.
-
-        Code also looks for the outputs that it has yet to write. So only a configuration file counts, whose
-        name stands in the source and is not like an output's.
-        """
-        if path in self._missed or not _is_config(path):
+        name = path
+        if path not in self.listed and path not in self._scope.frozen:
+            name = inputs.name_of(path)
+            # Another process or a library may have written it for this run.
+            is_new = os.stat(f"{self.root}/{path}").st_mtime > self._began - CLOCK_TICK
+            if is_new and not self._is_shared(name):
+                return
+        if not (digest := digest_file(self.root, name)):
             return
-        self._missed.add(path)
-        named = any(os.path.basename(path) in source for source in self._sources.values())
-        with suppress(GitError):  # git has no answer for a path through a link
-            if named and not Repository(self.root).ask("check-ignore", "--", path):
-                self._looked_for[path] = ABSENT
-                self._changed()
+        if self._read.setdefault(name, digest) != digest:
+            self._changed.add(name)
+        elif self._carried.get(name) != digest and (
+            name in self._carried or len(self._carried) < MOST_INLINE
+        ):
+            self._carried[name] = digest
+            self._tell_the_scratches()
 
-    def listed_folder(self, folder: str) -> None:
-        """Note which configuration files a folder held when project code went through it."""
-        if folder not in self._folders and not _LIKE_AN_OUTPUT.search(folder):
-            inside = (path for path in self.listed if path.rpartition("/")[0] == folder)
-            self._folders[folder] = document_id(sorted(filter(_is_config, inside)))
-
-    def started(self, words: list[str] | None) -> None:
-        """Note a new process. `words` is its command, or None for a copy of this one."""
+    def _started(self, words: tuple[str, ...]) -> None:
         if words and _SYSTEM_TOOLS.fullmatch(os.path.basename(words[0])):
             files = (self.path_of(word) for word in words)
             if not any(path in self.listed for path in files if path):
                 return
-        if not self.started_a_process:
-            self.presume()
+        presumed_already, self.started_a_process = self._presumes, True
+        if not presumed_already:
+            self._look_at_the_unseen()
+            self._tell_the_scratches()
 
     def _catch_up(self) -> None:
-        """Count what was loaded before the watch began: modules, and the files that they could have read."""
+        """Count the modules that were loaded before the watch began. Any call of theirs may have read."""
         lines_reached = {}
         frame: FrameType | None = sys._getframe()
         while frame:
-            # A module that is still at an import near its top has not read the files that it names below.
-            if frame.f_code.co_name == "<module>" and _at_an_import(frame):
+            if frame.f_code.co_name == "<module>":
                 lines_reached[self.path_of(frame.f_code.co_filename)] = frame.f_lineno
             frame = frame.f_back
         for module in list(sys.modules.values()):
             file = getattr(module, "__dict__", {}).get("__file__")
             if isinstance(file, str) and (path := self.path_of(file)):
-                self.loaded(path)
-        if not self._sources:
-            return
-        texts = [word.rpartition("=")[2] for word in sys.argv[1:]]
-        for path, source in self._sources.items():
+                self._loaded(path)
+        for path in self.modules:
             with suppress(PreregError):
-                for node in ast.walk(parse(source, path)):
-                    if isinstance(node, ast.Constant) and node.lineno <= lines_reached.get(path, node.lineno):
-                        texts.append(str(node.value))
-        names = set(map(os.path.basename, texts))
-        for path in sorted(self.listed):
-            if path.endswith(_CONFIGS) and os.path.basename(path) in names:
-                self.read(path)
+                statements = parse(read_source(self.root, path), path).body
+                done = (one for one in statements if one.lineno <= lines_reached.get(path, one.lineno))
+                self.is_blind = self.is_blind or any(map(_makes_a_call, done))
 
 
-def _is_config(path: str) -> bool:
-    return path.endswith(_CONFIGS) and not _LIKE_AN_OUTPUT.search(path)
-
-
-def _is_by_the_project(watch: Watch, frame: FrameType | None) -> bool:
-    """Whether the nearest caller outside the standard library is project code, with no import in between."""
-    while frame:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package.startswith(("importlib", "_frozen_importlib")):
-            return False
-        if package == "__main__" or package not in sys.stdlib_module_names:
-            return watch.path_of(frame.f_code.co_filename) in watch.modules
-        frame = frame.f_back
-    return False
-
-
-def _at_an_import(frame: FrameType) -> bool:
-    return linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith(("from", "import"))
+def _makes_a_call(node: ast.AST) -> bool:
+    """Whether a statement does so when it is run. To define a function runs only its decorators."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        return any(map(_makes_a_call, [*node.decorator_list, node.args]))
+    return isinstance(node, ast.Call) or any(map(_makes_a_call, ast.iter_child_nodes(node)))
 
 
 def _is_by_the_harness(frame: FrameType | None) -> bool:
@@ -333,80 +292,3 @@ def _is_by_the_harness(frame: FrameType | None) -> bool:
             return package == HARNESS
         frame = frame.f_back
     return False
-
-
-def _words(command: Any) -> list[str]:
-    """A command's words, with no shell in front of them."""
-    if isinstance(command, str | bytes | os.PathLike):
-        command = ["sh", "-c", command]
-    words = [os.fsdecode(word) for word in command]
-    if words[1:2] != ["-c"] or not words[0].endswith("sh") or re.search(r"[;|`$\n]|&&", words[2]):
-        return words
-    return words[2].split()
-
-
-def _tell(watch: Watch, event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
-    if event in _COMMANDS or event in ("os.fork", "os.forkpty"):
-        if not _is_by_the_harness(caller):
-            watch.started(_words(arguments[_COMMANDS[event]]) if event in _COMMANDS else None)
-        return
-    if event in _LISTINGS:
-        if not isinstance(arguments[0], int):
-            inside = watch.path_of(os.path.join(os.fsdecode(arguments[0] or "."), "_"))
-            if inside and _is_by_the_project(watch, caller):
-                watch.listed_folder(inside.rpartition("/")[0])
-        return
-    if event == "import" and _SPAWNERS.match(arguments[0]):
-        watch.started(None)
-    file = arguments[1 if event in ("import", "os.rename") else 0]
-    file = getattr(file, "co_filename", file)
-    if not isinstance(file, str | bytes | os.PathLike) or not (path := watch.path_of(os.fsdecode(file))):
-        return
-    if _is_by_the_harness(caller):
-        return
-    if event == "os.rename" or (event == "open" and arguments[2] & _WRITING):
-        watch.wrote(path)
-    elif event == "open" and os.path.exists(file):
-        watch.read(path)
-    elif event == "open":
-        if _is_by_the_project(watch, caller):
-            watch.missed(path)
-    else:
-        watch.loaded(path)
-
-
-def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or getattr(_thread, "unwatched", False):
-        return
-    caller = sys._getframe().f_back
-    with unwatched(), suppress(OSError, ValueError):  # the call that is being watched reports its own errors
-        for watch in list(_watches.values()):
-            _tell(watch, event, arguments, caller)
-
-
-@cache
-def _install_hook() -> None:
-    """An audit hook cannot be taken out again, so one serves every watch.
-
-    To ask whether a file exists raises no audit event, so `os.stat` is wrapped to report those that do not.
-    """
-    sys.addaudithook(_on_audit_event)
-    plain_stat = os.stat
-
-    @wraps(plain_stat)
-    def stat(path: Any, **options: Any) -> os.stat_result:
-        try:
-            return plain_stat(path, **options)
-        except FileNotFoundError:
-            if str(path).endswith(_CONFIGS) and not getattr(_thread, "unwatched", False):
-                caller = sys._getframe().f_back
-                with unwatched():
-                    for watch in list(_watches.values()):
-                        if (inner := watch.path_of(str(path))) and _is_by_the_project(watch, caller):
-                            watch.missed(inner)
-            raise
-
-    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if plain_stat in able:  # shutil looks the function up in these
-            able.add(stat)
-    os.stat = stat

@@ -5,19 +5,21 @@ import os
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from ..errors import PreregError, listing
+from ..errors import PreregError
 from ..plan.schema import Key
+from ..storage.runs import Failure
+from . import stops
 from .api import Failed, Paused, Run
+from .ending import attempt_from, conclude, describe
 from .folders import Scratch
 from .messages import Advanced, Broken, Idle, Job, Ready
-from .outputs import describe, finish
 from .watch import Watch
 
 REPORT_EVERY = 0.25
@@ -27,22 +29,6 @@ INTERRUPTED = 130
 def sorted_copy(settings: dict[str, Any]) -> dict[str, Any]:
     """The order of a plan's keys is not frozen, so it must not reach a runner."""
     return json.loads(json.dumps(settings, sort_keys=True))
-
-
-def edit_message(paths: Sequence[str]) -> str:
-    return (
-        f"{listing(paths)} was edited while the runs were being made, so no further run was started. "
-        f"Undo the edit, and the same command goes on.{not_code_hint(paths)}"
-    )
-
-
-def not_code_hint(paths: Sequence[str]) -> str:
-    if all(path.endswith(".py") or path.startswith("(") for path in paths):
-        return ""
-    return (
-        " A log or an output is no code: list such files in .gitignore, or name the files that are code "
-        "under the plan's `code`."
-    )
 
 
 def _load_runner(root: Path, name: str) -> Any:
@@ -81,7 +67,8 @@ class _Work:
     def __init__(self, root: Path, job: Job, send: Callable[[Any], None]) -> None:
         self.root, self.job, self.send = root, job, send
         self.watch = Watch.of(root)
-        self.watch.follow(job.plan, job.frozen)
+        self.watch.follow(job.scope)
+        self.watch.next_run()
         self.runner = _load_runner(root, str(job.plan.runner))
         self.packed = getattr(self.runner, "takes_a_pack", False)
         self.scratches: dict[Key, Scratch] = {}
@@ -108,7 +95,7 @@ class _Work:
         if run.key not in self.scratches:
             job = self.job
             scratch = Scratch(self.root, job.study, job.run_set, run.key, job.recipes[run.arm])
-            scratch.open(self.watch.code(run.settings))
+            scratch.open(self.watch.code(run.settings), self.watch.states)
             self.scratches[run.key] = scratch
             self.watch.scratches.add(scratch)
         return self.scratches[run.key].folder
@@ -120,19 +107,18 @@ class _Work:
             self.send(Advanced(self.shares, str(run.device)))
             self.shares, self.reported = {}, monotonic()
 
-    def may_start(self) -> bool:
+    def begin(self) -> None:
         os.chdir(self.root)  # an earlier run may have left it
+        stops.listen()  # or have had an event loop
+        if stops.heard():
+            raise KeyboardInterrupt
         self.watch.next_run()
-        if paths := self.watch.edited():
-            self.send(Broken(edit_message(paths)))
-        return not paths
 
     def one_by_one(self, keys: list[Key]) -> Iterator[tuple[Run, Any]]:
         for run in map(self.prepare, keys):
             if run.out_of_time:
                 raise Paused
-            if not self.may_start():
-                return
+            self.begin()
             try:
                 outputs = self.runner(run)
             except Paused:
@@ -144,8 +130,7 @@ class _Work:
 
     def as_a_pack(self, keys: list[Key]) -> Iterator[tuple[Run, Any]]:
         left = dict.fromkeys(map(self.prepare, keys))
-        if not self.may_start():
-            return
+        self.begin()
         try:
             for run, outputs in self.runner(list(left)):
                 if not isinstance(run, Run) or run not in left:
@@ -165,21 +150,30 @@ class _Work:
                 raise Paused
             self.send(Broken(f"the runner gave no result for {self.job.plan.name_of(*owed.key)}."))
 
+    def end(self, run: Run, outputs: Any) -> bool:
+        """Send an attempt, and say whether it came to an end."""
+        job, stop = self.job, Failure.OUT_OF_TIME if run._was_told_to_pause else None
+        stop = Failure.STOPPED if stops.heard() else stop
+        with stops.held_back():
+            used = self.watch.used(job.plan.settings_of(job.run_set, run.arm, run.key.levels))
+            if scratch := self.scratches.pop(run.key, None):
+                self.watch.scratches.discard(scratch)
+                used.code = scratch.earlier_code | used.code
+            outputs = stops.Stopped() if stop else outputs
+            attempt = attempt_from(self.root, job.plan, job.run_set, run, outputs, used)
+            conclude(job.plan, job.run_set, attempt, stop)
+            attempt.has_scratch = scratch is not None
+            self.shares.pop(run.key, None)
+            self.begun.pop(run.key, None)
+            self.send(attempt)
+        if stop is Failure.STOPPED:
+            raise KeyboardInterrupt
+        return attempt.came_to_an_end
+
     def make(self, keys: list[Key]) -> Idle:
-        job = self.job
         try:
             for run, outputs in self.as_a_pack(keys) if self.packed else self.one_by_one(keys):
-                code = self.watch.code(job.plan.settings_of(job.run_set, run.arm, run.key.levels))
-                finished = finish(self.root, job.plan, job.run_set, run, outputs, code)
-                finished.reads_arm = self.watch.reads_arm
-                if scratch := self.scratches.pop(run.key, None):
-                    self.watch.scratches.discard(scratch)
-                    finished.code = scratch.earlier_code | code
-                finished.has_scratch = scratch is not None
-                self.shares.pop(run.key, None)
-                self.begun.pop(run.key, None)
-                self.send(finished)
-                if finished.crashed and not self.packed:
+                if not self.end(run, outputs) and not self.packed:
                     break  # the parent decides whether to go on
         except Paused:
             return Idle(paused=True)
@@ -205,13 +199,14 @@ def serve(stdin: int | None, stdout: int) -> None:
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=let_go)
+    stops.listen()
     try:
         with suppress(EOFError, BrokenPipeError):  # the parent has no more to do, or has gone
             try:
                 work = _Work(Path.cwd(), pickle.load(inbox), send)
             except PreregError as error:
                 return send(Broken(str(error)))
-            send(Ready(work.watch.code(), work.packed))
+            send(Ready(work.watch.so_far({}), work.packed))
             while True:
                 send(work.make(pickle.load(inbox)))
     except KeyboardInterrupt:

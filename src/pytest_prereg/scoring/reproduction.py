@@ -8,7 +8,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +21,7 @@ from ..project import trust
 from ..project.project import Project
 from ..project.study import Study
 from ..rules.outcome import Outcome, json_value, outcome_on
-from ..running.messages import Finished
-from ..running.outputs import portable
+from ..running.messages import Attempt
 from ..running.remake import Remade, obstacle, remake
 from ..storage.cells import decode, numbers
 from ..storage.runs import StoredRun
@@ -130,8 +129,11 @@ def _numbers(cells: Sequence[str]) -> np.ndarray:
     return np.array([cell or "nan" for cell in cells], dtype=float)
 
 
-def _cells(run: StoredRun, table: str) -> dict[str, Sequence[str]]:
-    return decode(run.tables[table], run.manifest["tables"][table])
+def _cells(run: StoredRun, table: str, keys: Sequence[str]) -> dict[str, Sequence[str]]:
+    """Less the rows that have no value, which an earlier release did not store."""
+    columns = decode(run.tables[table], run.manifest["tables"][table])
+    scored = [any(row) for row in zip(*(columns[name] for name in columns if name not in keys), strict=True)]
+    return {name: list(compress(cells, scored)) for name, cells in columns.items()}
 
 
 class _Comparer:
@@ -161,14 +163,15 @@ class _Comparer:
 
     def _gaps(self, stored: StoredRun, new: StoredRun, table: str) -> Iterator[Gap]:
         """The largest in each column that differs. Raises `_Unlike` if the rows cannot be matched."""
-        spec, before, after = self.run_set.plan.outputs[table], _cells(stored, table), _cells(new, table)
+        spec = self.run_set.plan.outputs[table]
         keys = sorted(spec.keys)
+        before, after = _cells(stored, table, keys), _cells(new, table, keys)
         if any(before.get(key) != after[key] for key in keys):
             rows = [run.manifest["tables"][table]["rows"] for run in (stored, new)]
             raise _Unlike(f"the rows of {table} have other keys: {rows[0]} were stored, and {rows[1]} came")
         # An amendment may have added a column, or dropped one.
         for column in (name for name in spec.values if name in before and name in after):
-            if before[column] == after[column]:
+            if before[column] == after[column] or ((kind := spec.kind_of(column)) and kind.name == "time"):
                 continue
             old, now = _numbers(before[column]), _numbers(after[column])
             with np.errstate(all="ignore"):
@@ -182,11 +185,11 @@ class _Comparer:
             if shares[row]:
                 yield Gap(float(shares[row]), place, float(old[row]), float(now[row]))
 
-    def compare(self, stored: StoredRun, new: StoredRun) -> Comparison:
+    def compare(self, stored: StoredRun, new: StoredRun, reason: str) -> Comparison:
         if stored.failed and new.failed:
             return Comparison(stored, IDENTICAL, problem="the runner gave up both times")
         if new.failed:
-            return Comparison(stored, DIFFERENT, problem=f"the runner gave up: {new.manifest['error']}")
+            return Comparison(stored, DIFFERENT, problem=f"the runner gave up: {reason}")
         if stored.failed:
             return Comparison(stored, DIFFERENT, problem="it gave a result, where the stored run gave up")
         if not (tables := [table for table in stored.tables if table in new.tables]):
@@ -204,17 +207,17 @@ class _Unlike(Exception):
     """Two tables differ in more than their values."""
 
 
-def _in_place_of(stored: StoredRun, finished: Finished) -> StoredRun:
+def _in_place_of(stored: StoredRun, attempt: Attempt) -> StoredRun:
     manifest = stored.manifest.copy()
-    manifest["tables"] = {name: table.summary for name, table in finished.tables.items()}
-    manifest["error"], manifest["given_up"] = finished.error, finished.error is not None
-    contents = {name: table.content for name, table in finished.tables.items()}
+    manifest["tables"] = {name: table.summary for name, table in attempt.tables.items()}
+    manifest["error"], manifest["given_up"] = attempt.failure, attempt.failure is not None
+    contents = {name: table.content for name, table in attempt.tables.items()}
     return StoredRun(stored.id, stored.path, manifest, contents)
 
 
-def _changed_versions(stored: StoredRun, finished: Finished) -> list[str]:
+def _changed_versions(stored: StoredRun, attempt: Attempt) -> list[str]:
     before = (stored.manifest["versions"] or {}) | {"device": stored.manifest["device"]}
-    after = finished.versions | {"device": finished.device}
+    after = attempt.versions | {"device": attempt.device}
     # Which libraries a process has loaded depends on the runs that it made before.
     shared = (name for name in before if name in after and name != "pytest-prereg")
     return [f"{name} {before[name]} -> {after[name]}" for name in shared if before[name] != after[name]]
@@ -278,17 +281,17 @@ def _compared(
     comparer, comparisons, new_runs = _Comparer(score.run_set, tolerance), [], {}
     for key in keys:
         stored = score.run_set.runs[key]
-        if (finished := remade.finished.get(key)) is None:
+        if (attempt := remade.attempts.get(key)) is None:
             comparisons.append(Comparison(stored, NOT_MADE))
             continue
-        if finished.crashed:
-            comparison = Comparison(stored, NOT_MADE, problem=portable(score.study.root, str(finished.error)))
+        if not attempt.came_to_an_end:
+            comparison = Comparison(stored, NOT_MADE, problem=attempt.reason)
         else:
-            new_runs[key] = _in_place_of(stored, finished)
-            comparison = comparer.compare(stored, new_runs[key])
-            comparison.changed_versions = _changed_versions(stored, finished)
+            new_runs[key] = _in_place_of(stored, attempt)
+            comparison = comparer.compare(stored, new_runs[key], attempt.reason)
+            comparison.changed_versions = _changed_versions(stored, attempt)
             if artifacts := stored.manifest.get("artifacts"):  # their paths have a folder for each attempt
-                comparison.same_artifacts = sorted(artifacts.values()) == sorted(finished.artifacts.values())
+                comparison.same_artifacts = sorted(artifacts.values()) == sorted(attempt.artifacts.values())
         comparison.changed_code = remade.changed_code[key]
         comparisons.append(comparison)
     notes = [*notes, *dict.fromkeys(filter(None, remade.broken))]

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
@@ -22,6 +23,13 @@ from .draft import Script, fields_of
 
 SCHEMA_FILE = "hypotheses.schema.json"
 WORKFLOW = ".github/workflows/prereg.yml"
+
+
+class Declared(NamedTuple):
+    """The patterns of a drafted plan."""
+
+    code: Sequence[str] = ()
+    inputs: Sequence[str] = ()
 
 
 class Started(NamedTuple):
@@ -71,7 +79,7 @@ def _workflow(source: str | None, folder: str) -> bytes:
     )
 
 
-def _study(root: Path, name: str, script: Script | None) -> dict[str, bytes]:
+def _study(root: Path, name: str, script: Script | None, declared: Declared) -> dict[str, bytes]:
     """The study's files. The plan is last, so that a start that was cut short can be made again."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise PreregError(
@@ -80,6 +88,7 @@ def _study(root: Path, name: str, script: Script | None) -> dict[str, bytes]:
     rules = f"{RULES}/test_{name}.py"
     if script:
         fields = fields_of(script) | {"name": name}
+        fields |= {key: json.dumps(paths, ensure_ascii=False) for key, paths in declared._asdict().items()}
         sources, plan = {rules: _template("command_rules", **fields)}, _template("command_plan", **fields)
         _require_valid(plan)
     else:
@@ -111,7 +120,7 @@ def _require_valid(plan: bytes) -> None:
             raise PreregError(f"nothing was written, since the plan would be refused:\n{error}") from None
 
 
-def start(root: Path, name: str, source: str | None = None, script: Script | None = None) -> Started:
+def start(root: Path, name: str, source: str | None, script: Script | None, declared: Declared) -> Started:
     """Write the example or, given a script, a draft around it.
 
     Where there is a plan already, only the schema and the workflow are added.
@@ -126,7 +135,7 @@ def start(root: Path, name: str, source: str | None = None, script: Script | Non
     folder = git("rev-parse", "--show-prefix").rstrip("/\n")
     wanted = {SCHEMA_FILE: json_schema(), WORKFLOW: _workflow(source, folder)}
     if not above:
-        wanted |= _study(root, name, script)
+        wanted |= _study(root, name, script, declared)
     kept = [path for path in wanted if os.path.lexists(root / path)]
     new = [path for path in wanted if path not in kept]
     for parent in {parent for path in new for parent in Path(path).parents}:

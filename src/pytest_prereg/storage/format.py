@@ -52,6 +52,8 @@ class Stamp(TypedDict):
     versions: dict[str, str] | None
     started: NotRequired[str]
     code: NotRequired[Code]
+    listings: NotRequired[list[str]]
+    """The listing of the project's files and then, if `code` lacks room for all that it read, of the rest."""
     function: NotRequired[str]
     """The name of the plan's runner within its module."""
     reads_arm: NotRequired[bool]
@@ -73,8 +75,20 @@ class Manifest(Stamp):
     levels: NotRequired[dict[str, Level]]
     stored: str
     error: str | None
+    """The kind of failure. Before format 3, its message."""
+    in_place_of: NotRequired[str]
+    """In an anonymous bundle: the id of the failed attempt that this is, less its message."""
     given_up: NotRequired[bool]
     tables: dict[str, TableSummary]
+
+
+class ListingDocument(TypedDict):
+    """files-ID.json"""
+
+    format: int
+    base: str | None
+    files: dict[str, Any]
+    """A digest by name. With a `base`, only what differs from that listing, and None for what is gone."""
 
 
 class ImportManifest(TypedDict):

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _STORED = {
         rf"experiments/(?P<study>[^/]+)/runs/(?:[^./][^/]*/)+(?P<name>{ID_PATTERN})/{MANIFEST}"
     ),
 }
-_PATHS = (PLAN_FILE, LEDGERS, f"experiments/*/{MANIFEST}", "experiments/*/runs/begun-*")
+_PATHS = (PLAN_FILE, f"{LEDGERS}/*", f"experiments/*/{MANIFEST}", "experiments/*/runs/begun-*")
 _SETTINGS = (
     "log.showSignature=false",
     "log.showRoot=true",
@@ -89,12 +90,18 @@ class Repository:
             answer = self.run("rev-parse", "--is-shallow-repository", "--git-common-dir", "--show-prefix")
         except FileNotFoundError:
             return None
-        except GitError as error:
-            if "not a git repository (or any" in str(error):
-                return None
-            raise
+        except GitError:
+            # With no repository, git has nothing to tell, though it be a stub that only asks to be installed.
+            if "GIT_DIR" in os.environ or any(os.path.lexists(folder / ".git") for folder in self._above()):
+                raise
+            return None
         shallow, folder, prefix = os.fsdecode(answer).split("\n")[:3]
         return Place(self.root / folder, prefix, shallow == "true")
+
+    def _above(self) -> Iterable[Path]:
+        """The folders in which git would look for a repository."""
+        ceilings = set(map(Path, os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)))
+        return [self.root, *takewhile(lambda folder: folder not in ceilings, self.root.parents)]
 
     @cached_property
     def head(self) -> str | None:

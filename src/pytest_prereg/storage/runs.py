@@ -1,27 +1,44 @@
 """Runs on disk. An attempt is a folder named by the digest of its manifest, which has its tables' digests."""
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import PreregError
 from ..files import digest_bytes, document_id, now, staged, to_json, write
-from ..paths import ID_LENGTH, ID_PATTERN, MANIFEST, RESERVED
-from ..plan.schema import RETROSPECTIVE, Key
+from ..paths import ID_LENGTH, ID_PATTERN, LOCAL, MANIFEST, RESERVED, runs_folder
+from ..plan.schema import REHEARSAL, RETROSPECTIVE, Key
 from .documents import Unreadable, read_document, refuse_pointer
 from .format import FORMAT, ImportManifest, Manifest, Stamp
+from .listings import Listing
 from .tables import Output, file_name
 
 IMPORT_MANIFEST = "import.json"
 _ATTEMPT = re.compile(ID_PATTERN)
 _IMPORT = re.compile(f"import-({ID_PATTERN})")
 _UNSAFE = re.compile(r"[^a-z0-9_-]+")
+_on_one_line = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 MOST_KEPT = 64_000
 """Bytes of one table that stay in memory once it has been checked."""
+
+
+class Failure(StrEnum):
+    """Why an attempt is no finished run. It is all that is stored of that, since a message may be private."""
+
+    GAVE_UP = "gave up"
+    CRASHED = "crashed"
+    STOPPED = "stopped"
+    OUT_OF_TIME = "out of time"
+    CODE_CHANGED = "code changed"
+    UNFIT = "unfit outputs"
+    MISCOUNTED = "wrong number of rows"
 
 
 @dataclass(eq=False, slots=True)
@@ -30,6 +47,8 @@ class StoredRun:
     path: str
     manifest: Manifest
     tables: Mapping[str, bytes]
+    listings: tuple[Listing, ...] = ()
+    """That of the project's files and then, if it read very many, that of those."""
     key: Key = field(init=False)
 
     def __post_init__(self) -> None:
@@ -72,7 +91,7 @@ def place_of(key: Key) -> str:
 
 
 def new_run(
-    stamp: Stamp, key: Key, tables: Mapping[str, Output], error: str | None = None, *, given_up: bool = False
+    stamp: Stamp, key: Key, tables: Mapping[str, Output], failure: Failure | None = None
 ) -> StoredRun:
     """A run that is yet to be written. Its path is that within its set."""
     manifest: Manifest = {
@@ -81,12 +100,12 @@ def new_run(
         "unit": key.unit,
         **stamp,  # type: ignore[typeddict-item]
         "stored": now(),
-        "error": error,
+        "error": failure and failure.value,
         "tables": {name: table.summary for name, table in sorted(tables.items())},
     }
     if key.levels:
         manifest["levels"] = dict(key.levels)
-    if given_up:
+    if failure is Failure.GAVE_UP:
         manifest["given_up"] = True
     run_id = document_id(manifest)
     contents = {name: table.content for name, table in tables.items()}
@@ -95,7 +114,9 @@ def new_run(
 
 def _write_files(folder: Path, run: StoredRun, *, sync: bool) -> None:
     folder.mkdir(parents=True)
-    write(folder / MANIFEST, to_json(run.manifest), sync=sync)
+    # A key to a line. To indent all of it would take json's slow encoder, and longer than a quick run does.
+    lines = ",\n".join(f' "{key}": {_on_one_line(value)}' for key, value in run.manifest.items())
+    write(folder / MANIFEST, f"{{\n{lines}\n}}\n".encode(), sync=sync)
     for name, content in run.tables.items():
         write(folder / file_name(name, run.manifest["tables"][name]), content, sync=sync)
 
@@ -146,6 +167,8 @@ class Reader:
         self.damage: list[Damage] = []
         self.paths: set[str] = set()
         """Of every attempt found, sound or not."""
+        home = f"{LOCAL}/{study}/runs" if run_set == REHEARSAL else runs_folder(study)
+        self._listing = cache(partial(Listing, root / home))
 
     def read_set(self, folder: str) -> None:
         for name in subfolders(f"{self.root}/{folder}"):
@@ -221,7 +244,10 @@ class Reader:
                 kept[name] = content
         whole = len(kept) == len(manifest["tables"])
         tables = kept if whole else _TablesOnDisk(os.path.abspath(folder), path, manifest, kept)
-        self.runs.append(StoredRun(run_id, path, manifest, tables))
+        listings = tuple(map(self._listing, manifest.get("listings", ())))
+        if manifest["error"] is not None:
+            run_id = manifest.get("in_place_of", run_id)
+        self.runs.append(StoredRun(run_id, path, manifest, tables, listings))
 
 
 class _TablesOnDisk(Mapping[str, bytes]):

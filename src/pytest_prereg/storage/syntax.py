@@ -8,7 +8,9 @@ import ast
 import json
 import tokenize
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
+from importlib.util import decode_source
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -168,6 +170,19 @@ def program(root: Path, entry: str) -> dict[str, str]:
 @lru_cache(maxsize=256)
 def digest_source(text: str, path: str) -> str:
     return digest_tree(parse(text, path))
+
+
+def digest_content(content: bytes, path: str) -> str:
+    """A file's digest. Comments and layout in Python do not count, nor do a notebook's outputs."""
+    # If it is not what its name says, it counts as data.
+    with suppress(PreregError, SyntaxError, ValueError, KeyError, TypeError):
+        if path.endswith(".py"):
+            return digest_source(decode_source(content), path)
+        if path.endswith(".ipynb"):
+            cells = json.loads(content)["cells"]
+            sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+            return digest_bytes(json.dumps([source for source in sources if source]).encode())
+    return digest_bytes(content)
 
 
 def digest_program(name: str, sources: Mapping[str, str]) -> str:

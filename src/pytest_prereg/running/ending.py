@@ -1,44 +1,69 @@
-"""Turns what a run gave, or the error that ended it, into an attempt that can be stored."""
+"""The end of an attempt: what it gave, and whether it is a finished run."""
 
 import glob
-import os
 import pickle
 import shutil
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..errors import PreregError, listing, one_line
+from ..errors import PreregError, count, listing, one_line
 from ..paths import files_matching
 from ..plan import commands
-from ..plan.schema import StudyPlan
+from ..plan.schema import REGISTERED, StudyPlan
+from ..project.code import Used, not_code_hint
 from ..project.inputs import sha256
 from ..project.provenance import versions
-from ..storage.format import Code
+from ..storage.runs import Failure
 from ..storage.tables import Output, as_columns, encode
 from .api import Failed, Run
 from .folders import new_out_folder
-from .messages import Finished
+from .messages import Attempt
 
-MOST_ERROR_LENGTH = 700
+
+def conclude(plan: StudyPlan, run_set: str, attempt: Attempt, stop: Failure | None) -> None:
+    """Decide whether an attempt is a finished run. Every attempt passes through here, however it was made.
+
+    It comes with what went wrong in its own process, if anything did, and with the tables that it gave
+    before any stop. How it exited after a stop says nothing.
+    """
+    miscounted = _miscounted(plan, attempt.tables) if plan.standing_of(run_set) in REGISTERED else []
+    if stop:
+        if attempt.failure is not stop:
+            cause = "a stop signal reached it" if stop is Failure.STOPPED else "it was told that time was up"
+            attempt.failure, attempt.reason = stop, f"{cause}, so it may have been cut short"
+    elif changed := attempt.used.changed:
+        attempt.failure = Failure.CODE_CHANGED
+        attempt.reason = (
+            f"{listing(changed)} was written to while it ran. If that was an edit, undo it, and the same "
+            f"command goes on.{not_code_hint(changed)}"
+        )
+    elif not attempt.failure and miscounted:
+        attempt.failure, attempt.reason = Failure.MISCOUNTED, listing(miscounted)
+    # A result that may have been seen stays with the failure, so that trying again cannot replace it unseen.
+    # A log of steps is valid however early it ends, but a one-row table is a final result.
+    if attempt.failure and all(plan.outputs[name].keys for name in attempt.tables):
+        wanted = {name for name, spec in plan.outputs.items() if spec.values_of(attempt.key.arm)}
+        if wanted - attempt.tables.keys() or miscounted:
+            attempt.tables = {}
+
+
+def _miscounted(plan: StudyPlan, tables: Mapping[str, Output]) -> list[str]:
+    counts = {name: (table.summary["rows"], plan.outputs[name].rows) for name, table in tables.items()}
+    return [
+        f"the table {name} has {count(rows, 'row')}, where the plan has {planned}"
+        for name, (rows, planned) in counts.items()
+        if planned and rows != planned
+    ]
 
 
 def describe(error: BaseException) -> str:
     if isinstance(error, Failed | PreregError) and str(error):
         return one_line(str(error))
     if isinstance(error, SystemExit) and not error.code:
-        return "it called sys.exit before it had returned its outputs"
+        return "it left by sys.exit, and so did not run to its end"
     return one_line(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
-
-
-def portable(root: Path, text: str) -> str:
-    """An error's text as it is stored for good, and published: short, and with no path of this machine."""
-    text = text.replace(sys.executable, "python").replace(f"{root}{os.sep}", "").replace(str(root), ".")
-    if len(home := os.path.expanduser("~")) > 1:
-        text = text.replace(f"{home}{os.sep}", f"~{os.sep}")
-    return text[:MOST_ERROR_LENGTH]
 
 
 def keep_outputs(run: Run, outputs: Any) -> str:
@@ -73,22 +98,15 @@ def _planned_part(plan: StudyPlan, arm: str, outputs: Any) -> tuple[Any, list[st
     return kept, ignored
 
 
-def if_a_result(plan: StudyPlan, arm: str, tables: dict[str, Output]) -> dict[str, Output]:
-    """A failed attempt's tables, if they show a result, so that trying again cannot replace it unseen."""
-    whole = all(name in tables for name, spec in plan.outputs.items() if spec.values_of(arm))
-    # A log of steps is valid however early it ends, but a one-row table is a final result.
-    return tables if whole or any(not plan.outputs[name].keys for name in tables) else {}
-
-
 def tables_seen(plan: StudyPlan, arm: str, outputs: Any, *, gaps: bool) -> dict[str, Output]:
-    """The tables that are to be stored with a failed attempt, from what Python code gave for it."""
+    """Those tables that fit the plan, of what Python code gave for a failed attempt."""
     tables: dict[str, Output] = {}
     for name, spec in plan.outputs.items():
         with suppress(Exception):  # the outputs may be anything
             columns = as_columns(outputs[name])
             planned = {column: columns[column] for column in (*spec.keys, *spec.values_of(arm))}
             tables |= encode(plan, arm, {name: planned}, whole=False, gaps=gaps)
-    return if_a_result(plan, arm, tables)
+    return tables
 
 
 def keep_artifacts(root: Path, base: Path, paths: list[str], out: Path) -> dict[str, str]:
@@ -112,29 +130,29 @@ def _artifacts_in_scratch(plan: StudyPlan, run_set: str, run: Run) -> list[str]:
     return paths
 
 
-def finish(
-    root: Path, plan: StudyPlan, run_set: str, run: Run, outputs: Any, code: Code, *, gaps: bool = False
-) -> Finished:
+def attempt_from(
+    root: Path, plan: StudyPlan, run_set: str, run: Run, outputs: Any, used: Used, *, gaps: bool = False
+) -> Attempt:
     """`outputs` is what Python code gave for a run: its tables, or an exception."""
-    finished = Finished(run.key, code, str(run.device), versions())
+    attempt = Attempt(run.key, used, str(run.device), versions())
     if isinstance(outputs, BaseException):
-        finished.error, finished.crashed = describe(outputs), not isinstance(outputs, Failed)
-        return finished
+        attempt.failure = Failure.GAVE_UP if isinstance(outputs, Failed) else Failure.CRASHED
+        attempt.reason = describe(outputs)
+        return attempt
     try:
         planned, ignored = _planned_part(plan, run.arm, outputs)
-        tables = encode(plan, run.arm, planned, gaps=gaps)
+        attempt.tables = encode(plan, run.arm, planned, gaps=gaps)
         if plan.artifacts:
             paths = _artifacts_in_scratch(plan, run_set, run)
-            finished.out = out = new_out_folder(root, run.study, run_set, run.key)
-            finished.artifacts = keep_artifacts(root, run.scratch, paths, out)
+            attempt.out = out = new_out_folder(root, run.study, run_set, run.key)
+            attempt.artifacts = keep_artifacts(root, run.scratch, paths, out)
     except Exception as error:  # whatever the outputs are, they may have cost hours
-        finished.error = (
+        attempt.failure = Failure.UNFIT
+        attempt.reason = (
             f"its outputs do not fit the plan: {describe(error):.400}{keep_outputs(run, outputs)}"
         )
-        finished.crashed = True
-        finished.tables = tables_seen(plan, run.arm, outputs, gaps=gaps)
-        return finished
-    finished.tables = tables
+        attempt.tables = tables_seen(plan, run.arm, outputs, gaps=gaps)
+        return attempt
     if ignored:
-        finished.notes.append(f"Ignored what the plan does not list: {listing(ignored)}.")
-    return finished
+        attempt.notes.append(f"Ignored what the plan does not list: {listing(ignored)}.")
+    return attempt
