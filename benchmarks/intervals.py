@@ -7,7 +7,7 @@ errors under it, where a test that knew the true error of a normal estimate woul
 import argparse
 import zlib
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -43,6 +43,7 @@ def runs_of(
             return Panel(values, units(query.arm), *names, sizes, int(all_flags(values)))
         return Panel(values.mean(axis=0, keepdims=True), (), *names, sizes, len(values) * all_flags(values))
 
+    @cache
     def scale(query: Query) -> Scale:
         values = arms[query.arm]
         return Scale(kind or guess_kind(values), kind is not None, single=values.size == values.shape[-1])

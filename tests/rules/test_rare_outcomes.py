@@ -97,6 +97,15 @@ def test_a_function_that_subtracts_flags_needs_more_than_one_win(runs_of):
     assert not runs.mean(lambda runs, arm: runs.values("x", arm) - runs.values("x", "b"), "a").above(0)
 
 
+@pytest.mark.parametrize("n", [6, 8, 10, 14])
+def test_no_chances_of_winning_and_losing_a_pair_pass_a_false_claim_often(runs_of, n):
+    counts = [(won, lost, n - won - lost) for won in range(n + 1) for lost in range(n + 1 - won)]
+    pairs = (runs_of(a=np.arange(n) < won, b=np.arange(n) >= n - lost) for won, lost, _ in counts)
+    lows = np.array([runs.compare("x", "a", "b").ends()[0] for runs in pairs])
+    chances = [(p / 25, q / 25, 1 - p / 25 - q / 25) for p in range(1, 24) for q in range(1, 25 - p)]
+    assert max(scipy.stats.multinomial.pmf(counts, n, p) @ (lows > p[0] - p[1]) for p in chances) < 0.04
+
+
 ONE_LOSS = {"a": [1] * 79 + [0] * 21, "b": [1] * 80 + [0] * 20}
 
 

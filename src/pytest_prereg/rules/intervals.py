@@ -174,7 +174,7 @@ class _Trials:
         """Whether most units agree, or every arm's rare outcomes would fill only a few of them."""
         units = len(self.values)
         rounded = (self.values / (self.highest - self.lowest)).round(9)
-        if units - np.unique(rounded, return_counts=True)[1].max() <= min(FEW, units / 2):
+        if units - np.unique(rounded, return_counts=True)[1].max() <= min(FEW, units / 3):
             return True
         return all(_rarer_share(term.sample) <= min(RARE, FEW / self.counts.sum()) for term in self.terms)
 
