@@ -54,8 +54,8 @@ def test_run_stops_each_arm_when_its_entries_are_settled(looking, options):
     said = looking.prereg("run", "demo", *options, status=0).text
     assert "At 4 seeds, H1 is settled as pass. At 4 seeds, H2 is not settled." in said
     assert (sizes(looking), texts(looking)) == (STOPPED, VERDICTS)
-    done = looking.pytest("--prereg-strict")
-    assert (done.status, done.entry("H1")["settled_at"]) == (0, 4)
+    done = looking.pytest()
+    assert (done.status, done.entry("H1")["settled_at"], done.entry("H1")["confirms"]) == (0, 4, True)
     assert "may overstate" in done.text
     assert looking.prereg("look", "demo", "--check", status=0).text.count("as the ledger has it") == 3
     looking.prereg("record", "demo", status=0)

@@ -26,7 +26,7 @@ def test_a_miss_fails_until_it_is_recorded_and_stays_a_miss(frozen):
     assert (done.status, done.verdicts()) == (0, {"H1": "partial", "H2": "pass"})
     assert "2 passed, 1 xfailed" in done.text
     assert "H1 partial" in done.text and "score: new - base is 0.05 [0.05, 0.05], n = 3; >= 0.1" in done.text
-    met = "met: test_base_works score: base 0.52 > 0.3 0.01155 yes"
+    met = "met: test_base_works score: base 0.52 > 0.3 yes"
     assert met not in done.text and met in frozen.pytest("-v").text
     assert frozen.score().status(strict=True) == 1
 

@@ -1,5 +1,6 @@
 """The verdicts as a table, and an entry's figures on several run sets side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ..display.checks import deciding_text, estimate_text, firmness_text, number
@@ -67,6 +68,10 @@ def _figures(name: str, outcomes: Mapping[str, Outcome]) -> Table:
         {result.criterion.name: result.trace.comparisons for result in outcome.results}
         for outcome in outcomes.values()
     ]
+    criteria_of: dict[str, set[str]] = defaultdict(set)
+    for criterion, checks in (pair for made in by_set for pair in made.items()):
+        for check in checks:
+            criteria_of[check.label].add(criterion)
     rows: list[list[Text]] = []
     numbers: list[list[Text]] = []
     for criterion in dict.fromkeys(criterion for checks in by_set for criterion in checks):
@@ -78,7 +83,8 @@ def _figures(name: str, outcomes: Mapping[str, Outcome]) -> Table:
                 alike.setdefault(earlier.get(check, check), {})[run_set] = check
         for first, found in alike.items():
             if first.asserted or first.estimate:
-                label: Text = first.label, *([Remark(criterion)] if len(by_set[0]) > 1 else [])
+                shared = len(criteria_of[first.label]) > 1
+                label: Text = (first.label, Remark(criterion)) if shared else first.label
                 rows.append([label, *(_figure_cell(found[one]) if one in found else "" for one in outcomes)])
                 numbers += [[criterion, one, *spreadsheet.check_cells(found[one])] for one in found]
     download = Table("", ["criterion", "set", *spreadsheet.CHECK], numbers)

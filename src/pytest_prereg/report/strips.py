@@ -129,7 +129,8 @@ def in_a_row(check: Check) -> Sparkline:
     if check.estimate and check.is_of_its_estimate:
         value, ends = check.estimate.figure.value, check.estimate.ends or ()
     width, height = SPARKLINE
-    scale = Scale([value, *ends, *_edges(check)], 0, width)
+    # With no interval to give it a scale, any gap would fill the plot. So it reaches to zero.
+    scale = Scale([value, *(ends or [0.0]), *_edges(check)], 0, width)
     marks = _bound(scale, check, 0, height) + "".join(_marks(scale, height / 2, check, value, ends))
     return Sparkline(
         f'<svg xmlns="http://www.w3.org/2000/svg" class="spark" aria-hidden="true" width="{width}" '
