@@ -25,7 +25,7 @@ default_policy = 1.2.3.4
 digests = sha256
 ess_cert_id_alg = sha256
 """
-NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650 -config config"
+ELLIPTIC = "ec -pkeyopt ec_paramgen_curve:P-256"
 
 
 class Authority:
@@ -34,19 +34,19 @@ class Authority:
     `answer` may be replaced, to go wrong.
     """
 
-    def __init__(self, folder, name="Test"):
+    def __init__(self, folder, name="Test", *, key=ELLIPTIC, intermediate=False):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "config").write_text(CONFIG)
         (self.folder / "serial").write_text("01\n")
-        self.openssl(
-            f"req -x509 {NEW_KEY} -extensions root -subj /CN={name}-Root -keyout root.key -out root.pem"
-        )
-        self.openssl(
-            f"req -x509 {NEW_KEY} -extensions signer -subj /CN={name}-Signer -keyout signer.key -out "
-            "signer.pem "
-            "-CA root.pem -CAkey root.key"
-        )
+        issuer = ""
+        for role in ("root", "intermediate", "signer") if intermediate else ("root", "signer"):
+            self.openssl(
+                f"req -x509 -newkey {key} -nodes -days 3650 -config config -subj /CN={name}-{role.title()} "
+                f"-extensions {'signer' if role == 'signer' else 'root'} -keyout {role}.key -out {role}.pem "
+                + issuer
+            )
+            issuer = f"-CA {role}.pem -CAkey {role}.key"
         self.roots, self.answer = self.folder / "root.pem", self.reply
         authority = self
 

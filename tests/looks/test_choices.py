@@ -1,10 +1,12 @@
 """An arm that takes its settings from another study's decision, by way of the manual's page."""
 
+import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 PAGE = (Path(__file__).parents[2] / "docs/how-to-tune.md").read_text()
 PLAN = "hypotheses.yaml"
@@ -48,6 +50,31 @@ def test_the_page_holds_and_a_decision_that_changes_afterwards_is_shown(tuning):
         standing = score.judgements["H1"].standing
         assert (score.status(), standing.labels) == (0, ["decision changed"])
         assert "which chose medium and now chooses" in standing.remarks[-1]
+
+
+def test_a_rehearsal_takes_the_first_option_until_the_decision_is_recorded(tuning):
+    tuning.edit(PLAN, "  confirm:\n", "  confirm:\n    rehearsal: {seeds: [901, 902, 903]}\n")
+
+    def rehearsed():
+        tuning.prereg("run", "confirm", "--rehearse")
+        runs = tuning.score("rehearsal", "confirm").run_set.counted
+        return {run.manifest["settings"]["penalty"] for run in runs if run.key.arm == "tuned"}
+
+    assert rehearsed() == {0.1}
+    for command in ("freeze", "run", "record"):
+        tuning.prereg(command, "tune", status=0)
+    assert rehearsed() == {20}
+
+
+@pytest.mark.parametrize(("field", "status"), [("penalty", 0), ("penalti", 10)])
+def test_a_command_may_name_a_setting_that_the_decision_will_give(tuning, field, status):
+    plan = YAML(typ="safe").load((tuning.root / PLAN).read_text())
+    study = plan["studies"]["confirm"]
+    del study["runner"]
+    study["command"] = f"python fit.py {{{field}}} {{seed}} {{out}}"
+    study["outputs"]["runs"]["from"] = "metrics.json"
+    tuning.write(PLAN, json.dumps(plan))
+    tuning.prereg("freeze", "tune", status=status)
 
 
 @pytest.mark.parametrize(

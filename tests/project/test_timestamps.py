@@ -2,14 +2,16 @@
 
 import hashlib
 import shutil
+import subprocess
 import time
 
 import pytest
+from asn1crypto import algos, tsp
 
 from pytest_prereg import Project, start_run
-from pytest_prereg.files import canonical
-from pytest_prereg.storage import tokens
-from tests.authority import Authority
+from pytest_prereg.plan.draws import drawn_seeds
+from pytest_prereg.storage import ledger, tokens
+from tests.authority import ELLIPTIC, Authority
 
 PLAN = "hypotheses.yaml"
 TOKENS = "prereg/ledger/demo/timestamps/*"
@@ -83,11 +85,118 @@ def test_a_reviewer_with_no_git_checks_the_order_against_a_root_of_their_choice(
     assert "no certificate in PEM" in lab.prereg("verify", "--roots", lab.root / PLAN, status=10).text
 
 
-def test_openssl_accepts_the_token_for_the_events_full_digest(lab, authority):
+def test_openssl_accepts_the_token_at_the_time_that_it_states(lab, authority):
     drawing(lab, authority).prereg("freeze", "demo", status=0)
-    digest = hashlib.sha256(canonical(Project(lab.root).study("demo").ledger.current.body)).hexdigest()
+    body = Project(lab.root).study("demo").ledger.current.body
     [token] = lab.root.glob(TOKENS)
-    assert b"OK" in authority.openssl(f"ts -verify -digest {digest} -in {token} -CAfile root.pem")
+    check = f"ts -verify -digest {hashlib.sha256(ledger.dated_part(body)).hexdigest()} -in {token}"
+    stated = int(tokens.Token(token.read_bytes()).time.timestamp())
+    assert b"OK" in authority.openssl(f"{check} -CAfile root.pem -attime {stated}")
+    with pytest.raises(subprocess.CalledProcessError):  # by then the signer has expired
+        authority.openssl(f"{check} -CAfile root.pem -attime {stated + 4000 * 86400}")
+
+
+def replace_token(lab, change):
+    [token] = lab.root.glob(TOKENS)
+    content = change(tsp.TimeStampResp.load(token.read_bytes()))
+    token.unlink()
+    token.with_name(f"{token.name[:16]}-{hashlib.sha256(content).hexdigest()[:16]}.tsr").write_bytes(content)
+
+
+def with_a_status_text(response):
+    response["status"] = {"status": "granted", "status_string": ["again"]}
+    return response.dump()
+
+
+def with_the_mirrored_signature(response):
+    order_of_p256 = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
+    [info] = response["time_stamp_token"]["content"]["signer_infos"]
+    signature = algos.DSASignature.load(info["signature"].native).native
+    info["signature"] = algos.DSASignature({"r": signature["r"], "s": order_of_p256 - signature["s"]}).dump()
+    return response.dump()
+
+
+def with_unsorted_certificates(response):
+    """As real authorities send them, and as a strict reader of DER refuses them."""
+    content = response.dump()
+    first, second = (one.dump() for one in response["time_stamp_token"]["content"]["certificates"])
+    return content.replace(first + second, b"".join(sorted([first, second], reverse=True)))
+
+
+@pytest.mark.parametrize("respell", [with_a_status_text, with_the_mirrored_signature])
+def test_a_respelt_token_gives_the_same_seeds_and_git_notices(lab, authority, respell):
+    drawing(lab, authority).prereg("freeze", "demo", status=0)
+    drawn, before = seeds(lab), set(lab.root.glob(TOKENS))
+    replace_token(lab, respell)
+    lab.prereg("run", "demo", status=0)
+    assert seeds(lab) == drawn and set(lab.root.glob(TOKENS)) != before
+    assert "timestamp order shown," in lab.prereg("verify", status=0).text
+    lab.commit()
+    replace_token(lab, with_the_mirrored_signature)
+    assert "was committed and is now gone" in lab.prereg("verify", status=10).text
+
+
+def test_a_new_token_in_place_of_the_freezes_moves_no_seed_and_shows_no_order(lab, authority):
+    drawing(lab, authority).prereg("freeze", "demo", status=0)
+    drawn = seeds(lab)
+    next(lab.root.glob(TOKENS)).unlink()
+    lab.prereg("timestamp", "demo", status=0)
+    lab.prereg("run", "demo", status=0)
+    assert seeds(lab) == drawn and "order not shown for 9 runs" in lab.prereg("verify", status=0).text
+
+
+def test_seeds_that_format_2_drew_stay_and_show_less(lab, authority, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(ledger, "FORMAT", 2)
+        append = ledger.Ledger.append
+        patch.setattr(ledger.Ledger, "append", lambda *a, authority, **content: append(*a, **content))
+        drawing(lab, authority).prereg("freeze", "demo", status=0)
+    book = Project(lab.root).study("demo").ledger
+    book.add_token(
+        book.current, token := tokens.request_token(authority.url, ledger.dated_part(book.current.body))
+    )
+    assert seeds(lab) == drawn_seeds(hashlib.sha256(token).hexdigest(), "confirmatory", 3)
+    lab.prereg("run", "demo", status=0)
+    assert "shown only in part" in lab.prereg("verify", status=0).text
+    next(lab.root.glob(TOKENS)).unlink()
+    assert "would give others" in lab.prereg("timestamp", "demo", status=10).text
+
+
+@pytest.mark.parametrize("key", [ELLIPTIC, "rsa:2048"])
+@pytest.mark.parametrize("carried", [True, False], ids=["in the token", "in the roots"])
+def test_a_signer_under_an_intermediate(lab, tmp_path, key, carried):
+    authority = Authority(tmp_path / "authority", key=key, intermediate=True)
+    if carried:
+        authority.answer = lambda query: with_unsorted_certificates(
+            tsp.TimeStampResp.load(authority.reply(query, "-chain intermediate.pem"))
+        )
+    drawing(lab, authority).prereg("freeze", "demo", status=0)
+    authority.close()
+    lab.prereg("verify", "--roots", authority.roots, status=0 if carried else 10)
+    chain = tmp_path / "chain.pem"
+    chain.write_text(authority.roots.read_text() + (authority.folder / "intermediate.pem").read_text())
+    assert "which you chose" in lab.prereg("verify", "--roots", chain, status=0).text
+
+
+@pytest.mark.parametrize("stamped", [False, True])
+@pytest.mark.parametrize(
+    ("path", "old", "new", "kept"),
+    [
+        (PLAN, "    runner:", "    title: A title\n    runner:", True),
+        (PLAN, "claim: The other", "notes: See below.\n        known: [new]\n        claim: The other", True),
+        (PLAN, "    outputs:", "    sets: {again: {standing: replication, seeds: [7]}}\n    outputs:", True),
+        ("prereg/helpers.py", "    return", '    """The gain."""\n    return', True),
+        ("prereg/helpers.py", "return", "return 2 *", False),
+        (PLAN, "floor: 0.35", "floor: 0.3", False),
+        (PLAN, "rate: 0.1", "rate: 0.2", False),
+    ],
+)
+def test_seeds_stay_unless_what_is_run_or_claimed_changes(lab, authority, stamped, path, old, new, kept):
+    drawing(lab, authority if stamped else None).prereg("freeze", "demo", status=0)
+    drawn = seeds(lab)
+    lab.edit(path, old, new)
+    lab.prereg("amend", "demo", "--reason", "why", status=0)
+    assert (seeds(lab) == drawn) == kept
 
 
 @pytest.mark.parametrize("drawn", [False, True])

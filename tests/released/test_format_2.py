@@ -74,7 +74,7 @@ def test_it_opens_without_its_history(stored):
 
 def test_its_tokens_hold_under_their_own_root_and_no_other(stored, authority):
     done = stored.prereg("verify", "--roots", ROOTS, status=0)
-    assert done.text.count("timestamp order shown:") == 2
+    assert done.text.count("timestamp order shown only in part:") == 2
     stored.prereg("verify", "--roots", authority.roots, status=10)
 
 

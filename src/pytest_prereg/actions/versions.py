@@ -1,5 +1,6 @@
 """Freezes and amendments: the events that hold a version of the plan."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,8 +14,7 @@ from ..project.study import Study
 from ..scoring.tryout import objections
 from ..scoring.verdicts import score
 from ..storage.essence import essence
-from ..storage.format import Sighting
-from ..storage.ledger import Event, Version
+from ..storage.ledger import Event, Version, dated_part, draws_from_the_file
 from ..storage.snapshot import Snapshot
 from .writing import Written, append, checked_reason, require_frozen
 
@@ -42,27 +42,43 @@ def _new_version(study: Study) -> dict[str, Any]:
         content["elsewhere"] = elsewhere
     if digests := inputs.digests(study):
         content["inputs"] = digests
-    if before and plan.draws and (kept := _kept_draws(study, before, elsewhere)):
+    if before and plan.draws and (kept := _kept_draws(study, before, content)):
         content["draws"] = kept
     return content | {"authority": plan.timestamp}
 
 
-def _kept_draws(study: Study, before: Version, elsewhere: list[Sighting]) -> dict[str, str]:
-    """Once any registered run has begun, each set keeps its seeds.
+def _kept_draws(study: Study, before: Version, content: dict[str, Any]) -> dict[str, str]:
+    """The sets that keep their drawn seeds, each with the version that drew them.
 
-    Until then an amendment draws them anew.
+    All do once any registered run has begun. Until then, those do of which the amendment changes neither
+    what is run nor what is claimed, since their runs may be under way in another clone.
     """
     ledger = study.ledger
-    seen = [*(found for found, _ in sightings.on_record(study)), *elsewhere]
+    seen = [*(found for found, _ in sightings.on_record(study)), *content.get("elsewhere", ())]
     begun = {
         found["set"]: ledger.version(found["ledger"]) for found in seen if found["ledger"] in ledger.events
     }
-    if not begun:
-        return {}
     return {
         name: ledger.drawn_from(begun.get(name) or before, name).id
         for name in before.snapshot.plan.registered_sets
+        if begun
+        or _substance(before.snapshot, before.body, name) == _substance(study.snapshot, content, name)
     }
+
+
+def _substance(snapshot: Snapshot, content: Mapping[str, Any], run_set: str) -> list[Any]:
+    """What a version of the plan runs and claims in one set, less all that only explains."""
+    plan, described = snapshot.plan, {"__all__": {"description"}}
+    aside: dict[str, Any] = dict.fromkeys(("title", "description", "sets", "rehearsal", "preview"), True)
+    aside |= {"arms": described, "outputs": described, "exclusions": {"__all__": {"reason"}}}
+    aside["hypotheses"] = {"__all__": {"notes", "known"}}
+    return [
+        plan.model_dump(exclude=aside),
+        {arm: len(units) for arm, units in plan.units_of(run_set).items()},
+        {entry: essence(snapshot.sources, rules) for entry, rules in content["rules"].items()},
+        snapshot.files,
+        content.get("inputs"),
+    ]
 
 
 def _written_alike(before: Version, now: Snapshot, entry: str, rules: list[str]) -> bool:
@@ -170,6 +186,8 @@ def cost_of(study: Study) -> tuple[dict[str, list[str]], list[str]]:
 
 def timestamp(study: Study, authority: str | None) -> list[Event[Any]]:
     """Get a token for each event that has none."""
+    from ..storage.tokens import request_token
+
     trust.require("timestamp", audit.faults_of(study))
     require_frozen(study)
     try:
@@ -177,7 +195,14 @@ def timestamp(study: Study, authority: str | None) -> list[Event[Any]]:
     except ValueError as error:
         raise PreregError(f"name a timestamp authority with --authority URL: {error}.") from None
     bare = [event for event in study.ledger.events.values() if not study.ledger.token_files(event)]
+    for version in study.ledger.versions:
+        if version in bare and draws_from_the_file(version) and version.snapshot.plan.draws:
+            raise PreregError(
+                f"seeds were drawn from the token of {version.path}, and a new one would give others. "
+                f"Restore it. If there is no copy, end the study with `{study.command('retire')} --reason "
+                "...`."
+            )
     keep_in_git(study)
     for event in bare:
-        study.ledger.add_token(event, url)
+        study.ledger.add_token(event, request_token(url, dated_part(event.body)))
     return bare

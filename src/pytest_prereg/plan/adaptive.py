@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from ..errors import listing, suggest
 from ..paths import LEDGERS
@@ -35,6 +36,39 @@ def look_faults(study: StudyPlan) -> Faults:
             ("looks", len(looks) - 1),
             f"the last look must be the full size, {full_size} seeds, not {looks[-1]}.",
         )
+
+
+def options_of(plan: Plan, decision: str) -> list[dict[str, Any]]:
+    """The settings that each option of STUDY.ENTRY would hand on. Empty if the plan does not tell."""
+    name, _, entry = decision.partition(".")
+    if name not in plan.studies or entry not in plan.studies[name].hypotheses:
+        return []
+    study, options = plan.studies[name], []
+    for arm in filter(None, map(study.arms.get, study.hypotheses[entry].options)):
+        inherited = []
+        if arm.settings_from and not _way_back(plan, [name, arm.settings_from.partition(".")[0]]):
+            inherited = options_of(plan, arm.settings_from)
+        options.append(inherited[0] | arm.settings if inherited else arm.settings)
+    return options
+
+
+def stand_ins(plan: Plan, study: StudyPlan) -> dict[str, dict[str, Any]]:
+    """For each decision that a study waits for: the settings of its first option."""
+    options = {decision: options_of(plan, decision) for decision in study.decisions}
+    return {decision: found[0] for decision, found in options.items() if found}
+
+
+def with_every_option(plan: Plan, study: StudyPlan) -> StudyPlan:
+    """A study with the settings that its decisions will give it, whichever way they go."""
+    shared = {
+        decision: {
+            name: value
+            for name, value in first.items()
+            if all(name in option for option in options_of(plan, decision))
+        }
+        for decision, first in stand_ins(plan, study).items()
+    }
+    return study.with_chosen(shared)
 
 
 def decision_faults(root: Path, plan: Plan, name: str) -> Faults:

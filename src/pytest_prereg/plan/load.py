@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from ..errors import PreregError, listing, suggest
 from ..paths import files_matching
 from . import commands, yamlfile
-from .adaptive import decision_faults, look_faults
+from .adaptive import decision_faults, look_faults, stand_ins, with_every_option
 from .schema import (
     CONFIRMATORY,
     MAX_RUNS,
@@ -48,7 +48,7 @@ def load_plan(path: Path) -> tuple[Plan, Document]:
             (("studies", name, *place), problem)
             for name, study in plan.studies.items()
             for place, problem in chain(
-                _study_faults(study),
+                _study_faults(with_every_option(plan, study)),
                 look_faults(study),
                 decision_faults(path.parent, plan, name),
                 _item_file_faults(path.parent, study, document.data["studies"][name]),
@@ -60,7 +60,8 @@ def load_plan(path: Path) -> tuple[Plan, Document]:
             for place, problem in faults[:MOST_SHOWN]
         )
         raise PreregError("\n".join(shown))
-    return plan, document
+    studies = {name: study.with_stand_ins(stand_ins(plan, study)) for name, study in plan.studies.items()}
+    return plan.model_copy(update={"studies": studies}), document
 
 
 def _shape_faults(error: ValidationError) -> Faults:
@@ -140,6 +141,8 @@ def _study_faults(study: StudyPlan) -> Faults:
         elif entry.kind != "decision" and entry.options:
             yield (*place, "options"), "only a decision has options."
         yield from _twice((*place, "options"), entry.options)
+        yield from _twice((*place, "known"), entry.known)
+        yield from _unknown((*place, "known"), entry.known, study.arms, "arm")
         yield from _param_faults((*place, "params"), entry.params)
 
 
@@ -202,6 +205,8 @@ def _command_faults(study: StudyPlan) -> Faults:
 def _arm_command_faults(study: StudyPlan, arm: str, place: Place | None) -> Faults:
     if not place and not study.artifacts:
         return
+    if (decision := study.arms[arm].settings_from) and decision not in study.chosen:
+        return  # its study is retired, or is a fault of its own
     levels = tuple((factor, levels[0]) for factor, levels in study.grid.items())
     known = commands.values_of(study, CONFIRMATORY, Key(arm, 0, levels))
     yield from _field_faults(("artifacts",), study.artifacts, known, arm)

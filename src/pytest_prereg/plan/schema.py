@@ -297,6 +297,7 @@ class Entry(Model):
     notes: Prose = ""
     options: list[Name] = Field([], description="For a decision: what it may choose.")
     params: dict[str, Any] = Field({}, description="Every threshold that the entry's rules use.")
+    known: list[Name] = Field([], description="Arms whose results may have been seen, such as a baseline.")
 
     @property
     def confirms(self) -> bool:
@@ -346,6 +347,7 @@ class StudyPlan(Units):
     settle: Settle = Field(default_factory=Settle)
     _origins: dict[str, str] = PrivateAttr({})
     _chosen: dict[str, dict[str, Any]] = PrivateAttr({})
+    _stand_ins: dict[str, dict[str, Any]] = PrivateAttr({})
     _look: int | None = PrivateAttr(None)
 
     @model_validator(mode="before")
@@ -381,6 +383,18 @@ class StudyPlan(Units):
             return self
         plan = self.model_copy()
         plan._chosen = chosen
+        return plan
+
+    @property
+    def stand_ins(self) -> dict[str, dict[str, Any]]:
+        """By decision: the settings that a rehearsal takes until it has been made."""
+        return self._stand_ins
+
+    def with_stand_ins(self, stand_ins: dict[str, dict[str, Any]]) -> Self:
+        if not stand_ins:
+            return self
+        plan = self.model_copy()
+        plan._stand_ins = stand_ins
         return plan
 
     @property
@@ -483,7 +497,8 @@ class StudyPlan(Units):
 
     def settings_of(self, run_set: str, arm: str, levels: Levels = ()) -> dict[str, Any]:
         spec = self._set(run_set)
-        chosen = self._chosen.get(self.arms[arm].settings_from or "", {})
+        decision = self.arms[arm].settings_from or ""
+        chosen = self._chosen.get(decision, self._stand_ins.get(decision, {}) if run_set == REHEARSAL else {})
         return (
             self.settings | chosen | self.arms[arm].settings | (spec.settings if spec else {}) | dict(levels)
         )

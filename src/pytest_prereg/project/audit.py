@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..errors import PreregError, listing
-from ..paths import LEDGERS, PLAN_FILE, runs_folder
+from ..paths import ID_LENGTH, LEDGERS, PLAN_FILE, runs_folder
 from ..plan.schema import CONFIRMATORY, REHEARSAL, RETROSPECTIVE, Key
 from ..plan.yamlfile import Document
 from ..storage.git import GitError
@@ -84,7 +84,7 @@ def vanished(archive: Archive, document: Document, *, with_runs: bool) -> list[s
     ran = {
         file.study
         for file in history
-        if file.kind != "event" or ("-freeze-" not in file.name and "-amend-" not in file.name)
+        if file.kind != "token" and "-freeze-" not in file.name and "-amend-" not in file.name
     }
     frozen = {file.study for file in history if file.kind == "event" and "-freeze-" in file.name}
     return [
@@ -123,7 +123,7 @@ def _present(study: Study) -> set[str]:
     names = {path.rpartition("/")[2] for run_set in study.sets.values() for path in run_set.paths}
     marks, damaged = study.archive.marks(study.name)
     names |= {*marks, *(damage.lost_id or damage.problem.partition("begun-")[2][:16] for damage in damaged)}
-    return names | {file.name for file in (study.root / study.ledger.folder).glob("*")}
+    return names | {file.name for file in (study.root / study.ledger.folder).rglob("*")}
 
 
 def _damage_by_set(study: Study) -> dict[str, list[Damage]]:
@@ -176,7 +176,10 @@ def _record_faults(study: Study) -> list[Fault]:
         committed = witness.first_added(study.repository, study.name).values()
     except GitError:
         return faults  # that is a fault of the project
-    if removals := list(witness.removals(study.repository, committed, _present(study) | written_off(study))):
+    # Earlier releases let a token be replaced.
+    replaceable = {event.id for event in study.ledger.events.values() if event.body["format"] < 3}
+    held = [file for file in committed if file.kind != "token" or file.name[:ID_LENGTH] not in replaceable]
+    if removals := list(witness.removals(study.repository, held, _present(study) | written_off(study))):
         return faults + removals  # restoring these may mend the rest
     for path, gone in _named_but_gone(study):
         faults.append(

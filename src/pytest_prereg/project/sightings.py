@@ -79,7 +79,9 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Sighting]:
     """Adds the ids of what it finds to `known`."""
     repository = study.repository
     files = {
-        file.name: file for file in repository.on_any_ref() if file.kind != "event" and file.name not in known
+        file.name: file
+        for file in repository.on_any_ref()
+        if file.kind in ("run", "mark") and file.name not in known
     }
     by_commit: dict[str, tuple[list[Sighting], list[StoredRun]]] = {}
     for file, content in zip(files.values(), repository.contents(files.values()), strict=True):

@@ -47,6 +47,7 @@ class Study:
 
     def resolved(self, plan: StudyPlan) -> StudyPlan:
         """A plan with what it leaves open filled in from the record: drawn seeds, and chosen settings."""
+        plan = plan.with_stand_ins(self.typed_plan.stand_ins)
         if self.ledger.current:
             plan = plan.with_origins(self.ledger.origins(self.ledger.current))
         return plan.with_chosen({decision: choice["settings"] for decision, choice in self.choices.items()})

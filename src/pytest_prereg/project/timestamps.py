@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import PreregError, count, one_line
-from ..files import canonical
 from ..paths import TIMESTAMPS
 from ..plan.draws import drawn_seeds
 from ..storage.documents import refuse_pointer
 from ..storage.format import EventBody
-from ..storage.ledger import Event
+from ..storage.ledger import Event, dated_part, draws_from_the_file
 from .study import Study
 from .trust import Fault, Kind
 
@@ -45,7 +44,8 @@ def _read(file: Path, event: Event[EventBody]) -> Token:
     from ..storage.tokens import Token
 
     refuse_pointer(content := file.read_bytes())
-    token = Token(content, canonical(event.body))
+    token = Token(content)
+    token.require_for(dated_part(event.body))
     if not hashlib.sha256(content).hexdigest().startswith(file.stem.partition("-")[2]):
         raise PreregError("was altered: it does not have the digest in its name")
     return token
@@ -142,9 +142,18 @@ def order(study: Study, roots: Roots | None = None) -> Iterator[str]:
         sizes = set(map(len, run_set.units.values()))
         drawn = set(drawn_seeds(study.plan.origins[name], name, max(sizes)))
         after = [run for run in run_set.counted if run.key.unit in drawn]
-        if not (version in tokens and version.body["plan"].get("timestamp")):
+        if version not in tokens:
             after = []
-        if after:
+        elif after and draws_from_the_file(version):
+            yield (
+                f"timestamp order shown only in part: the seeds of {count(len(after), 'run')} in {name} "
+                f"derive from the file of the token of event {version.body['number']}, as an earlier "
+                "release drew them. The plan came before them, but that file can be respelt, so the author "
+                "could have chosen among seeds."
+            )
+        elif version.body.get("origin") != tokens[version].origin:
+            after = []
+        elif after:
             doubt = (
                 ""
                 if _independently_vouched(study, tokens[version], roots)
@@ -158,5 +167,5 @@ def order(study: Study, roots: Roots | None = None) -> Iterator[str]:
         if rest := len(run_set.counted) - len(after):
             yield (
                 f"timestamp order not shown for {count(rest, 'run')} in {name}, whose seeds derive from no "
-                "token."
+                "token that is here."
             )

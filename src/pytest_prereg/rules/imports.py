@@ -4,6 +4,7 @@ import site
 import sys
 from collections.abc import Sequence
 from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 
@@ -70,8 +71,15 @@ class Imports:
 def _is_a_library(file: Path) -> bool:
     if is_installed(file) or any(map(file.is_relative_to, _editable_folders())):
         return True
+    homes = [home for folder in sys.path if file.is_relative_to(home := Path(folder).resolve())]
     # Only an installed import hook, as of an editable install, finds a file that is on no search path.
-    return not any(file.is_relative_to(Path(folder).resolve()) for folder in sys.path)
+    return not homes or any(file in _installed_in(home) for home in homes)
+
+
+@cache
+def _installed_in(folder: Path) -> set[Path]:
+    """The files that an installer put in a folder, as `pip --target` and a cluster's module system do."""
+    return {folder / file for found in distributions(path=[str(folder)]) for file in found.files or ()}
 
 
 @cache

@@ -38,11 +38,11 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
             f"{study.name} is not frozen, so no run of it could confirm anything. "
             f"Run `prereg freeze {study.name}` first. A rehearsal or a pilot needs no freeze."
         )
-    if study.awaited:
+    if awaited := [one for one in study.awaited if run_set != REHEARSAL or one not in plan.stand_ins]:
         raise PreregError(
-            f"{study.name} takes settings from the decision {study.awaited[0]}, which is not recorded. Make "
+            f"{study.name} takes settings from the decision {awaited[0]}, which is not recorded. Make "
             "that "
-            f"study's runs, then run `prereg record {study.awaited[0].partition('.')[0]}`."
+            f"study's runs, then run `prereg record {awaited[0].partition('.')[0]}`."
         )
     if units := plan.units_of(run_set):
         if plan.standing_of(run_set) not in REGISTERED:

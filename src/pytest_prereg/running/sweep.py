@@ -49,6 +49,7 @@ def _clear_stale_rehearsal(study: Study) -> None:
         or any(
             run.manifest["plan"] != study.snapshot.digest
             or "code" not in run.manifest
+            or run.manifest["settings"] != study.plan.settings_of(REHEARSAL, run.key.arm)
             or run.failed
             or illegal_values(study.plan, run.manifest["tables"])
             for run in rehearsal.attempts

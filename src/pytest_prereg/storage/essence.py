@@ -69,14 +69,14 @@ def _is_a_new_rule(node: ast.stmt, old: Mapping[str, str]) -> bool:
 
 def essence(sources: Mapping[str, str], rules: list[str]) -> list[str]:
     """Digests of some rules, each `path::name`, which stay the same if only remarks and names change."""
-    in_order, in_any_order = [], []
+    in_order, in_any_order, imported = [], [], set()
     for (path, _), node in sorted(statements(sources, rules).items()):
         if isinstance(node, ast.FunctionDef) and f"{path}::{node.name}" in rules:
             nameless = copy.copy(node)
             nameless.name = "test"
             in_any_order.append(digest_tree(nameless))
         elif isinstance(node, ast.Import | ast.ImportFrom):
-            in_any_order.append(digest_tree(node))
+            imported.add(digest_tree(node))
         else:
             in_order.append(digest_tree(node))
-    return in_order + sorted(in_any_order)
+    return in_order + sorted([*in_any_order, *imported])

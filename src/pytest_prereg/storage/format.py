@@ -213,9 +213,24 @@ class VersionBody(EventBody):
     rules: dict[str, list[str]]
     draws: NotRequired[dict[str, str]]
     """By set: the earlier version that its drawn seeds still derive from. The others derive from this one."""
+    origin: NotRequired[str]
+    """With an authority: what its token gave for seeds to derive from. The token covers all the rest."""
+    reads: NotRequired[dict[str, list[str]]]
+    """In a study with looks, by entry: the arms that its rules read on made-up numbers."""
     inputs: NotRequired[dict[str, str]]
     """One digest for each of the plan's `inputs` that was on the machine."""
     elsewhere: NotRequired[list[Sighting]]
+
+
+class SameResults(TypedDict):
+    """What showed that changed code gives the results of a set's earlier runs."""
+
+    runs: dict[str, str]
+    """Those that were made again."""
+    seen: list[str]
+    """The arms that had runs."""
+    unchecked: list[tuple[str, dict[str, Level]]]
+    """Each arm, with its levels, that had no run of the set's first code."""
 
 
 class AmendBody(VersionBody):
@@ -224,6 +239,8 @@ class AmendBody(VersionBody):
     """By set: the runner digests that it accepts together."""
     code: NotRequired[dict[str, dict[str, list[str]]]]
     """By set and path: the digests of a file that it accepts together."""
+    same_results: NotRequired[dict[str, SameResults]]
+    """The sets in which that code counts as one."""
 
 
 class RecordBody(EventBody):

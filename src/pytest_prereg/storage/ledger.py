@@ -53,8 +53,18 @@ Version = Event[VersionBody]
 """A freeze or an amendment: an event that holds a version of the plan."""
 
 
+def draws_from_the_file(version: Version) -> bool:
+    """Whether its seeds derive from the bytes of its token's file, as they did in format 2."""
+    return version.body["format"] < 3 and bool(version.body["plan"].get("timestamp"))
+
+
 def _file_name(body: EventBody) -> str:
     return f"{body['number']:04d}-{body['kind']}-{document_id(body)}.json"
+
+
+def dated_part(body: EventBody) -> bytes:
+    """What an authority dates: all of an event but its `origin`, which comes from the answer."""
+    return canonical({key: value for key, value in body.items() if key != "origin"})
 
 
 class Ledger:
@@ -174,10 +184,8 @@ class Ledger:
         """
         return sorted((self.root / self.folder / TIMESTAMPS).glob(f"{event.id}-*.tsr"))
 
-    def add_token(self, event: Event[EventBody], authority: str) -> None:
-        from .tokens import request_token
-
-        content, folder = request_token(authority, canonical(event.body)), self.root / self.folder
+    def add_token(self, event: Event[EventBody], content: bytes) -> None:
+        folder = self.root / self.folder
         name = f"{event.id}-{hashlib.sha256(content).hexdigest()[:ID_LENGTH]}.tsr"
         with staged(folder / TIMESTAMPS / name, within=folder) as stage:
             write(stage, content)
@@ -186,20 +194,16 @@ class Ledger:
         return self.version(version.body.get("draws", {}).get(run_set)) or version
 
     def origins(self, version: Version) -> dict[str, str]:
-        """By registered set: the SHA-256 that its drawn seeds derive from.
-
-        That is of the token if the plan names an authority, and else of the event. A token that was added
-        later must not move seeds that have been run.
-        """
-        origins = {}
+        """By registered set: the SHA-256 that its drawn seeds derive from."""
         sets = version.body["plan"].get("sets", {})
-        for name in (CONFIRMATORY, *(name for name in sets if sets[name]["standing"] == REPLICATION)):
-            event = self.drawn_from(version, name)
-            tokens = self.token_files(event) if event.body["plan"].get("timestamp") else []
-            origins[name] = hashlib.sha256(
-                tokens[0].read_bytes() if tokens else canonical(event.body)
-            ).hexdigest()
-        return origins
+        names = (CONFIRMATORY, *(name for name in sets if sets[name]["standing"] == REPLICATION))
+        return {name: self._origin_of(self.drawn_from(version, name)) for name in names}
+
+    def _origin_of(self, version: Version) -> str:
+        if origin := version.body.get("origin"):
+            return origin
+        tokens = self.token_files(version) if draws_from_the_file(version) else []
+        return hashlib.sha256(tokens[0].read_bytes() if tokens else canonical(version.body)).hexdigest()
 
     def append(
         self, kind: EventKind, *, dry_run: bool = False, authority: str | None = None, **content: Any
@@ -215,10 +219,16 @@ class Ledger:
             "harness": version("pytest-prereg"),
         }
         body = json.loads(to_json({**head, **content}))  # its digest must be that of what will be read back
+        token = None
+        if authority and not dry_run:
+            from .tokens import Token, request_token
+
+            token = request_token(authority, dated_part(body))
+            body["origin"] = Token(token).origin
         event = Event(document_id(body), f"{self.folder}/{_file_name(body)}", body, self)
         if not dry_run:
-            if authority:  # the token first, since one with no event is only debris
-                self.add_token(event, authority)
+            if token:  # the token first, since one with no event is only debris
+                self.add_token(event, token)
             with staged(self.root / event.path, within=self.root / self.folder) as stage:
                 write(stage, to_json(body))
         self.events[event.id] = event

@@ -5,24 +5,18 @@ The libraries are imported here and nowhere else, and only for a study that has 
 
 import hashlib
 import queue
+import secrets
 import threading
 import urllib.request
-from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
-from asn1crypto import tsp
+from asn1crypto import cms, core, tsp
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
-from rfc3161_client import (
-    HashAlgorithm,
-    TimestampRequestBuilder,
-    VerificationError,
-    VerifierBuilder,
-    decode_timestamp_response,
-)
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
+from cryptography.x509 import verification
 
 from ..errors import PreregError, one_line
 
@@ -32,75 +26,98 @@ MAX_BYTES = 1_000_000
 _HASHES = {"sha256": hashes.SHA256(), "sha384": hashes.SHA384(), "sha512": hashes.SHA512()}
 
 
-class Token:
-    """An authority's signed statement that `message` existed at a time.
+class _Response(core.Sequence):
+    """As `tsp.TimeStampResp`, which wrongly requires a token of a refusal too."""
 
-    Making one checks that it is for that message, and signed by the certificate that it carries. Anyone can
-    make such a certificate, so only `root_among` says whether the signer is to be believed. An error's
-    message goes on from a name for the token, which the caller puts before it.
+    _fields: ClassVar = [("status", tsp.PKIStatusInfo), ("token", cms.ContentInfo, {"optional": True})]
+
+
+class Token:
+    """An authority's signed statement that a message existed at a time.
+
+    Making one checks that it is signed by the certificate that it carries. Anyone can make such a
+    certificate, so only `root_among` says whether the signer is to be believed. An error's message goes on
+    from a name for the token, which the caller puts before it. Real authorities do not sort their sets as DER
+    demands, so it is read as BER.
     """
 
-    def __init__(self, content: bytes, message: bytes) -> None:
-        self._message = message
+    def __init__(self, content: bytes) -> None:
         try:
-            self._response = decode_timestamp_response(content)
-            if self._response.status != 0:
-                raise PreregError(f"is a refusal ({one_line(' '.join(self._response.status_string))})")
-            certificates = list(map(x509.load_der_x509_certificate, self._response.signed_data.certificates))
-            [signer] = self._response.signed_data.signer_infos
-            named = (signer.issuer, signer.serial_number)
-            [self.signer] = [one for one in certificates if (one.issuer, one.serial_number) == named]
-            _check_signature(content, self.signer)
+            self._read(_Response.load(content))
         except InvalidSignature:
             raise PreregError("does not have its signer's signature") from None
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion) as error:
             raise PreregError(
                 f"is no timestamp token that can be checked ({one_line(str(error)):.100})"
             ) from None
-        if self._response.tst_info.message_imprint.message != hashlib.sha256(message).digest():
+
+    def _read(self, response: _Response) -> None:
+        status = response["status"].native
+        if status["status"] not in ("granted", "granted_with_mods"):
+            raise PreregError(f"is a refusal ({one_line(' '.join(status['status_string'] or ()))})")
+        signed = response["token"]["content"]
+        [info] = signed["signer_infos"]
+        carried = [choice.chosen for choice in signed["certificates"] if choice.name == "certificate"]
+        self.certificates = [x509.load_der_x509_certificate(one.dump()) for one in carried]
+        places = [place for place, one in enumerate(carried) if _names(info["sid"], one)]
+        self.signer = self.certificates[places[0]]
+        statement = bytes(signed["encap_content_info"]["content"])
+        signature = _checked_signature(info, statement, self.signer)
+        self.origin = hashlib.sha256(statement + f"{signature:x}".encode()).hexdigest()
+        """What seeds are drawn from. Only the authority could have made it, and it has one spelling."""
+        stated = tsp.TSTInfo.load(statement)
+        self.time: datetime = stated["gen_time"].native
+        self.nonce: int | None = stated["nonce"].native
+        self.digest: bytes = stated["message_imprint"]["hashed_message"].native
+
+    def require_for(self, message: bytes) -> None:
+        if self.digest != hashlib.sha256(message).digest():
             raise PreregError("is a token for something other than this event")
 
-    @property
-    def time(self) -> datetime:
-        return self._response.tst_info.gen_time
-
-    @property
-    def nonce(self) -> int | None:
-        return self._response.tst_info.nonce
-
-    def root_among(self, roots: Iterable[x509.Certificate]) -> x509.Certificate | None:
-        """The root under which the signer was a timestamp authority at the token's time."""
-        for root in roots:
-            try:
-                VerifierBuilder(roots=[root]).build().verify_message(self._response, self._message)
-            except VerificationError:
-                continue
-            return root
-        return None
+    def root_among(self, roots: list[x509.Certificate]) -> x509.Certificate | None:
+        """The one of `roots` under which the signer was a timestamp authority at the token's time."""
+        anything, either = verification.ExtensionPolicy.permit_all(), verification.Criticality.AGNOSTIC
+        policy = verification.PolicyBuilder().store(verification.Store(roots)).time(self.time)
+        policy = policy.extension_policies(
+            ca_policy=anything.require_present(x509.BasicConstraints, either, None),
+            ee_policy=anything.require_present(x509.ExtendedKeyUsage, either, _require_time_stamping),
+        )
+        try:
+            return policy.build_client_verifier().verify(self.signer, self.certificates).chain[-1]
+        except verification.VerificationError:
+            return None
 
 
-def _check_signature(content: bytes, signer: x509.Certificate) -> None:
-    """rfc3161-client checks a signature only together with its chain, and a token seldom carries its root."""
-    signed = tsp.TimeStampResp.load(content)["time_stamp_token"]["content"]
-    [info] = signed["signer_infos"]
+def _require_time_stamping(_policy: Any, _certificate: Any, usages: x509.ExtendedKeyUsage) -> None:
+    if x509.ExtendedKeyUsageOID.TIME_STAMPING not in usages:
+        raise ValueError("the certificate is not for timestamps")
+
+
+def _names(identifier: cms.SignerIdentifier, certificate: Any) -> bool:
+    named = identifier.chosen
+    if identifier.name == "subject_key_identifier":
+        return bool(named.native == certificate.key_identifier)
+    return (named["issuer"], named["serial_number"].native) == (certificate.issuer, certificate.serial_number)
+
+
+def _checked_signature(info: cms.SignerInfo, statement: bytes, signer: x509.Certificate) -> int:
+    """The part of a sound signature that nobody but its signer can vary, as a number."""
     algorithm = _HASHES[info["digest_algorithm"]["algorithm"].native]
+    covered = info["signed_attrs"].untag().dump()
     attributes = {attribute["type"].native: attribute["values"] for attribute in info["signed_attrs"]}
-    statement = bytes(signed["encap_content_info"]["content"])
     if attributes["message_digest"][0].native != hashlib.new(algorithm.name, statement).digest():
         raise InvalidSignature
-    key, signature, covered = (
-        signer.public_key(),
-        info["signature"].native,
-        info["signed_attrs"].untag().dump(),
-    )
+    key, signature = signer.public_key(), info["signature"].native
     if isinstance(key, ec.EllipticCurvePublicKey):
         key.verify(signature, covered, ec.ECDSA(algorithm))
-    elif not isinstance(key, rsa.RSAPublicKey):
+        return utils.decode_dss_signature(signature)[0]  # anyone can negate the other half
+    if not isinstance(key, rsa.RSAPublicKey):
         raise ValueError("its key is neither RSA nor ECDSA")
-    elif info["signature_algorithm"].signature_algo == "rsassa_pss":
+    if info["signature_algorithm"].signature_algo == "rsassa_pss":
         key.verify(signature, covered, padding.PSS(padding.MGF1(algorithm), padding.PSS.AUTO), algorithm)
     else:
         key.verify(signature, covered, padding.PKCS1v15(), algorithm)
+    return int.from_bytes(signature)
 
 
 def read_roots(content: bytes) -> list[x509.Certificate]:
@@ -138,10 +155,13 @@ def _post(url: str, query: bytes) -> bytes:
 
 def request_token(url: str, message: bytes) -> bytes:
     """The authority is sent the message's SHA-256, and nothing else of it."""
-    query = TimestampRequestBuilder().data(message).hash_algorithm(HashAlgorithm.SHA256).build()
+    imprint = {"hash_algorithm": {"algorithm": "sha256"}, "hashed_message": hashlib.sha256(message).digest()}
+    nonce = secrets.randbits(63)
+    query = tsp.TimeStampReq({"version": "v1", "message_imprint": imprint, "nonce": nonce, "cert_req": True})
     try:
-        content = _post(url, query.as_bytes())
-        if Token(content, message).nonce != query.nonce:
+        token = Token(content := _post(url, query.dump()))
+        token.require_for(message)
+        if token.nonce != nonce:
             raise PreregError("is one to an earlier request")
     except PreregError as error:
         raise PreregError(
