@@ -155,15 +155,16 @@ def test_the_source_reports_figures_give_its_verdicts(study, lab):
         ]
         pd.DataFrame(rows).to_csv(lab.root / f"files/{table}.csv", index=False)
     lab.prereg("import", "anchoring", "files", "--as", "report", status=0)
-    done = lab.pytest("--prereg-runs=report", target="prereg/test_anchoring.py")
+    done = lab.pytest("--prereg-runs=report", "-v", target="prereg/test_anchoring.py")
     assert done.status == 0, done.output
     entries = done.json["studies"]["anchoring"]["hypotheses"]
     assert (entries["H1"]["verdict"], entries["H2"]["verdict"]) == ("partial", "pass")
     assert (entries["S1"]["decision"], entries["S2"]["decision"]) == (WHOLE, "keep")
     both = f"{HINGE} / every-position / projection; {HINGE} / every-position / repulsion"
     assert f"cells that meet both: {both}" in done.text
-    assert "0.0319 <= 0.01 0.059 no estimate 0.0319 (95%: " in done.text
-    assert "seeds the miss, 0.0219, is smaller than the seed band" in done.text
+    deciding = entries["H1"]["deciding"]
+    assert (deciding["value"], deciding["band"]) == pytest.approx((0.0319, 0.059), abs=5e-5)
+    assert entries["H1"]["clear"] is False
 
 
 def outcome(study, entry, means=(), cells=None):

@@ -124,7 +124,11 @@ def settings(study: Study) -> Iterator[Block]:
 def outputs(study: Study) -> Table:
     rows: list[list[Text]] = []
     for name, table in study.plan.outputs.items():
-        values = [", ".join(table.values)]
+        kinds = {column: table.kind_of(column) for column in table.values}
+        values = [", ".join(f"{column} ({kind.words})" if kind else column for column, kind in kinds.items())]
+        if table.rows:
+            values.append(f"{count(table.rows, 'row')} in each run")
+        values += [f"a missing {column} counts as {value:g}" for column, value in table.missing.items()]
         if table.arms:
             values.append(f"only for {', '.join(table.arms)}")
         values += [f"{column} only for {', '.join(arms)}" for column, arms in table.only.items()]

@@ -10,6 +10,7 @@ from ..plan.schema import Unit
 from ..resampling.simulated import Picked, Relay
 from ..resampling.simulation import quietly
 from ..rules.arrays import Data, Panel, Query, filtered
+from ..rules.jackknife import Statistic
 from ..rules.rulebook import Criterion
 from ..rules.trace import Check, Trace, counterparts, current
 from ..scoring.verdicts import Judgement, Score
@@ -99,7 +100,8 @@ def inputs(data: Data, asked: Sequence[Query]) -> list[tuple[str, Spread]]:
     """The columns that gave a criterion one number a unit, by label, if they are few enough to plot."""
     by_column: dict[tuple[str, str], list[Query]] = defaultdict(list)
     for query in asked:
-        if not query.by:
+        # A statistic's values by unit are the jackknife's pseudo-values, which no run measured.
+        if not query.by and not isinstance(query.column, Statistic):
             by_column[label_of(query), query.over.key if query.over else data.plan.unit_name].append(query)
     if len(by_column) > MOST_INPUTS or any(len(arms) > MOST_ARMS for arms in by_column.values()):
         return []
