@@ -7,6 +7,8 @@ import pytest
 from scipy import stats
 
 from pytest_prereg import start_run
+from pytest_prereg.scoring.view import view_of
+from tests.stored import pilot, rows_of, write_rule
 
 DATA = ["iris", "wine", "digits", "cancer", "=1+1", "faces"]
 ARMS, SEEDS = {"ours": 0.05, "forest": 0.0, "unread": 0.0}, [1, 2, 3]
@@ -95,3 +97,23 @@ def test_the_arms_that_the_rules_read_are_tabled_by_factor(benchmark, visit):
     for data in DATA:
         values = [accuracies(arm, data) for arm in ("ours", "forest")]
         assert row(table, data) == [data, *(f"{np.mean(each):.4g} {interval(each)}" for each in values)]
+
+
+def test_unscored_rows_and_a_statistic_are_told_as_they_are(lab, opened, shown):
+    y = 1.0 * (np.arange(2 * 3 * 40).reshape(2, 3, 40) % 3 > 0)
+    z = y.copy()
+    z[0, 0, :2] = np.nan
+    table = {"keys": {"question": "number"}, "values": {"y": "flag", "z": "flag"}, "missing": {"y": 0}}
+    pilot(lab, rows_of(y=y, z=z), table)
+    spread = "runs.over('question').mean(stats.of(np.std, 'y'), 'a') > 0"
+    write_rule(lab, f"runs.over('question').compare('z', 'a', 'b') > -1 and {spread}")
+    report = opened(lab.root, runs="pilot")
+    [study] = report.studies
+    [caveat] = view_of(lab.score("pilot")).entry("H1").caveats
+    assert caveat.startswith("2 rows missing")
+    assert "a missing y instead counts as 0" in report.texts()["registration.md"]
+    blocks = report[study].entries("confirmatory").blocks
+    headers = [
+        fold.blocks[0].header for fold in blocks if getattr(fold, "title", "").startswith("The values by")
+    ]
+    assert headers and not any("std" in name for header in headers for name in header)

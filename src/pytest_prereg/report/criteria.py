@@ -60,6 +60,12 @@ def _merged(spreads: Sequence[tuple[str, Spread]]) -> list[tuple[str, Spread]]:
     return merged
 
 
+def _level(unit: str | float) -> Text:
+    if isinstance(unit, str):
+        return unit
+    return Number(int(unit) if float(unit).is_integer() else unit, number(unit, 15))
+
+
 def _by_unit(name: str, lead: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Block]:
     """For each kind of unit, a table with a row for each unit of each arm, and a column for each label."""
     merged = _merged(spreads)
@@ -70,7 +76,7 @@ def _by_unit(name: str, lead: str, spreads: Sequence[tuple[str, Spread]]) -> Ite
             for arm, by_unit in spread.by_arm.items():
                 for unit, value in by_unit.items():
                     if (arm, unit) not in rows:
-                        cell = unit if isinstance(unit, str) else Number(unit, number(unit, 15))
+                        cell = _level(unit)
                         rows[arm, unit] = [arm, cell, *[""] * len(columns)]
                     rows[arm, unit][column] = Number(value)
         title, header = f"{lead} {noun}", ["Arm", noun, *(label for label, _ in columns)]

@@ -123,6 +123,8 @@ def sample_of(check: Check) -> Spread | None:
     if check.figure is None or not check.figure.samples or check.figure.basis is None:
         return None
     samples = check.figure.basis.samples
+    if samples[0].is_jackknifed:
+        return None
     by_arm = {}
     for sample in samples:
         names = _level_names(sample.panel) if sample.panel else sample.units

@@ -22,11 +22,21 @@ INFERENCE = Paragraph(
     "mean or of a "
     "difference of means, with the variance pooled over the arms."
 )
-MISSING = Paragraph(
-    "An entry that lacks one of its runs has no verdict, and nothing is imputed. A run that fails is kept on "
-    "record, and may be made again."
+MISSING = (
+    "An entry that lacks one of its runs has no verdict. A run that fails is kept on record, and may be made "
+    "again. A row that has no value is left out, and a pass then confirms only if it also holds with such "
+    "rows at their worst."
 )
 Answers = dict[str, Iterable[Block]]
+
+
+def _missing(study: Study) -> Block:
+    defaults = (
+        f" In the table {name}, a missing {column} instead counts as {value:g}."
+        for name, table in study.plan.outputs.items()
+        for column, value in table.missing.items()
+    )
+    return Paragraph(MISSING + "".join(defaults))
 
 
 def _claims(judgements: Iterable[Judgement]) -> Block:
@@ -106,7 +116,7 @@ def _osf(subject: Subject, predictions: list[Judgement], others: list[Judgement]
             "Transformations": [Paragraph("There are none but those in the rules.")],
             "Inference criteria": [INFERENCE],
             "Data exclusion": design.exclusions(study),
-            "Missing data": [MISSING],
+            "Missing data": [_missing(study)],
             "Exploratory analysis": [_claims(others), *_analyses(subject, others)],
         },
         "Other": {
@@ -124,7 +134,7 @@ def _aspredicted(subject: Subject, predictions: list[Judgement], others: list[Ju
         "Dependent variable": [design.outputs(study)],
         "Conditions": design.conditions(study),
         "Analyses": [INFERENCE, *_analyses(subject, predictions)],
-        "Outliers and exclusions": [*design.exclusions(study), MISSING],
+        "Outliers and exclusions": [*design.exclusions(study), _missing(study)],
         "Sample size": [_sample_size(study), Paragraph(design.stopping_rule(study.plan))],
         "Other": [*timeline.state(study), _claims(others)] if others else timeline.state(study),
     }

@@ -4,24 +4,35 @@ from collections.abc import Iterator
 
 from ..rules.arrays import Data, Level, Query, RowSet, filtered
 from ..rules.outcome import Outcome
-from ..rules.trace import Trace
 
 
 def caveats(data: Data, outcome: Outcome) -> list[str]:
     traces = [result.trace for result in outcome.results]
     finders = (_uneven_rows, _levels_that_a_run_lacks)
-    found = [line for trace in traces for finder in finders for line in finder(data, trace)]
+    asked = dict.fromkeys(query for trace in traces for query in trace.averaged)
+    # The count of missing rows tells of these already.
+    unscored = {(query.table, query.column) for query in asked if _has_unscored_trials(data, query)}
+    found = []
+    for trace in traces:
+        queries = [
+            query for query in dict.fromkeys(trace.averaged) if (query.table, query.column) not in unscored
+        ]
+        found += [line for finder in finders for line in finder(data, queries)]
     return list(dict.fromkeys(found))
+
+
+def _has_unscored_trials(data: Data, query: Query) -> bool:
+    return data.scale(query).kind.is_trial and bool(data.columns_of(query).gaps(query.column).any())
 
 
 def _other_rows(query: Query, how: str) -> str:
     return f"its means of {filtered(query.column, query.where)} are not over the same rows: {how}"
 
 
-def _uneven_rows(data: Data, trace: Trace) -> Iterator[str]:
+def _uneven_rows(data: Data, queries: list[Query]) -> Iterator[str]:
     """A run that lacks the hard questions, or its last steps, has a mean that is not like the others'."""
     row_sets: dict[tuple[Query, tuple[Level, ...]], set[RowSet]] = {}
-    for query in dict.fromkeys(trace.averaged):
+    for query in queries:
         of_any_arm = query._replace(arm="")
         for rows in data.row_sets(query):
             row_sets.setdefault((of_any_arm, rows.place), set()).add(rows)
@@ -36,9 +47,9 @@ def _uneven_rows(data: Data, trace: Trace) -> Iterator[str]:
         yield _other_rows(query, how if gap else "their keys differ")
 
 
-def _levels_that_a_run_lacks(data: Data, trace: Trace) -> Iterator[str]:
+def _levels_that_a_run_lacks(data: Data, queries: list[Query]) -> Iterator[str]:
     """Where seeds are averaged, a question that timed out under some is left to those that answered it."""
-    for query in dict.fromkeys(trace.averaged):
+    for query in queries:
         if not query.over or query.over.seeds or query.over.key in data.plan.grid:
             continue
         if not data.row_sets(query) and not data.excluded(query.arm) and data.panel(query).uneven:
