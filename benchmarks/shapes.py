@@ -124,10 +124,36 @@ def other_shapes(scratch: Path) -> Timed:
     }
 
 
+def search(scratch: Path) -> Timed:
+    """A search and the study that confirms it, beside a study that has as many runs as the two."""
+    data = [f"set{i}" for i in range(10)]
+    write(project := scratch / "search", arms=3, grid={"data": data})
+    plan = json.loads((project / "hypotheses.yaml").read_text())
+    later = plan["studies"]["big"]
+    space = {"rate": {"log": [0.0001, 0.1]}, "depth": {"whole": [2, 12]}}
+    plan["studies"]["tune"] = {key: later[key] for key in ("runner", "settings", "grid", "outputs")} | {
+        "seeds": [101],
+        "search": {"trials": 100, "highest": "c0", "per": "data"},
+        "arms": {arm: {"space": space} for arm in later["arms"]},
+    }
+    for name, arm in later["arms"].items():
+        arm["settings_from"] = f"tune.{name}"
+    (project / "hypotheses.yaml").write_text(json.dumps(plan))
+    for step in ("freeze tune", "freeze big", "run tune", "record tune", "run big"):
+        cost([*PREREG, *step.split()], project)
+        commit(project)
+    plain = finished(scratch / "plain", arms=3, seeds=105, grid={"data": data})
+    return {
+        "100 trials × 10 data sets × 3 arms, then 150 runs": (VERDICTS, project),
+        "a plain study of 3,150 runs": (VERDICTS, plain),
+    }
+
+
 SHAPES: dict[str, Callable[[Path], Timed]] = {
     "long": long_tables,
     "entries": many_entries,
     "others": other_shapes,
+    "search": search,
 }
 
 if __name__ == "__main__":
@@ -135,4 +161,4 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as temporary:
             timed = SHAPES[shape](Path(temporary))
             for name, seconds in side_by_side(timed, rounds=3).items():
-                print(f"{name:45} {seconds:6.2f} s {cost(*timed[name]).megabytes:5.0f} MB", flush=True)
+                print(f"{name:50} {seconds:6.2f} s {cost(*timed[name]).megabytes:5.0f} MB", flush=True)

@@ -42,6 +42,8 @@ def _new_version(study: Study) -> dict[str, Any]:
         content["elsewhere"] = elsewhere
     if digests := inputs.digests(study):
         content["inputs"] = digests
+    if plan.trials:
+        content["trials"] = plan.trials
     if before and plan.draws and (kept := _kept_draws(study, before, content)):
         content["draws"] = kept
     return content | {"authority": plan.timestamp}

@@ -65,10 +65,14 @@ def record(study: str, run_set: str | None, reason: str | None) -> None:
     from ..project.project import editing
 
     with editing(".") as project:
-        written, scored = actions.record(project.study(study), run_set, reason, progress=Meter)
+        if (opened := project.study(study)).plan.search:
+            written, scored = actions.record_search(opened, run_set, reason)
+        else:
+            written, scored = actions.record(opened, run_set, reason, progress=Meter)
     for name, judgement in scored.judgements.items():
         about = filter(None, [scored.standing_of(judgement), firmness_text(judgement.firmness)])
         say(f"{name}: {judgement.verdict} ({', '.join(about)})")
+    say(*(line for selection in scored.selections for line in selection.lines()))
     if written:
         say(*written.notes, f"Recorded: {written.event.path}")
     else:

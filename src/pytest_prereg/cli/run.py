@@ -113,5 +113,6 @@ def _report_set(done: "Sweep", name: str) -> int:
         return max(status, scored.status())
     if done.stored and not missing and not faults:
         option = "" if name == "confirmatory" else f" --prereg-runs {name}"
-        say(f"Commit them, then: pytest prereg/{option}")
+        step = study.command("record") if study.plan.search and not option else f"pytest prereg/{option}"
+        say(f"Commit them, then: {step}")
     return status

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..errors import count, listing
 from ..plan.schema import CONFIRMATORY
 from ..project import disclosures
+from ..project.choices import recorded_search
 from ..project.study import Study
 from ..scoring.results import Results
 from ..scoring.verdicts import Score
@@ -76,6 +77,9 @@ def _next_step(study: Study, by_set: dict[str, Score]) -> str:
         return study.command("freeze")
     if study.awaited:
         return f"prereg record {study.awaited[0].partition('.')[0]}, once its runs are made"
+    if (first := by_set.get(CONFIRMATORY)) and first.selections and all(one.best for one in first.selections):
+        recorded = all(recorded_search(study.archive, f"{study.name}.{arm}") for arm in study.plan.arms)
+        return f"prereg report {study.name} --out report" if recorded else study.command("record")
     for name in study.plan.registered_sets:
         if study.sets[name].look_is_due:
             return study.command("look")

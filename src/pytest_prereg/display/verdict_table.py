@@ -48,7 +48,10 @@ def summary(view: SetView) -> Iterator[Line]:
     def aligned(row: list[str]) -> str:
         return "  ".join(row[column].ljust(width) for column, width in zip(columns, widths, strict=True))
 
-    yield Line(aligned(header).rstrip())
+    if rows:
+        yield Line(aligned(header).rstrip())
+    for line in view.chosen:
+        yield from wrapped(line, 0, hang=4)
     for entry, row in zip(view.entries, rows, strict=True):
         yield from wrapped(aligned(row), 0, _COLOURS[entry.tone], hang=4)
         if entry.deciding:

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .schema import Key, StudyPlan
@@ -52,3 +52,13 @@ def values_of(plan: StudyPlan, run_set: str, key: Key) -> dict[str, str]:
 def arguments_of(plan: StudyPlan, arm: str) -> list[str]:
     """The words of the command that makes an arm's runs, not yet filled in. Empty if it has none."""
     return words_of(plan.arms[arm].command or plan.command or [])
+
+
+def never_named(plan: StudyPlan, arm: str, settings: Iterable[str]) -> list[str]:
+    """Those of some settings that an arm's command is not told. A runner is told them all."""
+    try:
+        words = arguments_of(plan, arm)
+    except ValueError:  # which is a fault of its own
+        return []
+    named = {name for field in fields_in(*words) for name in (field, field.partition(".")[0])}
+    return [setting for setting in settings if words and setting not in named]

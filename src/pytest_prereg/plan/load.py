@@ -30,6 +30,7 @@ from .schema import (
     Unit,
     Units,
 )
+from .search import search_faults
 from .yamlfile import Document, Place
 
 Faults = Iterator[tuple[Place, str]]
@@ -49,6 +50,7 @@ def load_plan(path: Path) -> tuple[Plan, Document]:
             for name, study in plan.studies.items()
             for place, problem in chain(
                 _study_faults(with_every_option(plan, study)),
+                search_faults(study),
                 look_faults(study),
                 decision_faults(path.parent, plan, name),
                 _item_file_faults(path.parent, study, document.data["studies"][name]),
@@ -348,7 +350,7 @@ def _exclusion_faults(study: StudyPlan) -> Faults:
             continue
         if rule.above is None and rule.below is None:
             yield place, "needs a bound: `above` or `below`."
-        tables = [t for n, t in study.outputs.items() if rule.column in t.values and rule.table in (None, n)]
+        tables = [study.outputs[table] for table in study.tables_with(rule.column, rule.table)]
         if len(tables) == 1:
             yield from _unknown((*place, "where"), rule.where, tables[0].keys, "key column")
         elif tables:

@@ -1,9 +1,10 @@
 """The shape of hypotheses.yaml."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self, TypedDict
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -21,7 +22,7 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from ..errors import suggest
+from ..errors import PreregError, suggest
 from .draws import drawn_seeds
 from .kinds import KINDS, Kind, KindName
 
@@ -39,6 +40,22 @@ class Key(NamedTuple):
     levels: Levels = ()
 
 
+def level_text(level: Level) -> str:
+    """A level as the key of a mapping, which is the same for 1 and 1.0."""
+    return level if isinstance(level, str) else repr(float(level)).removesuffix(".0")
+
+
+class Choice(TypedDict):
+    """What another study's decision or search chose."""
+
+    option: str
+    settings: dict[str, Any]
+    per: NotRequired[str]
+    """The factor at each of whose levels a search chose apart."""
+    by_level: NotRequired[dict[str, dict[str, Any]]]
+    """The settings of each of those levels, by its `level_text`. `settings` lie over them."""
+
+
 def combinations(grid: Mapping[str, Sequence[Level]]) -> list[Levels]:
     """Every combination of a grid's levels, sorted. An empty grid has one, which is empty."""
     factors = sorted(grid)
@@ -54,6 +71,10 @@ CONFIRMATORY, REPLICATION, RETROSPECTIVE, REHEARSAL = (
     "rehearsal",
 )
 REGISTERED = (CONFIRMATORY, REPLICATION)
+TRIAL = "trial"
+"""The factor that a search adds to its grid. Its levels count from 0."""
+Trials = dict[str, list[dict[str, Any]]]
+"""By arm: the settings of each trial of a search."""
 MAX_RUNS = 100_000
 """In one set."""
 MAX_SEEDS = 1_000_000
@@ -176,12 +197,77 @@ def _one_command(command: Any) -> Any:
 Command = Annotated[str | list[str], BeforeValidator(_one_command)]
 
 
+def _two_ends(ends: Any) -> Any:
+    if not (isinstance(ends, list) and len(ends) == 2 and all(type(end) in (int, float) for end in ends)):
+        raise ValueError(f"must be two numbers, the lowest and the highest, not {ends!r:.60}")
+    if ends[0] >= ends[1]:
+        problem = "is empty. A fixed value goes under `settings`" if ends[0] == ends[1] else "is reversed"
+        raise ValueError(f"the range from {ends[0]} to {ends[1]} {problem}")
+    if not math.isfinite(ends[1] - ends[0]):
+        raise ValueError("the range must be finite")
+    return ends
+
+
+Ends = Annotated[list[int | float], BeforeValidator(_two_ends)]
+
+
+class Range(Model):
+    """What a search draws one setting from."""
+
+    between: Ends | None = Field(None, description="Any number from the first to the second.")
+    log: Ends | None = Field(None, description="The same, spread evenly on a log scale.")
+    whole: Annotated[list[int], BeforeValidator(_two_ends)] | None = Field(
+        None, description="A whole number from the first to the second."
+    )
+    one_of: list[Any] | None = Field(None, description="One of these values.")
+
+    @model_validator(mode="after")
+    def _can_be_drawn_from(self) -> Self:
+        if len(self.written) != 1:
+            raise ValueError("needs exactly one of `between`, `log`, `whole` and `one_of`")
+        if self.log and self.log[0] <= 0:
+            raise ValueError(
+                f"a log scale cannot reach zero or go below it, and this starts at {self.log[0]}"
+            )
+        if self.one_of is not None and len(set(map(repr, self.one_of))) < max(2, len(self.one_of)):
+            raise ValueError("`one_of` needs two values or more, each given once")
+        return self
+
+    @property
+    def written(self) -> dict[str, list[Any]]:
+        return {name: values for name, values in self if values is not None}
+
+
+class Search(Model):
+    trials: int = Field(ge=2, le=MAX_RUNS, description="How many settings to try for each arm.")
+    highest: Name | None = Field(None, description="The best trial has the highest mean of this column.")
+    lowest: Name | None = Field(None, description="The best trial has the lowest mean of this column.")
+    per: Name | None = Field(None, description="A factor, each of whose levels gets a best trial of its own.")
+    table: Slug | None = None
+    where: dict[Name, str | float] = Field({}, description="Key values that select the rows to average.")
+
+    @model_validator(mode="after")
+    def _has_one_goal(self) -> Self:
+        if (self.highest is None) == (self.lowest is None):
+            raise ValueError("needs exactly one of `highest` and `lowest`, with the column to choose by")
+        return self
+
+    @property
+    def column(self) -> str:
+        return str(self.highest or self.lowest)
+
+    @property
+    def goal(self) -> str:
+        return f"{'highest' if self.highest else 'lowest'} {self.column}"
+
+
 class Arm(Units):
     description: Prose = ""
     command: Command | None = Field(None, description="In place of the study's command or runner.")
     settings_from: Name | None = Field(
-        None, description="STUDY.ENTRY: a decision. This arm takes the settings of the arm that it chooses."
+        None, description="Take the settings that a decision (STUDY.ENTRY) or a search (STUDY.ARM) chooses."
     )
+    space: dict[Name, Range] = Field({}, description="In a search: the settings to tune, and their ranges.")
     settings: dict[str, Any] = Field({}, description="Laid over the study's settings.")
 
 
@@ -328,11 +414,12 @@ class StudyPlan(Units):
     timeout_minutes: float | None = Field(None, gt=0, description="A command that takes longer is stopped.")
     inputs: list[str] = Field([], description="Data that runs read, and of which a reviewer needs no copy.")
     artifacts: list[str] = Field([], description="Files of each run that are kept outside git.")
-    frozen: list[str] = Field(min_length=1, description="The rules, their helpers, and data such as stimuli.")
+    frozen: list[str] = Field([], description="The rules, their helpers, and data such as stimuli.")
     code: list[str] = Field([], description="Files that must not change between the runs of a set.")
     unit: Name | None = Field(None, description="What one run is of. By default 'seed', or 'item'.")
     settings: dict[str, Any] = Field({}, description="What the runner is given for every arm.")
     grid: Grid = Field({}, description="Factors and their levels. Each arm runs in every combination.")
+    search: Search | None = Field(None, description="Tune each arm's `space`. It needs no rules or entries.")
     arms: dict[Name, Arm] = Field(min_length=1)
     outputs: dict[Slug, Table] = Field(min_length=1)
     sets: dict[Slug, SetPlan] = Field({}, description="Pilots and replications.")
@@ -342,11 +429,12 @@ class StudyPlan(Units):
     timestamp: Annotated[str, AfterValidator(web_address)] | None = Field(
         None, description="The URL of an RFC 3161 authority, which dates each freeze and amendment."
     )
-    hypotheses: dict[Name, Entry] = Field(min_length=1)
+    hypotheses: dict[Name, Entry] = {}
     looks: list[int] = Field([], description="The seeds for each arm at which an entry may settle early.")
     settle: Settle = Field(default_factory=Settle)
     _origins: dict[str, str] = PrivateAttr({})
-    _chosen: dict[str, dict[str, Any]] = PrivateAttr({})
+    _chosen: dict[str, Choice] = PrivateAttr({})
+    _trials: Trials = PrivateAttr({})
     _stand_ins: dict[str, dict[str, Any]] = PrivateAttr({})
     _look: int | None = PrivateAttr(None)
 
@@ -362,6 +450,19 @@ class StudyPlan(Units):
             return written | {"settle": Settle().model_dump() | given}
         return written
 
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out_trials(cls, written: Any) -> Any:
+        """A trial is one more factor of the grid."""
+        search = written.get("search") if isinstance(written, dict) else None
+        if not isinstance(search, dict) or not isinstance(grid := written.get("grid", {}), dict):
+            return written
+        if type(number := search.get("trials")) is not int or not 0 < number <= MAX_RUNS:
+            return written
+        if grid.get(TRIAL, levels := list(range(number))) != levels:
+            raise ValueError(f"a search has a factor `{TRIAL}` of its own. Rename the one in `grid`")
+        return written | {"grid": grid | {TRIAL: levels}}
+
     def at_look(self, size: int) -> Self:
         """The plan with only the first `size` seeds of each arm in its confirmatory set."""
         plan = self.model_copy()
@@ -370,15 +471,15 @@ class StudyPlan(Units):
 
     @property
     def decisions(self) -> list[str]:
-        """Those of other studies that its arms take settings from, each as STUDY.ENTRY."""
+        """Those of other studies that its arms take settings from, each as STUDY.ENTRY or STUDY.ARM."""
         return sorted({arm.settings_from for arm in self.arms.values() if arm.settings_from})
 
     @property
-    def chosen(self) -> dict[str, dict[str, Any]]:
-        """The settings that each of those decisions chose, if it has been made."""
+    def chosen(self) -> dict[str, Choice]:
+        """What each of those decisions chose, if it has been made."""
         return self._chosen
 
-    def with_chosen(self, chosen: dict[str, dict[str, Any]]) -> Self:
+    def with_chosen(self, chosen: dict[str, Choice]) -> Self:
         if not chosen:
             return self
         plan = self.model_copy()
@@ -395,6 +496,17 @@ class StudyPlan(Units):
             return self
         plan = self.model_copy()
         plan._stand_ins = stand_ins
+        return plan
+
+    @property
+    def trials(self) -> Trials:
+        return self._trials
+
+    def with_trials(self, trials: Trials) -> Self:
+        if not trials:
+            return self
+        plan = self.model_copy()
+        plan._trials = trials
         return plan
 
     @property
@@ -434,7 +546,16 @@ class StudyPlan(Units):
 
     @property
     def divergence_rule(self) -> str | None:
+        """What makes a run that diverges a finished one, which is then left out."""
+        if self.search:
+            return "search"
         return min((name for name, rule in self.exclusions.items() if rule.diverged), default=None)
+
+    def tables_with(self, column: str, table: str | None) -> list[str]:
+        """The tables that have a value column, of all or of the one that is named."""
+        return [
+            name for name, spec in self.outputs.items() if column in spec.values and table in (None, name)
+        ]
 
     def name_of(self, arm: str, unit: Unit, levels: Levels = ()) -> str:
         return " ".join([arm, *(f"{factor}={level}" for factor, level in levels), self.unit_name, repr(unit)])
@@ -496,12 +617,34 @@ class StudyPlan(Units):
         ]
 
     def settings_of(self, run_set: str, arm: str, levels: Levels = ()) -> dict[str, Any]:
-        spec = self._set(run_set)
-        decision = self.arms[arm].settings_from or ""
-        chosen = self._chosen.get(decision, self._stand_ins.get(decision, {}) if run_set == REHEARSAL else {})
-        return (
-            self.settings | chosen | self.arms[arm].settings | (spec.settings if spec else {}) | dict(levels)
-        )
+        """A run's settings. With no `levels` they are the arm's, and say how each one varies that does."""
+        spec, at = self._set(run_set), dict(levels)
+        own = self._taken_by(run_set, arm, at) | self.arms[arm].settings | self._tried_by(arm, at)
+        return self.settings | own | (spec.settings if spec else {}) | at
+
+    def _taken_by(self, run_set: str, arm: str, at: dict[str, Level]) -> dict[str, Any]:
+        source = self.arms[arm].settings_from or ""
+        if not (choice := self._chosen.get(source)):
+            return self._stand_ins.get(source, {}) if run_set == REHEARSAL else {}
+        if "per" not in choice:
+            return choice["settings"]
+        factor, by_level = choice["per"], choice["by_level"]
+        if factor not in at:
+            names = next(iter(by_level.values()))
+            varying = {name: {level: by_level[level][name] for level in by_level} for name in names}
+            return varying | choice["settings"]
+        if (level := level_text(at[factor])) not in by_level:
+            raise PreregError(
+                f"{source} had chosen nothing for {factor}={level} when this study's runs began."
+            )
+        return by_level[level] | choice["settings"]
+
+    def _tried_by(self, arm: str, at: dict[str, Level]) -> dict[str, Any]:
+        if not (space := self.arms[arm].space):
+            return {}
+        if TRIAL in at and arm in self._trials:
+            return self._trials[arm][int(at[TRIAL])]
+        return {name: span.written for name, span in space.items()}
 
 
 class Plan(Model):

@@ -1,12 +1,37 @@
-"""The settings that an arm takes from another study's decision."""
+"""The settings that an arm takes from another study's decision or search."""
 
-from ..plan.schema import CONFIRMATORY
-from ..storage.format import Choice
+from ..plan.schema import CONFIRMATORY, Choice, StudyPlan
+from ..storage.format import Searched
 from .archive import Archive
+
+
+def recorded_search(archive: Archive, source: str) -> Searched | None:
+    """What the last record of a search has for STUDY.ARM.
+
+    None if there is none, its runs have been retracted, or an amendment has changed what is searched.
+    """
+    name, _, arm = source.partition(".")
+    ledger = archive.ledger(name)
+    for event in reversed(ledger.records):
+        if event.body["set"] == CONFIRMATORY and arm in event.body.get("searched", {}):
+            version = ledger.version(event.body["plan"])
+            if not (version and ledger.current) or not ledger.retracted.keys().isdisjoint(event.body["runs"]):
+                return None
+            then, now = (_design(one.snapshot.plan, arm) for one in (version, ledger.current))
+            return event.body["searched"][arm] if then == now else None
+    return None
+
+
+def _design(plan: StudyPlan, arm: str) -> list[object]:
+    if arm not in plan.arms:
+        return []
+    return [plan.search, plan.grid, plan.units_of(CONFIRMATORY)[arm], plan.settings_of(CONFIRMATORY, arm)]
 
 
 def recorded_choice(archive: Archive, decision: str) -> Choice | None:
     """What the last record of STUDY.ENTRY chose. None if there is none, or its runs have been retracted."""
+    if searched := recorded_search(archive, decision):
+        return searched["choice"]
     name, _, entry = decision.partition(".")
     ledger = archive.ledger(name)
     records = [
@@ -23,7 +48,9 @@ def recorded_choice(archive: Archive, decision: str) -> Choice | None:
         return None
     arm = version.snapshot.plan.arms[option]
     earlier = arm.settings_from and pinned_choices(archive, name).get(arm.settings_from)
-    return {"option": option, "settings": earlier["settings"] | arm.settings if earlier else arm.settings}
+    if earlier:
+        return {**earlier, "option": option, "settings": earlier["settings"] | arm.settings}
+    return {"option": option, "settings": arm.settings}
 
 
 def pinned_choices(archive: Archive, study: str) -> dict[str, Choice]:

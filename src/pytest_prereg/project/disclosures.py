@@ -34,6 +34,7 @@ def of_study(study: Study) -> Iterator[str]:
         yield from of_set(study, run_set)
         if run_set.standing in REGISTERED:
             continue
+        yield from _of_import(study, run_set)
         made = {run.key for run in run_set.attempts}
         for other in registered:
             if shared := made.intersection(other.planned):
@@ -51,6 +52,19 @@ def of_study(study: Study) -> Iterator[str]:
             )
 
 
+def _of_import(study: Study, run_set: RunSet) -> Iterator[str]:
+    """What was tried elsewhere before the freeze, such as the trials of a search."""
+    if not study.frozen:
+        return
+    frozen_at = study.ledger.versions[0].body["time"]
+    imported = (run for run in run_set.attempts if run.manifest["plan"] is None)
+    if arms := [run.key.arm for run in imported if run.manifest["stored"] < frozen_at]:
+        yield (
+            f"{count(len(arms), 'run')} of {listing(dict.fromkeys(arms))} had been made elsewhere before the "
+            f"freeze: the imported set {run_set.name}."
+        )
+
+
 def _of_ledger(study: Study) -> list[str]:
     ledger, notes = study.ledger, {}
     for amendment in ledger.amendments:
@@ -64,9 +78,8 @@ def _of_ledger(study: Study) -> list[str]:
         notes[event.id] = f"{how} on {event.date} from {event.body['set']} ({names}): {event.body['reason']}"
     for record in ledger.records:
         if record.body["reason"]:
-            notes[record.id] = (
-                f"recorded again on {record.date} for {record.body['set']}: {record.body['reason']}"
-            )
+            how = "recorded" if "searched" in record.body else "recorded again"
+            notes[record.id] = f"{how} on {record.date} for {record.body['set']}: {record.body['reason']}"
     return [notes[event] for event in ledger.events if event in notes]
 
 

@@ -5,10 +5,11 @@ from typing import Self
 
 from ..errors import PreregError, suggest
 from ..paths import LOCAL, runs_folder
-from ..plan.schema import CONFIRMATORY, REHEARSAL, StudyPlan
+from ..plan.schema import CONFIRMATORY, REHEARSAL, Choice, StudyPlan
+from ..plan.search import trials_of
 from ..plan.yamlfile import Document
 from ..rules.rulebook import Rulebook
-from ..storage.format import Choice, Mark
+from ..storage.format import Mark
 from ..storage.ledger import Ledger, Version
 from ..storage.runs import Reader
 from ..storage.runsets import RunSet
@@ -46,11 +47,16 @@ class Study:
         return self.resolved(plan)
 
     def resolved(self, plan: StudyPlan) -> StudyPlan:
-        """A plan with what it leaves open filled in from the record: drawn seeds, and chosen settings."""
+        """A plan with what it leaves open filled in from the record: seeds, trials and chosen settings."""
         plan = plan.with_stand_ins(self.typed_plan.stand_ins)
-        if self.ledger.current:
-            plan = plan.with_origins(self.ledger.origins(self.ledger.current))
-        return plan.with_chosen({decision: choice["settings"] for decision, choice in self.choices.items()})
+        if current := self.ledger.current:
+            plan = plan.with_origins(self.ledger.origins(current))
+        if plan.search:
+            stored = current.body.get("trials", {}) if current else {}
+            plan = plan.with_trials(
+                trials_of(self.name, plan, current.snapshot.plan if current else None, stored)
+            )
+        return plan.with_chosen(self.choices)
 
     @cached_property
     def choices(self) -> dict[str, Choice]:

@@ -42,6 +42,12 @@ def procedure(study: Study) -> Iterator[Block]:
     if plan.draws:
         drawn = "Some or all seeds are drawn: they derive from the frozen plan, and were not known before it."
         yield Paragraph(drawn if study.frozen else f"{drawn} In this draft, stand-ins take their place.")
+    if search := plan.search:
+        apart = f" at each level of {search.per}" if search.per else ""
+        yield Paragraph(
+            f"This study is a search. Each arm has {search.trials} trials, whose settings are scrambled "
+            f"Sobol points that the freeze fixes. The trial with the {search.goal}{apart} is chosen."
+        )
     if plan.timestamp:
         yield Paragraph(("Each freeze and amendment is dated by the authority ", Mono(plan.timestamp), "."))
     if plan.runner:
@@ -76,18 +82,23 @@ def stopping_rule(plan: StudyPlan) -> str:
 
 
 def _settings_of(arm: Arm) -> Text:
+    own = assignments(arm.settings | {name: span.written for name, span in arm.space.items()})
     if not arm.settings_from:
-        return assignments(arm.settings)
-    taken = ("those of the arm that the decision ", Mono(arm.settings_from), " chooses")
-    return (*taken, ", and over them ", *assignments(arm.settings)) if arm.settings else taken
+        return own
+    taken = ("those that the search or the decision ", Mono(arm.settings_from), " chooses")
+    return (*taken, ", and over them ", *own) if own else taken
 
 
 def _choices(plan: StudyPlan) -> Iterator[Block]:
     """These are results of other studies, so a registration leaves them out."""
-    for decision, chosen in plan.chosen.items():
-        yield Paragraph(
-            ("The settings that ", Mono(decision), " chose: ", *(assignments(chosen) or ["none"]), ".")
-        )
+    for decision, choice in plan.chosen.items():
+        chosen = assignments(choice["settings"]) or ["none"]
+        if "per" not in choice:
+            yield Paragraph(("The settings that ", Mono(decision), " chose: ", *chosen, "."))
+            continue
+        yield Paragraph(("The settings that ", Mono(decision), f" chose, for each {choice['per']}:"))
+        by_level = choice["by_level"].items()
+        yield Bullets([(f"{level}: ", *assignments(own | choice["settings"])) for level, own in by_level])
 
 
 def conditions(study: Study) -> Iterator[Block]:
@@ -99,7 +110,7 @@ def conditions(study: Study) -> Iterator[Block]:
         [(Strong(name), " ", *prose(arm.description)), Number(cells * len(units[name])), _units(units[name])]
         for name, arm in plan.arms.items()
     ]
-    if any(arm.settings or arm.settings_from for arm in plan.arms.values()):
+    if any(arm.settings or arm.settings_from or arm.space for arm in plan.arms.values()):
         header.append("Its settings")
         for row, arm in zip(rows, plan.arms.values(), strict=True):
             row.append(_settings_of(arm))
@@ -183,6 +194,9 @@ def _allowance(rule: Exclusion) -> str:
 
 
 def exclusions(study: Study) -> Iterator[Block]:
+    if study.plan.search:
+        yield Paragraph("A trial of which a run diverges or crashes is a bad trial, and is never chosen.")
+        return
     if not (rules := study.plan.exclusions):
         yield Paragraph("The plan has no rule that leaves a run out.")
         return

@@ -28,6 +28,7 @@ from . import (
     provenance,
     registration,
     timeline,
+    trials,
 )
 from .blocks import Block, Bullets, Drawing, Heading, Image, Link, Paragraph, Picture, Text, joined
 from .subject import PARTS, Subject
@@ -106,6 +107,10 @@ class StudyReport:
             raise PreregError(f"a report has no part {part!r}. {suggest(part, PARTS)}")
         return Section(entries.part(self._subject, part))
 
+    def trials(self) -> Section:
+        """A search's trials, and for a study that takes settings from one, how the chosen trials held up."""
+        return Section([*trials.searched(self._subject), *trials.confirmed(self._subject)])
+
     def factors(self) -> Section:
         return Section(factors.section(self._subject), long_form=True)
 
@@ -154,6 +159,8 @@ def _contents(subject: Subject) -> Text:
         if (members := subject.members(part))
     ]
     appendices = {
+        "trials": ("Trials", trials.has_trials(subject)),
+        "tuned": ("Tuned and confirmed", trials.sources(subject)),
         "factors": ("Arms by factor", factors.has_tables(subject)),
         "sets": ("Run sets", subject.others),
         "exhibits": ("Exhibits", subject.exhibits),

@@ -43,6 +43,10 @@ def verdict_table(view: SetView) -> Iterator[Block]:
     yield Paragraph(sentence(view.heading), "aside")
     if view.notice:
         yield Paragraph(view.notice, "notice")
+    if view.chosen:
+        yield Bullets([sentence(line) for line in view.chosen])
+    if not view.entries:
+        return
     columns = len(HEADER) if any(entry.replications for entry in view.entries) else len(HEADER) - 1
     rows = [_row(view, entry)[:columns] for entry in view.entries]
     name = f"{view.score.study.name} verdicts"

@@ -99,7 +99,7 @@ def _event(study: Study, event: Event, added: Mapping[str, Committed]) -> Moment
         case "amend":
             what, rest, plan = f"Amendment {1 + ledger.amendments.index(event)}", "", body["digest"]
         case "record":
-            what, rest = "Record", f" of {listing(body['entries'], 12)} on {body['set']}"
+            what, rest = "Record", f" of {listing(body['entries'] or body['searched'], 12)} on {body['set']}"
             if version := ledger.version(body["plan"]):
                 plan = version.body["digest"]
         case "look":

@@ -40,8 +40,7 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
         )
     if awaited := [one for one in study.awaited if run_set != REHEARSAL or one not in plan.stand_ins]:
         raise PreregError(
-            f"{study.name} takes settings from the decision {awaited[0]}, which is not recorded. Make "
-            "that "
+            f"{study.name} takes settings from {awaited[0]}, which is not recorded. Make that "
             f"study's runs, then run `prereg record {awaited[0].partition('.')[0]}`."
         )
     if units := plan.units_of(run_set):

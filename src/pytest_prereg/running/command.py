@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ..errors import PreregError, listing, one_line
 from ..paths import files_matching, paths_in
 from ..plan import commands
-from ..plan.schema import Key, StudyPlan
+from ..plan.schema import TRIAL, Key, StudyPlan
 from ..project.code import Used
 from ..project.inputs import sha256
 from ..project.project import locked
@@ -77,13 +77,17 @@ def notes_on(plan: StudyPlan, run_set: str, arms: list[str]) -> Iterator[str]:
     """What may not be as the user meant it."""
     named = {arm: commands.fields_in(*commands.arguments_of(plan, arm)) for arm in plan.arms}
     bare = [
-        arm for arm, spec in plan.arms.items() if not (spec.command or spec.settings or spec.settings_from)
+        arm
+        for arm, spec in plan.arms.items()
+        if not (spec.command or spec.settings or spec.settings_from or spec.space)
     ]
     for arm in arms:
         given = {name.partition(".")[0] for name in named[arm]} | set(named[arm])
         wanted = [*plan.arms[arm].settings, *plan.grid]
         if not plan.arms[arm].command:
             wanted += plan.settings_of(run_set, arm)
+        if plan.search:
+            given.add(TRIAL)  # its settings say all that there is to say of it
         if given.isdisjoint(_unit_fields(plan)):
             wanted.append(plan.unit_name)
         if arm in bare and len(bare) > 1:

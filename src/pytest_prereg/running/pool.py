@@ -10,8 +10,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Self
 
-from ..errors import PreregError
-from ..plan.schema import Key
+from ..errors import PreregError, count
+from ..plan.schema import TRIAL, Key
 from ..project.code import Used
 from ..storage.runs import Failure
 from . import stops
@@ -49,7 +49,8 @@ class Pool:
         self._lock = threading.RLock()
         self._queue: deque[Key] = deque()
         self._stopped = False
-        self._crashes = 0
+        self._crashes: set[object] = set()
+        """The runs that have crashed in a row or, in a search, their trials."""
         self._pack_size = 1
 
     def __enter__(self) -> Self:
@@ -140,11 +141,11 @@ class Pool:
         with self._lock:
             if not self._may_go_on():
                 return []
-            if self._crashes >= MOST_CRASHES:
+            if len(self._crashes) >= MOST_CRASHES:
                 what = "command" if self.has_command(self._queue[0]) else "runner"
+                crashes = count(len(self._crashes), "trial" if self.job.plan.search else "run")
                 raise PreregError(
-                    f"the {what} crashed on {self._crashes} runs in a row. Next time, the others are tried "
-                    "first."
+                    f"the {what} crashed on {crashes} in a row. Next time, the others are tried first."
                 )
             keys = [self._queue.popleft()]
             if self.has_command(keys[0]):
@@ -203,7 +204,9 @@ class Pool:
             if isinstance(message, Attempt):
                 if message.failure is Failure.STOPPED and not message.tables:
                     return  # it has not failed, and its mark tells of it
-                self._crashes = 0 if message.came_to_an_end else self._crashes + 1
+                key = message.key
+                crashed = (key.arm, dict(key.levels)[TRIAL]) if self.job.plan.search else key
+                self._crashes = set() if message.came_to_an_end else self._crashes | {crashed}
                 self._stopped |= message.failure is Failure.CODE_CHANGED
             elif isinstance(message, Broken):
                 self._stopped = True

@@ -10,7 +10,8 @@ from .view import EntryView, SetView
 
 def set_json(view: SetView) -> dict[str, Any]:
     score = view.score
-    return {
+    search = {"search": {one.arm: one.to_json() for one in score.selections}} if score.selections else {}
+    return search | {
         "runs": score.run_set.name,
         "standing": score.run_set.standing,
         "preview": score.preview,

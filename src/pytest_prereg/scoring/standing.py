@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 
 from ..errors import count, listing
-from ..plan.schema import CONFIRMATORY, combinations
+from ..plan.schema import CONFIRMATORY, Choice, combinations
 from ..project import code
 from ..project.choices import recorded_choice
 from ..project.study import Study
@@ -25,6 +25,7 @@ from .missing import Missing, missing_of
 from .records import records_of
 from .repeats import Repeats
 from .reruns import first_attempts, unaccounted
+from .search import bad_trials, is_search, searched_now
 
 RERUN = "rerun after results"
 MIXED_CODE = "mixed code"
@@ -84,6 +85,7 @@ class Judge:
         self.editions, self.rules, self.run_set = editions, rules, editions.run_set
         self._repeats = Repeats(editions, rules)
         self._decided_now = cache(partial(_decided_now, editions.study))
+        self._searched_now = cache(partial(searched_now, editions.study))
         self._first_attempts = first_attempts(self.run_set)
         self._unaccounted = unaccounted(editions) if self.run_set.registered else []
 
@@ -187,7 +189,9 @@ class Judge:
     def _weigh_decision(self, standing: Standing, decision: str) -> None:
         study = self.editions.study
         if not (choice := study.choices.get(decision)):
-            standing.remarks.append(f"it waits for the decision {decision} to be recorded")
+            standing.remarks.append(f"it waits for {decision} to be recorded")
+        elif is_search(study, decision):
+            self._weigh_search(standing, decision, choice)
         elif (now := self._decided_now(decision)) != choice["option"]:
             state = f"now chooses {now}" if now else "has no verdict now"
             standing.bar(
@@ -195,6 +199,21 @@ class Judge:
             )
         else:
             standing.remarks.append(f"it rests on {decision}, which chose {choice['option']}")
+
+    def _weigh_search(self, standing: Standing, source: str, choice: Choice) -> None:
+        now = self._searched_now(source)
+        if not now or now["choice"] != choice:
+            state = "now chooses other settings" if now else "has no choice now"
+            standing.bar(
+                DECISION_CHANGED, f"it rests on {source}, which chose {choice['option']} and {state}"
+            )
+            return
+        remark = f"it rests on {source}, which chose {choice['option']}"
+        if "per" in choice:
+            remark = f"it rests on {source}, which chose a trial for each {choice['per']}"
+        if now["bad"]:
+            remark += f", where {bad_trials(now['bad'], now['crashed'], now['trials'])}"
+        standing.remarks.append(remark)
 
     @cached_property
     def _all_alike(self) -> bool:

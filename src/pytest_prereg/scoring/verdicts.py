@@ -28,6 +28,7 @@ from ..storage.runsets import RunSet
 from .editions import Editions
 from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
 from .records import OldRecord, Records, records_of
+from .search import Selection, selections
 from .standing import Judge, Standing
 from .stopping import held_to_looks
 from .tryout import IMPURE, first_mistake
@@ -169,6 +170,11 @@ class Score:
         assert self.called
         return self.called
 
+    @cached_property
+    def selections(self) -> list[Selection]:
+        """What a search makes of each arm."""
+        return [] if self.faults else selections(self.run_set)
+
     @property
     def preview(self) -> bool:
         return self.run_set.name == self.study.plan.preview
@@ -218,6 +224,8 @@ class Score:
             return UNTRUSTED
         if not strict:
             return MISS if any(map(self.needs_record, judgements)) else OK
+        if self.selections:
+            return OK if self.run_set.registered and all(one.best for one in self.selections) else MISS
         # A replication need not cover every entry, unless it was cut down after results.
         judgements = [one for one in judgements if one.outcome.verdict != NOT_REPLICATED or one.hindsight]
         if self.withdrawn or self.withdrawn_sets or not any(one.entry.confirms for one in judgements):

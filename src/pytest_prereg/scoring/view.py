@@ -130,7 +130,13 @@ class SetView:
 
     @property
     def in_brief(self) -> str:
-        return "; ".join(map(str, self.entries))
+        chosen = (f"{one.arm} {one.option if one.best else 'not chosen'}" for one in self.score.selections)
+        return "; ".join([*map(str, self.entries), *chosen])
+
+    @property
+    def chosen(self) -> list[str]:
+        """A search has these lines in place of entries."""
+        return [line for selection in self.score.selections for line in selection.lines()]
 
     def entry(self, name: str) -> EntryView:
         return next(entry for entry in self.entries if entry.name == name)

@@ -5,7 +5,7 @@ A key that is not required is one that an earlier format lacks, or that is left 
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from ..plan.schema import Level, Unit
+from ..plan.schema import Choice, Level, Trials, Unit
 
 FORMAT = 3
 """The version of the documents that this release writes. It reads every earlier one."""
@@ -27,13 +27,6 @@ class TableSummary(TypedDict):
     """For a table that is stored as a matrix: the digest that it would have as CSV."""
     levels: NotRequired[dict[str, list[str]]]
     """For each text key of a matrix: its levels, whose places the matrix holds."""
-
-
-class Choice(TypedDict):
-    """What another study's decision chose."""
-
-    option: str
-    settings: dict[str, Any]
 
 
 class Stamp(TypedDict):
@@ -61,7 +54,7 @@ class Stamp(TypedDict):
     commit: NotRequired[str]
     clean: NotRequired[bool]
     chosen: NotRequired[dict[str, Choice]]
-    """By STUDY.ENTRY: the decisions that the study's arms take settings from."""
+    """By STUDY.ENTRY or STUDY.ARM: the decisions and searches that the study's arms take settings from."""
     artifacts: NotRequired[dict[str, str]]
     """The SHA-256 of each file kept outside git, by its path from the project's root."""
 
@@ -217,6 +210,7 @@ class VersionBody(EventBody):
     """With an authority: what its token gave for seeds to derive from. The token covers all the rest."""
     reads: NotRequired[dict[str, list[str]]]
     """In a study with looks, by entry: the arms that its rules read on made-up numbers."""
+    trials: NotRequired[Trials]
     inputs: NotRequired[dict[str, str]]
     """One digest for each of the plan's `inputs` that was on the machine."""
     elsewhere: NotRequired[list[Sighting]]
@@ -243,6 +237,24 @@ class AmendBody(VersionBody):
     """The sets in which that code counts as one."""
 
 
+class BestTrial(TypedDict):
+    trial: int
+    level: Level | None
+    settings: dict[str, Any]
+    value: float
+
+
+class Searched(TypedDict):
+    """What a search made of one arm. The counts are over all levels of its `per`."""
+
+    column: str
+    trials: int
+    bad: int
+    crashed: int
+    best: list[BestTrial]
+    choice: Choice
+
+
 class RecordBody(EventBody):
     set: str
     plan: str
@@ -250,6 +262,8 @@ class RecordBody(EventBody):
     """The version of the statistical methods that made it."""
     reason: str | None
     entries: dict[str, RecordedEntry]
+    searched: NotRequired[dict[str, Searched]]
+    """By arm, for a search."""
     runs: dict[str, str]
 
 
