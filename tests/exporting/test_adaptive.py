@@ -97,7 +97,7 @@ def test_an_export_tells_of_the_early_stop(settled, tmp_path):
         assert shown.endswith(" (unadjusted for stopping early)")
     assert "unadjusted" in files["figures.csv"] and SETTLED in files["verdicts.csv"]
     assert len(files["rows.confirmatory.runs.csv"].splitlines()) == 1 + 8
-    assert "looks at 4, 8, 12 seeds" in files["statement.txt"]
+    assert "looks at 4, 8, 12 seeds" in files["appendix.txt"] and SETTLED in files["statement.txt"]
     registration = files["registration.md"]
     assert registration.count("looks at 4, 8, 12 seeds") == 2 and "ends when each" not in registration
     assert "the decision `tune.T1` chooses" in registration and "level = 5" not in registration

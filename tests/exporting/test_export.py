@@ -12,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_prereg.exporting import latex
+from pytest_prereg.scoring.verdicts import further_scores
+from pytest_prereg.scoring.view import view_of
 
 PAPER = r"""
 \documentclass{article}
@@ -21,7 +23,7 @@ PAPER = r"""
 %s
 \end{document}
 """
-EVERYTHING = r"\input{out/verdicts}\input{out/checks}\input{out/statement}"
+EVERYTHING = r"\input{out/verdicts}\input{out/checks}\input{out/statement}\input{out/appendix}"
 NASTY = r"50% a_b \input{secret} $x^2$ #1 & ~ ^^5cinput [*] --x 学习 Привет é ą α " + "\u202eabc"
 NASTY_RULES = """\
 import pytest
@@ -74,6 +76,17 @@ def read(lab, name):
     return (lab.root / "out" / name).read_text("utf-8")
 
 
+@pytest.fixture(scope="module")
+def exploratory(new_lab, tmp_path_factory):
+    lab = new_lab(tmp_path_factory.mktemp("exploratory") / "project")
+    for kind in ("post-hoc", "exploratory"):
+        lab.edit("hypotheses.yaml", "kind: hypothesis", f"kind: {kind}")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    export(lab)
+    return lab
+
+
 def test_a_paper_compiles_with_the_right_numbers(finished):
     finished.prereg("record", "demo", status=0)
     export(finished)
@@ -86,13 +99,91 @@ def test_a_paper_compiles_with_the_right_numbers(finished):
     assert "Overfull" not in log, log
     # Three scores a hundredth apart: t(2) = 4.303, and the standard error is 0.01 / sqrt(3).
     assert "H1 is a pass A m = 0.52, [0.4952, 0.5448], 3, 3 seeds, 0.3 Z" in text
-    assert re.search(r"H2 pass \w+ [\d.]+ confirmatory The other arm is good", text)
+    assert re.search(r"H2 pass confirmatory The other arm is good.*? Firmness: \w+ [\d.]+", text)
     assert "score: other 0.42 (0.3952 to 0.4448) over 3 seeds" in text
     [row] = (row for row in sheet(finished, "figures.csv") if row["label"] == "score: base")
     assert float(row["low"]) == pytest.approx(0.52 - 4.302653 * 0.01 / 3**0.5)
     assert sheet(finished, "rows.confirmatory.runs.csv")[0] == {"arm": "base", "seed": "1", "score": "0.51"}
     text, log = typeset(finished, r"\preregvalue{demo}{H1}{score: bass}")
     assert text is None and "The export has no value for {demo}{H1}{score: bass}" in log
+
+
+def test_a_number_takes_a_format(finished):
+    finished.edit("hypotheses.yaml", "min_gain: 0.1", "min_gain: -0.00004")
+    finished.prereg("amend", "demo", "--reason", "tiny", status=0)
+    export(finished)
+    base, tiny = "{demo}{H1}{score: base}", r"{demo}{H1}{min_gain}"
+    wanted = {
+        rf"\preregvalue[percent]{base}": "52%",
+        rf"\preregvalue[percent, digits=1]{base}": "52.0%",
+        rf"\preregvalue[digits=0]{base}": "1",
+        rf"\preregvalue[points, sign]{base}": "+52",
+        rf"$\prereglow[digits=6]{base}$": "0.495159",  # more digits than it has with no format
+        rf"\prereginterval[percent, digits=1]{base}": "[49.5%,54.5%]",
+        rf"\preregvalue[test_base_works][digits=3]{base}": "0.520",
+        rf"\preregparam[digits=2, sign]{tiny}": "−0.00",
+        rf"\preregparam[percent]{tiny}": "−0.004%",
+        rf"{{\preregformat{{percent}}\preregvalue{base}}}": "52%",
+        rf"\preregvalue{base}": "0.52",
+    }
+    again = r"\input{out/macros}\renewcommand\preregmark[1]{}\begin{document}"  # as for a second study
+    text, log = compiled(finished, PAPER.replace(r"\begin{document}", again) % " Z ".join([*wanted, ""]))
+    assert text, log
+    assert "".join(text.split()).split("Z")[:-1] == list(wanted.values())
+    assert "percnt is no criterion" in typeset(finished, rf"\preregvalue[percnt]{base}")[1]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        r"\section{%s} Text.",
+        r"\[ %s \]",
+        r"\begin{tabular}{p{2cm}} %s \end{tabular}",
+        r"Text. \par \begin{table}\caption{%s}\end{table}",
+        r"\begin{minipage}{3cm} %s \end{minipage}",
+    ],
+)
+def test_a_sign_has_its_footnote_wherever_it_stands(exploratory, place):
+    text, log = typeset(exploratory, place % r"\preregverdict{demo}{H2}")
+    assert text and re.search("pass ?†", text), log
+    assert len(re.findall("† ?exploratory", text)) == 1
+
+
+def test_each_standing_has_a_sign_which_is_explained_on_each_page(exploratory):
+    first, second = r"\preregverdict{demo}{H2} \par ", r"\preregverdict{demo}{H1} \par "
+    text, _ = typeset(exploratory, rf"{first}{second}{first}\newpage {first}")
+    assert re.findall(r"([†‡]) ?(exploratory|post.hoc)", text) == [
+        ("†", "exploratory"),
+        ("‡", exploratory.score().standing_of(exploratory.score().judgements["H1"])),
+        ("†", "exploratory"),
+    ]
+
+
+def test_the_statement_is_short_and_with_its_appendix_says_everything_once(lab):
+    sets = "    sets: {again: {standing: replication, seeds: [4, 5, 6]}}\n    outputs:"
+    lab.edit("hypotheses.yaml", "    outputs:", sets)
+    lab.edit("hypotheses.yaml", "floor: 0.35", "floor: 0.41")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill(levels={"new": 0.5})
+    lab.prereg("record", "demo", status=0)
+    lab.prereg("retract", "demo", "--only", "new", "--reason", "A bug. " * 30, status=0)
+    lab.fill()
+    lab.fill("again", levels={"other": 0.1})
+    lab.edit("hypotheses.yaml", "min_gain: 0.1", "min_gain: 0.15")
+    lab.prereg("amend", "demo", "--reason", "Stricter.", status=0)
+    export(lab)
+    statement, appendix = read(lab, "statement.txt"), read(lab, "appendix.txt")
+    assert len(statement.split()) <= 150
+    assert "H2 weak pass" in statement and re.search("replication again: .*H2 fail", statement)
+    assert "caveats on H1, H2" in statement and "holds no failed" not in statement
+    entries = view_of(first := lab.score(), further_scores(first)).entries
+    for entry in entries:
+        assert f"{entry.name} {entry.verdict}" in statement and entry.standing in statement.lower()
+        assert entry.caveats
+        for one in (entry, *entry.replications):
+            assert all(caveat in appendix and caveat not in statement for caveat in one.own_caveats)
+    assert "Stricter." in appendix and "A bug." in appendix
+    assert not set(re.split(r"\.\s+", statement.strip())) & set(re.split(r"\.\s+", appendix.strip()))
 
 
 def test_any_text_stays_text_and_no_names_collide(lab):
@@ -165,18 +256,20 @@ def test_check_fails_once_a_verdict_changes_and_the_label_reaches_every_macro(fi
     macros = {row["macro"]: row["prints"] for row in sheet(finished, "macros.csv")}
     assert list(macros) == names
     calls = [call for call in macros if "{H2}" in call]
-    text, _ = typeset(finished, "".join(f"{call} NEXT " for call in calls) + r"\preregverdict{demo}{H1} END")
-    *parts, last = text.split("NEXT")
-    assert all("changed after results" in part for part in parts) and len(parts) == len(calls) > 8
-    assert last.startswith(" pass END")
+    body = "".join(f"{call} NEXT " for call in calls) + r"\preregverdict{demo}{H1} END"
+    *parts, last = typeset(finished, body)[0].split("NEXT")
+    assert all("†" in part or "changed after results" in part for part in parts)
+    assert len(parts) == len(calls) > 8
+    assert re.match(" pass END † ?changed after results", last)
     for name in ("verdicts.csv", "figures.csv", "checks.csv"):
         standings = {(row["entry"], row["standing"]) for row in sheet(finished, name)}
         assert standings == {("H1", "confirmatory"), ("H2", "changed after results")}
     assert [row["confirms"] for row in sheet(finished, "verdicts.csv")] == ["true", "false"]
     assert "under the original rule: pass" in read(finished, "verdicts.tex")
     statement = read(finished, "statement.tex")
-    assert "H1 pass (confirmatory); H2 fail (changed after results)" in statement
-    assert "1 amendment" in statement and "stricter" in statement and "not been amended" not in statement
+    assert "Confirmatory: H1 pass. Changed after results: H2 fail." in statement
+    assert "1 amendment" in statement and "not been amended" not in statement
+    assert "stricter" in read(finished, "appendix.tex")
 
 
 def test_a_draft_and_its_preview_claim_nothing(lab):
@@ -208,7 +301,7 @@ def test_a_replication_and_a_withdrawn_entry_stay_in_view(lab):
     lab.prereg("amend", "demo", "--reason", "dull", status=0)
     export(lab)
     for name in ("verdicts.tex", "statement.txt"):
-        assert "partial" in read(lab, name) and "withdrawn after results" in read(lab, name)
+        assert "partial" in read(lab, name) and "withdrawn after results" in read(lab, name).lower()
     assert typeset(lab, r"\preregverdict{demo}{H2}, \preregverdict{demo/again}{H1}")[0].startswith(
         "withdrawn after results, partial"
     )
@@ -248,11 +341,13 @@ def test_no_file_of_the_users_is_lost_and_old_ones_go(finished):
 
 def test_the_manuals_examples_work(finished):
     page = (Path(__file__).parents[2] / "docs/paper.md").read_text("utf-8")
-    paper, mark, script = re.findall(r"```(?:latex|python)\n(.*?)```", page, re.DOTALL)
+    paper, _, formats, mark, script = re.findall(r"```(?:latex|python)\n(.*?)```", page, re.DOTALL)
+    paper = paper.replace(r"\end{document}", formats + r"\end{document}")
     finished.prereg("export", "demo", "--out", "demo", status=0)
     text, log = compiled(finished, paper.replace(r"\begin{document}", mark + r"\begin{document}"))
     assert text and "H1 is a pass. The base arm scores 0.52 (95% interval [0.4952, 0.5448], n = 3)" in text, (
         log
     )
+    assert "52.0%" in text and "+20" in text
     finished.write("script.py", script)
     assert "base 0.52 new 0.72" in finished.python("script.py").text

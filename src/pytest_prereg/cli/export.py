@@ -18,18 +18,25 @@ from . import main, say
     type=click.Path(file_okay=False, path_type=Path),
     help="A folder for this study alone.",
 )
+@click.option(
+    "--show",
+    metavar="COLUMN=highest",
+    multiple=True,
+    help="Add a table and plots of a column: =highest or =lowest, then ,percent ,digits=N ,by=KEY or "
+    ",along=KEY. The folder remembers these, until --show none.",
+)
 @click.option("--check", is_flag=True, help="Write nothing. The status is 1 if the folder is out of date.")
-def export(study: str, out: Path, check: bool) -> None:
-    """Write LaTeX macros and tables, CSV files and a checklist statement, for a paper."""
+def export(study: str, out: Path, show: tuple[str, ...], check: bool) -> None:
+    """Write LaTeX macros and tables, plots, CSV files and a checklist statement, for a paper."""
     from ..exporting import export as exporting
     from ..project.project import Project
 
+    shown = () if show == ("none",) else show or None
     if not check:
-        say(*(f"Wrote {out / name}" for name in exporting.export(Project(), study, out)))
-    elif problems := list(exporting.stale(Project(), study, out)):
-        say(
-            *problems, f"Run `prereg export {study} --out {shlex.quote(str(out))}`, and read the paper again."
-        )
+        say(*(f"Wrote {out / name}" for name in exporting.export(Project(), study, out, shown)))
+    elif problems := list(exporting.stale(Project(), study, out, shown)):
+        again = shlex.join(["prereg", "export", study, "--out", str(out), *(f"--show={one}" for one in show)])
+        say(*problems, f"Run `{again}`, and read the paper again.")
         raise SystemExit(MISS)
     else:
         say(f"{out} is up to date.")

@@ -2,16 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..report.blocks import Mono, plain, visible
 from ..report.words import prose
 
-MOST_LINES = 36
+MOST_LINES = 40
 """Of one tabular, which cannot break across pages. A longer table is set as several."""
-_LINE = 70
-"""Letters across a table, about."""
+_LINE = 56
+"""Letters across a table in a narrow column, about."""
 _ESCAPES = {
     **{character: f"\\{character}" for character in "%&#{}_$"},
     "\\": r"\textbackslash{}",
@@ -81,6 +81,18 @@ def number(shown: str) -> str:
     return rf"\ensuremath{{{{{digits}}}}}"  # within braces, no line breaks
 
 
+def formattable(exact: float, shown: str) -> str:
+    """A number to which the paper may give a format, such as per cent. With none it is as `shown`."""
+    if not math.isfinite(exact):
+        return number(shown)
+    return rf"\preregnumber{{{exact:z.{max(10, len(shown))}g}}}{{{shown}}}{{{number(shown)}}}"
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    """With room to stretch, since a narrow column cannot break a digest or a name."""
+    return "\n".join([r"\begin{sloppypar}", "\n\n".join(map(sentence, texts)), r"\end{sloppypar}", ""])
+
+
 def name(raw: str) -> str:
     """A text as part of a macro's name. Two texts never give the same, and none gives `@@` or ends in `@`.
 
@@ -104,11 +116,16 @@ class Row(NamedTuple):
     opens_group: bool = False
 
 
+def _breakable(cell: str) -> str:
+    """A narrow cell must be able to break its first word, and a long name at its joints."""
+    return r"\raggedright\hskip0pt{}" + re.sub(r"(\\_|/)", r"\1\\allowbreak\\hskip0pt{}", cell)
+
+
 def _row_text(row: Row, columns: int) -> str:
     if len(row.cells) == 1:
-        line = rf"\multicolumn{{{columns}}}{{@{{}}p{{\linewidth}}@{{}}}}{{\raggedright {row.cells[0]}}}"
+        line = rf"\multicolumn{{{columns}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{_breakable(row.cells[0])}}}"
     else:
-        line = " & ".join(rf"\raggedright {cell}" for cell in row.cells)
+        line = " & ".join(map(_breakable, row.cells))
     return rf"{line}\tabularnewline"
 
 
@@ -150,3 +167,52 @@ def table(title: str, columns: dict[str, float], rows: Iterable[Row]) -> str:
             lines.append(_row_text(row, size))
         parts.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}\par"]))
     return "\n\\medskip\n".join(parts) + "\n"
+
+
+def _stacked(heading: str) -> str:
+    """A heading that is wider than a number, in lines that end at the joints of its words."""
+    lines = [""]
+    for word in re.split(r"(?<=\\_)|(?<=[ /])", heading):
+        if lines[-1] and len(lines[-1] + word) > 11:
+            lines.append("")
+        lines[-1] += word
+    if len(lines) == 1:
+        return heading
+    return r"\begin{tabular}[b]{@{}r@{}}" + r"\tabularnewline ".join(lines) + r"\end{tabular}"
+
+
+def _fitted(rows: Sequence[Sequence[str]], columns: range) -> str:
+    """The first column and these. If LaTeX finds them too wide, it sets each half of them by itself."""
+
+    def tabular(first: str, name: Callable[[str], str], heading: Callable[[str], str]) -> str:
+        cells = [[name(row[0]), *(row[i] for i in columns)] for row in rows]
+        cells[0][1:] = map(heading, cells[0][1:])
+        header, *lines = (" & ".join(row) + r"\tabularnewline" for row in cells)
+        opening = rf"\begin{{tabular}}{{@{{}}{first}{'r' * len(columns)}@{{}}}}\toprule"
+        return "\n".join([opening, header, r"\midrule", *lines, r"\bottomrule\end{tabular}"])
+
+    whole = tabular("l", str, _stacked)
+    if len(columns) == 1:  # nothing is left to split, so the names wrap
+        half_line = r"{0.45\linewidth}"
+        wrapped = tabular(
+            f"p{half_line}", _breakable, lambda cell: rf"\parbox[b]{half_line}{{{_breakable(cell)}}}"
+        )
+        parts = rf"\par\noindent{wrapped}\par\medskip"
+    else:
+        half = (len(columns) + 1) // 2
+        parts = _fitted(rows, columns[:half]) + _fitted(rows, columns[half:])
+    return f"\\preregfit{{{whole}}}%\n{{{parts}}}%\n"
+
+
+def numbers_table(rows: Sequence[Sequence[str]], note: str) -> str:
+    """A header and rows that are LaTeX already, in as few parts as fit the line, with a note under them."""
+    header, *body = rows
+    size = math.ceil(len(body) / math.ceil(len(body) / MOST_LINES)) if body else 1
+    pages = (body[start : start + size] for start in range(0, len(body), size))
+    parts = "".join(_fitted([header, *page], range(1, len(header))) for page in pages)
+    return (
+        rf"{{\footnotesize\setlength\tabcolsep{{3.5pt}}%"
+        f"\n{parts}"
+        rf"\noindent{_breakable(note)}\par}}"
+        "\n"
+    )

@@ -19,7 +19,7 @@ from ..storage.tables import number_text
 from . import latex, tables
 from .figures import Quoted, figures_of
 
-OF_AN_ENTRY = ("verdict", "standing", "firmness", "claim", "checks")
+OF_AN_ENTRY = ("verdict", "standing", "firmness", "claim", "checks", "caption")
 ESTIMATES = ("value", "interval", "low", "high", "band")
 OF_A_LABEL = (*ESTIMATES, "n", "over", "found", "param")
 
@@ -79,12 +79,12 @@ class _OfEntry:
         if quoted.ends:
             numbers["low"], numbers["high"] = quoted.ends
             low, high = map(quoted.rounded, quoted.ends)
-            body = rf"\preregrange{{{latex.number(low)}}}{{{latex.number(high)}}}"
+            body = r"\preregrange{{{}}}{{{}}}".format(*map(latex.formattable, quoted.ends, (low, high)))
             yield self._marked("interval", body, f"[{low}, {high}]", label, criterion)
         for kind, value in numbers.items():
             if value is not None:
                 shown = number(value) if kind == "band" else quoted.rounded(value)
-                yield self._marked(kind, latex.number(shown), shown, label, criterion)
+                yield self._marked(kind, latex.formattable(value, shown), shown, label, criterion)
         if quoted.basis:
             yield self._words("n", quoted.n, label, criterion)
             yield self._words("over", quoted.basis.words, label, criterion)
@@ -138,9 +138,8 @@ class _OfEntry:
             yield self._words("firmness", firmness_text(entry.firmness))
         for name, value in sorted(judgement.entry.params.items()):
             if type(value) in (int, float):
-                yield self._marked(
-                    "param", latex.number(number_text(value)), number_text(value), latex.name(name)
-                )
+                shown = number_text(value)
+                yield self._marked("param", latex.formattable(value, shown), shown, latex.name(name))
             else:
                 yield self._words(
                     "param", value if isinstance(value, str) else value_text(value), latex.name(name)
@@ -171,6 +170,7 @@ def document(macros: Iterable[Macro]) -> str:
         )
     for kind in OF_A_LABEL:
         lines.append(
-            rf"\ProvideDocumentCommand\prereg{kind}{{O{{}}mmm}}{{\prereguse{{{kind}}}{{#2}}{{#3}}{{#4}}{{#1}}}}"
+            rf"\ProvideDocumentCommand\prereg{kind}{{O{{}}O{{}}mmm}}"
+            rf"{{\preregfigure{{{kind}}}{{#1}}{{#2}}{{#3}}{{#4}}{{#5}}}}"
         )
     return "\n".join([*lines, "", *(macro.definition for macro in macros), ""])

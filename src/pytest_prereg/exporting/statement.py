@@ -1,12 +1,13 @@
-"""A statement for a paper's checklist. Each sentence is read off the project's files.
+"""A short statement for a paper's checklist, and its appendix. Nothing is said in both.
 
-Git and this machine play no part, so that every copy of the project gives the same statement.
+Each sentence is read off the project's files. Git and this machine play no part, so that every copy of the
+project gives the same texts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..errors import count, listing
-from ..plan.schema import CONFIRMATORY
+from ..plan.schema import CONFIRMATORY, REPLICATION
 from ..project import disclosures, timestamps
 from ..project.project import Project
 from ..project.study import Study
@@ -14,7 +15,7 @@ from ..report.design import stopping_rule
 from ..report.timeline import plan_name
 from ..report.words import UNADJUSTED
 from ..scoring.verdicts import Score
-from ..scoring.view import SetView
+from ..scoring.view import EntryView, SetView
 from .figures import figures_of
 
 ALL = 10**6
@@ -26,60 +27,139 @@ def _registration(study: Study) -> Iterator[str]:
         yield f"The study {study.name} is not preregistered: its plan is a draft, and has not been frozen."
         return
     first, *later = study.ledger.versions
+    since = f"has had {count(len(later), 'amendment')}" if later else "has not been amended"
     yield (
-        f"The plan of the study {study.name}, with its claims, thresholds and rules of analysis, was frozen "
-        "with "
-        f"pytest-prereg on {first.date} (SHA-256 {first.body['digest']:.16}…)."
+        f"The claims, thresholds and rules of analysis of the study {study.name} were frozen with "
+        f"pytest-prereg on {first.date}, and the plan {since}."
     )
-    if later:
-        yield (
-            f"It has had {count(len(later), 'amendment')}, and now has the digest "
-            f"{later[-1].body['digest']:.16}…."
-        )
-    else:
-        yield "It has not been amended."
-    if stamped := list(timestamps.order(study)):
-        yield from (sentence[0].upper() + sentence[1:] for sentence in stamped)
+    if any(timestamps.order(study)):
+        yield "The appendix says what a third party's timestamps show."
     else:
         yield "The dates are those of the authors' clock, with no timestamp from a third party."
 
 
-def _runs(view: SetView) -> Iterator[str]:
-    study, run_set = view.score.study, view.score.run_set
+def _design(score: Score) -> str:
+    run_set, unit = score.run_set, score.study.plan.unit_name
     title = f"The {run_set.standing} set" + ("" if run_set.name == CONFIRMATORY else f" {run_set.name}")
     if not run_set.runs:
-        yield f"{title} has no runs."
-        return
+        return f"{title} has no runs."
     sizes = sorted({len(units) for units in run_set.units.values()})
-    unit = study.plan.unit_name
     each = count(sizes[0], unit) if len(sizes) == 1 else f"{sizes[0]} to {count(sizes[-1], unit)}"
     design = f"{count(len(run_set.units), 'arm')}, each with {each}"
     if run_set.grid:
         design += " at " + " and ".join(
             f"{count(len(ls), 'level')} of {factor}" for factor, ls in run_set.grid.items()
         )
-    yield f"{title} has {len(run_set.runs)} of its {count(len(run_set.planned), 'run')} ({design})."
-    if run_set.registered:
-        plans = sorted({plan_name(study, str(run.manifest["plan"])) for run in run_set.counted})
-        yield f"They were made under the plan {' and '.join(plans)}."
-    else:
-        yield "Such runs confirm nothing."
-    if run_set.schedule:
-        yield stopping_rule(study.plan)
-    verdicts = (f"{entry.name} {entry.verdict} ({entry.standing})" for entry in view.entries)
-    yield f"The verdicts, each with its standing, are: {'; '.join(verdicts)}."
-    for entry in view.entries:  # a replication's caveats stand in its own paragraph
-        yield from (f"Of {entry.name}: {caveat}" for caveat in entry.own_caveats)
+    return f"{title} has {len(run_set.runs)} of its {count(len(run_set.planned), 'run')} ({design})."
+
+
+def _verdicts(entries: Iterable[EntryView]) -> Iterator[str]:
+    """A sentence for each standing, so that none is said twice."""
+    by_standing: dict[str, list[str]] = {}
+    for entry in entries:
+        by_standing.setdefault(entry.standing, []).append(f"{entry.name} {entry.verdict}")
+    for standing, verdicts in by_standing.items():
+        yield f"{standing[0].upper()}{standing[1:]}: {'; '.join(verdicts)}."
+
+
+def _fragile(view: SetView) -> Iterator[str]:
     fragile = [
         entry.name + (f" (by release {firmness['release']})" if "release" in firmness else "")
         for entry in view.entries
         if (firmness := entry.firmness) and firmness["agreement"] is not None and not firmness["firm"]
     ]
     if fragile:
-        yield (
-            "Fragile, in that fewer than 80% of simulated repeats give the same outcome: "
-            f"{listing(fragile, ALL)}."
-        )
+        yield f"Fewer than 80% of simulated repeats give the same outcome for {listing(fragile, ALL)}."
+
+
+def _is_replication(view: SetView) -> bool:
+    return view.score.run_set.standing == REPLICATION
+
+
+def _findings(view: SetView) -> Iterator[str]:
+    yield _design(view.score)
+    yield from _verdicts(view.entries)
+    yield from _fragile(view)
+
+
+def _replications(first: SetView) -> Iterator[str]:
+    by_set: dict[str, list[str]] = {}
+    for entry in first.entries:
+        for one in entry.replicated:
+            labels = [label for label in one.labels if label not in entry.labels]
+            verdict = f"{entry.name} {one.verdict}" + (f" ({', '.join(labels)})" if labels else "")
+            by_set.setdefault(one.run_set, []).append(verdict)
+    for name, verdicts in by_set.items():
+        yield f"In the replication {name}: {'; '.join(verdicts)}."
+    if alone := [entry.name for entry in first.entries if entry.replications and not entry.replicated]:
+        yield f"Not replicated: {listing(alone, ALL)}."
+
+
+def _notes(views: list[SetView]) -> list[str]:
+    scores = [view.score for view in views]
+    notes = [*disclosures.of_study(scores[0].study), *(note for score in scores for note in score.exclusions)]
+    return list(dict.fromkeys([*notes, *(note for score in scores for note in score.withdrawn_set_notes)]))
+
+
+def _pointers(views: list[SetView]) -> Iterator[str]:
+    """What the appendix holds that bears on the verdicts, so that a reader knows to turn to it."""
+    held = []
+    if names := [entry.name for entry in views[0].entries if entry.caveats]:
+        held.append(f"caveats on {listing(names, ALL)}")
+    if notes := _notes(views):
+        held.append(f"{count(len(notes), 'disclosure')} from the record")
+    elif any(view.score.run_set.runs for view in views):
+        yield "The record holds no failed, repeated or retracted run, and no verdict leaves a run out."
+    if others := [view for view in views[1:] if not _is_replication(view)]:
+        held.append(f"the verdicts of {count(len(others), 'other set')}")
+    yield f"The appendix gives {'; '.join(held) or 'the details'}."
+    yield "The record cannot show what the authors ran or saw outside it."
+
+
+def _paragraphs(groups: Iterable[Iterable[str]]) -> list[str]:
+    texts = (
+        " ".join(line if line.endswith((".", "!", "?")) else f"{line}." for line in group) for group in groups
+    )
+    return list(filter(None, texts))
+
+
+def statement(views: list[SetView]) -> list[str]:
+    """Its paragraphs. The first of `views` is that of the confirmatory set."""
+    first = views[0]
+    findings = [*_findings(first), *_replications(first)]
+    return _paragraphs([_registration(first.score.study), findings, _pointers(views)])
+
+
+def _versions(study: Study) -> Iterator[str]:
+    if not study.frozen:
+        return
+    first, *later = study.ledger.versions
+    yield f"The frozen plan has the SHA-256 digest {first.body['digest']:.16}…."
+    if later:
+        yield f"As last amended, it has {later[-1].body['digest']:.16}…."
+    yield from (sentence[0].upper() + sentence[1:] for sentence in timestamps.order(study))
+
+
+def _of_set(view: SetView) -> Iterator[str]:
+    """What the statement does not say of a set."""
+    study, run_set = view.score.study, view.score.run_set
+    if _is_replication(view):
+        yield _design(view.score)
+        yield from _fragile(view)
+    elif run_set.name != CONFIRMATORY:
+        yield from _findings(view)
+        yield "Such runs confirm nothing."
+    if run_set.registered and run_set.counted:
+        plans = sorted({plan_name(study, str(run.manifest["plan"])) for run in run_set.counted})
+        yield f"The runs of the set {run_set.name} were made under the plan {' and '.join(plans)}."
+    if run_set.schedule:
+        yield stopping_rule(study.plan)
+    by_caveat: dict[str, list[str]] = {}
+    for entry in view.entries:
+        for caveat in entry.own_caveats:
+            by_caveat.setdefault(caveat, []).append(entry.name)
+    where = "" if run_set.name == CONFIRMATORY else f" on {run_set.name}"
+    yield from (f"Of {listing(names, ALL)}{where}: {caveat}" for caveat, names in by_caveat.items())
 
 
 def _uncertainty(score: Score) -> Iterator[str]:
@@ -99,30 +179,14 @@ def _uncertainty(score: Score) -> Iterator[str]:
         yield f"The estimates of {listing(settled, ALL)} are {UNADJUSTED}."
 
 
-def _record(project: Project, scores: list[Score]) -> Iterator[str]:
-    study = scores[0].study
-    notes = [*disclosures.of_study(study), *(note for score in scores for note in score.exclusions)]
-    notes += [note for score in scores for note in score.withdrawn_set_notes]
-    if notes:
-        yield from (f"On record: {note}" for note in dict.fromkeys(notes))
-    elif any(score.run_set.runs for score in scores):
-        yield "The record holds no failed, repeated or retracted run, and no verdict leaves a run out."
-    if others := [name for name in project.studies if name != study.name]:
+def _record(project: Project, views: list[SetView]) -> Iterator[str]:
+    yield from (f"On record: {note}" for note in _notes(views))
+    if others := [name for name in project.studies if name != views[0].score.study.name]:
         yield f"The project's other studies are: {listing(others, ALL)}."
     yield from (f"The study {note}" for note in disclosures.of_project(project))
-    yield "The record cannot show what the authors ran or saw outside it."
 
 
-def paragraphs(project: Project, views: list[SetView]) -> list[str]:
-    """The first of `views` is that of the confirmatory set."""
-    scores = [view.score for view in views]
-    groups = [
-        _registration(scores[0].study),
-        *map(_runs, views),
-        _uncertainty(scores[0]),
-        _record(project, scores),
-    ]
-    texts = (
-        " ".join(line if line.endswith((".", "!", "?")) else f"{line}." for line in group) for group in groups
-    )
-    return list(filter(None, texts))
+def appendix(project: Project, views: list[SetView]) -> list[str]:
+    score = views[0].score
+    groups = [_versions(score.study), *map(_of_set, views), _uncertainty(score), _record(project, views)]
+    return _paragraphs(groups) or ["The record holds nothing more."]

@@ -26,18 +26,17 @@ def _caveats(entry: EntryView) -> Iterator[Row]:
 
 
 def verdicts(view: SetView) -> str:
-    columns = {"Entry": 0.15, "Verdict": 0.33, "Firmness": 0.22, "Standing": 0.3}
-    if any(entry.replications for entry in view.entries):
-        columns = {"Entry": 0.11, "Verdict": 0.22, "Firmness": 0.17, "Standing": 0.23, "Replications": 0.27}
-    rows = []
+    columns, rows = {"Entry": 0.18, "Verdict": 0.41, "Standing": 0.41}, []
     for entry in view.entries:
-        firmness = firmness_text(entry.firmness)
-        cells = [entry.name, str(entry.verdict), firmness, entry.standing, entry.replications_text]
-        rows += [Row(list(map(latex.text, cells[: len(columns)])), opens_group=True), _note(entry.claim)]
+        cells = [entry.name, str(entry.verdict), entry.standing]
+        rows += [Row(list(map(latex.text, cells)), opens_group=True), _note(entry.claim)]
         if check := entry.deciding:
             value = _value_cell(check) + ("" if check.estimate else f", n = {entry.n}")
             estimate = f"{latex.text(check.label)}: {value}; {_bound_cell(check)}"
             rows.append(Row([rf"\footnotesize {estimate}"]))
+        facts = {"Firmness": firmness_text(entry.firmness), "Replications": entry.replications_text}
+        if said := " ".join(f"{name}: {text}." for name, text in facts.items() if text):
+            rows.append(_note(said))
         rows += _caveats(entry)
     rows += [_note(note)._replace(opens_group=True) for note in view.notes]
     return latex.table(latex.text(view.heading), columns, rows)
@@ -87,6 +86,6 @@ def checks(entry: EntryView) -> str:
     title = f"{entry.name}: {entry.verdict} ({entry.standing})"
     if entry.replications:
         title += f"; {entry.replications_text}"
-    columns = {"Figure": 0.35, r"Value (95\% interval)": 0.39, "Bound": 0.19, "Met": 0.07}
+    columns = {"Figure": 0.34, r"Value (95\% interval)": 0.34, "Bound": 0.22, "Met": 0.1}
     table = latex.table(latex.text(title), columns, [*rows, *_caveats(entry)])
     return rf"{{\small{table}}}"

@@ -10,8 +10,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from ..errors import PreregError
 from .blocks import Picture, visible
 
 if TYPE_CHECKING:
@@ -26,9 +28,17 @@ INK, GREY, BLUE, ORANGE, GREEN = "#1b1f23", "#6a737d", "#0072b2", "#d55e00", "#0
 _SERIES: dict[str, list[Any]] = {  # Okabe and Ito's colours, each with a dash and a marker of its own
     "color": [BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK],
     "linestyle": ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 2))],
-    "marker": ["o", "s", "^", "D", "v", "P", "X"],
+    # There are more of these, so that the eighth series differs from the first.
+    "marker": ["o", "s", "^", "D", "v", "P", "X", "<", ">", "*", "p"],
 }
 _OTHER_SCRIPTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
+
+
+def require_matplotlib(what: str) -> None:
+    if find_spec("matplotlib") is None:
+        raise PreregError(
+            f"{what} needs pytest-prereg's `report` extra. Install that, or run: pip install matplotlib"
+        )
 
 
 def series(index: int, **changes: Any) -> dict[str, Any]:
@@ -44,6 +54,7 @@ def _style() -> dict[str, Any]:
     installed = set(font_manager.get_font_names())
     return {
         "text.parse_math": False,
+        "pdf.fonttype": 42,  # many publishers refuse the default, Type 3
         "svg.fonttype": "none",
         "svg.hashsalt": "pytest-prereg",  # or else ids are random, and no two reports the same
         "font.family": ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in installed)],
@@ -89,13 +100,19 @@ def styled() -> Iterator[None]:
         yield
 
 
-def panel(height: float) -> Figure:
+def panel(height: float, width: float = WIDTH) -> Figure:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    blank = Figure((WIDTH, round(height * 96) / 96), DPI, layout="constrained")
+    blank = Figure((width, round(height * 96) / 96), DPI, layout="constrained")
     FigureCanvasAgg(blank)
     return blank
+
+
+def pdf(drawn: Figure) -> bytes:
+    """With no date in it, so that the same plot gives the same bytes."""
+    drawn.savefig(file := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    return file.getvalue()
 
 
 def picture(drawn: Figure, alt: str) -> Picture:

@@ -1,0 +1,396 @@
+"""The numbers behind `--show`: one column's table, curves, ranks and performance profile.
+
+They describe the runs, are no part of the freeze, and decide nothing. `plots` draws them.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import Incomplete, PreregError, count, listing, suggest
+from ..plan.kinds import FLAG, guess_kind
+from ..plan.schema import StudyPlan
+from ..rules.intervals import LEVEL
+from ..rules.ties import order
+from ..scoring.load import arms_with, as_made, tidy
+from ..scoring.verdicts import Score
+from ..storage.tables import number_text
+from .words import UNADJUSTED
+
+FEWEST_LEVELS = 5
+"""For ranks and a profile. With fewer, Friedman's statistic is far from chi-square."""
+MOST_LEVELS = 500
+RESAMPLES, THRESHOLDS = 2000, 200
+_OPTIONS = re.compile(r"percent|digits=\d|(by|along)=.*")
+
+Level = tuple[Any, ...]
+"""A level of each of the keys and factors that the results are shown by."""
+
+
+@dataclass(frozen=True)
+class Show:
+    """One `--show`, such as `accuracy=highest,percent,digits=1`."""
+
+    name: str
+    """COLUMN, or TABLE:COLUMN."""
+    highest: bool
+    percent: bool = False
+    digits: int | None = None
+    by: tuple[str, ...] | None = None
+    along: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Show:
+        if not (found := re.fullmatch(r"(.+)=\s*(highest|lowest)\s*(,.*)?", text)):
+            raise PreregError(f"--show takes COLUMN=highest or COLUMN=lowest, not {text!r}.")
+        words = [word.strip() for word in (found[3] or "").split(",")[1:]]
+        if odd := [word for word in words if not _OPTIONS.fullmatch(word)]:
+            raise PreregError(f"--show takes percent, digits=N, by=KEY and along=KEY, and no {odd[0]!r}.")
+        pairs = [word.partition("=")[::2] for word in words]
+        given = dict(pairs)
+        return cls(
+            found[1].strip(),
+            highest=found[2] == "highest",
+            percent="percent" in given,
+            digits=int(given["digits"]) if "digits" in given else None,
+            by=tuple(key for name, key in pairs if name == "by" and key) if "by" in given else None,
+            along=given.get("along"),
+        )
+
+    def places(self, plan: StudyPlan) -> list[tuple[str, str]]:
+        """Each table of a plan that has the column, with the column."""
+        return [
+            (table, column)
+            for table, spec in plan.outputs.items()
+            for column in spec.values
+            if self.name in (column, f"{table}:{column}")
+        ]
+
+
+def parse(texts: Sequence[str], plans: Sequence[StudyPlan]) -> list[Show]:
+    """The options, each of which must name a column of one of these plans."""
+    shows = list(map(Show.parse, texts))
+    for show in shows:
+        if not any(map(show.places, plans)):
+            known = (column for plan in plans for spec in plan.outputs.values() for column in spec.values)
+            raise PreregError(f"--show: there is no column {show.name!r}. {suggest(show.name, [*known])}")
+        if any(other.name == show.name for other in shows if other is not show):
+            raise PreregError(f"--show names {show.name!r} twice. Keep one.")
+    return shows
+
+
+class Cell(NamedTuple):
+    mean: float
+    sd: float | None
+    """None for a single unit, or an infinite mean."""
+    n: int
+
+
+class Band(NamedTuple):
+    """A line with a pointwise interval."""
+
+    x: list[float]
+    y: list[float]
+    low: list[float]
+    high: list[float]
+
+
+class Ranks(NamedTuple):
+    means: dict[str, float]
+    """Best first. The best arm of a level has the rank 1 there."""
+    over: str
+    friedman_p: float
+    critical_difference: float
+    groups: list[list[str]]
+    """The longest stretches of arms that the tests do not tell apart."""
+
+
+def _unit_means(rows: dict[str, np.ndarray], column: str, keys: Sequence[str]) -> dict[Level, float]:
+    """The column's mean for each combination of the keys that has a value."""
+    cells: dict[Level, list[float]] = defaultdict(list)
+    for *at, value in zip(*(rows[name].tolist() for name in (*keys, column)), strict=True):
+        if value == value:
+            cells[tuple(at)].append(value)
+    return {at: math.fsum(values) / len(values) for at, values in cells.items()}
+
+
+def _cell(values: np.ndarray) -> Cell:
+    spread = len(values) > 1 and np.isfinite(values).all()
+    return Cell(float(values.mean()), float(values.std(ddof=1)) if spread else None, len(values))
+
+
+def _rank(values: Sequence[float]) -> list[float]:
+    """From 1 for the lowest. Values that differ only by rounding share their ranks."""
+    return [0.5 + sum(1 + order(value, other) for other in values) / 2 for value in values]
+
+
+def level_text(level: Level) -> str:
+    return ", ".join(part if isinstance(part, str) else number_text(part) for part in level)
+
+
+class Shown:
+    """One column of one set. It raises `Incomplete` if no arm has all its runs of that."""
+
+    def __init__(self, score: Score, show: Show) -> None:
+        self.score, self.show, self.plan = score, show, score.study.plan
+        (table, self.column), *others = places = show.places(self.plan)
+        if others:
+            names = listing(":".join(place) for place in places)
+            raise PreregError(f"--show {show.name}: several tables have that column. Name one of {names}.")
+        self.spec, self.unit = self.plan.outputs[table], self.plan.unit_name
+        self.left_out: list[str] = []
+        self.unscored = 0
+        rows = dict(self._rows(table))
+        if not rows:
+            raise Incomplete(f"no arm of the set {score.run_set.name} has all its runs, with {self.column}")
+        self.arms = list(rows)
+        self.by, self.along = self._axes(np.concatenate([part[self.column] for part in rows.values()]))
+        self._series: dict[Level, dict[str, dict[Any, dict[Any, float]]]] = defaultdict(dict)
+        """By level, arm, unit and step. With no `along`, the only step is None."""
+        for arm, part in rows.items():
+            part[""] = np.full(len(part[self.column]), None)
+            means = _unit_means(part, self.column, [*self.by, self.unit, self.along])
+            for (*level, unit, step), mean in means.items():
+                self._series[tuple(level)].setdefault(arm, {}).setdefault(unit, {})[step] = mean
+        self.levels = sorted(self._series)
+        if len(self.levels) > MOST_LEVELS:
+            raise PreregError(
+                f"--show {show.name}: {listing(self.by)} has {len(self.levels):,} levels, which is too many "
+                "for a table. Add `,by=KEY`, or `,by=` to average over them."
+            )
+
+    def _rows(self, table: str) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+        data, column = as_made(self.score.data), self.column
+        for arm in (arm for arm in arms_with(data, table) if column in self.spec.values_of(arm)):
+            try:
+                rows = tidy(data, table, arm)
+            except Incomplete:
+                rows = {column: np.empty(0)}
+            values = rows[column].astype(float)
+            if np.isnan(values).all():
+                self.left_out.append(arm)
+                continue
+            values[np.isnan(values)] = self.spec.missing.get(column, np.nan)
+            self.unscored += int(np.isnan(values).sum())
+            yield arm, rows | {column: values * (100 if self.show.percent else 1)}
+
+    def _axes(self, values: np.ndarray) -> tuple[tuple[str, ...], str]:
+        """What the results are shown by, and what a curve runs along. All other keys are averaged."""
+        show, keys, grid = self.show, self.spec.keys, self.plan.grid
+        numeric = [key for key, kind in keys.items() if kind == "number"]
+        texts = [key for key in keys if key not in numeric]
+        ordered = [*numeric, *(factor for factor in grid if not isinstance(grid[factor][0], str))]
+        for key, known in [*((key, [*grid, *keys]) for key in show.by or ()), (show.along, ordered)]:
+            if key and key not in known:
+                raise PreregError(f"--show {show.name}: it cannot go by {key!r}. {suggest(key, known)}")
+        kind = self.spec.kind_of(self.column)
+        plain = values[~np.isnan(values)] / (100 if show.percent else 1)
+        if kind.is_trial if kind else guess_kind(plain) == FLAG:  # its keys name questions or episodes
+            numeric, texts = [], []
+        along = show.along
+        if along is None:
+            steps = [key for key in numeric if key not in (show.by or ())]
+            along = steps[0] if len(steps) == 1 else ""
+        by = [*grid, *texts] if show.by is None else show.by
+        return tuple(dict.fromkeys(key for key in by if key != along)), along
+
+    @property
+    def label(self) -> str:
+        return f"{self.column} (%)" if self.show.percent else self.column
+
+    def _steps(self, level: Level, arms: Sequence[str]) -> list[Any]:
+        """Those that all units have. A mean of the runs that lasted longer would flatter an arm."""
+        units = (set(steps) for arm in arms for steps in self._series[level][arm].values())
+        return sorted(set.intersection(*units))
+
+    @cached_property
+    def last_steps(self) -> dict[Level, Any]:
+        found = {level: self._steps(level, list(self._series[level])) for level in self.levels}
+        return {level: steps[-1] for level, steps in found.items() if steps}
+
+    @cached_property
+    def values(self) -> dict[Level, dict[str, dict[Any, float]]]:
+        """By level, arm and unit. Of a curve, it is the value at the last step that all arms reach."""
+        return {
+            level: {
+                arm: {unit: steps[last] for unit, steps in units.items()}
+                for arm, units in self._series[level].items()
+            }
+            for level, last in self.last_steps.items()
+        }
+
+    @cached_property
+    def cells(self) -> dict[Level, dict[str, Cell]]:
+        return {
+            level: {arm: _cell(np.array(list(units.values()))) for arm, units in arms.items()}
+            for level, arms in self.values.items()
+        }
+
+    @cached_property
+    def digits(self) -> int:
+        """Decimals that give a usual sd two digits or, with none, a usual mean three."""
+        if self.show.digits is not None:
+            return self.show.digits
+        cells = [cell for row in self.cells.values() for cell in row.values()]
+        means = [abs(cell.mean) for cell in cells if 0 < abs(cell.mean) < math.inf]
+        sds = [cell.sd for cell in cells if cell.sd and cell.sd > 1e-9 * abs(cell.mean)]
+        size, digits = (np.median(sds), 1) if sds else (np.median(means or [1]), 2)
+        return min(12, max(0, digits - math.floor(math.log10(size) + 1e-9)))
+
+    def rounded(self, value: float) -> str:
+        return f"{value:z.{self.digits}f}"
+
+    def best(self, level: Level) -> list[str]:
+        """The arms with the best mean as it is printed, so that bold tells no equal numbers apart."""
+        means = {arm: float(self.rounded(cell.mean)) for arm, cell in self.cells[level].items()}
+        top = (max if self.show.highest else min)(means.values())
+        return [arm for arm in means if means[arm] == top] if len(means) > 1 else []
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of any of the exhibits must know."""
+        score, said = self.score, []
+        if not score.run_set.registered:
+            said.append(f"These are {score.run_set.standing} runs, which confirm nothing.")
+        if self.left_out:
+            said.append(f"Left out, for want of runs or values: {listing(self.left_out, 20)}.")
+        if score.exclusions:
+            said.append("Runs that the plan excludes are left out.")
+        if self.unscored and not self.along:
+            said.append(f"{count(self.unscored, 'row')} had no value.")
+        if settled := [name for name, judgement in score.judgements.items() if judgement.settled_at]:
+            said.append(
+                f"The numbers are {UNADJUSTED}, and may rest on more runs than {listing(settled, 20)}."
+            )
+        return said
+
+    @property
+    def what(self) -> str:
+        """The value of one unit, in words."""
+        words = self.label
+        if self.along:
+            steps = set(self.last_steps.values())
+            last = f"{self.along} {number_text(min(steps))}" if len(steps) == 1 else f"the last {self.along}"
+            words += f" at {last}" + ("" if len(steps) == 1 else " that all runs of a level reach")
+        return words + self.averaged
+
+    @property
+    def averaged(self) -> str:
+        keys = [key for key in (*self.plan.grid, *self.spec.keys) if key not in (*self.by, self.along)]
+        return f", averaged over {listing(keys)}" if keys else ""
+
+    @property
+    def units(self) -> str:
+        """Such as "5 seeds" or "3 to 5 seeds"."""
+        sizes = sorted({len(units) for arms in self._series.values() for units in arms.values()})
+        return count(sizes[0], self.unit) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]} {self.unit}s"
+
+    @property
+    def table_note(self) -> str:
+        best = "highest" if self.show.highest else "lowest"
+        said = [f"Mean ± standard deviation over {self.units} of {self.what}."]
+        if len(self.arms) > 1:
+            said.append(f"The {best} mean is in bold, which is no test.")
+        if lost := [level_text(level) for level in self.levels if level not in self.last_steps]:
+            said.append(f"The runs of {listing(lost, 20)} share no {self.along}.")
+        return " ".join([*said, *self.cautions])
+
+    def _curve(self, level: Level, arm: str) -> Band:
+        from scipy.special import stdtrit
+
+        steps = self._steps(level, [arm])
+        values = np.array([[unit[step] for step in steps] for unit in self._series[level][arm].values()])
+        values[np.isinf(values)] = np.nan  # a gap in the line
+        mean, size = values.mean(axis=0), len(values)
+        reach = np.zeros(len(steps))
+        if size > 1:
+            reach = stdtrit(size - 1, (1 + LEVEL) / 2) * values.std(axis=0, ddof=1) / math.sqrt(size)
+        return Band(steps, mean.tolist(), (mean - reach).tolist(), (mean + reach).tolist())
+
+    @property
+    def curves(self) -> dict[Level, dict[str, Band]]:
+        """Each arm's mean along the steps, with its t interval over the units."""
+        if not self.along:
+            return {}
+        return {level: {arm: self._curve(level, arm) for arm in self._series[level]} for level in self.levels}
+
+    @cached_property
+    def _whole_levels(self) -> list[Level]:
+        """Those at which every arm has a value."""
+        return [level for level, arms in self.values.items() if len(arms) == len(self.arms)]
+
+    @property
+    def levels_text(self) -> str:
+        whole, every = len(self._whole_levels), len(self.levels)
+        some = "" if whole == every else f" that all arms have (of {every})"
+        return f"{whole} levels of {' and '.join(self.by)}{some}"
+
+    def _blocks(self) -> tuple[list[list[float]], str]:
+        """The arms' values on each thing that they are ranked on, and those things in words."""
+        if self.by or self.plan.seeded or not self._whole_levels:
+            means = [[self.cells[level][arm].mean for arm in self.arms] for level in self._whole_levels]
+            return means, self.levels_text
+        arms = self.values[()]
+        items = sorted(set.intersection(*map(set, arms.values())))
+        return [[arms[arm][item] for arm in self.arms] for item in items], count(len(items), self.unit)
+
+    @cached_property
+    def ranks(self) -> Ranks | None:
+        """Friedman's test and then Nemenyi's, as in Demšar (2006)."""
+        from scipy.stats import friedmanchisquare, studentized_range
+
+        (blocks, over), arms = self._blocks(), len(self.arms)
+        if arms < 3 or len(blocks) < FEWEST_LEVELS:
+            return None
+        sign = -1 if self.show.highest else 1
+        ranks = np.array([_rank([sign * value for value in block]) for block in blocks])
+        means = dict(sorted(zip(self.arms, ranks.mean(axis=0).tolist(), strict=True), key=lambda x: x[1]))
+        p = float(friedmanchisquare(*ranks.T).pvalue) if np.ptp(ranks) else 1.0
+        critical = float(studentized_range.ppf(LEVEL, arms, np.inf))
+        critical *= math.sqrt(arms * (arms + 1) / (12 * len(blocks)))
+        reach = critical if p < 1 - LEVEL else math.inf
+        groups: list[list[str]] = []
+        for first in means.values():
+            group = [arm for arm, rank in means.items() if 0 <= rank - first <= reach]
+            if len(group) > 1 and not (groups and group[-1] in groups[-1]):
+                groups.append(group)
+        return Ranks(means, over, p, critical, groups)
+
+    @property
+    def profiles(self) -> dict[str, Band]:
+        """For each threshold, the share of runs that beat it, with every level weighed alike.
+
+        The band is that of a bootstrap within levels, as in Agarwal and others (2021).
+        """
+        if len(self._whole_levels) < FEWEST_LEVELS:
+            return {}
+        runs = {
+            arm: [np.array(list(self.values[level][arm].values())) for level in self._whole_levels]
+            for arm in self.arms
+        }
+        every = np.concatenate([values for levels in runs.values() for values in levels])
+        if not (every := every[np.isfinite(every)]).size:
+            return {}
+        margin = 0.02 * (np.ptp(every) or 1)
+        thresholds = np.linspace(every.min() - margin, every.max() + margin, THRESHOLDS)
+        return {arm: self._profile(levels, thresholds) for arm, levels in runs.items()}
+
+    def _profile(self, levels: list[np.ndarray], thresholds: np.ndarray) -> Band:
+        beats = np.greater if self.show.highest else np.less
+        random = np.random.RandomState(0)  # whose stream no release of numpy changes
+        shares, resampled = np.zeros(THRESHOLDS), np.zeros((RESAMPLES, THRESHOLDS))
+        for values in levels:
+            size = len(values)
+            beaten = beats(values[:, None], thresholds) / (size * len(levels))
+            shares += beaten.sum(axis=0)
+            resampled += random.multinomial(size, [1 / size] * size, RESAMPLES) @ beaten
+        low, high = np.quantile(resampled, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+        return Band(thresholds.tolist(), shares.tolist(), low.tolist(), high.tolist())
