@@ -307,3 +307,69 @@ def test_a_hidden_text_is_found_over_a_line_break_and_in_utf_16(lab, encoding):
 )
 def test_what_looks_like_a_secret(text, secret):
     assert bool(why_secret("train.py", text.encode())) == secret
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        rb"author = {M{\"u}llerov{\'a}, Ren{\'e}e}",
+        rb"M\"{u}llerov\'a",
+        rb"Dvo\v{r}{\'a}k and Gro{\ss}kreutz",
+        rb"M&uuml;llerov&#225;",
+        rb'"M\xFCllerov\xE1"',
+        rb"b'M\xc3\xbcllerov\xc3\xa1'",
+        rb"M\303\274llerov\303\241",
+        rb"M\u00fcllerov\u00e1",
+        rb"people/M%C3%BCllerov%C3%A1",
+        "Müllerová".encode("latin-1"),
+    ],
+)
+def test_a_name_is_found_in_its_escaped_forms(lab, spelt):
+    lab.commit()
+    for name in ("Renée Müllerová", "Jan Dvořák"):
+        lab.git("commit", "-q", "--allow-empty", "-m", "more", "--author", f"{name} <a@example.org>")
+    clues = identities.clues(Repository(lab.root), [])
+    assert {found.line for found in scan("notes.txt", b"50%0a &#10; \\x0a\n" + spelt, clues)} == {2}
+    assert not list(scan("notes.txt", spelt.replace(b"M", b"T").replace(b"Dv", b"N"), clues))
+
+
+KEY = "5d41402abc4b2a76b9719d911017c592a94a8fe5"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"wandb login {KEY}",
+        f"export WANDB_KEY={KEY}",
+        f"python eval.py --api-key {KEY[:32]}",
+        f'    api_key: str = "{KEY[:20]}"',
+        f"curl -H 'Authorization: Bearer {KEY[:34].title()}'",
+        f"K={KEY}",
+    ],
+)
+def test_a_key_is_found_by_its_shape(line):
+    why = why_secret("run.sh", f"#!/bin/sh\n{line}\n".encode())
+    assert why.endswith("on line 2") and KEY[:20] not in why
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'from_pretrained("gpt2", revision="{KEY}")',
+        f"tools @ git+https://example.org/tools@{KEY}",
+        f"tokenizer_sha: {KEY}",
+        f"git checkout {KEY}",
+        f"data/{KEY}.png",
+        "\n".join(f"{number}{KEY[1:]},a stimulus" for number in range(9)),
+        "wandb login $WANDB_KEY",
+    ],
+)
+def test_a_commit_or_a_list_of_ids_is_no_key(text):
+    assert why_secret("run.sh", text.encode()) is None
+
+
+def test_a_script_that_no_run_read_is_listed(finished):
+    finished.write("tools/prepare.sh", "echo 1 > data.txt")
+    assert taken(finished).other_scripts.count("tools/prepare.sh") == 1
+    assert "tools/prepare.sh" not in taken(finished, include=["tools"]).other_scripts
+    assert "tools/prepare.sh" in bundle(finished)[0].text

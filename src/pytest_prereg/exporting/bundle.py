@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import PreregError, count, one_line
+from ..errors import PreregError, count, listing, one_line
 from ..files import naming, write
 from ..paths import RECORD, RULES
 from ..project import trust
@@ -123,6 +123,11 @@ def bundle(project: Project, target: Path, choices: Choices) -> Bundle:
     if notes:
         notes.append(
             "A reviewer may need such a file to reproduce a run. If they may have it, add --allow PATH."
+        )
+    if scripts := contents.other_scripts:
+        notes.append(
+            f"Left out {count(len(scripts), 'script')} that no run read: {listing(scripts, 20)}. If one "
+            "prepares the data, add --include PATH."
         )
     allow, cleaned = choices.allow, list[str]()
     if choices.anonymous:

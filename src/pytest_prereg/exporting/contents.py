@@ -29,6 +29,19 @@ ENVIRONMENT = ("requirements*.txt", "environment.y*ml")
 """At the project's root. They say what to install."""
 SIGNED = ("README*", "LICEN[CS]E*", "CITATION*", "pyproject.toml", "setup.py", "setup.cfg", "*.lock")
 """At the project's root. They name their authors, often in ways that no search would find."""
+SCRIPTS = (
+    "*.py",
+    "*.sh",
+    "*.ipynb",
+    "*.[Rr]",
+    "*.jl",
+    "*.m",
+    "*.ps1",
+    "*.bat",
+    "*.smk",
+    "*[Mm]akefile",
+    "*Snakefile",
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,8 @@ class Contents:
     executable: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)
     """The files that were wanted, each with why it was not taken."""
+    other_scripts: list[str] = field(default_factory=list)
+    """Those of the project that nothing on record reads. One of them may prepare the data."""
     without_messages: int = 0
     """How many failed attempts have lost the text of their errors."""
 
@@ -204,6 +219,8 @@ def gather(project: Project, choices: Choices) -> Contents:
         contents.files[path] = content
         if content.startswith((b"#!", b"\x7fELF")):  # a file's mode differs between checkouts of one project
             contents.executable.add(path)
+    others = listed - needed - included - wanted - excluded
+    contents.other_scripts = sorted(path for path in others if any(fnmatch(path, one) for one in SCRIPTS))
     if missing := [f"{path} {why}" for path, why in contents.left_out.items() if path in needed]:
         raise PreregError(
             f"the verdicts need files that a bundle does not take: {listing(missing)}. If a reviewer may "

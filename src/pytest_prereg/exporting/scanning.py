@@ -1,16 +1,26 @@
 """Looks through a file for text that must not be passed on, and says where it stands."""
 
 import codecs
+import html
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache, partial
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _JSON_FILES = (".json", ".jsonl", ".ipynb")
 _JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_BYTE_ESCAPES = re.compile(r"(?:\\x[0-9a-fA-F]{2}|\\[0-3][0-7]{2})+")
+_CODE_ESCAPES = re.compile(r"\\u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5}")
+_URL_ESCAPES = re.compile(r"(?:%[0-9a-fA-F]{2})+")
+_ENTITY = re.compile(r"&#?\w{1,30};")
+_TEX_LETTER = re.compile(
+    r"""\\(?:["'`^~=.] ?|[uvHcdbrk](?: |(?={)))(?:{\\?\w}|\\[ij]\b ?|\w)|\\(?i:ss|ae|oe|aa|[oli])\b ?"""
+)
 _EMBEDDED = re.compile(r'(?<=;base64,)[\w+/=]+|(?<="image/png": ")[\w+/=]+')
 
 
@@ -59,6 +69,49 @@ def readable(path: str, content: bytes) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def _decoded(content: bytes) -> str:
+    """What is not UTF-8 is most often in Windows' form of Latin-1."""
+    try:
+        return content.decode()
+    except UnicodeError:
+        return content.decode("cp1252", errors="replace")
+
+
+@lru_cache(4096)
+def _from_tex(letter: str) -> str:
+    from pylatexenc.latex2text import LatexNodes2Text
+
+    return LatexNodes2Text().latex_to_text(letter)
+
+
+_UNDOINGS: dict[re.Pattern[str], Callable[[str], str]] = {
+    _BYTE_ESCAPES: lambda text: _decoded(codecs.decode(text, "unicode_escape").encode("latin-1")),
+    _CODE_ESCAPES: lambda text: codecs.decode(text, "unicode_escape"),
+    _URL_ESCAPES: lambda text: _decoded(unquote_to_bytes(text)),
+    _ENTITY: html.unescape,
+    _TEX_LETTER: _from_tex,
+    # BibTeX puts braces around a letter, to group it with its accent or to keep it a capital.
+    re.compile(r"{[^\W\d]?}"): lambda text: text[1:-1],
+}
+"""How Python, YAML, git, URLs, HTML and BibTeX spell a letter, each with the way back."""
+
+
+def _undone(undo: Callable[[str], str], found: re.Match[str]) -> str:
+    return undo(found[0]).replace("\n", " ")
+
+
+def _readings(path: str, content: bytes) -> list[str]:
+    """A file as it stands and, if that differs, with every escape undone. Both have the same lines."""
+    text = plain = readable(path, content)
+    if not is_text(content):
+        return [text]
+    if "\ufffd" in text and not content.startswith(_UTF_16):
+        plain = readable(path, _decoded(content).encode())
+    for pattern, undo in _UNDOINGS.items():
+        plain = pattern.sub(partial(_undone, undo), plain)
+    return list(dict.fromkeys([text, unicodedata.normalize("NFC", plain)]))
+
+
 def _within_any(match: re.Match[str], texts: Iterable[str]) -> bool:
     """Whether a match is part of one of these texts where it stands, as Chester is of Manchester."""
     for text in texts:
@@ -77,14 +130,16 @@ def scan(
     """
     if path in allowed:
         return
-    text, lined = readable(path, content), is_text(content)
-    lowered, seen = text.lower(), {word.casefold() for word in allowed}
+    texts, lined = {text: text.lower() for text in _readings(path, content)}, is_text(content)
+    seen = {word.casefold() for word in allowed}
     for clue in clues:
         matches = list(clue.pattern.finditer(path))
-        if (lined or clue.in_binary) and clue.part in lowered:
-            matches += clue.pattern.finditer(text)
+        for text, lowered in texts.items():
+            if (lined or clue.in_binary) and clue.part in lowered:
+                matches += clue.pattern.finditer(text)
         for match in matches:
             if match[0].casefold() not in seen and not _within_any(match, allowed):
                 seen.add(match[0].casefold())
-                line = 1 + text.count("\n", 0, match.start()) if lined and match.string is text else None
+                in_text = lined and match.string is not path
+                line = 1 + match.string.count("\n", 0, match.start()) if in_text else None
                 yield Finding(path, line, clue.what, match[0])
