@@ -75,7 +75,7 @@ def time_recipes() -> None:
         for _ in range(21):
             began = time.process_time()
             for table in files:
-                read_table(plan, table, Key("only", 1), files[table])
+                read_table(Path(), plan, table, Key("only", 1), files[table])
             seconds.append(time.process_time() - began)
         print(f"{name:<26}{1000 * median(seconds):>7.1f} ms a run, {1000 * seconds[0]:.0f} ms for the first")
 

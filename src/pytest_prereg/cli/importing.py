@@ -36,7 +36,12 @@ def _pairs(*names: str, metavar: str, help: str) -> Any:
     metavar="TABLE=FILE",
     help="A table's file in FOLDER: a.csv, {arm}/*.csv or a.xlsx#SHEET.",
 )
-@_pairs("--column", "columns", metavar="NAME=HEADER", help="The plan's name for a column, then the file's.")
+@_pairs(
+    "--column",
+    "columns",
+    metavar="NAME=HEADER",
+    help="The plan's name for a column, then the file's, or a template such as split{seed}_score.",
+)
 @_pairs("--arm", "arms", metavar="ARM=TEXT", help="The plan's name for an arm, then the file's.")
 @_pairs("--where", metavar="HEADER=TEXT", help="Keep only these rows. Repeat it to allow more values.")
 @_pairs("--without", metavar="HEADER=TEXT", help="Leave out these rows.")
@@ -52,6 +57,9 @@ def _pairs(*names: str, metavar: str, help: str) -> Any:
 @click.option("--drop-empty", is_flag=True, help="An empty cell is a value that was not logged.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="Where the files do not show it.")
 @click.option("--encoding", metavar="NAME", help="Of all text files, if not UTF-8: cp1252, say.")
+@click.option(
+    "--with", "with_", metavar="MODULE:FUNCTION", help="Your own reader: from a path to a DataFrame."
+)
 @click.option("--dry-run", is_flag=True, help="Check the files and say what would be stored.")
 def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: Any) -> None:
     """Store runs made elsewhere, as a retrospective set.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import StudyPlan
-from .files import FORMATS, File
+from .files import FORMATS, File, link_resumed
 from .names import FIELD, fields_of, loose
 from .options import Options
 from .parts import Part
@@ -41,7 +41,7 @@ class Folder:
 
     def _file(self, path: Path) -> File:
         name = path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else path.name
-        file = File(path, name.encode(errors="replace").decode(), self.options)
+        file = File(path, name.encode(errors="replace").decode())
         return self._files.setdefault(path.resolve(), file)
 
     def _named(self, table: str | None, name: str) -> list[Part]:
@@ -51,7 +51,7 @@ class Folder:
             pattern, tab = name, ""
         literal = (self.root / pattern).is_file()
         more = [*(self.plan.outputs[table].keys if table else ()), *self.options.run_ids]
-        parts = []
+        files = []
         for path in map(Path, [pattern] if literal else self._glob(pattern)):
             fields: dict[str, str] | None = {}
             if FIELD.search(pattern) and not literal:
@@ -59,8 +59,9 @@ class Folder:
             if fields is None:
                 raise PreregError(f"{path} does not fit {pattern!r}. Mend the template, or move the file.")
             if (self.root / path).is_file():
-                parts.append(Part(self.plan, self.options, table, self._file(self.root / path), fields, tab))
-        if not parts:
+                files.append((self._file(self.root / path), fields))
+        link_resumed(files)
+        if not (parts := [Part(self.plan, self.options, table, *file, tab) for file in files]):
             known = [file.name for file in self._present]
             raise PreregError(f"{self.root} has no file {pattern!r}. {suggest(pattern, known)}")
         if not literal:
@@ -88,7 +89,8 @@ class Folder:
             return loose(name) == loose(table) and (name == table or name not in self.plan.outputs)
 
         taken = {name for part in named for name in (part.file.name, part.sheet.name)}
-        readable = [file for file in self._present if file.kind and file.path.is_file()]
+        any_kind = self.options.over_plan(self.plan, table).with_
+        readable = [file for file in self._present if (file.kind or any_kind) and file.path.is_file()]
         found = {
             file.name: (file, "") for file in readable if fits(file.path.stem) and file.name not in taken
         }

@@ -3,10 +3,11 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, product
+from itertools import chain, islice, pairwise, product, zip_longest
 from typing import Any
 
 from ..errors import PreregError, count
+from .names import loose
 from .sheets import Column, Sheet, Wanted, limit, text_of
 
 MAX_TITLE_ROWS = 100
@@ -32,11 +33,40 @@ def read_delimited(name: str, text: str, wanted: Wanted) -> Sheet:
         if best == (2, True, True, True):
             break
     limit(name, cells=rows * len(header))
-    if not wanted.score(header[:1]):
+    joined: list[str] = []
+    if found := two_rows([next(csv.reader([line], delimiter=separator)) for line in start], wanted):
+        place, joined = found
+    elif not wanted.score(header[:1]):
         start[place] = start[place].removeprefix("# ") or "\n"  # numpy writes its header as a comment
     titles = [(i, [line.strip(SEPARATORS)]) for i, line in enumerate(start[:place], 1)]
     sheet = Sheet(name, [], [], from_program=separator == ",")
-    return fill(sheet, chain(titles, _parse(sheet, chain(start[place:], lines), place + 1, separator)), place)
+    return fill(
+        sheet, chain(titles, _parse(sheet, chain(start[place:], lines), place + 1, separator)), place, joined
+    )
+
+
+def two_rows(start: Sequence[Sequence[Any]], wanted: Wanted) -> tuple[int, list[str]] | None:
+    """Where a header of two rows ends, and its names joined with dots, if a value is asked for so."""
+    if not any("." in name for name in (*wanted.values, *wanted.templates)):
+        return None
+    rows = [list(map(text_of, row)) for row in start]
+    for place, (upper, lower) in enumerate(pairwise(rows), 1):
+        if any(map(wanted.is_value, filter(lambda text: "." in text, upper))):
+            return None
+        names, over = [], ""
+        for top, bottom in zip_longest(upper, lower, fillvalue=""):
+            over = (top or over) if bottom else ""  # a name may stand once over several columns
+            names.append(f"{over}.{bottom}" if over not in ("", bottom) else bottom or top)
+        if any(wanted.is_value(name) and name not in (*upper, *lower) for name in names):
+            # pandas names its index in a third row, which is empty under the values.
+            third = rows[place + 1] if place + 1 < len(rows) else []
+            pairs = list(zip_longest(names, third, fillvalue=""))
+            if any(third) and not any(
+                below for name, below in pairs if loose(name) in wanted.names or wanted.is_value(name)
+            ):
+                return place + 1, [below or name for name, below in pairs]
+            return place, names
+    return None
 
 
 def _parse(sheet: Sheet, lines: Iterator[str], first: int, separator: str) -> Rows:
@@ -64,11 +94,12 @@ def _parse(sheet: Sheet, lines: Iterator[str], first: int, separator: str) -> Ro
         raise PreregError(f"{sheet.name}:{line}: {problem}") from None
 
 
-def fill(sheet: Sheet, rows: Rows, place: int) -> Sheet:
-    """Give a sheet the header that is at this place among the rows, and the cells below it."""
-    if titles := sum(any(map(text_of, row)) for _, row in islice(rows, place)):
+def fill(sheet: Sheet, rows: Rows, place: int, joined: Sequence[str]) -> Sheet:
+    """Give a sheet the header that ends at this place, or is `joined` from two rows, and the cells below."""
+    if (titles := sum(any(map(text_of, row)) for _, row in islice(rows, place))) and not joined:
         sheet.notes.append(f"ignored {count(titles, 'row')} above the header")
     line, header = next(rows)
+    header = joined or header
     if not (names := set(map(text_of, header)) - {""}):
         raise PreregError(f"{sheet.name} is empty, or its first {MAX_TITLE_ROWS} rows are.")
     sheet.top, width = f"{sheet.prefix}{line}", max(i for i, cell in enumerate(header, 1) if text_of(cell))

@@ -64,6 +64,9 @@ class Labels:
         if len(found := self.find(kind, column.cells[row])) > 1:
             raise sheet.refusal(column, row, f"could be any of {listing(sorted(found))}. Spell it, as text.")
         if found:
+            said = meaning(text_of(column.cells[row]))
+            mapped = (pair for pair in self.options.arms if kind == "arm" and meaning(pair[1]) == said)
+            self.options.effects.update(f"--arm {arm}={text}" for arm, text in mapped)
             return found.pop()
         text = label(sheet, column, row, self.options, most=200)
         if kind == self.plan.unit_name and not self.plan.seeded:

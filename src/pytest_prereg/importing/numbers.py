@@ -32,7 +32,7 @@ _TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII).fullmatch
 _CAUSES = {
     r".*%": "A percentage may mean 55 or 0.55: write the plain number that the plan expects.",
     r"#.*": "It is a spreadsheet's error. Mend the formula, or widen the column.",
-    r"\[.*": "Each cell holds one number.",
+    r"\[.*": "Each cell holds one number. A list in JSON needs a key, such as #row, or --number-seeds.",
     r".*\ufffd.*": "It is in another encoding than the file was read in. State the right one.",
     r"\d{1,4}([-./])\d\d?\1\d{1,4}.*|\d\d?[-. ]+[^\W\d]{3,4}\.?|[^\W\d]{3,4}[-. ]+\d\d": AS_TEXT,
 }
@@ -63,7 +63,9 @@ class Numbers:
 
     def __init__(self, sheet: Sheet, columns: Sequence[Column], options: Options) -> None:
         self.sheet, self.options = sheet, options
-        self.words = _WORDS | {_tidy(word): float(number) for word, number in options.words}
+        self.words = {_tidy(word): float(number) for word, number in options.words}
+        if any(type(cell) is str for column in columns for cell in column.cells):
+            options.effects.add("--decimal")
         self.mark, self.mark_is_known = "," if options.decimal == "comma" else ".", True
         if not options.decimal:
             point, comma = _witness(columns, "."), _witness(columns, ",")
@@ -97,7 +99,10 @@ class Numbers:
     def cell(self, column: Column, row: int, grouped: bool = False) -> float | None:
         text, spell = _tidy(column.cells[row]), self.options.spell
         if text in self.words:
+            self.options.effects.add("--word")
             return self.words[text]
+        if text in _WORDS:
+            return _WORDS[text]
         mark, known = (self.mark, self.mark_is_known) if isinstance(column.cells[row], str) else (".", True)
         if _TWO_WAYS(text) and not ((known and text[-4] == mark) or grouped or self.options.decimal):
             small, large = ("point", "comma") if "." in text else ("comma", "point")

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import PreregError, listing
 from ..plan.schema import Key, StudyPlan
-from .files import File
+from .files import File, link_resumed
 from .names import loose, meaning
 from .numbers import Numbers
 from .options import Options
@@ -17,18 +17,16 @@ from .tables import Tables
 
 
 def read_table(
-    plan: StudyPlan, table: str, run: Key, files: Sequence[tuple[Path, Mapping[str, str]]]
+    root: Path, plan: StudyPlan, table: str, run: Key, files: Sequence[tuple[Path, Mapping[str, str]]]
 ) -> tuple[dict[str, Sequence[Any]], list[str]]:
     """A run's table as columns, and notes on what was ignored. Each file comes with the keys in its path."""
-    spec = plan.outputs[table]
-    stated: dict[str, Any] = dict(spec.read)
-    for name in ("where", "without", "words", "wide"):
-        stated[name] = [(header, text_of(cell)) for header, cell in stated[name].items()]
-    options = Options(**stated, columns=list(spec.columns.items()), in_plan=True)
+    spec, options = plan.outputs[table], Options.of_plan(plan, table, root)
+    opened = [(File(path, path.name), keys) for path, keys in files]
+    link_resumed(opened)
     parts, rows = [], 0
-    for path, keys in files:
-        parts.append(Part(plan, options, table, File(path, path.name, options), keys))
-        limit(f"{path.name}, with the files before it,", rows=(rows := rows + len(parts[-1].rows)))
+    for file, keys in opened:
+        parts.append(Part(plan, options, table, file, keys))
+        limit(f"{file.name}, with the files before it,", rows=(rows := rows + len(parts[-1].rows)))
     require_options_used(plan, options, parts)
     tables = Tables(plan, options)
     for part in parts:
@@ -49,7 +47,7 @@ def read_table(
 def columns_in(path: Path) -> dict[str, list[Any]]:
     """A file's columns, for drafting a plan: numbers as floats, other cells as text, and gaps as None."""
     options = Options(in_plan=True)
-    sheet = File(path, path.name, options).sheet(None, "", Wanted(set(), set(), set()))
+    sheet = File(path, path.name).sheet(None, "", Wanted(set(), set(), set()), options)
     columns = {}
     for column in sheet.columns:
         columns[column.header] = [text_of(cell) or None for cell in column.cells]

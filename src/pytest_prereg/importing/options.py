@@ -1,10 +1,14 @@
 """What the user says about their files: on the command line of an import, or in the plan for `from`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
 
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import StudyPlan
+from .names import loose, meaning
+from .sheets import text_of
 
 Pairs = Sequence[tuple[str, str]]
 
@@ -30,8 +34,56 @@ class Options:
     drop_empty: bool = False
     decimal: str | None = None
     encoding: str | None = None
+    with_: str | None = None
+    root: Path = Path()
+    """The project's, in which the function of `with_` is looked for."""
+    effects: set[str] = field(default_factory=set)
+    """The options that have done something so far."""
     in_plan: bool = False
     """Whether they stand under a table's `columns` and `read`, so that messages must name those keys."""
+
+    @classmethod
+    def of_plan(cls, plan: StudyPlan, table: str, root: Path) -> Self:
+        """A table's `columns` and `read`."""
+        spec = plan.outputs[table]
+        stated: dict[str, Any] = dict(spec.read)
+        for name in ("where", "without", "words", "wide"):
+            stated[name] = [(header, text_of(cell)) for header, cell in stated[name].items()]
+        return cls(**stated, columns=list(spec.columns.items()), root=root, in_plan=True)
+
+    def over_plan(self, plan: StudyPlan, table: str | None) -> Self:
+        """An import's options for one table: the plan's `read`, with these laid over it."""
+        if self.in_plan or table is None:
+            return self
+        base, merged = self.of_plan(plan, table, self.root), dict[str, Any]()
+        for name in ("long", "wide", "records", "drop_empty", "decimal", "encoding", "with_"):
+            merged[name] = getattr(self, name) or getattr(base, name)
+        for name in ("words", "finished"):
+            merged[name] = [*getattr(base, name), *getattr(self, name)]
+        taken = {loose(scoped(plan, name)[1]) for name, _ in (*self.where, *self.without)}
+        for name in ("where", "without"):  # the plan's choose among a run's rows
+            kept = [(f"{table}:{key}", text) for key, text in getattr(base, name) if loose(key) not in taken]
+            merged[name] = [*kept, *getattr(self, name)]
+        return replace(self, **merged)
+
+    def takes_as_finished(self, text: str) -> bool:
+        if taken := not {"*", meaning(text)}.isdisjoint(map(meaning, self.finished)):
+            self.effects.add("--finished")
+        return taken
+
+    def require_effects(self) -> None:
+        """An option that does nothing is a slip, or shows that the user mistakes the files."""
+        given = {
+            "--wide": self.wide,
+            "--word": self.words,
+            "--finished": self.finished,
+            "--drop-empty": self.drop_empty,
+            "--decimal": self.decimal,
+            "--encoding": self.encoding,
+            **{f"--arm {arm}={text}": True for arm, text in self.arms},
+        }
+        if idle := [option for option, value in given.items() if value and option not in self.effects]:
+            raise PreregError(f"{listing(idle)} has no effect on these files. Mend it, or leave it out.")
 
     def spell(self, option: str, left: str = "", right: str = "") -> str:
         """An option as this user would write it."""

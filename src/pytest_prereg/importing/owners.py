@@ -38,6 +38,10 @@ class Owners:
         if options.number_seeds:
             if not plan.seeded or any(plan.unit_name in part.columns for part in parts):
                 raise PreregError("--number-seeds is for files that have no seeds, in a study that has.")
+            for part in filter(self._by_row, parts):
+                part.sheet.notes.append(
+                    "took each row for an independent run. Checkpoints of one run need a key"
+                )
             if not options.run_ids and len({part.table for part in parts}) > 1:
                 raise PreregError("with --number-seeds, only --run-id can join the tables of one run.")
         for part in parts:
@@ -78,7 +82,8 @@ class Owners:
         if plan.unit_name in cells:
             return Key(arm, cells[plan.unit_name], levels)
         # No two arms share a number, since an interval would pair runs that have nothing in common.
-        run = self._id(part, row) or (part, arm, levels, self._by_row(part) and row)
+        file = None if part.keyed_by_path else part
+        run = self._id(part, row) or (file, arm, levels, self._by_row(part) and row)
         return Key(arm, self._seeds.setdefault(run, len(self._seeds) + 1), levels)
 
     def _names(self, part: Part, rows: Sequence[int]) -> set[Key | str]:

@@ -1,20 +1,18 @@
 """One sheet, read as a part of one of the plan's tables: reshaped, filtered, and with its columns found."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from functools import partial
 
 from ..errors import PreregError, count, listing, suggest
 from ..plan.schema import CONFIRMATORY, StudyPlan
-from . import reshape
+from . import reshape, states
 from .files import File
 from .labels import Labels
 from .names import FIELD, fields_of, loose, meaning
 from .options import Options, scoped
-from .sheets import Column, Sheet, Wanted, each_row, text_of
-
-FINISHED = ("finished", "complete", "completed", "success", "succeeded", "done", "ok", "trialstate.complete")
+from .sheets import NONE, ROW, Column, Sheet, Wanted, each_row, text_of
 
 
 class Part:
@@ -33,15 +31,20 @@ class Part:
         fields: Mapping[str, str],
         tab: str = "",
     ) -> None:
+        options = options.over_plan(plan, table)
         self.plan, self.options, self.table, self.file = plan, options, table, file
         self.keys = plan.outputs[table].keys if table else {}
         self.values = list(plan.outputs[table].values) if table else []
         self.headers = options.headers(plan, table)
+        self.keyed_by_path = not self.keys.keys().isdisjoint(fields)
+        """Whether one run has many files, such as one for each checkpoint."""
         self.filtered: dict[str, set[str]] = {}
         """For each filter whose column is here, the texts in that column."""
         self.biting: set[str] = set()
         """The filters that left a row out."""
-        self.sheet = sheet = self._plain(file.sheet(table, tab, self._wanted(fields)), fields)
+        sheet = file.sheet(table, tab, self._wanted(fields), options)
+        self._take_planned_headers(sheet)
+        self.sheet = sheet = self._plain(sheet, fields)
         self.run_id = next(filter(None, map(sheet.find, options.run_ids)), None)
         self.of_runs = self._filter(range(len(sheet.lines)), None)
         self.rows = self._filter(self.of_runs, table) if table else self.of_runs
@@ -56,23 +59,46 @@ class Part:
                     sheet.notes.append(f"read {found[header].header!r} as {name}")
         if options.split and (names := sheet.find(options.split[0])):
             self._split(names, options.split[1])
-        for column in sheet.columns:
-            if loose(column.header) in ("state", "status") and column not in self.columns.values():
-                self._require_finished(column)
+        states.require_finished(sheet, self.rows, self.columns.values(), options)
+
+    @property
+    def _planned(self) -> dict[str, str]:
+        """The headers that the plan's `columns` give, where an import's options give no other."""
+        given = self.plan.outputs[self.table].columns if self.table else {}
+        named = {scoped(self.plan, name) for name, _ in self.options.columns}
+        return {name: given[name] for name in given if named.isdisjoint({(None, name), (self.table, name)})}
 
     def _wanted(self, fields: Mapping[str, str]) -> Wanted:
-        options, headers = self.options, self.headers
-        names = [*headers.values(), *options.named_headers(self.plan)]
-        if "arm" in dict(options.wide):
+        options, planned = self.options, self._planned
+        headers = self.headers | planned
+        names = [*self.headers.values(), *planned.values(), *options.named_headers(self.plan)]
+        if "arm" in dict(options.wide) or "{arm}" in headers.values():
             names += [*self.plan.arms, *(text for _, text in options.arms)]
-        keys = {headers[name] for name in self.keys if name not in fields} - {"#row"}
-        values = [*(headers[name] for name in self.values), *(options.long or ())[1:]]
-        return Wanted(set(map(loose, names)), set(map(loose, keys)), set(map(loose, values)))
+        values = [
+            *(one[name] for one in (headers, self.headers) for name in self.values),
+            *(options.long or ())[1:],
+        ]
+        templates = [header for header in values if FIELD.search(header) and not FIELD.fullmatch(header)]
+        elsewhere = {*fields, *FIELD.findall("".join(values))}
+        keys = {headers[name] for name in self.keys if name not in elsewhere} - {ROW}
+        return Wanted(set(map(loose, names)), set(map(loose, keys)), set(map(loose, values)), templates)
+
+    def _take_planned_headers(self, sheet: Sheet) -> None:
+        """Files from elsewhere may have the plan's own names, in place of those that its command writes."""
+        if not (planned := self._planned):
+            return
+        names = [header.rpartition(" - ")[2] for header, _ in sheet.columns]
+        if metrics := sheet.find("tag" if self.file.kind == "events" else (self.options.long or [NONE])[0]):
+            names += set(map(text_of, metrics.cells))
+        there = set(map(loose, names))
+        for name, header in planned.items():
+            if loose(header) in there or loose(name) not in there:
+                self.headers[name] = header
 
     def _plain(self, sheet: Sheet, fields: Mapping[str, str]) -> Sheet:
         options, headers, size = self.options, self.headers, len(sheet.lines)
-        if "#row" in headers.values():
-            sheet.columns.append(Column("#row", range(1, size + 1)))
+        if ROW in headers.values():
+            sheet.columns.append(Column(ROW, range(1, size + 1)))
         for name, text in fields.items():
             if not (column := sheet.find(headers.get(name, name))):
                 sheet.columns.append(Column(headers.get(name, name), [text] * size))
@@ -85,13 +111,61 @@ class Part:
         self.logged = reshape.from_long(sheet, list(long.values()), metrics) if len(long) == 2 else []
         """The names of a long sheet's metrics."""
         found = sheet.find_all([*headers.values(), *options.named_headers(self.plan)])
-        for key, value in options.wide:
-            if key in headers and value in self.values and not found.keys() & {headers[key], headers[value]}:
-                return reshape.from_wide(sheet, headers[key], headers[value], partial(self._is_level, key))
         names = [*options.run_ids, *(options.split or ())[:1]]
-        if names and not sheet.find_all([*names, headers[self.plan.unit_name]]):
-            return reshape.from_chart(sheet, names[0], metrics)
-        return sheet
+        if templates := self._templates(sheet, found):
+            wide, sheet = sheet, reshape.stack(sheet, lambda header: self._meaning(templates, header))
+            if sheet is wide and options.wide and not any(map(FIELD.search, metrics)):
+                known = listing(sheet.unused, 20)
+                raise PreregError(
+                    f"{sheet.at()}: no header names a {options.wide[0][0]}. There are: {known}."
+                )
+        elif names and not sheet.find_all([*names, headers[self.plan.unit_name]]):
+            sheet = reshape.from_chart(sheet, names[0], metrics)
+        found = sheet.find_all(list(headers.values()))
+        values = [found[header].header for header in metrics if header in found]
+        if not (self.keys or options.number_seeds or ROW in found or self._lists_its_runs(found)):
+            return sheet  # nothing could tell the places in a list apart
+        return reshape.from_lists(sheet, found.values(), values)
+
+    def _lists_its_runs(self, found: Mapping[str, Column]) -> bool:
+        headers = (header for name, header in self.headers.items() if name not in self.values)
+        return any(list in map(type, found[header].cells) for header in headers if header in found)
+
+    def _templates(self, sheet: Sheet, found: Mapping[str, Column]) -> list[tuple[str, str]]:
+        """Each value that has a column for each seed, say, with the template of their headers."""
+        headers = self.headers
+        for key, value in self.options.wide:
+            if key in headers and value in self.values and not found.keys() & {headers[key], headers[value]}:
+                self.options.effects.add("--wide")
+                marks = ["", *(key + mark for mark in (": ", " = ", *" _=:-", ""))]
+                return [(value, f"{mark}{{{key}}}") for mark in marks]
+        templates = [(name, headers[name]) for name in self.values if headers[name] not in found]
+        templates = [(name, template) for name, template in templates if FIELD.search(template)]
+        fields = {frozenset(FIELD.findall(template)) for _, template in templates}
+        for field in set().union(*fields):
+            if field not in headers.keys() - self.values:
+                known = suggest(field, [name for name in headers if name not in self.values])
+                raise PreregError(f"a header's template cannot give {field!r}. {known}")
+            if headers[field] in found:
+                raise PreregError(f"{sheet.at()}: both a template and a column or the path give {field!r}.")
+        # One cell would stand for several seeds or keys, and be counted once for each.
+        plain = [name for name in self.values if headers[name] in found]
+        if len(fields) > 1 or (fields and plain):
+            names = listing([*plain, *dict(templates)])
+            raise PreregError(
+                f"{sheet.at()}: {names} share a table, so they need templates with the same fields."
+            )
+        return templates
+
+    def _meaning(self, templates: Sequence[tuple[str, str]], header: str) -> reshape.Meaning | None:
+        for name, template in templates:
+            # A template that is one field and no more fits any header, so the header must be a level.
+            bare = FIELD.fullmatch(template)
+            fields = {bare[1]: header} if bare else fields_of(header, template, self.plan, list(self.keys))
+            strict = bare or template != self.headers[name]
+            if fields and (not strict or all(self._is_level(*field) for field in fields.items())):
+                return self.headers[name], {self.headers[field]: text for field, text in fields.items()}
+        return None
 
     def _is_level(self, key: str, text: str) -> bool:
         if key == "arm" or key in self.plan.grid:
@@ -127,16 +201,14 @@ class Part:
         for name in FIELD.findall(template):
             self.columns[name] = Column(names.header, [found and found[name] for found in fields])
 
-    def _require_finished(self, states: Column) -> None:
-        self.sheet.used.add(states.header)
-        asked = [text for name, text in self.options.where if loose(name).endswith(loose(states.header))]
-        allowed = set(map(meaning, ["", *FINISHED, *self.options.finished, *asked]))
-        for row in dict.fromkeys(each_row([states], self.rows, int)):
-            if allowed.isdisjoint(["*", meaning(state := text_of(states.cells[row])[:60])]):
-                way_out = f"If that state is a finished one, say {self.options.spell('finished', state)}."
-                if not self.options.in_plan:
-                    way_out += f" If not, leave the run out with --without {states.header}={state}."
-                raise self.sheet.refusal(states, row, f"is no finished state. {way_out}")
+    def near(self, name: str) -> list[str]:
+        """The unread headers that end or begin with a column's name, as `test.score` and `score,none`."""
+        if self.headers[name] == NONE:
+            return []
+        words = r"[\W_]".join(map(re.escape, re.split(r"[\W_]", name)))
+        pattern = re.compile(rf".*[\W_]{words}|{words}[.,/].*", re.IGNORECASE)
+        unread = (header for header in (*self.logged, *self.sheet.unused) if header not in self.sheet.used)
+        return list(filter(pattern.fullmatch, unread))
 
     def lacks(self, name: str, more: str = "") -> PreregError:
         header, known = self.headers[name], self.logged + self.sheet.unused or self.sheet.used

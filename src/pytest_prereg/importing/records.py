@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..errors import PreregError, listing
 from .names import loose
 from .options import Options
 from .sheets import LIMITS, Column, Sheet, Wanted, limit
+from .states import MARKS
 
 Record = dict[str, Any]
 _BETWEEN = re.compile(r"(?:\s+|(?:#|//).*)*+")  # space and comment lines
@@ -21,17 +23,19 @@ def read_json(name: str, text: str, wanted: Wanted, options: Options) -> Sheet:
         limit(name, rows=1 + sum(1 for _ in re.finditer(r"\}[\s,]*\{", text)))
     records, lines = _parse(name, text)
     sheet = Sheet(name, [], lines)
-    if lists := _nested_lists(records, wanted, options.records):
+    if len(lines) != len(records):
+        sheet = Sheet(name, [], range(1, len(records) + 1), ", record ")
+    read: list[str] = []
+    while options.records not in read and (lists := _nested_lists(records, wanted, options.records)):
         if len(lists) > 1:
             choose = options.spell("records", lists[0])
             raise PreregError(f"{name}: {listing(lists)} could each hold the table. Choose with {choose}.")
         if not all(record.get(lists[0]) and _is_list(record[lists[0]]) for record in records):
             raise PreregError(f"{name}: {lists[0]!r} is not a list of objects in every record.")
         records = [row for record in records for row in _unnest(record, lists[0], wanted)]
-        sheet = Sheet(name, [], range(1, len(records) + 1), f", {lists[0]} no. ", used={lists[0]})
+        read.append(lists[0])
+        sheet = Sheet(name, [], range(1, len(records) + 1), f", {lists[0]} no. ", used=set(read))
         sheet.notes.append(f"read the list {lists[0]!r}")
-    elif len(lines) != len(records):
-        sheet = Sheet(name, [], range(1, len(records) + 1), ", record ")
     header = list(dict.fromkeys(chain.from_iterable(records)))
     limit(name, rows=len(records), cells=len(records) * len(header))
     sheet.columns = [Column(key, [record.get(key) for record in records]) for key in header]
@@ -71,23 +75,33 @@ def _parse(name: str, text: str) -> tuple[list[Record], list[int]]:
     return records, lines
 
 
+def _keys_within(cell: Any) -> Iterator[str]:
+    """Those of the objects in a list, and in their lists."""
+    for row in cell if _is_list(cell) else ():
+        yield from row
+        for inner in row.values():
+            yield from _keys_within(inner)
+
+
 def _nested_lists(records: list[Record], wanted: Wanted, chosen: str | None) -> list[str]:
-    """The lists inside the records that have values of the table, unless the records have the table."""
+    """The lists that hold the `chosen` one or else, unless the records have the table, values of it."""
     outer = set(chain.from_iterable(records))
     if chosen in outer:
         return [str(chosen)]
-    if wanted.keys <= set(map(loose, outer)) and wanted.values & set(map(loose, outer)):
+    here = wanted.keys <= set(map(loose, outer)) and any(map(wanted.is_value, outer))
+    if here and not chosen:
         return []
     inner: dict[str, set[str]] = defaultdict(set)
     for key, cell in chain.from_iterable(record.items() for record in records):
         if _is_list(cell):
-            inner[key].update(*cell)
-    return [key for key, header in inner.items() if wanted.values & set(map(loose, header))]
+            inner[key].update(_keys_within(cell))
+    around = [key for key, names in inner.items() if chosen in names]
+    return around or [key for key, names in inner.items() if not here and any(map(wanted.is_value, names))]
 
 
 def _unnest(record: Record, key: str, wanted: Wanted) -> list[Record]:
     """The rows of a nested list. Each also gets what says whose it is, but no value, from around the list."""
-    shared = (wanted.names | {"state", "status"}) - wanted.values
+    shared = (wanted.names | MARKS) - wanted.values
     shared -= set(map(loose, set().union(*record[key])))
     around = {name: cell for name, cell in record.items() if loose(name) in shared}
     return [around | row for row in record[key]]

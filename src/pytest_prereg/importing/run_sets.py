@@ -3,7 +3,8 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,8 @@ from ..storage.tables import encode
 from .discovery import Folder
 from .options import Options, scoped
 from .owners import Owners
-from .parts import notes_on, require_options_used
+from .parts import Part, notes_on, require_options_used
+from .sheets import NONE
 from .tables import Tables
 
 
@@ -34,6 +36,7 @@ def import_runs(study: Study, path: Path, name: str, options: Options, *, store:
     """Import a folder that has a file per table, or one file."""
     plan = study.plan
     _require_retrospective(study, name)
+    options = replace(options, root=study.root, effects=set())
     options.check(plan)
     trust.require("import", audit.faults_of(study))
     folder = Folder(plan, path, options)
@@ -48,9 +51,10 @@ def import_runs(study: Study, path: Path, name: str, options: Options, *, store:
     for given, header in options.columns:  # one that no file has is a slip, not a column that the runs lack
         table, column = scoped(plan, given)
         having = (part for part in parts if column in part.columns and table in (None, part.table))
-        if not any(part.headers[column] == header for part in having):
+        if header != NONE and not any(part.headers[column] == header for part in having):
             known = dict.fromkeys(other for part in parts for other in part.sheet.unused)
             raise PreregError(f"--column {given}: no file has {header!r}. {suggest(header, known)}")
+    options.require_effects()
 
     stamps = {arm: stamp(study, name, arm, imported=True) for arm in plan.arms}
     runs = []
@@ -60,6 +64,7 @@ def import_runs(study: Study, path: Path, name: str, options: Options, *, store:
             runs.append(new_run(stamps[key.arm], key, encode(plan, key.arm, outputs, whole=False, gaps=True)))
         except PreregError as error:
             raise PreregError(f"{place}: {plan.name_of(*key)}: {error}") from None
+    _require_read(owners.of_rows, runs)
     if not any(run.tables for run in runs):
         raise PreregError(
             f"every value in {listing(part.sheet.name for part in parts)} is empty or left out. If the "
@@ -74,7 +79,8 @@ def import_runs(study: Study, path: Path, name: str, options: Options, *, store:
     if store:
         origin: dict[str, Any] = {"study": study.name, "set": name, "notes": notes}
         origin["files"] = {part.file.name: digest_bytes(part.file.content) for part in parts}
-        origin["options"] = {option: value for option, value in vars(options).items() if value}
+        stated = vars(options) | {"root": None, "effects": None}
+        origin["options"] = {option: value for option, value in stated.items() if value}
         # A command line or a header may hold bytes that are no text.
         origin = json.loads(json.dumps(origin, ensure_ascii=False).encode(errors="replace"))
         notes += keep_in_git(study, name)
@@ -104,6 +110,25 @@ def _require_new(study: Study, name: str, places: dict[Key, str]) -> None:
             "into a new set, leave those out, or first set the earlier ones aside with "
             f"`prereg retract {study.name} --runs {name} --reason ...`."
         )
+
+
+def _require_read(of_rows: Mapping[Part, Mapping[int, Key]], runs: Sequence[StoredRun]) -> None:
+    """A stored run is never replaced, so none may lack a column that its file has under a longer name."""
+    stored = {run.key: run.manifest["tables"] for run in runs}
+    used = {(part.sheet.name, header) for part in of_rows for header in part.sheet.used}
+    for part, owners in of_rows.items():
+        for name in (name for name in part.values if name not in part.columns):
+            if not (near := [header for header in part.near(name) if (part.sheet.name, header) not in used]):
+                continue
+            for key in dict.fromkeys(owners.values()):
+                summary = stored[key].get(str(part.table))
+                wanted = name in part.plan.outputs[str(part.table)].values_of(key.arm)
+                if wanted and not (summary and name in summary["columns"]):
+                    raise PreregError(
+                        f"{part.sheet.at()}: {part.plan.name_of(*key)} would be stored without {name!r}, and "
+                        f"the file has {listing(map(repr, near))}. Name it with --column '{name}={near[0]}' "
+                        f"or, if the runs have no {name}, say --column '{name}={NONE}'."
+                    )
 
 
 def _lack_notes(plan: StudyPlan, runs: Sequence[StoredRun], read: Collection[str]) -> Iterator[str]:

@@ -1,14 +1,17 @@
 """The form that every file takes once it is parsed: named columns of cells, with each row's line."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..errors import PreregError
 from ..storage.tables import number_text
-from .names import loose, match
+from .names import FIELD, loose, match
 
 LIMITS = {"bytes": 250_000_000, "rows": 2_000_000, "cells": 20_000_000}
+ROW, NONE = "#row", "#none"
+"""In place of a header: the number of each row, and that the files lack the column."""
 UNLOGGED = object()
 """A cell whose value is known not to have been measured. An empty cell may also be a NaN."""
 
@@ -24,10 +27,19 @@ class Wanted(NamedTuple):
     names: set[str]
     keys: set[str]
     values: set[str]
+    templates: Sequence[str] = ()
+    """Of the values' headers, such as `split{seed}_score`."""
+
+    def is_value(self, header: str) -> bool:
+        patterns = (".+".join(map(re.escape, FIELD.split(one)[::2])) for one in self.templates)
+        return loose(header) in self.values or any(re.fullmatch(one, header, re.I) for one in patterns)
 
     def score(self, row: Sequence[Any]) -> int:
         """How many of the names a row has, up to two. A chart's header has them as in `RUN - METRIC`."""
-        return min(2, len(self.names & {loose(text_of(cell).rpartition(" - ")[2]) for cell in row}))
+        texts = {text_of(cell).rpartition(" - ")[2] for cell in row}
+        return min(
+            2, len({loose(text) for text in texts if loose(text) in self.names or self.is_value(text)})
+        )
 
 
 @dataclass(eq=False)
@@ -47,7 +59,7 @@ class Sheet:
 
     @property
     def unused(self) -> list[str]:
-        return [header for header, _ in self.columns if header and header not in self.used]
+        return [header for header, _ in self.columns if header not in ("", ROW) and header not in self.used]
 
     def at(self, row: int | None = None) -> str:
         return self.name + (self.top if row is None else f"{self.prefix}{self.lines[row]}")

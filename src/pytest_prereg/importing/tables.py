@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import PreregError, listing
 from ..plan.schema import Key, StudyPlan
 from ..storage.tables import contradiction, may_be_unscored
+from . import states
 from .labels import EMPTY, label
 from .names import folded
 from .numbers import Numbers
@@ -27,6 +28,7 @@ Row = tuple[tuple[Any, ...], Sheet, int]
 class Tables:
     def __init__(self, plan: StudyPlan, options: Options) -> None:
         self.plan, self.options = plan, options
+        self._units = states.Units()
         self.rows: dict[str, dict[Key, dict[tuple[Any, ...], Row]]] = defaultdict(lambda: defaultdict(dict))
         """By table and by run: the row at each combination of keys."""
         self.unscored: dict[tuple[str, Key], dict[tuple[Any, ...], None]] = defaultdict(dict)
@@ -49,10 +51,11 @@ class Tables:
         sheet = part.sheet.take([part.columns[name] for name in names], list(runs))
         columns = dict(zip(names, sheet.columns, strict=True))
         numeric = [columns[name] for name in names if part.keys.get(name) != "text"]
-        numbers = Numbers(sheet, numeric, self.options)
+        numbers = Numbers(sheet, numeric, part.options)
         if numbers.mark == ",":
             sheet.notes.append("read with decimal commas")
         values = [self._values(table, name, numbers, columns.get(name), owners) for name in part.values]
+        self._require_sound(part, list(runs), values)
         rows, nothing = list(zip(*values, strict=True)), (UNLOGGED,) * len(values)
         logged = [index for index, row in enumerate(rows) if row != nothing]  # only these need their keys
         keys = [self._levels(numbers, columns[name], kind, logged) for name, kind in part.keys.items()]
@@ -69,6 +72,17 @@ class Tables:
             for index, at in zip(blank, zip(*keys, strict=True), strict=True):
                 self.unscored[table, owners[index]][at] = None
 
+    def _require_sound(self, part: Part, rows: list[int], values: list[list[Any]]) -> None:
+        """Go by what the file's other columns say of the rows that have a value."""
+        measured, own = set(), part.columns.values()
+        for name, cells in zip(part.values, values, strict=True):
+            having = [
+                row for row, cell in zip(rows, cells, strict=True) if type(cell) is float and cell == cell
+            ]
+            self._units.require_one(f"{part.table}.{name}", part.headers[name], part.sheet, having, own)
+            measured.update(having)
+        states.require_no_error(part.sheet, sorted(measured), own, part.options, str(part.table))
+
     def _values(self, table: str, name: str, numbers: Numbers, column: Column | None, runs: list[Key]) -> Any:
         spec, sheet = self.plan.outputs[table], numbers.sheet
         cells = numbers.read(column) if column else [UNLOGGED] * len(runs)
@@ -84,12 +98,16 @@ class Tables:
                 cells[row] = UNLOGGED
                 if type(cell) is float and cell == cell:
                     sheet.notes.append(f"ignored {table}.{name} of {runs[row].arm}, as the plan does")
-            elif cell is None and self.options.drop_empty:
+            elif cell is None and numbers.options.drop_empty:
+                self.options.effects.add("--drop-empty")
                 cells[row] = UNLOGGED
             elif unscored and (cell is None or cell != cell):
                 cells[row] = UNLOGGED if spec.keys else math.nan  # a run's only row must stay
             elif finite and type(cell) is float and cell - cell and not (cell > 0 and name in spec.infinite):
                 way_out = "No verdict can rest on it. Mend the value, or leave the run out with --without"
+                if spec.keys and column:
+                    rows = f"{table}:{name}={text_of(column.cells[row])}"
+                    way_out += f". If nothing was measured yet, leave out only such rows: --without {rows}"
                 if cell > 0:
                     way_out = "If +inf is a result here, list the column under the table's `infinite`"
                 raise PreregError(

@@ -87,6 +87,12 @@ Slug = Annotated[str, StringConstraints(pattern=SLUG)]
 Name = Annotated[str, StringConstraints(pattern=r"^\S([^\n\t]{0,198}\S)?$")]
 Prose = Annotated[str, AfterValidator(lambda text: " ".join(text.split())), Field(pattern=r"\S")]
 """Text in which line breaks and indentation are only layout."""
+FUNCTION = r"^\w+(\.\w+)*:\w+$"
+
+
+def file_of(function: str) -> str:
+    """The project's file that holds `package.module:function`."""
+    return function.partition(":")[0].replace(".", "/") + ".py"
 
 
 class Model(BaseModel):
@@ -289,6 +295,12 @@ class Reading(Model):
     records: str | None = Field(None, description="The nested JSON list that holds the rows.")
     words: dict[str, float | Literal["inf", "-inf"]] = Field({}, description="Texts that stand for numbers.")
     finished: list[str] = Field([], description="Further states that count as finished.")
+    with_: str | None = Field(
+        None,
+        alias="with",
+        pattern=FUNCTION,
+        description="A frozen module:function, from a path to a DataFrame.",
+    )
 
 
 def _a_kind(kind: Any) -> Any:
@@ -409,7 +421,7 @@ def web_address(url: str) -> str:
 class StudyPlan(Units):
     title: Prose = ""
     description: Prose = ""
-    runner: str | None = Field(None, pattern=r"^\w+(\.\w+)*:\w+$", description="package.module:function")
+    runner: str | None = Field(None, pattern=FUNCTION, description="package.module:function")
     command: Command | None = Field(None, description="Makes one run. It may name {arm}, {seed} and {out}.")
     timeout_minutes: float | None = Field(None, gt=0, description="A command that takes longer is stopped.")
     inputs: list[str] = Field([], description="Data that runs read, and of which a reviewer needs no copy.")
@@ -539,6 +551,11 @@ class StudyPlan(Units):
     def makes_its_runs(self) -> bool:
         """Whether `prereg run` can make them."""
         return bool(self.runner or self.command or any(arm.command for arm in self.arms.values()))
+
+    @property
+    def readers(self) -> set[str]:
+        """The files of the functions that read its commands' outputs."""
+        return {file_of(table.read.with_) for table in self.outputs.values() if table.read.with_}
 
     @property
     def unit_name(self) -> str:

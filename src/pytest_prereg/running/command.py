@@ -237,6 +237,7 @@ class Commands:
         # What a command reads cannot be seen, so it may read any frozen file, unless it is given its own.
         if scope.frozen.isdisjoint(named):
             named |= scope.frozen
+        named |= self.job.plan.readers
         # With the other arms' files, so that none can be tuned once this run's result is known.
         named |= {path for path in self._words_of_the_set if path in scope.listed} - scope.frozen
         return Unseen(self.root, scope.presumed, named, scope)
@@ -313,7 +314,7 @@ class Commands:
         plan, key, problems = self.job.plan, attempt.key, []
         for name, template in _templates(plan, key.arm).items():
             try:
-                columns, notes = read_table(plan, name, key, files.results(template))
+                columns, notes = read_table(self.root, plan, name, key, files.results(template))
                 attempt.notes += notes
                 attempt.tables |= encode(plan, key.arm, {name: columns}, whole=False, gaps=True)
             except (PreregError, OSError) as error:

@@ -39,6 +39,10 @@ class Snapshot:
                     f"{pattern} is listed under `frozen` but names no file. Restore it, or mend the list."
                 )
             paths += found
+        if loose := sorted(plan.readers.difference(paths)):
+            raise PreregError(
+                f"{loose[0]} reads a command's files, and so decides their values. Add it to `frozen`."
+            )
         return cls(
             plan.model_dump(exclude_unset=True),
             {path: read_source(root, path) for path in paths if path.endswith(".py")},
