@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -43,7 +42,7 @@ def now() -> str:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Put a file's name on the errors of a block. The system gives none when a write finds the disk full."""
     try:
         yield
@@ -52,8 +51,8 @@ def naming(path: Path) -> Iterator[None]:
         raise
 
 
-def write(path: Path, content: bytes, *, sync: bool = True) -> None:
-    with naming(path), path.open("wb") as file:
+def write(path: Path | str, content: bytes, *, sync: bool = True) -> None:
+    with naming(path), open(path, "wb") as file:
         file.write(content)
         if sync:
             file.flush()
@@ -76,7 +75,7 @@ def staged(target: Path, within: Path) -> Iterator[Path]:
 
     `within` is a folder on the same file system, where a kill leaves only hidden, ignored debris.
     """
-    stage = untracked_folder(within / ".staging") / uuid.uuid4().hex
+    stage = untracked_folder(within / ".staging") / os.urandom(16).hex()
     try:
         with naming(target):
             yield stage

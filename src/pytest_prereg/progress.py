@@ -116,4 +116,5 @@ class Meter(Progress):
             elif not self.console.is_terminal and now - self.logged >= LOG_EVERY:
                 self.say(f"{text} ({self.done / total:.0%} done)")
                 self.logged = now
-        self.bar.update(self.task, completed=self.done, description=text)
+        if not self.bar.disable:
+            self.bar.update(self.task, completed=self.done, description=text)

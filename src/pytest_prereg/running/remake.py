@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 
 from ..errors import PreregError, listing
 from ..files import document_id, now, untracked_folder
@@ -23,7 +22,7 @@ from ..storage.format import Code
 from ..storage.marks import Journal, sighting
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from .folders import scratch_home
+from .folders import Scratch
 from .messages import Advanced, Attempt, Broken, Job, Message
 from .pool import Pool
 
@@ -131,12 +130,6 @@ def remake(
                 pool.used_before(keys[0])  # a runner that cannot be loaded is refused, and is no difference
                 pool.make(list(keys), remaking.before, remaking.receive)
     finally:
-        _remove_state(scratch_home(study.root, study.name, run_set.name), recipe)
+        for key in keys:
+            Scratch(study.root, study.name, run_set.name, key, recipe).remove()
     return remaking.remade
-
-
-def _remove_state(home: Path, recipe: str) -> None:
-    for folder in home.glob(f"*.{recipe}"):
-        shutil.rmtree(folder, ignore_errors=True)
-    for note in home.glob(f"*.{recipe}.*"):
-        note.unlink()

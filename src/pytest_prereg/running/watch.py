@@ -124,10 +124,8 @@ class Watch:
             self._look_at_the_unseen()
 
     def _look_at_the_unseen(self) -> None:
-        presumed = self._scope.presumed if self._presumes else ()
-        self._unseen = (
-            Unseen(self.root, presumed, (), self._scope) if presumed or self._scope.inputs else None
-        )
+        presumed, scope = self._scope.presumed if self._presumes else (), self._scope
+        self._unseen = Unseen(self.root, presumed, (), scope) if presumed or scope.inputs else None
 
     def code(self, settings: Mapping[str, Any]) -> Code:
         """The code of the run in progress. A library may open a frozen file from C, if a setting names it."""

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from time import monotonic
@@ -71,6 +72,7 @@ class _Work:
         self.watch.next_run()
         self.runner = _load_runner(root, str(job.plan.runner))
         self.packed = getattr(self.runner, "takes_a_pack", False)
+        self.settings_of = cache(partial(job.plan.settings_of, job.run_set))
         self.scratches: dict[Key, Scratch] = {}
         self.shares: dict[Key, float] = {}
         self.begun: dict[Key, Run] = {}
@@ -83,7 +85,7 @@ class _Work:
             arm=key.arm,
             unit=key.unit,
             levels=dict(key.levels),
-            settings=sorted_copy(job.plan.settings_of(job.run_set, key.arm, key.levels)),
+            settings=sorted_copy(self.settings_of(key.arm, key.levels)),
             scratch=None,  # type: ignore[arg-type]
             deadline=job.deadline,
             on_progress=self.progress,
@@ -152,19 +154,19 @@ class _Work:
 
     def end(self, run: Run, outputs: Any) -> bool:
         """Send an attempt, and say whether it came to an end."""
-        job, stop = self.job, Failure.OUT_OF_TIME if run._was_told_to_pause else None
+        job, key, stop = self.job, run.key, Failure.OUT_OF_TIME if run._was_told_to_pause else None
         stop = Failure.STOPPED if stops.heard() else stop
         with stops.held_back():
-            used = self.watch.used(job.plan.settings_of(job.run_set, run.arm, run.key.levels))
-            if scratch := self.scratches.pop(run.key, None):
+            used = self.watch.used(self.settings_of(key.arm, key.levels))
+            if scratch := self.scratches.pop(key, None):
                 self.watch.scratches.discard(scratch)
                 used.code = scratch.earlier_code | used.code
             outputs = stops.Stopped() if stop else outputs
             attempt = attempt_from(self.root, job.plan, job.run_set, run, outputs, used)
             conclude(job.plan, job.run_set, attempt, stop)
             attempt.has_scratch = scratch is not None
-            self.shares.pop(run.key, None)
-            self.begun.pop(run.key, None)
+            self.shares.pop(key, None)
+            self.begun.pop(key, None)
             self.send(attempt)
         if stop is Failure.STOPPED:
             raise KeyboardInterrupt

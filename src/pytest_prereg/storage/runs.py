@@ -116,9 +116,9 @@ def _write_files(folder: Path, run: StoredRun, *, sync: bool) -> None:
     folder.mkdir(parents=True)
     # A key to a line. To indent all of it would take json's slow encoder, and longer than a quick run does.
     lines = ",\n".join(f' "{key}": {_on_one_line(value)}' for key, value in run.manifest.items())
-    write(folder / MANIFEST, f"{{\n{lines}\n}}\n".encode(), sync=sync)
+    write(f"{folder}/{MANIFEST}", f"{{\n{lines}\n}}\n".encode(), sync=sync)
     for name, content in run.tables.items():
-        write(folder / file_name(name, run.manifest["tables"][name]), content, sync=sync)
+        write(f"{folder}/{file_name(name, run.manifest['tables'][name])}", content, sync=sync)
 
 
 def write_run(set_folder: Path, run: StoredRun, *, sync: bool) -> None:
