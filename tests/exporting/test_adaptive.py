@@ -110,9 +110,11 @@ def test_a_verdict_that_further_runs_contradict_is_not_quoted_alone(further, tmp
     assert len(files["rows.confirmatory.runs.csv"].splitlines()) == 1 + 24
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_load_gives_the_runs_that_were_made_or_those_of_an_entry(settled, further):
     assert len(load("confirm", root=settled.root).frame("runs")) == 8
-    assert len(load("confirm", root=further.root).frame("runs")) == 24
+    with pytest.warns(UserWarning, match="give entry='H1'"):
+        assert len(load("confirm", root=further.root).frame("runs")) == 24
     behind = load("confirm", entry="H1", root=further.root)
     assert len(behind.frame("runs")) == 8 and behind.compare("score", "tuned", "plain").value > 4
     with pytest.raises(PreregError, match="no entry 'H2'"):

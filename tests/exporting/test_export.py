@@ -175,6 +175,8 @@ def test_the_statement_is_short_and_with_its_appendix_says_everything_once(lab):
     statement, appendix = read(lab, "statement.txt"), read(lab, "appendix.txt")
     assert len(statement.split()) <= 150
     assert "H2 weak pass" in statement and re.search("replication again: .*H2 fail", statement)
+    macros = {row["macro"]: row["prints"] for row in sheet(lab, "macros.csv")}
+    assert macros[r"\preregverdict{demo}{H2}"] == "weak pass (fail in the replication again)"
     assert "caveats on H1, H2" in statement and "holds no failed" not in statement
     entries = view_of(first := lab.score(), further_scores(first)).entries
     for entry in entries:

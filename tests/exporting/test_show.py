@@ -15,7 +15,7 @@ from pytest_prereg import Project, start_run
 from pytest_prereg.report import plots
 from pytest_prereg.report.shown import Show, Shown
 from pytest_prereg.scoring.view import view_of
-from tests.exporting.test_export import compiled, export, read
+from tests.exporting.test_export import compiled, export, read, sheet
 
 ARMS = {
     "ours": 0.84,
@@ -232,6 +232,18 @@ def test_check_remembers_the_options_and_draws_nothing(copy, monkeypatch):
 )
 def test_a_slip_in_the_option_is_refused(bench, option, cause):
     assert cause in export(bench, "--show", option, status=10).text
+
+
+def test_the_report_shows_the_same_exhibits(bench, tmp_path):
+    bench.prereg("report", "--out", tmp_path, *SHOW[:2], status=0)
+    page = (tmp_path / "report.html").read_text("utf-8").replace("&#x27;", "'")
+    captions = {row["macro"]: row["prints"] for row in sheet(bench, "macros.csv")}
+    for name in ("accuracy-ranks", "accuracy-profile", "intervals"):
+        caption = captions[rf"\preregcaption{{demo}}{{{name}}}"]
+        assert f'alt="{caption}' in page
+    best = ACCURACY["ours"][0]
+    assert f"<strong>{100 * best.mean():.1f}</strong> ± {100 * best.std(ddof=1):.1f}" in page
+    assert "accuracy=highest" in (tmp_path / "report.ipynb").read_text("utf-8")
 
 
 def test_a_run_that_lasted_longer_does_not_flatter_its_arm(lab):

@@ -16,11 +16,17 @@ from . import main
 @click.option(
     "--runs", "run_set", metavar="SET", help="The set to show in full, if not the one that pytest scores."
 )
-def report(study: str | None, out: Path, run_set: str | None) -> None:
+@click.option(
+    "--show",
+    metavar="COLUMN=highest",
+    multiple=True,
+    help="Add a column's table and plots, as `export` does.",
+)
+def report(study: str | None, out: Path, run_set: str | None, show: tuple[str, ...]) -> None:
     """Write report.html, report.ipynb, verdicts.md and registration.md, for one study or for all."""
     from ..report.build import NAMES, build
 
-    build(".", out, study, run_set)
+    build(".", out, study, run_set, show)
     click.echo("\n".join(f"Wrote {out / name}" for name in NAMES))
 
 

@@ -64,6 +64,9 @@ class _OfEntry:
 
     def _marked(self, kind: str, body: str, shown: str, label: str = "", criterion: str = "") -> Macro:
         marks = [self.entry.standing] if self.entry.qualified else []
+        if kind == "verdict" and not self.entry.verdict.missed:
+            missed = (one for one in self.entry.replications if one.verdict.missed)
+            marks += [f"{one.verdict} in the replication {one.run_set}" for one in missed]
         if self.judgement.settled_at and kind in ESTIMATES:
             marks.append(UNADJUSTED)
         if mark := ", ".join(marks):

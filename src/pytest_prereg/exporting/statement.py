@@ -28,9 +28,10 @@ def _registration(study: Study) -> Iterator[str]:
         return
     first, *later = study.ledger.versions
     since = f"has had {count(len(later), 'amendment')}" if later else "has not been amended"
+    held = "claims, thresholds and rules of analysis" if study.plan.hypotheses else "search"
     yield (
-        f"The claims, thresholds and rules of analysis of the study {study.name} were frozen with "
-        f"pytest-prereg on {first.date}, and the plan {since}."
+        f"The plan of the study {study.name}, with its {held}, was frozen with pytest-prereg on "
+        f"{first.date}, and {since}."
     )
     if any(timestamps.order(study)):
         yield "The appendix says what a third party's timestamps show."
@@ -79,6 +80,7 @@ def _is_replication(view: SetView) -> bool:
 def _findings(view: SetView) -> Iterator[str]:
     yield _design(view.score)
     yield from _verdicts(view.entries)
+    yield from (f"Of {line}" for line in view.chosen)
     yield from _fragile(view)
 
 

@@ -38,7 +38,7 @@ def verdicts(view: SetView) -> str:
         if said := " ".join(f"{name}: {text}." for name, text in facts.items() if text):
             rows.append(_note(said))
         rows += _caveats(entry)
-    rows += [_note(note)._replace(opens_group=True) for note in view.notes]
+    rows += [_note(note)._replace(opens_group=True) for note in (*view.chosen, *view.notes)]
     return latex.table(latex.text(view.heading), columns, rows)
 
 

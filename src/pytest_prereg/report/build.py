@@ -3,7 +3,7 @@
 import gc
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
@@ -57,10 +57,21 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def build(start: Path | str, folder: Path, study: str | None = None, run_set: str | None = None) -> None:
+def build(
+    start: Path | str,
+    folder: Path,
+    study: str | None = None,
+    run_set: str | None = None,
+    show: Sequence[str] = (),
+) -> None:
     project, folder = Project(start), folder.resolve()
     _require_room(project, folder)
-    arguments = {"study": study, "runs": run_set, "elsewhere": _way_back(project.root, folder)}
+    arguments = {
+        "study": study,
+        "runs": run_set,
+        "show": list(show) or None,
+        "elsewhere": _way_back(project.root, folder),
+    }
     with chdir(project.root), _collecting_seldom():
         texts = notebook.execute({name: value for name, value in arguments.items() if value is not None})
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """The report, section by section. Each cell of the notebook calls one method here."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from itertools import groupby
@@ -27,6 +27,7 @@ from . import (
     markdown,
     provenance,
     registration,
+    shown,
     timeline,
     trials,
 )
@@ -118,7 +119,7 @@ class StudyReport:
         return Section(findings.side_by_side(self._subject), long_form=True)
 
     def figures(self) -> Section:
-        """The exhibits of the study's figures.py."""
+        """The exhibits of the study's figures.py, and those of the columns to show."""
         subject = self._subject
         if not subject.exhibits:
             return Section([])
@@ -193,13 +194,22 @@ def _chosen(project: Project, study: str | None, run_set: str | None) -> list[St
 class Report:
     """The report of one study or of all, in the project around the current folder, or else `elsewhere`."""
 
-    def __init__(self, study: str | None = None, *, runs: str | None = None, elsewhere: str = ".") -> None:
+    def __init__(
+        self,
+        study: str | None = None,
+        *,
+        runs: str | None = None,
+        show: Sequence[str] = (),
+        elsewhere: str = ".",
+    ) -> None:
         if not (root := find_root(Path()) or find_root(Path(elsewhere))):
             raise PreregError(
                 f"there is no {PLAN_FILE} here or above. Put this notebook in the project's folder."
             )
         project = Project(root)
-        self._subjects = {one.name: Subject(one, runs) for one in _chosen(project, study, runs)}
+        studies = _chosen(project, study, runs)
+        shows = shown.parse(show, [one.plan for one in studies])
+        self._subjects = {one.name: Subject(one, runs, shows) for one in studies}
         self._ended = list(disclosures.of_project(project))
         self.studies = list(self._subjects)
 

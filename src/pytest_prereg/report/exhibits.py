@@ -1,14 +1,13 @@
-"""A study's exhibits: the functions marked `@exhibit` in experiments/STUDY/figures.py."""
+"""A study's exhibits: those of `--show`, and the functions marked `@exhibit` in its figures.py."""
 
 from __future__ import annotations
 
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +18,11 @@ from ..rules.arguments import Params, Runs
 from ..rules.trace import Trace
 from ..scoring.load import as_made
 from ..scoring.verdicts import Score
+from ..scoring.view import SetView
 from ..storage.syntax import read_source
-from . import canvas
-from .blocks import Block, Fold, Heading, Link, Number, Paragraph, Picture, Table, Text, joined
+from . import canvas, plots, spreadsheet
+from .blocks import Block, Fold, Heading, Link, Number, Paragraph, Picture, Strong, Table, Text, joined
+from .shown import Level, Show, Shown, level_text
 from .words import anchor, entry_anchor, prose
 
 if TYPE_CHECKING:
@@ -164,10 +165,7 @@ def _load(study: Study) -> list[Exhibit]:
     path = path_of(study)
     if not (study.root / path).is_file():
         return []
-    if find_spec("matplotlib") is None:
-        raise PreregError(
-            f"{path} needs pytest-prereg's `report` extra. Install that, or run: pip install matplotlib"
-        )
+    canvas.require_matplotlib(path)
     module = ModuleType(f"experiments.{study.name}.figures")
     module.__file__, module.__package__ = str(study.root / path), f"experiments.{study.name}"
     sys.modules[module.__name__] = module  # dataclasses look their module up there
@@ -215,5 +213,63 @@ def _draw(score: Score, index: int, one: Exhibit) -> Drawn:
     return Drawn(link, one.about, sheet._highlights, [*blocks, *pictures, *sheet._below])
 
 
-def draw_all(score: Score) -> list[Drawn]:
-    return [_draw(score, index, one) for index, one in enumerate(_load(score.study), 1)]
+def _result(shown: Shown, level: Level, arm: str) -> Text:
+    if (cell := shown.cells[level].get(arm)) is None:
+        return ""
+    mean, sd = shown.rounded(cell.mean), "" if cell.sd is None else f" ± {shown.rounded(cell.sd)}"
+    return (Strong(mean) if arm in shown.best(level) else mean, sd)
+
+
+def _results_table(shown: Shown) -> Table:
+    rows: list[list[Text]] = [
+        [level_text(level) or shown.label, *(_result(shown, level, arm) for arm in shown.arms)]
+        for level in shown.cells
+    ]
+    if ranks := shown.ranks:
+        rows.append(["mean rank", *(f"{ranks.means[arm]:.2f}" for arm in shown.arms)])
+    numbers = [
+        list(map(spreadsheet.cell, (*level, arm, *cell)))
+        for level, cells in shown.cells.items()
+        for arm, cell in cells.items()
+    ]
+    return Table(
+        f"{shown.score.study.name} {shown.show.name} results",
+        [", ".join(shown.by), *shown.arms],
+        rows,
+        range(1, 1 + len(shown.arms)),
+        download=Table("", [*shown.by, "arm", "mean", "sd", "n"], numbers),
+    )
+
+
+def _pictures(found: Iterable[plots.Plot]) -> Iterator[Block | Picture]:
+    for plot in found:
+        with canvas.styled():
+            picture = canvas.picture(plot.figure(), plot.caption)
+        yield from (picture, Paragraph(plot.caption, "aside"))
+
+
+def _of_shows(view: SetView, shows: Sequence[Show]) -> Iterator[tuple[str, list[Block | Picture]]]:
+    """The exhibits that `prereg export --show` writes for a paper, each after its title."""
+    if not shows:
+        return
+    canvas.require_matplotlib("--show")
+    for show in shows:
+        try:
+            shown = Shown(view.score, show)
+        except Incomplete as error:
+            yield show.name, [Paragraph(f"Not drawn: {error}.", "notice")]
+            continue
+        note = Paragraph(shown.table_note, "aside")
+        yield show.name, [_results_table(shown), note, *_pictures(plots.of_column(shown))]
+    if pictures := list(_pictures(plots.of_entries(view))):
+        yield "Each entry against its bound", pictures
+
+
+def draw_all(view: SetView, shows: Sequence[Show]) -> list[Drawn]:
+    study = view.score.study
+    drawn = [_draw(view.score, index, one) for index, one in enumerate(_load(study), 1)]
+    own = [show for show in shows if show.places(study.plan)]
+    for index, (title, blocks) in enumerate(_of_shows(view, own), len(drawn) + 1):
+        link = Link(f"Exhibit {index}. {title}", anchor(study, "exhibit", index))
+        drawn.append(Drawn(link, (), [], [Heading(4, link.text, link.anchor), *blocks]))
+    return drawn

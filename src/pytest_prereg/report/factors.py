@@ -7,6 +7,7 @@ from ..errors import PreregError
 from ..rules.arguments import Runs
 from ..rules.arrays import Data, Query
 from ..rules.figure import Figure
+from ..rules.jackknife import Statistic
 from . import spreadsheet
 from .blocks import MOST_RUNS_LISTED, Block, Heading, Number, Paragraph, Remark, Table, Text
 from .influence import label_of
@@ -21,7 +22,8 @@ def _measures(subject: Subject) -> dict[tuple[Data, Query], dict[str, set[str]]]
     for name, by_criterion in subject.queries.items():
         for query in (query for queries in by_criterion.values() for query in queries):
             # A mean across the steps of a curve, say, is no number that the rule looked at.
-            if all(key in grid for key, _ in query.by):
+            # A statistic has no value for one unit.
+            if all(key in grid for key, _ in query.by) and not isinstance(query.column, Statistic):
                 where = tuple((key, wanted) for key, wanted in query.where if key not in grid)
                 measure = subject.score.judgements[name].data, Query(query.table, where, query.column, "")
                 found.setdefault(measure, {}).setdefault(name, set()).add(query.arm)

@@ -60,7 +60,7 @@ def _notebook(title: str, cells: list[tuple[str, Section]]) -> str:
     return f"{writes(v4.new_notebook(cells=[preface, *code], metadata=metadata), split_lines=False)}\n"
 
 
-def execute(arguments: Mapping[str, str]) -> dict[str, str]:
+def execute(arguments: Mapping[str, object]) -> dict[str, str]:
     """The report's files by name. All come from one reading of the project around the current folder."""
     given = ", ".join(f"{name}={value!a}" for name, value in arguments.items())
     opening = f"from pytest_prereg.report import Report\n\nreport = Report({given})"

@@ -210,7 +210,6 @@ def origins(subject: Subject) -> Iterator[Block]:
     for score in subject.scores:
         if score.run_set.attempts:
             yield from _set(study, score.run_set)
-    if subject.exhibits:
-        path = exhibits.path_of(study)
+    if subject.exhibits and (study.root / (path := exhibits.path_of(study))).is_file():
         digest = digest_bytes((study.root / path).read_bytes())
         yield Paragraph(("The exhibits were drawn by ", Mono(path), ", SHA-256 ", Mono(digest), "."), "aside")

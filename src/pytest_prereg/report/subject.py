@@ -1,5 +1,6 @@
 """One study as its report finds it: checked, and scored on each of its run sets."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from ..plan.schema import CONFIRMATORY
@@ -12,6 +13,7 @@ from ..scoring.verdicts import Judgement, Score, further_scores, score
 from ..scoring.view import SetView, view_of
 from ..storage.snapshot import Snapshot
 from . import exhibits, influence
+from .shown import Show
 
 PARTS = {
     "confirmatory": "Hypotheses and decisions, with the rules that were fixed before these runs were made.",
@@ -37,8 +39,8 @@ class Subject:
     The caller has found that the study has no faults.
     """
 
-    def __init__(self, study: Study, run_set: str | None = None) -> None:
-        self.study, self.plan = study, study.plan
+    def __init__(self, study: Study, run_set: str | None = None, shows: Sequence[Show] = ()) -> None:
+        self.study, self.plan, self._shows = study, study.plan, shows
         self.score = score(study, run_set, faults=[])
         self.run_set = self.score.run_set
         trust.require("score", self.score.faults)
@@ -119,4 +121,4 @@ class Subject:
 
     @cached_property
     def exhibits(self) -> list[exhibits.Drawn]:
-        return exhibits.draw_all(self.score) if self.has_results else []
+        return exhibits.draw_all(self.view, self._shows) if self.has_results else []

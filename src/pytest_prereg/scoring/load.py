@@ -1,5 +1,6 @@
 """`load`: a study's runs for a script or a notebook, as its rules have them."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import Incomplete, PreregError, RuleError, suggest
+from ..errors import Incomplete, PreregError, RuleError, listing, suggest
 from ..plan.schema import CONFIRMATORY, REHEARSAL
 from ..project import audit, trust
 from ..project.project import Project
@@ -142,7 +143,16 @@ def load(
             hint = f" For a set that has some, give runs={others[0]!r}."
         raise Incomplete(f"the set {runs} of {study} has no runs.{hint}")
     if entry is None:
-        return LoadedRuns(as_made(Data(run_set)))
+        data, editions = as_made(Data(run_set)), Editions(opened, run_set)
+        sizes = {name: editions.settled_at(name) for name in opened.plan.hypotheses}
+        most = max(map(len, data.plan.units_of(runs).values()), default=0)
+        if earlier := [name for name, size in sizes.items() if size and size < most]:
+            warnings.warn(
+                f"these are more runs than settled {listing(earlier)}, so their figures differ from the "
+                f"verdict's. For its own runs, give entry={earlier[0]!r}.",
+                stacklevel=2,
+            )
+        return LoadedRuns(data)
     if entry not in opened.plan.hypotheses:
         raise PreregError(f"{study} has no entry {entry!r}. {suggest(entry, opened.plan.hypotheses)}")
     return LoadedRuns(Editions(opened, run_set).data_of(entry))
