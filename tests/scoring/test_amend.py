@@ -100,7 +100,7 @@ def test_rebinding_a_helper_taints_its_users(finished, addition):
 
 def test_a_line_that_is_appended_to_the_last_rule_is_a_change(finished):
     finished.append(RULES, "    assert runs.mean('score', 'other').value > 0\n")
-    assert amend(finished).text.endswith("changed after results: H2")
+    assert "changed after results: H2 Way out" in amend(finished).text
 
 
 def test_an_added_entry_table_or_set_taints_no_other(finished):
@@ -166,7 +166,7 @@ def test_an_amendment_needs_a_freeze_a_change_a_reason_and_rules_that_load(lab):
 def test_a_dry_run_names_the_cost_and_writes_nothing(finished):
     finished.edit(PLAN, "floor: 0.35", "floor: 0.1")
     text = finished.prereg("amend", "demo", "--reason", "x", "--dry-run", status=0).text
-    assert text.endswith("Shown as changed after results: H2")
+    assert "Shown as changed after results: H2 Way out" in text
     finished.prereg("verify", status=10)
 
 
@@ -186,7 +186,7 @@ def test_a_helper_reached_through_its_module_is_followed(lab):
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
     lab.edit(HELPERS, "    return", "    unused = 1\n    return")
-    assert amend(lab).text.endswith("changed after results: H1")
+    assert "changed after results: H1 Way out" in amend(lab).text
 
 
 def test_a_verdict_that_only_the_amendment_makes_possible_is_a_change(frozen):

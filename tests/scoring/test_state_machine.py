@@ -25,7 +25,7 @@ from pytest_prereg import PreregError, Project
 from pytest_prereg.cli import main
 from pytest_prereg.looks import taking
 from pytest_prereg.project import code, sightings
-from pytest_prereg.scoring import repeats, standing
+from pytest_prereg.scoring import foreknowledge, standing
 from pytest_prereg.scoring.results import Results
 
 RUNNER = """
@@ -372,7 +372,7 @@ PLANTED = [
     ("killed", no_marks, "after its results were seen"),
     (
         "copied",
-        lambda patch: patch.setattr(repeats.Repeats, "of", lambda *_: None),
+        lambda patch: patch.setattr(foreknowledge.Foreknowledge, "of", lambda *_: None),
         "after its results were seen",
     ),
     (

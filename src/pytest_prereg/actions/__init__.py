@@ -4,6 +4,6 @@ from .records import record
 from .retirement import retire
 from .retractions import retract
 from .searches import record_search
-from .versions import amend, cost_of, freeze, timestamp
+from .versions import amend, freeze, timestamp
 
-__all__ = ["amend", "cost_of", "freeze", "record", "record_search", "retire", "retract", "timestamp"]
+__all__ = ["amend", "freeze", "record", "record_search", "retire", "retract", "timestamp"]

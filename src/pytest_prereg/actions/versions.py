@@ -4,18 +4,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..errors import PreregError, listing
+from ..errors import PreregError, count, listing
 from ..paths import RESERVED
 from ..plan.schema import CONFIRMATORY, REHEARSAL, web_address
+from ..progress import Progress
 from ..project import audit, code, inputs, sightings, trust
 from ..project.foresight import refuse_foreseen
 from ..project.gitignore import keep_in_git
+from ..project.provenance import maker_facts
 from ..project.study import Study
+from ..scoring.reads import foreseen_reads
 from ..scoring.tryout import objections
 from ..scoring.verdicts import score
 from ..storage.essence import essence
 from ..storage.ledger import Event, Version, dated_part, draws_from_the_file
+from ..storage.runsets import RunSet
 from ..storage.snapshot import Snapshot
+from .same_results import show_same_results
 from .writing import Written, append, checked_reason, require_frozen
 
 
@@ -44,6 +49,9 @@ def _new_version(study: Study) -> dict[str, Any]:
         content["inputs"] = digests
     if plan.trials:
         content["trials"] = plan.trials
+    if plan.looks:
+        foreseen = {entry: foreseen_reads(study.rules, entry, plan) for entry in rules}
+        content["reads"] = {entry: sorted(one.arms) for entry, one in foreseen.items() if one.outcome.reached}
     if before and plan.draws and (kept := _kept_draws(study, before, content)):
         content["draws"] = kept
     return content | {"authority": plan.timestamp}
@@ -128,8 +136,18 @@ def _full_size_pilots(study: Study) -> list[str]:
     ]
 
 
-def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Written, list[str]]:
-    """Record the plan as it is now, join a fork, and accept changed code. It also gives what changed."""
+def amend(
+    study: Study,
+    reason: str,
+    *,
+    dry_run: bool = False,
+    same_results: bool = False,
+    progress: type[Progress] = Progress,
+) -> tuple[Written, list[str]]:
+    """Record the plan as it is now, join a fork, and accept changed code. It also gives what changed.
+
+    With `same_results`, the new code must give the results of earlier runs, and then counts as the old.
+    """
     reason = checked_reason(reason)
     respelt = repr(study.plan) != repr(study.typed_plan)
     study.plan = study.resolved(study.typed_plan)  # here alone, 20.0 for 20 is meant
@@ -142,48 +160,39 @@ def amend(study: Study, reason: str, *, dry_run: bool = False) -> tuple[Written,
     if len(heads := study.ledger.heads) > 1:
         changes.append(f"joins {listing(head.path for head in heads)}")
     changes += [f"the input {pattern} has changed" for pattern in inputs.changed(study)]
-    accepted = _changed_code(study)
+    to_check = [one for one in study.sets.values() if same_results and one.registered and one.counted]
+    if same_results and not to_check:
+        raise PreregError("there is no registered run to make again. Amend without --same-results.")
+    accepted = {name: _changed_code(study, one, one in to_check) for name, one in study.sets.items()}
+    accepted = {name: files for name, files in accepted.items() if files}
     changes += [f"accepts, in {name}, changed code in {listing(files)}" for name, files in accepted.items()]
     if not changes:
         raise PreregError(f"nothing to amend: {study.name} is as it was frozen.")
     content = {"reason": reason, "runners": {}, "code": accepted, **_new_version(study)}
+    if shown := {run_set.name: show_same_results(study, run_set, progress) for run_set in to_check}:
+        content["same_results"] = shown
+        changes += [
+            f"{count(len(one['runs']), 'run')} of {name} came out the same" for name, one in shown.items()
+        ]
     return append(study, "amend", dry_run=dry_run, **content), changes
 
 
-def _changed_code(study: Study) -> dict[str, dict[str, list[str]]]:
-    """By set and file.
-
-    The digests among its runs and, if it still lacks runs, those that these would have.
-    """
-    changed = {}
-    for name, run_set in study.sets.items():
-        coming: dict[str, str | None] = {}
-        if run_set.missing:
-            with suppress(PreregError):  # a runner that does not parse makes no run
-                coming = code.on_disk(study, run_set) | code.last_refused(study, run_set)
-                coming |= inputs.as_facts(inputs.digests(study))
-        if files := code.unaccepted(study, run_set, coming):
-            changed[name] = {path: sorted(digests) for path, digests in files.items()}
-    return changed
-
-
-def cost_of(study: Study) -> tuple[dict[str, list[str]], list[str]]:
-    """By label, what does not have its plain standing, whatever faults are still to mend.
-
-    It also gives the entries of which that cannot be told yet, since runs have begun and they have no
-    verdict.
-    """
-    scored = score(study, CONFIRMATORY, faults=[])
-    labelled: dict[str, list[str]] = {}
-    for name, judgement in scored.judgements.items():
-        for label in judgement.standing.labels:
-            labelled.setdefault(label, []).append(name)
-    if withdrawn := [*scored.withdrawn, *(f"the set {name}" for name in scored.withdrawn_sets)]:
-        labelled["withdrawn after results"] = withdrawn
-    unscored = [
-        name for name, one in scored.judgements.items() if not one.outcome.reached and not one.standing.labels
-    ]
-    return labelled, unscored if study.marks or scored.run_set.attempts else []
+def _changed_code(study: Study, run_set: RunSet, same_results: bool) -> dict[str, list[str]]:
+    """By file: the digests among a set's runs and, if it still lacks runs, those that these would have."""
+    coming: dict[str, str | None] = {}
+    if run_set.missing or same_results:
+        with suppress(PreregError):  # a runner that does not parse makes no run
+            coming = code.to_come(study, run_set)
+        old, new = require_frozen(study).snapshot.plan, study.plan
+        for arm in old.arms.keys() & new.arms.keys():
+            coming |= maker_facts(new, arm).items() - maker_facts(old, arm).items()
+    if not same_results:
+        return {path: sorted(forms) for path, forms in code.unaccepted(study, run_set, coming).items()}
+    return {
+        path: sorted(forms)
+        for path, forms in code.differences(run_set.counted, coming).items()
+        if not code.is_shown_harmless(study, run_set.name, path, forms)
+    }
 
 
 def timestamp(study: Study, authority: str | None) -> list[Event[Any]]:

@@ -17,13 +17,16 @@ from . import main, say, show
 )
 @click.option("--artifacts", is_flag=True, help="Also check the files that runs keep outside git.")
 def verify(roots: Path | None, artifacts: bool) -> None:
-    """Check the ledgers, drift, digests and order, with no scoring. The status is 0 or 10."""
+    """Check the ledgers, drift, digests, looks and order, with no scoring. The status is 0 or 10."""
     from ..display.status import verification_lines
+    from ..looks.taking import check_settled
     from ..project.project import Project
     from ..project.timestamps import Roots
     from ..scoring.verification import Verification
 
-    verification = Verification(Project(), Roots.read(roots) if roots else None, with_artifacts=artifacts)
+    verification = Verification(
+        Project(), Roots.read(roots) if roots else None, with_artifacts=artifacts, check_looks=check_settled
+    )
     show(verification_lines(verification))
     raise SystemExit(verification.status)
 

@@ -4,21 +4,9 @@ import sys
 
 import click
 
-from . import chosen_runs, main, say
+from . import chosen_runs, main, say, show
 
 reason_option = click.option("--reason", required=True, help="Why. Every verdict table will show it.")
-
-
-def _cost_lines(cost: tuple[dict[str, list[str]], list[str]]) -> list[str]:
-    labelled, unscored = cost
-    lines = [f"Shown as {label}: {', '.join(names)}" for label, names in labelled.items()]
-    if unscored:
-        lines.append(
-            f"Too early to tell for {', '.join(unscored)}. An entry with no verdict yet keeps its standing "
-            "unless "
-            "the change moves its figures, as a new arm does for a rule that loops over all arms."
-        )
-    return lines
 
 
 @main.command()
@@ -26,11 +14,17 @@ def _cost_lines(cost: tuple[dict[str, list[str]], list[str]]) -> list[str]:
 def freeze(study: str) -> None:
     """Freeze a study's plan and rules. There is no second freeze."""
     from .. import actions
+    from ..display.lines import forecast_lines
     from ..project.project import editing
+    from ..scoring.forecast import forecast
 
     with editing(".") as project:
         event, notes = actions.freeze(project.study(study))
-    say(f"Froze {study}: {event.path}", *notes, *_cost_lines(actions.cost_of(project.study(study))))
+    say(
+        f"Froze {study}: {event.path}",
+        *notes,
+    )
+    show(forecast_lines(forecast(project.as_frozen(study))))
     say(f"Commit this before any run, then: prereg run {study}")
 
 
@@ -38,19 +32,26 @@ def freeze(study: str) -> None:
 @click.argument("study")
 @reason_option
 @click.option("--dry-run", is_flag=True, help="Say what it would change and cost, and write nothing.")
-def amend(study: str, reason: str, dry_run: bool) -> None:
+@click.option(
+    "--same-results",
+    is_flag=True,
+    help="Make some runs again with the changed code. If they agree, both versions count as one.",
+)
+def amend(study: str, reason: str, dry_run: bool, same_results: bool) -> None:
     """Disclose a change to a frozen study, join a forked ledger, or accept changed code."""
     from .. import actions
+    from ..display.lines import forecast_lines
+    from ..progress import Meter
     from ..project.project import editing
+    from ..scoring.forecast import forecast
 
     with editing(".") as project:
-        (event, notes), changes = actions.amend(project.study(study), reason, dry_run=dry_run)
+        (event, notes), changes = actions.amend(
+            project.study(study), reason, dry_run=dry_run, same_results=same_results, progress=Meter
+        )
     say(f"Would amend {study}:" if dry_run else f"Amended {study}: {event.path}")
     say(*(f"    {change}" for change in changes), *notes)
-    cost = _cost_lines(actions.cost_of(project.study(study)))
-    if event.body["code"]:
-        cost.append("An entry that reads runs of both the old code and the new will not confirm.")
-    say(*(cost or ["Every entry keeps its standing."]))
+    show(forecast_lines(forecast(project.as_frozen(study)) or ["Every entry keeps its standing."]))
 
 
 @main.command()

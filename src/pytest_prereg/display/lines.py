@@ -35,6 +35,12 @@ def bullet(note: str, indent: int = 0, colour: str | None = None) -> Iterator[Li
     return wrapped(f"- {note}", indent, colour, hang=2)
 
 
+def forecast_lines(forecast: Iterable[str], indent: int = 0) -> Iterator[Line]:
+    for line in forecast:
+        text = line.lstrip()
+        yield from wrapped(text, indent + len(line) - len(text), hang=2)
+
+
 def fault_lines(faults: Iterable[trust.Fault]) -> Iterator[Line]:
     for text in trust.shown(faults):
         yield from wrapped(f"! {text}", 0, "red", hang=2)

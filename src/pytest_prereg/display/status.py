@@ -7,12 +7,13 @@ from ..plan.schema import CONFIRMATORY
 from ..project import disclosures
 from ..project.choices import recorded_search
 from ..project.study import Study
+from ..scoring.forecast import forecast
 from ..scoring.results import Results
 from ..scoring.verdicts import Score
 from ..scoring.verification import Verification
 from ..scoring.view import view_of
 from ..storage.runsets import RunSet
-from .lines import Line, bullet, fault_lines, wrapped
+from .lines import Line, bullet, fault_lines, forecast_lines, wrapped
 
 
 def verification_lines(verification: Verification) -> Iterator[Line]:
@@ -58,6 +59,9 @@ def _overview(study: Study, scores: list[Score]) -> Iterator[Line]:
     ):
         yield from bullet(note, 2)
     faults = [fault for scored in scores for fault in scored.faults]
+    if not faults:
+        unfinished = [name for name, run_set in study.sets.items() if run_set.missing]
+        yield from forecast_lines(forecast(study, unfinished), 2)
     yield from wrapped(f"next: {'mend what follows' if faults else _next_step(study, by_set)}", 2, hang=2)
     yield from fault_lines(faults)
 

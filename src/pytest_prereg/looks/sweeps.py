@@ -5,7 +5,9 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from ..display.lines import forecast_lines
 from ..plan.schema import CONFIRMATORY
+from ..project.study import Study
 from ..running.sweep import Sweep, sweep
 
 
@@ -19,8 +21,19 @@ def sweep_by_looks(
     **options: Any,
 ) -> Sweep:
     """Make the present look's runs, take the look, and go on until no entry needs more or time is up."""
+
+    def foretell(study: Study) -> None:
+        # Of an array's jobs only the first to begin does, since each would have to read all the runs.
+        begun_under = {mark["begun"]["ledger"] for mark in study.marks.values()}
+        has_begun = study.ledger.current and study.ledger.current.id in begun_under
+        if run_set in study.plan.registered_sets and (options.get("index") is None or not has_begun):
+            from ..scoring.forecast import forecast
+
+            for line in forecast_lines(forecast(study, [run_set])):
+                say(line.text)
+
     began = monotonic()
-    total = sweep(start, name, run_set, say=say, minutes=minutes, **options)
+    total = sweep(start, name, run_set, say=say, minutes=minutes, announce=foretell, **options)
     # A job of an array that has made its run does not read the others, and so takes no look.
     if (
         run_set != CONFIRMATORY

@@ -8,7 +8,8 @@ from ..plan.schema import CONFIRMATORY
 from ..project import audit, trust
 from ..project.project import editing
 from ..project.study import Study
-from ..rules.outcome import outcome_on
+from ..project.trust import Fault, Kind
+from ..rules.outcome import METHODS, outcome_on
 from ..scoring.editions import Editions
 from ..scoring.reruns import first_attempts
 from ..storage.format import EntryAtLook, LookBody
@@ -19,9 +20,19 @@ from ..storage.runsets import RunSet
 def _entries_at_look(
     editions: Editions, version: Version, entries: Iterable[str], size: int
 ) -> dict[str, EntryAtLook]:
-    # On first attempts, so that retracting runs and making them again is no way to choose where to stop.
-    runs = first_attempts(editions.run_set, editions.plan_of(version)) or editions.run_set
-    return {entry: _entry_at_look(editions, version, runs, entry, size) for entry in entries}
+    """An entry settles only if both the runs that it reads and their first attempts settle it alike.
+
+    So neither an attempt that was cut short nor making runs again can bring on a stop.
+    """
+    first = first_attempts(editions.run_set, editions.plan_of(version))
+    states = {}
+    for entry in entries:
+        states[entry] = state = _entry_at_look(editions, version, editions.run_set, entry, size)
+        if first and state["settled"]:
+            earlier = _entry_at_look(editions, version, first, entry, size)
+            if (earlier["settled"], earlier["outcome"]) != (True, state["outcome"]):
+                state["settled"], state["reason"] = False, "its first attempts do not settle it alike"
+    return states
 
 
 def _entry_at_look(editions: Editions, version: Version, runs: RunSet, entry: str, size: int) -> EntryAtLook:
@@ -64,7 +75,7 @@ def _take_look(start: Path | str, name: str) -> Event[LookBody] | None:
             run.id: study.plan.name_of(*run.key) for run in run_set.counted if study.schedule.wants(run.key)
         }
         return study.ledger.append(
-            "look", set=CONFIRMATORY, plan=version.id, size=size, entries=entries, runs=runs
+            "look", set=CONFIRMATORY, plan=version.id, methods=METHODS, size=size, entries=entries, runs=runs
         )
 
 
@@ -83,6 +94,42 @@ def recompute(study: Study) -> Iterator[tuple[Event[LookBody], str, EntryAtLook]
         assert version
         afresh = _entries_at_look(editions, version, event.body["entries"], event.body["size"])
         yield from ((event, entry, state) for entry, state in afresh.items())
+
+
+def check_settled(study: Study) -> tuple[list[Fault], list[str]]:
+    """Whether the runs that each look names do settle what it says that they settle: faults, and notes."""
+    faults, notes, run_set = [], [], study.sets[CONFIRMATORY]
+    editions, here = Editions(study, run_set), {run.id: run for run in run_set.attempts}
+    for event in study.schedule.taken if study.schedule else ():
+        version, size, named = (
+            study.ledger.version(event.body["plan"]),
+            event.body["size"],
+            event.body["runs"],
+        )
+        if not (version and here.keys() >= named.keys()):
+            continue  # they were disclosed as lost, which costs the entries their standing
+        # Runs that an earlier look wanted and this one did not are read as they are now.
+        theirs = {run.key: run for run in (*run_set.counted, *map(here.__getitem__, named))}
+        runs = RunSet(editions.plan_of(version), CONFIRMATORY, run_set.folder, list(theirs.values()), ())
+        for entry, state in event.body["entries"].items():
+            if not state["settled"]:
+                continue
+            afresh = _entry_at_look(editions, version, runs, entry, size)
+            if afresh["settled"] and afresh["outcome"] == state["outcome"]:
+                notes.append(f"the runs of the look at {size} seeds do settle {entry}.")
+            elif event.body.get("methods") != METHODS or version.body["files"] != study.snapshot.files:
+                notes.append(
+                    f"{entry} was settled at {size} seeds by other methods or frozen files, and today its "
+                    "runs would not settle it."
+                )
+            else:
+                text = (
+                    f"{event.path} has {entry} settled as {state['outcome']}, and its runs do not settle it "
+                    f"so. If the event cannot be restored, end the study with `{study.command('retire')} "
+                    "--reason ...`."
+                )
+                faults.append(Fault(Kind.LEDGER, text))
+    return faults, notes
 
 
 def describe(event: Event[LookBody]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from ..paths import LEDGERS, runs_folder
-from ..storage.format import Mark, Sighting
+from ..storage.format import Mark, SeenRun, Sighting
 from ..storage.git import Repository
 from ..storage.ledger import Ledger
 from ..storage.marks import column_digests, read_marks, sightings_of
@@ -48,25 +48,20 @@ class Archive:
     def sets_of(self, study: str) -> list[str]:
         return subfolders(self.root / runs_folder(study))
 
-    def columns_of(self, found: Sighting) -> dict[str, list[str]]:
-        """By the id of each finished run of a sighting.
+    def attempt(self, run_id: str) -> StoredRun | None:
+        """Of any study and set."""
+        return self._attempts_by_id.get(run_id)
 
-        The digests of its columns, as far as they are known.
-        """
-        return {
-            run["id"]: self._digests(run["id"])
-            if run["id"] in self._attempts_by_id
-            else run.get("columns", [])
-            for run in found["finished"]
-        }
+    def columns_of(self, run: SeenRun) -> list[str]:
+        """The digests of a run's columns, as far as they are known."""
+        return self._digests(run["id"]) if self.attempt(run["id"]) else run.get("columns", [])
 
     def _column_digests(self, run_id: str) -> list[str]:
         return list(column_digests(self._attempts_by_id[run_id]).values())
 
     def with_columns(self, found: Sighting) -> Sighting:
         """A sighting that is to be stored, and so must outlast its runs' files."""
-        columns = self.columns_of(found)
-        return {**found, "finished": [{**run, "columns": columns[run["id"]]} for run in found["finished"]]}
+        return {**found, "finished": [{**run, "columns": self.columns_of(run)} for run in found["finished"]]}
 
     @cached_property
     def _attempts_by_id(self) -> dict[str, StoredRun]:

@@ -288,8 +288,10 @@ def run_faults(study: Study, run_set: RunSet) -> Iterator[Fault]:
             f"{run_set.name}: the code changed partway through the set: {listing(changed)} had one form for "
             f"{listing((name_of(*run.key) for run in earlier), 3)}, and another for "
             f"{name_of(*later[0].key)}. "
-            f"Set the earlier runs aside with `{retract} {_selecting(run_set, earlier)} --reason ...`"
         )
+        if run_set.registered:
+            text += f"{code.harmless_hint(study)} "
+        text += f"Set the earlier runs aside with `{retract} {_selecting(run_set, earlier)} --reason ...`"
         if study.frozen:
             text += f", or accept both with `{study.command('amend')} --reason ...`"
         yield Fault(Kind.MIXED_CODE, f"{text}.")

@@ -219,6 +219,15 @@ def differences(runs: list[StoredRun], coming: Mapping[str, str | None] | None =
     return {name: digests for name, digests in sorted(changed.items()) if name not in twice}
 
 
+def is_shown_harmless(study: Study, run_set: str, path: str, digests: Iterable[str]) -> bool:
+    """Whether an amendment found the same results under these forms of a file."""
+    return any(
+        set(digests) <= set(event.body.get("code", {}).get(run_set, {}).get(path, ()))
+        for event in study.ledger.amendments
+        if run_set in event.body.get("same_results", {})
+    )
+
+
 def unaccepted(study: Study, run_set: RunSet, coming: Mapping[str, str | None] | None = None) -> Differences:
     """The differences in a set that no amendment accepts."""
 
@@ -260,6 +269,11 @@ def last_refused(study: Study, run_set: RunSet) -> Code:
     return json.loads(file.read_bytes()) if file.exists() else {}
 
 
+def to_come(study: Study, run_set: RunSet) -> dict[str, str | None]:
+    """The code that a further run of a set would have, as far as can be told without starting one."""
+    return on_disk(study, run_set) | last_refused(study, run_set) | inputs.as_facts(inputs.digests(study))
+
+
 def not_code_hint(names: Iterable[str]) -> str:
     if all(name.endswith(".py") or name.startswith("(") for name in names):
         return ""
@@ -281,7 +295,9 @@ def require_same(study: Study, run_set: RunSet, coming: Code, runner: str | None
     file.parent.mkdir(exist_ok=True)
     file.write_text(json.dumps({name: now.get(name) for name in changed if not found.get(name)}))
     ways = [f"set the earlier runs aside with `{study.command('retract', run_set.name)} --reason ...`"]
+    harmless = ""
     if study.frozen:
+        harmless = f" {harmless_hint(study)}" if run_set.registered else ""
         ways.insert(
             0,
             f"accept both with `{study.command('amend')} --reason ...`, after which an entry that reads "
@@ -289,6 +305,13 @@ def require_same(study: Study, run_set: RunSet, coming: Code, runner: str | None
         )
     raise PreregError(
         f"the code has changed since the earlier runs of {run_set.name}: {listing(changed)}. No further "
-        f"run was started, so undoing the edit costs nothing. Otherwise {'; or '.join(ways)}."
+        f"run was started, so undoing the edit costs nothing.{harmless} Otherwise {'; or '.join(ways)}."
         f"{not_code_hint(changed)}"
+    )
+
+
+def harmless_hint(study: Study) -> str:
+    return (
+        f"If the change moves no result, `{study.command('amend')} --same-results --reason ...` makes a few "
+        "runs again to show that, and both versions then count as one."
     )

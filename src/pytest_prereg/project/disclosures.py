@@ -28,7 +28,7 @@ def of_project(project: Project) -> Iterator[str]:
 def of_study(study: Study) -> Iterator[str]:
     """What happened beside the plan's plain course: amendments, retractions, failures and repeats."""
     yield from _of_ledger(study)
-    yield from sightings.told(study, (seen.sighting for seen in sightings.noted(study)))
+    yield from sightings.told(study, sightings.still_elsewhere(study))
     registered = [run_set for run_set in study.sets.values() if run_set.registered]
     for run_set in study.sets.values():
         yield from of_set(study, run_set)
@@ -71,6 +71,8 @@ def _of_ledger(study: Study) -> list[str]:
         body, accepting = amendment.body, ""
         if mixed := [*body["runners"], *body.get("code", {})]:
             accepting = f", accepting changed code in {listing(mixed)}"
+        if remade := sum(len(shown["runs"]) for shown in body.get("same_results", {}).values()):
+            accepting += f", under which {count(remade, 'run')} came out the same"
         notes[amendment.id] = f"amended on {amendment.date}{accepting}: {body['reason']}"
     for event in ledger.retractions:
         how = "retracted as lost" if event.body.get("lost") else "retracted"

@@ -7,12 +7,12 @@ store.
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import PreregError, count, listing
 from ..files import document_id
 from ..paths import runs_folder
-from ..plan.schema import REGISTERED, Key
+from ..plan.schema import REGISTERED, REHEARSAL, Key
 from ..storage.documents import parse_document
 from ..storage.format import FORMAT, Mark, Sighting, Stamp
 from ..storage.marks import Journal, read_marks, sighting, sightings_of, write_mark
@@ -116,12 +116,27 @@ def _identity(found: Sighting) -> str:
     return document_id({**found, "where": None})
 
 
+def _settings(study: Study) -> list[dict[str, Any]]:
+    plan = study.plan
+    return [plan.settings_of(name, arm) for name in plan.registered_sets for arm in plan.arms]
+
+
 def _news(study: Study, candidates: Iterable[Sighting]) -> list[Sighting]:
     """The sightings that could bear on the study, and that its record does not hold yet."""
     plan = study.plan
     units = set().union(*(arm for name in plan.registered_sets for arm in plan.units_of(name).values()))
     held = {_identity(seen.sighting) for seen in noted(study)}
-    bearing = (found for found in candidates if is_of(study, found) or not units.isdisjoint(found["units"]))
+    settings = _settings(study)
+
+    def bears(found: Sighting) -> bool:
+        if is_of(study, found) or not units.isdisjoint(found["units"]):
+            return True
+        # Under other seeds it may have given the same values. Each study notes its own rehearsals.
+        return found["settings"] in settings and (
+            found["standing"] != REHEARSAL or found["study"] == study.name
+        )
+
+    bearing = filter(bears, candidates)
     return [
         found for identity, found in {_identity(one): one for one in bearing}.items() if identity not in held
     ]
@@ -143,14 +158,37 @@ def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Sighting]:
 
 
 def find_beside(study: Study) -> list[Sighting]:
-    """The project's other runs that have the settings of one of the study's arms."""
-    settings = [
-        study.plan.settings_of(name, arm) for name in study.plan.registered_sets for arm in study.plan.arms
-    ]
-    archive = study.archive
+    """The project's other runs that have the settings of one of the study's arms, and one of its units.
+
+    They are noted since a pilot can be deleted. A registered run cannot, and is noted only to put it before
+    the study whatever the clocks say. For that the first of its kind is enough.
+    """
+    archive, plan, settings = study.archive, study.plan, _settings(study)
+    units = set().union(*(arm for name in plan.registered_sets for arm in plan.units_of(name).values()))
     others = (found for name in archive.studies_with_runs for found in archive.sightings(name))
-    alike = (found for found in others if not is_of(study, found) and found["settings"] in settings)
-    return _news(study, map(archive.with_columns, alike))
+    alike = (
+        found
+        for found in others
+        if not is_of(study, found) and found["settings"] in settings and not units.isdisjoint(found["units"])
+    )
+    pilots, registered = [], dict[int, Sighting]()
+    for found in sorted(alike, key=lambda found: found["started"]):
+        if found["standing"] in REGISTERED:
+            registered.setdefault(settings.index(found["settings"] or {}), found)
+        else:
+            pilots.append(found)
+    return _news(study, map(archive.with_columns, [*pilots, *registered.values()]))
+
+
+def still_elsewhere(study: Study) -> Iterator[Sighting]:
+    """What the study's record says was found elsewhere, less all that has come into the project since."""
+    marks = {_identity({**mark["begun"], "started": ""}) for mark in study.marks.values()}
+    for found, _ in noted(study):
+        if "where" in found and is_of(study, found):
+            absent = [run for run in found["finished"] if not study.archive.attempt(run["id"])]
+            as_a_mark: Sighting = {**found, "started": "", "finished": []}
+            if absent or not (found["finished"] or _identity(as_a_mark) in marks):
+                yield {**found, "finished": absent}
 
 
 def told(study: Study, sightings: Iterable[Sighting]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from .subject import Subject
 _LABELS = {
     "added after results": "the entry was written when its results could already be known",
     "changed after results": "the entry, or something that it rests on, was amended after runs began",
+    standing.SPENT: "a decision or a search had chosen among runs of the same code on the entry's units",
     standing.RERUN: "finished runs were made again, and the first ones do not give this outcome",
     standing.MIXED_CODE: "the entry's runs were not all made by the same code",
     standing.TOO_MANY_EXCLUDED: "the exclusion rules took more of an arm than the plan allows",

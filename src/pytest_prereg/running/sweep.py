@@ -97,8 +97,12 @@ def sweep(
     minutes: float | None = None,
     progress: type[Progress] = Progress,
     say: Callable[[str], None] | None = None,
+    announce: Callable[[Study], None] | None = None,
 ) -> Sweep:
-    """`say` is given each note for the user at once. Without it, the notes are in the result."""
+    """`say` is given each note for the user at once. Without it, the notes are in the result.
+
+    `announce` is called before the first run, if there is one to make.
+    """
     deadline = None if minutes is None else time() + 60 * minutes
     study = Project(start).study(name)
     plan, result = study.plan, Sweep(study)
@@ -131,6 +135,8 @@ def sweep(
             result.notes.append(f"Left {count(len(busy), 'run')} to another process, which has claimed them.")
         if not result.wanted or (deadline is not None and time() >= deadline):
             return result
+        if announce:
+            announce(study)
         meter = held.enter_context(progress(f"{name}, {run_set}", result.wanted))
         earlier = existing if index is None else lookup.sample_of(study, run_set)
         making = _Making(study, earlier, result, meter, say or result.notes.append, alone=index is not None)

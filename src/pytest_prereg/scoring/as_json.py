@@ -48,6 +48,7 @@ def _entry_json(entry: EntryView) -> dict[str, Any]:
         "deciding": entry.deciding and check_json(entry.deciding) | {"n": entry.n},
         "firmness": entry.firmness,
         "replications": {one.run_set: _replication_json(one) for one in entry.replications},
+        "given": judgement.standing.given,
         "settled_at": judgement.settled_at,
         "missing": judgement.standing.missing and asdict(judgement.standing.missing),
         "remarks": entry.caveats,

@@ -1,6 +1,7 @@
 """An entry through the versions of its plan: what it read and gave under each, and whether two agree."""
 
 import ast
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import Any
@@ -18,6 +19,7 @@ from ..storage.format import Sighting
 from ..storage.ledger import Version
 from ..storage.runsets import RunSet
 from ..storage.snapshot import data_changes
+from .reads import Reads, reads_of
 
 
 class Editions:
@@ -27,8 +29,11 @@ class Editions:
     every later version was written with hindsight. `same` says whether that touched a given entry.
     """
 
-    def __init__(self, study: Study, run_set: RunSet) -> None:
+    def __init__(self, study: Study, run_set: RunSet, *, also_seen: Iterable[Sighting] = ()) -> None:
         self.study, self.run_set, self.ledger = study, run_set, study.ledger
+        self._also_seen = list(map(sightings.Seen, also_seen))
+        self.reads_of = cache(lambda entry: reads_of(self.rules, entry, self.data_of(entry)))
+        self.reads_under = cache(self._reads_under)
         self.rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
         self.plan_of = cache(self._plan_of)
         self._essence = cache(
@@ -40,8 +45,13 @@ class Editions:
         self._data: dict[tuple[int, int, str, int | None], Data] = {}
 
     @cached_property
+    def rules(self) -> Rulebook:
+        """Those in force."""
+        return self.study.load_rules()
+
+    @cached_property
     def seen(self) -> list[sightings.Seen]:
-        return sightings.on_record(self.study) if self.study.frozen else []
+        return sightings.on_record(self.study) + self._also_seen if self.study.frozen else []
 
     @cached_property
     def begun(self) -> dict[Version, list[Sighting]]:
@@ -77,6 +87,27 @@ class Editions:
         if base := self.ledger.version(found["ledger"]):
             return version in self.ledger.versions_after(base)
         return noted_by in self.ledger.known_to(version) or found["started"] < version.body["time"]
+
+    def known_arms(self, entry: str) -> frozenset[str]:
+        """The arms that an entry says may have been seen. Once runs have begun, that cannot be unsaid."""
+        since = [one for base in self.begun for one in (base, *self.ledger.versions_after(base))]
+        plans = [self.study.plan, *(version.snapshot.plan for version in since)]
+        return frozenset(
+            arm for plan in plans if entry in plan.hypotheses for arm in plan.hypotheses[entry].known
+        )
+
+    def registered_by(self, entry: str, arms: frozenset[str]) -> Version:
+        """The oldest version since which an entry and its arms' runs have been planned as they are."""
+        *earlier, current = self.ledger.versions
+        oldest, units = current, current.snapshot.plan.units_of(self.run_set.name)
+        for version in reversed(earlier):
+            before = version.snapshot.plan.units_of(self.run_set.name)
+            if any(before.get(arm) != units.get(arm) for arm in arms):
+                break
+            if not self.same(version, current, entry, arms):
+                break
+            oldest = version
+        return oldest
 
     def grid_of(self, entry: str, plan: StudyPlan) -> dict[str, list[Level]]:
         """The levels of `plan` that an entry reads.
@@ -139,6 +170,14 @@ class Editions:
             )
         return outcome
 
+    def _reads_under(self, version: Version, entry: str) -> Reads | None:
+        """None unless the entry's rules can be called to their end."""
+        try:
+            reads = reads_of(self.rules_of(version), entry, self.data_of(entry, self.plan_of(version)))
+        except PreregError:
+            return None
+        return reads if reads.outcome.reached else None
+
     def _read_by_rules(self, version: Version, entry: str) -> set[str]:
         """The frozen data files that an entry's rules open, or name.
 
@@ -176,8 +215,13 @@ class Editions:
             table: {*before.outputs[table].values} & {*after.outputs[table].values}
             for table in before.outputs.keys() & after.outputs.keys()
         }
-        old_design, new_design = (self._design(plan, entry, arms, name, tables) for plan in (before, after))
-        if any(data_changes(old_design, new_design, "")):
+
+        def differ(tables: dict[str, set[str]]) -> bool:
+            old_design, new_design = (self._design(one, entry, arms, name, tables) for one in (old, new))
+            return any(data_changes(old_design, new_design, ""))
+
+        # Finding the columns that it reads takes a call of its rules, so that is left until it matters.
+        if differ(tables) and (differ({}) or differ(self._columns_read(old, entry, tables))):
             return False
         files = _changed_files(old, new)
         if any(self._read_by_runs(path, arms) for path in files):
@@ -188,10 +232,31 @@ class Editions:
             return True
         return self._essence(old, entry) == self._essence(new, entry)
 
+    def _columns_read(self, version: Version, entry: str, tables: dict[str, set[str]]) -> dict[str, set[str]]:
+        """Those among the value columns of `tables` that an entry's rules, or the exclusion rules, read."""
+        if not (reads := self.reads_under(version, entry)):
+            return tables
+        excluding = {rule.column for rule in reads.plan.exclusions.values()}
+        read = {
+            table: {name for name in names if (table, name) in reads.columns or name in excluding}
+            for table, names in tables.items()
+        }
+        asked = {query.table for queries in reads.queries for query in queries}
+        return {table: names for table, names in read.items() if names or table in asked}
+
+    def _command_of(self, version: Version, arm: str) -> list[str]:
+        """As it was before any amendments that showed the new one to give the same results."""
+        versions = self.ledger.versions
+        place = versions.index(version)
+        while versions[place].body.get("same_results") and arm in versions[place - 1].snapshot.plan.arms:
+            place -= 1
+        return arguments_of(versions[place].snapshot.plan, arm)
+
     def _design(
-        self, plan: StudyPlan, entry: str, arms: frozenset[str], run_set: str, tables: dict[str, set[str]]
+        self, version: Version, entry: str, arms: frozenset[str], run_set: str, tables: dict[str, set[str]]
     ) -> dict[str, Any]:
-        """`tables` has the value columns that both versions have."""
+        """`tables` has value columns that both versions have."""
+        plan = version.snapshot.plan
         units = plan.units_of(run_set)
         return {
             "read": {
@@ -211,7 +276,7 @@ class Editions:
                 for name, columns in tables.items()
                 for column in columns
             },
-            "entry": plan.hypotheses[entry].model_dump(exclude={"notes"}),
+            "entry": plan.hypotheses[entry].model_dump(exclude={"notes", "known"}),
             "looks": [plan.looks, plan.settle.model_dump() if plan.looks else None],
             "exclusions": {
                 name: rule.model_dump(exclude={"reason"}) for name, rule in plan.exclusions.items()
@@ -221,7 +286,7 @@ class Editions:
                 arm: [
                     units.get(arm),
                     plan.settings_of(run_set, arm),
-                    arguments_of(plan, arm),
+                    self._command_of(version, arm),
                     plan.arms[arm].settings_from,
                 ]
                 for arm in arms

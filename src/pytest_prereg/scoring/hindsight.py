@@ -8,6 +8,7 @@ from ..rules.outcome import Outcome, difference
 from ..storage.ledger import Version
 from ..storage.runsets import RunSet
 from .editions import Editions
+from .reads import foreseen_reads
 from .reruns import first_attempts
 
 ADDED, CHANGED, WITHDRAWN = "added", "changed", "withdrawn"
@@ -22,6 +23,8 @@ class Hindsight:
     """The plan that it is set against."""
     original: Outcome | None = None
     """Under the rule of that plan. None for an entry that was added."""
+    arms: frozenset[str] = frozenset()
+    """For an entry that was added: those of its arms whose runs had begun."""
 
     @property
     def label(self) -> str:
@@ -48,25 +51,45 @@ def _original(editions: Editions, version: Version, entry: str, run_set: RunSet)
     return outcome
 
 
+def _was_changed(editions: Editions, base: Version, entry: str, outcome: Outcome) -> bool:
+    later = editions.ledger.versions_after(base)
+    if all(_same_but_for_prose(base, other) for other in later):
+        return False
+    if outcome.reached:
+        original = editions.outcome_under(base, entry)
+        arms = original.arms if original.reached else outcome.arms | original.arms
+        # Reading the source cannot see every side effect, so the figures have the last word.
+        moved = _differ(original, outcome)
+    elif reads := editions.reads_under(base, entry):
+        arms = reads.arms
+        moved = not arms >= editions.reads_of(entry).arms and _would_move(editions, base, entry)
+    else:
+        arms, moved = frozenset(), False
+    return moved or not all(editions.same(base, other, entry, arms) for other in later)
+
+
+def _differ(one: Outcome, other: Outcome) -> bool:
+    return bool(difference(one.to_json(estimates=False), other.to_json(estimates=False), by_name=False))
+
+
+def _would_move(editions: Editions, base: Version, entry: str) -> bool:
+    """Whether a new arm moves an entry's figures on made-up numbers, as it does if a rule loops over all."""
+    old_plan = editions.data_of(entry, editions.plan_of(base)).plan
+    before = foreseen_reads(editions.rules_of(base), entry, old_plan)
+    return _differ(
+        before.outcome, foreseen_reads(editions.rules, entry, editions.data_of(entry).plan).outcome
+    )
+
+
 def hindsight_of(editions: Editions, entry: str, outcome: Outcome) -> Hindsight | None:
     run_set = editions.run_set
     for base, begun in editions.begun.items():
-        later = editions.ledger.versions_after(base)
         if entry not in base.snapshot.plan.hypotheses:
-            if any(found["set"] == run_set.name and found["arm"] in outcome.arms for found in begun):
-                return Hindsight(ADDED, base)
-        elif not all(_same_but_for_prose(base, other) for other in later):
-            original = editions.outcome_under(base, entry)
-            arms = original.arms if original.reached and outcome.reached else frozenset()
-            if outcome.reached and not original.reached:
-                arms = outcome.arms | original.arms
-            changed = not all(editions.same(base, other, entry, arms) for other in later)
-            # Reading the source cannot see every side effect, so the figures have the last word.
-            moved = outcome.reached and difference(
-                original.to_json(estimates=False), outcome.to_json(estimates=False), by_name=False
-            )
-            if changed or moved:
-                return Hindsight(CHANGED, base, _original(editions, base, entry, run_set))
+            arms = editions.reads_of(entry).arms - editions.known_arms(entry)
+            if seen := arms & {found["arm"] for found in begun if found["set"] == run_set.name}:
+                return Hindsight(ADDED, base, arms=seen)
+        elif _was_changed(editions, base, entry, outcome):
+            return Hindsight(CHANGED, base, _original(editions, base, entry, run_set))
     return None
 
 

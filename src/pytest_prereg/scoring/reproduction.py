@@ -275,12 +275,13 @@ def _outcomes_with(score: Score, new_runs: dict[Key, StoredRun]) -> dict[str, Ou
     }
 
 
-def _compared(
-    score: Score, keys: list[Key], remade: Remade, tolerance: float, notes: list[str]
-) -> Reproduction:
-    comparer, comparisons, new_runs = _Comparer(score.run_set, tolerance), [], {}
+def compare_runs(
+    run_set: RunSet, keys: list[Key], remade: Remade, tolerance: float
+) -> tuple[list[Comparison], dict[Key, StoredRun]]:
+    """It also gives each new run that came to an end, in the guise of the stored one."""
+    comparer, comparisons, new_runs = _Comparer(run_set, tolerance), [], {}
     for key in keys:
-        stored = score.run_set.runs[key]
+        stored = run_set.runs[key]
         if (attempt := remade.attempts.get(key)) is None:
             comparisons.append(Comparison(stored, NOT_MADE))
             continue
@@ -294,6 +295,13 @@ def _compared(
                 comparison.same_artifacts = sorted(artifacts.values()) == sorted(attempt.artifacts.values())
         comparison.changed_code = remade.changed_code[key]
         comparisons.append(comparison)
+    return comparisons, new_runs
+
+
+def _compared(
+    score: Score, keys: list[Key], remade: Remade, tolerance: float, notes: list[str]
+) -> Reproduction:
+    comparisons, new_runs = compare_runs(score.run_set, keys, remade, tolerance)
     notes = [*notes, *dict.fromkeys(filter(None, remade.broken))]
     return Reproduction(score, tolerance, comparisons, _outcomes_with(score, new_runs), notes)
 

@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from ..plan.schema import Key, StudyPlan
 from ..project import sightings
 from ..storage.marks import key_of
-from ..storage.runs import StoredRun
+from ..storage.runs import Failure, StoredRun
 from ..storage.runsets import RunSet, oldest_first
 from .editions import Editions
 
 
 def _gave_a_result(plan: StudyPlan, run: StoredRun) -> bool:
-    """Whether a failed attempt had come to its end. A curve alone does not show that: it may be cut short."""
+    """Whether a failed attempt had come to its end. A curve alone does not show that: it may be cut short.
+
+    One that the plan's time limit stopped had not, and its author had no say in that.
+    """
+    if run.manifest["error"] == Failure.OUT_OF_TIME:
+        return False
     return run.failed and any(name in plan.outputs and not plan.outputs[name].keys for name in run.tables)
 
 
@@ -52,15 +57,17 @@ def _absent_results(editions: Editions) -> Iterator[tuple[Key, str, str, str]]:
                     yield key_of(found["arm"], run), run["id"], run["result"], found["started"]
 
 
+def awaited(editions: Editions) -> list[Key]:
+    """The runs that are yet to be made, though an attempt that is not here had finished."""
+    return [key for key, *_ in _absent_results(editions) if key not in editions.run_set.runs]
+
+
 def unaccounted(editions: Editions) -> list[Key]:
     """The runs with an earlier finished attempt that cannot be scored, and may have differed."""
     run_set, keys, known = editions.run_set, [], set()
     for key, run_id, result, started in _absent_results(editions):
         known.add(run_id)
-        if run := run_set.runs.get(key):
-            if started < run.manifest["stored"] and result != run.result:
-                keys.append(key)
-        elif run_set.schedule:  # an entry that settled early has its verdict without this run
+        if (run := run_set.runs.get(key)) and started < run.manifest["stored"] and result != run.result:
             keys.append(key)
     known.update(run.id for run in run_set.attempts)
     for event in editions.ledger.retractions:

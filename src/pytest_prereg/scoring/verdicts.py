@@ -190,7 +190,7 @@ class Score:
             judgement.withhold(Outcome(NO_VERDICT))
 
     def standing_of(self, judgement: Judgement) -> str:
-        """An entry's standing in words. Only plain 'confirmatory' and 'replication' count as confirmation."""
+        """An entry's standing in words. Only 'confirmatory' and 'replication' count as confirmation."""
         entry, labels = judgement.entry, judgement.standing.labels
         words: list[str] = [] if entry.confirms else [entry.kind]
         if not self.run_set.registered:
@@ -201,6 +201,8 @@ class Score:
             words.append("selection")
         elif entry.confirms and not labels:
             words.append(self.run_set.standing)
+            if given := judgement.standing.given:
+                words.append(f"given {' and '.join(given)}")
         return ", ".join(words + labels)
 
     def was_predicted(self, judgement: Judgement) -> bool:
@@ -279,12 +281,13 @@ def score(study: Study, name: str | None = None, *, faults: list[Fault] | None =
             Fault(Kind.RULE, "Python runs with -O or PYTHONOPTIMIZE, which drops asserts. Run without.")
         )
     if not faults:
+        editions = Editions(study, run_set)
         try:
-            rules = study.load_rules()
+            rules = editions.rules
         except PreregError as error:
             faults.append(Fault(Kind.RULE, str(error)))
         else:
-            return _call_the_rules(study, run_set, rules)
+            return _call_the_rules(editions, rules)
     data, entries = Data(run_set), study.plan.hypotheses
     judgements = {name: Judgement(name, entry, Outcome(NO_VERDICT), data) for name, entry in entries.items()}
     return Score(study, run_set, judgements, faults, data)
@@ -306,9 +309,8 @@ def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
     return outcome
 
 
-def _call_the_rules(study: Study, run_set: RunSet, rules: Rulebook) -> Score:
-    editions = Editions(study, run_set)
-    judge = Judge(editions, rules)
+def _call_the_rules(editions: Editions, rules: Rulebook) -> Score:
+    study, run_set, judge = editions.study, editions.run_set, Judge(editions)
     scored = Score(study, run_set, {}, [], Data(run_set), called=rules)
     excluded: dict[Excluded, None] = {}
     for name, entry in study.plan.hypotheses.items():

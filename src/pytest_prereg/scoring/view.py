@@ -214,7 +214,7 @@ def _entry_view(
         judgement.verdict,
         score.standing_of(judgement),
         labels=tuple(judgement.standing.labels),
-        qualified=not score.was_predicted(judgement),
+        qualified=not score.was_predicted(judgement) or bool(judgement.standing.given),
         confirms=score.confirms(judgement),
         recorded=judgement.recorded,
         deciding=_deciding(judgement),

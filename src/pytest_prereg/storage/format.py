@@ -289,6 +289,7 @@ class EntryAtLook(TypedDict):
 class LookBody(EventBody):
     set: str
     plan: str
+    methods: NotRequired[int]
     size: int
     entries: dict[str, EntryAtLook]
     """Those that were not settled before."""

@@ -1,5 +1,6 @@
 """Where a study with looks stands: which entries are settled, and which runs the present look wants."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 from ..plan.schema import CONFIRMATORY, Key, StudyPlan, Unit
@@ -21,6 +22,7 @@ class Schedule:
         self.taken: list[Event[LookBody]] = []
         while len(self.taken) < len(plan.looks) - 1 and (size := plan.looks[len(self.taken)]) in by_size:
             self.taken.append(by_size[size])
+        self._foreseen = ledger.current.body.get("reads", {}) if ledger.current else {}
         self.size = plan.looks[len(self.taken)]
         self.latest: dict[str, tuple[int, EntryAtLook]] = {}
         """By entry: the last look that it took part in, and how it stood there."""
@@ -41,10 +43,14 @@ class Schedule:
     def has_a_look_to_take(self) -> bool:
         return bool(self.open_entries) and self.size < self.plan.looks[-1]
 
+    def _arms_of(self, entry: str) -> Collection[str]:
+        """Those that it read at its last look or, before its first, on made-up numbers. If in doubt, all."""
+        if entry in self.latest:
+            return self.latest[entry][1]["arms"]
+        return self._foreseen.get(entry, self.plan.arms)
+
     def reach(self, arm: str) -> int:
-        if any(
-            entry not in self.latest or arm in self.latest[entry][1]["arms"] for entry in self.open_entries
-        ):
+        if any(arm in self._arms_of(entry) for entry in self.open_entries):
             return self.size
         sizes = [size for size, state in self.latest.values() if state["settled"] and arm in state["arms"]]
         # An arm that no entry reads is there for exhibits, and goes on as long as any other does.

@@ -1,0 +1,71 @@
+"""Shows that changed code gives the results of a set's earlier runs, by making some of them again."""
+
+from collections import defaultdict
+
+from ..errors import PreregError, listing
+from ..plan.schema import Key, combinations
+from ..progress import Progress
+from ..project import code
+from ..project.study import Study
+from ..rules.outcome import RELATIVE
+from ..running.remake import obstacle, remake
+from ..scoring.reproduction import CLOSE, IDENTICAL, Comparison, compare_runs
+from ..storage.format import SameResults
+from ..storage.runs import StoredRun
+from ..storage.runsets import RunSet
+from .writing import names_by_id
+
+RUNS_OF_AN_ARM = 2
+"""With a grid, one is made at each combination of its levels."""
+
+
+def _later_code(run_set: RunSet) -> dict[StoredRun, list[tuple[str, str]]]:
+    """For each run: the files that it had in another form than the set's first, with their digests."""
+    later = defaultdict(list)
+    for path, forms in code.differences(run_set.counted).items():
+        for digest in list(forms)[1:]:
+            for run in forms[digest]:
+                later[run].append((path, digest))
+    return later
+
+
+def _picked(run_set: RunSet, later: dict[StoredRun, list[tuple[str, str]]]) -> list[StoredRun]:
+    """From each arm, level and version of the code. Ids pick them, so trying again picks the same."""
+    groups = defaultdict(list)
+    for run in sorted(run_set.counted, key=lambda run: (run.failed, run.id)):
+        groups[run.key.arm, run.key.levels, *later.get(run, ())].append(run)
+    size = 1 if len(combinations(run_set.grid)) > 1 else RUNS_OF_AN_ARM
+    return [run for group in groups.values() for run in group[:size]]
+
+
+def _difference(comparison: Comparison) -> str:
+    if gap := comparison.gap:
+        return f"{gap.place} was {gap.stored:.9g}, and is now {gap.remade:.9g}"
+    return comparison.problem.removesuffix(".") or "it was not made"
+
+
+def show_same_results(study: Study, run_set: RunSet, progress: type[Progress]) -> SameResults:
+    """Refuses unless each run that is made again gives its stored values, but for its times."""
+    name_of, later = study.plan.name_of, _later_code(run_set)
+    runs = _picked(run_set, later)
+    way_out = "Nothing was written. Undo the change, or amend without --same-results."
+    for run in runs:
+        if why := obstacle(study, run_set, run):
+            raise PreregError(f"runs such as {name_of(*run.key)} cannot be made again: they {why}. {way_out}")
+    keys: list[Key] = [run.key for run in runs]
+    remade = remake(study, run_set, keys, progress=progress)
+    comparisons, _ = compare_runs(run_set, keys, remade, RELATIVE)
+    if differing := [one for one in comparisons if one.state not in (IDENTICAL, CLOSE)]:
+        problems = [f"{name_of(*one.run.key)} ({_difference(one)})" for one in differing]
+        raise PreregError(
+            f"the new code does not give the same results in {run_set.name}: "
+            f"{listing([*filter(None, remade.broken), *problems], 3)}. {way_out} If a column is a duration, "
+            "give it the kind `time`."
+        )
+    checked = {(run.key.arm, run.key.levels) for run in run_set.counted if run not in later}
+    planned = dict.fromkeys((key.arm, key.levels) for key in run_set.planned)
+    return {
+        "runs": names_by_id(study, runs),
+        "seen": sorted({run.key.arm for run in run_set.counted}),
+        "unchecked": [(arm, dict(levels)) for arm, levels in planned if (arm, levels) not in checked],
+    }

@@ -1,0 +1,61 @@
+"""Says before the runs what will cost an entry its standing, and the cheapest way out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from ..errors import PreregError, listing
+from ..plan.schema import CONFIRMATORY
+from ..project import sightings
+from ..project.study import Study
+from ..rules.outcome import outcome_on
+from .editions import Editions
+from .hindsight import WITHDRAWN, withdrawn_entries, withdrawn_sets
+from .standing import Judge, Standing
+from .stopping import held_to_looks
+
+
+def standings(editions: Editions) -> dict[str, Standing]:
+    """Each entry's standing on the runs that are made and those that are planned, as scoring will give it."""
+    judge, found = Judge(editions), {}
+    for entry in editions.study.plan.hypotheses:
+        data = editions.data_of(entry)
+        outcome = held_to_looks(editions, entry, outcome_on(editions.rules, entry, data))
+        found[entry] = judge.standing_of(entry, outcome, data)
+    return found
+
+
+def _lines(editions: Editions) -> Iterator[str]:
+    entries: dict[str, list[str]] = defaultdict(list)
+    advice: dict[str, dict[str, None]] = defaultdict(dict)
+    for entry, standing in standings(editions).items():
+        for label in standing.labels:
+            entries[heading := f"Shown as {label}"].append(entry)
+            advice[heading] |= dict.fromkeys(standing.advice.get(label, ()))
+        if standing.given and not standing.labels:
+            entries[f"Shown as given {listing(standing.given)}"].append(entry)
+        for risk in standing.risks:
+            entries["May not confirm"].append(entry)
+            advice["May not confirm"][risk] = None
+    withdrawn = list(withdrawn_entries(editions))
+    if editions.run_set.name == CONFIRMATORY:
+        withdrawn += [f"the set {name}" for name in withdrawn_sets(editions)]
+    if withdrawn:
+        entries[f"Shown as {WITHDRAWN} after results"] = withdrawn
+    place = "" if editions.run_set.name == CONFIRMATORY else f" in the set {editions.run_set.name}"
+    for heading, names in entries.items():
+        yield f"{heading}{place}: {', '.join(dict.fromkeys(names))}"
+        yield from (f"  {sentence}" for sentence in advice[heading])
+
+
+def forecast(study: Study, run_sets: Iterable[str] | None = None) -> list[str]:
+    """Lines on some registered sets, by default all. There are none if every entry has its plain standing."""
+    lines: list[str] = []
+    names = [name for name in study.plan.registered_sets if run_sets is None or name in run_sets]
+    if study.frozen and names:
+        with suppress(PreregError):  # a fault, which scoring reports
+            # The next run will put these on record.
+            elsewhere = sightings.find_elsewhere(study)
+            for name in names:
+                lines += _lines(Editions(study, study.sets[name], also_seen=elsewhere))
+    return lines

@@ -1,0 +1,100 @@
+"""What an entry's rules read: on the real runs or, while those are lacking, on made-up numbers."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import PreregError
+from ..plan.schema import StudyPlan
+from ..rules.arrays import Arrays, Data, Panel, Query, Relay, table_of
+from ..rules.jackknife import inputs_of
+from ..rules.outcome import Outcome, conclude
+from ..rules.rulebook import Rulebook
+from ..rules.trace import Check, Trace, current
+from .made_up import MadeUp
+
+Column = tuple[str, str]
+"""A table, and one of its value columns."""
+
+
+@dataclass(frozen=True)
+class Reads:
+    plan: StudyPlan
+    outcome: Outcome
+    """With every criterion called to its end, past any miss. It has no verdict if one could not be."""
+    queries: list[list[Query]]
+    """For each criterion: the values that it asked for, each with its table."""
+    comparisons: list[frozenset[str]]
+    """The arms of each comparison that an `assert` rests on."""
+
+    @property
+    def arms(self) -> frozenset[str]:
+        return self.outcome.arms
+
+    def columns_of(self, query: Query) -> set[Column]:
+        table = str(query.table)
+        return {(table, name) for name in inputs_of(query.column) if name in self.plan.outputs[table].values}
+
+    @property
+    def columns(self) -> set[Column]:
+        return {column for asked in self.queries for query in asked for column in self.columns_of(query)}
+
+
+class _Noting(Relay):
+    """The runs, with a note of what each criterion asks of them."""
+
+    def __init__(self, base: Arrays) -> None:
+        super().__init__(base)
+        self.asked: dict[Trace, dict[Query, None]] = defaultdict(dict)
+
+    def _note(self, query: Query) -> Query:
+        with suppress(PreregError):  # the runs refuse it in their own words
+            self.asked[current()][query._replace(table=table_of(self.plan, query, keys=True))] = None
+        return query
+
+    def values(self, query: Query) -> np.ndarray:
+        return self.base.values(self._note(query))
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        return self.base.rows(self._note(query))
+
+    def panel(self, query: Query) -> Panel:
+        return self.base.panel(self._note(query))
+
+
+def _arms_of(check: Check, trace: Trace) -> frozenset[str]:
+    """A number of the rule's own may come from any arm that its criterion read."""
+    arms: set[str] = set()
+    for figure in (check.figure, check.bound_figure, check.center_figure):
+        if figure is not None:
+            basis = figure.estimate.basis
+            arms |= {sample.arm for sample in basis.samples} if basis else trace.arms
+    return frozenset(arms if arms and arms <= trace.arms else trace.arms)
+
+
+def _reads_on(rules: Rulebook, entry: str, arrays: Arrays) -> Reads:
+    noting = _Noting(arrays)
+    with warnings.catch_warnings(action="ignore"):
+        results = rules.evaluate(entry, noting, lenient=True)
+    traces, comparisons = [result.trace for result in results], []
+    for trace in traces:
+        deciding = [_arms_of(check, trace) for check in trace.comparisons if check.asserted]
+        comparisons += deciding or [frozenset(trace.arms)]
+    outcome = conclude(rules.snapshot.plan.hypotheses[entry], results)
+    return Reads(arrays.plan, outcome, [list(noting.asked[trace]) for trace in traces], comparisons)
+
+
+def foreseen_reads(rules: Rulebook, entry: str, plan: StudyPlan) -> Reads:
+    return _reads_on(rules, entry, MadeUp(plan, 0, bold=True))
+
+
+def reads_of(rules: Rulebook, entry: str, data: Data) -> Reads:
+    real = _reads_on(rules, entry, data)
+    if real.outcome.reached:
+        return real
+    foreseen = foreseen_reads(rules, entry, data.plan)
+    return foreseen if foreseen.outcome.reached or foreseen.arms > real.arms else real
