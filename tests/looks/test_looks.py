@@ -59,7 +59,7 @@ def test_run_stops_each_arm_when_its_entries_are_settled(looking, options):
     assert "may overstate" in done.text
     assert looking.prereg("look", "demo", "--check", status=0).text.count("as the ledger has it") == 3
     looking.prereg("record", "demo", status=0)
-    assert looking.score().status(strict=True) == 0
+    assert looking.score().status() == 0
 
 
 def test_a_loop_is_offered_one_look_at_a_time(looking):

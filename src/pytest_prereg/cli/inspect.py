@@ -53,10 +53,13 @@ def status(name: str | None, array: bool, slurm: bool, runs: str | None) -> None
         chosen = project.study(name or next(iter(project.studies)))
         say((slurm_script if slurm else array_range)(chosen, runs or "confirmatory"))
         return
-    if name or runs:
-        raise click.UsageError("STUDY and --runs go with --array or --slurm.")
-    results = Results(Project())
+    if runs:
+        raise click.UsageError("--runs goes with --array or --slurm.")
+    project = Project()
+    if name:
+        project.study(name)  # which refuses an unknown one
+    results = Results(project)
     for study in results.studies:
         results.settle(study)
-    show(status_lines(results))
+    show(status_lines(results, name))
     raise SystemExit(UNTRUSTED if results.status() == UNTRUSTED else OK)

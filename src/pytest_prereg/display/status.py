@@ -32,9 +32,10 @@ def verification_lines(verification: Verification) -> Iterator[Line]:
         yield from bullet(note)
 
 
-def status_lines(results: Results) -> Iterator[Line]:
+def status_lines(results: Results, only: str | None = None) -> Iterator[Line]:
     for name, first in results.scores.items():
-        yield from _overview(first.study, [first, *results.further.get(name, ())])
+        if only in (None, name):
+            yield from _overview(first.study, [first, *results.further.get(name, ())])
     for note in results.notes:
         yield from bullet(note)
     yield from fault_lines(results.faults)
