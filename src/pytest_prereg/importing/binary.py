@@ -16,7 +16,7 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
 
 @contextmanager
-def _reading(name: str, kind: str, package: str) -> Iterator[None]:
+def reading(name: str, kind: str, package: str) -> Iterator[None]:
     try:
         yield
     except ImportError:
@@ -33,7 +33,7 @@ def _reading(name: str, kind: str, package: str) -> Iterator[None]:
 def read_workbook(name: str, content: bytes) -> dict[str, list[list[Any]]]:
     """The rows of each sheet that has any. A cell that is merged downwards is in each of its rows."""
     tabs = {}
-    with _reading(name, "an Excel workbook", "python-calamine"):
+    with reading(name, "an Excel workbook", "python-calamine"):
         from python_calamine import CalamineWorkbook, CellError
 
         with zipfile.ZipFile(io.BytesIO(content)) as parts:
@@ -59,7 +59,7 @@ def read_workbook(name: str, content: bytes) -> dict[str, list[list[Any]]]:
 
 
 def read_parquet(name: str, content: bytes) -> Sheet:
-    with _reading(name, "Parquet", "pyarrow"):
+    with reading(name, "Parquet", "pyarrow"):
         from pyarrow import BufferReader, parquet, types
 
         file = parquet.ParquetFile(BufferReader(content))
@@ -88,7 +88,7 @@ class Scalar(NamedTuple):
 
 def read_events(name: str, path: Path, size: int) -> list[Scalar]:
     scalars = []
-    with _reading(name, "TensorBoard's events", "tensorboard"):
+    with reading(name, "TensorBoard's events", "tensorboard"):
         from numpy import float32
         from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
         from tensorboard.compat.proto.event_pb2 import Event, SessionLog

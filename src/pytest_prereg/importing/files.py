@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PreregError, listing
-from . import binary, functions, grids, records
+from . import binary, functions, grids, inspect_logs, records
 from .names import loose
 from .options import Options
 from .sheets import Sheet, Wanted, limit
@@ -17,9 +17,11 @@ KINDS = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".xlsx", ".xlsm"], "workbook"),
+    ".eval": "inspect",
 }
 FORMATS = (
-    "The formats are .csv, .tsv, .json, .jsonl, .parquet, .xlsx and TensorBoard's. --with reads any other."
+    "The formats are .csv, .tsv, .json, .jsonl, .parquet, .xlsx, .eval and TensorBoard's. "
+    "--with reads any other."
 )
 
 
@@ -53,6 +55,9 @@ class File:
             sheet = grids.read_delimited(self.name, self._text(options), wanted)
         elif self.kind == "json":
             sheet = records.read_json(self.name, self._text(options), wanted, options)
+        elif self.kind == "inspect":
+            text = inspect_logs.as_json(self.name, self.path, self.content)
+            sheet = records.read_json(self.name, text, wanted, options)
         elif self.kind == "parquet":
             sheet = binary.read_parquet(self.name, self.content)
         elif self.kind == "events":
