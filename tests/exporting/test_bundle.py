@@ -362,6 +362,7 @@ def test_a_key_is_found_by_its_shape(line):
         f"data/{KEY}.png",
         "\n".join(f"{number}{KEY[1:]},a stimulus" for number in range(9)),
         "wandb login $WANDB_KEY",
+        f'{{"token": "the", "id": "{KEY[:32]}"}}',
     ],
 )
 def test_a_commit_or_a_list_of_ids_is_no_key(text):
@@ -370,6 +371,9 @@ def test_a_commit_or_a_list_of_ids_is_no_key(text):
 
 def test_a_script_that_no_run_read_is_listed(finished):
     finished.write("tools/prepare.sh", "echo 1 > data.txt")
-    assert taken(finished).other_scripts.count("tools/prepare.sh") == 1
+    finished.write("a_plot.py", "")
+    finished.write("requirements.txt", "")
+    finished.append("tools/prepare.sh", "\npip install -r requirements.txt")
+    assert taken(finished).other_scripts[:2] == ["tools/prepare.sh", "a_plot.py"]
     assert "tools/prepare.sh" not in taken(finished, include=["tools"]).other_scripts
     assert "tools/prepare.sh" in bundle(finished)[0].text

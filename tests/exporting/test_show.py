@@ -251,6 +251,20 @@ def test_a_run_that_lasted_longer_does_not_flatter_its_arm(lab):
     found = shown(pilot(lab, {"keys": {"step": "number"}, "values": ["x"]}, rows), "x=highest", "pilot")
     assert {arm: band.y for arm, band in found.curves[()].items()} == {"a": [2, 3], "b": [5, 6, 7]}
     assert {arm: cell.mean for arm, cell in found.cells[()].items()} == {"a": 3, "b": 6}
+    assert "its last value before" not in found.table_note
+
+
+def test_runs_that_log_at_steps_of_their_own_count_with_their_latest_values(lab):
+    rows = "a,1,10,1\na,1,21,2\na,1,32,3\na,2,12,10\na,2,25,20\na,2,31,30\nb,1,5,7\nb,1,40,8\n"
+    pilot(lab, {"keys": {"step": "number"}, "values": ["x"]}, "arm,seed,step,x\n" + rows)
+    found = shown(lab, "x=highest", "pilot")
+    band = found.curves[()]["a"]
+    assert dict(zip(band.x, band.y, strict=True)) == {12: 5.5, 21: 6, 25: 11, 31: 16}
+    assert {arm: cell.mean for arm, cell in found.cells[()].items()} == {"a": 16, "b": 7}
+    assert "its last value before" in found.table_note
+    lab.write("t.csv", "arm,seed,step,x\nc,1,99,1\n")
+    lab.prereg("import", "demo", "t.csv", "--as", "pilot", status=0)
+    assert "reach no step in common" in export(lab, "--show", "x=highest", status=10).text
 
 
 def test_trials_are_averaged_and_an_unscored_one_has_its_planned_value(lab):

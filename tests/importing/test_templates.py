@@ -31,6 +31,7 @@ FOLDS = "score=split{seed}_test"
     [
         (",arm,split1_test,split2_test,mean_test,split1_train\n0,base,0.5,0.25,9,9\n", FOLDS),
         ("A grid search\n\nArm;Split1_Test;Split2_Test\nbase;0,5;0,25\n", FOLDS),
+        ("arm,Split1 Test,Split2 Test\nbase,0.5,0.25\n", FOLDS),
         ("base_1,base_2,n\n0.5,0.25,9\n", "score={arm}_{seed}"),
         ("seed,base,mean\n1,0.5,9\n2,0.25,9\n", "score={arm}"),
         ("arm,score,\n,1,2\nbase,0.5,0.25\n", "score=score.{seed}"),
@@ -55,12 +56,19 @@ def test_values_with_the_same_fields_share_a_row(desk):
         ("arm,seed,split1_test\nbase,2,1\n", FOLDS, "both a template and a column"),
         ("arm,split1_test,split2_test,val_loss\nbase,1,2,3\n", FOLDS, "templates with the same fields"),
         ("arm,split1_test\nbase,1\n", "score=split{fold}_test", "cannot give 'fold'"),
-        ("arm,seed,fold1\nbase,1,1\n", "score=x{arm}", "both a template and a column"),
+        ("arm,fold1_test\nbase,1\n", FOLDS, "no header fits 'split{seed}_test'"),
         ("seed,x_base,x_nwe\n1,1,1\n", "score=x_{arm}", "Did you mean 'new'?"),
     ],
 )
 def test_a_template_that_would_misread_is_refused(desk, text, column, cause):
     assert cause in desk.put("runs.csv", text).refuses("--column", column)
+
+
+def test_a_long_files_metrics_take_a_template(desk):
+    desk.put("parts.csv", "arm,seed,tag,x\nnew,1,eval/a/size,1\nnew,1,eval/b/size,2\nnew,1,train/a/size,9\n")
+    assert desk.imports("--long", "tag=x", "--column", "size=eval/{part}/size") == {
+        ("new", 1, "parts"): "part,size\na,1\nb,2\n"
+    }
 
 
 def test_a_header_with_braces_may_be_meant_as_it_stands(desk):
@@ -155,6 +163,14 @@ def test_a_function_reads_any_file(desk):
     assert desk.imports("--with", "tools.readers:read") == {("base", 1, "runs"): "score\n0.1\n"}
     desk.put("runs.log", "arm=base seed=2 score=high\n")
     assert "runs.log: tools.readers:read raised ValueError" in desk.refuses("--with", "tools.readers:read")
+
+
+def test_an_import_may_do_without_the_plans_function(planned):
+    planned.lab.edit("hypotheses.yaml", "read: {", "read: {with: 'readers:as_dict', ")
+    planned.lab.edit("hypotheses.yaml", "frozen: [", "frozen: [readers.py, ")
+    planned.lab.write("readers.py", READER)
+    assert "readers:as_dict" in planned.put("runs.csv", "arm,seed,score\nbase,1,0.5\nbase,2,0.25\n").refuses()
+    assert planned.imports("--with", "#none") == SCORES
 
 
 def test_a_commands_reader_is_frozen_and_counts_as_its_code(lab):

@@ -65,7 +65,7 @@ class Contents:
     left_out: dict[str, str] = field(default_factory=dict)
     """The files that were wanted, each with why it was not taken."""
     other_scripts: list[str] = field(default_factory=list)
-    """Those of the project that nothing on record reads. One of them may prepare the data."""
+    """Those of the project that nothing on record reads. Those that name a data file are first."""
     without_messages: int = 0
     """How many failed attempts have lost the text of their errors."""
 
@@ -171,6 +171,22 @@ def _why_not(root: Path, path: str, listed: Collection[str]) -> str | None:
     return None
 
 
+def _is_script(path: str) -> bool:
+    return any(fnmatch(path, pattern) for pattern in SCRIPTS)
+
+
+def _scripts(root: Path, paths: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    data = {os.fsencode(PurePosixPath(path).name) for path in wanted if not _is_script(path)}
+
+    def names_no_data(path: str) -> bool:
+        content = (root / path).read_bytes()
+        return not any(name in content for name in data)
+
+    return sorted(
+        sorted(path for path in paths if _is_script(path) and _is_inside(root, path)), key=names_no_data
+    )
+
+
 def _named(root: Path, option: str, patterns: Sequence[str]) -> set[str]:
     paths = set()
     for pattern in patterns:
@@ -219,8 +235,7 @@ def gather(project: Project, choices: Choices) -> Contents:
         contents.files[path] = content
         if content.startswith((b"#!", b"\x7fELF")):  # a file's mode differs between checkouts of one project
             contents.executable.add(path)
-    others = listed - needed - included - wanted - excluded
-    contents.other_scripts = sorted(path for path in others if any(fnmatch(path, one) for one in SCRIPTS))
+    contents.other_scripts = _scripts(root, listed - needed - included - wanted - excluded, wanted)
     if missing := [f"{path} {why}" for path, why in contents.left_out.items() if path in needed]:
         raise PreregError(
             f"the verdicts need files that a bundle does not take: {listing(missing)}. If a reviewer may "

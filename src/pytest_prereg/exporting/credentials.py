@@ -34,7 +34,9 @@ _CLUES = [
 ]
 # Many services' keys have no prefix. Those of W&B look just like the id of a git commit.
 _RANDOM = re.compile(r"(?<![\w/@.+-])(?=\w*\d)(?=\w*[A-Za-z])[A-Za-z0-9]{32,64}(?![\w/+]|[.-]\w)")
-_SECRET_WORD = re.compile(r"(api|access|secret|[_-])key\b|token\b|secret|passw|login|bearer", re.IGNORECASE)
+_SECRET_WORD = re.compile(
+    r"((api|access|secret|[_-])key|token|secret|passw(or)?d|login|bearer)(: ?str)?\W{1,6}$", re.IGNORECASE
+)
 _DIGEST_WORD = re.compile(
     r"commit|rev(ision)?\b|ref\b|sha|hash|digest|checksum|md5|\bgit|version", re.IGNORECASE
 )
@@ -43,14 +45,14 @@ MOST_KEYS = 3
 
 
 def _line_of_key(path: str, text: str) -> int | None:
-    """Of a long random text that its line calls a key, or that looks like W&B's and is called nothing."""
+    """Of a long random text that follows a word for a key, or that looks like W&B's and is called nothing."""
     unexplained: dict[str, int] = {}
     for found in _RANDOM.finditer(text):
         before = text[max(0, found.start() - 60) : found.start()].rpartition("\n")[2]
         if _DIGEST_WORD.search(before[-30:]):
             continue
         # The record has a digest beside the name of each file, whatever that is called.
-        if RECORD.match(path) and re.fullmatch(r'\s*"[^"]*": "', before):
+        if RECORD.match(path) and re.search(r'": ?"$', before):
             continue
         if _SECRET_WORD.search(before):
             return 1 + text.count("\n", 0, found.start())

@@ -33,7 +33,10 @@ def _cell(shown: Shown, level: Level, arm: str) -> str:
         mean = rf"\mathbf{{{mean}}}"
     if cell.sd is None:
         return f"${mean}$"
-    return rf"${mean}\,{{\scriptstyle\pm\,{shown.rounded(cell.sd)}}}$"
+    sd = shown.rounded(cell.sd)
+    widest = max(len(shown.rounded(row[arm].sd or 0)) for row in shown.cells.values() if arm in row)
+    room = r"\phantom{0}" * (widest - len(sd))  # so that the means stand under each other
+    return rf"${mean}\,{{\scriptstyle\pm\,{sd}{room}}}$"
 
 
 def table(shown: Shown) -> str:

@@ -14,6 +14,7 @@ from ..project.study import Study
 from ..report.design import stopping_rule
 from ..report.timeline import plan_name
 from ..report.words import UNADJUSTED
+from ..rules.outcome import PENDING
 from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView
 from .figures import figures_of
@@ -64,13 +65,16 @@ def _verdicts(entries: Iterable[EntryView]) -> Iterator[str]:
 
 
 def _fragile(view: SetView) -> Iterator[str]:
-    fragile = [
-        entry.name + (f" (by release {firmness['release']})" if "release" in firmness else "")
-        for entry in view.entries
-        if (firmness := entry.firmness) and firmness["agreement"] is not None and not firmness["firm"]
-    ]
-    if fragile:
-        yield f"Fewer than 80% of simulated repeats give the same outcome for {listing(fragile, ALL)}."
+    by_release: dict[str, list[str]] = {}
+    for entry in view.entries:
+        if (firmness := entry.firmness) and firmness["agreement"] is not None and not firmness["firm"]:
+            by_release.setdefault(firmness.get("release", ""), []).append(entry.name)
+    if by_release:
+        groups = (
+            listing(names, ALL) + (f" (by release {release})" if release else "")
+            for release, names in by_release.items()
+        )
+        yield f"Fewer than 80% of simulated repeats give the same outcome for {'; '.join(groups)}."
 
 
 def _is_replication(view: SetView) -> bool:
@@ -86,8 +90,12 @@ def _findings(view: SetView) -> Iterator[str]:
 
 def _replications(first: SetView) -> Iterator[str]:
     by_set: dict[str, list[str]] = {}
+    every = [one for entry in first.entries for one in entry.replicated]
+    begun = {one.run_set for one in every if one.verdict.word != PENDING}
+    for name in dict.fromkeys(one.run_set for one in every if one.run_set not in begun):
+        yield f"The replication {name} is pending."
     for entry in first.entries:
-        for one in entry.replicated:
+        for one in (one for one in entry.replicated if one.run_set in begun):
             labels = [label for label in one.labels if label not in entry.labels]
             verdict = f"{entry.name} {one.verdict}" + (f" ({', '.join(labels)})" if labels else "")
             by_set.setdefault(one.run_set, []).append(verdict)

@@ -10,7 +10,7 @@ from ..errors import PreregError, listing
 from . import binary, functions, grids, inspect_logs, records
 from .names import loose
 from .options import Options
-from .sheets import Sheet, Wanted, limit
+from .sheets import NONE, Sheet, Wanted, limit
 
 KINDS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], "delimited"),
@@ -49,7 +49,7 @@ class File:
         return binary.read_events(self.name, self.path, len(self.content))
 
     def sheet(self, table: str | None, tab: str, wanted: Wanted, options: Options) -> Sheet:
-        if options.with_:
+        if options.with_ and options.with_ != NONE:
             sheet = functions.read_with(options.with_, options.root, self.name, self.path)
         elif self.kind == "delimited":
             sheet = grids.read_delimited(self.name, self._text(options), wanted)

@@ -51,6 +51,11 @@ def match(wanted: Sequence[str], names: Sequence[str], place: str) -> dict[str, 
     return found
 
 
+def as_pattern(text: str) -> str:
+    """Of the fixed part of a template, in which a space and an underscore are the same."""
+    return "[ _]".join(map(re.escape, re.split("[ _]", text)))
+
+
 def fields_of(name: str, template: str, plan: StudyPlan, more: Sequence[str] = ()) -> dict[str, str] | None:
     """The fields that a name has in a template such as `{arm}-seed{seed}`, or None if it does not fit."""
     fields, known = list(dict.fromkeys(FIELD.findall(template))), ["arm", plan.unit_name, *plan.grid, *more]
@@ -68,7 +73,7 @@ def fields_of(name: str, template: str, plan: StudyPlan, more: Sequence[str] = (
         pattern = ""
         for part in re.split(r"(\{[^{}]*\}|\*\*/|[*?])", template):
             if not FIELD.fullmatch(part):
-                pattern += wildcards.get(part, re.escape(part))
+                pattern += wildcards.get(part, as_pattern(part))
             elif f"<{(group := f'g{fields.index(part[1:-1])}')}>" in pattern:
                 pattern += f"(?P={group})"
             else:  # no field may cut a number in two, or `{arm}{seed}` would read adam12 as adam1 and 2

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 
 from ..errors import PreregError, count, listing, suggest
 from ..plan.schema import CONFIRMATORY, StudyPlan
@@ -108,17 +109,16 @@ class Part:
                     raise sheet.refusal(column, row, f"differs from {text!r} in the file's path.")
         metrics = [headers[name] for name in self.values]
         long = sheet.find_all(("tag", "value") if self.file.kind == "events" else options.long or ())
-        self.logged = reshape.from_long(sheet, list(long.values()), metrics) if len(long) == 2 else []
+        fits = partial(self._meaning, [(n, headers[n]) for n in self.values if FIELD.search(headers[n])])
+        self.logged = reshape.from_long(sheet, list(long.values()), metrics, fits) if len(long) == 2 else []
         """The names of a long sheet's metrics."""
         found = sheet.find_all([*headers.values(), *options.named_headers(self.plan)])
         names = [*options.run_ids, *(options.split or ())[:1]]
         if templates := self._templates(sheet, found):
-            wide, sheet = sheet, reshape.stack(sheet, lambda header: self._meaning(templates, header))
-            if sheet is wide and options.wide and not any(map(FIELD.search, metrics)):
-                known = listing(sheet.unused, 20)
-                raise PreregError(
-                    f"{sheet.at()}: no header names a {options.wide[0][0]}. There are: {known}."
-                )
+            wide, sheet = sheet, reshape.stack(sheet, partial(self._meaning, templates))
+            if sheet is wide and self.file.kind != "events":  # a run may spread its tags over several files
+                template, known = templates[0][1], listing(self.logged or sheet.unused, 20)
+                raise PreregError(f"{sheet.at()}: no header fits {template!r}. There are: {known}.")
         elif names and not sheet.find_all([*names, headers[self.plan.unit_name]]):
             sheet = reshape.from_chart(sheet, names[0], metrics)
         found = sheet.find_all(list(headers.values()))

@@ -12,11 +12,17 @@ Meaning = tuple[str, Mapping[str, str]]
 """What a header says: which value its column holds, and the cells of other columns that go with it."""
 
 
-def from_long(sheet: Sheet, columns: Sequence[Column], wanted: Sequence[str]) -> list[str]:
-    """Add the wanted metrics as columns, given those of names and of values. Return the names there are."""
+def from_long(
+    sheet: Sheet, columns: Sequence[Column], wanted: Sequence[str], fits: Callable[[str], object]
+) -> list[str]:
+    """Add a column for each metric that is wanted or `fits` a template. Return the names there are.
+
+    `columns` are that of the names and that of the values.
+    """
     texts, values = list(map(text_of, columns[0].cells)), columns[1]
     metrics = list(dict.fromkeys(texts))
     found = [metrics[i] for i in match(wanted, metrics, sheet.at()).values()]
+    found += [metric for metric in metrics if metric not in found and fits(metric)]
     if others := [repr(metric) for metric in metrics if metric not in found]:
         sheet.notes.append(f"ignored the metrics {listing(others)}")
     sheet.columns = [column for column in sheet.columns if loose(column.header) not in map(loose, wanted)]
@@ -44,12 +50,17 @@ def stack(sheet: Sheet, read: Callable[[str], Meaning | None], *, sparse: bool =
             )
     if not groups:
         return sheet
-    limit(sheet.name, cells=len(groups) * len(sheet.lines) * len(rest))
+
+    def logged(cell: Any) -> bool:
+        return bool(text_of(cell)) if sparse else cell is not UNLOGGED
+
+    sizes = (max(sum(map(logged, column.cells)) for column in group.values()) for group in groups.values())
+    limit(sheet.name, cells=sum(sizes) * len(rest))
     rows = [
         (row, dict(fields) | cells)
         for fields, group in groups.items()
         for row in range(len(sheet.lines))
-        if (cells := {name: c.cells[row] for name, c in group.items() if not sparse or text_of(c.cells[row])})
+        if (cells := {name: c.cells[row] for name, c in group.items() if logged(c.cells[row])})
     ]
     if not rows:
         raise PreregError(f"{sheet.name} has no rows of data.")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..errors import PreregError
 from ..storage.tables import number_text
-from .names import FIELD, loose, match
+from .names import FIELD, as_pattern, loose, match
 
 LIMITS = {"bytes": 250_000_000, "rows": 2_000_000, "cells": 20_000_000}
 ROW, NONE = "#row", "#none"
@@ -31,7 +31,7 @@ class Wanted(NamedTuple):
     """Of the values' headers, such as `split{seed}_score`."""
 
     def is_value(self, header: str) -> bool:
-        patterns = (".+".join(map(re.escape, FIELD.split(one)[::2])) for one in self.templates)
+        patterns = (".+".join(map(as_pattern, FIELD.split(one)[::2])) for one in self.templates)
         return loose(header) in self.values or any(re.fullmatch(one, header, re.I) for one in patterns)
 
     def score(self, row: Sequence[Any]) -> int:

@@ -1,6 +1,7 @@
 """What a file's other columns say of its values: that a run did not finish, a row failed, or units differ."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 
@@ -78,7 +79,8 @@ class Units:
         names = {*_UNITS, *(beside + unit for unit in _UNITS), f"{loose(header)}unit"}
         for column in _others(sheet, names, own):
             for row in dict.fromkeys(each_row([column], rows, int)):
-                if not isinstance(meaning(unit := text_of(column.cells[row])), str) or not unit:
+                unit = unicodedata.normalize("NFKC", text_of(column.cells[row]))
+                if not isinstance(meaning(unit), str) or not unit:
                     continue  # a number counts units, as those of a layer
                 first, place = self._first.setdefault(f"{name} {loose(column.header)}", (unit, sheet.at(row)))
                 if unit != first:

@@ -235,7 +235,7 @@ def of_column(shown: Shown) -> Iterator[Plot]:
     for kind, part in _parts("curves", panels, MOST_PANELS):
         caption = (
             f"The mean of {shown.label} along {shown.along}{shown.averaged}. A band is the pointwise 95% t "
-            f"interval over {shown.units}. A line has only the points that all its runs have."
+            f"interval over {shown.units}. A line goes as far as all its runs do."
         )
         yield plot(kind, caption, _draw_curves, shown.along, shown.label, shown.arms, dict(part))
     if ranks := shown.ranks:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -122,6 +123,12 @@ def _unit_means(rows: dict[str, np.ndarray], column: str, keys: Sequence[str]) -
     return {at: math.fsum(values) / len(values) for at, values in cells.items()}
 
 
+def _latest(logged: dict[Any, float], steps: Sequence[Any]) -> list[float]:
+    """A run's value at each step or, if it logged none there, the last one before."""
+    known = sorted(logged)
+    return [logged[step if step in logged else known[bisect(known, step) - 1]] for step in steps]
+
+
 def _cell(values: np.ndarray) -> Cell:
     spread = len(values) > 1 and np.isfinite(values).all()
     return Cell(float(values.mean()), float(values.std(ddof=1)) if spread else None, len(values))
@@ -166,6 +173,11 @@ class Shown:
                 f"--show {show.name}: {listing(self.by)} has {len(self.levels):,} levels, which is too many "
                 "for a table. Add `,by=KEY`, or `,by=` to average over them."
             )
+        if not self.last_steps:
+            raise PreregError(
+                f"--show {show.name}: the runs reach no {self.along} in common. "
+                "Average over it with `,along=`."
+            )
 
     def _rows(self, table: str) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
         data, column = as_made(self.score.data), self.column
@@ -207,9 +219,25 @@ class Shown:
         return f"{self.column} (%)" if self.show.percent else self.column
 
     def _steps(self, level: Level, arms: Sequence[str]) -> list[Any]:
-        """Those that all units have. A mean of the runs that lasted longer would flatter an arm."""
-        units = (set(steps) for arm in arms for steps in self._series[level][arm].values())
-        return sorted(set.intersection(*units))
+        """Those that all units reach. A mean of the runs that lasted longer would flatter an arm."""
+        units = [steps for arm in arms for steps in self._series[level][arm].values()]
+        if self.along not in self.spec.keys:  # each level of a factor is a run of its own
+            return sorted(set.intersection(*map(set, units)))
+        first, last = max(map(min, units)), min(map(max, units))
+        steps = sorted(step for step in set().union(*units) if first <= step <= last)
+        # Runs that each log at steps of their own get about as many points as one of them has.
+        return steps[:: -max(1, len(steps) // max(map(len, units)))][::-1]
+
+    @cached_property
+    def _is_ragged(self) -> bool:
+        """Whether some run lacks a step that is shown."""
+        return any(
+            not steps.keys() >= shown
+            for level, arms in self._series.items()
+            for arm, units in arms.items()
+            for shown in [{*self._steps(level, [arm]), *self._steps(level, list(arms))[-1:]}]
+            for steps in units.values()
+        )
 
     @cached_property
     def last_steps(self) -> dict[Level, Any]:
@@ -221,7 +249,7 @@ class Shown:
         """By level, arm and unit. Of a curve, it is the value at the last step that all arms reach."""
         return {
             level: {
-                arm: {unit: steps[last] for unit, steps in units.items()}
+                arm: {unit: _latest(steps, [last])[0] for unit, steps in units.items()}
                 for arm, units in self._series[level].items()
             }
             for level, last in self.last_steps.items()
@@ -266,6 +294,8 @@ class Shown:
             said.append("Runs that the plan excludes are left out.")
         if self.unscored and not self.along:
             said.append(f"{count(self.unscored, 'row')} had no value.")
+        if self._is_ragged:
+            said.append(f"Where a run logged nothing at a {self.along}, its last value before that counts.")
         if settled := [name for name, judgement in score.judgements.items() if judgement.settled_at]:
             said.append(
                 f"The numbers are {UNADJUSTED}, and may rest on more runs than {listing(settled, 20)}."
@@ -300,14 +330,14 @@ class Shown:
         if len(self.arms) > 1:
             said.append(f"The {best} mean is in bold, which is no test.")
         if lost := [level_text(level) for level in self.levels if level not in self.last_steps]:
-            said.append(f"The runs of {listing(lost, 20)} share no {self.along}.")
+            said.append(f"The runs of {listing(lost, 20)} reach no {self.along} in common.")
         return " ".join([*said, *self.cautions])
 
     def _curve(self, level: Level, arm: str) -> Band:
         from scipy.special import stdtrit
 
         steps = self._steps(level, [arm])
-        values = np.array([[unit[step] for step in steps] for unit in self._series[level][arm].values()])
+        values = np.array([_latest(unit, steps) for unit in self._series[level][arm].values()])
         values[np.isinf(values)] = np.nan  # a gap in the line
         mean, size = values.mean(axis=0), len(values)
         reach = np.zeros(len(steps))
