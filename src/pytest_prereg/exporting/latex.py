@@ -10,8 +10,8 @@ from ..report.words import prose
 
 MOST_LINES = 40
 """Of one tabular, which cannot break across pages. A longer table is set as several."""
-_LINE = 56
-"""Letters across a table in a narrow column, about."""
+_LINE = 40
+"""Letters across a table in a narrow column, about, less what its ragged cells waste."""
 _ESCAPES = {
     **{character: f"\\{character}" for character in "%&#{}_$"},
     "\\": r"\textbackslash{}",

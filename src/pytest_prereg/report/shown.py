@@ -271,7 +271,7 @@ class Shown:
         means = [abs(cell.mean) for cell in cells if 0 < abs(cell.mean) < math.inf]
         sds = [cell.sd for cell in cells if cell.sd and cell.sd > 1e-9 * abs(cell.mean)]
         size, digits = (np.median(sds), 1) if sds else (np.median(means or [1]), 2)
-        return min(12, max(0, digits - math.floor(math.log10(size) + 1e-9)))
+        return min(20, max(0, digits - math.floor(math.log10(size) + 1e-9)))
 
     def rounded(self, value: float) -> str:
         return f"{value:z.{self.digits}f}"
