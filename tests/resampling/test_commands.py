@@ -23,7 +23,7 @@ def test_record_stores_the_firmness_and_the_verdict_table_shows_it(close):
     for name, word in (("H1", "firm"), ("H2", "fragile")):
         firmness = document["studies"]["demo"]["hypotheses"][name]["firmness"]
         assert after.entry(name)["firmness"] == firmness
-        assert all(re.search(f"{name} (weak )?pass {word} ", done.text) for done in (before, after))
+        assert all(re.search(f"{name} (weak )?pass (\\S+ )?{word} ", done.text) for done in (before, after))
     assert "without seed 3: fail" in before.text
 
 
@@ -49,7 +49,7 @@ def test_a_record_of_too_few_units_says_so(lab):
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
     lab.prereg("record", "demo", status=0)
-    assert "H2 pass too few units" in lab.pytest().text
+    assert re.search(r"H2 pass \S+ too few units", lab.pytest().text)
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])

@@ -9,6 +9,7 @@ from ..project import trust
 from ..project.study import Study
 from ..rules.outcome import METHODS
 from ..scoring.verdicts import Score, score
+from ..storage.format import FalsePass
 from ..storage.ledger import Version
 from .writing import Written, append, checked_reason, names_by_id, require_frozen
 
@@ -22,9 +23,10 @@ def record(
 ) -> tuple[Written | None, Score]:
     """Write down the verdicts that today's methods have not recorded yet.
 
-    Given a reason, also those whose figures or firmness no longer come out.
+    Given a reason, also those whose figures or firmness no longer come out. It also measures the false passes
+    that the freeze did not.
     """
-    from ..resampling import each_firmness
+    from ..resampling import each_firmness, false_passes_of
 
     if run_set == REHEARSAL:
         raise PreregError("a rehearsal is not kept, so its verdicts cannot be recorded.")
@@ -42,8 +44,10 @@ def record(
     if not any(judgement.recorded or judgement.records.superseded for judgement in reached):
         reason = None  # there is nothing to supersede
     names = [judgement.name for judgement in reached if reason or judgement.name in due]
-    if not names:
-        return None, scored
+    rates = false_passes_of(study, _without_a_rate(scored), progress=progress)
+    rates = {name: rate for name, rate in rates.items() if rate != scored.judgements[name].soundness.measured}
+    for name, rate in rates.items():
+        scored.judgements[name].soundness = scored.judgements[name].soundness._replace(measured=rate)
     done: set[str] = set()
     try:
         for name, firmness in each_firmness(scored, names, progress=progress):
@@ -56,14 +60,27 @@ def record(
                 judgement.mismatch = None
                 done.add(name)
     except KeyboardInterrupt:
-        _write_record(scored, version, done, reason)  # the same command then goes on with the rest
+        _write_record(scored, version, done, rates, reason)  # the same command then goes on with the rest
         raise
-    return _write_record(scored, version, done, reason), scored
+    return _write_record(scored, version, done, rates, reason), scored
 
 
-def _write_record(scored: Score, version: Version, names: set[str], reason: str | None) -> Written | None:
+def _without_a_rate(scored: Score) -> list[str]:
+    """The entries that an earlier release froze, and those that only real runs can measure."""
+    return [
+        name
+        for name, judgement in scored.judgements.items()
+        if judgement.outcome.reached and not judgement.selects
+        if not (measured := judgement.soundness.measured) or "unmeasured" in measured
+    ]
+
+
+def _write_record(
+    scored: Score, version: Version, names: set[str], rates: dict[str, FalsePass], reason: str | None
+) -> Written | None:
     study, run_set = scored.study, scored.run_set
-    if not (judgements := [judgement for name, judgement in scored.judgements.items() if name in names]):
+    judgements = [judgement for name, judgement in scored.judgements.items() if name in names]
+    if not (judgements or rates):
         return None
     arms = {arm for judgement in judgements for arm in judgement.outcome.arms}
     return append(
@@ -74,5 +91,6 @@ def _write_record(scored: Score, version: Version, names: set[str], reason: str 
         methods=METHODS,
         reason=reason,
         entries={judgement.name: judgement.records.current for judgement in judgements},
+        false_passes=rates,
         runs=names_by_id(study, [run for run in run_set.counted if run.key.arm in arms]),
     )

@@ -24,8 +24,10 @@ from .same_results import show_same_results
 from .writing import Written, append, checked_reason, require_frozen
 
 
-def _new_version(study: Study) -> dict[str, Any]:
+def _new_version(study: Study, progress: type[Progress]) -> dict[str, Any]:
     """What a freeze or an amendment holds, provided that what is new in it may be registered."""
+    from ..resampling import false_passes_of
+
     plan, before = study.plan, study.ledger.current
     rules = {entry: study.rules.addresses(entry) for entry in plan.hypotheses}
     new_entries = [
@@ -43,6 +45,7 @@ def _new_version(study: Study) -> dict[str, Any]:
                 "Rename it."
             )
     content = study.snapshot.to_event() | {"rules": rules}
+    content["false_passes"] = false_passes_of(study, progress=progress)
     if elsewhere := sightings.find_elsewhere(study) + sightings.find_beside(study):
         content["elsewhere"] = elsewhere
     if digests := inputs.digests(study):
@@ -110,7 +113,7 @@ def _refuse_foreseen(study: Study) -> None:
             refuse_foreseen(study, name, ((run.key, run.manifest["settings"]) for run in pilots))
 
 
-def freeze(study: Study) -> Written:
+def freeze(study: Study, *, progress: type[Progress] = Progress) -> Written:
     if study.frozen:
         raise PreregError(
             f"{study.name} was frozen on {study.ledger.versions[0].date}, and there is no second freeze. "
@@ -122,7 +125,7 @@ def freeze(study: Study) -> Written:
     _refuse_foreseen(study)
     if study.plan.rehearsal:
         refuse_foreseen(study, REHEARSAL, ((key, None) for key in study.plan.keys_of(REHEARSAL)))
-    return append(study, "freeze", **_new_version(study))
+    return append(study, "freeze", **_new_version(study, progress))
 
 
 def _full_size_pilots(study: Study) -> list[str]:
@@ -168,7 +171,7 @@ def amend(
     changes += [f"accepts, in {name}, changed code in {listing(files)}" for name, files in accepted.items()]
     if not changes:
         raise PreregError(f"nothing to amend: {study.name} is as it was frozen.")
-    content = {"reason": reason, "runners": {}, "code": accepted, **_new_version(study)}
+    content = {"reason": reason, "runners": {}, "code": accepted, **_new_version(study, progress)}
     if shown := {run_set.name: show_same_results(study, run_set, progress) for run_set in to_check}:
         content["same_results"] = shown
         changes += [

@@ -14,16 +14,19 @@ reason_option = click.option("--reason", required=True, help="Why. Every verdict
 def freeze(study: str) -> None:
     """Freeze a study's plan and rules. There is no second freeze."""
     from .. import actions
+    from ..display.firmness import false_pass_lines
     from ..display.lines import forecast_lines
+    from ..progress import Meter
     from ..project.project import editing
     from ..scoring.forecast import forecast
 
     with editing(".") as project:
-        event, notes = actions.freeze(project.study(study))
+        event, notes = actions.freeze(project.study(study), progress=Meter)
     say(
         f"Froze {study}: {event.path}",
         *notes,
     )
+    show(false_pass_lines(event.body["false_passes"], study))
     show(forecast_lines(forecast(project.as_frozen(study))))
     say(f"Commit this before any run, then: prereg run {study}")
 
@@ -40,6 +43,7 @@ def freeze(study: str) -> None:
 def amend(study: str, reason: str, dry_run: bool, same_results: bool) -> None:
     """Disclose a change to a frozen study, join a forked ledger, or accept changed code."""
     from .. import actions
+    from ..display.firmness import false_pass_lines
     from ..display.lines import forecast_lines
     from ..progress import Meter
     from ..project.project import editing
@@ -51,6 +55,7 @@ def amend(study: str, reason: str, dry_run: bool, same_results: bool) -> None:
         )
     say(f"Would amend {study}:" if dry_run else f"Amended {study}: {event.path}")
     say(*(f"    {change}" for change in changes), *notes)
+    show(false_pass_lines(event.body["false_passes"], study))
     show(forecast_lines(forecast(project.as_frozen(study)) or ["Every entry keeps its standing."]))
 
 
@@ -64,6 +69,7 @@ def record(study: str, run_set: str | None, reason: str | None) -> None:
     from ..display.checks import firmness_text
     from ..progress import Meter
     from ..project.project import editing
+    from ..scoring.soundness import rate_text
 
     with editing(".") as project:
         if (opened := project.study(study)).plan.search:
@@ -71,8 +77,10 @@ def record(study: str, run_set: str | None, reason: str | None) -> None:
         else:
             written, scored = actions.record(opened, run_set, reason, progress=Meter)
     for name, judgement in scored.judgements.items():
-        about = filter(None, [scored.standing_of(judgement), firmness_text(judgement.firmness)])
-        say(f"{name}: {judgement.verdict} ({', '.join(about)})")
+        rate = judgement.soundness.rate
+        about = [scored.standing_of(judgement), firmness_text(judgement.firmness)]
+        about += [] if rate is None else [f"false pass {rate_text(rate)}"]
+        say(f"{name}: {judgement.verdict} ({', '.join(filter(None, about))})")
     say(*(line for selection in scored.selections for line in selection.lines()))
     if written:
         say(*written.notes, f"Recorded: {written.event.path}")

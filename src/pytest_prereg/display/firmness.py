@@ -1,4 +1,4 @@
-"""Firmness and power in words."""
+"""False passes, firmness and power in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,8 +10,10 @@ from ..resampling.estimates import LEVEL
 from ..resampling.firmness import FIRM
 from ..rules.intervals import counted
 from ..rules.outcome import DECIDED
+from ..scoring.soundness import rate_text, warnings_of
 from ..scoring.verdicts import Score
 from ..scoring.view import heading
+from ..storage.format import FalsePass
 from .checks import firmness_text, number, share_text
 from .lines import Line, bullet, wrapped
 
@@ -59,6 +61,23 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
         yield _replaced_text(firmness["replaced"])
     if firmness["agreement"] is not None:
         yield from _method_remarks(firmness)
+
+
+def false_pass_lines(found: Mapping[str, FalsePass], study: str) -> Iterator[Line]:
+    """What a freeze or an amendment measured."""
+    rates = [f"{name} {rate_text(rate)}" for name, one in found.items() if (rate := one["rate"]) is not None]
+    if rates:
+        yield from wrapped(f"False passes, where a claim is just false: {', '.join(rates)}", hang=2)
+    for name, one in found.items():
+        for warning in warnings_of(one):
+            yield from wrapped(f"{name}: {warning}.", 0, "yellow", hang=2)
+    if any(one["unsound"] for one in found.values()):
+        yield from wrapped(
+            "Rest such a claim on an interval, and take the best of several with `stats.best`. Until a run "
+            f"has begun, `prereg amend {study} --reason ...` costs no standing."
+        )
+    if any("unmeasured" in one for one in found.values()):
+        yield from wrapped("With no rate, a pass on a number of the rule's own is weak.")
 
 
 def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]]) -> Iterator[Line]:

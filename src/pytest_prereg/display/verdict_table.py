@@ -30,16 +30,25 @@ def details(view: SetView) -> Iterator[Line]:
 
 def _cells(entry: EntryView) -> list[str]:
     firmness = firmness_text(entry.firmness)
-    return [entry.name, str(entry.verdict), firmness, entry.standing, entry.replications_text]
+    return [
+        entry.name,
+        str(entry.verdict),
+        entry.false_pass_text,
+        firmness,
+        entry.standing,
+        entry.replications_text,
+    ]
 
 
 def summary(view: SetView) -> Iterator[Line]:
     yield Line(view.heading, bold=True)
     if view.notice:
         yield Line(view.notice, "yellow")
-    header = ["entry", "verdict", "firmness", "standing", "replications"]
+    header = ["entry", "verdict", "false pass", "firmness", "standing", "replications"]
     rows = [_cells(entry) for entry in view.entries]
     columns = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    if all(entry.false_pass is None for entry in view.entries):  # a note or a caveat says why
+        columns = [column for column in columns if header[column] != "false pass"]
     widths = [
         max(len(row[column]) for row in (header, *rows) if len(row[column]) <= WIDEST_VERDICT)
         for column in columns

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ..resampling.firmness import FIRM
 from ..scoring import standing
+from ..scoring.soundness import LIMIT
 from .blocks import Badge, Block, Bullets, Strong, Text
 from .subject import Subject
 
@@ -46,6 +47,11 @@ _TERMS: list[Text] = [
         " and confirms nothing. A miss is ",
         Badge("red", "bad"),
         ".",
+    ),
+    (
+        Strong("False pass."),
+        " How often the entry's rule gives a clear pass in simulated experiments where its claim is just "
+        f"false. Where that is over {LIMIT} beyond doubt, its pass is weak.",
     ),
     (
         Strong("Firmness."),

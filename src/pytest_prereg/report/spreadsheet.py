@@ -57,13 +57,14 @@ def verdicts(views: Iterable[SetView]) -> Table:
             facts = [entry.kind, entry.claim, entry.verdict, entry.confirms, firmness.get("agreement")]
             facts += ["; ".join(entry.caveats), entry.verdict.clear, firmness.get("release")]
             facts = [study, entry.run_set, entry.name, entry.standing, *facts, entry.replications_text]
+            facts.append(entry.false_pass)
             rows.append([*map(cell, facts), *check_cells(entry.deciding, entry.n)])
         for run_set, outcomes in view.score.withdrawn_sets.items():
             for name, outcome in outcomes.items():
                 facts = [study, run_set, name, "withdrawn after results", None, None, outcome, False]
                 rows.append(list(map(cell, facts)))
     header = [*ENTRY, "kind", "claim", "verdict", "confirms", "firmness", "remarks", "clear"]
-    header += ["firmness_release", "replications", *CHECK]
+    header += ["firmness_release", "replications", "false_pass", *CHECK]
     return Table("", header, [[*row, *[""] * (len(header) - len(row))] for row in rows])
 
 

@@ -1,7 +1,8 @@
-"""Firmness and power: a study's frozen rules, called on experiments that are simulated from its runs."""
+"""False passes, firmness, power and looks: a study's rules, called on simulated experiments."""
 
 from .effects import Effect
+from .false_passes import false_passes_of
 from .firmness import each_firmness, firmness_of
 from .power import power_of
 
-__all__ = ["Effect", "each_firmness", "firmness_of", "power_of"]
+__all__ = ["Effect", "each_firmness", "false_passes_of", "firmness_of", "power_of"]

@@ -224,9 +224,13 @@ class Rulebook:
 
     def evaluate(self, entry: str, arrays: Arrays, *, lenient: bool = False) -> list[Result]:
         """Call each criterion of an entry on the runs that `arrays` gives."""
-        given = {"runs": Runs(arrays), "params": self.params[entry]}
-        options = tuple(self.snapshot.plan.hypotheses[entry].options)
-        return [self._call(criterion, given, Trace(options, lenient)) for criterion in self.criteria[entry]]
+        return [self.call(criterion, arrays, lenient=lenient) for criterion in self.criteria[entry]]
+
+    def call(self, criterion: Criterion, arrays: Arrays, *, lenient: bool = False) -> Result:
+        """Call one criterion."""
+        given = {"runs": Runs(arrays), "params": self.params[criterion.entry]}
+        options = tuple(self.snapshot.plan.hypotheses[criterion.entry].options)
+        return self._call(criterion, given, Trace(options, lenient))
 
     def call_again(self, result: Result, arrays: Arrays, answer: Callable[[Check], bool]) -> Result:
         """Call a criterion on the runs that gave `result`, with `answer` deciding each of its comparisons."""

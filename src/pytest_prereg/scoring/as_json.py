@@ -37,6 +37,7 @@ def _entry_json(entry: EntryView) -> dict[str, Any]:
         "standing": entry.standing,
         "clear": entry.verdict.clear,
         "confirms": entry.confirms,
+        "false_pass": entry.false_pass,
         "recorded": entry.recorded,
     }
     if old := judgement.contested:

@@ -15,7 +15,7 @@ from ..rules.jackknife import inputs_of
 from ..rules.outcome import Outcome, conclude
 from ..rules.rulebook import Rulebook
 from ..rules.trace import Check, Trace, current
-from .made_up import MadeUp
+from .made_up import Layout, MadeUp, Truth
 
 Column = tuple[str, str]
 """A table, and one of its value columns."""
@@ -89,7 +89,7 @@ def _reads_on(rules: Rulebook, entry: str, arrays: Arrays) -> Reads:
 
 
 def foreseen_reads(rules: Rulebook, entry: str, plan: StudyPlan) -> Reads:
-    return _reads_on(rules, entry, MadeUp(plan, 0, bold=True))
+    return _reads_on(rules, entry, MadeUp(Layout(plan), Truth(), 0))
 
 
 def reads_of(rules: Rulebook, entry: str, data: Data) -> Reads:

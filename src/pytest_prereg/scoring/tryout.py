@@ -1,26 +1,46 @@
 """Tries rules on made-up numbers, so that a mistake shows before the freeze and not after the runs."""
 
 import warnings
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import islice
-from typing import get_args
 
-from ..errors import RuleError, Undefined
+import numpy as np
+
+from ..errors import Incomplete, RuleError, Undefined
+from ..plan.kinds import FLAG
 from ..project.study import Study
-from ..rules.arrays import Data
+from ..rules.arrays import Data, Level, Query, Relay, table_of
 from ..rules.outcome import conclude, outcome_on, same_figures
 from ..rules.rulebook import Result, Rulebook
-from .baselines import exact_baselines
-from .made_up import Kind, MadeUp, Probe
+from .made_up import Layout, MadeUp, Move, Truth
 from .objections import weaknesses
-from .picked_rows import picked_rows
-from .picking import PICKED, picks_a_figure
 
 TRIES = 6
 IMPURE = (
     "its rules give other figures when they are called again on the same runs. Keep nothing from one call "
     "to the next, and make any random generator inside the rule, with a seed."
 )
+
+
+class _Keyless(Relay):
+    """Positive numbers of two sizes. No keys are given, since an error on those may not be the rule's."""
+
+    def __init__(self, layout: Layout, draw: int) -> None:
+        plan, size = layout.plan, 4 * (draw % 2) - 1
+        columns = [(table, column) for table, spec in plan.outputs.items() for column in spec.values]
+        moves = tuple(Move(*column, frozenset(plan.arms), amount=size) for column in columns)
+        super().__init__(MadeUp(layout, Truth(moves=moves), draw))
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        if self.plan.outputs[table_of(self.plan, query, keys=True)].keys or self.plan.grid:
+            raise Incomplete("no keys are made up")
+        return self.base.rows(query)
+
+    def levels(self, query: Query) -> tuple[Level, ...]:
+        levels = self.base.levels(query)
+        if query.column not in self.plan.grid:
+            raise Incomplete("no keys are made up")
+        return levels
 
 
 def _is_a_slip(result: Result) -> bool:
@@ -43,11 +63,11 @@ def _rulebooks(study: Study) -> tuple[Rulebook, Rulebook]:
 
 
 def first_mistake(study: Study, name: str) -> str | None:
-    plan, entry = study.plan, study.plan.hypotheses[name]
+    layout, entry = Layout(study.plan), study.plan.hypotheses[name]
     used, unused = _rulebooks(study)
     with warnings.catch_warnings(action="ignore"):
-        tries = [used.evaluate(name, MadeUp(plan, draw), lenient=True) for draw in range(TRIES)]
-        afresh = unused.evaluate(name, MadeUp(plan, TRIES - 1), lenient=True)
+        tries = [used.evaluate(name, _Keyless(layout, draw), lenient=True) for draw in range(TRIES)]
+        afresh = unused.evaluate(name, _Keyless(layout, TRIES - 1), lenient=True)
     slips = [calls[0].message for calls in zip(*tries, strict=True) if all(map(_is_a_slip, calls))]
     real = (outcome_on(used, name, Data(run_set)) for run_set in study.sets.values())
     if slips and not any(outcome.reached for outcome in real):
@@ -60,21 +80,17 @@ def objections(study: Study, name: str) -> list[str]:
 
     One that is frozen already keeps its verdict.
     """
-    rules, made_up = _rulebooks(study)[0], MadeUp(study.plan, 0)
+    rules, layout = _rulebooks(study)[0], Layout(study.plan)
+    made_up = _Keyless(layout, 0)
     with warnings.catch_warnings(action="ignore"):
         tries = [rules.evaluate(name, made_up, lenient=True)]
         readings = rules.readings(name, made_up, lenient=True)
         for data in (Data(run_set) for run_set in study.sets.values() if run_set.runs):
             tries.append(rules.evaluate(name, data, lenient=True))
             readings |= rules.readings(name, data)
-        tries += [rules.evaluate(name, MadeUp(study.plan, draw, bold=True), lenient=True) for draw in (0, 1)]
+        for truth in (Truth(), Truth(undeclared=FLAG)):
+            tries.append(rules.evaluate(name, MadeUp(layout, truth, 0), lenient=True))
         faults = list(dict.fromkeys(weaknesses(rules, name, tries)))
-        probes = [Probe(rules, name, kind) for kind in get_args(Kind)]
-        faults += dict.fromkeys(fault for probe in probes for fault in exact_baselines(probe))
-        if picks_a_figure(rules, name):
-            faults.append(PICKED)
-        else:
-            faults += islice((fault for probe in probes for fault in picked_rows(probe)), 1)
     return [f"{name}: {fault}" for fault in faults] + [
         f"{name}: its rules read {what}. A rule reads nothing but runs, params, frozen files and installed "
         "libraries. Put the value in the entry's params, or the file in the project and under `frozen`."

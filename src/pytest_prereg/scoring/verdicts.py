@@ -29,6 +29,7 @@ from .editions import Editions
 from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
 from .records import OldRecord, Records, records_of
 from .search import Selection, selections
+from .soundness import Soundness, soundness_of
 from .standing import Judge, Standing
 from .stopping import held_to_looks
 from .tryout import IMPURE, first_mistake
@@ -80,6 +81,7 @@ class Judgement:
     settled_at: int | None = None
     """The seeds of the look that settled it, if one did."""
     withheld: bool = False
+    soundness: Soundness = field(default_factory=Soundness)
 
     def withhold(self, outcome: Outcome) -> None:
         """Give no verdict after all, not even a recorded one."""
@@ -128,7 +130,8 @@ class Judgement:
             return Verdict(old.entry["verdict"], old.entry.get("decision"), old.missed, clear, settled)
         if not outcome.reached:
             return Verdict(outcome.verdict)
-        clear = None if self.selects else self.is_clear
+        unsound = not outcome.missed and self.soundness.weakens(outcome)
+        clear = None if self.selects else self.is_clear and not unsound
         return Verdict(outcome.verdict, outcome.decision, outcome.missed, clear, settled)
 
     @property
@@ -319,6 +322,7 @@ def _call_the_rules(editions: Editions, rules: Rulebook) -> Score:
         records = records_of(editions, name, outcome)
         standing, settled_at = judge.standing_of(name, outcome, data), editions.settled_at(name)
         judgement = Judgement(name, entry, outcome, data, rules, standing, records, settled_at=settled_at)
+        judgement.soundness = soundness_of(study.ledger, name)
         scored.judgements[name] = judgement
         if outcome.verdict == NO_VERDICT and not records.old:
             way_out = f" Mend the rule, then `{study.command('amend')} --reason ...`." if study.frozen else ""

@@ -13,6 +13,7 @@ from ..rules.outcome import NOT_REPLICATED, NOT_SCORED, PENDING, Outcome, outcom
 from ..rules.trace import Check
 from ..storage.runsets import RunSet
 from .hindsight import WITHDRAWN, Hindsight
+from .soundness import rate_text, warnings_of
 from .verdicts import Judgement, Score, Verdict
 
 Tone = Literal["good", "bad", "plain"]
@@ -38,6 +39,8 @@ class EntryView:
     """The comparison that says most about the verdict."""
     firmness: Mapping[str, Any] | None = None
     """As it is recorded, with `release` if an earlier one computed it."""
+    false_pass: float | None = None
+    """How often it would clearly pass if its claim were just false. None if that is not measured."""
     replications: tuple["EntryView", ...] = ()
     """The same entry on each replication."""
     own_caveats: tuple[str, ...] = ()
@@ -62,6 +65,13 @@ class EntryView:
         )
         sizes = sorted({len(self.judgement.data.units(arm)) for arm in trace.arms})
         return f"{sizes[0]}" if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
+
+    @property
+    def false_pass_text(self) -> str:
+        """A pass says so if it has no rate."""
+        if self.false_pass is not None:
+            return rate_text(self.false_pass)
+        return "not measured" if self.verdict.clear is not None and not self.verdict.missed else ""
 
     @property
     def findings(self) -> list[str]:
@@ -197,6 +207,9 @@ def _caveats(score: Score, judgement: Judgement) -> Iterator[str]:
         yield f"no verdict: {outcome.reason}"
     if outcome.verdict != NOT_REPLICATED or judgement.standing.labels:
         yield from judgement.standing.remarks
+    may_pass = not outcome.missed and (outcome.reached or score.run_set.standing != REPLICATION)
+    if may_pass and (measured := judgement.soundness.measured):
+        yield from warnings_of(measured)
     if judgement.records.superseded:
         yield f"recorded earlier as: {'; '.join(judgement.records.superseded)}"
     if score.needs_record(judgement):
@@ -219,6 +232,7 @@ def _entry_view(
         recorded=judgement.recorded,
         deciding=_deciding(judgement),
         firmness=judgement.firmness or firmness,
+        false_pass=judgement.soundness.rate,
         replications=tuple(replications),
         own_caveats=tuple(_caveats(score, judgement)),
         judgement=judgement,
@@ -259,6 +273,9 @@ def view_of(
         _entry_view(score, judgement, replications[name], (firmness or {}).get(name))
         for name, judgement in score.judgements.items()
     ]
+    passes = (one.judgement for one in entries if one.false_pass_text)
+    if score.study.frozen and any(one and not one.soundness.measured for one in passes):
+        notes.append(f"false passes are not measured yet: run `{score.record_command}`.")
     for name, gone in score.withdrawn.items():
         entry = _withdrawn_view(score, name, gone)
         entries.append(replace(entry, replications=tuple(replications.get(name, ()))))

@@ -183,6 +183,21 @@ class RecordedEntry(OutcomeJson):
     firmness: dict[str, Any]
 
 
+class FalsePass(TypedDict):
+    """How often an entry is clearly met where its claim is just false."""
+
+    rate: float | None
+    """The highest among its criteria. None if none could be measured."""
+    unsound: bool
+    """Whether it is over 0.05 beyond doubt."""
+    criterion: str
+    experiments: NotRequired[int]
+    exchanged: NotRequired[bool]
+    """Whether they were real runs with the arms exchanged, and not made-up numbers."""
+    unmeasured: NotRequired[dict[str, str]]
+    """By criterion: why it has no rate."""
+
+
 EventKind = Literal["freeze", "amend", "record", "retract", "retire", "look"]
 
 
@@ -204,6 +219,7 @@ class VersionBody(EventBody):
     sources: dict[str, list[str]]
     files: dict[str, str]
     rules: dict[str, list[str]]
+    false_passes: NotRequired[dict[str, FalsePass]]
     draws: NotRequired[dict[str, str]]
     """By set: the earlier version that its drawn seeds still derive from. The others derive from this one."""
     origin: NotRequired[str]
@@ -264,6 +280,8 @@ class RecordBody(EventBody):
     entries: dict[str, RecordedEntry]
     searched: NotRequired[dict[str, Searched]]
     """By arm, for a search."""
+    false_passes: NotRequired[dict[str, FalsePass]]
+    """Those that its version of the plan lacks."""
     runs: dict[str, str]
 
 

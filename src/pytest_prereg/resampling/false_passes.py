@@ -1,0 +1,163 @@
+"""How often a criterion is clearly met in experiments where its claim is just false."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from time import process_time
+from typing import NamedTuple
+
+import numpy as np
+
+from ..progress import Progress
+from ..project.study import Study
+from ..rules.arrays import Arrays, Data, Panel, Query, Relay
+from ..rules.clarity import is_clear
+from ..rules.reach import clopper_pearson
+from ..rules.rulebook import Criterion, Rulebook
+from ..scoring.made_up import Layout, MadeUp
+from ..scoring.nulls import TRIES, NoNull, Nulls, has_a_verdict, is_true_on_average
+from ..scoring.soundness import LIMIT
+from ..storage.format import FalsePass
+from .workers import spread
+
+BATCH, MOST = 50, 2000
+SURE_OVER, SURE_UNDER = 0.998, 0.99
+"""A rate is over the limit, or under it, once its two-sided interval of this confidence is."""
+FEWEST = 200
+"""Of a rate that is under the limit."""
+SECONDS = 10
+"""Of CPU time under one truth. A slow rule gets fewer experiments, and its rate is the rougher."""
+
+
+class Rate(NamedTuple):
+    passes: int
+    experiments: int
+
+    @property
+    def share(self) -> float:
+        return self.passes / self.experiments
+
+    @property
+    def is_over(self) -> bool:
+        return self.share - clopper_pearson(self.share, self.experiments, SURE_OVER).down > LIMIT
+
+    @property
+    def is_under(self) -> bool:
+        return self.share + clopper_pearson(self.share, self.experiments, SURE_UNDER).up < LIMIT
+
+
+class Exchanged(Relay):
+    """Real runs with their arms exchanged: each unit's values are drawn from those of all the `arms`."""
+
+    def __init__(self, base: Arrays, arms: Sequence[str], draw: int) -> None:
+        super().__init__(base)
+        self._arms, self._draw = arms, draw
+
+    def _of_each(self, query: Query) -> list[Query]:
+        return [query._replace(arm=arm) for arm in self._arms]
+
+    def _drawn(self, arm: str, among: int, size: int) -> np.ndarray:
+        return np.random.default_rng([self._draw, self._arms.index(arm)]).integers(among, size=size)
+
+    def _places(self, arm: str) -> np.ndarray:
+        return self._drawn(arm, sum(len(self.units(one)) for one in self._arms), len(self.units(arm)))
+
+    def values(self, query: Query) -> np.ndarray:
+        return np.concatenate(list(map(self.base.values, self._of_each(query))))[self._places(query.arm)]
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        runs = list(chain.from_iterable(map(self.base.rows, self._of_each(query))))
+        return [runs[place] for place in self._places(query.arm)]
+
+    def panel(self, query: Query) -> Panel:
+        panel = self.base.panel(query)
+        every = np.stack([self.base.panel(other).values.swapaxes(0, 1) for other in self._of_each(query)])
+        donors = self._drawn(query.arm, len(self._arms), len(panel.sizes)).repeat(panel.sizes)
+        return panel._replace(values=every[donors, np.arange(len(donors))].swapaxes(0, 1))
+
+
+def _rate(rules: Rulebook, criterion: Criterion, experiment: Callable[[int], Arrays]) -> Rate:
+    """Draws until the rate is beyond doubt on one side of the limit. No verdict counts as no pass."""
+    passes, deadline = 0, process_time() + SECONDS
+    for done in range(1, MOST + 1):
+        runs = experiment(TRIES + done)
+        result = rules.call(criterion, runs)
+        passes += result.state == "met" and is_clear(rules, result, runs)
+        rate = Rate(passes, done)
+        if done % BATCH == 0 and (rate.is_over or (done >= FEWEST and rate.is_under)):
+            break
+        if done >= BATCH and process_time() > deadline:
+            break
+    return rate
+
+
+def _on_made_up(rules: Rulebook, criterion: Criterion, pilot: Data | None) -> Iterator[Rate]:
+    layout = Layout(rules.snapshot.plan, pilot)
+    nulls = Nulls(partial(rules.call, criterion, lenient=True), layout)
+    if nulls.selects:
+        return
+    if nulls.dwarfed:
+        yield (rate := _rate(rules, criterion, partial(MadeUp, layout, nulls.dwarfed)))
+        # Such noise never meets a narrow target or a second condition, and so says little of those.
+        if rate.is_over or (nulls.is_simple and rate.passes):
+            return
+    for truth in nulls.at_the_bounds():
+        yield (rate := _rate(rules, criterion, partial(MadeUp, layout, truth)))
+        if rate.is_over:
+            return
+
+
+def _on_real_runs(rules: Rulebook, criterion: Criterion, pilots: Sequence[Data]) -> Rate | None:
+    for pilot in pilots:
+        real = rules.call(criterion, pilot, lenient=True)
+        if has_a_verdict(real) and len(real.trace.arms) > 1:
+            exchanged = partial(Exchanged, pilot, sorted(real.trace.arms))
+            tries = [rules.call(criterion, exchanged(draw), lenient=True) for draw in range(BATCH)]
+            if 2 * sum(map(has_a_verdict, tries)) >= len(tries) and not is_true_on_average(tries):
+                return _rate(rules, criterion, exchanged)
+    return None
+
+
+def _of_criterion(rules: Rulebook, criterion: Criterion, pilots: Sequence[Data]) -> FalsePass | None:
+    """None for a selection, which claims nothing."""
+    found: FalsePass = {"rate": None, "unsound": False, "criterion": criterion.name}
+    try:
+        with np.errstate(all="ignore"):
+            rates = list(_on_made_up(rules, criterion, pilots[0] if pilots else None))
+    except NoNull as reason:
+        if not (exchanged := _on_real_runs(rules, criterion, pilots)):
+            return found | {"unmeasured": {criterion.name: str(reason)}}
+        rates, found["exchanged"] = [exchanged], True
+    if not rates:
+        return None
+    rate = max(rates, key=lambda rate: (rate.is_over, rate.share))
+    return found | {"rate": rate.share, "unsound": rate.is_over, "experiments": rate.experiments}
+
+
+def _highest(criteria: list[FalsePass]) -> FalsePass:
+    highest = max(criteria, key=lambda one: (one["unsound"], one["rate"] is not None, one["rate"] or 0))
+    unmeasured = {name: why for one in criteria for name, why in one.get("unmeasured", {}).items()}
+    return highest | {"unmeasured": unmeasured} if unmeasured else highest
+
+
+def false_passes_of(
+    study: Study,
+    names: Iterable[str] | None = None,
+    *,
+    progress: type[Progress] = Progress,
+    jobs: int | None = None,
+) -> dict[str, FalsePass]:
+    """For each entry that claims something, or those named: the highest rate among its criteria."""
+    rules = study.load_rules()
+    sets = sorted(study.sets.values(), key=lambda run_set: (-len(run_set.runs), run_set.name))
+    pilots = [Data(run_set) for run_set in sets if run_set.runs]
+    names = list(rules.criteria if names is None else names)
+    criteria = [criterion for name in names for criterion in rules.criteria[name]]
+    tasks = {criterion: partial(_of_criterion, rules, criterion, pilots) for criterion in criteria}
+    done = {}
+    with progress(f"false passes of {study.name}", tasks, "rule") as meter:
+        for criterion, found in spread(tasks, jobs):
+            done[criterion] = found
+            meter.finish(criterion, "this machine")
+    by_entry = {name: list(filter(None, map(done.get, rules.criteria[name]))) for name in names}
+    return {name: _highest(found) for name, found in by_entry.items() if found}
