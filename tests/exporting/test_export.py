@@ -100,6 +100,10 @@ def test_a_paper_compiles_with_the_right_numbers(finished):
     # Three scores a hundredth apart: t(2) = 4.303, and the standard error is 0.01 / sqrt(3).
     assert "H1 is a pass A m = 0.52, [0.4952, 0.5448], 3, 3 seeds, 0.3 Z" in text
     assert re.search(r"H2 pass confirmatory The other arm is good.*? Firmness: \w+ [\d.]+", text)
+    rate = view_of(finished.score()).entry("H1").false_pass_text
+    assert float(rate.removeprefix("<")) <= 0.05
+    assert f"False pass: {rate}." in text and f"{rate} for H1" in text
+    assert {"macro": r"\preregfalsepass{demo}{H1}", "prints": rate} in sheet(finished, "macros.csv")
     assert "score: other 0.42 (0.3952 to 0.4448) over 3 seeds" in text
     [row] = (row for row in sheet(finished, "figures.csv") if row["label"] == "score: base")
     assert float(row["low"]) == pytest.approx(0.52 - 4.302653 * 0.01 / 3**0.5)

@@ -19,7 +19,7 @@ from ..storage.tables import number_text
 from . import latex, tables
 from .figures import Quoted, figures_of
 
-OF_AN_ENTRY = ("verdict", "standing", "firmness", "claim", "checks", "caption")
+OF_AN_ENTRY = ("verdict", "standing", "falsepass", "firmness", "claim", "checks", "caption")
 ESTIMATES = ("value", "interval", "low", "high", "band")
 OF_A_LABEL = (*ESTIMATES, "n", "over", "found", "param")
 
@@ -137,6 +137,8 @@ class _OfEntry:
         yield self._words("verdict", str(entry.verdict))
         yield self._bare("standing", latex.text(standing), standing)
         yield self._marked("claim", latex.sentence(claim), claim)
+        if entry.false_pass_text:
+            yield self._words("falsepass", entry.false_pass_text)
         if entry.firmness:
             yield self._words("firmness", firmness_text(entry.firmness))
         for name, value in sorted(judgement.entry.params.items()):

@@ -64,6 +64,16 @@ def _verdicts(entries: Iterable[EntryView]) -> Iterator[str]:
         yield f"{standing[0].upper()}{standing[1:]}: {'; '.join(verdicts)}."
 
 
+def _false_passes(view: SetView) -> Iterator[str]:
+    by_rate: dict[str, list[str]] = {}
+    for entry in view.entries:
+        if entry.verdict.clear is not None and not entry.verdict.missed:
+            by_rate.setdefault(entry.false_pass_text, []).append(entry.name)
+    if by_rate:
+        rates = (f"{rate} for {listing(names, ALL)}" for rate, names in by_rate.items())
+        yield f"The simulated rate of false passes is {'; '.join(rates)}."
+
+
 def _fragile(view: SetView) -> Iterator[str]:
     by_release: dict[str, list[str]] = {}
     for entry in view.entries:
@@ -85,6 +95,7 @@ def _findings(view: SetView) -> Iterator[str]:
     yield _design(view.score)
     yield from _verdicts(view.entries)
     yield from (f"Of {line}" for line in view.chosen)
+    yield from _false_passes(view)
     yield from _fragile(view)
 
 

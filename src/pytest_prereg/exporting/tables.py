@@ -34,7 +34,11 @@ def verdicts(view: SetView) -> str:
             value = _value_cell(check) + ("" if check.estimate else f", n = {entry.n}")
             estimate = f"{latex.text(check.label)}: {value}; {_bound_cell(check)}"
             rows.append(Row([rf"\footnotesize {estimate}"]))
-        facts = {"Firmness": firmness_text(entry.firmness), "Replications": entry.replications_text}
+        facts = {
+            "False pass": entry.false_pass_text,
+            "Firmness": firmness_text(entry.firmness),
+            "Replications": entry.replications_text,
+        }
         if said := " ".join(f"{name}: {text}." for name, text in facts.items() if text):
             rows.append(_note(said))
         rows += _caveats(entry)
