@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from pytest_prereg import Project
+
 PAGE = (Path(__file__).parents[2] / "docs/how-to-tune.md").read_text()
 PLAN = "hypotheses.yaml"
 
@@ -50,6 +52,20 @@ def test_the_page_holds_and_a_decision_that_changes_afterwards_is_shown(tuning):
         standing = score.judgements["H1"].standing
         assert (score.status(), standing.labels) == (0, ["decision changed"])
         assert "which chose medium and now chooses" in standing.remarks[-1]
+
+
+def test_imported_runs_do_not_rest_on_the_decision(tuning):
+    plan = Project(tuning.root).study("confirm").plan
+    [column] = plan.outputs["runs"].values
+    rows = (
+        f"{arm},{seed},{seed + place}\n" for place, arm in enumerate(plan.arms) for seed in (901, 902, 903)
+    )
+    tuning.write("old/runs.csv", f"arm,seed,{column}\n" + "".join(rows))
+    tuning.prereg("import", "confirm", "old", "--as", "old", status=0)
+    for command in ("freeze", "run", "record"):
+        tuning.prereg(command, "tune", status=0)
+    judgement = tuning.score("old", "confirm").judgements["H1"]
+    assert judgement.outcome.reached and "tune.T1" not in " ".join(judgement.standing.remarks)
 
 
 def test_a_rehearsal_takes_the_first_option_until_the_decision_is_recorded(tuning):

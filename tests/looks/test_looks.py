@@ -173,6 +173,68 @@ def test_a_baseline_that_is_added_later_costs_a_settled_entry_nothing(lab):
     assert lab.score().status(strict=True) == 0
 
 
+def test_only_the_arms_that_an_open_entry_reads_run_on(lab):
+    with_looks(lab, floor=0.1).prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", status=0)
+    lab.edit(
+        PLAN,
+        "      other:",
+        "      late: {seeds: {first: 1, last: 12}, settings: {level: 0.3}}\n      other:",
+    )
+    lab.edit(PLAN, "      H2:", "      H3: {kind: hypothesis, claim: New wins., known: [new]}\n      H2:")
+    lab.append("prereg/test_demo.py", '\n@pytest.mark.prereg("demo", "H3")\ndef test_late(runs):\n')
+    lab.append("prereg/test_demo.py", '    assert runs.compare("score", "new", "late") > 0\n')
+    lab.prereg("amend", "demo", "--reason", "why", status=0)
+    lab.prereg("run", "demo", status=0)
+    assert sizes(lab) == {"base": 4, "new": 8, "other": 4}
+    assert lab.score().status(strict=True) == 0
+
+
+def test_code_that_changes_after_a_look_costs_only_the_entries_that_read_its_runs(lab):
+    with_looks(lab).edit("prereg/test_demo.py", '"base") > params.floor', '"other") > params.floor')
+    lab.edit(RUNNER, "    return", "    assert run.seed != 7\n    return")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", status=1)
+    lab.edit(RUNNER, "assert run.seed != 7", "run.settings['level'] -= 0.3")
+    assert "Shown as mixed code: H2 " in lab.prereg("amend", "demo", "--reason", "why", status=0).text
+    lab.prereg("run", "demo", status=0)
+    labels = {name: one.standing.labels for name, one in lab.score().judgements.items()}
+    assert labels == {"H1": [], "H2": ["mixed code"]}
+
+
+def test_attempts_that_ran_out_of_time_neither_settle_a_look_nor_cost_standing(lab):
+    with_looks(lab, "[4, 12]")
+    lab.edit(
+        PLAN,
+        "runner: experiments.demo:run",
+        "command: sh fit.sh {level} {seed} {out}\n    timeout_minutes: 0.05",
+    )
+    lab.edit(PLAN, "{values:", "{from: m.json, values:")
+    lab.write(
+        "fit.sh",
+        """\
+        if [ -e ../slow ]; then echo "{\\"score\\": 9.$2}" > $3/m.json; sleep 60; fi
+        echo "{\\"score\\": $1$(($2 % 2 * 9))}" > $3/m.json
+        """,
+    )
+    lab.edit(PLAN, "floor: 0.399", "floor: 0.445")
+    lab.prereg("freeze", "demo", status=0)
+    lab.write("../slow", "")
+    lab.prereg("run", "demo", "--only", "other", "--jobs", "4", status=1)
+    (lab.root.parent / "slow").unlink()
+    lab.prereg("run", "demo", status=0)
+    judgement = lab.score().judgements["H2"]
+    assert (judgement.settled_at, judgement.standing.labels, sizes(lab)["other"]) == (None, [], 12)
+
+
+def test_runs_that_are_made_again_otherwise_did_not_settle_the_look(looking):
+    make(looking, first(4))
+    looking.prereg("look", "demo", status=0)
+    looking.prereg("retract", "demo", "--only", "new", "--reason", "why", status=0)
+    make(looking, first(4, ["new"]), levels={"new": 0.61})
+    assert looking.score().judgements["H1"].standing.labels == ["rerun after results"]
+
+
 def test_a_grid_settles_on_whole_seeds(lab):
     with_looks(lab, floor=0.1).append(PLAN, "    grid: {data: [a, b]}\n")
     lab.prereg("freeze", "demo", status=0)
@@ -187,6 +249,8 @@ def test_check_finds_a_look_that_was_not_the_harnesss(looking, monkeypatch):
         sure = curtailment.Settling(1.0, "", frozenset(), settled=True)
         patch.setattr(curtailment, "settling", lambda *_: sure)
         looking.prereg("look", "demo", status=0)
+    said = looking.prereg("verify", status=10).text
+    assert "has H2 settled" in said and "do settle H1" in said
     assert "H2 comes out NOT as the ledger has it" in looking.prereg("look", "demo", "--check", status=1).text
 
 

@@ -269,6 +269,7 @@ def test_a_pending_replication_is_shown_and_fails_strict(lab):
     lab.append(PLAN, AGAIN)
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
+    assert "again is registered, and has none of its 6 runs" in lab.prereg("verify", status=0).text
     done = lab.pytest("--prereg-strict")
     assert done.status == 1 and done.text.count("again: pending") == 2
     lab.edit(PLAN, AGAIN, "")
@@ -368,10 +369,11 @@ def test_an_honest_study_keeps_every_standing(lab):
             "    for arm in runs.arms:\n        note(arm, runs.mean('score', arm))\n    assert gain",
         ),
         (RULES, "> params.floor\n", "> params.floor, 'too low'\n"),
+        (RULES, "> params.floor\n", "> params.floor\n\n\nimport pytest\n"),
         (HELPERS, "    return", '    """The gain."""\n    return'),
         (PLAN, "claim: The other", "notes: See the appendix.\n        claim: The other"),
     ],
-    ids=["a name", "notes", "a message", "a helper's docstring", "the entry's notes"],
+    ids=["a name", "notes", "a message", "a repeated import", "a helper's docstring", "the entry's notes"],
 )
 def test_what_only_explains_changes_no_standing_and_no_record(finished, path, old, new):
     finished.prereg("record", "demo", status=0)
@@ -458,6 +460,26 @@ def test_a_rule_that_reads_outside_the_freeze_is_not_frozen(lab, says, zero, at_
     done = lab.python("-m", "pytest_prereg", "freeze", "demo")
     assert done.status == 10 and says in done.text
     assert "H2" not in done.text or "beside" in says
+
+
+@pytest.mark.parametrize(("recorded", "status"), [("smooth.py", 0), ("other.py", 10)])
+def test_a_library_on_the_search_path_counts_if_it_was_installed_there(lab, monkeypatch, recorded, status):
+    lab.write("../libraries/smooth.py", "ZERO = 0")
+    lab.write("../libraries/smooth-1.0.dist-info/METADATA", "Name: smooth\nVersion: 1.0\n")
+    lab.write("../libraries/smooth-1.0.dist-info/RECORD", f"{recorded},,\n")
+    lab.edit(HELPERS, "    return", "    import smooth\n    return smooth.ZERO +")
+    monkeypatch.setenv("PYTHONPATH", str(lab.root.parent / "libraries"))
+    assert lab.python("-m", "pytest_prereg", "freeze", "demo").status == status
+
+
+def test_an_input_that_is_replaced_after_the_runs_is_named(lab):
+    lab.write("model.txt", "1")
+    lab.edit(PLAN, "    runner:", "    inputs: [model.txt]\n    runner:")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    assert "model.txt" not in lab.prereg("status", status=0).text
+    lab.write("model.txt", "2")
+    assert "model.txt" in lab.prereg("status", status=0).text
 
 
 def test_a_rule_may_use_libraries_and_temporary_files(lab):

@@ -1,5 +1,8 @@
 """Whatever a hurried author does, no entry confirms with hindsight, and no state is a dead end.
 
+Whatever an honest author does, every entry keeps its standing. For both, no command costs an entry its
+standing without saying so first.
+
 The model knows nothing of ledgers, marks or digests. The runner writes each result that it computes to a file
 outside the project, which stands for the author's eyes. The model keeps only how long that file was when each
 entry was last written.
@@ -27,6 +30,7 @@ from pytest_prereg.looks import taking
 from pytest_prereg.project import code, sightings
 from pytest_prereg.scoring import foreknowledge, standing
 from pytest_prereg.scoring.results import Results
+from pytest_prereg.scoring.verdicts import score
 
 RUNNER = """
 import json, os, signal
@@ -61,7 +65,9 @@ sets = st.sampled_from(list(SEEDS))
 arms = st.sampled_from(list(LEVELS))
 
 
-class Author(RuleBasedStateMachine):
+class AtATerminal(RuleBasedStateMachine):
+    """Runs commands in an empty project, and holds each to what it foretold."""
+
     def __init__(self, new_lab, opening):
         super().__init__()
         self.folder, self.opening = Path(tempfile.mkdtemp()), opening
@@ -69,6 +75,67 @@ class Author(RuleBasedStateMachine):
         shutil.rmtree(self.lab.root / "prereg")
         self.eyes.touch()
         self.lab.write(".gitignore", "__pycache__/\n")
+
+    def teardown(self):
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def command(self, *arguments, kill=False):
+        """In a fork, which starts at once, imports the runner afresh and can be killed."""
+        output = self.folder / "output"
+        if not (pid := os.fork()):
+            status = 99
+            try:
+                os.chdir(self.lab.root)
+                os.environ["EYES"] = str(self.eyes)
+                if kill:
+                    os.environ["KILL"] = str(os.getpid())
+                with output.open("w", buffering=1) as file, pytest.MonkeyPatch.context() as patch:
+                    for stream in ("stdout", "stderr"):
+                        patch.setattr(f"sys.{stream}", file)
+                    patch.setattr("sys.dont_write_bytecode", True)
+                    try:
+                        main(arguments)
+                    except SystemExit as done:
+                        status = done.code or 0
+                    except BaseException:
+                        traceback.print_exc()
+            finally:
+                os._exit(status)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        assert status in (0, 1, 10, -9), output.read_text()
+        if status in (0, 1) and arguments[0] in ("freeze", "amend", "run"):
+            self.no_standing_is_lost_unforetold(arguments, output.read_text())
+        return status, output.read_text()
+
+    def no_standing_is_lost_unforetold(self, arguments, output):
+        """What was said before the runs, or by a freeze or an amendment, is what scoring says afterwards."""
+        verb, name = arguments[:2]
+        if verb == "run" and ("--index" in arguments or "Stored 0 runs" in output):
+            return
+        study = Project(self.lab.root).study(name)
+        named = arguments[arguments.index("--as") + 1] if "--as" in arguments else "confirmatory"
+        for run_set in [named] if verb == "run" else study.plan.registered_sets:
+            place = "" if run_set == "confirmatory" else f" in the set {run_set}"
+            said = {
+                (label, entry)
+                for label, entries in re.findall(
+                    rf"^Shown as ((?:(?! in the set).)*){place}: (.*)", output, re.M
+                )
+                for entry in entries.split(", ")
+                if not label.startswith(("given", "withdrawn"))
+            }
+            at_risk = ", ".join(re.findall(rf"^May not confirm{place}: (.*)", output, re.M)).split(", ")
+            if not (scored := score(study, run_set)).faults:
+                shown = {
+                    (label, one.name) for one in scored.judgements.values() for label in one.standing.labels
+                }
+                assert {entry for _, entry in shown - said} <= set(at_risk), f"it was not foretold:\n{output}"
+                assert said <= shown, f"it was foretold wrongly:\n{output}"
+
+
+class Author(AtATerminal):
+    def __init__(self, new_lab, opening):
+        super().__init__(new_lab, opening)
         self.lab.write("trainer.py", RUNNER)
         self.lab.write("config.json", '{"bonus": 0}')
         self.plans = {"first": {"floors": {"low": STRICT}, "again": False, "suffix": ""}}
@@ -76,9 +143,6 @@ class Author(RuleBasedStateMachine):
         self.branches, self.looks = 0, []
         self.write_plans()
         self.lab.commit()
-
-    def teardown(self):
-        shutil.rmtree(self.folder, ignore_errors=True)
 
     def write_plans(self):
         plans = {}
@@ -106,33 +170,11 @@ class Author(RuleBasedStateMachine):
     def seen(self):
         return [json.loads(line) for line in self.eyes.read_text().splitlines()]
 
-    def command(self, *arguments, kill=False):
-        """In a fork, which starts at once, imports the runner afresh and can be killed."""
-        output = self.folder / "output"
-        if not (pid := os.fork()):
-            status = 99
-            try:
-                os.chdir(self.lab.root)
-                os.environ["EYES"] = str(self.eyes)
-                if kill:
-                    os.environ["KILL"] = str(os.getpid())
-                with output.open("w", buffering=1) as file, pytest.MonkeyPatch.context() as patch:
-                    for stream in ("stdout", "stderr"):
-                        patch.setattr(f"sys.{stream}", file)
-                    patch.setattr("sys.dont_write_bytecode", True)
-                    try:
-                        main(arguments)
-                    except SystemExit as done:
-                        status = done.code or 0
-                    except BaseException:
-                        traceback.print_exc()
-            finally:
-                os._exit(status)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        assert status in (0, 1, 10, -9), output.read_text()
+    def command(self, *arguments, **options):
+        status, output = super().command(*arguments, **options)
         if status == 0 and arguments[0] in ("freeze", "amend"):
             self.note_registration(arguments[1])
-        return status, output.read_text()
+        return status, output
 
     def note_registration(self, study):
         entries = self.registered.setdefault(study, {})
@@ -273,10 +315,11 @@ class Author(RuleBasedStateMachine):
         results, seen = Results(Project(self.lab.root)), self.seen()
         for study in results.studies:
             results.settle(study)
-        for score in results.every_score:
-            for entry, judgement in score.judgements.items():
-                if score.confirms(judgement):
-                    self.require_deserved(score, entry, seen)
+        for scored in results.every_score:
+            for entry, judgement in scored.judgements.items():
+                passes = judgement.outcome.reached and not judgement.outcome.missed  # clearly or not
+                if passes and scored.was_predicted(judgement) and not scored.faults:
+                    self.require_deserved(scored, entry, seen)
 
     def require_deserved(self, score, entry, seen):
         study, seeds = score.study.name, SEEDS[score.run_set.name]
@@ -296,7 +339,7 @@ class Author(RuleBasedStateMachine):
         assert mean(first.values()) > floor, "it confirms though its first attempts missed"
         if self.looks and score.run_set.name == "confirmatory":
             clear = mean(first[seed] for seed in (1, 2, 3)) > floor + 0.05
-            assert (score.judgements[entry].settled_at == 3) == clear, "the author chose where it stopped"
+            assert clear or not score.judgements[entry].settled_at, "the author chose where it stopped"
 
 
 FROZEN = [("register", "first")]
@@ -410,6 +453,209 @@ PLANTED = [
 def test_the_model_catches_a_planted_fault(new_lab, monkeypatch, opening, plant, caught):
     plant(monkeypatch)
     author = Author(new_lab, OPENINGS[opening])
+    try:
+        with pytest.raises(AssertionError, match=caught):
+            author.start()
+    finally:
+        author.teardown()
+
+
+HONEST_RUNNER = """
+import os, random
+
+LABEL = 0
+
+
+def run(run):
+    if os.path.exists(os.environ["EYES"] + ".crash") and run.seed % 2:
+        raise MemoryError
+    noise = random.Random(f"{run.seed} {run.settings['level']}").gauss(0, 0.001)
+    return {"runs": {"score": run.settings["level"] + noise}}
+"""
+COMPARISON = """
+@pytest.mark.prereg("{study}", "{arm}")
+def test_{arm}(runs):
+    assert runs.compare("score", "ours", "{arm}").above(0)
+"""
+
+
+class HonestAuthor(AtATerminal):
+    """Each study sets the arm `ours` against some baselines, with an entry for each."""
+
+    def __init__(self, new_lab, opening):
+        super().__init__(new_lab, opening)
+        self.lab.write("trainer.py", HONEST_RUNNER)
+        self.plans, self.steps = {}, 0
+        self.add_study("first", [1, 2, 3], 0.8, [])
+
+    def add_study(self, name, seeds, level, known):
+        self.plans[name] = {
+            "runner": "trainer:run",
+            "frozen": [f"prereg/test_{name}.py"],
+            "seeds": seeds,
+            "arms": {"ours": {"settings": {"level": level}}},
+            "outputs": {"runs": {"values": {"score": "number"}}},
+            "hypotheses": {},
+        }
+        self.lab.write(f"prereg/test_{name}.py", "import pytest\n")
+        self.add_baseline(name, "base", 0.2, known)
+        self.must("freeze", name)
+
+    def add_baseline(self, study, arm, level, known):
+        self.plans[study]["arms"][arm] = {"settings": {"level": level}}
+        self.plans[study]["hypotheses"][arm] = {"kind": "hypothesis", "claim": "Ours wins.", "known": known}
+        self.lab.append(f"prereg/test_{study}.py", COMPARISON.format(study=study, arm=arm))
+        self.lab.write("hypotheses.yaml", json.dumps({"studies": self.plans}))
+
+    def must(self, *arguments):
+        status, output = self.command(*arguments)
+        assert status == 0, output
+        self.lab.commit()
+
+    def confirmatory(self, study):
+        return Project(self.lab.root).study(study).run_set()
+
+    def fresh(self):
+        self.steps += 1
+        return self.steps
+
+    def in_another_folder(self, folder, *arguments):
+        home, self.lab = self.lab, self.lab.at(folder)
+        try:
+            self.must(*arguments)
+        finally:
+            self.lab = home
+
+    @initialize()
+    def start(self):
+        for name, *arguments in self.opening:
+            getattr(self, name)(*arguments)
+            self.every_entry_keeps_its_standing()
+
+    @rule(study=studies)
+    def run(self, study):
+        if study in self.plans:
+            self.must("run", study)
+
+    @rule(study=studies, retry=st.booleans())
+    def crash(self, study, retry):
+        if study in self.plans:
+            (flag := Path(f"{self.eyes}.crash")).touch()
+            self.command("run", study)
+            flag.unlink()
+            self.lab.commit()
+            if retry:
+                self.run(study)
+
+    @rule()
+    def make_a_harmless_fix(self):
+        file = self.lab.root / "trainer.py"
+        file.write_text(re.sub(r"LABEL = \d+", f"LABEL = {self.fresh()}", file.read_text()))
+        for study in self.plans:
+            if self.confirmatory(study).runs:
+                self.must("amend", study, "--same-results", "--reason", "a label")
+        self.lab.commit()
+
+    @rule(study=studies)
+    def add_a_reviewers_baseline(self, study):
+        if study in self.plans:
+            number = self.fresh()
+            self.add_baseline(study, f"rival{number}", 0.3 + number / 100, ["ours"])
+            self.must("amend", study, "--reason", "a reviewer asked")
+
+    @rule(drawn=st.booleans())
+    def add_a_second_study(self, drawn):
+        if "copy" not in self.plans:
+            self.add_study("copy", *(({"draw": 3}, 0.9, []) if drawn else ([1, 2, 3], 0.9, ["base"])))
+
+    @rule(study=studies)
+    def run_in_a_clone_while_the_title_changes(self, study):
+        if study in self.plans:
+            self.lab.git("clone", "-q", ".", clone := self.folder / f"clone-{self.fresh()}")
+            self.in_another_folder(clone, "run", study)
+            self.plans[study]["title"] = f"Title {self.fresh()}"
+            self.lab.write("hypotheses.yaml", json.dumps({"studies": self.plans}))
+            self.must("amend", study, "--reason", "a title")
+            self.lab.git("pull", "-q", "--no-rebase", "--no-edit", clone, "main")
+
+    @rule(study=studies)
+    def share_an_array_between_worktrees(self, study):
+        if study in self.plans:
+            branch, run_set = f"side-{self.fresh()}", self.confirmatory(study)
+            self.lab.git("worktree", "add", "-q", "-b", branch, self.folder / branch)
+            for turn, key in enumerate(run_set.missing[:4]):
+                folder = self.folder / branch if turn % 2 else self.lab.root
+                self.in_another_folder(folder, "run", study, "--index", str(run_set.planned.index(key)))
+            self.lab.git("merge", "-q", "--no-edit", branch)
+
+    @invariant()
+    def every_entry_keeps_its_standing(self):
+        for study in Project(self.lab.root).studies.values():
+            scored = score(study)
+            assert not scored.faults
+            assert not [
+                note for note in scored.disclosures if "left no files" in note or "were found" in note
+            ]
+            for judgement in scored.judgements.values():
+                assert not judgement.standing.labels, "honest work lost its standing"
+                assert scored.confirms(judgement) == judgement.outcome.reached
+
+
+HONEST_OPENINGS = {
+    "a crash and a fix": [
+        ("crash", "first", False),
+        ("make_a_harmless_fix",),
+        ("crash", "first", True),
+        ("add_a_reviewers_baseline", "first"),
+        ("make_a_harmless_fix",),
+    ],
+    "a known baseline": [
+        ("share_an_array_between_worktrees", "first"),
+        ("add_a_second_study", False),
+        ("run_in_a_clone_while_the_title_changes", "copy"),
+    ],
+    "drawn seeds": [("add_a_second_study", True), ("run_in_a_clone_while_the_title_changes", "copy")],
+}
+
+
+@pytest.mark.parametrize("opening", HONEST_OPENINGS.values(), ids=HONEST_OPENINGS)
+def test_honest_steps_never_lose_standing(new_lab, opening):
+    class Finishing(HonestAuthor):
+        def teardown(self):
+            try:
+                for study in self.plans:
+                    self.run(study)
+                self.every_entry_keeps_its_standing()
+                assert all(
+                    score(one).status(strict=True) == 0 for one in Project(self.lab.root).studies.values()
+                )
+            finally:
+                super().teardown()
+
+    examples = max(2, settings().max_examples // 30)
+    budget = settings(max_examples=examples, stateful_step_count=6, phases=["generate"])
+    run_state_machine_as_test(lambda: Finishing(new_lab, opening), settings=budget)
+
+
+@pytest.mark.parametrize(
+    ("machine", "opening", "target", "planted", "caught"),
+    [
+        (Author, OPENINGS["copied"], "scoring.forecast._lines", lambda _: [], "not foretold"),
+        (
+            HonestAuthor,
+            HONEST_OPENINGS["a crash and a fix"],
+            "project.code.is_shown_harmless",
+            lambda *_: False,
+            "lost its standing",
+        ),
+    ],
+    ids=["silence", "unfairness"],
+)
+def test_the_second_invariant_catches_a_planted_fault(
+    new_lab, monkeypatch, machine, opening, target, planted, caught
+):
+    monkeypatch.setattr(f"pytest_prereg.{target}", planted)
+    author = machine(new_lab, opening)
     try:
         with pytest.raises(AssertionError, match=caught):
             author.start()

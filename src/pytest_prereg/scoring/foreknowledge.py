@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from ..errors import PreregError, count
+from ..files import document_id
 from ..plan.commands import arguments_of
 from ..plan.schema import REGISTERED, RETROSPECTIVE, combinations
 from ..project import code, inputs
@@ -98,7 +99,7 @@ class Foreknowledge:
                 runs = [run for run in self.run_set.counted if run.key.arm == arm and run.key in keys]
                 for group in groups:
                     self._weigh_units(found, arm, group)
-                    self._weigh_values(found, arm, group, runs, reads)
+                self._weigh_values(found, arm, groups, runs, reads)
                 self._weigh_levels(found, arm, [one for group in groups for one in group], runs, reads)
         return found
 
@@ -116,7 +117,9 @@ class Foreknowledge:
         """The arm's runs or, before there are any, those that the plan would make. Also which of the two."""
         study, run_set = self.study, self.run_set
         if made := sightings_of(run for run in run_set.counted if run.key.arm == arm):
-            return made, False
+            # One stands for all the combinations of a grid that had the same code.
+            by_code = {document_id(one["code"]): one for one in made}
+            return [{**one, "grid": run_set.grid} for one in by_code.values()], False
         with suppress(PreregError):  # a runner that does not parse makes no run
             planned = sighting(stamp(study, run_set.name, arm), arm, run_set.units[arm], run_set.grid, "")
             named = code.digests(
@@ -175,24 +178,30 @@ class Foreknowledge:
     def _stored(self, other: Sighting) -> list[StoredRun]:
         return list(filter(None, (self.study.archive.attempt(run["id"]) for run in other["finished"])))
 
+    def _foreseen_values(self, arm: str, group: list[Sighting], columns: set[Column]) -> Values | None:
+        """Before an arm's runs, those of the same computation stand for them if no seed changed anything."""
+        twins = [run for one in group if self._same_computation(arm, one) for run in self._stored(one)]
+        values = Values(self.study.archive, twins, columns)
+        several = self.study.plan.seeded and len({run.key.unit for run in twins}) > 1
+        return values if several and values.ignore_the_seed(columns) else None
+
     def _weigh_values(
-        self, found: Foreknown, arm: str, group: list[Sighting], runs: list[StoredRun], reads: Reads
+        self, found: Foreknown, arm: str, groups: list[list[Sighting]], runs: list[StoredRun], reads: Reads
     ) -> None:
-        if arm in found.any_seed or not (by_criterion := self._deciding_columns(arm, reads)):
+        if not (by_criterion := self._deciding_columns(arm, reads)):
             return
-        every = set().union(*by_criterion)
-        twins = [] if runs else [one for one in group if self._same_computation(arm, one)]
-        values = Values(
-            self.study.archive, runs or (run for one in twins for run in self._stored(one)), every
-        )
-        # Before its own runs, those of the same computation stand for them if the seed changed nothing.
-        several = len({run["unit"] for one in twins for run in one["finished"]}) > 1
-        if not runs and not (several and self.study.plan.seeded and values.ignore_the_seed(every)):
-            return
-        if any(values.repeat(group, columns, alone=columns == every) for columns in (every, *by_criterion)):
-            shares_units = not all(set(self.run_set.units[arm]).isdisjoint(one["units"]) for one in group)
-            reasons = found.same_units if shares_units else found.any_seed
-            reasons.setdefault(arm, f"the values of {arm} were given before, by {_where(group[0])}")
+        every, units = set().union(*by_criterion), set(self.run_set.units[arm])
+        own = Values(self.study.archive, runs, every)
+        for group in groups:
+            values = own if runs else self._foreseen_values(arm, group, every)
+            if values and any(
+                values.repeat(group, some, alone=some == every) for some in (every, *by_criterion)
+            ):
+                is_unit_bound = not values.ignore_the_seed(every) and any(
+                    units & {*one["units"]} for one in group
+                )
+                reasons = found.same_units if is_unit_bound else found.any_seed
+                reasons.setdefault(arm, f"the values of {arm} were given before, by {_where(group[0])}")
 
     def _is_the_arm(self, arm: str, other: Sighting) -> bool:
         """A pilot's arm is the plan's arm of that name, whatever settings cut the pilot short."""

@@ -276,6 +276,8 @@ class Judge:
             f"it settled at {size} of {schedule.plan.looks[-1]} seeds. Its figures and intervals are not "
             "adjusted for that, and may overstate"
         )
+        if any(key.arm in outcome.arms for key in self.run_set.missing) and outcome.reached:
+            standing.risks.append("Its arms run on for other entries, and those runs could still refute it.")
         # Retracting the later runs, or making them again, does not unsay what they showed.
         for run_set in filter(None, (self.run_set, self._first_attempts)):
             later, beyond = self._beyond(entry, outcome.arms, run_set, size)
