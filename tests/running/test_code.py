@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -363,3 +364,119 @@ def test_the_plans_code_counts_before_python_has_read_it(lab):
     lab.prereg("run", "demo", "--only", "new", status=0)
     lab.write("configs/base.json", "2")
     assert "confirmatory: configs/base.json." in lab.prereg("run", "demo", status=10).text
+
+
+# The date that gzip stores differs each time, as the random bytes do here.
+CACHE = """
+import os
+from pathlib import Path
+def load(name):
+    if not (cache := Path(name)).exists():
+        with cache.open("wb") as file:
+            file.write(Path("data/train").read_bytes() + os.urandom(8))
+    return cache.read_bytes()
+"""
+
+
+def cached(lab, name="'data/cache'"):
+    runner(lab, CACHE, f"load({name})")
+    lab.write(".gitignore", "data/")
+    lab.write("data/train", "1")
+
+
+def rehearsed_and_begun(lab, settings=""):
+    """The first arm reads only the cache that a rehearsal made. Then the cache is deleted."""
+    plan = lab.root / PLAN
+    plan.write_text(re.sub(r"(?m)^    rehearsal:.*\n(      .*\n)*", "", plan.read_text()))
+    lab.edit(PLAN, "    outputs:", f"    rehearsal: {{seeds: [101], settings: {{{settings}}}}}\n    outputs:")
+    lab.prereg("run", "demo", "--rehearse")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", "--only", "base", status=0)
+    for file in lab.root.glob("data/cache*"):
+        file.unlink()
+
+
+@pytest.mark.parametrize("name", ["'data/cache'", "f'data/cache-{run.arm}'"])
+def test_the_data_behind_a_cache_must_not_change_between_arms(lab, name):
+    cached(lab, name)
+    rehearsed_and_begun(lab)
+    lab.write("data/train", "2")
+    assert "(the input data/train)" in lab.prereg("run", "demo", status=10).text
+
+
+@pytest.mark.parametrize("declared", ["[]", "[data/train]"])
+def test_a_cache_may_be_made_again_from_the_same_data(lab, declared):
+    cached(lab)
+    lab.edit(PLAN, "    settings:", f"    inputs: {declared}\n    settings:")
+    rehearsed_and_begun(lab)
+    lab.prereg("run", "demo", "--only", "new", status=0)
+    lab.prereg("run", "demo", status=0)
+    assert lab.score().status(strict=True) == 0
+
+
+def test_a_cache_that_other_settings_made_counts_by_its_bytes(lab):
+    cached(lab)
+    rehearsed_and_begun(lab, "size: 5")
+    assert "(the input data/cache)" in lab.prereg("run", "demo", status=10).text
+
+
+def test_a_cache_that_another_process_may_have_fed_counts_by_its_bytes(lab):
+    cached(lab)
+    lab.edit(RUNNER, "os.urandom(8)", "os.popen('echo $$').read().encode()")
+    rehearsed_and_begun(lab)
+    assert "(the input data/cache)" in lab.prereg("run", "demo", status=10).text
+
+
+@pytest.mark.parametrize(("data", "status"), [("1", 0), ("2", 10)])
+def test_a_cache_that_no_run_made_counts_by_its_bytes_when_a_run_makes_it_again(frozen, data, status):
+    cached(frozen)
+    frozen.edit(RUNNER, " + os.urandom(8)", "")
+    frozen.write("data/cache", "1")
+    frozen.prereg("run", "demo", "--only", "base", status=0)
+    (frozen.root / "data/cache").unlink()
+    frozen.write("data/train", data)
+    frozen.prereg("run", "demo", status=status)
+
+
+def test_a_cache_that_was_edited_is_no_longer_what_its_run_made(frozen):
+    cached(frozen)
+    frozen.prereg("run", "demo", "--index", "0", status=0)
+    frozen.prereg("run", "demo", "--only", "base", status=0)
+    frozen.write("data/cache", "tuned")
+    assert "(the input data/cache)" in frozen.prereg("run", "demo", status=10).text
+
+
+def with_a_key(lab, more=""):
+    runner(lab, line="open('.env').read(); open('data').read()")
+    for path, text in {".gitignore": ".env\ndata\n", ".env": "KEY=1", "data": "1"}.items():
+        lab.write(path, text)
+    lab.edit(PLAN, "    settings:", f"{more}    settings:")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", "--only", "base", status=0)
+    lab.write(".env", "KEY=2")
+
+
+def test_a_secret_is_never_digested_and_other_inputs_still_are(lab, stored):
+    with_a_key(lab, "    secrets: [.env]\n")
+    lab.prereg("run", "demo", "--only", "new", status=0)
+    assert not any(".env" in json.dumps(run.manifest) for run in stored(lab).attempts)
+    lab.write("data", "2")
+    assert "confirmatory: (the input data)." in lab.prereg("run", "demo", status=10).text
+
+
+def test_a_key_that_was_rotated_may_be_declared_afterwards(lab):
+    with_a_key(lab)
+    assert "`secrets`" in lab.prereg("run", "demo", status=10).text
+    lab.edit(PLAN, "    settings:", "    secrets: [.env]\n    settings:")
+    assert "will not confirm" not in lab.prereg("amend", "demo", "--reason", "a key", status=0).text
+    lab.prereg("run", "demo", status=0)
+    assert lab.score().status(strict=True) == 0
+
+
+@pytest.mark.parametrize("key", ["code", "inputs"])
+def test_a_log_that_the_plan_lists_is_traced_to_its_key(lab, key):
+    runner(lab, "import os", "os.system('echo more >> logs/train.log')")
+    lab.write("logs/train.log", "")
+    lab.edit(PLAN, "    settings:", f"    {key}: [logs]\n    settings:")
+    lab.prereg("freeze", "demo", status=0)
+    assert f"out of `{key}`" in " ".join(lab.prereg("run", "demo").text.split())

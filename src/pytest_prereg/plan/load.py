@@ -124,7 +124,8 @@ def _path_faults(place: Place, pattern: str, start: str) -> Faults:
 
 
 def _study_faults(study: StudyPlan) -> Faults:
-    for key, patterns in (("frozen", study.frozen), ("code", study.code), ("inputs", study.inputs)):
+    paths = {"frozen": study.frozen, "code": study.code, "inputs": study.inputs, "secrets": study.secrets}
+    for key, patterns in paths.items():
         yield from _twice((key,), patterns)
         for i, pattern in enumerate(patterns):
             yield from _path_faults((key, i), pattern, "the project's root, such as prereg/test_x.py")

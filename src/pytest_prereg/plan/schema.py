@@ -425,6 +425,7 @@ class StudyPlan(Units):
     command: Command | None = Field(None, description="Makes one run. It may name {arm}, {seed} and {out}.")
     timeout_minutes: float | None = Field(None, gt=0, description="A command that takes longer is stopped.")
     inputs: list[str] = Field([], description="Data that runs read, and of which a reviewer needs no copy.")
+    secrets: list[str] = Field([], description="Files of keys or passwords, which bear on no result.")
     artifacts: list[str] = Field([], description="Files of each run that are kept outside git.")
     frozen: list[str] = Field([], description="The rules, their helpers, and data such as stimuli.")
     code: list[str] = Field([], description="Files that must not change between the runs of a set.")

@@ -8,6 +8,7 @@ import stat
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,9 +21,10 @@ from ..storage.listings import Listing
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet, oldest_first
 from ..storage.syntax import digest_content
-from . import inputs, tree
+from . import inputs, made, tree
 
 if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without them
+    from ..plan.schema import StudyPlan
     from .study import Study
 
 WHOLE_RUNNER = "the runner"
@@ -45,9 +47,11 @@ class Scope:
     frozen: frozenset[str] = frozenset()
     inputs: Collection[str] = ()
     data: Collection[str] = ()
-    """The plan's inputs, outputs and artifacts."""
+    """The plan's inputs, outputs, artifacts and secrets."""
     shared_inputs: Collection[str] = ()
     """The names of the ignored files that several of the set's runs have read."""
+    basis: str = ""
+    """A digest of the plan's inputs, and of the settings that all the set's arms share."""
 
 
 @dataclass
@@ -82,7 +86,7 @@ def is_file(path: str) -> bool:
 def digest_file(root: Path, name: str) -> str | None:
     """The digest that a part of a run's code has now, or None if it is no file that is here.
 
-    Comments and layout in Python do not count. An input counts byte for byte.
+    Comments and layout in Python do not count. An input counts byte for byte, unless a run made it.
     """
     try:
         state = os.stat(f"{root}/{inputs.path_in(name) or name}")
@@ -96,7 +100,7 @@ def digest_file(root: Path, name: str) -> str | None:
 @lru_cache(maxsize=100_000)
 def _digest(root: Path, name: str, state: tuple[int, ...]) -> str:
     if path := inputs.path_in(name):
-        return inputs.digest(root, [path])
+        return made.first_digest(root, path, inputs.digest(root, [path]))
     return digest_content((root / name).read_bytes(), name)[:ID_LENGTH]
 
 
@@ -246,7 +250,8 @@ def unaccepted(study: Study, run_set: RunSet, coming: Mapping[str, str | None] |
 def on_disk(study: Study, run_set: RunSet) -> dict[str, str | None]:
     """The digests that the files behind a set's runs have now."""
     root, runs = study.root, run_set.counted
-    every, shared = together(runs).keys(), shared_inputs(runs)
+    every, shared = set(together(runs)), shared_inputs(runs)
+    every -= set(map(inputs.name_of, tree.matching(root, study.plan.secrets)))
     by_blob = {name for name in every if name.startswith("./")}
     others = (name for name in every - by_blob if name in shared or not inputs.path_in(name))
     now = {name: digest_file(root, name) for name in others}
@@ -274,13 +279,31 @@ def to_come(study: Study, run_set: RunSet) -> dict[str, str | None]:
     return on_disk(study, run_set) | last_refused(study, run_set) | inputs.as_facts(inputs.digests(study))
 
 
-def not_code_hint(names: Iterable[str]) -> str:
-    if all(name.endswith(".py") or name.startswith("(") for name in names):
+def _is_under(path: str, patterns: Iterable[str]) -> bool:
+    forms = (pattern.removesuffix("/").replace("**/", "*") for pattern in patterns)
+    return any(fnmatchcase(path, form) or fnmatchcase(path, f"{form}/*") for form in forms)
+
+
+def _way_out(plan: StudyPlan, name: str) -> str:
+    path = inputs.path_in(name) or name.removeprefix("./")
+    if path.endswith(".py") or not is_file(path):
         return ""
+    for key, patterns in (("inputs", plan.inputs), ("code", plan.code)):
+        if _is_under(path, patterns):
+            return f" If the plan's `{key}` lists a log, an output or a note, take that out of `{key}`."
+    if inputs.path_in(name):
+        return " List a file that holds only keys or passwords under the plan's `secrets`."
+    if plan.code:
+        return " A log, an output or a note is no code: list such files in .gitignore."
     return (
         " A log, an output or a note is no code: list such files in .gitignore, or name the files that are "
         "code under the plan's `code`."
     )
+
+
+def not_code_hint(plan: StudyPlan, names: Iterable[str]) -> str:
+    """What to do if changed files should never have counted. That depends on why they did."""
+    return "".join(dict.fromkeys(_way_out(plan, name) for name in names))
 
 
 def require_same(study: Study, run_set: RunSet, coming: Code, runner: str | None) -> None:
@@ -306,7 +329,7 @@ def require_same(study: Study, run_set: RunSet, coming: Code, runner: str | None
     raise PreregError(
         f"the code has changed since the earlier runs of {run_set.name}: {listing(changed)}. No further "
         f"run was started, so undoing the edit costs nothing.{harmless} Otherwise {'; or '.join(ways)}."
-        f"{not_code_hint(changed)}"
+        f"{not_code_hint(study.plan, changed)}"
     )
 
 

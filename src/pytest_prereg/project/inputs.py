@@ -81,7 +81,8 @@ def facts(study: Study, *, registered: bool) -> Code:
     if other := [pattern for pattern, now in found.items() if frozen.get(pattern, now) != now]:
         raise PreregError(
             f"the input {listing(other)} is not as it was frozen. Restore it, or disclose the change with "
-            f"`{study.command('amend')} --reason ...`."
+            f"`{study.command('amend')} --reason ...`. If the runs write there, first take it out of the "
+            "plan's `inputs`."
         )
     return as_facts(found)
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import PreregError, listing
 from ..files import document_id
-from ..plan.schema import REHEARSAL
+from ..plan.schema import REHEARSAL, StudyPlan
 from ..storage.format import Code
 from ..storage.listings import MOST_INLINE, Listing, write_listing
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from . import code, tree
+from . import code, inputs, tree
 from .code import Scope, Used
 
 if TYPE_CHECKING:
@@ -29,6 +29,11 @@ def inline(files: Code) -> Code:
         ordered = sorted(files, key=lambda name: (not name.endswith(".py"), name))
         files = {name: files[name] for name in ordered[: 2 * MOST_INLINE]}
     return dict(sorted(files.items()))
+
+
+def _shared_settings(plan: StudyPlan, run_set: str) -> dict[str, Any]:
+    first, *others = (plan.settings_of(run_set, arm) for arm in plan.arms)
+    return {name: value for name, value in first.items() if all(one.get(name) == value for one in others)}
 
 
 class SetCode:
@@ -64,6 +69,7 @@ class SetCode:
             inputs=tree.matching(root, plan.inputs),
             data=tree.data_files(root, plan),
             shared_inputs=code.shared_inputs(runs),
+            basis=document_id([inputs.digests(study), _shared_settings(plan, earlier.name)]),
         )
 
     def _list_the_tree(self) -> None:
@@ -148,4 +154,4 @@ class SetCode:
         self._had |= used.code
         self._last = inline(used.code)
         if could_differ and (changed := code.unaccepted(self.study, self._read_again(), used.code)):
-            raise PreregError(f"no further run was started, since the runs differ in {listing(changed)}.")
+            raise PreregError(f"the last run differs from earlier ones in {listing(changed)}.")

@@ -97,9 +97,10 @@ def matching(root: Path, patterns: Iterable[str]) -> set[str]:
 
 
 def data_files(root: Path, plan: StudyPlan) -> set[str]:
-    """The files that the plan calls inputs, outputs or artifacts, which are therefore no code."""
+    """The files that the plan calls inputs, outputs, artifacts or secrets, which are therefore no code."""
     written = [*(table.from_ for table in plan.outputs.values() if table.from_), *plan.artifacts]
-    return matching(root, [*plan.inputs, *(fill(template, lambda field: "*") for template in written)])
+    outputs = (fill(template, lambda field: "*") for template in written)
+    return matching(root, [*plan.inputs, *plan.secrets, *outputs])
 
 
 def presumed_code(root: Path, plan: StudyPlan, listed: Collection[str]) -> list[str]:
@@ -181,7 +182,7 @@ class Tree:
     def __init__(self, root: Path, plan: StudyPlan, like: Listing | None) -> None:
         self.root, self.listed = root, unignored(root)
         presumed = presumed_code(root, plan, self.listed)
-        self._states = states(root, {*self.listed, *presumed})
+        self._states = states(root, {*self.listed, *presumed} - matching(root, plan.secrets))
         self.presumed = [path for path in presumed if path in self._states]
         small = (
             path for path, (size, _) in self._states.items() if size <= MOST_HASHED or self.listed.get(path)

@@ -62,6 +62,7 @@ def procedure(study: Study) -> Iterator[Block]:
     patterns = {
         "The code of a run includes the files ": plan.code,
         "Runs read these inputs, of which the project keeps only the digests: ": plan.inputs,
+        "These files of keys are said to bear on no result, and are not compared: ": plan.secrets,
         "Each run leaves these artifacts outside git, and keeps their digests: ": plan.artifacts,
     }
     for lead, paths in patterns.items():

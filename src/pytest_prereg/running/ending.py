@@ -37,7 +37,7 @@ def conclude(plan: StudyPlan, run_set: str, attempt: Attempt, stop: Failure | No
         attempt.failure = Failure.CODE_CHANGED
         attempt.reason = (
             f"{listing(changed)} was written to while it ran. If that was an edit, undo it, and the same "
-            f"command goes on.{not_code_hint(changed)}"
+            f"command goes on.{not_code_hint(plan, changed)}"
         )
     elif not attempt.failure and miscounted:
         attempt.failure, attempt.reason = Failure.MISCOUNTED, listing(miscounted)

@@ -1,6 +1,7 @@
 """Learns a run's code: the project files that its process loads, and those that it may read unseen."""
 
 import ast
+import atexit
 import os
 import posixpath
 import re
@@ -14,8 +15,9 @@ from types import FrameType
 from typing import Any
 
 from ..errors import PreregError
+from ..files import document_id
 from ..paths import texts_in
-from ..project import inputs, tree
+from ..project import inputs, made, tree
 from ..project.code import Scope, Used, digest_file, digests, edited
 from ..project.provenance import mentions_arm
 from ..rules import hook
@@ -63,14 +65,15 @@ class Watch:
     """The project files that this process has loaded, each with the digest that it had at that moment.
 
     A process keeps what it has loaded, so a file counts for every later run too. A file that git ignores
-    counts as an input. A file that the process writes is an output, and does not count. What another process
-    loads cannot be seen, so once one is started, all the files that are presumed to be code count.
+    counts as an input, and so do those that an earlier run made it from. A file that the process writes is an
+    output, and does not count. What another process loads cannot be seen, so once one is started, all the
+    files that are presumed to be code count.
     """
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.modules: Code = {}
-        self.reads_arm = self.started_a_process = False
+        self.reads_arm = self.started_a_process = self._has_connected = False
         self.is_blind = False
         """Whether code has run here that the hook did not see, as in a notebook or before the watch began."""
         self.scratches: set[Scratch] = set()
@@ -86,6 +89,12 @@ class Watch:
         self._written: set[str] = set()
         self._overwritten: set[str] = set()
         """Those of them that git lists."""
+        self._making: dict[str, str] = {}
+        """The ignored files that the run in progress has made, each with its recipe."""
+        self._made_anew: set[str] = set()
+        """The inputs of the set's other runs that this process has written."""
+        self._sources: dict[str, Code] = {}
+        """For each input that a run made: the inputs behind it."""
         self._began = time()
         self._process: int | None = None
         homes = (Path(home).resolve() for home in (sys.prefix, sys.base_prefix))
@@ -103,6 +112,7 @@ class Watch:
                 watch._catch_up()
             hook.install()
             hook.observers.append(watch.observe)
+            atexit.register(watch._finish_the_notes)
         return _watches[root]
 
     @cached_property
@@ -111,13 +121,14 @@ class Watch:
 
     def follow(self, scope: Scope) -> None:
         """Say whose runs come next."""
-        self._scope, self.listed = scope, scope.listed
+        self._scope, self.listed, self._made_anew = scope, scope.listed, set()
 
     @property
     def _presumes(self) -> bool:
         return self._scope.is_declared or self.started_a_process or self.is_blind
 
     def next_run(self) -> None:
+        self._finish_the_notes()
         self._began, self._changed, self._process = time(), set(), os.getpid()
         with unwatched():
             self._read, self._handed_down = digests(self.root, self._carried), set(self._carried)
@@ -136,8 +147,13 @@ class Watch:
                     digests(self.root, frozen.intersection(map(posixpath.normpath, texts_in(settings))))
                     | found
                 )
-        kept = {name: found[name] for name in found if not self._is_data(inputs.path_in(name) or name)}
+        kept = self._without_data(found)
+        for name in sorted(self._sources.keys() & kept.keys()):
+            kept = self._without_data(self._sources[name]) | kept
         return kept | self.modules
+
+    def _without_data(self, code: Code) -> Code:
+        return {name: code[name] for name in code if not self._is_data(inputs.path_in(name) or name)}
 
     def _is_data(self, path: str) -> bool:
         return path in self._written or path in self._scope.data
@@ -166,7 +182,25 @@ class Watch:
         used.changed = sorted(name for name in names if (inputs.path_in(name) or name) not in self._written)
         for name in own:
             self._carried.pop(name, None)
+        self._finish_the_notes()
+        with unwatched():
+            used.code |= digests(self.root, self._made_anew)
         return used
+
+    def _note(self, paths: Collection[str], *, are_whole: bool) -> None:
+        """Note what files were made from. What the network or another process gave has no known recipe."""
+        is_known = not (self._has_connected or self.started_a_process)
+        sources = {name: digest for name, digest in self.code({}).items() if inputs.path_in(name)}
+        if (sources or self._scope.inputs) and len(sources) <= MOST_INLINE:
+            for path in paths:
+                recipe = self._making[path] if is_known else None
+                made.write_note(self.root, path, recipe, sources, is_whole=are_whole)
+
+    def _finish_the_notes(self) -> None:
+        if self._making and self._process in (None, os.getpid()):
+            with unwatched():
+                self._note(self._making, are_whole=True)
+            self._making = {}
 
     def _is_shared(self, name: str) -> bool:
         return name in self._handed_down or name in self._scope.shared_inputs
@@ -198,8 +232,10 @@ class Watch:
             if event.act is Act.START:
                 if not _is_by_the_harness(event.caller):
                     self._started(event.words)
+            elif event.act is Act.CONNECT:
+                self._has_connected = True
             elif (
-                event.act in (Act.LIST, Act.CONNECT)
+                event.act is Act.LIST
                 or not (path := self.path_of(event.file))
                 or _is_by_the_harness(event.caller)
             ):
@@ -210,9 +246,17 @@ class Watch:
                 self._opened(path)
             # To write over the project's own Python is an edit, whoever does it.
             elif self.writes_are_outputs and not (path.endswith(".py") and path in self.listed):
-                self._written.add(path)
-                if path in self.listed:
-                    self._overwritten.add(path)
+                self._wrote(path, afresh=event.act is Act.CREATE)
+
+    def _wrote(self, path: str, *, afresh: bool) -> None:
+        self._written.add(path)
+        if inputs.name_of(path) in self._scope.shared_inputs and path not in self._scope.data:
+            self._made_anew.add(inputs.name_of(path))
+        if path in self.listed:
+            self._overwritten.add(path)
+        elif afresh and path not in self._making and len(self._making) < MOST_INLINE:
+            self._making[path] = document_id([self._scope.basis, self.code({})])
+            self._note([path], are_whole=False)  # another run may read it before this one ends
 
     def _loaded(self, path: str) -> None:
         if path not in self._written and (digest := digest_file(self.root, path)):
@@ -234,6 +278,8 @@ class Watch:
             is_new = os.stat(f"{self.root}/{path}").st_mtime > self._began - CLOCK_TICK
             if is_new and not self._is_shared(name):
                 return
+            if note := made.note_on(self.root, path):
+                self._sources[name] = note["sources"]
         if not (digest := digest_file(self.root, name)):
             return
         if self._read.setdefault(name, digest) != digest:

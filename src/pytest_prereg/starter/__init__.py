@@ -23,6 +23,7 @@ from .draft import Script, fields_of
 
 SCHEMA_FILE = "hypotheses.schema.json"
 WORKFLOW = ".github/workflows/prereg.yml"
+SECRETS = "    secrets: [.env]   # never compared between runs, so keep no setting in it\n"
 
 
 class Declared(NamedTuple):
@@ -30,6 +31,8 @@ class Declared(NamedTuple):
 
     code: Sequence[str] = ()
     inputs: Sequence[str] = ()
+    left_out: Sequence[str] = ()
+    """What was taken for notes or outputs."""
 
 
 class Started(NamedTuple):
@@ -86,14 +89,15 @@ def _study(root: Path, name: str, script: Script | None, declared: Declared) -> 
             f"{name!r} also names a Python package, so use a letter, then letters, digits and _."
         )
     rules = f"{RULES}/test_{name}.py"
+    secrets = SECRETS if (root / ".env").is_file() else ""
     if script:
-        fields = fields_of(script) | {"name": name}
+        fields = fields_of(script) | {"name": name, "secrets": secrets}
         fields |= {key: json.dumps(paths, ensure_ascii=False) for key, paths in declared._asdict().items()}
         sources, plan = {rules: _template("command_rules", **fields)}, _template("command_plan", **fields)
         _require_valid(plan)
     else:
         sources = {rules: _template("rules", name=name), f"experiments/{name}/runner.py": _template("runner")}
-        plan = _template("plan", name=name)
+        plan = _template("plan", name=name, secrets=secrets)
     taken = [
         path
         for path, content in sources.items()
@@ -146,6 +150,11 @@ def start(root: Path, name: str, source: str | None, script: Script | None, decl
             write(stage, wanted[path])
 
     warnings = []
+    if declared.left_out:
+        warnings.append(
+            f"Taken for notes or outputs: {listing(declared.left_out, 20)}. If the runs read one, add it to "
+            "`code` or `inputs`."
+        )
     if WORKFLOW in new and not source:
         warnings.append(
             f"Before CI can run, set PREREG_SOURCE in {WORKFLOW} to where pip finds pytest-prereg: a git "
