@@ -22,7 +22,7 @@ def test_the_table_and_json_are_the_same_with_xdist_and_from_a_subfolder(frozen,
     frozen.fill(levels={"new": 0.55})
     plain = frozen.pytest()
     assert "partial" in table(plain)
-    assert max(map(len, table(plain).splitlines())) <= 100
+    assert max(map(len, table(plain).splitlines())) <= 120
     for other in (
         # With no folder of its own, xdist would first clear away those of earlier test runs, which is slow.
         frozen.pytest("-p", "xdist.plugin", "-n", "2", f"--basetemp={tmp_path / 'workers'}"),
@@ -173,7 +173,7 @@ def test_this_repository_is_scored_without_torch_or_scipy_stats(lab, pytestconfi
     loaded = set(done.output.partition("LOADED")[2].split())
     assert "numpy" in loaded
     assert not loaded & {"torch", "transformers", "scipy.stats"}
-    assert max(map(len, table(done).splitlines())) <= 100
+    assert max(map(len, table(done).splitlines())) <= 120
     ending = done.output.partition("LOADED")[0].splitlines()
     assert len(ending) <= 80
     for study in json.loads(out.read_text())["studies"].values():
@@ -257,3 +257,14 @@ def test_the_json_never_replaces_a_part_of_the_study(finished):
 
 def test_strict_with_every_test_deselected_gives_1(finished):
     assert finished.pytest("--prereg-strict", "-k", "nothing").status == 1
+
+
+def test_a_long_history_is_given_whole_only_on_request_but_for_its_retractions(finished):
+    finished.prereg("retract", "demo", "--only", "other", "--reason", "A slip.", status=0)
+    for number in range(4):
+        finished.edit("hypotheses.yaml", "The other arm is good", "The other arm is good, truly")
+        finished.prereg("amend", "demo", "--reason", f"Reason {number}.", status=0)
+    brief, full = finished.pytest().text, finished.pytest("-v").text
+    assert [f"Reason {number}." in brief for number in range(4)] == [False, False, False, True]
+    assert "A slip." in brief and "3 earlier" in brief
+    assert all(f"Reason {number}." in full for number in range(4))

@@ -1,4 +1,4 @@
-"""Lines for a terminal, of at most 100 columns."""
+"""Lines for a terminal. Prose takes at most 100 columns."""
 
 import re
 import textwrap
@@ -17,10 +17,12 @@ class Line(NamedTuple):
     bold: bool = False
 
 
-def wrapped(text: str, indent: int = 0, colour: str | None = None, *, hang: int = 0) -> Iterator[Line]:
+def wrapped(
+    text: str, indent: int = 0, colour: str | None = None, *, hang: int = 0, width: int = WIDTH
+) -> Iterator[Line]:
     """Prose within the width. Lines that are indented, such as those of a diff, are kept as they are."""
     wrapper = textwrap.TextWrapper(
-        WIDTH, " " * indent, " " * (indent + hang), break_long_words=False, break_on_hyphens=False
+        width, " " * indent, " " * (indent + hang), break_long_words=False, break_on_hyphens=False
     )
     for part in text.split("\n"):
         if part.startswith("    "):

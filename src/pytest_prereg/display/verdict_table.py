@@ -11,6 +11,7 @@ from .checks import HEADER, criterion_lines, deciding_text, firmness_text
 from .lines import Line, bullet, fault_lines, wrapped
 
 _COLOURS = {"good": "green", "bad": "red", "plain": "yellow"}
+WIDEST_ROW = 120
 WIDEST_VERDICT = 24
 """A longer one pushes its own row aside, and not the whole column."""
 
@@ -40,7 +41,7 @@ def _cells(entry: EntryView) -> list[str]:
     ]
 
 
-def summary(view: SetView) -> Iterator[Line]:
+def summary(view: SetView, *, verbose: bool = False) -> Iterator[Line]:
     yield Line(view.heading, bold=True)
     if view.notice:
         yield Line(view.notice, "yellow")
@@ -62,13 +63,16 @@ def summary(view: SetView) -> Iterator[Line]:
     for line in view.chosen:
         yield from wrapped(line, 0, hang=4)
     for entry, row in zip(view.entries, rows, strict=True):
-        yield from wrapped(aligned(row), 0, _COLOURS[entry.tone], hang=4)
+        yield from wrapped(aligned(row), 0, _COLOURS[entry.tone], hang=4, width=WIDEST_ROW)
         if entry.deciding:
-            yield from wrapped(deciding_text(entry), 2, hang=2)
+            yield from wrapped(deciding_text(entry), 2, hang=2, width=WIDEST_ROW)
         for caveat in entry.caveats:
-            yield from wrapped(caveat, 2, "yellow", hang=2)
+            yield from wrapped(caveat, 2, "yellow", hang=2, width=WIDEST_ROW)
+    if earlier := [] if verbose else view.earlier_history:
+        yield from bullet(f"{len(earlier)} earlier amendments and records, whose reasons -v shows.")
     for note in view.disclosures:
-        yield from bullet(note)
+        if note not in earlier:
+            yield from bullet(note)
 
 
 def whole_table(results: Results, *, verbose: bool, strict: bool) -> Iterator[Line]:
@@ -79,7 +83,7 @@ def whole_table(results: Results, *, verbose: bool, strict: bool) -> Iterator[Li
             if other.run_set.attempts:
                 yield from details(view_of(other))
     for view in views.values():
-        yield from summary(view)
+        yield from summary(view, verbose=verbose)
         yield Line("")
     for note in results.notes:
         yield from bullet(note)

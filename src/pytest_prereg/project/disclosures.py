@@ -27,7 +27,7 @@ def of_project(project: Project) -> Iterator[str]:
 
 def of_study(study: Study) -> Iterator[str]:
     """What happened beside the plan's plain course: amendments, retractions, failures and repeats."""
-    yield from _of_ledger(study)
+    yield from of_ledger(study).values()
     yield from sightings.told(study, sightings.still_elsewhere(study))
     registered = [run_set for run_set in study.sets.values() if run_set.registered]
     for run_set in study.sets.values():
@@ -60,12 +60,13 @@ def _of_import(study: Study, run_set: RunSet) -> Iterator[str]:
     imported = (run for run in run_set.attempts if run.manifest["plan"] is None)
     if arms := [run.key.arm for run in imported if run.manifest["stored"] < frozen_at]:
         yield (
-            f"{count(len(arms), 'run')} of {listing(dict.fromkeys(arms))} had been made elsewhere before the "
-            f"freeze: the imported set {run_set.name}."
+            f"{count(len(arms), 'run')} of {listing(dict.fromkeys(arms), 3)} had been made elsewhere before "
+            f"the freeze: the imported set {run_set.name}."
         )
 
 
-def _of_ledger(study: Study) -> list[str]:
+def of_ledger(study: Study) -> dict[str, str]:
+    """By event, oldest first: each amendment, retraction and record that has a reason."""
     ledger, notes = study.ledger, {}
     for amendment in ledger.amendments:
         body, accepting = amendment.body, ""
@@ -82,7 +83,7 @@ def _of_ledger(study: Study) -> list[str]:
         if record.body["reason"]:
             how = "recorded" if "searched" in record.body else "recorded again"
             notes[record.id] = f"{how} on {record.date} for {record.body['set']}: {record.body['reason']}"
-    return [notes[event] for event in ledger.events if event in notes]
+    return {event: notes[event] for event in ledger.events if event in notes}
 
 
 def of_code(study: Study) -> Iterator[str]:

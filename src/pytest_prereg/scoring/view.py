@@ -139,6 +139,13 @@ class SetView:
         return [*disclosures.of_study(study), *self.notes, *order]
 
     @property
+    def earlier_history(self) -> list[str]:
+        """The disclosures that a long history may leave for later: all reasons but the last and retractions'."""
+        events, notes = self.score.study.ledger.events, disclosures.of_ledger(self.score.study)
+        earlier = [note for event, note in notes.items() if events[event].kind != "retract"][:-1]
+        return earlier if len(earlier) > 2 else []
+
+    @property
     def in_brief(self) -> str:
         chosen = (f"{one.arm} {one.option if one.best else 'not chosen'}" for one in self.score.selections)
         return "; ".join([*map(str, self.entries), *chosen])
