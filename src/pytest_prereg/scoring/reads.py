@@ -89,7 +89,9 @@ def _reads_on(rules: Rulebook, entry: str, arrays: Arrays) -> Reads:
 
 
 def foreseen_reads(rules: Rulebook, entry: str, plan: StudyPlan) -> Reads:
-    return _reads_on(rules, entry, MadeUp(Layout(plan), Truth(), 0))
+    layout = Layout(plan)
+    _reads_on(rules, entry, MadeUp(layout, Truth(), 0))  # from which it learns the levels that they name
+    return _reads_on(rules, entry, MadeUp(layout, Truth(), 0))
 
 
 def reads_of(rules: Rulebook, entry: str, data: Data) -> Reads:
