@@ -140,7 +140,7 @@ class SetView:
 
     @property
     def earlier_history(self) -> list[str]:
-        """The disclosures that a long history may leave for later: all reasons but the last and retractions'."""
+        """In a long history: the disclosures of all amendments and records but the last."""
         events, notes = self.score.study.ledger.events, disclosures.of_ledger(self.score.study)
         earlier = [note for event, note in notes.items() if events[event].kind != "retract"][:-1]
         return earlier if len(earlier) > 2 else []
