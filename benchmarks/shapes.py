@@ -12,6 +12,7 @@ from typing import Any
 
 from benchmarks.scale import commit
 from benchmarks.timing import PREREG, PYTEST, Command, cost, side_by_side
+from pytest_prereg.running.gates import sweep_candidate
 
 RULE = """
 @pytest.mark.prereg("big", "H{i}")
@@ -149,11 +150,30 @@ def search(scratch: Path) -> Timed:
     }
 
 
+def gate(scratch: Path) -> Timed:
+    """Each run has 200 rows, so that reading the baseline again for each candidate would show."""
+    arms = {"arm0": {"settings": {"version": 0}}, "arm1": {"candidate": ["version"]}}
+    write(project := scratch / "gate", rows=200)
+    plan = json.loads((project / "hypotheses.yaml").read_text())
+    plan["studies"]["big"] |= {"arms": arms, "seeds": list(range(5))}
+    (project / "hypotheses.yaml").write_text(json.dumps(plan))
+    cost([*PREREG, "freeze", "big"], project)
+    commit(project)
+    for version in range(1, 101):
+        sweep_candidate(project, "big", f"v{version}", texts={"version": str(version)}, minutes=None)
+    commit(project)
+    return {
+        "a gate with 100 candidates of 5 runs": (VERDICTS, project),
+        "a plain study of 504 runs": (VERDICTS, finished(scratch / "plain", seeds=252, rows=200)),
+    }
+
+
 SHAPES: dict[str, Callable[[Path], Timed]] = {
     "long": long_tables,
     "entries": many_entries,
     "others": other_shapes,
     "search": search,
+    "gate": gate,
 }
 
 if __name__ == "__main__":
@@ -161,4 +181,5 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as temporary:
             timed = SHAPES[shape](Path(temporary))
             for name, seconds in side_by_side(timed, rounds=3).items():
-                print(f"{name:50} {seconds:6.2f} s {cost(*timed[name]).megabytes:5.0f} MB", flush=True)
+                _, cpu, megabytes = cost(*timed[name])
+                print(f"{name:50} {seconds:6.2f} s {cpu:6.2f} s of CPU {megabytes:5.0f} MB", flush=True)

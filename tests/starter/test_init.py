@@ -105,7 +105,7 @@ def test_the_workflow_has_the_whole_history_and_takes_the_source_as_text(empty):
     steps = workflow(empty)["jobs"]["verdicts"]["steps"]
     assert workflow(empty)["env"] == {"PREREG_SOURCE": source}
     assert steps[0]["with"] == {"fetch-depth": 0}
-    assert [step["run"] for step in steps[-3:-1]] == ["prereg verify", "pytest prereg/"]
+    assert [step["run"] for step in steps[-4:-1]] == ["prereg verify", "pytest prereg/", "prereg gate"]
 
 
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc"}}

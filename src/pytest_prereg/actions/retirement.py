@@ -21,6 +21,8 @@ def retire(study: Study, reason: str) -> Written:
     for scored in (first, *further_scores(first)):
         if scored.run_set.attempts or scored.faults:
             verdicts[scored.run_set.name] = "; ".join([view_of(scored).in_brief, *_earlier_verdicts(scored)])
+    for candidate in view_of(first).candidates:
+        verdicts.setdefault(candidate.tried.candidate.name, candidate.in_brief)
     for name, outcomes in first.withdrawn_sets.items():
         verdicts[f"{name}, withdrawn"] = "; ".join(
             f"{entry} {outcome}" for entry, outcome in outcomes.items()

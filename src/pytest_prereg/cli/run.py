@@ -1,5 +1,7 @@
 """The command `run`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -19,6 +21,8 @@ MOST_FAILURES = 20
     "--rehearse", is_flag=True, help="Try the pipeline at the plan's reduced settings, and score it."
 )
 @click.option("--as", "run_set", metavar="SET", help="A pilot or replication that the plan declares.")
+@click.option("--candidate", metavar="NAME", help="In a gate: a new candidate, or one to go on with.")
+@click.option("--set", "values", metavar="SETTING=VALUE", multiple=True, help="A setting of that candidate.")
 @click.option("--only", metavar="ARM", multiple=True, help="Only these arms, or levels as FACTOR=LEVEL.")
 @click.argument("more_arms", metavar="", nargs=-1)
 @click.option("--index", type=int, metavar="I", help="Only run I, from 0, of the plan's whole list.")
@@ -29,6 +33,8 @@ def run(
     study: str,
     rehearse: bool,
     run_set: str | None,
+    candidate: str | None,
+    values: tuple[str, ...],
     only: tuple[str, ...],
     more_arms: tuple[str, ...],
     index: int | None,
@@ -39,17 +45,25 @@ def run(
     """Make the runs that are missing. After a kill, the same command goes on where it stopped."""
     from ..looks.sweeps import sweep_by_looks
     from ..progress import Meter
+    from ..running.gates import sweep_candidate
 
     if rehearse and run_set is not None:
         raise click.UsageError("Give --rehearse or --as, not both.")
+    if candidate is not None and (rehearse or run_set is not None):
+        raise click.UsageError("A candidate is a set of its own, so leave out --rehearse and --as.")
+    if values and candidate is None:
+        raise click.UsageError("--set gives a candidate its settings, so it needs --candidate NAME.")
     if scheduler and jobs > 1:
         raise click.UsageError("Give --jobs or --scheduler, not both: the cluster's workers set the pace.")
     name = "rehearsal" if rehearse else run_set or "confirmatory"
+    make: Callable[..., Sweep] = sweep_by_looks
+    if candidate is not None:
+        name, make = candidate, partial(sweep_candidate, texts=_by_setting(values), make=make)
     arms = chosen_runs(only, more_arms)
     if arms and index is not None:
         raise click.UsageError("Give --index or --only, not both: the index counts all the runs of the set.")
     try:
-        done = sweep_by_looks(
+        done = make(
             ".",
             study,
             name,
@@ -67,6 +81,18 @@ def run(
         )
         raise SystemExit(getattr(stop, "status", 130)) from None
     raise SystemExit(_report_set(done, name) if index is None else _report_one(done))
+
+
+def _by_setting(values: tuple[str, ...]) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for value in values:
+        setting, _, text = value.partition("=")
+        if not (setting and text):
+            raise click.UsageError(f"--set takes SETTING=VALUE, not {value!r}.")
+        if setting in texts:
+            raise click.UsageError(f"--set gives {setting} twice. Keep one.")
+        texts[setting] = text
+    return texts
 
 
 def _report_problems(done: "Sweep") -> int:
@@ -98,6 +124,9 @@ def _report_set(done: "Sweep", name: str) -> int:
 
     status = _report_problems(done)
     study = Project().study(done.study.name)
+    if not study.has_set(name):
+        say(f"No run of {name} was begun.")
+        return status
     made = study.run_set(name)
     if faults := list(audit.run_faults(study, made)):
         show(fault_lines(faults))
@@ -114,5 +143,9 @@ def _report_set(done: "Sweep", name: str) -> int:
     if done.stored and not missing and not faults:
         option = "" if name == "confirmatory" else f" --prereg-runs {name}"
         step = study.command("record") if study.plan.search and not option else f"pytest prereg/{option}"
+        if name in study.candidates:
+            step = f"prereg gate {study.name}"
+        elif study.plan.candidate_arm and not option:
+            step = study.command_for_a_candidate
         say(f"Commit them, then: {step}")
     return status

@@ -85,7 +85,7 @@ def _next_step(study: Study, by_set: dict[str, Score]) -> str:
     if (first := by_set.get(CONFIRMATORY)) and first.selections and all(one.best for one in first.selections):
         recorded = all(recorded_search(study.archive, f"{study.name}.{arm}") for arm in study.plan.arms)
         return f"prereg report {study.name} --out report" if recorded else study.command("record")
-    for name in study.plan.registered_sets:
+    for name in (*study.plan.registered_sets, *list(study.candidates)[-1:]):
         if study.sets[name].look_is_due:
             return study.command("look")
         if study.sets[name].missing:
@@ -96,4 +96,6 @@ def _next_step(study: Study, by_set: dict[str, Score]) -> str:
             one.outcome.reached and not one.recorded for one in by_set[name].judgements.values()
         ):
             return study.command("record", name)
+    if study.plan.candidate_arm:
+        return study.command_for_a_candidate
     return f"prereg report {study.name} --out report"

@@ -48,9 +48,9 @@ class Macro(NamedTuple):
 
 
 def study_part(score: Score) -> str:
-    """The study's name alone stands for its confirmatory set, and never for a preview."""
-    name = score.run_set.name
-    return score.study.name if name == CONFIRMATORY else f"{score.study.name}/{name}"
+    """The study's name alone stands for its confirmatory set or newest candidate, and never for a preview."""
+    run_set = score.run_set
+    return score.study.name if run_set.standing == CONFIRMATORY else f"{score.study.name}/{run_set.name}"
 
 
 class _OfEntry:

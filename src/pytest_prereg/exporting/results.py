@@ -20,9 +20,9 @@ _OTHER_FILES = ("macros", "verdicts", "checks", "statement", "appendix")
 
 
 def ending(view: SetView, suffix: str) -> str:
-    """That of a set's file. Only the confirmatory set goes unnamed."""
-    name = view.score.run_set.name
-    return suffix if name == CONFIRMATORY else f".{name}{suffix}"
+    """That of a set's file. Only the confirmatory set, or a gate's newest candidate, goes unnamed."""
+    run_set = view.score.run_set
+    return suffix if run_set.standing == CONFIRMATORY else f".{run_set.name}{suffix}"
 
 
 def _cell(shown: Shown, level: Level, arm: str) -> str:

@@ -96,6 +96,7 @@ def _findings(view: SetView) -> Iterator[str]:
     yield from _verdicts(view.entries)
     yield from (f"Of {line}" for line in view.chosen)
     yield from _false_passes(view)
+    yield from (f"For {entry.name} this is {entry.which_try}." for entry in view.entries if entry.which_try)
     yield from _fragile(view)
 
 
@@ -167,7 +168,7 @@ def _of_set(view: SetView) -> Iterator[str]:
     if _is_replication(view):
         yield _design(view.score)
         yield from _fragile(view)
-    elif run_set.name != CONFIRMATORY:
+    elif run_set.standing != CONFIRMATORY:
         yield from _findings(view)
         yield "Such runs confirm nothing."
     if run_set.registered and run_set.counted:
@@ -179,7 +180,8 @@ def _of_set(view: SetView) -> Iterator[str]:
     for entry in view.entries:
         for caveat in entry.own_caveats:
             by_caveat.setdefault(caveat, []).append(entry.name)
-    where = "" if run_set.name == CONFIRMATORY else f" on {run_set.name}"
+    yield from (f"On record: {candidate}" for candidate in view.candidates)
+    where = "" if run_set.standing == CONFIRMATORY else f" on {run_set.name}"
     yield from (f"Of {listing(names, ALL)}{where}: {caveat}" for caveat, names in by_caveat.items())
 
 

@@ -6,7 +6,7 @@ from time import monotonic
 from typing import Any
 
 from ..display.lines import forecast_lines
-from ..plan.schema import CONFIRMATORY
+from ..plan.schema import CONFIRMATORY, REGISTERED
 from ..project.study import Study
 from ..running.sweep import Sweep, sweep
 
@@ -26,7 +26,7 @@ def sweep_by_looks(
         # Of an array's jobs only the first to begin does, since each would have to read all the runs.
         begun_under = {mark["begun"]["ledger"] for mark in study.marks.values()}
         has_begun = study.ledger.current and study.ledger.current.id in begun_under
-        if run_set in study.plan.registered_sets and (options.get("index") is None or not has_begun):
+        if study.plan.standing_of(run_set) in REGISTERED and (options.get("index") is None or not has_begun):
             from ..scoring.forecast import forecast
 
             for line in forecast_lines(forecast(study, [run_set])):

@@ -14,6 +14,7 @@ from ..errors import PreregError, listing, suggest
 from ..paths import files_matching
 from . import commands, yamlfile
 from .adaptive import decision_faults, look_faults, stand_ins, with_every_option
+from .gate import gate_faults
 from .schema import (
     CONFIRMATORY,
     MAX_RUNS,
@@ -51,6 +52,7 @@ def load_plan(path: Path) -> tuple[Plan, Document]:
             for place, problem in chain(
                 _study_faults(with_every_option(plan, study)),
                 search_faults(study),
+                gate_faults(with_every_option(plan, study)),
                 look_faults(study),
                 decision_faults(path.parent, plan, name),
                 _item_file_faults(path.parent, study, document.data["studies"][name]),

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self, TypedDict
@@ -273,6 +274,9 @@ class Arm(Units):
     settings_from: Name | None = Field(
         None, description="Take the settings that a decision (STUDY.ENTRY) or a search (STUDY.ARM) chooses."
     )
+    candidate: list[Name] = Field(
+        [], description="The settings that `prereg run --candidate` gives this arm."
+    )
     space: dict[Name, Range] = Field({}, description="In a search: the settings to tune, and their ranges.")
     settings: dict[str, Any] = Field({}, description="Laid over the study's settings.")
 
@@ -449,6 +453,7 @@ class StudyPlan(Units):
     _chosen: dict[str, Choice] = PrivateAttr({})
     _trials: Trials = PrivateAttr({})
     _stand_ins: dict[str, dict[str, Any]] = PrivateAttr({})
+    _candidates: dict[str, dict[str, Any]] = PrivateAttr({})
     _look: int | None = PrivateAttr(None)
 
     @model_validator(mode="before")
@@ -523,6 +528,23 @@ class StudyPlan(Units):
         return plan
 
     @property
+    def candidate_arm(self) -> str | None:
+        """A study that has one is a gate."""
+        return next((name for name, arm in self.arms.items() if arm.candidate), None)
+
+    @property
+    def candidates(self) -> dict[str, dict[str, Any]]:
+        """The settings that each candidate of a gate was given, oldest first."""
+        return self._candidates
+
+    def with_candidates(self, candidates: dict[str, dict[str, Any]]) -> Self:
+        if not candidates:
+            return self
+        plan = self.model_copy()
+        plan._candidates = candidates
+        return plan
+
+    @property
     def origins(self) -> dict[str, str]:
         """By set: the digest that its drawn seeds derive from.
 
@@ -581,6 +603,8 @@ class StudyPlan(Units):
     def standing_of(self, run_set: str) -> str:
         if run_set in (CONFIRMATORY, REHEARSAL):
             return run_set
+        if run_set in self._candidates:
+            return CONFIRMATORY
         return self.sets[run_set].standing if run_set in self.sets else RETROSPECTIVE
 
     def _set(self, run_set: str) -> Rehearsal | None:
@@ -592,6 +616,8 @@ class StudyPlan(Units):
 
     def units_of(self, run_set: str) -> dict[str, tuple[Unit, ...]]:
         """The units that the plan gives a set, by arm. Empty for a set that takes them from an import."""
+        if run_set in self._candidates:
+            return self.units_of(CONFIRMATORY)
         spec = self._set(run_set)
         if spec and spec.arms:
             shared = self._units(spec, run_set)
@@ -634,11 +660,22 @@ class StudyPlan(Units):
             for unit in units
         ]
 
+    def arms_run_in(self, run_set: str) -> list[str]:
+        """A candidate's set holds the runs of that arm alone, and the confirmatory set the others'."""
+        if self.standing_of(run_set) != CONFIRMATORY:
+            return list(self.arms)
+        return [name for name, arm in self.arms.items() if bool(arm.candidate) == (run_set != CONFIRMATORY)]
+
+    def keys_run_in(self, run_set: str) -> list[Key]:
+        """Those of a set's runs that are made for it, in the order that `--index` counts."""
+        arms = set(self.arms_run_in(run_set))
+        return [key for key in self.keys_of(run_set) if key.arm in arms]
+
     def settings_of(self, run_set: str, arm: str, levels: Levels = ()) -> dict[str, Any]:
         """A run's settings. With no `levels` they are the arm's, and say how each one varies that does."""
         spec, at = self._set(run_set), dict(levels)
         own = self._taken_by(run_set, arm, at) | self.arms[arm].settings | self._tried_by(arm, at)
-        return self.settings | own | (spec.settings if spec else {}) | at
+        return self.settings | own | self._given_to(run_set, arm, own) | (spec.settings if spec else {}) | at
 
     def _taken_by(self, run_set: str, arm: str, at: dict[str, Level]) -> dict[str, Any]:
         source = self.arms[arm].settings_from or ""
@@ -656,6 +693,14 @@ class StudyPlan(Units):
                 f"{source} had chosen nothing for {factor}={level} when this study's runs began."
             )
         return by_level[level] | choice["settings"]
+
+    def _given_to(self, run_set: str, arm: str, own: dict[str, Any]) -> dict[str, Any]:
+        """A candidate's settings. In a pilot or a rehearsal, those that the plan has stand in for them."""
+        if not (opened := self.arms[arm].candidate):
+            return {}
+        others = (other.settings for other in self.arms.values())
+        given = ChainMap(self._candidates.get(run_set, {}), own, self.settings, *others)
+        return {name: given.get(name) for name in opened}
 
     def _tried_by(self, arm: str, at: dict[str, Level]) -> dict[str, Any]:
         if not (space := self.arms[arm].space):

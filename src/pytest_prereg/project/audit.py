@@ -239,6 +239,13 @@ def _unfit_runs(study: Study, run_set: RunSet) -> dict[str, list[StoredRun]]:
         manifest = run.manifest
         if standing == RETROSPECTIVE and manifest["ledger"]:
             continue  # its set was withdrawn after results, and is scored under the plan that it had
+        is_as_planned = run.key in planned and manifest["settings"] == settings[run.key.arm]
+        if (
+            run_set.name in plan.candidates
+            and manifest["plan"] != study.snapshot.digest
+            and not is_as_planned
+        ):
+            continue  # a candidate is held to the plan that it ran under
         if run.key not in planned:
             unfit["not in the plan"].append(run)
         elif run.key in seen:

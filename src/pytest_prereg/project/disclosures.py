@@ -29,7 +29,8 @@ def of_study(study: Study) -> Iterator[str]:
     """What happened beside the plan's plain course: amendments, retractions, failures and repeats."""
     yield from of_ledger(study).values()
     yield from sightings.told(study, sightings.still_elsewhere(study))
-    registered = [run_set for run_set in study.sets.values() if run_set.registered]
+    earlier = _earlier_candidates(study)
+    registered = [one for one in study.sets.values() if one.registered and one.name not in earlier]
     for run_set in study.sets.values():
         yield from of_set(study, run_set)
         if run_set.standing in REGISTERED:
@@ -42,7 +43,7 @@ def of_study(study: Study) -> Iterator[str]:
                     f"the retrospective set {run_set.name} uses the same arms and {study.plan.unit_name}s as "
                     f"{count(len(shared), f'{other.standing} run')}."
                 )
-    first, *replications = registered
+    first, *replications = (run_set for run_set in registered if run_set.name not in study.candidates)
     for run_set in replications:
         within = code.differences(first.counted).keys() | code.differences(run_set.counted).keys()
         if changed := sorted(code.differences(first.counted + run_set.counted).keys() - within):
@@ -50,6 +51,11 @@ def of_study(study: Study) -> Iterator[str]:
                 f"the replication {run_set.name} had other code than the confirmatory set: "
                 f"{listing(changed)}."
             )
+
+
+def _earlier_candidates(study: Study) -> set[str]:
+    """What holds of the newest would be said again for each of these."""
+    return set(list(study.candidates)[:-1])
 
 
 def _of_import(study: Study, run_set: RunSet) -> Iterator[str]:
@@ -88,7 +94,10 @@ def of_ledger(study: Study) -> dict[str, str]:
 
 def of_code(study: Study) -> Iterator[str]:
     """The files that have changed since they made a set's runs. It reads them, so scoring leaves it out."""
+    earlier = _earlier_candidates(study)
     for name, run_set in study.sets.items():
+        if name in earlier:
+            continue
         with suppress(PreregError):  # a runner that does not parse is `prereg run`'s to report
             found = code.differences(run_set.counted, code.on_disk(study, run_set))
             if changed := [path for path, digests in found.items() if not all(digests.values())]:

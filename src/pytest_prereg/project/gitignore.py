@@ -18,7 +18,9 @@ def _sample_run_files(study: Study, sets: tuple[str, ...]) -> list[str]:
     plan, some_id = study.plan, "0" * ID_LENGTH
     levels = combinations(plan.grid)[0]
     places = [place_of(Key(arm, units[0], levels)) for arm, units in plan.units_of(CONFIRMATORY).items()]
-    runs = [f"runs/{name}/{places[0]}/{some_id}" for name in (CONFIRMATORY, *plan.sets, *sets)]
+    runs = [
+        f"runs/{name}/{places[0]}/{some_id}" for name in (CONFIRMATORY, *plan.sets, *plan.candidates, *sets)
+    ]
     runs += [f"runs/{CONFIRMATORY}/{place}/{some_id}" for place in places[1:MOST_PROBED]]
     tables = [f"{runs[0]}/{table}.csv" for table in plan.outputs]
     tables += [

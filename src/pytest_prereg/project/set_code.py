@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import PreregError, listing
 from ..files import document_id
+from ..plan.gate import inputs_of
 from ..plan.schema import REHEARSAL, StudyPlan
 from ..storage.format import Code
 from ..storage.listings import MOST_INLINE, Listing, write_listing
@@ -66,7 +67,7 @@ class SetCode:
             presumed=self._tree.presumed,
             is_declared=bool(plan.code),
             frozen=frozenset(study.snapshot.files),
-            inputs=tree.matching(root, plan.inputs),
+            inputs=tree.matching(root, inputs_of(plan, earlier.name)),
             data=tree.data_files(root, plan),
             shared_inputs=code.shared_inputs(runs),
             basis=document_id([inputs.digests(study), _shared_settings(plan, earlier.name)]),

@@ -17,6 +17,7 @@ from ..storage.schedule import Schedule
 from ..storage.snapshot import Snapshot, spelt_as
 from ..storage.syntax import digest_program, program
 from .archive import Archive
+from .candidates import Candidate, candidates_of
 from .choices import choices_of
 
 
@@ -56,7 +57,20 @@ class Study:
             plan = plan.with_trials(
                 trials_of(self.name, plan, current.snapshot.plan if current else None, stored)
             )
-        return plan.with_chosen(self.choices)
+        return plan.with_chosen(self.choices).with_candidates(
+            {name: candidate.values for name, candidate in self.candidates.items()}
+        )
+
+    @cached_property
+    def candidates(self) -> dict[str, Candidate]:
+        """A gate's, oldest first."""
+        return candidates_of(self.archive, self.name, self.typed_plan)
+
+    def add_candidate(self, candidate: Candidate) -> None:
+        """One that is about to run. Its first run puts it on record."""
+        self.candidates.setdefault(candidate.name, candidate)
+        self.plan = self.resolved(self.plan)
+        vars(self).pop("sets", None)
 
     @cached_property
     def choices(self) -> dict[str, Choice]:
@@ -123,7 +137,7 @@ class Study:
     @cached_property
     def sets(self) -> dict[str, RunSet]:
         """Each set that the plan declares or that has attempts, but for the rehearsal."""
-        declared = [CONFIRMATORY, *self.plan.sets]
+        declared = [CONFIRMATORY, *self.plan.sets, *self.candidates]
         sets = {}
         for name in dict.fromkeys(declared + self.archive.sets_of(self.name)):
             reader = self.archive.reader(self.name, name)
@@ -148,6 +162,11 @@ class Study:
         reader = Reader(self.root, self.name, name)  # afresh each time, since a rehearsal may be thrown away
         reader.read_set(self.folder_of(name))
         return self.set_from(reader)
+
+    @property
+    def command_for_a_candidate(self) -> str:
+        opened = self.plan.arms[str(self.plan.candidate_arm)].candidate
+        return f"prereg run {self.name} --candidate NAME {' '.join(f'--set {one}=...' for one in opened)}"
 
     def command(self, verb: str, run_set: str = CONFIRMATORY) -> str:
         """A `prereg` command on one of the study's sets, as a message names it."""

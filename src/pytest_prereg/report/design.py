@@ -48,6 +48,12 @@ def procedure(study: Study) -> Iterator[Block]:
             f"This study is a search. Each arm has {search.trials} trials, whose settings are scrambled "
             f"Sobol points that the freeze fixes. The trial with the {search.goal}{apart} is chosen."
         )
+    if gated := plan.candidate_arm:
+        yield Paragraph(
+            f"This study is a gate. Each candidate gives the arm {gated} its own "
+            f"{listing(plan.arms[gated].candidate)}, and is held to the same rules. The other arms run once, "
+            "and count as known."
+        )
     if plan.timestamp:
         yield Paragraph(("Each freeze and amendment is dated by the authority ", Mono(plan.timestamp), "."))
     if plan.runner:

@@ -18,6 +18,7 @@ from ..scoring.load import as_made
 from ..scoring.view import SetView
 from . import (
     amendments,
+    candidates,
     design,
     entries,
     factors,
@@ -112,6 +113,9 @@ class StudyReport:
         """A search's trials, and for a study that takes settings from one, how the chosen trials held up."""
         return Section([*trials.searched(self._subject), *trials.confirmed(self._subject)])
 
+    def candidates(self) -> Section:
+        return Section(candidates.section(self._subject))
+
     def factors(self) -> Section:
         return Section(factors.section(self._subject), long_form=True)
 
@@ -162,6 +166,7 @@ def _contents(subject: Subject) -> Text:
     appendices = {
         "trials": ("Trials", trials.has_trials(subject)),
         "tuned": ("Tuned and confirmed", trials.sources(subject)),
+        "candidates": ("Candidates", subject.view.candidates),
         "factors": ("Arms by factor", factors.has_tables(subject)),
         "sets": ("Run sets", subject.others),
         "exhibits": ("Exhibits", subject.exhibits),

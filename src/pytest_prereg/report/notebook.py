@@ -29,7 +29,7 @@ def _later_cells(report: Report) -> Iterator[tuple[str | None, str]]:
         yield name, f"study = report[{name!a}]\nstudy.summary()"
         for part in PARTS:
             yield name, f"study.entries({part!r})"
-        for section in ("trials", "factors", "run_sets", "figures", "design", "provenance"):
+        for section in ("trials", "candidates", "factors", "run_sets", "figures", "design", "provenance"):
             yield name, f"study.{section}()"
 
 

@@ -58,8 +58,13 @@ def _analyses(subject: Subject, judgements: Iterable[Judgement]) -> Iterator[Blo
 
 def _sample_size(study: Study) -> Paragraph:
     plan = study.plan
-    sizes = (f"{count(len(plan.keys_of(name)), 'run')} in the set {name}" for name in plan.registered_sets)
+    sizes = (
+        f"{count(len(plan.keys_run_in(name)), 'run')} in the set {name}" for name in plan.registered_sets
+    )
     text = f"The plan fixes {', and '.join(sizes)}, for {count(len(plan.arms), 'arm')}."
+    if arm := plan.candidate_arm:
+        runs = sum(key.arm == arm for key in plan.keys_of(CONFIRMATORY))
+        text += f" Each candidate adds {count(runs, 'run')} of {arm}."
     if plan.looks:
         text += " Fewer may be made, under the stopping rule."
     return Paragraph(text)
@@ -67,7 +72,7 @@ def _sample_size(study: Study) -> Paragraph:
 
 def _existing_data(study: Study) -> Paragraph:
     """Whether there are data. As for standing, a run counts once it begins, here or on another branch."""
-    if Editions(study, study.sets[CONFIRMATORY]).begun:
+    if study.marks or Editions(study, study.sets[CONFIRMATORY]).begun:
         return Paragraph("Yes. Registered runs had begun when this document was made.")
     if provenance.has_attempts(study):
         return Paragraph("No registered run is on record. Retrospective runs are, and they confirm nothing.")

@@ -21,14 +21,14 @@ class Point(NamedTuple):
     """With none, it stands in a row below the others."""
     mark: str = "ring"
     ends: tuple[float, float] | None = None
-    bound: float | None = None
+    bounds: tuple[float, ...] = ()
 
 
 def scatter(title: str, subtitle: str, points: Sequence[Point], ticks: Mapping[float, str] | None) -> Drawing:
-    """`ticks` name places along the bottom. With none, round numbers do."""
+    """`ticks` name places along the bottom. With none, round numbers do. An empty one only makes room."""
     plot, ticks = Plot(title, subtitle), dict(ticks or {})
     across = Scale([*(point.x for point in points), *ticks], LEFT)
-    heights = (one for point in points for one in (point.y, point.bound, *(point.ends or ())))
+    heights = (one for point in points for one in (point.y, *point.bounds, *(point.ends or ())))
     up = Scale([height for height in heights if height is not None], plot.y + HEIGHT, plot.y + 4)
     for text, value in up.ticks().items():
         plot.path("rule", f"M{LEFT} {up.x(value):g}H{WIDTH - MARGIN}", GREY, width=0.25)
@@ -38,7 +38,7 @@ def scatter(title: str, subtitle: str, points: Sequence[Point], ticks: Mapping[f
         plot.y += 14
         plot.label(LEFT - 18, plot.y - 4, "none")
     reach = (WIDTH - LEFT) / len(points) / 2
-    if bounds := [(across.x(point.x), up.x(point.bound)) for point in points if point.bound is not None]:
+    if bounds := [(across.x(point.x), up.x(bound)) for point in points for bound in point.bounds]:
         steps = "".join(
             f"M{max(LEFT, x - reach):g} {y:g}H{min(x + reach, WIDTH - MARGIN):g}" for x, y in bounds
         )
@@ -59,7 +59,7 @@ def _axis(plot: Plot, across: Scale, ticks: dict[float, str]) -> None:
     """Of many ticks, only as many are named as fit side by side."""
     longest = min(14, max(map(len, ticks.values()), default=1))
     every = 1 + len(ticks) * (longest + 1) // (COLUMNS + 1)
-    shown = list(ticks.items())[::-every]
+    shown = [(place, text) for place, text in ticks.items() if text][::-every]
     strokes = "".join(f"M{across.x(place):g} {plot.y:g}v3" for place, _ in shown)
     plot.path("axis", f"M{LEFT} {plot.y:g}H{WIDTH - MARGIN}{strokes}", GREY)
     for place, text in shown:

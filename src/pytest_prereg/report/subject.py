@@ -49,7 +49,7 @@ class Subject:
         self.others: list[Score] = [
             checked.get(name) or score(study, name, faults=[])
             for name, other in study.sets.items()
-            if other is not self.run_set and (other.attempts or name in checked)
+            if name not in self.score.covers and (other.attempts or name in checked)
         ]
 
     @cached_property

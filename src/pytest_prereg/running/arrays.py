@@ -18,7 +18,7 @@ MOST_TASKS = 1000
 def _missing_indices(study: Study, run_set: str) -> list[int]:
     planned_units(study, run_set)
     missing = set(study.run_set(run_set).missing)
-    indices = [index for index, key in enumerate(study.plan.keys_of(run_set)) if key in missing]
+    indices = [index for index, key in enumerate(study.plan.keys_run_in(run_set)) if key in missing]
     if study.run_set(run_set).look_is_due:
         raise PreregError(
             f"the present look has all its runs. Take it first, with `{study.command('look')}`."
@@ -43,7 +43,7 @@ def array_range(study: Study, run_set: str) -> str:
 
 def slurm_script(study: Study, run_set: str) -> str:
     """A batch script for the missing runs. In a set too large for one array, a task makes several."""
-    indices, planned = _missing_indices(study, run_set), len(study.plan.keys_of(run_set))
+    indices, planned = _missing_indices(study, run_set), len(study.plan.keys_run_in(run_set))
     # Slurm's logs go where git ignores them, so that they are never taken for code.
     logs = str(untracked_folder(study.root / LOCAL))
     if not logs.isprintable() or set(logs) & set('"\\%'):

@@ -87,7 +87,7 @@ class Attempts:
         self.recipes = {arm: self._recipe(arm) for arm in stamps}
 
     def inputs_now(self) -> Code:
-        return inputs.facts(self.study, registered=self._registered)
+        return inputs.facts(self.study, self.run_set, registered=self._registered)
 
     def _recipe(self, arm: str) -> str:
         """Saved state serves only the same computation, and not one that a retraction called for again."""

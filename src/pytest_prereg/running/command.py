@@ -79,7 +79,7 @@ def notes_on(plan: StudyPlan, run_set: str, arms: list[str]) -> Iterator[str]:
     bare = [
         arm
         for arm, spec in plan.arms.items()
-        if not (spec.command or spec.settings or spec.settings_from or spec.space)
+        if not (spec.command or spec.settings or spec.settings_from or spec.space or spec.candidate)
     ]
     for arm in arms:
         given = {name.partition(".")[0] for name in named[arm]} | set(named[arm])

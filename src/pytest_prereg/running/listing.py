@@ -29,7 +29,7 @@ def planned_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = "."
     with unwatched():
         opened = Project(root).study(study)
         planned_units(opened, runs)
-        return list(map(_listed, opened.plan.keys_of(runs)))
+        return list(map(_listed, opened.plan.keys_run_in(runs)))
 
 
 def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[Listed]:
@@ -38,7 +38,7 @@ def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = "."
         opened = Project(root).study(study)
         planned_units(opened, runs)
         if any(unsaved.folder_of(opened, runs).glob("*.json.gz")):
-            with Claims(opened.root, study, runs).hold(opened.plan.keys_of(runs)) as claimed:
+            with Claims(opened.root, study, runs).hold(opened.plan.keys_run_in(runs)) as claimed:
                 unsaved.store_kept(opened, runs, set(claimed))
         return _Missing(opened, runs)
 

@@ -34,7 +34,8 @@ def sample_of(study: Study, run_set: str) -> RunSet:
             groups[place.rpartition(".")[0]].append(place)
     reader = Reader(study.root, study.name, run_set)
     share, retracted = max(1, MOST_SAMPLED // (2 * len(groups) or 1)), study.ledger.retracted
-    for places in groups.values():
+    # A search has a combination for each trial, so there may be too many to read from each.
+    for places in list(groups.values())[:: 1 + len(groups) // MOST_SAMPLED]:
         for end in (0, -1):
             wanted = share
             while places and wanted:

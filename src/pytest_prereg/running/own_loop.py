@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ..errors import PreregError, listing, printable, suggest
 from ..files import document_id
 from ..paths import PLAN_FILE, files_matching, find_root, runs_folder
+from ..plan.gate import inputs_of
 from ..plan.schema import CONFIRMATORY, REHEARSAL, Key, Level, Unit
 from ..project.code import digest_file, script_fact
 from ..project.project import Project, root_of
@@ -160,7 +161,7 @@ class _Loop:
         return cls._latest
 
     def _state(self) -> list[Any]:
-        root, patterns = self.study.root, [*self.study.plan.frozen, *self.study.plan.inputs]
+        root, patterns = self.study.root, [*self.study.plan.frozen, *inputs_of(self.study.plan, self.run_set)]
         files = [
             root / path for pattern in patterns for path in files_matching(root, pattern.removesuffix("/"))
         ]

@@ -53,7 +53,7 @@ class _Remaking:
 
     def __init__(self, study: Study, run_set: RunSet, keys: Sequence[Key], meter: Progress) -> None:
         self.study, self.run_set, self.keys, self.meter = study, run_set, keys, meter
-        self.inputs = inputs.facts(study, registered=False)  # one that differs is reported, as code is
+        self.inputs = inputs.facts(study, run_set.name, registered=False)  # a change is reported, as in code
         self.on_disk = cache(lambda: code.on_disk(study, run_set))
         self.remade = Remade()
         self._noted: set[str] = set()

@@ -13,6 +13,7 @@ from ..plan.schema import CONFIRMATORY, REHEARSAL, Key
 from ..plan.selection import select
 from ..progress import Progress
 from ..project import audit, code, trust
+from ..project.candidates import Candidate, require_comparable
 from ..project.code import Used
 from ..project.project import Project
 from ..project.provenance import maker_facts, stamp
@@ -66,7 +67,7 @@ def _chosen(study: Study, run_set: str, only: Sequence[str], index: int | None) 
             "your own loop."
         )
     planned_units(study, run_set)
-    keys = plan.keys_of(run_set)
+    keys = plan.keys_run_in(run_set)
     if only:
         keys = select(plan, keys, only, f"the set {run_set}")
     if index is None:
@@ -90,6 +91,7 @@ def sweep(
     name: str,
     run_set: str,
     *,
+    candidate: Candidate | None = None,
     only: Sequence[str] = (),
     index: int | None = None,
     jobs: int = 1,
@@ -105,6 +107,10 @@ def sweep(
     """
     deadline = None if minutes is None else time() + 60 * minutes
     study = Project(start).study(name)
+    if candidate:
+        study.add_candidate(candidate)
+    if run_set in study.candidates:
+        require_comparable(study, run_set)
     plan, result = study.plan, Sweep(study)
     chosen = _chosen(study, run_set, only, index)
     unmade = [arm for arm in plan.arms if not plan.runner and not arguments_of(plan, arm)]

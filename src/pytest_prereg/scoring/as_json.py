@@ -5,26 +5,31 @@ from typing import Any
 
 from ..rules.outcome import NO_VERDICT, Outcome, check_json
 from .hindsight import Hindsight
-from .view import EntryView, SetView
+from .view import CandidateView, EntryView, SetView
 
 
 def set_json(view: SetView) -> dict[str, Any]:
     score = view.score
     search = {"search": {one.arm: one.to_json() for one in score.selections}} if score.selections else {}
-    return search | {
-        "runs": score.run_set.name,
-        "standing": score.run_set.standing,
-        "preview": score.preview,
-        "frozen": score.study.frozen,
-        "hypotheses": {entry.name: _entry_json(entry) for entry in view.entries if entry.judgement},
-        "withdrawn": {name: _hindsight_json(gone) for name, gone in score.withdrawn.items()},
-        "withdrawn_sets": {
-            name: {entry: outcome.to_json() for entry, outcome in outcomes.items()}
-            for name, outcomes in score.withdrawn_sets.items()
-        },
-        "disclosures": score.disclosures,
-        "faults": [fault.text for fault in score.faults],
-    }
+    gate = {"candidates": list(map(_candidate_json, view.candidates))} if view.candidates else {}
+    return (
+        search
+        | gate
+        | {
+            "runs": score.run_set.name,
+            "standing": score.run_set.standing,
+            "preview": score.preview,
+            "frozen": score.study.frozen,
+            "hypotheses": {entry.name: _entry_json(entry) for entry in view.entries if entry.judgement},
+            "withdrawn": {name: _hindsight_json(gone) for name, gone in score.withdrawn.items()},
+            "withdrawn_sets": {
+                name: {entry: outcome.to_json() for entry, outcome in outcomes.items()}
+                for name, outcomes in score.withdrawn_sets.items()
+            },
+            "disclosures": score.disclosures,
+            "faults": [fault.text for fault in score.faults],
+        }
+    )
 
 
 def _entry_json(entry: EntryView) -> dict[str, Any]:
@@ -50,6 +55,7 @@ def _entry_json(entry: EntryView) -> dict[str, Any]:
         "firmness": entry.firmness,
         "replications": {one.run_set: _replication_json(one) for one in entry.replications},
         "given": judgement.standing.given,
+        "try": entry.which_try and entry.which_try._asdict(),
         "settled_at": judgement.settled_at,
         "missing": judgement.standing.missing and asdict(judgement.standing.missing),
         "remarks": entry.caveats,
@@ -60,6 +66,18 @@ def _entry_json(entry: EntryView) -> dict[str, Any]:
     if first := judgement.standing.on_first_attempts:
         document["first_attempts"] = _other_json(first)
     return document
+
+
+def _candidate_json(view: CandidateView) -> dict[str, Any]:
+    candidate, verdicts = view.tried.candidate, {name: one.verdict for name, one in view.judgements.items()}
+    return {
+        "name": candidate.name,
+        "try": view.tried.number,
+        "rerun_of": view.tried.rerun_of,
+        "settings": candidate.values,
+        "inputs": list(candidate.inputs.values()),
+        "hypotheses": {name: {"verdict": one.word, "clear": one.clear} for name, one in verdicts.items()},
+    }
 
 
 def _replication_json(entry: EntryView) -> dict[str, Any]:

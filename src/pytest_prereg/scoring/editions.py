@@ -10,6 +10,7 @@ from ..errors import PreregError
 from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, Level, StudyPlan
 from ..project import sightings
+from ..project.candidates import bears_on
 from ..project.study import Study
 from ..rules.arrays import Data
 from ..rules.outcome import INCOMPLETE, Outcome, outcome_on
@@ -50,8 +51,13 @@ class Editions:
         return self.study.load_rules()
 
     @cached_property
-    def seen(self) -> list[sightings.Seen]:
+    def on_record(self) -> list[sightings.Seen]:
         return sightings.on_record(self.study) + self._also_seen if self.study.frozen else []
+
+    @cached_property
+    def seen(self) -> list[sightings.Seen]:
+        """The runs that could have shown something of this set's results."""
+        return [one for one in self.on_record if bears_on(self.study, self.run_set.name, one.sighting)]
 
     @cached_property
     def begun(self) -> dict[Version, list[Sighting]]:
@@ -90,6 +96,8 @@ class Editions:
 
     def known_arms(self, entry: str) -> frozenset[str]:
         """The arms that an entry says may have been seen. Once runs have begun, that cannot be unsaid."""
+        if self.study.plan.candidate_arm and self.run_set.registered:
+            return frozenset(self.study.plan.arms_run_in(CONFIRMATORY))
         since = [one for base in self.begun for one in (base, *self.ledger.versions_after(base))]
         plans = [self.study.plan, *(version.snapshot.plan for version in since)]
         return frozenset(
@@ -126,7 +134,8 @@ class Editions:
         return plan.grid
 
     def _plan_of(self, version: Version) -> StudyPlan:
-        return version.snapshot.plan.with_chosen(self.study.plan.chosen)
+        plan = self.study.plan
+        return version.snapshot.plan.with_chosen(plan.chosen).with_candidates(plan.candidates)
 
     def settled_at(self, entry: str) -> int | None:
         return self.run_set.schedule.settled_at(entry) if self.run_set.schedule else None

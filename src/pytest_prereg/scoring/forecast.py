@@ -10,6 +10,7 @@ from ..project import sightings
 from ..project.study import Study
 from ..rules.outcome import outcome_on
 from .editions import Editions
+from .gate import set_to_score
 from .hindsight import WITHDRAWN, withdrawn_entries, withdrawn_sets
 from .standing import Judge, Standing
 from .stopping import held_to_looks
@@ -51,11 +52,12 @@ def _lines(editions: Editions) -> Iterator[str]:
 def forecast(study: Study, run_sets: Iterable[str] | None = None) -> list[str]:
     """Lines on some registered sets, by default all. There are none if every entry has its plain standing."""
     lines: list[str] = []
-    names = [name for name in study.plan.registered_sets if run_sets is None or name in run_sets]
+    registered = [*study.plan.registered_sets, *(() if run_sets is None else study.candidates)]
+    names = [name for name in registered if run_sets is None or name in run_sets]
     if study.frozen and names:
         with suppress(PreregError):  # a fault, which scoring reports
             # The next run will put these on record.
             elsewhere = sightings.find_elsewhere(study)
             for name in names:
-                lines += _lines(Editions(study, study.sets[name], also_seen=elsewhere))
+                lines += _lines(Editions(study, set_to_score(study, name), also_seen=elsewhere))
     return lines

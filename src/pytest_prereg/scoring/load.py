@@ -17,6 +17,7 @@ from ..rules.arrays import Data, require_arm
 from ..rules.columns import Columns, Filters
 from ..rules.trace import ACTIVE, refuse
 from .editions import Editions
+from .gate import set_to_score
 
 
 def as_made(data: Data) -> Data:
@@ -132,7 +133,7 @@ def load(
         raise refuse(RuleError("a rule must read the `runs` that it is given, and cannot call `load`."))
     project = Project(root)
     opened = project.study(study)
-    run_set = opened.run_set(runs)
+    run_set = set_to_score(opened, runs)
     faults = [*audit.project_faults(project.archive, project.document), *audit.faults_of(opened)]
     if runs == REHEARSAL:
         faults += audit.run_faults(opened, run_set)

@@ -49,9 +49,11 @@ def _as_finished(run: StoredRun) -> StoredRun:
 def _absent_results(editions: Editions) -> Iterator[tuple[Key, str, str, str]]:
     """The key, id, result and start of each finished attempt at this set whose tables are not here."""
     run_set = editions.run_set
-    here = {run.id for run in run_set.attempts}
-    for found, _ in editions.seen:
-        if found["set"] == run_set.name and sightings.is_of(editions.study, found):
+    names = {run_set.name, *run_set.draws_on}
+    others = (other for name, other in editions.study.sets.items() if name in run_set.draws_on)
+    here = {run.id for one in (run_set, *others) for run in one.attempts}
+    for found, _ in editions.on_record:
+        if found["set"] in names and sightings.is_of(editions.study, found):
             for run in found["finished"]:
                 if run["id"] not in here:
                     yield key_of(found["arm"], run), run["id"], run["result"], found["started"]
@@ -73,7 +75,7 @@ def unaccounted(editions: Editions) -> list[Key]:
     for event in editions.ledger.retractions:
         lost = [event.body["runs"].get(run) for run in event.body.get("lost", ()) if run not in known]
         names = {name for name in lost if name and "/begun-" not in name and "/import-" not in name}
-        if names and event.body["set"] == run_set.name:
+        if names and event.body["set"] in (run_set.name, *run_set.draws_on):
             by_name = {run_set.plan.name_of(*key): key for key in run_set.planned}
             # A loss that could not be put down to one run may have been any.
             keys += [by_name[name] for name in names] if names <= by_name.keys() else run_set.planned

@@ -7,7 +7,7 @@ from ..errors import listing
 from ..rules.clarity import is_own
 from ..rules.outcome import Outcome
 from ..storage.format import FalsePass
-from ..storage.ledger import Ledger
+from ..storage.ledger import Ledger, Version
 
 LIMIT = 0.05
 
@@ -32,9 +32,9 @@ class Soundness(NamedTuple):
         return self.measured["unsound"] or own
 
 
-def soundness_of(ledger: Ledger, entry: str) -> Soundness:
-    """As the version in force holds it or, failing that, a record that was made under that version."""
-    if (version := ledger.current) is None:
+def soundness_of(ledger: Ledger, entry: str, version: Version | None = None) -> Soundness:
+    """As a version holds it, by default the one in force. Failing that, as a record made under it does."""
+    if (version := version or ledger.current) is None:
         return Soundness()
     found = version.body.get("false_passes", {}).get(entry)
     for record in ledger.records:

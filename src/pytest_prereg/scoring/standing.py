@@ -16,6 +16,7 @@ from ..project.choices import recorded_choice
 from ..project.provenance import maker_facts
 from ..project.study import Study
 from ..rules.arrays import Data
+from ..rules.clarity import is_clear
 from ..rules.outcome import Outcome, outcome_on, same_figures
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
@@ -228,7 +229,8 @@ class Judge:
             )
         if self._first_attempts is None:
             return
-        first = outcome_on(self.rules, entry, self.editions.data_of(entry, run_set=self._first_attempts))
+        first_data = self.editions.data_of(entry, run_set=self._first_attempts)
+        first = outcome_on(self.rules, entry, first_data)
         counted = {run.id for run in self.run_set.counted}
         keys = self._keys_read(entry, outcome, data)
         redone = {run.key for run in self._first_attempts.attempts if run.id not in counted}
@@ -247,8 +249,19 @@ class Judge:
         )
         if outcome.reached and gist(first) != gist(outcome):
             standing.bar(RERUN)
+        elif self._holds_clearly(entry, outcome, data) and not self._holds_clearly(entry, first, first_data):
+            standing.bar(RERUN, "the first attempts would not have confirmed it")
         elif outcome.reached and not same_figures(first, outcome) and not self._settled_on(entry, keys):
             standing.bar(RERUN, "its look was settled by other attempts than those that it reads")
+
+    def _holds_clearly(self, entry: str, outcome: Outcome, data: Data) -> bool:
+        """Whether every criterion is clearly met, with any missing rows at their worst."""
+        if not outcome.reached or outcome.missed:
+            return False
+        if not all(is_clear(self.rules, result, data) for result in outcome.results):
+            return False
+        missing = missing_of(self.rules, entry, data, outcome)
+        return not missing or missing.holds is not False
 
     def _settled_on(self, entry: str, keys: set[Key]) -> bool:
         """Whether an entry did not stop early, or did so on the runs that count now."""

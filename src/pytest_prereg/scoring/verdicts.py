@@ -26,6 +26,7 @@ from ..rules.outcome import (
 from ..rules.rulebook import Result, Rulebook
 from ..storage.runsets import RunSet
 from .editions import Editions
+from .gate import Tried, history, set_to_score
 from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
 from .records import OldRecord, Records, records_of
 from .search import Selection, selections
@@ -164,6 +165,8 @@ class Score:
     withdrawn: dict[str, Hindsight] = field(default_factory=dict)
     withdrawn_sets: dict[str, dict[str, Outcome]] = field(default_factory=dict)
     excluded: list[Excluded] = field(default_factory=list)
+    tried: list[Tried] = field(default_factory=list)
+    """Every candidate of a gate, if this set is one."""
     called: Rulebook | None = None
     """None if the faults kept the rules from being called at all."""
 
@@ -177,6 +180,11 @@ class Score:
     def selections(self) -> list[Selection]:
         """What a search makes of each arm."""
         return [] if self.faults else selections(self.run_set)
+
+    @property
+    def covers(self) -> set[str]:
+        """The sets that it tells of. A candidate's score has a line for each of the others."""
+        return {self.run_set.name, *((CONFIRMATORY, *self.study.candidates) if self.tried else ())}
 
     @property
     def preview(self) -> bool:
@@ -275,7 +283,7 @@ def score(study: Study, name: str | None = None, *, faults: list[Fault] | None =
 
     `faults` are the study's, for a caller that has found them already. With any, no rule is called.
     """
-    run_set = study.run_set(name)
+    run_set = set_to_score(study, name)
     faults = audit.faults_of(study) if faults is None else list(faults)
     if run_set.name == REHEARSAL:
         faults += audit.run_faults(study, run_set)
@@ -307,6 +315,8 @@ def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
     if outcome.verdict == INCOMPLETE and lacked:
         reason = f"{run_set.name} does not have {listing(lacked, 3)}"
         return Outcome(NOT_REPLICATED, reason=reason, arms=outcome.arms)
+    if outcome.verdict == INCOMPLETE and run_set.name == CONFIRMATORY and study.plan.candidate_arm:
+        return Outcome(PENDING, reason="there is no candidate yet", arms=outcome.arms)
     if outcome.verdict == INCOMPLETE and not run_set.attempts:
         return Outcome(PENDING, reason=f"{run_set.name} has no runs yet", arms=outcome.arms)
     return outcome
@@ -341,6 +351,8 @@ def _call_the_rules(editions: Editions, rules: Rulebook) -> Score:
             scored.data = data
     scored.excluded = sorted(excluded)
     scored.withdrawn = withdrawn_entries(editions)
+    if run_set.name in study.candidates:
+        scored.tried = history(editions)
     if run_set.name == CONFIRMATORY:
         scored.withdrawn_sets = withdrawn_sets(editions)
     return scored
@@ -358,4 +370,4 @@ def further_scores(first: Score) -> list[Score]:
         if (run_set.registered and (run_set.attempts or name != CONFIRMATORY))
         or (name in recorded and not any(run.manifest["ledger"] for run in run_set.attempts))
     ]
-    return [score(study, name, faults=[]) for name in names if name != first.run_set.name]
+    return [score(study, name, faults=[]) for name in names if name not in first.covers]

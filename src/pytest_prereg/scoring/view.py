@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..errors import count
 from ..plan.schema import REPLICATION
@@ -12,11 +12,50 @@ from ..rules.clarity import doubt, is_own, turns_on
 from ..rules.outcome import NOT_REPLICATED, NOT_SCORED, PENDING, Outcome, outcome_on
 from ..rules.trace import Check
 from ..storage.runsets import RunSet
+from .gate import Tried
 from .hindsight import WITHDRAWN, Hindsight
-from .soundness import rate_text, warnings_of
+from .soundness import rate_text, soundness_of, warnings_of
 from .verdicts import Judgement, Score, Verdict
 
 Tone = Literal["good", "bad", "plain"]
+
+
+class Try(NamedTuple):
+    """Where a candidate stands among a gate's tries."""
+
+    number: int
+    of: int
+    missed: int
+    """How many of the other tries missed the entry."""
+    unscored: int
+    """How many of them gave it no verdict, as when their runs are incomplete or gone."""
+    rerun_of: str | None
+
+    def __str__(self) -> str:
+        text = f"try {self.number} of {self.of}"
+        if self.rerun_of:
+            text = f"a rerun of {self.rerun_of}, which had the same inputs: {text}"
+        if self.of > 1:
+            text += f", and {self.missed} of the others missed"
+        return f"{text} ({self.unscored} had no verdict)" if self.unscored else text
+
+
+@dataclass(frozen=True)
+class CandidateView:
+    """One candidate of a gate, as it first came out. Its judgements have verdicts, and no standing."""
+
+    tried: Tried
+    judgements: dict[str, Judgement]
+
+    @property
+    def in_brief(self) -> str:
+        which = f"a rerun of {self.tried.rerun_of}" if self.tried.rerun_of else f"try {self.tried.number}"
+        verdicts = "; ".join(f"{name} {one.verdict}" for name, one in self.judgements.items())
+        return f"{which}: {verdicts or 'its runs are not in the project'}"
+
+    def __str__(self) -> str:
+        candidate = self.tried.candidate
+        return f"the candidate {candidate.name} ({candidate.settings_text}), {self.in_brief}"
 
 
 @dataclass(frozen=True)
@@ -44,6 +83,7 @@ class EntryView:
     replications: tuple["EntryView", ...] = ()
     """The same entry on each replication."""
     own_caveats: tuple[str, ...] = ()
+    which_try: Try | None = None
     judgement: Judgement | None = field(default=None, repr=False)
     """For the figures behind it. None for an entry that was withdrawn."""
 
@@ -119,6 +159,8 @@ class SetView:
     entries: list[EntryView]
     notes: list[str]
     """Exclusions, withdrawn sets, and the verdicts of other sets than replications."""
+    candidates: list[CandidateView] = field(default_factory=list)
+    """All those of a gate, oldest first."""
 
     @property
     def heading(self) -> str:
@@ -163,7 +205,30 @@ def heading(score: Score) -> str:
     study, run_set = score.study, score.run_set
     state = f"frozen on {study.ledger.versions[0].date}" if study.frozen else "a draft, not frozen"
     runs = f"{len(run_set.runs)} of {count(len(run_set.planned), 'run')}"
+    if candidate := study.candidates.get(run_set.name):
+        return f"{study.name} ({state}): the candidate {candidate.name} ({candidate.settings_text}), {runs}"
     return f"{study.name} ({state}): the set {run_set.name}, {runs}"
+
+
+def _which_try(score: Score, entry: str) -> Try | None:
+    ours = score.study.candidates.get(score.run_set.name)
+    if not (this := next((one for one in score.tried if one.candidate is ours), None)):
+        return None
+    others = [one for one in score.tried if one.number != this.number]
+    outcomes = [(one.number, one.outcomes[entry]) for one in others if entry in one.outcomes]
+    missed = {number for number, outcome in outcomes if outcome.missed}
+    unscored = {one.number for one in others} - {number for number, outcome in outcomes if outcome.reached}
+    return Try(this.number, max(one.number for one in score.tried), len(missed), len(unscored), this.rerun_of)
+
+
+def _candidate_view(score: Score, tried: Tried) -> CandidateView:
+    ledger, judgements = score.study.ledger, {}
+    for name, outcome in tried.outcomes.items():
+        assert tried.data
+        entry = tried.data.plan.hypotheses[name]
+        judgements[name] = Judgement(name, entry, outcome, tried.data, tried.rules)
+        judgements[name].soundness = soundness_of(ledger, name, ledger.version(tried.candidate.version))
+    return CandidateView(tried, judgements)
 
 
 def _margin(check: Check) -> float:
@@ -203,6 +268,8 @@ def _deciding(judgement: Judgement) -> Check | None:
 
 def _caveats(score: Score, judgement: Judgement) -> Iterator[str]:
     outcome = judgement.outcome
+    if which_try := _which_try(score, judgement.name):
+        yield f"this is {which_try}"
     if old := judgement.contested:
         today = outcome if outcome.reached else f"no verdict ({outcome.reason})"
         yield f"release {old.release} recorded this verdict, and today's methods give: {today}"
@@ -242,6 +309,7 @@ def _entry_view(
         false_pass=judgement.soundness.rate,
         replications=tuple(replications),
         own_caveats=tuple(_caveats(score, judgement)),
+        which_try=_which_try(score, judgement.name),
         judgement=judgement,
     )
 
@@ -269,6 +337,12 @@ def view_of(
     """`others` are the study's other sets. `firmness` is by entry, for those that have none on record."""
     replications: dict[str, list[EntryView]] = {name: [] for name in score.judgements}
     notes = [*score.exclusions, *score.withdrawn_set_notes]
+    candidates = [_candidate_view(score, tried) for tried in score.tried]
+    notes += (
+        str(one)
+        for one in candidates
+        if one.tried.candidate is not score.study.candidates[score.run_set.name]
+    )
     for other in (other for other in others if other is not score):
         if other.run_set.standing == REPLICATION:
             notes += other.exclusions
@@ -286,7 +360,7 @@ def view_of(
     for name, gone in score.withdrawn.items():
         entry = _withdrawn_view(score, name, gone)
         entries.append(replace(entry, replications=tuple(replications.get(name, ()))))
-    return SetView(score, entries, notes)
+    return SetView(score, entries, notes, candidates)
 
 
 def pooled(score: Score, entry: EntryView) -> Outcome | None:

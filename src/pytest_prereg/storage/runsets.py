@@ -22,6 +22,8 @@ class RunSet:
     """The folder of every attempt on disk, sound or not."""
     schedule: Schedule | None = None
     """For the confirmatory set of a study with looks."""
+    draws_on: frozenset[str] = frozenset()
+    """For a candidate as rules read it: the other sets whose attempts are among its own."""
 
     @property
     def standing(self) -> str:
@@ -75,10 +77,11 @@ class RunSet:
 
     @cached_property
     def planned(self) -> list[Key]:
-        every_combination = combinations(self.grid)
+        every_combination, arms = combinations(self.grid), set(self.plan.arms_run_in(self.name))
         return [
             Key(arm, unit, levels)
             for arm, units in self.units.items()
+            if arm in arms
             for levels in every_combination
             for unit in units
         ]
