@@ -124,6 +124,12 @@ def test_some_arm_of_each_comparison_must_be_new(second, known, new, rule):
     assert second.foretold_and_given("next") == (ADDED, ADDED)
 
 
+@pytest.mark.parametrize(("seeds", "warned"), [([1, 2, 3], True), ([6, 7, 8], False)])
+def test_a_study_whose_script_is_not_yet_known_is_warned(second, seeds, warned):
+    said = second.freeze("next", seeds, new=0.9, runner=None)
+    assert ("May not confirm: H" in said and "`known: [base]`" in said) == warned
+
+
 def test_known_cannot_be_unsaid_once_runs_have_begun(studies):
     studies.freeze("one", [1, 2, 3], entry={"known": ["base"]})
     studies.run("one")

@@ -23,7 +23,7 @@ from ..storage.runs import StoredRun
 from .editions import Editions
 from .given_values import Place, Values, levels_at, levels_in
 from .reads import Column, Reads
-from .recipes import same_code, same_method, same_program
+from .recipes import same_code, same_method, same_program, same_settings
 
 MOST_LEVELS_SEEN = 1 / 5
 """Of the levels that a claim is over."""
@@ -45,6 +45,8 @@ class Foreknown:
     """By arm: in words, the levels that it had given, if those are too few to make it known."""
     in_doubt: dict[str, str] = field(default_factory=dict)
     """By arm: in words, the levels that it had given, while its own are yet to be seen."""
+    if_same_script: dict[str, str] = field(default_factory=dict)
+    """By arm: where its settings and units were run before, while no plan or run tells its code."""
     neighbours: set[str] = field(default_factory=set)
     """The other studies that had run the same program on its units."""
 
@@ -99,6 +101,7 @@ class Foreknowledge:
                 runs = [run for run in self.run_set.counted if run.key.arm == arm and run.key in keys]
                 for group in groups:
                     self._weigh_units(found, arm, group)
+                    self._weigh_script(found, arm, group)
                 self._weigh_values(found, arm, groups, runs, reads)
                 self._weigh_levels(found, arm, [one for group in groups for one in group], runs, reads)
         return found
@@ -163,6 +166,14 @@ class Foreknowledge:
             if could_choose and any(map(_chooses_among_runs, self._plans_behind(other, found.version))):
                 unit = self.study.plan.unit_name
                 found.spent = f"{other['study']} chose among runs of this code on the same {unit}s"
+
+    def _weigh_script(self, found: Foreknown, arm: str, group: list[Sighting]) -> None:
+        """The code of a script that calls `start_run` shows only with its first run."""
+        ours, is_planned = self._ours(arm)
+        for one in ours if is_planned else ():
+            for other in group if not one["function"] else ():
+                if same_settings(one, other) and not set(one["units"]).isdisjoint(other["units"]):
+                    found.if_same_script.setdefault(arm, _where(other))
 
     def _deciding_columns(self, arm: str, reads: Reads) -> list[set[Column]]:
         """For each criterion. Times never repeat and constants always do, so they count only alone."""

@@ -30,7 +30,7 @@ def same_program(one: Sighting, other: Sighting) -> bool:
     return not _program(one).isdisjoint(_program(other))
 
 
-def _same_settings(one: Sighting, other: Sighting) -> bool:
+def same_settings(one: Sighting, other: Sighting) -> bool:
     """Whether some combination of each one's grid gives the runner the same settings."""
     if one["settings"] is None or other["settings"] is None:
         return False
@@ -54,7 +54,7 @@ def same_method(plan: StudyPlan, ours: Sighting, other: Sighting) -> bool:
     goes_by_name = not settings or sum(arm.settings == settings for arm in plan.arms.values()) > 1
     if ours["reads_arm"] and goes_by_name and ours["arm"] != other["arm"]:
         return False
-    return _same_settings(ours, other) and same_program(ours, other)
+    return same_settings(ours, other) and same_program(ours, other)
 
 
 def same_code(ours: Sighting, other: Sighting, *, planned_in: Path | None = None) -> bool:

@@ -181,6 +181,12 @@ class Judge:
                 f"{in_doubt[min(in_doubt)]}. If those are over a fifth of the entry's, it will be shown as "
                 f"added after results. Way out: {self._or_known(entry, in_doubt, fresh_levels)}."
             )
+        if scripted := {arm: where for arm, where in found.if_same_script.items() if arm not in known}:
+            standing.risks.append(
+                f"{scripted[min(scripted)]} had the same settings and {unit}s. If it had the same code too, "
+                "this will be shown as added after results. Way out: "
+                f"{self._or_known(entry, scripted, self._new_units)}."
+            )
         if found.neighbours:
             standing.remarks.append(
                 f"before this entry was frozen, {listing(sorted(found.neighbours))} had run some of its code "
