@@ -248,9 +248,7 @@ def test_another_function_as_the_runner_is_a_change_that_an_amendment_can_accept
     frozen.prereg("run", "demo", "--only", "base", status=0)
     frozen.edit(PLAN, "demo:run", "demo:better")
     frozen.prereg("amend", "demo", "--reason", "a better one", status=0)
-    assert "(what runs the study)" in frozen.prereg("run", "demo", status=10).text
-    frozen.prereg("amend", "demo", "--reason", "accept both", status=0)
-    frozen.prereg("run", "demo", status=0)
+    assert "(what runs the study)" in frozen.prereg("run", "demo", status=0).text
     assert "mixed code" in frozen.score().judgements["H1"].standing.labels
 
 

@@ -76,6 +76,18 @@ def test_an_arm_with_no_runs_takes_the_others_as_known(frozen):
     assert standings(frozen) == PLAIN | {"H1": "confirmatory, given base"}
 
 
+def test_a_file_that_is_taken_out_of_the_code_is_not_foretold_to_mix_it(lab):
+    lab.write("notes.txt", "one")
+    lab.edit(PLAN, "    runner:", f"    code: [{RUNNER}, notes.txt]\n    runner:")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", "--only", "base", status=0)
+    lab.write("notes.txt", "two")
+    lab.edit(PLAN, ", notes.txt", "")
+    assert "Shown as" not in amend(lab)
+    lab.prereg("run", "demo", status=0)
+    assert standings(lab) == PLAIN
+
+
 def test_each_level_is_made_again(lab):
     lab.edit(PLAN, "    arms:", "    grid: {data: [a, b, c]}\n    arms:")
     lab.prereg("freeze", "demo", status=0)

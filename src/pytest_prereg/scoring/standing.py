@@ -11,7 +11,7 @@ from functools import cache, cached_property, partial
 
 from ..errors import PreregError, count, listing
 from ..plan.schema import CONFIRMATORY, Choice, Key, combinations
-from ..project import code
+from ..project import code, tree
 from ..project.choices import recorded_choice
 from ..project.provenance import maker_facts
 from ..project.study import Study
@@ -393,13 +393,27 @@ class Judge:
         }
         return [path for path in found if path.removeprefix("./") not in harmless]
 
+    def _left_the_plans_code(self, files: list[str]) -> bool:
+        """Whether an amendment took them out of `code`, so that they count only if a run reads them."""
+        root, patterns = self.study.root, self.study.plan.code
+        narrowed = any(version.snapshot.plan.code != patterns for version in self.study.ledger.versions)
+        paths = {file.removeprefix("./") for file in files}
+        if not (patterns and narrowed) or any(
+            path.endswith(".py") or not code.is_file(path) for path in paths
+        ):
+            return False
+        return paths.isdisjoint(tree.matching(root, patterns))
+
     def _weigh_code(self, standing: Standing, entry: str, outcome: Outcome, data: Data) -> None:
         if self._all_alike:
             return
         keys = self._keys_read(entry, outcome, data)
         runs = [run for run in self.run_set.counted if run.key in keys]
         to_come = not outcome.reached and not keys <= self.run_set.runs.keys()
-        if files := self._mixed(runs, self._coming if to_come else None):
+        files = self._mixed(runs, self._coming if to_come else None)
+        if files and to_come and not self._mixed(runs) and self._left_the_plans_code(files):
+            standing.risks.append(f"It is mixed code if its further runs read {listing(files, 4)}.")
+        elif files:
             way_out = (
                 f"if the change moves no result, `{self.study.command('amend')} --same-results --reason ...`"
             )
