@@ -1,13 +1,16 @@
 """Checks firmness on real replications: does a verdict recur as often as its agreement says?
 
-    python benchmarks/replications.py UCR_CSV HALFCHEETAH_CSV [--cases N] [--seed N] [--kind KIND]...
+    python benchmarks/replications.py [--ucr CSV] [--halfcheetah CSV] [--bert CSV] [--cases N]
 
-UCR_CSV has ten runs of nine classifiers on 85 data sets, from Ismail Fawaz and others (hfawaz/dl-4-tsc), with
+--ucr has ten runs of nine classifiers on 85 data sets, from Ismail Fawaz and others (hfawaz/dl-4-tsc), with
 the columns classifier_name, dataset_name, iteration, accuracy, precision and recall. The first five runs of
-each cell are one experiment and the last five another, and each is the other's replication. A rule on one
-data set is tried on each, with each pair of neighbours in rank. HALFCHEETAH_CSV has the final
-scores of SAC and TD3, from Colas and others (flowersteam/rl_stats), with the columns arm, seed and score. An
-experiment there is a sample of 3, 5 or 10 runs of each, and its replications are samples of the other runs.
+each cell are one experiment and the last five another, and each is the other's replication. A rule sets a
+classifier against its neighbour in rank.
+
+--halfcheetah has the final scores of SAC and TD3, from Colas and others (flowersteam/rl_stats), with the
+columns arm, seed and score. --bert has 100 fine-tunings of BERT, from McCoy, Min and Linzen (tommccoy1/hans),
+with a column for each accuracy; two halves of one column are the arms. An experiment on either is a sample of
+3, 5 or 10 runs of each arm, and its replications are samples of the other runs.
 
 Each kind of rule is an entry of a draft study, and each case gives it other params. Verdicts and firmness
 come from the package itself. A bound or a rival is chosen near the first experiment's result, since a verdict
@@ -15,26 +18,26 @@ far from its bound tests nothing.
 """
 
 import argparse
+import io
 import json
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pytest_prereg import Project
+from pytest_prereg import Project, cli
 from pytest_prereg.project import trust
 from pytest_prereg.resampling import firmness_of
 from pytest_prereg.rules.arguments import Params
 from pytest_prereg.rules.outcome import Outcome, outcome_on
 from pytest_prereg.scoring.verdicts import Score, score
 
-TOLERANCE = 0.05
-REPLICATIONS = 12
+GOAL = 0.9
+REPLICATIONS, RESAMPLES = 12, 300
 ONE_CELL = {
     "mean > bound": "assert runs.mean('y', A) > BOUND",
     "difference > 0": "assert runs.compare('y', A, B) > 0",
@@ -119,8 +122,8 @@ def scored(folder: Path, cases: list[Case], rows: pd.DataFrame) -> Score:
     (folder / "hypotheses.yaml").write_text(json.dumps({"studies": {"real": study}}))
     (folder / "prereg/test_cases.py").write_text(rules)
     rows.to_csv(folder / "tables/runs.csv", index=False)
-    command = [sys.executable, "-m", "pytest_prereg", "import", "real", "tables", "--as", "all"]
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    with chdir(folder), redirect_stdout(io.StringIO()):
+        cli.main(["import", "real", "tables", "--as", "all"], standalone_mode=False)
     return score(Project(folder).study("real"), "all")
 
 
@@ -139,7 +142,7 @@ def outcomes(cases: list[Case], rows: pd.DataFrame) -> Iterator[dict[str, object
         for one in cases:
             others = [judge(one, other).verdict for other in range(1, rows["experiment"].max() + 1)]
             if (first := judge(one, 0)).reached:
-                stated = firmness_of(study, [one.kind])[one.kind]["agreement"]
+                stated = firmness_of(study, [one.kind], RESAMPLES)[one.kind]["agreement"]
                 yield {"stated": stated, "recurs": others.count(first.verdict) / len(others)}
 
 
@@ -168,73 +171,85 @@ def ucr(path: Path, kind: str, number: int, rng: np.random.Generator) -> Iterato
             )
             choices = [(cells.tolist(), rng.choice(ranks)) for cells in samples]
         else:
-            choices = [([cell], rank) for cell in means.index for rank in ranks]
+            choices = [([rng.choice(means.index)], rng.choice(ranks)) for _ in range(number // 2)]
         cases = []
         for cells, rank in choices:
             ranked = means.loc[cells].mean().sort_values()
             a, b = ranked.index[[rank + 1, rank]][:: rng.choice([1, 1, 1, -1])]
             cases.append(Case(kind, cells, a, b, ranked[b], floors[cells[0]]))
-        yield from outcomes(cases, rows)
+        yield from outcomes(cases, rows[rows["case"].isin({cell for one in cases for cell in one.cells})])
 
 
-def halfcheetah(path: Path, kind: str, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
-    if kind not in ONE_CELL:
-        return
-    scores = {str(arm): rows["score"].to_numpy() for arm, rows in pd.read_csv(path).groupby("arm")}
-    (a, first), (b, second) = scores.items()
-    spread, gap = np.hypot(first.std(), second.std()), first.mean() - second.mean()
-    for size in (3, 5, 10):
+def sampled(
+    pools: list[tuple[np.ndarray, np.ndarray]], kind: str, number: int, rng: np.random.Generator
+) -> Iterator[dict[str, object]]:
+    """Each case takes its two arms' runs from one of the `pools`, and shifts the first."""
+    for size in (3, 5, 10) if kind in ONE_CELL else ():
         cases, rows = [], []
         for i in range(number // 3):
-            error = spread / np.sqrt(size)
-            shifts = {a: error * rng.uniform(-3, 5) - gap, b: 0}
-            floor = np.quantile(first, rng.uniform() ** 2) + shifts[a]
-            bound = first.mean() + shifts[a] + error * rng.uniform(-3, 3)
-            cases.append(Case(kind, [f"c{i}"], a, b, bound, floor))
-            for offset, (arm, values) in enumerate(scores.items()):
+            first, second = pools[rng.integers(len(pools))]
+            error = np.hypot(first.std(), second.std()) / np.sqrt(size)
+            first = first + error * rng.uniform(-3, 5) - (first.mean() - second.mean())
+            floor = np.quantile(first, rng.uniform() ** 2)
+            cases.append(Case(kind, [f"c{i}"], "a", "b", first.mean() + error * rng.uniform(-3, 3), floor))
+            experiments = min(REPLICATIONS + 1, len(first) // size, len(second) // size)
+            for offset, (arm, values) in enumerate({"a": first, "b": second}.items()):
                 # No run is in two experiments of one case.
-                samples = rng.permutation(values)[: size * (REPLICATIONS + 1)].reshape(-1, size) + shifts[arm]
+                samples = rng.permutation(values)[: size * experiments].reshape(-1, size)
                 for (experiment, seed), y in np.ndenumerate(samples):
-                    measured = y, int(y > floor), round(y / 100)
+                    measured = y, int(y > floor), round(10 * y / second.std())
                     rows.append((experiment, arm, seed + size * offset, f"c{i}", *measured))
         columns = ["experiment", "arm", "seed", "case", "y", "success", "count"]
         yield from outcomes(cases, pd.DataFrame(rows, columns=columns))
 
 
-def row(name: str, results: pd.DataFrame) -> bool:
-    """Print a table's row, and say whether each tenth above 0.8 recurs often enough."""
-    cells, held = [], True
-    for low, high in ((0, 0.8), (0.8, 0.9), (0.9, 1.1)):
-        part = results[results["stated"].between(low, high, inclusive="left")]
-        stated, recurs = part["stated"].mean(), part["recurs"].mean()
-        cells.append(f"{stated:.2f} / {recurs:.2f} ({len(part):,})" if len(part) else "none")
-        if low and recurs < stated - TOLERANCE:
-            cells[-1], held = f"**{cells[-1]}**", False
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    return held
+def halfcheetah(path: Path, kind: str, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
+    first, second = (rows["score"].to_numpy() for _, rows in pd.read_csv(path).groupby("arm"))
+    return sampled([(first, second)], kind, number, rng)
+
+
+def bert(path: Path, kind: str, number: int, rng: np.random.Generator) -> Iterator[dict[str, object]]:
+    columns = pd.read_csv(path).to_numpy().T
+    return sampled([(runs[::2], runs[1::2]) for runs in columns], kind, number, rng)
+
+
+def row(name: str, results: pd.DataFrame) -> float:
+    """Print a table's row, and give how often its firm verdicts recur."""
+    stated, recurs = results["stated"], results["recurs"]
+    brier = (recurs * (1 - stated) ** 2 + (1 - recurs) * stated**2).mean()
+    firm = recurs[stated >= 0.8]
+    cells = [len(results), len(firm), f"{firm.mean():.3f} ± {firm.sem():.3f}", f"{brier:.4f}"]
+    print(
+        f"| {name} | {' | '.join(map(str, cells))} | {stated.mean():.2f} / {recurs.mean():.2f} |", flush=True
+    )
+    return float(firm.mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("ucr", type=Path)
-    parser.add_argument("halfcheetah", type=Path)
-    parser.add_argument("--cases", type=int, default=3600, help="for each kind of rule whose cases are drawn")
+    sources = {source.__name__: source for source in (ucr, halfcheetah, bert)}
+    for name in sources:
+        parser.add_argument(f"--{name}", type=Path, metavar="CSV")
+    parser.add_argument("--cases", type=int, default=48, help="for each kind of rule")
     parser.add_argument("--seed", type=int, default=0, help="draws other cases")
     parser.add_argument("--kind", action="append", choices=RULES, help="only this kind of rule")
+    parser.add_argument("--save", type=Path, metavar="CSV", help="write each case's result")
     given = parser.parse_args()
-    held = []
-    for title, cases, path in (("UCR", ucr, given.ucr), ("HalfCheetah", halfcheetah, given.halfcheetah)):
-        print(f"\n{title}: stated / recurred (cases)\n")
-        print("| rule | below 0.8 | 0.8 to 0.9 | 0.9 to 1 |\n| --- | --- | --- | --- |")
-        tables = []
-        for kind in given.kind or RULES:
-            if results := list(cases(path, kind, given.cases, np.random.default_rng(given.seed))):
-                tables.append(pd.DataFrame(results))
-                held.append(row(kind, tables[-1]))
-        if tables:
-            held.append(row("all", pd.concat(tables)))
-    if not all(held):
-        raise SystemExit(f"\nA cell in bold recurred over {TOLERANCE} less often than was stated.")
+    print("| rule | cases | firm | of which recur | Brier score | stated / recurred |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    found = []
+    for name, source in sources.items():
+        for kind in (given.kind or RULES) if (path := getattr(given, name)) else ():
+            rng = np.random.default_rng([given.seed, list(RULES).index(kind)])
+            found += [{"file": name, "kind": kind} | one for one in source(path, kind, given.cases, rng)]
+    results = pd.DataFrame(found)
+    if given.save:
+        results.to_csv(given.save, index=False)
+    for column in ("kind", "file"):
+        for group, part in results.groupby(column, sort=False):
+            row(str(group), part)
+    if row("all", results) < GOAL:
+        raise SystemExit(f"Firm verdicts recurred less often than {GOAL}.")
 
 
 if __name__ == "__main__":

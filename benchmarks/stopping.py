@@ -1,22 +1,20 @@
 """Sets early stopping against making every run: how often the verdicts agree, and how many runs it saves.
 
 python -m benchmarks.stopping halfcheetah HALFCHEETAH_CSV [--trials N] [--every-seed]
-python -m benchmarks.stopping false-passes HALFCHEETAH_CSV [--trials N]
 python -m benchmarks.stopping rules [--trials N]
 python -m benchmarks.stopping ucr UCR_CSV [--trials N]
-python -m benchmarks.stopping anchoring [--trials N]
+python -m benchmarks.stopping intervals [--trials N]
 
-benchmarks/replications.py describes the two files. But for anchoring, each look is taken by the function that
-`prereg run` calls, at the default thresholds. Anchoring's experiments are simulated from its committed runs,
-each under another plausible truth, so its looks are the replays that `prereg power` makes.
+benchmarks/replications.py describes the two files. Each look is taken by the function that `prereg run`
+calls, at the default thresholds. `intervals` needs more trials than that allows, so it works the same
+predictive distribution out on arrays, for the gains of paired normal runs.
 """
 
 import argparse
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,30 +22,28 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from benchmarks import calibration
 from benchmarks.replications import read_ucr
 from benchmarks.timing import PREREG, cost
 from pytest_prereg import Project
-from pytest_prereg.plan.schema import SetPlan
-from pytest_prereg.resampling.curtailment import Curtailment, settling, threshold
-from pytest_prereg.resampling.draws import Draws
-from pytest_prereg.resampling.roster import evenly
-from pytest_prereg.resampling.simulation import Simulation, Trial, quietly
-from pytest_prereg.resampling.stopping import Stopping
+from pytest_prereg.plan.schema import SetPlan, Settle
+from pytest_prereg.resampling.curtailment import settling
+from pytest_prereg.resampling.simulation import quietly
 from pytest_prereg.rules.arguments import Params
-from pytest_prereg.rules.arrays import Arrays, Data
+from pytest_prereg.rules.arrays import Data
 from pytest_prereg.rules.outcome import outcome_on
 from pytest_prereg.scoring.verdicts import score
 
 LOOKS = [4, 8, 12, 16, 20]
 WELCH = "stats.welch(runs, 'y', 'new', 'base', alternative='two-sided').p < 0.05"
+GAIN = "(gain := runs.compare('y', 'new', 'base'))"
 RULES = {
-    "mean > bound": "runs.mean('y', 'new') > 0",
-    "difference > bound": "runs.compare('y', 'new', 'base') > 0",
-    "difference > band": "(gain := runs.compare('y', 'new', 'base')) > gain.band",
-    "worst seed > bound": "figure('worst', runs.values('y', 'new').min()) > 0",
-    "within the band": "runs.compare('y', 'new', 'base').within_band()",
+    "mean > bound": ("runs.mean('y', 'new') > 0", 0.0),
+    "difference > bound": (f"{GAIN} > 0", 0.0),
+    "difference above a bound": (f"{GAIN}.above(0)", 0.64),
+    "within the band": (f"{GAIN}.within_band()", 0.64),
+    "worst seed > bound": ("figure('worst', runs.values('y', 'new').min()) > 0", 1.8),
 }
+"""Each with the true mean at which 20 normal runs meet it about half of the time."""
 RULE = """\
 import pytest
 from pytest_prereg import figure, stats
@@ -117,30 +113,52 @@ def halfcheetah(given: argparse.Namespace, rng: np.random.Generator) -> Iterator
         yield name, trials(WELCH, np.stack(arms, axis=1), range(4, 21) if given.every_seed else LOOKS)
 
 
-def false_passes(path: Path, number: int) -> None:
-    """SAC against SAC, on more trials. Stopping can only matter where the verdict differs between looks."""
-    scores = pd.read_csv(path).query("arm == 'sac'")["score"].to_numpy()
-    sac = np.random.default_rng(5).permuted(np.tile(scores, (number, 1)), axis=1)
-    values = np.stack([sac[:, :20], sac[:, 20:40]], axis=1)
-    tests = (stats.ttest_ind(values[:, 0, :k], values[:, 1, :k], axis=1, equal_var=False) for k in LOOKS)
-    passes = np.array([test.pvalue < 0.05 for test in tests])
-    rows = trials(WELCH, values[passes.any(axis=0) & ~passes.all(axis=0)], LOOKS)
-    rise = sum((row["stopped"] == "pass") - (row["full"] == "pass") for row in rows) / number
-    print(f"In full, {passes[-1].mean():.4f} pass. Stopping early adds {rise:.4f}.")
-
-
 def rules(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple[str, Iterator[Row]]]:
-    """True effects are uniform within 5 standard errors, at the full size, of the bound."""
-    design = calibration.Design(20, 20)
-    for noise in ("normal", "skewed"):
-        typical = calibration.figures(*calibration.experiments(rng, design, noise, 4000))
-        for name, claim in RULES.items():
-            rule = calibration.RULES[name]
-            error = (typical.mean if rule.arms == 1 else typical.difference).std()
-            edge = typical.band.mean() if "band" in name else -rule.margin(typical, 0.0).mean()
-            new, base = calibration.experiments(rng, design, noise, given.trials)
-            new = new + edge + error * rng.uniform(-5, 5, given.trials)
-            yield f"{name}, {noise}", trials(claim, np.stack([new.T, base.T], axis=1), LOOKS)
+    """True effects are uniform within 1.5 standard deviations of a run of where the verdict turns."""
+    shape = given.trials, 2, LOOKS[-1]
+    for noise, draw in {
+        "normal": rng.standard_normal,
+        "skewed": lambda size: 1 - rng.exponential(size=size),
+    }.items():
+        for name, (claim, edge) in RULES.items():
+            values = draw(size=shape)
+            values[:, 0] += edge + rng.uniform(-1.5, 1.5, (given.trials, 1))
+            yield f"{name}, {noise}", trials(claim, values, LOOKS)
+
+
+def _stops(gains: np.ndarray, looks: Sequence[int], needed: float, rng: np.random.Generator) -> np.ndarray:
+    """The size at which each experiment stops, if a pass takes a t above its quantile `needed`."""
+    full, shape = looks[-1], (len(gains), 200)
+    stops = np.full(len(gains), full)
+    for n in reversed(looks[:-1]):
+        mean, variance = gains[:, :n].mean(axis=1)[:, None], gains[:, :n].var(axis=1, ddof=1)[:, None]
+        true_variance = variance * (n - 1) / rng.chisquare(n - 1, shape)
+        gap = rng.standard_normal(shape) * np.sqrt(true_variance * (1 / n + 1 / (full - n)))
+        squares = (n - 1) * variance + true_variance * rng.gamma((full - n - 1) / 2, 2, shape)
+        squares += gap**2 * n * (full - n) / full
+        t = (mean + gap * (full - n) / full) / np.sqrt(squares / (full - 1) / full)
+        passes = mean / np.sqrt(variance / n) > stats.t.ppf(needed, n - 1)
+        agreement = ((t > stats.t.ppf(needed, full - 1)) == passes).mean(axis=1)
+        stops[agreement >= np.where(passes[:, 0], Settle().met, Settle().missed)] = n
+    return stops
+
+
+def intervals(number: int) -> None:
+    """How often the 95% t interval of a gain holds the truth, and how often it lies above 0."""
+    print("| rule | looks | true gain | the interval holds it | clear passes | in full |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    rng = np.random.default_rng(0)
+    cases = [(LOOKS, 0.0), (LOOKS, 0.45), (LOOKS, 0.9), (list(range(4, 21)), 0.0)]
+    for (claim, needed), (looks, gain) in product({"gain.above(0)": 0.975, "gain > 0": 0.5}.items(), cases):
+        gains = gain + rng.standard_normal((number, looks[-1]))
+        shares = []
+        for sizes in (_stops(gains, looks, needed, rng), np.full(number, looks[-1])):
+            made = np.where(np.arange(looks[-1]) < sizes[:, None], gains, np.nan)
+            mean = np.nanmean(made, axis=1)
+            reach = stats.t.ppf(0.975, sizes - 1) * np.nanstd(made, axis=1, ddof=1) / np.sqrt(sizes)
+            shares += [np.mean(abs(mean - gain) <= reach), np.mean(mean > reach)]
+        cells = (f"{share:.3f}" for share in (shares[0], shares[1], shares[3]))
+        print(f"| `{claim}` | {len(looks)} | {gain} | {' | '.join(cells)} |", flush=True)
 
 
 def ucr(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple[str, Iterator[Row]]]:
@@ -153,50 +171,18 @@ def ucr(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple[s
         yield f"looks at {', '.join(map(str, looks))}", trials(claim, values, looks)
 
 
-class RealLooks(Stopping):
-    """Takes as many completions as a real look does, which is far slower than a replay."""
-
-    def _settles(self, curtailment: Curtailment, runs: Arrays, now: Trial) -> bool:
-        goal = threshold(self._plan, now)
-        return curtailment.agreement(runs, now, goal) >= goal
-
-
-def anchoring(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple[str, Iterator[Row]]]:
-    scored = score(Project(Path(__file__).resolve().parents[1]).study("anchoring"), "confirmatory")
-    plan = scored.study.plan.model_copy(update={"looks": LOOKS})
-    planned = evenly(plan.units_of("confirmatory"), LOOKS[-1])
-
-    def replays(name: str) -> Iterator[Row]:
-        simulation = Simulation(scored.rules, name, scored.judgements[name].data)
-        axes = replace(simulation.axes, seeds=simulation.axes.seeds.resized(planned))
-        made = partial(simulation.experiments, simulation.data, axes, Draws(0, given.trials, each=1))
-        stopping = RealLooks if given.real_looks else Stopping
-        stopped = simulation.trials(made, stopping(simulation, plan, planned).trial)
-        for full, early in zip(simulation.trials(made), stopped, strict=True):
-            yield {
-                "full": full.verdict,
-                "stopped": early.verdict,
-                "seeds": early.look or LOOKS[-1],
-                "of": LOOKS[-1],
-            }
-
-    for name in given.real_looks or scored.judgements:
-        yield name, replays(name)
-
-
 def main() -> None:
-    kinds = {function.__name__: function for function in (halfcheetah, rules, ucr, anchoring)}
+    kinds = {function.__name__: function for function in (halfcheetah, rules, ucr)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kind", choices=[*kinds, "false-passes"])
+    parser.add_argument("kind", choices=[*kinds, "intervals"])
     parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument(
         "--every-seed", action="store_true", help="take a look after each seed from the fourth"
     )
-    parser.add_argument("--real-looks", nargs="+", metavar="ENTRY", help="of anchoring, in place of replays")
     given = parser.parse_args()
-    if given.kind == "false-passes":
-        false_passes(given.file, given.trials)
+    if given.kind == "intervals":
+        intervals(given.trials)
         return
     print("| case | agreement | passes in full | passes when stopped | mean seeds | runs saved |")
     print("| --- | --- | --- | --- | --- | --- |")

@@ -75,12 +75,7 @@ def trial(tmp_path_factory, new_lab):
 @pytest.fixture(scope="session")
 def recurs():
     def chance(values, bound):
-        """That a new mean of blends falls on the same side of `bound` as that of `values`."""
-        n = len(values)
-        outliers = np.arange(n + 1)
-        # In squared standard errors: two for the doubt about the truth, and the rest for the new units.
-        variance = 2 + (n - outliers + 100 * outliers) / n
-        given = stats.t.cdf(abs(np.mean(values) - bound) / stats.sem(values) / np.sqrt(variance), n - 1)
-        return given @ stats.binom.pmf(outliers, n, 0.1 / n)
+        """That a new mean falls on the same side of `bound`, by Student's predictive distribution."""
+        return stats.t.cdf(abs(np.mean(values) - bound) / stats.sem(values) / np.sqrt(2), len(values) - 1)
 
     return chance

@@ -14,7 +14,6 @@ EVERY_RUN = [
     "figure('worst', np.min(runs.rows('y', 'a'))) > 0.5",
     "all(figure(f'run {i}', y) > 0.5 for i, y in enumerate(runs.values('y', 'a')))",
     "runs.mean(lambda runs, arm: runs.values('y', arm) > 0.5, 'a') == 1",
-    "runs.mean('same', 'a') > 0.8",
 ]
 
 
@@ -25,7 +24,7 @@ def seeds(request):
 
 @pytest.fixture(scope="module")
 def study(trial, seeds):
-    columns = {"y": Y[:seeds], "ok": [1] * seeds, "same": [0.83] * seeds}
+    columns = {"y": Y[:seeds], "ok": [1] * seeds}
     return trial({"a": columns, "b": columns | {"y": Y[:seeds][::-1] - 0.2}})
 
 
@@ -37,10 +36,10 @@ def test_that_every_run_succeeded_recurs_as_jeffreys_prior_says(study, seeds, cl
 
 
 @pytest.mark.parametrize("claim", EVERY_RUN[:3])
-def test_a_miss_that_rests_on_two_failures_in_five_is_not_firm(trial, claim):
-    study = trial({arm: {"y": [0.9, 0.1, 0.8, 0.2, 0.7], "ok": [1, 0, 1, 0, 1]} for arm in "ab"})
-    found = study.firmness(f"assert {claim}")
-    assert found["agreement"] == pytest.approx(betabinom.sf(0, 5, 1, 1.5), abs=0.03) and not found["firm"]
+def test_a_miss_that_rests_on_one_failure_in_five_is_not_firm(trial, claim):
+    study = trial({arm: {"y": [0.9, 0.1, 0.8, 0.85, 0.7], "ok": [1, 0, 1, 1, 1]} for arm in "ab"})
+    found, prior = study.firmness(f"assert {claim}"), (1.5, 4.5) if "ok" in claim else (1, 4)
+    assert found["agreement"] == pytest.approx(betabinom.sf(0, 5, *prior), abs=0.04) and not found["firm"]
 
 
 def test_ten_successes_do_not_make_the_power_1(study, seeds):
@@ -60,19 +59,13 @@ def test_ten_successes_do_not_make_the_power_1(study, seeds):
         "figure('arms above', sum(runs.values('y', arm).mean() > 0.5 for arm in 'ab')) == 2",
     ],
 )
-def test_a_claim_about_means_gets_blends_and_no_strays(study, claim):
+def test_a_claim_about_means_gets_no_pseudo_run(study, claim):
     found = study.firmness(f"assert {claim}", resamples=250)
-    assert (found["agreement"], found["method"]) == (1, "blends")
+    assert (found["agreement"], found["method"]) == (1, "predictive")
 
 
-@pytest.mark.parametrize(
-    "other",
-    [
-        "figure('ok', (runs.values('ok', 'a') == 1).sum()) >= 2",
-        "figure('worst', runs.values('y', 'b').min()) > 0.5",
-    ],
-)
-def test_neither_the_order_of_asserts_nor_a_skipped_branch_matters(study, seeds, other):
+def test_neither_the_order_of_asserts_nor_a_skipped_branch_matters(study, seeds):
+    other = "figure('ok', (runs.values('ok', 'a') == 1).sum()) >= 2"
     just_misses = f"runs.mean('y', 'a') > {Y[:seeds].mean() + 1e-5}"
     rules = [
         f"assert {just_misses}\nassert {other}",

@@ -88,7 +88,10 @@ def test_an_arm_that_only_a_completion_reads_is_named(study):
     "claim, reason",
     [
         ("figure('f', np.mean(runs.rows('y', 'a'))) > 0", "it reads single rows"),
-        ("figure('f', runs.values('y', 'a') @ runs.units('a')) > 0", "which unit is which"),
+        (
+            "figure('f', abs(runs.values('y', 'a') ** 2 - runs.values('z', 'a')).sum()) < 1e-9",
+            "only real runs",
+        ),
     ],
 )
 def test_an_entry_that_cannot_be_simulated_soundly_says_why(study, claim, reason):

@@ -42,8 +42,7 @@ def test_arms_without_a_seed_in_common_vary_independently(study):
     found = study.firmness("assert runs.compare('y', 'a', 'apart') > 0.01", resamples=4000)
     # Each arm's spread is in doubt apart from the other's, as Behrens and Fisher have it.
     rng, shape = np.random.default_rng(0), (100_000, 2)
-    variance = 3 + 99 * rng.binomial(5, 0.1 / 5, shape) / 5
-    noise = rng.standard_t(4, shape) * np.sqrt(variance) @ [stats.sem(A), stats.sem(B)]
+    noise = rng.standard_t(4, shape) * np.sqrt(2) @ [stats.sem(A), stats.sem(B)]
     assert found["agreement"] == pytest.approx((noise < A.mean() - B.mean() - 0.01).mean(), abs=0.02)
 
 
@@ -56,14 +55,14 @@ def test_a_seeds_runs_stay_together_across_arms(study):
 def test_pairs_stay_pairs_where_one_arm_has_more_seeds(study, recurs, bound):
     found = study.firmness(f"assert runs.compare('y', 'a', 'twin', paired=True) > {bound}", resamples=4000)
     expected = recurs(A[:3] - TWIN, bound)
-    assert found["method"] == "blends"
+    assert found["method"] == "predictive"
     assert found["agreement"] == pytest.approx(expected, abs=0.025)
 
 
 def test_each_arm_keeps_its_n(study):
     rule = "assert figure('n', 10 * len(runs.values('y', 'a')) + len(runs.{}('y', 'twin'))) == 53"
     found = [study.firmness(rule.format(how), resamples=200) for how in ("values", "rows")]
-    assert [(one["method"], one["agreement"]) for one in found] == [("blends", 1), ("whole runs", 1)]
+    assert [(one["method"], one["agreement"]) for one in found] == [("predictive", 1), ("bootstrap", 1)]
 
 
 def test_a_worst_seed_near_the_bound_is_fragile_though_every_seed_clears_it(study):
@@ -111,7 +110,7 @@ def test_the_deciding_seeds_are_those_whose_removal_from_all_arms_changes_the_ve
 @pytest.mark.parametrize(
     "claim, reason",
     [
-        ("runs.compare('y', 'a', 'pair') < 1", "pair has 2 seeds"),
+        ("runs.compare('y', 'a', 'pair') < 1", "y: a - pair is over 5 and 2 seeds"),
         (
             "runs.compare('y', 'a', 'overlap', paired=True) < 1",
             "y: a - overlap, paired is over 2 paired seeds",

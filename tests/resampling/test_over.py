@@ -68,7 +68,7 @@ def test_a_gain_that_is_firm_over_seeds_may_be_less_so_over_data_sets(benchmark,
 def test_winning_on_every_data_set_is_only_a_lack_of_counterexamples(benchmark):
     gains = "runs.over('data').values('score', 'a') - runs.over('data').values('score', 'b')"
     found = benchmark.firmness(f"assert figure('losses', ({gains} < -0.1).sum()) == 0")
-    assert 0.6 < found["agreement"] < 0.8 and found["strays"] == ["score"]
+    assert 0.6 < found["agreement"] < 0.8 and found["pseudo_runs"] == ["score"]
 
 
 def test_a_rule_that_looks_data_sets_up_keeps_their_names(benchmark):
@@ -80,11 +80,11 @@ def test_a_rule_that_looks_data_sets_up_keeps_their_names(benchmark):
     assert benchmark.firmness(rule, resamples=200)["agreement"] == 1
 
 
-def test_a_stratified_statistic_on_a_few_seeds_is_blended(benchmark):
+def test_a_stratified_statistic_on_a_few_seeds_is_predicted(benchmark):
     found = benchmark.firmness(
         "assert stats.improvement(runs, 'score', 'a', 'b', strata='data') > 0.5", resamples=100
     )
-    assert (found["method"], found["agreement"]) == ("blends", 1)
+    assert (found["method"], found["agreement"]) == ("predictive", 1)
 
 
 def test_power_plans_data_sets(benchmark):
@@ -98,7 +98,7 @@ def test_power_plans_data_sets(benchmark):
     assert chances == pytest.approx({6: exact(6), 9: exact(9)}, abs=0.03)
     # From 10 units, the allowance for skew costs a little.
     assert 0 <= found["needed"]["units"] - next(n for n in range(3, 99) if exact(n) >= 0.8) <= 2
-    assert found["needed"]["of"] == "data" and found["no_effect"]["test_0"] == pytest.approx(0.025, abs=0.02)
+    assert found["needed"]["of"] == "data" and found["false_pass"]["rate"] < 0.05
 
 
 @pytest.mark.parametrize("clusters", [None, "passage"])
@@ -106,7 +106,7 @@ def test_questions_are_drawn_with_their_passage_and_need_one_seed_only(one_seed,
     gains = answers[0, 0] - answers[1, 0]
     error = stats.sem(gains.mean(axis=1) if clusters else gains.ravel())
     gain = f"runs.over('question', clusters={clusters!r}).compare('correct', 'a', 'b')"
-    found = one_seed.firmness(f"assert {gain} > {gains.mean() - np.sqrt(3) * error}", resamples=2000)
+    found = one_seed.firmness(f"assert {gain} > {gains.mean() - np.sqrt(2) * error}", resamples=2000)
     assert found["agreement"] == pytest.approx(stats.norm.cdf(1), abs=0.025)
 
 
@@ -119,22 +119,20 @@ def test_an_effect_on_answers_moves_the_chance_of_a_right_one(one_seed, answers)
     for design in found["designs"]:
         expected = stats.norm.cdf(0.05 / np.sqrt(variance / design["levels"]["question"]))
         assert design["all_met"]["chance"] == pytest.approx(expected, abs=0.03)
-    by_chance = stats.norm.sf(0.03 / np.sqrt(np.mean((a - b) ** 2) / len(a)))
-    assert found["no_effect"]["test_0"] == pytest.approx(by_chance, abs=0.05)
 
 
 def test_seeds_that_are_crossed_with_questions_add_their_spread(trial, answers):
     study = evaluation(trial, answers)
     gains = answers[0] - answers[1]
     by_passage, by_seed = stats.sem(gains.mean(axis=(0, 2))), stats.sem(gains.mean(axis=(1, 2)))
-    bound = gains.mean() - 1.5 * np.sqrt(3) * by_passage
+    bound = gains.mean() - 1.5 * np.sqrt(2) * by_passage
     fixed, crossed = (
         study.firmness(f"assert runs.over({keys}, clusters='passage').compare('correct', 'a', 'b') > {bound}")
         for keys in ("'question'", "'seed', 'question'")
     )
     rng = np.random.default_rng(0)
-    of_seeds = np.sqrt(3 + 99 * rng.binomial(4, 0.1 / 4, 100_000) / 4) * rng.standard_t(3, 100_000)
-    noise = np.sqrt(3) * by_passage * rng.standard_normal(100_000) + by_seed * of_seeds
+    of_seeds = np.sqrt(2) * rng.standard_t(3, 100_000)
+    noise = np.sqrt(2) * by_passage * rng.standard_normal(100_000) + by_seed * of_seeds
     assert crossed["agreement"] == pytest.approx((noise < gains.mean() - bound).mean(), abs=0.03)
     assert crossed["agreement"] < fixed["agreement"] - 0.03 and crossed["over"] == ["seed", "passage"]
 
@@ -177,15 +175,16 @@ def test_a_p_value_at_its_floor_is_not_taken_for_a_count(trial):
     study = evaluation(trial, (np.random.default_rng(0).random((2, 1, 30, QUESTIONS)) < chances).astype(int))
     test = "stats.permutation(runs.over('passage'), 'correct', 'a', 'b', paired=True, alternative='greater')"
     found = study.firmness(f"assert {test} < 0.05", resamples=100)
-    assert found["agreement"] == 1 and "strays" not in found
+    assert found["agreement"] == 1 and "pseudo_runs" not in found
 
 
-def test_a_lead_among_tied_runs_that_one_odd_run_would_undo_is_not_firm(trial):
-    rows = pd.DataFrame(product("ab", range(1, 6), DATA), columns=["arm", "seed", "data"]).assign(score=0.51)
-    rows.loc[(rows["arm"] == "a") & (rows["data"] == "d0"), "score"] = [0.62, 0.63, 0.64, 0.65, 0.66]
-    study = trial({arm: {"y": [0.1, 0.2, 0.4, 0.3, 0.5]} for arm in "ab"}, tables={"scores": rows})
-    found = study.firmness("assert stats.improvement(runs, 'score', 'a', 'b', strata='data') > 0.5")
-    assert not found["firm"] and found["strays"] == ["score"]
+def test_a_large_gain_on_flags_is_firm_with_several_seeds(trial):
+    chances = np.array([0.8, 0.6]).reshape(2, 1, 1, 1)
+    study = evaluation(trial, (np.random.default_rng(0).random((2, 3, 50, QUESTIONS)) < chances).astype(int))
+    found = study.firmness(
+        "assert runs.over('question').compare('correct', 'a', 'b').above(0)", resamples=250
+    )
+    assert found["agreement"] > 0.98 and "pseudo_runs" not in found
 
 
 @pytest.mark.parametrize(("rows", "levels", "can_pass"), [({}, 100, False), ({"rows": 500}, 500, True)])

@@ -153,7 +153,7 @@ def test_a_decision_has_a_chance_for_each_option(study):
 def test_a_pilot_of_two_seeds_gives_a_message_and_no_number(trial):
     done = trial({"a": {"y": A[:2]}, "b": {"y": B}}).command("power")
     assert done.entry("H1")["power"]["designs"] == []
-    assert "too few units: a has 2 seeds, and resampling needs 3" in done.text
+    assert "too few units: y: a - b is over 2 and 5 seeds, and resampling needs 3" in done.text
 
 
 def test_a_pairing_that_the_planned_seeds_do_not_allow_shows_as_an_error(trial):
@@ -175,13 +175,14 @@ def test_an_effect_on_flags_moves_their_chance(study, read, effect, chance):
     assert design["all_met"]["chance"] == pytest.approx(stats.binom.sf(17, 20, chance), abs=0.03)
 
 
-@pytest.mark.parametrize("first", ["", "runs.rows('y', 'a')\n"], ids=["blends", "whole runs"])
-def test_with_no_effect_a_bare_comparison_is_a_coin_toss_and_an_interval_is_not(study, first):
-    claims = [f"{GAIN} > 0", f"{GAIN}.above(0)", "runs.mean('y', 'a') > 0.5"]
-    done = study.write(*(f"{first}assert {claim}" for claim in claims)).command("power", "--seeds", 3)
-    chances = done.entry("H1")["power"]["no_effect"]
-    assert chances == {"test_0": pytest.approx(0.5, abs=0.05), "test_1": pytest.approx(0.025, abs=0.02)}
-    assert f"with no effect, met in {chances['test_0']:.2f}: test_0" in done.text
+@pytest.mark.parametrize(
+    ("claim", "unsound"), [(f"{GAIN}.above(0)", False), (f"figure('g', {GAIN}.value) > 0", True)]
+)
+def test_it_shows_the_false_passes_of_a_draft(study, claim, unsound):
+    done = study.write(f"assert {claim}").command("power", "--seeds", 3)
+    rate = done.entry("H1")["false_pass"]
+    assert (rate > 0.05, done.entry("H1")["power"]["false_pass"]["unsound"]) == (unsound, unsound)
+    assert f"just false: {rate:.2f}" in done.text
 
 
 def test_a_heavy_tail_is_not_taken_for_a_wide_normal_curve(trial):

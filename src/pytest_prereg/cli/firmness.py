@@ -165,4 +165,8 @@ def power(
     )
     show(power_lines(scored, found, effects))
     if json_file:
-        _write(json_file, scored, {name: {"power": result} for name, result in found.items()})
+        additions = {
+            name: {"power": result, "false_pass": result.get("false_pass", {}).get("rate")}
+            for name, result in found.items()
+        }
+        _write(json_file, scored, additions)

@@ -19,17 +19,17 @@ from .lines import Line, bullet, wrapped
 
 
 def _replaced_text(share: float) -> str:
-    return f"in {share_text(share)} the rule erred on a blend, and whole runs stood in"
+    return f"in {share_text(share)} the rule erred on predicted runs, and whole runs stood in"
 
 
 def _method_remarks(found: Mapping[str, Any]) -> Iterator[str]:
     """What is out of the ordinary in how an entry was simulated, for its firmness or its power."""
     if "over" in found:
         yield f"drawn anew: {' and '.join(found['over'])}"
-    if "strays" in found:
+    if "pseudo_runs" in found:
         yield (
-            f"it rests on there being no counterexample among the values of {listing(found['strays'], 3)}, "
-            "so a new experiment is given the chance of one"
+            f"it rests on there being no counterexample among the values of "
+            f"{listing(found['pseudo_runs'], 3)}, so a new experiment is given the chance of one"
         )
     if "reason" in found:
         yield f"drawn as whole runs, since {found['reason']}"
@@ -55,8 +55,6 @@ def remarks(firmness: Mapping[str, Any], unit_name: str) -> Iterator[str]:
         else:
             which = f"any one of the {noun}s" if noun == unit_name else f"any one of these levels of {noun},"
         yield f"without {which} {listing(units)}: {outcome}"
-    if "stopped_early" in firmness:
-        yield f"a new experiment would stop at an early look in {share_text(firmness['stopped_early'])}"
     if "replaced" in firmness:
         yield _replaced_text(firmness["replaced"])
     if firmness["agreement"] is not None:
@@ -191,8 +189,6 @@ def _power_remarks(power: Mapping[str, Any], unit: str, stated: bool) -> Iterato
         yield f"planned: {' and '.join(sizes)}"
     for needed in [power["needed"], *power.get("also_needed", ())]:
         yield _needed_text(needed, power["designs"], unit)
-    for criterion, chance in power["no_effect"].items():
-        yield f"with no effect, met in {chance:.2f}: {criterion}"
     if planned["replaced"]:
         yield _replaced_text(planned["replaced"])
     if stated and not power["effects"]:
@@ -210,8 +206,7 @@ def power_lines(
     but = f", but for these true means: {'; '.join(map(str, effects))}" if effects else ""
     yield from wrapped(
         f"The chance of each outcome, if the truth has this pilot's means and spreads{but}. In brackets, an "
-        f"{LEVEL:.0%} interval for how far off the pilot may be. With no effect, the arms that a criterion "
-        "compares have one true mean."
+        f"{LEVEL:.0%} interval for how far off the pilot may be."
     )
     for note in (*disclosures.of_set(score.study, score.run_set), *disclosures.of_code(score.study)):
         yield from bullet(note, 0, "yellow")
@@ -219,6 +214,11 @@ def power_lines(
         judgement = score.judgements[name]
         yield Line("")
         yield from (line._replace(bold=True) for line in wrapped(f"{name}  {judgement.entry.claim}", hang=2))
+        if measured := power.get("false_pass"):
+            if measured["rate"] is not None:
+                yield Line(f"  false passes, where its claim is just false: {rate_text(measured['rate'])}")
+            for text in warnings_of(measured):
+                yield from wrapped(f"! {text}", 2, "red", hang=2)
         if not power["designs"]:
             lack = "too few units" if judgement.outcome.reached else "no verdict on the pilot"
             yield from wrapped(f"{lack}: {power['reason']}", 2, hang=2)

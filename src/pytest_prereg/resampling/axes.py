@@ -3,21 +3,20 @@
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from ..errors import PreregError
-from ..rules.arrays import Arrays, Data, Query, all_flags, group_sums, table_of
+from ..plan.kinds import FLAG
+from ..rules.arrays import Arrays, Data, Query, all_flags, group_sums
 from .roster import Roster, evenly
 
-MOST_BLENDED = 100
-"""Blends cost the square of the number of units, and with this many they gain little."""
-MOST_WEIGHTS = 50_000
-"""In one arm of one experiment: its new units times its real ones. More would take too much memory."""
+MANY = 20
+"""More units than this show the shape of their own distribution, which need not be normal."""
 RARE = 30
-"""With fewer zeros or ones than this, a blend of seeds could take a proportion past 0 or 1."""
+"""With fewer zeros or ones than this, a normal distribution of seeds could take a share past 0 or 1."""
 
 
 def by_unit(arrays: Arrays, query: Query) -> np.ndarray:
@@ -52,7 +51,7 @@ class Axes:
     sizes: Mapping[str, int] = field(default_factory=dict)
     """How many levels or clusters to draw, by their key, if not as many as there are."""
     _rosters: dict[Any, Roster] = field(default_factory=dict, init=False)
-    _kinds: dict[Any, Any] = field(default_factory=dict)
+    _flags: dict[Query, bool] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Data) -> Self:
@@ -64,11 +63,6 @@ class Axes:
                 counted = {*kept[arm], *(excluded.key.unit for excluded in data.excluded(arm))}
                 made[arm] = tuple(unit for unit in units if unit in counted)
         return cls(data, Roster.repeating("", made, kept))
-
-    def without_exclusions(self) -> Self:
-        """The axes of an experiment that has only the kept runs, and loses none."""
-        roster = Roster.repeating("", self.seeds.kept, self.seeds.kept)
-        return replace(self, seeds=roster.pairing(self.seeds.paired) if self.seeds.paired else roster)
 
     def noun(self, query: Query) -> str:
         """What a query's roster counts."""
@@ -101,44 +95,40 @@ class Axes:
             self._rosters[identity] = roster
         return self._rosters[identity]
 
-    def is_binary(self, query: Query) -> bool:
-        """Whether the query's column holds only 0 and 1, in every row of every arm."""
-        if query.over and not self.data.panel(query).trials:
-            return False
-        table = table_of(self.data.plan, query, keys=True)
-        if (table, query.column) not in self._kinds:
-            binary = query.column in self.data.plan.outputs[table].values
-            for arm in self.seeds.kept:
-                if not binary:
-                    break
-                with suppress(PreregError):
-                    rows = self.data.rows(Query(table, (), query.column, arm))
-                    binary = all_flags(rows[0]) and all_flags(np.concatenate(rows))
-            self._kinds[table, query.column] = binary
-        return bool(self._kinds[table, query.column])
+    def within_range(self, query: Query, values: np.ndarray) -> np.ndarray:
+        """The values, kept to the range of a declared kind or of flags."""
+        scale = self.data.scale(query)
+        bounded = scale.kind.lowest > -np.inf and (scale.declared or self.is_flag(query))
+        return values.clip(*scale.ends) if bounded else values
+
+    def holds_flags(self, query: Query) -> bool:
+        """Whether its column is one of flags. An arm at 0 or 1 makes it none, if another has other values."""
+        kinds = set()
+        for arm in self.seeds.kept:
+            with suppress(PreregError):
+                kinds.add(self.data.scale(query._replace(arm=arm, alongside=())).kind)
+        return kinds == {FLAG}
 
     def is_flag(self, query: Query) -> bool:
         """Whether each unit gives a 0 or a 1, so that an arm's mean is a proportion."""
-        if query not in self._kinds:
-            flag = self.is_binary(query) and all_flags(values := by_unit(self.data, query))
+        if query not in self._flags:
+            measured = any(query.column in table.values for table in self.data.plan.outputs.values())
+            flag = measured and self.holds_flags(query) and all_flags(by_unit(self.data, query))
             if flag and query.over and query.over.seeds:
+                values = by_unit(self.data, query)
                 flag = min(values.sum(), values.size - values.sum()) < RARE
-            self._kinds[query] = flag
-        return bool(self._kinds[query])
+            self._flags[query] = flag
+        return self._flags[query]
 
     def why_whole(self, query: Query, roster: Roster) -> str | None:
-        """Why a query's units along `roster` cannot be blended, whatever a rule does with them."""
-        if self.is_flag(query):
+        """Why a query's units along `roster` must be drawn whole, whatever a rule does with them."""
+        of_levels = query.over if roster is not self.seeds else None
+        if self.is_flag(query) or (of_levels and self.data.panel(query).trials):
             return f"{query.column} is 0 or 1"
+        if of_levels and of_levels.clusters:
+            return f"each {of_levels.clusters} is a cluster"
         if not np.isfinite(by_unit(self.data, query)).all():
             return f"{query.column} holds +inf"
-        if len(roster.real_families[query.arm].units) > MOST_BLENDED:
-            return f"it has over {MOST_BLENDED} units"
-        if len(roster.real_families[query.arm].units) * len(roster.slots[query.arm]) > MOST_WEIGHTS:
-            return "the experiment is too large to blend"
-        if query.over and roster is not self.seeds:
-            if query.over.clusters:
-                return f"each {query.over.clusters} is a cluster"
-            if self.is_binary(query):
-                return f"{query.column} is 0 or 1"
+        if len(roster.kept[query.arm]) > MANY:
+            return f"it has over {MANY} units"
         return None

@@ -14,14 +14,15 @@ from ..plan.schema import CONFIRMATORY, StudyPlan
 from ..rules.arrays import Arrays, Data, Panel, Query
 from ..rules.rulebook import Rulebook
 from .draws import Draws
-from .experiments import Experiments
-from .method import SHAPELESS, TAILS
+from .experiments import Experiments, Method
 from .roster import ByArm, Roster, Units
-from .simulated import Relay, natural_range
-from .simulation import Simulation, TooFew, Trial, quietly, require
+from .simulated import Relay
+from .simulation import EXTREMES, Simulation, TooFew, Trial, quietly, require
 
 COMPLETIONS, BATCH, CLEAR = 1024, 64, 3
 """Completions stop early once their agreement lies `CLEAR` standard errors from what settles an entry."""
+FEW = 10
+"""So few units, drawn whole, understate how far a new one can lie."""
 
 
 class Settling(NamedTuple):
@@ -70,11 +71,9 @@ class _Completed(Relay):
             return panel
         assert query.over
         by_seed = self.base.panel(query._replace(over=query.over._replace(seeds=True))).values
-        seeds, present = batch.axes.seeds, batch.present(query.arm, self._index)
-        # A claim over levels sees the seeds through their means, so blends serve whatever the rule does.
-        new = batch.blend(query, by_seed, seeds, slice(self._index, self._index + 1))[0]
-        if present is not None:
-            new = new[present]
+        # A claim over levels sees the seeds through their means, so predicted ones serve any rule.
+        new = batch.predicted(query, by_seed, batch.axes.seeds, self._index)
+        new = new[batch.present(query.arm, self._index)]
         if query.over.seeds:
             values = np.concatenate([by_seed, new])
             return panel._replace(
@@ -82,9 +81,7 @@ class _Completed(Relay):
             )
         share = len(new) / (len(new) + len(by_seed))
         values = panel.values + share * (new.mean(axis=0) - panel.values)
-        return panel._replace(
-            values=values.clip(*natural_range(by_seed)), trials=round(panel.trials / (1 - share))
-        )
+        return panel._replace(values=values, trials=round(panel.trials / (1 - share)))
 
 
 class Curtailment:
@@ -111,22 +108,21 @@ class Curtailment:
     @cached_property
     def obstacle(self) -> str | None:
         """Why the missing runs cannot be simulated soundly."""
-        simulation, method = self._simulation, self._simulation.method
+        simulation = self._simulation
         unit = simulation.data.plan.unit_name
         try:
             for arm in self._growing:
                 require(arm, len(self._kept[arm]), unit)
         except TooFew as reason:
             return str(reason)
-        if method.recipe.by_name and self._growing and simulation.seeded_arms:
-            return method.obstacle
-        for query in method.queries:
+        if simulation.method is Method.BY_NAME and self._growing and simulation.seeded_arms:
+            return simulation.reason
+        for query in simulation.queries:
             if query.arm not in self._growing or query.over or self._axes.is_flag(query):
                 continue
-            # A few whole runs understate how far new ones can lie, unless strays make up for that.
-            why = method.obstacle if method.recipe.whole else self._axes.why_whole(query, self._axes.seeds)
-            if why and why != TAILS and len(self._kept[query.arm]) <= SHAPELESS:
-                return f"{why}, so its runs are drawn whole, and that takes over {SHAPELESS} {unit}s"
+            why = simulation.reason or self._axes.why_whole(query, self._axes.seeds)
+            if why and why != EXTREMES and len(self._kept[query.arm]) <= FEW:
+                return f"{why}, so its runs are drawn whole, and that takes over {FEW} {unit}s"
         return None
 
     def completions(
@@ -138,13 +134,12 @@ class Curtailment:
         """
         simulation = self._simulation
         draws = self._draws.setdefault((start, size), Draws(start, size, each=1))
-        # A run that collapsed is reason to go on, whatever the rule makes of it.
-        batch = simulation.experiments(runs, self._axes, draws, smears=True)
+        batch = simulation.experiments(runs, self._axes, draws)
         for index, new in enumerate(batch):
             results = simulation.evaluate(_Completed(runs, batch, new, index))
             if read is not None:
                 read.update(arm for result in results for arm in result.trace.arms)
-            # An error on a blend counts against settling, since whole runs would agree too readily.
+            # An error on predicted runs counts against settling, since whole runs would agree too readily.
             yield simulation.trial_of(results)
 
     def agreement(self, runs: Arrays, now: Trial, goal: float, read: set[str] | None = None) -> float:

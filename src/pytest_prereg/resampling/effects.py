@@ -9,9 +9,8 @@ import numpy as np
 from ..errors import PreregError, RuleError
 from ..rules.arrays import Arrays, Data, Level, Panel, Query, table_of
 from .axes import Axes, by_unit
-from .draws import Draws
+from .draws import Draws, generator
 from .roster import Roster
-from .sequences import generator
 from .simulated import Relay
 from .simulation import Simulation
 
@@ -137,7 +136,7 @@ class _Checked:
                 raise RuleError("the pilot holds +inf there, so it has no mean to move.")
         except PreregError as error:
             raise PreregError(f"cannot apply {effect}: {error}") from None
-        self.is_chance = axes.is_binary(self.moved)
+        self.is_chance = axes.holds_flags(self.moved)
 
     @cached_property
     def raised(self) -> Data:
@@ -197,7 +196,7 @@ class Stated:
         ends = (checked.raised, checked.lowered if checked.is_chance else self._data)
         return any(
             (by_unit(ends[0], query) != by_unit(ends[1], query)).any()
-            for query in self._simulation.method.queries
+            for query in self._simulation.queries
             if (query.arm, query.column) == (checked.moved.arm, checked.moved.column)
         )
 
@@ -212,15 +211,15 @@ class Stated:
 
     def _true_mean(self, axes: Axes, draws: Draws, arrays: Arrays, query: Query) -> float:
         """The mean of a selection under the first truth of `draws`, over what the entry's claim is over."""
-        method = self._simulation.method
+        simulation = self._simulation
         table = table_of(self._data.plan, query)
         alike = (
-            q for q in method.queries if (table_of(self._data.plan, q), q.column) == (table, query.column)
+            q for q in simulation.queries if (table_of(self._data.plan, q), q.column) == (table, query.column)
         )
         query = query._replace(over=next((read.over for read in alike), None))
 
         def weights(roster: Roster) -> np.ndarray:
-            whole = method.recipe.whole or bool(axes.why_whole(query, roster))
+            whole = bool(simulation.reason or axes.why_whole(query, roster))
             return draws.true_mean(roster, query.arm, whole=whole)
 
         if query.over is None:

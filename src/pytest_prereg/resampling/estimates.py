@@ -6,13 +6,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from .draws import STRANDS, Draws
+from .draws import Draws
 from .simulation import Trial, standard_error
 
 FIRST, BATCH, MOST = 32, 128, 4096
-PRECISION = 0.008
-CAUTION = 1.3
-"""An estimated variance is raised by this factor, since simulation tends to stop just when it is too low."""
+PRECISION = 0.01
 LEVEL = 0.8
 """An interval holds the chance under this share of the truths that the pilot leaves plausible."""
 CLEAR = 3
@@ -22,19 +20,11 @@ NEAR = 50
 Event = Callable[[Trial], bool]
 
 
-def _strand_variance(hits: np.ndarray) -> float:
-    return float(hits.reshape(-1, STRANDS).mean(axis=0).var(ddof=1) / STRANDS)
-
-
 class Tally:
-    """The trials of one design under the pilot's own truth. `more` adds a batch.
+    """The trials of one design under the pilot's own truth. `more` adds a batch."""
 
-    With `even`, the experiments are blends whose means are spread evenly, which makes a share more precise
-    than its count suggests. How much more is read off the differences between the independent strands.
-    """
-
-    def __init__(self, simulate: Callable[[Draws], list[Trial]], *, even: bool) -> None:
-        self._simulate, self._even = simulate, even
+    def __init__(self, simulate: Callable[[Draws], list[Trial]]) -> None:
+        self._simulate = simulate
         self.trials: list[Trial] = []
 
     def more(self) -> None:
@@ -45,19 +35,12 @@ class Tally:
         return sum(map(event, self.trials)) / len(self.trials)
 
     def error(self, event: Event) -> float:
-        hits = np.fromiter(map(event, self.trials), bool)
-        plain = standard_error(int(hits.sum()), len(hits))
-        if not self._even or len(hits) < 2 * BATCH:
-            return plain
-        # The halves are less even than the whole. They steady an estimate that has few degrees of freedom.
-        halves = sum(map(_strand_variance, np.split(hits, 2))) / 4
-        variance = CAUTION * (_strand_variance(hits) + halves) / 2 + 1 / len(hits) ** 2
-        return min(plain, math.sqrt(variance))
+        return standard_error(sum(map(event, self.trials)), len(self.trials))
 
-    def settle(self, events: Callable[[], Iterable[Event]], precision: float = PRECISION) -> None:
-        """Simulate until each of the `events` so far has that standard error at most."""
+    def settle(self, events: Callable[[], Iterable[Event]]) -> None:
+        """Simulate until each of the `events` so far is precise enough."""
         self.more()
-        while len(self.trials) < MOST and any(self.error(event) > precision for event in events()):
+        while len(self.trials) < MOST and any(self.error(event) > PRECISION for event in events()):
             self.more()
 
     def against(self, event: Event, goal: float) -> float:

@@ -4,40 +4,30 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..errors import listing
-from ..plan.schema import CONFIRMATORY, StudyPlan
+from ..plan.schema import CONFIRMATORY
 from ..progress import Progress
 from ..project import trust
 from ..scoring.verdicts import Score
 from .axes import Axes, cluster_means
 from .draws import Draws
 from .simulated import WithoutCluster, without
-from .simulation import Simulation, TooFew, Trial, quietly, standard_error
-from .stopping import Stopping
+from .simulation import Simulation, TooFew, Trial, standard_error
 from .workers import spread
 
 FIRM = 0.8
 RESAMPLES, BATCH = 1000, 125
 LEAST, PRECISION = 250, 0.013
 """Unless a number is asked for, resamples stop short of 1,000 once each share has this standard error."""
-MOST_REPLAYED = 375
-"""They stop here if each replays the study's looks, which takes about a hundred calls of the rule."""
 MOST_REMOVED = 200
 """Of more units than this, only the highest and lowest are left out in turn."""
 MOST_OTHERS = 6
 """Sets of findings can differ in hundreds of ways. The rarest are added up, so that a record stays small."""
 Firmness = dict[str, Any]
-
-
-class Resampled(NamedTuple):
-    trials: list[Trial]
-    second: list[Trial]
-    """Those of the entry's second method, if it has one."""
 
 
 def _change(real: Trial, other: Trial) -> str:
@@ -87,48 +77,19 @@ def _precise(simulation: Simulation, trials: list[Trial]) -> bool:
     return len(trials) >= LEAST and all(standard_error(hits, len(trials)) <= PRECISION for hits in counts)
 
 
-def _resample(
-    simulation: Simulation, plan: StudyPlan | None, start: int, end: int, *, may_stop: bool
-) -> Resampled:
-    """`plan` is given if its looks apply. A new experiment then has its full size, and may stop early."""
-    axes, judge = simulation.axes, None
-    if plan and (stopping := Stopping.of(simulation, plan, planned := plan.units_of(CONFIRMATORY))):
-        axes, judge = replace(axes, seeds=axes.seeds.resized(planned)), stopping.trial
-        end = min(end, MOST_REPLAYED) if may_stop else end
-
-    def batches(way: Simulation) -> Iterator[list[Trial]]:
-        for first in range(start, end, BATCH):
-            draws = Draws(first, min(BATCH, end - first), each=1, wary=True)
-            yield way.trials(partial(way.experiments, way.data, axes, draws), judge)
-
+def _resample(simulation: Simulation, axes: Axes, resamples: int | None) -> list[Trial]:
     trials: list[Trial] = []
-    for batch in batches(simulation):
-        trials += batch
-        if may_stop and _precise(simulation, trials):
+    for first in range(0, end := resamples or RESAMPLES, BATCH):
+        draws = Draws(first, min(BATCH, end - first), each=1)
+        trials += simulation.trials(partial(simulation.experiments, simulation.data, axes, draws))
+        if resamples is None and _precise(simulation, trials):
             break
-    if simulation.second is None:
-        return Resampled(trials, [])
-
-    second: list[Trial] = []
-    for batch in batches(simulation.second):
-        # Copies of a run can leave a figure with no spread, and so no verdict, as new runs would not.
-        second += [trial for trial in batch if not trial.problem]
-        if may_stop and (_precise(simulation, second) or _plainly_higher(simulation, second, trials)):
-            break
-    return Resampled(trials, second)
-
-
-def _plainly_higher(simulation: Simulation, trials: list[Trial], others: list[Trial]) -> bool:
-    """Whether more `trials` could hardly bring their agreement down to that of the `others`."""
-    if not trials:
-        return False
-    error = standard_error(_agreeing(simulation, trials), len(trials))
-    return _agreement(simulation, trials) - 2 * error > _agreement(simulation, others)
+    return trials
 
 
 def _worth_removing(simulation: Simulation, noun: str) -> list[Any]:
     axes, data = simulation.axes, simulation.data
-    queries = [query for query in simulation.method.queries if axes.noun(query) == noun]
+    queries = [query for query in simulation.queries if axes.noun(query) == noun]
     if noun in simulation.keys:
         units = {cluster for query in queries for cluster in data.panel(query).clusters}
     else:
@@ -155,12 +116,8 @@ def _deciding(simulation: Simulation) -> Iterator[dict[str, Any]]:
                 yield {"unit": unit, "outcome": _change(simulation.real, trial)} | of
 
 
-def _summary(simulation: Simulation, resampled: Resampled) -> Firmness:
-    """Of the method under which the outcome recurs the less."""
-    trials, second = resampled
-    if simulation.second and second and _agreement(simulation, second) < _agreement(simulation, trials):
-        simulation, trials = simulation.second, second
-    real, method = simulation.real, simulation.method
+def _summary(simulation: Simulation, trials: list[Trial]) -> Firmness:
+    real = simulation.real
 
     def share(flags: Iterable[bool]) -> float:
         return sum(flags) / len(trials)
@@ -169,12 +126,8 @@ def _summary(simulation: Simulation, resampled: Resampled) -> Firmness:
     summary = {
         "agreement": agreement,
         "firm": agreement >= FIRM,
-        "method": method.name,
         "resamples": len(trials),
-    }
-    summary |= simulation.remarks
-    if stopped := share(trial.look is not None for trial in trials):
-        summary["stopped_early"] = stopped
+    } | simulation.remarks
     if replaced := share(trial.replaced for trial in trials):
         summary["replaced"] = replaced
     if any(trial.verdict == real.verdict and trial.found != real.found for trial in trials):
@@ -202,38 +155,23 @@ def each_firmness(
     judgements = score.judgements
     reached = [name for name in (judgements if names is None else names) if judgements[name].outcome.reached]
     axes_of = cache(Axes.of)
-    total = resamples or RESAMPLES
-    with_looks = score.study.plan if score.run_set.name == CONFIRMATORY else None
 
-    @cache
-    def simulation(name: str) -> Simulation:
-        return Simulation(score.rules, name, judgements[name].data, axes_of(judgements[name].data))
-
-    def work(name: str, start: int) -> Resampled | Firmness:
-        """A part of an entry's resamples or, if that is all of them, their summary."""
+    def work(name: str) -> Firmness:
+        data = judgements[name].data
         try:
-            entry = simulation(name)
+            simulation = Simulation(score.rules, name, data, axes_of(data))
         except TooFew as reason:
             return {"agreement": None, "firm": False, "reason": str(reason)}
-        resampled = _resample(
-            entry, with_looks, start, min(start + RESAMPLES, total), may_stop=resamples is None
-        )
-        return _summary(entry, resampled) if total <= RESAMPLES else resampled
+        axes = simulation.axes
+        if judgements[name].settled_at:  # a look stands in for the full experiment, and so does its repeat
+            axes = replace(axes, seeds=axes.seeds.resized(score.study.plan.units_of(CONFIRMATORY)))
+        return _summary(simulation, _resample(simulation, axes, resamples))
 
-    starts = range(0, total, RESAMPLES)
-    tasks = {(name, start): partial(work, name, start) for name in reached for start in starts}
-    parts: dict[str, dict[int, Any]] = {name: {} for name in reached}
+    tasks = {name: partial(work, name) for name in reached}
     with progress(f"firmness of {score.study.name}", tasks, "step") as meter:
-        for (name, start), part in spread(tasks, jobs):
-            meter.finish((name, start), "this machine")
-            parts[name][start] = part
-            if len(parts[name]) < len(starts):
-                continue
-            with quietly():
-                if isinstance(part, Resampled):
-                    by_method = zip(*(parts[name][start] for start in starts), strict=True)
-                    part = _summary(simulation(name), Resampled(*(list(chain(*some)) for some in by_method)))
-            yield name, part
+        for name, firmness in spread(tasks, jobs):
+            meter.finish(name, "this machine")
+            yield name, firmness
 
 
 def firmness_of(

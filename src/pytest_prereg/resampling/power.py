@@ -15,7 +15,7 @@ from .axes import Axes
 from .draws import Draws
 from .effects import Effect, Stated
 from .estimates import Event, Tally, fewest, interval
-from .null import NoEffect
+from .false_passes import false_passes_of
 from .roster import evenly
 from .shifts import gaps_in, shifted
 from .simulation import FEWEST, Simulation, TooFew, Trial, quietly, require
@@ -26,7 +26,6 @@ TRUTHS, UNDER_EACH = 100, 6
 """An interval rests on so many truths, with so many experiments under each."""
 REPLAYS = 256
 """Of a study's looks. They need only show where stopping early changes an outcome, which is rare."""
-NULL_PRECISION = 0.015
 ROUND_SIZES = (3, 5, 10, 20, 50, 100, 200, 500, 1000)
 MOST_NEEDED = 200
 Size = tuple[str, int] | None
@@ -59,8 +58,8 @@ class _Forecast:
     """An entry in experiments of any size.
 
     Each public method is a task of its own, which a worker can do without the others: `chances`, `doubts` and
-    `replays` for a size, `needed` for each thing that the entry varies, and `with_no_effect`. `design` puts
-    the first three together.
+    `replays` for a size, and `needed` for each thing that the entry varies. `design` puts the first three
+    together.
     """
 
     def __init__(self, simulation: Simulation, plan: StudyPlan, effects: Sequence[Effect]) -> None:
@@ -115,7 +114,7 @@ class _Forecast:
         return self.simulation.trials(partial(self.stated.experiments, axes, draws))
 
     def _tally(self, size: Size) -> Tally:
-        return Tally(partial(self._simulate, self._axes(size)), even=not self.simulation.method.obstacle)
+        return Tally(partial(self._simulate, self._axes(size)))
 
     def chances(self, size: Size) -> tuple[list[Trial], list[dict[str, str]]]:
         """Trials under the pilot's own truth and, for the plan's size, the criteria that are stuck."""
@@ -179,25 +178,13 @@ class _Forecast:
         units = fewest(lambda size: self._tally((noun, size)).against(_all_met, chance), chance, FEWEST, most)
         return {"chance": chance, "units": units, "searched": most, "of": noun}
 
-    def with_no_effect(self) -> dict[str, float]:
-        """For each criterion that compares arms, its chance of being met if they do not truly differ."""
-        simulation = self.simulation
-        null = NoEffect(simulation, self._axes(None))
-        if not null.criteria:
-            return {}
-        tally = Tally(
-            lambda draws: simulation.trials(partial(null.experiments, draws)),
-            even=not simulation.method.obstacle,
-        )
-        tally.settle(lambda: map(_meets, null.criteria), NULL_PRECISION)
-        return {simulation.results[i].criterion.name: tally.share(_meets(i)) for i in null.criteria}
-
     def _shifted_states(self, criterion: int) -> Iterator[str]:
         simulation, pilot = self.simulation, self.simulation.data
         # Simulated runs, not the pilot's: a rank test that five seeds can pass may be out of reach for three.
         for seed, runs in enumerate(simulation.experiments(pilot, self._axes(None), Draws(0, 3, each=0))):
-            gaps = list(gaps_in(simulation.evaluate(runs)[criterion]))
-            for arrays in shifted(runs, pilot, simulation.method.read[criterion], gaps, seed):
+            result = simulation.evaluate(runs)[criterion]
+            gaps = list(gaps_in(result))
+            for arrays in shifted(runs, pilot, simulation.read[result.criterion], gaps, seed):
                 yield simulation.evaluate(arrays)[criterion].state
 
     def _stuck(self, trials: list[Trial]) -> Iterator[dict[str, str]]:
@@ -249,7 +236,7 @@ def power_of(
 
     tasks: dict[tuple[Any, ...], Callable[[], Any]] = {}
     # Entries that read the most take the longest, and go first so that no core waits at the end.
-    for name in sorted(forecasts, key=lambda name: -len(forecasts[name].simulation.method.queries)):
+    for name in sorted(forecasts, key=lambda name: -len(forecasts[name].simulation.queries)):
         forecast = forecasts[name]
         for noun in forecast.simulation.varied:
             tasks[name, "needed", noun] = partial(forecast.needed, noun, chance)
@@ -258,7 +245,6 @@ def power_of(
                 tasks[name, "replays", size] = partial(forecast.replays, size)
             tasks[name, "chances", size] = partial(forecast.chances, size)
             tasks[name, "doubts", size] = partial(forecast.doubts, size)
-        tasks[name, "no effect"] = forecast.with_no_effect
     done = {}
     with progress(f"power of {score.study.name}", tasks, "step") as meter:
         for task, result in spread(tasks, jobs):
@@ -266,10 +252,9 @@ def power_of(
             meter.finish(task, "this machine")
 
     for name, forecast in forecasts.items():
-        method, varied = forecast.simulation.method, forecast.simulation.varied
+        varied = forecast.simulation.varied
         needs = [done[name, "needed", noun] for noun in varied]
         found[name] = {
-            "method": method.name,
             "effects": list(map(str, forecast.stated.reaching)),
             "designs": [
                 forecast.design(
@@ -281,11 +266,12 @@ def power_of(
                 for size in forecast.sizes(asked)
             ],
             "needed": needs[0],
-            "no_effect": done[name, "no effect"],
             "warnings": done[name, "chances", None][1],
         } | forecast.simulation.remarks
         if needs[1:]:
             found[name]["also_needed"] = needs[1:]
+    for name, measured in false_passes_of(score.study, found, progress=progress, jobs=jobs).items():
+        found[name]["false_pass"] = measured
     return found
 
 

@@ -115,18 +115,6 @@ class Roster:
             ]
         return self._places[arm]
 
-    def slot_blocks(self, family: Family) -> list[np.ndarray]:
-        """A family's slots, split so that each arm has the whole of a block or none of it."""
-        holders: dict[Any, list[str]] = {slot: [] for slot in family.units}
-        for arm, arm_family in self.slot_families.items():
-            if arm_family.name == family.name:
-                for slot in self.slots[arm]:
-                    holders[slot].append(arm)
-        blocks: dict[tuple[str, ...], list[int]] = {}
-        for place, arms in enumerate(holders.values()):
-            blocks.setdefault(tuple(arms), []).append(place)
-        return [np.array(block) for block in blocks.values()]
-
     def pairing(self, arms: Collection[str]) -> Self:
         """The same experiment again, where a unit stands in only for one that the same `arms` have.
 

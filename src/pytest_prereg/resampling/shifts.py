@@ -9,7 +9,7 @@ from ..rules.arrays import Arrays, Level, Panel, Query
 from ..rules.rulebook import Result
 from .axes import by_unit
 from .roster import Units
-from .simulated import Changed, Relay, natural_range
+from .simulated import Changed, Relay
 
 SPREADS = (1, 2, 4, 8, 32)
 SIZES = (0.1, 0.5, 1, 10)
@@ -18,15 +18,22 @@ MIXTURES, SLICES = 100, 300
 Ranges = Mapping[str, tuple[float, float]]
 
 
-def _shifted(base: Arrays, amounts: Mapping[Query, float | np.ndarray], ranges: Ranges) -> Arrays:
-    """The runs with an amount added to what some queries give, within its natural range."""
+class _Shifted(Changed):
+    """The runs with an amount added to what some queries give, within its column's range."""
 
-    def change(query: Query, values: np.ndarray) -> np.ndarray:
-        if query not in amounts:
-            return values
-        return (values + amounts[query]).clip(*ranges[query.column])
+    def __init__(self, base: Arrays, amounts: Mapping[Query, float | np.ndarray], ranges: Ranges) -> None:
+        super().__init__(base, amounts)
+        self._ranges = ranges
 
-    return Changed(base, change)
+    def _changed(self, query: Query, values: np.ndarray, amount: float | np.ndarray) -> np.ndarray:
+        return (values + amount).clip(*self._ranges[query.column])
+
+
+def _natural_range(values: np.ndarray) -> tuple[float, float]:
+    """What is never negative is taken to stay so, and what is always a share to stay at most 1."""
+    if values.min() < 0:
+        return -np.inf, np.inf
+    return 0.0, 1.0 if values.max() <= 1 else np.inf
 
 
 class _Swapped(Relay):
@@ -76,13 +83,13 @@ def shifted(
         finite = [values[np.isfinite(values)] for values in of_column]
         size = max(np.abs(values).max(initial=0) for values in finite) or 1.0
         spread = max((values.std() for values in finite if values.size), default=0)
-        ranges[column] = natural_range(np.concatenate(of_column))
+        ranges[column] = _natural_range(np.concatenate(of_column))
         steps = [*np.multiply(SPREADS, spread), *np.multiply(SIZES, size)]
         steps += [gap for gap in gaps if gap <= max(steps)]
         ladders[column] = np.outer([step for step in dict.fromkeys(steps) if step], [1, -1]).ravel()
     for column, arm in dict.fromkeys((query.column, query.arm) for query in seen):
         together = [query for query in seen if (query.column, query.arm) == (column, arm)]
-        yield from (_shifted(runs, dict.fromkeys(together, amount), ranges) for amount in ladders[column])
+        yield from (_Shifted(runs, dict.fromkeys(together, amount), ranges) for amount in ladders[column])
     yield from (_Swapped(runs, *pair) for pair in combinations(sorted({query.arm for query in queries}), 2))
     rng = np.random.default_rng(seed)
     for mixture in range(MIXTURES):
@@ -91,7 +98,7 @@ def shifted(
         for query, values in seen.items():
             shape = values.shape[1:] if mixture % 2 else ()
             amounts[query] = rng.choice(ladders[query.column], shape) * (rng.random(shape) < 0.5)
-        yield _shifted(runs, amounts, ranges)
+        yield _Shifted(runs, amounts, ranges)
     keyed = [query for query, values in seen.items() if values.ndim > 1]
     for _ in range(SLICES if keyed else 0):
         # One level of one key moves, as when an edit is to touch its target and nothing else.
@@ -99,4 +106,4 @@ def shifted(
         cells = np.zeros(seen[query].shape[1:])
         along = np.moveaxis(cells, int(rng.integers(cells.ndim)), 0)
         along[rng.integers(len(along))] = rng.choice(ladders[query.column])
-        yield _shifted(runs, {query: cells}, ranges)
+        yield _Shifted(runs, {query: cells}, ranges)

@@ -1,39 +1,77 @@
 """Simple changes to the stored runs, as a rule reads them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 
 from ..errors import Incomplete
-from ..plan.schema import StudyPlan
 from ..rules.arrays import Arrays, Level, Panel, Query, table_of
 from ..rules.arrays import Relay as Relay
 from .roster import Units
 
 
 class Changed(Relay):
-    """The runs with `change` applied to what a query gives. The last axes are always those of `query.by`."""
+    """The runs, with an amount added to what some queries give. Its shape is that of `by_unit`, or less."""
 
-    def __init__(self, base: Arrays, change: Callable[[Query, np.ndarray], np.ndarray]) -> None:
+    def __init__(self, base: Arrays, amounts: Mapping[Query, Any]) -> None:
         super().__init__(base)
-        self._change = change
+        self._amounts = amounts
+
+    def _changed(self, query: Query, values: np.ndarray, amount: Any) -> np.ndarray:
+        return values + amount
 
     def values(self, query: Query) -> np.ndarray:
-        return self._change(query, self.base.values(query))
+        values = self.base.values(query)
+        return self._changed(query, values, self._amounts[query]) if query in self._amounts else values
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
-        return [self._change(query, run) for run in self.base.rows(query)]
+        runs = self.base.rows(query)
+        if query not in self._amounts:
+            return runs
+        amounts = np.broadcast_to(self._amounts[query], len(runs))
+        return [self._changed(query, run, amount) for run, amount in zip(runs, amounts, strict=True)]
 
     def panel(self, query: Query) -> Panel:
         panel = self.base.panel(query)
-        return with_values(panel, self._change(query, panel.values))
+        if query not in self._amounts:
+            return panel
+        by_level = self._changed(query, panel.values.swapaxes(0, 1), self._amounts[query])
+        return panel._replace(values=by_level.swapaxes(0, 1), trials=0)
 
 
-def with_values(panel: Panel, values: np.ndarray) -> Panel:
-    """A panel with other values, which no longer count successes."""
-    return panel if values is panel.values else panel._replace(values=values, trials=0)
+class Watched(Relay):
+    """Notes what a rule reads."""
+
+    def __init__(self, base: Arrays, real: Arrays) -> None:
+        super().__init__(base)
+        self._real = real
+        self.read: set[Query] = set()
+        self.by_row = False
+        """Whether it can tell which rows a unit has."""
+
+    def values(self, query: Query) -> np.ndarray:
+        values = self.base.values(query)
+        self.read.add(query)
+        return values
+
+    def panel(self, query: Query) -> Panel:
+        panel = self.base.panel(query)
+        self.read.add(query)
+        return panel
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        self.by_row = True
+        rows = self.base.rows(query)
+        if any(query.column in table.values for table in self.plan.outputs.values()):
+            self.read.add(query)
+        return rows
+
+    def levels(self, query: Query) -> tuple[Level, ...]:
+        every = self._real.levels(query)
+        self.by_row |= any(len(held) < len(every) for held in levels_by_unit(self._real, query))
+        return self.base.levels(query)
 
 
 def levels_by_unit(arrays: Arrays, query: Query) -> list[set[Level]]:
@@ -114,29 +152,3 @@ class WithoutCluster(Relay):
         place = panel.clusters.index(self._cluster)
         rest = panel.take(np.delete(np.arange(len(panel.clusters)), place))
         return rest._replace(clusters=panel.clusters[:place] + panel.clusters[place + 1 :])
-
-
-def is_measured(plan: StudyPlan, column: str) -> bool:
-    """Whether a column holds values, and is no key."""
-    return any(column in table.values for table in plan.outputs.values())
-
-
-def far_out(values: np.ndarray) -> np.ndarray | None:
-    """Of (unit, column), the values that lie far from the rest of their column. None if there are none.
-
-    The rest are the two thirds that are nearest to the median, and far is three times their range.
-    """
-    if len(values) < 4:
-        return None
-    distances = np.abs(values - np.median(values, axis=0))
-    nearest = distances.argsort(axis=0)[: len(values) - (len(values) - 1) // 3]
-    width = np.ptp(np.take_along_axis(values, nearest, axis=0), axis=0)
-    far = (distances > 3 * width) & (width > 0)
-    return far if far.any() else None
-
-
-def natural_range(values: np.ndarray) -> tuple[float, float]:
-    """What is never negative is taken to stay so, and what is always a share to stay at most 1."""
-    if values.min() < 0:
-        return -np.inf, np.inf
-    return 0.0, 1.0 if values.max() <= 1 else np.inf

@@ -1,27 +1,28 @@
 """Calls an entry's frozen rules on simulated experiments."""
 
-import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rules.arrays import Arrays, Data
+from ..rules.arrays import Arrays, Data, Query
 from ..rules.intervals import counted
 from ..rules.outcome import NO_VERDICT, Outcome, conclude
-from ..rules.rulebook import Result, Rulebook
+from ..rules.rulebook import Criterion, Result, Rulebook
 from .axes import Axes
 from .draws import Draws
-from .experiments import Experiments
-from .method import choose
-from .probes import numeric
-from .second_method import second_method
-from .strays import strays
+from .experiments import Experiments, Method
+from .pseudo_runs import PseudoRun, extremes, shifts_of
+from .simulated import Watched
 
+CHECKED = 24
+"""So many experiments show what a rule reads in its other branches, and whether a method fits it."""
+EXTREMES = "it counts runs or takes the most extreme"
 FEWEST = 3
 """Two units give one difference, which says nearly nothing of a spread."""
 ERROR = "rule error"
@@ -43,7 +44,7 @@ class Trial(NamedTuple):
     """Why there is no verdict."""
     decides: bool = False
     replaced: bool = False
-    """Whether whole runs stood in for a blend on which the rule erred."""
+    """Whether whole runs stood in for predicted ones on which the rule erred."""
     look: int | None = None
     """The size at which a replay of the study's looks stopped early."""
 
@@ -85,47 +86,83 @@ def require(what: str, size: int, noun: str) -> None:
 
 
 class Simulation:
-    """An entry's frozen rules, ready to be called on simulated experiments.
+    """An entry's frozen rules, ready to be called on experiments that are simulated from `data`.
 
-    The entry must have a verdict on `data`. `choose` first finds out how those runs may be
-    resampled. `experiments` then turns a batch of `Draws` into arrays that a rule reads as it would the
-    stored runs, and `trials` calls the rules on each. A caller may wrap the arrays in between, as power does
-    for a stated effect.
+    The entry must have a verdict there. `experiments` turns a batch of `Draws` into arrays that a rule reads
+    as it would the stored runs, and `trials` calls the rules on each. A caller may wrap the arrays in
+    between, as power does for a stated effect.
     """
 
     def __init__(self, rules: Rulebook, name: str, data: Data, axes: Axes | None = None) -> None:
-        self.name, self.data, self._rules = name, data, rules
+        self.name, self.data, self._rules, self.axes = name, data, rules, axes or Axes.of(data)
         self._entry = rules.snapshot.plan.hypotheses[name]
         self.results = self.evaluate(data)
         outcome = conclude(self._entry, self.results)
         self.real = _trial(outcome, self.results)
-        self.method = choose(partial(self.evaluate, lenient=True), axes or Axes.of(self.data))
-        self.axes, queries = self.method.axes, self.method.queries
-        self.arms = sorted({query.arm for query in queries} | outcome.arms)
-        unit = self.data.plan.unit_name
-        seeded = {query.arm for query in queries if not query.over or query.over.seeds}
-        self.seeded_arms = sorted(seeded) if queries else self.arms
+        self.read: dict[Criterion, list[Query]] = {}
+        """What each criterion reads, in any branch."""
+        self._keep_pairs()
+        self._choose_a_method()
+        self.queries = list(dict.fromkeys(chain(*self.read.values())))
+        self.arms = sorted({query.arm for query in self.queries} | outcome.arms)
+        seeded = {query.arm for query in self.queries if not query.over or query.over.seeds}
+        self.seeded_arms = sorted(seeded) if self.queries else self.arms
         """The arms whose runs a new experiment would make anew."""
-        self.keys = {self.axes.noun(query): query for query in reversed(queries) if query.over}
+        self.keys = {self.axes.noun(query): query for query in reversed(self.queries) if query.over}
         """The keys whose levels or clusters it would draw anew, each with a query that is over it."""
         for arm in self.seeded_arms:
-            require(arm, len(self.axes.seeds.kept[arm]), unit)
-        for query in queries:
+            require(arm, len(self.axes.seeds.kept[arm]), data.plan.unit_name)
+        for query in self.queries:
             require(query.arm, len(self.axes.roster(query).kept[query.arm]), self.axes.noun(query))
-        for result in self.method.results:
-            for check in numeric(result):  # a pairing may have fewer units than either arm
-                basis = check.figure.estimate.basis if check.figure is not None else None
-                if basis and basis.fewest < FEWEST:
-                    raise TooFew(f"{check.label} is over {basis.words}, and resampling needs {FEWEST}")
 
-    @cached_property
-    def second(self) -> Self | None:
-        """The same simulation by a second method, where one suits the entry as well as its own."""
-        if not (method := second_method(partial(self.evaluate, lenient=True), self.method)):
-            return None
-        other = copy.copy(self)
-        other.method = method
-        return other
+    def _keep_pairs(self) -> None:
+        """Where a figure leaves out the units that have no partner, a new pair is made from real pairs."""
+        paired, kept = set(), self.axes.seeds.kept
+        for result in self._rules.evaluate(self.name, self.data, lenient=True):
+            for check in result.trace.checks:
+                if not (basis := check.figure.estimate.basis if check.figure is not None else None):
+                    continue
+                if basis.fewest < FEWEST:
+                    raise TooFew(f"{check.label} is over {basis.words}, and resampling needs {FEWEST}")
+                if any(not one.over and len(one.values) < len(kept[one.arm]) for one in basis.samples):
+                    paired |= {sample.arm for sample in basis.samples}
+        if paired:
+            self.axes = replace(self.axes, seeds=self.axes.seeds.pairing(sorted(paired)))
+
+    def _reproduces(self, method: Method) -> bool:
+        """A predictive check: whether each criterion ever comes out as it really did, as an identity may not.
+
+        On the way it notes what they read.
+        """
+        experiments = [self.data, *Experiments(self.data, self.axes, Draws(0, CHECKED, each=1), method)]
+        fits = True
+        for real in self.results:
+            watched = [Watched(runs, self.data) for runs in experiments]
+            states = [self._rules.call(real.criterion, runs, lenient=True).state for runs in watched]
+            read = set(self.read.get(real.criterion, ())).union(*(runs.read for runs in watched))
+            self.read[real.criterion] = sorted(read, key=repr)
+            fits &= states[0] in states[1:]
+            if method is Method.PREDICTIVE and any(runs.by_row for runs in watched):
+                self.reason = "it reads single rows"
+        return fits
+
+    def _choose_a_method(self) -> None:
+        self.reason: str | None = None
+        """Why every unit is drawn whole."""
+        if not self._reproduces(Method.PREDICTIVE):
+            self.reason = self.reason or "only real runs can give its outcome"
+        self.method = Method.BOOTSTRAP if self.reason else Method.PREDICTIVE
+        if self.reason and not self._reproduces(Method.BOOTSTRAP) and self._reproduces(Method.BY_NAME):
+            self.method, self.reason = Method.BY_NAME, "its figures depend on which unit is which"
+        self.pseudo_runs: dict[Query, PseudoRun] = {}
+        copies = not self.reason and any(map(self.axes.is_flag, chain(*self.read.values())))
+        for criterion, read in self.read.items():
+            found = extremes(partial(self._rules.call, criterion, lenient=True), self.axes, read)
+            seen = sum(len(self.axes.roster(query).kept[query.arm]) for query in found)
+            self.pseudo_runs |= {query: PseudoRun(shift, seen) for query, shift in found.items() if shift}
+            if found and self.method is not Method.BY_NAME:
+                self.method, self.reason, copies = Method.BOOTSTRAP, EXTREMES, True
+        self.axes = replace(self.axes, seeds=replace(self.axes.seeds, copies=copies))
 
     @property
     def varied(self) -> list[str]:
@@ -135,16 +172,19 @@ class Simulation:
 
     @property
     def remarks(self) -> dict[str, Any]:
-        """What is out of the ordinary in how the entry is simulated, as plain data."""
+        """How the entry is simulated, as plain data."""
+        whole = [self.axes.why_whole(query, self.axes.roster(query)) for query in self.queries]
+        reason = self.reason or (whole[0] if whole and all(whole) else None)
         optional = {
+            "method": (Method.BOOTSTRAP if reason else Method.PREDICTIVE).value,
             "over": self.varied if self.keys else None,
-            "reason": self.method.obstacle,
-            "strays": sorted({example.query.column for example in self.method.counterexamples}),
+            "reason": reason,
+            "pseudo_runs": sorted({query.column for query in self.pseudo_runs}),
         }
         return {key: value for key, value in optional.items() if value}
 
-    def evaluate(self, arrays: Arrays, *, lenient: bool = False) -> list[Result]:
-        return self._rules.evaluate(self.name, arrays, lenient=lenient)
+    def evaluate(self, arrays: Arrays) -> list[Result]:
+        return self._rules.evaluate(self.name, arrays)
 
     def trial(self, arrays: Arrays) -> Trial:
         return self.trial_of(self.evaluate(arrays))
@@ -159,25 +199,20 @@ class Simulation:
         draws: Draws,
         whole: bool = False,
         stated: Iterable[tuple[str, str]] = (),
-        *,
-        smears: bool = False,
     ) -> Experiments:
-        """With `whole`, nothing is blended.
-
-        `stated` names each (arm, column) whose mean is taken as known.
-        """
-        recipe = replace(self.method.recipe, whole=whole or self.method.recipe.whole, smears=smears)
-        ends = strays(axes, draws, self.method.counterexamples, set(stated))
-        return Experiments(base, axes, draws, recipe, ends)
+        """With `whole`, by the bootstrap. `stated` names each (arm, column) whose mean is taken as known."""
+        method = Method.BOOTSTRAP if whole and not self.reason else self.method
+        shifts = partial(shifts_of, axes=axes, draws=draws, found=self.pseudo_runs, stated=set(stated))
+        return Experiments(base, axes, draws, method, shifts)
 
     def trials(
         self, make: Callable[[bool], Iterable[Arrays]], judge: Callable[[Arrays], Trial] | None = None
     ) -> list[Trial]:
         """How the entry comes out in each experiment that `make` gives. Its argument is `whole`."""
         judge = judge or self.trial
-        if self.method.obstacle:
+        if self.reason:
             return list(map(judge, make(False)))
-        # A blend may be a run that cannot be, such as a loss of 0 under a log. The rule is not to blame.
+        # A predicted run may be one that cannot be, such as a loss of 0 under a log.
         with np.errstate(divide="raise", invalid="raise"):
             trials = list(map(judge, make(False)))
         if all(trial.verdict != ERROR for trial in trials):

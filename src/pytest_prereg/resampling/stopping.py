@@ -1,4 +1,4 @@
-"""Replays a study's looks on simulated experiments, for the firmness and power of its real design."""
+"""Replays a study's looks on simulated experiments, for the power of its real design."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from ..errors import Incomplete
 from ..plan.schema import CONFIRMATORY, StudyPlan, combinations
 from ..rules.arrays import Arrays, Level, Query
 from .curtailment import Curtailment, threshold
+from .experiments import Method
 from .roster import ByArm, Units
 from .simulated import Picked
 from .simulation import Simulation, Trial
@@ -47,12 +48,8 @@ class Stopping:
     @classmethod
     def of(cls, simulation: Simulation, plan: StudyPlan, planned: ByArm) -> Self | None:
         """None without looks, and for an entry whose experiments have no new seeds to stop among."""
-        method = simulation.method
-        if (
-            not plan.looks
-            or method.recipe.by_name
-            or any(q.over and not q.over.seeds for q in method.queries)
-        ):
+        by_name = simulation.method is Method.BY_NAME
+        if not plan.looks or by_name or any(q.over and not q.over.seeds for q in simulation.queries):
             return None
         return cls(simulation, plan, planned)
 
