@@ -126,8 +126,13 @@ def rules(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple
             yield f"{name}, {noise}", trials(claim, values, LOOKS)
 
 
-def _stops(gains: np.ndarray, looks: Sequence[int], needed: float, rng: np.random.Generator) -> np.ndarray:
-    """The size at which each experiment stops, if a pass takes a t above its quantile `needed`."""
+def _outcome(t: np.ndarray, size: int, plain: bool) -> np.ndarray:
+    """0 for a miss. A `plain` comparison has 1 for a weak pass and 2 for a clear one."""
+    return (t > stats.t.ppf(0.975, size - 1)) + plain * (t > 0).astype(int)
+
+
+def _stops(gains: np.ndarray, looks: Sequence[int], plain: bool, rng: np.random.Generator) -> np.ndarray:
+    """The size at which each experiment stops."""
     full, shape = looks[-1], (len(gains), 200)
     stops = np.full(len(gains), full)
     for n in reversed(looks[:-1]):
@@ -137,9 +142,9 @@ def _stops(gains: np.ndarray, looks: Sequence[int], needed: float, rng: np.rando
         squares = (n - 1) * variance + true_variance * rng.gamma((full - n - 1) / 2, 2, shape)
         squares += gap**2 * n * (full - n) / full
         t = (mean + gap * (full - n) / full) / np.sqrt(squares / (full - 1) / full)
-        passes = mean / np.sqrt(variance / n) > stats.t.ppf(needed, n - 1)
-        agreement = ((t > stats.t.ppf(needed, full - 1)) == passes).mean(axis=1)
-        stops[agreement >= np.where(passes[:, 0], Settle().met, Settle().missed)] = n
+        now = _outcome(mean / np.sqrt(variance / n), n, plain)
+        agreement = (_outcome(t, full, plain) == now).mean(axis=1)
+        stops[agreement >= np.where(now[:, 0], Settle().met, Settle().missed)] = n
     return stops
 
 
@@ -149,10 +154,10 @@ def intervals(number: int) -> None:
     print("| --- | --- | --- | --- | --- | --- |")
     rng = np.random.default_rng(0)
     cases = [(LOOKS, 0.0), (LOOKS, 0.45), (LOOKS, 0.9), (list(range(4, 21)), 0.0)]
-    for (claim, needed), (looks, gain) in product({"gain.above(0)": 0.975, "gain > 0": 0.5}.items(), cases):
+    for (claim, plain), (looks, gain) in product({"gain.above(0)": False, "gain > 0": True}.items(), cases):
         gains = gain + rng.standard_normal((number, looks[-1]))
         shares = []
-        for sizes in (_stops(gains, looks, needed, rng), np.full(number, looks[-1])):
+        for sizes in (_stops(gains, looks, plain, rng), np.full(number, looks[-1])):
             made = np.where(np.arange(looks[-1]) < sizes[:, None], gains, np.nan)
             mean = np.nanmean(made, axis=1)
             reach = stats.t.ppf(0.975, sizes - 1) * np.nanstd(made, axis=1, ddof=1) / np.sqrt(sizes)

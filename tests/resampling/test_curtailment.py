@@ -37,11 +37,17 @@ def test_a_mean_keeps_its_side_as_students_distribution_says(study, mean, bound)
     missing = FULL - len(Y)
     spread = Y.std(ddof=1) * np.sqrt(1 / len(Y) + 1 / missing) * missing / FULL
     expected = stats.t.cdf(abs(Y.mean() - bound) / spread, len(Y) - 1)
-    assert settle(study, f"assert {mean} > {bound}", expected)[:3] == (
+    assert settle(study, f"assert figure('mean', {mean}.value) > {bound}", expected)[:3] == (
         pytest.approx(expected, abs=0.03),
         "",
         {"a"},
     )
+
+
+@pytest.mark.parametrize(("bound", "settled"), [(0.45, False), (0.2, True)])
+def test_a_weak_pass_that_more_runs_would_make_clear_goes_on(study, bound, settled):
+    assert settle(study, f"assert figure('mean', runs.values('y', 'a').mean()) > {bound}", 0.97).settled
+    assert settle(study, f"assert runs.mean('y', 'a') > {bound}", 0.97).settled == settled
 
 
 def test_an_arm_that_lacks_no_run_stays_as_it_is(study):

@@ -13,7 +13,7 @@ Y = stats.zscore(np.array([0.52, 0.61, 0.47, 0.58, 0.55]), ddof=1)
 def test_power_gives_the_runs_that_the_looks_take_on_average(trial):
     planned = {"a": range(12), "b": range(12)}
     study = trial({"a": {"y": Y + 1}, "b": {"y": Y}}, planned=planned, looks=[4, 12])
-    done = study.write("assert runs.mean('y', 'a') > 0").command("power", "--seeds", 12)
+    done = study.write("assert figure('m', runs.values('y', 'a').mean()) > 0").command("power", "--seeds", 12)
     [design] = done.entry("H1")["power"]["designs"]
     # The first look settles if the mean of four is far enough from 0, by its predictive distribution.
     reach = np.sqrt(1 / 4 + 1 / 8) * 8 / 12 * np.sqrt(4)

@@ -136,11 +136,8 @@ class Curtailment:
         draws = self._draws.setdefault((start, size), Draws(start, size, each=1))
         batch = simulation.experiments(runs, self._axes, draws)
         for index, new in enumerate(batch):
-            results = simulation.evaluate(_Completed(runs, batch, new, index))
-            if read is not None:
-                read.update(arm for result in results for arm in result.trace.arms)
             # An error on predicted runs counts against settling, since whole runs would agree too readily.
-            yield simulation.trial_of(results)
+            yield simulation.at_a_look(_Completed(runs, batch, new, index), read)
 
     def agreement(self, runs: Arrays, now: Trial, goal: float, read: set[str] | None = None) -> float:
         """The share of completions that come out as `now`. It is precise only where it is near `goal`."""
@@ -173,6 +170,7 @@ def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settlin
         look = Curtailment(simulation, seeds.made, seeds.kept, full.units_of(CONFIRMATORY))
         if look.obstacle:
             return Settling(None, look.obstacle, frozenset(full.arms))
-        read, goal = set(simulation.arms), threshold(full, simulation.real)
-        agreement = look.agreement(data, simulation.real, goal, read)
+        read, now = set(simulation.arms), simulation.at_a_look(data)
+        goal = threshold(full, now)
+        agreement = look.agreement(data, now, goal, read)
     return Settling(agreement, "", frozenset(read), agreement >= goal)

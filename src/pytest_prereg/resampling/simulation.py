@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..rules.arrays import Arrays, Data, Query
+from ..rules.clarity import is_clear
 from ..rules.intervals import counted
 from ..rules.outcome import NO_VERDICT, Outcome, conclude
 from ..rules.rulebook import Criterion, Result, Rulebook
@@ -45,12 +46,14 @@ class Trial(NamedTuple):
     decides: bool = False
     replaced: bool = False
     """Whether whole runs stood in for predicted ones on which the rule erred."""
+    clear: bool = False
+    """Whether every criterion is clearly met. Only a look works that out."""
     look: int | None = None
     """The size at which a replay of the study's looks stopped early."""
 
     @property
     def outcome(self) -> tuple[object, ...]:
-        return self.verdict, self.found
+        return self.verdict, self.found, self.clear
 
     @property
     def all_met(self) -> bool:
@@ -187,10 +190,18 @@ class Simulation:
         return self._rules.evaluate(self.name, arrays)
 
     def trial(self, arrays: Arrays) -> Trial:
-        return self.trial_of(self.evaluate(arrays))
-
-    def trial_of(self, results: list[Result]) -> Trial:
+        results = self.evaluate(arrays)
         return _trial(conclude(self._entry, results), results)
+
+    def at_a_look(self, arrays: Arrays, read: set[str] | None = None) -> Trial:
+        """A trial in which a weak pass is another outcome than a clear one. Its arms are added to `read`."""
+        results = self.evaluate(arrays)
+        if read is not None:
+            read.update(arm for result in results for arm in result.trace.arms)
+        trial = _trial(conclude(self._entry, results), results)
+        return trial._replace(
+            clear=trial.all_met and all(is_clear(self._rules, one, arrays) for one in results)
+        )
 
     def experiments(
         self,

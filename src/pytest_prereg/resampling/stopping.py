@@ -84,7 +84,7 @@ class Stopping:
                 break
             if curtailment.obstacle:
                 continue
-            now = self._simulation.trial(runs)
+            now = self._simulation.at_a_look(runs)
             if not now.problem and self._settles(curtailment, runs, now):
                 return now._replace(look=look)
         return self._simulation.trial(experiment)
