@@ -217,8 +217,9 @@ def row(name: str, results: pd.DataFrame) -> float:
     """Print a table's row, and give how often its firm verdicts recur."""
     stated, recurs = results["stated"], results["recurs"]
     brier = (recurs * (1 - stated) ** 2 + (1 - recurs) * stated**2).mean()
-    firm = recurs[stated >= 0.8]
-    cells = [len(results), len(firm), f"{firm.mean():.3f} ± {firm.sem():.3f}", f"{brier:.4f}"]
+    firm = recurs[stated >= 0.8].to_numpy(float)
+    error = firm.std(ddof=1) / np.sqrt(len(firm))
+    cells = [len(results), len(firm), f"{firm.mean():.3f} ± {error:.3f}", f"{brier:.4f}"]
     print(
         f"| {name} | {' | '.join(map(str, cells))} | {stated.mean():.2f} / {recurs.mean():.2f} |", flush=True
     )

@@ -116,12 +116,9 @@ def halfcheetah(given: argparse.Namespace, rng: np.random.Generator) -> Iterator
 def rules(given: argparse.Namespace, rng: np.random.Generator) -> Iterator[tuple[str, Iterator[Row]]]:
     """True effects are uniform within 1.5 standard deviations of a run of where the verdict turns."""
     shape = given.trials, 2, LOOKS[-1]
-    for noise, draw in {
-        "normal": rng.standard_normal,
-        "skewed": lambda size: 1 - rng.exponential(size=size),
-    }.items():
+    for noise in ("normal", "skewed"):
         for name, (claim, edge) in RULES.items():
-            values = draw(size=shape)
+            values = rng.standard_normal(shape) if noise == "normal" else 1 - rng.exponential(size=shape)
             values[:, 0] += edge + rng.uniform(-1.5, 1.5, (given.trials, 1))
             yield f"{name}, {noise}", trials(claim, values, LOOKS)
 
@@ -149,20 +146,21 @@ def _stops(gains: np.ndarray, looks: Sequence[int], plain: bool, rng: np.random.
 
 
 def intervals(number: int) -> None:
-    """How often the 95% t interval of a gain holds the truth, and how often it lies above 0."""
-    print("| rule | looks | true gain | the interval holds it | clear passes | in full |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    """How often a gain's 95% t interval holds the truth, how often it lies above 0, and the agreement."""
+    print("| rule | looks | true gain | the interval holds it | clear passes | in full | agreement |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
     rng = np.random.default_rng(0)
     cases = [(LOOKS, 0.0), (LOOKS, 0.45), (LOOKS, 0.9), (list(range(4, 21)), 0.0)]
     for (claim, plain), (looks, gain) in product({"gain.above(0)": False, "gain > 0": True}.items(), cases):
         gains = gain + rng.standard_normal((number, looks[-1]))
-        shares = []
+        shares, verdicts = [], []
         for sizes in (_stops(gains, looks, plain, rng), np.full(number, looks[-1])):
             made = np.where(np.arange(looks[-1]) < sizes[:, None], gains, np.nan)
             mean = np.nanmean(made, axis=1)
             reach = stats.t.ppf(0.975, sizes - 1) * np.nanstd(made, axis=1, ddof=1) / np.sqrt(sizes)
             shares += [np.mean(abs(mean - gain) <= reach), np.mean(mean > reach)]
-        cells = (f"{share:.3f}" for share in (shares[0], shares[1], shares[3]))
+            verdicts.append(mean > (0 if plain else reach))
+        cells = (f"{share:.3f}" for share in (shares[0], shares[1], shares[3], np.equal(*verdicts).mean()))
         print(f"| `{claim}` | {len(looks)} | {gain} | {' | '.join(cells)} |", flush=True)
 
 

@@ -105,7 +105,8 @@ def test_a_settled_pass_that_later_runs_refute_confirms_nothing(looking):
     looking.prereg("look", "demo", status=0)
     make(looking, first(12, ["other"])[4:], levels={"other": 0.0})
     done = looking.pytest("--prereg-strict")
-    assert done.status == 1 and "H2 pass, settled at 4 of 12 seeds later runs disagree" in done.text
+    assert done.status == 1 and "H2 pass, settled at 4 of 12 seeds" in done.text
+    assert done.entry("H2")["standing"] == "later runs disagree"
 
 
 @pytest.mark.parametrize("then", ["stop between looks", "retract", "make again", "delete"])

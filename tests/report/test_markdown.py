@@ -52,7 +52,9 @@ def test_the_verdict_table_keeps_its_cells(eventful, awkward):
     assert kinds == ["h2", "p", "table", "h2", "ul"]
     typed = awkward["text"].replace("`x`", "x")
     at = texts.index(f"{awkward['entry']} Claim {typed}")
-    assert texts[at + 1 : at + 4] == ["✗ fail", "confirmatory", "firm 1.00"]
+    verdict, standing, false_pass, firmness = texts[at + 1 : at + 5]
+    assert (verdict, standing, firmness) == ("✗ fail", "confirmatory", "firm 1.00")
+    assert float(false_pass.lstrip("<")) <= 0.05
     assert any(text.endswith(f"Amendment {typed}.") for text in texts)
 
 

@@ -122,7 +122,7 @@ def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkw
         [f"D1 We keep the base. {first}decided: drop", "✗ decided: drop (not as expected)", "confirmatory"],
         ["E1 The best new run is good.", "✓ pass", "exploratory"],
     ]
-    assert rows(table)[0][3].startswith(recorded)
+    assert rows(table)[0][4].startswith(recorded)
     assert table.locator(".good").count() == 1  # of four passes, only H1 confirms
 
 

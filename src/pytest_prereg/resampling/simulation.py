@@ -104,6 +104,8 @@ class Simulation:
         self.real = _trial(outcome, self.results)
         self.read: dict[Criterion, list[Query]] = {}
         """What each criterion reads, in any branch."""
+        self.reason: str | None = None
+        """Why every unit is drawn whole."""
         self._keep_pairs()
         self._choose_a_method()
         self.queries = list(dict.fromkeys(chain(*self.read.values())))
@@ -150,8 +152,6 @@ class Simulation:
         return fits
 
     def _choose_a_method(self) -> None:
-        self.reason: str | None = None
-        """Why every unit is drawn whole."""
         if not self._reproduces(Method.PREDICTIVE):
             self.reason = self.reason or "only real runs can give its outcome"
         self.method = Method.BOOTSTRAP if self.reason else Method.PREDICTIVE
