@@ -9,6 +9,7 @@ from pytest_prereg import Project
 from pytest_prereg.resampling import false_passes_of
 from pytest_prereg.rules.arguments import Runs
 from pytest_prereg.scoring.made_up import Layout, MadeUp, Truth, effects_of
+from tests.released.comparing import clone
 
 OTHER = 'runs.mean("score", "other") > params.floor'
 BARE = 'figure("score", runs.values("score", "other").mean()) > params.floor'
@@ -69,7 +70,7 @@ def test_a_sound_pass_confirms_and_shows_its_rate(lab):
 
 def test_an_unsound_pass_is_weak_and_an_amendment_before_the_runs_mends_it(lab):
     frozen = with_rule(lab, BARE).prereg("freeze", "demo", status=0)
-    assert "test_other_is_good passes" in frozen.text and "prereg amend demo" in frozen.text
+    assert "weak: test_other_is_good" in frozen.text and "prereg amend demo" in frozen.text
     assert lab.pytest().entry("H2")["false_pass"] > 0.3
     lab.edit("prereg/test_demo.py", BARE, OTHER)
     assert "weak" not in lab.prereg("amend", "demo", "--reason", "An interval.", status=0).text
@@ -105,6 +106,15 @@ def test_record_measures_on_the_real_runs_what_made_up_numbers_break(lab, bound,
     entry = lab.pytest().entry("H2")
     assert (entry["verdict"], entry["false_pass"] > 0.05, entry["confirms"]) == ("pass", unsound, not unsound)
     assert "on record already" in lab.prereg("record", "demo", status=0).text
+
+
+def test_record_gives_a_rate_to_what_an_earlier_release_froze(lab, tmp_path):
+    stored = lab.at(clone("format-1", tmp_path / "stored"))
+    before = stored.pytest()
+    assert before.entry("H1", "smoothing")["false_pass"] is None and "not measured" in before.text
+    stored.prereg("record", "smoothing", status=0)
+    entry = stored.pytest().entry("H1", "smoothing")
+    assert entry["false_pass"] is not None and "release" not in entry["firmness"]
 
 
 def test_the_number_of_cores_changes_no_rate(lab):

@@ -51,9 +51,6 @@ def rate_text(rate: float) -> str:
 def warnings_of(measured: FalsePass) -> Iterator[str]:
     """Why a pass may be worth less than it looks."""
     if measured["unsound"]:
-        yield (
-            f"where its claim is just false, {measured['criterion']} passes {measured['rate']:.0%} of the "
-            f"time. That is over {LIMIT:.0%}, so a pass is weak"
-        )
+        yield f"false passes of {measured['rate']:.0%} make a pass weak: {measured['criterion']}"
     if unmeasured := measured.get("unmeasured"):
         yield f"no false-pass rate for {listing(unmeasured, 2)}: {next(iter(unmeasured.values()))}"
