@@ -79,6 +79,7 @@ SOUND = {
     "equivalence": "stats.tost(runs, 'y', 'new', 'base', margin=0.5) < 0.025",
     "Wilcoxon": "stats.wilcoxon(runs, 'y', 'new', 'base', alternative='greater').p < 0.025",
     "pass@k, no worse": "asked(runs).compare(stats.pass_at('right', k=2), 'new', 'base').above(-0.1)",
+    "a chance of improvement": "stats.improvement(runs, 'y', 'new', 'base').above(0.4)",
     "a median": "runs.median('y', 'new').above(3)",
     "a slope": "runs.where(split='test').mean(stats.slope('loss', along='step'), 'new').below(0)",
     "a correlation": "asked(runs).mean(stats.of(correlation, 'right', 'rating'), 'new').above(0)",
