@@ -30,11 +30,12 @@ def _row(view: SetView, entry: EntryView) -> list[Text]:
     replications: Text = entry.replications_text
     if entry.judgement and entry.replicated:
         replications = Link(entry.replications_text, f"{entry_anchor(study, entry.name)}.replications")
+    has_rates = any(one.false_pass is not None for one in view.entries)  # or a note or a caveat says why
     return [
         (name, " ", *prose(entry.claim), *map(Remark, entry.caveats)),
         badge(entry),
         entry.standing,
-        entry.false_pass_text,
+        entry.false_pass_text if has_rates else "",
         firmness_text(entry.firmness).replace(" ", NO_BREAK, 1),
         (strips.in_a_row(entry.deciding), deciding_text(entry)) if entry.deciding else "",
         replications,
