@@ -41,6 +41,16 @@ def test_a_header_gives_arms_and_seeds(desk, text, column):
     assert desk.put("runs.csv", text).imports("--column", column) == SCORES
 
 
+def test_a_filter_counts_the_rows_that_each_file_has_and_not_their_stacked_values(desk):
+    for arm in ("base", "new"):
+        desk.put(f"{arm}.csv", "rank,split1_test,split2_test\n2,9,9\n1,0.5,0.25\n3,9,9\n")
+    options = ["--file", "runs={arm}.csv", "--column", FOLDS, "--where", "rank=1"]
+    assert len(desk.imports(*options)) == 4
+    assert "each of base.csv, new.csv: left out 2 rows, with rank" in desk.said
+    desk.imports(*options, "--without", "seed=2", into="part")
+    assert "left out values in 1 row, with seed '2'" in desk.said
+
+
 def test_values_with_the_same_fields_share_a_row(desk):
     tasks = {"1": {"loss": 4, "acc,none": 0.5, "acc_stderr,none": 9}, "2": {"loss": 3}}
     desk.put("curve.json", json.dumps({"arm": "new", "seed": 1, "at": tasks}))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..errors import PreregError, count, listing
+from ..errors import PreregError, listing
 from ..plan.schema import MAX_RUNS, Key, StudyPlan
 from .labels import Labels, label
 from .names import loose
@@ -55,8 +55,9 @@ class Owners:
             read = partial(self._run_of, part, set(self._links) if self._shared else set())
             runs = dict(zip(part.of_runs, each_row(self._deciding(part), part.of_runs, read), strict=True))
             self.of_rows[part] = {row: runs[row] for row in part.rows if runs[row]}
-            if fewer := len(part.rows) - len(self.of_rows[part]):
-                part.sheet.notes.append(f"left out {count(fewer, 'row')} of runs left out of another file")
+            if len(self.of_rows[part]) < len(part.rows):
+                gone = part.sheet.rows_gone(part.rows, self.of_rows[part])
+                part.sheet.notes.append(f"left out {gone} of runs left out of another file")
 
     def _lacking(self, part: Part) -> list[str]:
         implied = {"arm": len(self.plan.arms) == 1, self.plan.unit_name: self.options.number_seeds}

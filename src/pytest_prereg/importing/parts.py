@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 
-from ..errors import PreregError, count, listing, suggest
+from ..errors import PreregError, listing, suggest
 from ..plan.schema import CONFIRMATORY, StudyPlan
 from . import reshape, states
 from .files import File
@@ -186,11 +186,14 @@ class Part:
                 named = asked & distinct if header == "arm" or column is self.run_id else set()
                 meanings = set(map(meaning, asked - named))
                 named |= {text for text in distinct if meaning(text) in meanings}
+                kept = [row for row in rows if (texts[row] in named) == keep]
                 if gone := [repr(texts[row]) for row in rows if (texts[row] in named) != keep]:
                     self.biting.add(name)
                     cells = listing(dict.fromkeys(gone), 4)
-                    self.sheet.notes.append(f"left out {count(len(gone), 'row')}, with {header} {cells}")
-                rows = [row for row in rows if (texts[row] in named) == keep]
+                    self.sheet.notes.append(
+                        f"left out {self.sheet.rows_gone(rows, kept)}, with {header} {cells}"
+                    )
+                rows = kept
         return rows
 
     def _split(self, names: Column, template: str) -> None:
@@ -246,4 +249,5 @@ def notes_on(parts: Sequence[Part]) -> Iterator[str]:
             sheet.notes.append(f"ignored the column{'s' if ignored[1:] else ''} {listing(ignored, 20)}")
         for note in sheet.notes:
             files[note][sheet.name] = None
-    return (f"{listing(names, 2)}: {note}" for note, names in files.items())
+    for note, names in files.items():
+        yield f"{'each of ' if len(names) > 1 else ''}{listing(names, 2)}: {note}"

@@ -1,11 +1,11 @@
 """The form that every file takes once it is parsed: named columns of cells, with each row's line."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from ..errors import PreregError
+from ..errors import PreregError, count
 from ..storage.tables import number_text
 from .names import FIELD, as_pattern, loose, match
 
@@ -75,6 +75,12 @@ class Sheet:
 
     def find(self, header: str) -> Column | None:
         return self.find_all([header]).get(header)
+
+    def rows_gone(self, before: Collection[int], after: Collection[int]) -> str:
+        """How many of the file's own rows a filter took. Once reshaped, one of those is several here."""
+        gone = {self.lines[row] for row in set(before).difference(after)}
+        whole = gone.isdisjoint(self.lines[row] for row in after)
+        return count(len(gone), "row") if whole else f"values in {count(len(gone), 'row')}"
 
     def take(self, columns: Sequence[Column], rows: Sequence[int]) -> "Sheet":
         """A sheet of these columns and rows, which shares its notes with this one."""
