@@ -64,7 +64,7 @@ PAPER = r"""
 \usepackage{hyperref}
 \input{out/macros}
 \newcommand\plot[1]{\begin{figure}\centering
-  \includegraphics[width=\ifdim\linewidth<3.25in\linewidth\else 3.25in\fi]{out/#1}
+  \includegraphics{out/#1}
   \caption{\preregcaption{demo}{#1}}\end{figure}}
 \begin{document}
 \section{Results}
@@ -136,6 +136,7 @@ def pilot(lab, table, text, *options, **study):
 def test_a_paper_has_the_table_and_the_plots_with_no_overfull_box(bench, layout):
     text, log = compiled(bench, PAPER.replace("LAYOUT", layout))
     assert text and "Overfull" not in log and "too large" not in log, log
+    assert "standard deviation over 3 seeds" in read(bench, "accuracy.tex")
     printed = "".join(text.split())
     for arm, values in ACCURACY.items():
         assert arm.replace("_", "") in printed.replace("_", "")
@@ -150,10 +151,21 @@ def test_the_plots_that_apply_are_vector_graphics_of_one_column(bench):
     kinds = {"accuracy-ranks", "accuracy-profile", "loss-curves", "loss-ranks", "loss-profile", "intervals"}
     assert files.keys() == kinds
     for page in files.values():
-        assert page.mediabox.width == 3.25 * 72 and not page.images
+        assert page.mediabox.width == 3.125 * 72 and not page.images
         assert {font["/Subtype"] for font in page["/Resources"]["/Font"].values()} == {"/Type0"}
     for entry in view_of(bench.score()).entries:
         assert f"{entry.name}: {entry.verdict}" in files["intervals"].extract_text()
+
+
+@pytest.mark.parametrize("levels", [4, 5])
+def test_too_few_levels_are_named_as_why_there_are_no_ranks_and_one_seed_has_no_spread(lab, levels):
+    rows = (f"{arm},1,task{task},{task + ord(arm) / 7}\n" for arm in "abc" for task in range(levels))
+    pilot(lab, {"keys": {"task": "text"}, "values": {"x": "number"}}, "arm,seed,task,x\n" + "".join(rows))
+    said = export(lab, "--show", "x=highest").text
+    for kind in ("ranks", "profile"):
+        assert (lab.root / f"out/x-{kind}.pilot.pdf").exists() == (levels == 5)
+        assert (f"No {kind} of x: the arms share {levels} levels" in said) == (levels == 4)
+    assert "deviation" not in read(lab, "x.pilot.tex") and "A band" not in read(lab, "macros.csv")
 
 
 def test_ranks_and_groups_are_demsars(bench):

@@ -9,8 +9,9 @@ from collections import Counter
 
 import pytest
 
-from pytest_prereg import PreregError, Project, missing_runs, start_run
+from pytest_prereg import PreregError, Project, load, missing_runs, start_run
 from pytest_prereg.plan import search
+from tests.exporting.test_export import read, sheet
 
 PLAN = "hypotheses.yaml"
 STUDIES = """\
@@ -138,8 +139,44 @@ def test_each_level_gets_its_best_trial_and_the_later_study_confirms(tuning):
     beside = page[page.index('id="main.tuned"') :]
     here = best["value"] - 0.02 + (1 + 2 + 0 + 1) / 4 * 0.02
     assert f"{best['value']:.4g}" in beside and f"{here:.4g}" in beside
-    for study in ("tune", "main"):
-        tuning.prereg("export", study, "--out", f"paper/{study}", status=0)
+
+    tuning.prereg("export", "main", "--out", "out", status=0)
+    assert read(tuning, "statement.txt").count("tuned by the search tune") == 1
+    rows = {(row["arm"], row["level"]): row for row in sheet(tuning, "tuned.csv")}
+    row = rows["ours", "a"]
+    assert len(rows) == 4 and json.loads(row["settings"]) == best["settings"]
+    assert (float(row["in_search"]), float(row["mean"])) == pytest.approx((best["value"], here))
+    assert float(row["low"]) < here < float(row["high"])
+
+
+@pytest.mark.parametrize("bad", [[], [3], range(8)])
+def test_a_bad_trial_has_no_rows_and_the_appendix_has_the_trials(tuning, bad):
+    def diverge(run, score):
+        is_bad = (run.arm, run.seed) == ("ours", 101) and run.settings["trial"] in bad
+        return math.nan if is_bad else score
+
+    tuning.prereg("freeze", "tune", status=0)
+    fill(tuning, "tune", diverge)
+    tuning.prereg("export", "tune", "--out", "out", status=0)
+    expected = {("base", n): 4 for n in range(8)} | {("ours", n): 4 for n in range(8) if n not in bad}
+    rows = sheet(tuning, "rows.confirmatory.runs.csv")
+    assert Counter((row["arm"], float(row["trial"])) for row in rows) == expected
+    frame = load("tune", root=tuning.root).frame("runs")
+    assert Counter(zip(frame.arm, frame.trial, strict=True)) == expected and frame.score.dtype == float
+    statement, appendix = read(tuning, "statement.txt"), read(tuning, "appendix.txt")
+    assert "base at data=a" in appendix and "base at data=a" not in statement
+    assert ("no failed" in statement) == (not bad)
+    assert (f"{2 * len(bad)} of 16 trials gave no result" in appendix) == bool(bad)
+
+
+def test_show_is_for_the_confirming_study_and_not_for_its_search(tuning):
+    tuned(tuning)
+    fill(tuning, "main")
+    said = tuning.prereg("export", "tune", "--out", "out", "--show", "score=highest", status=10).text
+    assert "confirms them, main" in said and "prereg report" in said and not (tuning.root / "out").exists()
+    tuning.prereg("report", "--out", "report", "--show", "score=highest", status=0)
+    page = (tuning.root / "report/report.html").read_text()
+    assert 'id="main.exhibit' in page and 'id="tune.exhibit' not in page
 
 
 def test_with_no_per_one_trial_serves_every_level_and_lowest_turns_the_choice(tuning):

@@ -33,7 +33,7 @@ def export(study: str, out: Path, show: tuple[str, ...], check: bool) -> None:
 
     shown = () if show == ("none",) else show or None
     if not check:
-        say(*(f"Wrote {out / name}" for name in exporting.export(Project(), study, out, shown)))
+        say(*exporting.export(Project(), study, out, shown))
     elif problems := list(exporting.stale(Project(), study, out, shown)):
         again = shlex.join(["prereg", "export", study, "--out", str(out), *(f"--show={one}" for one in show)])
         say(*problems, f"Run `{again}`, and read the paper again.")

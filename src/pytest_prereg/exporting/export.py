@@ -13,12 +13,13 @@ from ..paths import RECORD
 from ..plan.schema import CONFIRMATORY
 from ..project import audit, trust
 from ..project.project import Project
-from ..report import canvas, markdown, registration, shown, spreadsheet
+from ..report import canvas, markdown, registration, shown, spreadsheet, trials
 from ..report.blocks import visible
 from ..report.plots import Plot
 from ..report.subject import Subject
 from ..scoring.view import view_of
 from . import latex, macros, results, sheets, statement, tables
+from .results import Exhibits
 
 INDEX = "export.json"
 """It has the digest of each file as written, by which a later export tells its own files from the user's."""
@@ -34,10 +35,10 @@ class _Index(NamedTuple):
     """For each plot's file, the digest of what it shows."""
 
 
-def contents(project: Project, name: str, show: Sequence[str]) -> tuple[dict[str, bytes], dict[str, Plot]]:
-    """The export's files and its plots, which are not drawn yet, by name."""
+def contents(project: Project, name: str, show: Sequence[str]) -> tuple[dict[str, bytes], Exhibits]:
+    """The export's files by name, and its exhibits, whose plots are not drawn yet."""
     study = project.study(name)
-    shows = shown.parse(show, [study.plan])
+    shows = shown.parse(show, project, [study])
     trust.require(
         "score", [*audit.project_faults(project.archive, project.document), *audit.faults_of(study)]
     )
@@ -56,6 +57,8 @@ def contents(project: Project, name: str, show: Sequence[str]) -> tuple[dict[str
         "figures.csv": sheets.figures(views),
         "checks.csv": sheets.checks(views),
     }
+    if trials.sources(subject):
+        found["tuned.csv"] = spreadsheet.as_csv(trials.tuned_and_confirmed(subject))
     prose = {"statement": statement.statement(views), "appendix": statement.appendix(project, views)}
     for stem, paragraphs in prose.items():
         texts[f"{stem}.tex"] = latex.paragraphs(paragraphs)
@@ -73,7 +76,7 @@ def contents(project: Project, name: str, show: Sequence[str]) -> tuple[dict[str
             if rows := sheets.rows_of(score, table):
                 found[f"rows.{score.run_set.name}.{table}.csv"] = rows
     heading = f"% Written by `prereg export {name}`. Run that again in place of editing this file.\n"
-    return found | {file: (heading + text).encode() for file, text in texts.items()}, exhibits.plots
+    return found | {file: (heading + text).encode() for file, text in texts.items()}, exhibits
 
 
 def _written_before(folder: Path, study: str) -> _Index:
@@ -102,9 +105,9 @@ def _digest_of(file: Path) -> str | None:
 def stale(project: Project, name: str, folder: Path, show: Sequence[str] | None = None) -> Iterator[str]:
     """A line for each file in the folder that a new export would change."""
     before = _written_before(folder, name)
-    files, plots = contents(project, name, before.show if show is None else show)
+    files, exhibits = contents(project, name, before.show if show is None else show)
     fresh: dict[str, str | None] = {file: digest_bytes(content) for file, content in files.items()}
-    for file, plot in plots.items():  # one that still shows the same need not be drawn to tell
+    for file, plot in exhibits.plots.items():  # one that still shows the same need not be drawn to tell
         fresh[file] = before.files.get(file) if before.plots.get(file) == results.digest_of(plot) else None
     for file in sorted(fresh.keys() | before.files.keys()):
         found = _digest_of(folder / file)
@@ -135,13 +138,15 @@ def _drawn(plot: Plot) -> bytes:
 
 
 def export(project: Project, name: str, folder: Path, show: Sequence[str] | None = None) -> list[str]:
-    """Write the files, and give their names. No file is replaced or removed unless an export wrote it so.
+    """Write the files, and give the lines that tell the author so.
 
+    No file is replaced or removed unless an export wrote it so.
     With no `show`, it shows what the folder's last export did.
     """
     before, shown_before, _ = _written_before(folder, name)
     show = shown_before if show is None else list(show)
-    fresh, plots = contents(project, name, show)
+    fresh, exhibits = contents(project, name, show)
+    plots = exhibits.plots
     fresh |= {file: _drawn(plot) for file, plot in plots.items()}
     digests = {file: digest_bytes(fresh[file]) for file in sorted(fresh)}
     index = _Index(digests, show, {file: results.digest_of(plot) for file, plot in plots.items()})
@@ -163,4 +168,4 @@ def export(project: Project, name: str, folder: Path, show: Sequence[str] | None
             (folder / file).unlink(missing_ok=True)
         for file in fresh:  # the index comes last, so that after a kill it still vouches for the old files
             Path(stage, file).replace(folder / file)
-    return sorted(fresh)
+    return [*(f"Wrote {folder / file}" for file in sorted(fresh)), *exhibits.not_drawn]

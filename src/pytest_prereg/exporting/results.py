@@ -73,6 +73,8 @@ class Exhibits:
     plots: dict[str, Plot] = field(default_factory=dict)
     """Both are by the names of their files."""
     captions: list[Macro] = field(default_factory=list)
+    not_drawn: list[str] = field(default_factory=list)
+    """For the author: why a table has no ranks or profile beside it."""
 
     def add(self, view: SetView, name: str, plot: Plot) -> None:
         self.plots[name + ending(view, ".pdf")] = plot
@@ -99,7 +101,10 @@ def exhibits(views: Sequence[SetView], shows: Sequence[Show]) -> Exhibits:
         for view in views:
             with suppress(Incomplete):
                 shown = Shown(view.score, show)
-                found.tables[stem + ending(view, ".tex")] = table(shown)
+                file = stem + ending(view, ".tex")
+                found.tables[file] = table(shown)
+                if shown.not_drawn:
+                    found.not_drawn.append(f"{file}: {' '.join(shown.not_drawn)}")
                 for plot in plots.of_column(shown):
                     found.add(view, f"{stem}-{plot.kind}", plot)
         if len(found.tables) == before:

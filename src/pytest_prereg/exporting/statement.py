@@ -15,6 +15,7 @@ from ..report.design import stopping_rule
 from ..report.timeline import plan_name
 from ..report.words import UNADJUSTED
 from ..rules.outcome import PENDING
+from ..scoring.search import is_search
 from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView
 from .figures import figures_of
@@ -53,6 +54,26 @@ def _design(score: Score) -> str:
             f"{count(len(ls), 'level')} of {factor}" for factor, ls in run_set.grid.items()
         )
     return f"{title} has {len(run_set.runs)} of its {count(len(run_set.planned), 'run')} ({design})."
+
+
+def _tuning(score: Score) -> Iterator[str]:
+    """What a search chooses by, and which arms have their settings from one."""
+    study, by_search = score.study, dict[str, list[str]]()
+    if search := study.plan.search:
+        apart = f" at each level of {search.per}" if search.per else ""
+        yield f"Of each arm's {count(search.trials, 'trial')}, that with the {search.goal}{apart} is chosen."
+    if lacking := [selection.arm for selection in score.selections if not selection.best]:
+        yield f"Nothing is chosen for {listing(lacking, ALL)}."
+    for name, arm in study.plan.arms.items():
+        if arm.settings_from and is_search(study, arm.settings_from):
+            by_search.setdefault(arm.settings_from.partition(".")[0], []).append(name)
+    for source, arms in by_search.items():
+        which = (
+            "Every arm is"
+            if len(arms) == len(study.plan.arms)
+            else f"The settings of {listing(arms, ALL)} are"
+        )
+        yield f"{which} tuned by the search {source}."
 
 
 def _verdicts(entries: Iterable[EntryView]) -> Iterator[str]:
@@ -94,7 +115,6 @@ def _is_replication(view: SetView) -> bool:
 def _findings(view: SetView) -> Iterator[str]:
     yield _design(view.score)
     yield from _verdicts(view.entries)
-    yield from (f"Of {line}" for line in view.chosen)
     yield from _false_passes(view)
     yield from (f"For {entry.name} this is {entry.which_try}." for entry in view.entries if entry.which_try)
     yield from _fragile(view)
@@ -123,14 +143,23 @@ def _notes(views: list[SetView]) -> list[str]:
     return list(dict.fromkeys([*notes, *(note for score in scores for note in score.withdrawn_set_notes)]))
 
 
+def _has_bad_trials(view: SetView) -> bool:
+    return any(selection.bad for selection in view.score.selections)
+
+
 def _pointers(views: list[SetView]) -> Iterator[str]:
     """What the appendix holds that bears on the verdicts, so that a reader knows to turn to it."""
     held = []
     if names := [entry.name for entry in views[0].entries if entry.caveats]:
         held.append(f"caveats on {listing(names, ALL)}")
+    selections = views[0].score.selections
+    if any(selection.best for selection in selections):
+        held.append("the chosen trials")
+    if bad := sum(selection.bad for selection in selections):
+        held.append(f"the {count(bad, 'trial')} that gave no result, by arm")
     if notes := _notes(views):
         held.append(f"{count(len(notes), 'disclosure')} from the record")
-    elif any(view.score.run_set.runs for view in views):
+    elif any(view.score.run_set.runs for view in views) and not any(map(_has_bad_trials, views)):
         yield "The record holds no failed, repeated or retracted run, and no verdict leaves a run out."
     if others := [view for view in views[1:] if not _is_replication(view)]:
         held.append(f"the verdicts of {count(len(others), 'other set')}")
@@ -148,7 +177,7 @@ def _paragraphs(groups: Iterable[Iterable[str]]) -> list[str]:
 def statement(views: list[SetView]) -> list[str]:
     """Its paragraphs. The first of `views` is that of the confirmatory set."""
     first = views[0]
-    findings = [*_findings(first), *_replications(first)]
+    findings = [*_findings(first), *_tuning(first.score), *_replications(first)]
     return _paragraphs([_registration(first.score.study), findings, _pointers(views)])
 
 
@@ -171,6 +200,7 @@ def _of_set(view: SetView) -> Iterator[str]:
     elif run_set.standing != CONFIRMATORY:
         yield from _findings(view)
         yield "Such runs confirm nothing."
+    yield from (f"Of {line}" for line in view.chosen)
     if run_set.registered and run_set.counted:
         plans = sorted({plan_name(study, str(run.manifest["plan"])) for run in run_set.counted})
         yield f"The runs of the set {run_set.name} were made under the plan {' and '.join(plans)}."

@@ -213,7 +213,7 @@ class Report:
             )
         project = Project(root)
         studies = _chosen(project, study, runs)
-        shows = shown.parse(show, [one.plan for one in studies])
+        shows = shown.parse(show, project, studies)
         self._subjects = {one.name: Subject(one, runs, shows) for one in studies}
         self._ended = list(disclosures.of_project(project))
         self.studies = list(self._subjects)

@@ -260,7 +260,8 @@ def _of_shows(view: SetView, shows: Sequence[Show]) -> Iterator[tuple[str, list[
             yield show.name, [Paragraph(f"Not drawn: {error}.", "notice")]
             continue
         note = Paragraph(shown.table_note, "aside")
-        yield show.name, [_results_table(shown), note, *_pictures(plots.of_column(shown))]
+        lacking = (Paragraph(line, "aside") for line in shown.not_drawn)
+        yield show.name, [_results_table(shown), note, *_pictures(plots.of_column(shown)), *lacking]
     if pictures := list(_pictures(plots.of_entries(view))):
         yield "Each entry against its bound", pictures
 
@@ -268,7 +269,7 @@ def _of_shows(view: SetView, shows: Sequence[Show]) -> Iterator[tuple[str, list[
 def draw_all(view: SetView, shows: Sequence[Show]) -> list[Drawn]:
     study = view.score.study
     drawn = [_draw(view.score, index, one) for index, one in enumerate(_load(study), 1)]
-    own = [show for show in shows if show.places(study.plan)]
+    own = [show for show in shows if show.places(study.plan) and not study.plan.search]
     for index, (title, blocks) in enumerate(_of_shows(view, own), len(drawn) + 1):
         link = Link(f"Exhibit {index}. {title}", anchor(study, "exhibit", index))
         drawn.append(Drawn(link, (), [], [Heading(4, link.text, link.anchor), *blocks]))

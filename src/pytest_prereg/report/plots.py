@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-WIDTH = 3.25
-"""Inches: the narrowest usual column."""
+WIDTH = 3.125
+"""Inches. A column of LaTeX's `twocolumn` article has 3.17."""
 LINE = 0.135
 """Inches, of a line of text."""
 MOST_PANELS, MOST_INTERVALS = 8, 10
 """In one plot. Further ones go in a second."""
-_SMALL, _LETTERS = 7, 58
+_SMALL, _LETTERS = 7, 56
 """The size of small text in points, and how many of its letters fit across."""
 _LINES = {"linewidth": 0.9, "markersize": 3.2, "markeredgecolor": canvas.INK, "markeredgewidth": 0.35}
 
@@ -233,9 +233,10 @@ def of_column(shown: Shown) -> Iterator[Plot]:
 
     panels = [(level_text(level), bands) for level, bands in shown.curves.items()]
     for kind, part in _parts("curves", panels, MOST_PANELS):
+        band = "A band is the pointwise 95% t interval over" if shown.has_spread else "Each line is of"
         caption = (
-            f"The mean of {shown.label} along {shown.along}{shown.averaged}. A band is the pointwise 95% t "
-            f"interval over {shown.units}. A line goes as far as all its runs do."
+            f"The mean of {shown.label} along {shown.along}{shown.averaged}. {band} {shown.units}. "
+            "A line goes as far as all its runs do."
         )
         yield plot(kind, caption, _draw_curves, shown.along, shown.label, shown.arms, dict(part))
     if ranks := shown.ranks:
@@ -249,7 +250,8 @@ def of_column(shown: Shown) -> Iterator[Plot]:
         side = "above" if shown.show.highest else "below"
         caption = (
             f"The performance profile of {shown.what}: the share of runs {side} each threshold, over "
-            f"{shown.levels_text} with {shown.units} each. A band is the pointwise 95% interval of a "
-            "bootstrap within levels."
+            f"{shown.levels_text} with {shown.units} each."
         )
+        if shown.has_spread:
+            caption += " A band is the pointwise 95% interval of a bootstrap within levels."
         yield plot("profile", caption, _draw_profile, shown.label, side, profiles)

@@ -19,6 +19,8 @@ import numpy as np
 from ..errors import Incomplete, PreregError, count, listing, suggest
 from ..plan.kinds import FLAG, guess_kind
 from ..plan.schema import StudyPlan
+from ..project.project import Project
+from ..project.study import Study
 from ..rules.intervals import LEVEL
 from ..rules.ties import order
 from ..scoring.load import arms_with, as_made, tidy
@@ -28,6 +30,8 @@ from .words import UNADJUSTED
 
 FEWEST_LEVELS = 5
 """For ranks and a profile. With fewer, Friedman's statistic is far from chi-square."""
+FEWEST_ARMS = 3
+"""For ranks."""
 MOST_LEVELS = 500
 RESAMPLES, THRESHOLDS = 2000, 200
 _OPTIONS = re.compile(r"percent|digits=\d|(by|along)=.*")
@@ -76,11 +80,29 @@ class Show:
         ]
 
 
-def parse(texts: Sequence[str], plans: Sequence[StudyPlan]) -> list[Show]:
-    """The options, each of which must name a column of one of these plans."""
+def _not_for_a_search(project: Project, search: str) -> PreregError:
+    later = [
+        name
+        for name, study in project.studies.items()
+        if not study.plan.search
+        and any((arm.settings_from or "").startswith(f"{search}.") for arm in study.plan.arms.values())
+    ]
+    return PreregError(
+        f"--show: {search} is a search, whose trials only choose settings and are no results to compare. "
+        f"Show the study that confirms them{f', {listing(later)}' if later else ''}. "
+        "`prereg report` plots every trial against each setting."
+    )
+
+
+def parse(texts: Sequence[str], project: Project, studies: Sequence[Study]) -> list[Show]:
+    """The options, each of which must name a column of one of these studies that is no search."""
     shows = list(map(Show.parse, texts))
     for show in shows:
-        if not any(map(show.places, plans)):
+        having = [study for study in studies if show.places(study.plan)]
+        if having and all(study.plan.search for study in having):
+            raise _not_for_a_search(project, having[0].name)
+        if not having:
+            plans = (study.plan for study in studies)
             known = (column for plan in plans for spec in plan.outputs.values() for column in spec.values)
             raise PreregError(f"--show: there is no column {show.name!r}. {suggest(show.name, [*known])}")
         if any(other.name == show.name for other in shows if other is not show):
@@ -324,9 +346,15 @@ class Shown:
         return count(sizes[0], self.unit) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]} {self.unit}s"
 
     @property
+    def has_spread(self) -> bool:
+        """Whether any mean is over several units, and so has a standard deviation or a band."""
+        return any(len(units) > 1 for arms in self._series.values() for units in arms.values())
+
+    @property
     def table_note(self) -> str:
         best = "highest" if self.show.highest else "lowest"
-        said = [f"Mean ± standard deviation over {self.units} of {self.what}."]
+        spread = " ± standard deviation" if self.has_spread else ""
+        said = [f"Mean{spread} over {self.units} of {self.what}."]
         if len(self.arms) > 1:
             said.append(f"The {best} mean is in bold, which is no test.")
         if lost := [level_text(level) for level in self.levels if level not in self.last_steps]:
@@ -378,7 +406,7 @@ class Shown:
         from scipy.stats import friedmanchisquare, studentized_range
 
         (blocks, over), arms = self._blocks(), len(self.arms)
-        if arms < 3 or len(blocks) < FEWEST_LEVELS:
+        if arms < FEWEST_ARMS or len(blocks) < FEWEST_LEVELS:
             return None
         sign = -1 if self.show.highest else 1
         ranks = np.array([_rank([sign * value for value in block]) for block in blocks])
@@ -412,6 +440,18 @@ class Shown:
         margin = 0.02 * (np.ptp(every) or 1)
         thresholds = np.linspace(every.min() - margin, every.max() + margin, THRESHOLDS)
         return {arm: self._profile(levels, thresholds) for arm, levels in runs.items()}
+
+    @property
+    def not_drawn(self) -> list[str]:
+        """Why there are no ranks, or no profile."""
+        levels, said = len(self._whole_levels) if self.by else 0, []
+        too_few = f"the arms share {count(levels, 'level')}, and that takes {FEWEST_LEVELS}"
+        if not self.ranks:
+            why = f"that takes {FEWEST_ARMS} arms" if len(self.arms) < FEWEST_ARMS else too_few
+            said.append(f"No ranks of {self.column}: {why}.")
+        if levels < FEWEST_LEVELS:
+            said.append(f"No profile of {self.column}: {too_few}.")
+        return said
 
     def _profile(self, levels: list[np.ndarray], thresholds: np.ndarray) -> Band:
         beats = np.greater if self.show.highest else np.less

@@ -1,8 +1,9 @@
 """A search's trials against each setting, and each chosen trial's value beside the confirmed one."""
 
+import json
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..display.checks import number
 from ..errors import PreregError, count
@@ -14,6 +15,7 @@ from ..scoring.search import Selection, Trial
 from ..storage.format import BestTrial, Searched
 from .blocks import Block, Drawing, Heading, Number, Paragraph, Remark, Strong, Table, Text
 from .scatter import Point, scatter
+from .spreadsheet import cell, computed
 from .subject import Subject
 from .words import anchor, assignments, value_text
 
@@ -107,20 +109,26 @@ def sources(subject: Subject) -> dict[str, Searched]:
 
 
 def confirmed(subject: Subject) -> Iterator[Block]:
-    if not (records := sources(subject)):
+    if not sources(subject):
         return
-    plan = subject.plan
+    yield Heading(3, "Tuned and confirmed", anchor(subject.study, "tuned"))
+    yield Paragraph(
+        f"{LUCK} Beside it stands the mean of the same settings on this study's {subject.plan.unit_name}s, "
+        "with its 95% interval. That is the figure to quote."
+    )
+    yield tuned_and_confirmed(subject)
+
+
+def tuned_and_confirmed(subject: Subject) -> Table:
+    """A row for each chosen trial. Its download has one for each column too, with each number in a cell."""
+    records = sources(subject)
     queries = (query for entry in subject.queries.values() for asked in entry.values() for query in asked)
     read = (query.column for query in queries if query.arm in records)
     wanted = dict.fromkeys([*(record["column"] for record in records.values()), *read])
-    columns = [column for column in wanted if plan.tables_with(column, None)]
-    yield Heading(3, "Tuned and confirmed", anchor(subject.study, "tuned"))
-    yield Paragraph(
-        f"{LUCK} Beside it stands the mean of the same settings on this study's {plan.unit_name}s, with its "
-        "95% interval. That is the figure to quote."
-    )
+    columns = [column for column in wanted if subject.plan.tables_with(column, None)]
     runs = Runs(as_made(subject.score.data))
     rows: list[list[Text]] = []
+    numbers: list[list[Text]] = []
     for arm, record in records.items():
         per = record["choice"].get("per")
         for best in record["best"]:
@@ -130,10 +138,17 @@ def confirmed(subject: Subject) -> Iterator[Block]:
                     continue
                 where = {per: level}
             name: Text = (Strong(arm), *(f", {per} = {level_text(one)}" for one in where.values()))
-            cells = [_confirmed(runs.where(where) if where else runs, column, arm) for column in columns]
+            means = {column: _mean(runs.where(where) if where else runs, column, arm) for column in columns}
+            cells = map(_confirmed, means.values())
             rows.append([name, assignments(best["settings"]), _in_the_search(record, best), *cells])
+            settings = json.dumps(best["settings"], ensure_ascii=False)
+            chosen = [arm, level, best["trial"], settings, record["column"], best["value"]]
+            for column, mean in means.items():
+                numbers.append([cell(computed(value)) for value in (*chosen, column, *mean)])
     header = ["Arm", "Chosen settings", "In the search", *(f"{column} here" for column in columns)]
-    yield Table(f"{subject.study.name} tuned and confirmed", header, rows, range(2, len(header)))
+    names = ["arm", "level", "trial", "settings", "searched_by", "in_search", "column", *_Mean._fields]
+    title = f"{subject.study.name} tuned and confirmed"
+    return Table(title, header, rows, range(2, len(header)), download=Table("", names, numbers))
 
 
 def _in_the_search(record: Searched, best: BestTrial) -> Text:
@@ -141,14 +156,24 @@ def _in_the_search(record: Searched, best: BestTrial) -> Text:
     return Number(best["value"]), Remark(f"{record['column']}, best of {trials}")
 
 
-def _confirmed(runs: Runs, column: str, arm: str) -> Text:
+class _Mean(NamedTuple):
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def _mean(runs: Runs, column: str, arm: str) -> _Mean:
     try:
         mean = runs.mean(column, arm)
     except PreregError:  # the arm lacks runs, or the column
-        return ""
+        return _Mean()
     ends = mean.ends()
-    return (
-        (Number(mean.value), Remark(" to ".join(map(number, ends))))
-        if isinstance(ends, tuple)
-        else Number(mean.value)
-    )
+    return _Mean(mean.value, *ends) if isinstance(ends, tuple) else _Mean(mean.value)
+
+
+def _confirmed(found: _Mean) -> Text:
+    if found.mean is None:
+        return ""
+    if found.low is None:
+        return Number(found.mean)
+    return Number(found.mean), Remark(f"{number(found.low)} to {number(found.high)}")

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
-from ..plan.schema import CONFIRMATORY, REHEARSAL
+from ..plan.schema import CONFIRMATORY, REHEARSAL, TRIAL
 from ..project import audit, trust
 from ..project.project import Project
 from ..rules.arguments import Runs
 from ..rules.arrays import Data, require_arm
 from ..rules.columns import Columns, Filters
 from ..rules.trace import ACTIVE, refuse
+from ..storage.runs import StoredRun
 from .editions import Editions
 from .gate import set_to_score
+from .search import selections
 
 
 def as_made(data: Data) -> Data:
@@ -49,13 +51,28 @@ def arms_with(data: Data, table: str) -> list[str]:
     return [arm for arm in plan.arms if arm in data.run_set.units and plan.outputs[table].values_of(arm)]
 
 
+def _runs_with_rows(data: Data, arm: str) -> list[StoredRun]:
+    """An arm's runs, less the excluded ones or, in a search, those of bad trials."""
+    run_set = data.run_set
+    planned = data.plan.keys_of(run_set.name) or run_set.planned  # an imported set has its own
+    keys = [key for key in planned if key.arm == arm]
+    for selection in selections(run_set, arm):
+        if selection.trials:
+            good = {(trial.level, trial.number) for trial in selection.trials if trial.value is not None}
+            places = {key: dict(key.levels) for key in keys}
+            per = selection.search.per or ""
+            return [run_set.runs[key] for key, at in places.items() if (at.get(per), at[TRIAL]) in good]
+    data.units(arm)  # which refuses an arm that lacks runs, as it does for a rule
+    left_out = {excluded.key for excluded in data.excluded(arm)}
+    return [run_set.runs[key] for key in keys if key not in left_out]
+
+
 def tidy(data: Data, table: str, arm: str, where: Filters = ()) -> dict[str, np.ndarray]:
     """The selected rows of one arm's runs, less the excluded runs, by column. A missing value is NaN."""
     plan, run_set, spec = data.plan, data.run_set, data.plan.outputs[table]
-    data.units(arm)  # which refuses an arm that lacks runs, as it does for a rule
-    left_out = {excluded.key for excluded in data.excluded(arm)}
-    planned = plan.keys_of(run_set.name) or run_set.planned  # an imported set has those that came with it
-    runs = [run_set.runs[key] for key in planned if key.arm == arm and key not in left_out]
+    if not (runs := _runs_with_rows(data, arm)):  # every trial is bad
+        names = ["arm", plan.unit_name, *plan.grid, *spec.keys, *spec.values]
+        return {name: np.empty(0, dtype=object) for name in names}
     columns, keys = Columns(plan, run_set.name, table, runs), [*plan.grid, *spec.keys]
     for key, _ in where:
         if key not in keys:
