@@ -76,6 +76,19 @@ def test_an_arm_with_no_runs_takes_the_others_as_known(frozen):
     assert standings(frozen) == PLAIN | {"H1": "confirmatory, given base"}
 
 
+def test_a_second_harmless_fix_costs_finished_entries_nothing_more(frozen):
+    frozen.prereg("run", "demo", "--only", "base", status=0)
+    frozen.edit(RUNNER, "    return", "    print('one')\n    return")
+    assert "--same-results" in frozen.prereg("status", status=0).text.partition("next:")[2]
+    amend(frozen, "--same-results")
+    assert "--same-results" not in frozen.prereg("status", status=0).text.partition("next:")[2]
+    frozen.prereg("run", "demo", "--only", "new", status=0)
+    frozen.edit(RUNNER, "'one'", "'two'")
+    amend(frozen, "--same-results")
+    frozen.prereg("run", "demo", status=0)
+    assert standings(frozen) == PLAIN | {"H1": "confirmatory, given base"}
+
+
 def test_a_file_that_is_taken_out_of_the_code_is_not_foretold_to_mix_it(lab):
     lab.write("notes.txt", "one")
     lab.edit(PLAN, "    runner:", f"    code: [{RUNNER}, notes.txt]\n    runner:")

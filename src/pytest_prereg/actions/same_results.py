@@ -19,13 +19,18 @@ RUNS_OF_AN_ARM = 2
 """With a grid, one is made at each combination of its levels."""
 
 
-def _later_code(run_set: RunSet) -> dict[StoredRun, list[tuple[str, str]]]:
-    """For each run: the files that it had in another form than the set's first, with their digests."""
+def _later_code(study: Study, run_set: RunSet) -> dict[StoredRun, list[tuple[str, str]]]:
+    """For each run: the files that it had in another form than the set's first, with their digests.
+
+    A form that an earlier amendment showed to be harmless counts as the first.
+    """
     later = defaultdict(list)
     for path, forms in code.differences(run_set.counted).items():
-        for digest in list(forms)[1:]:
-            for run in forms[digest]:
-                later[run].append((path, digest))
+        first, *others = forms
+        for digest in others:
+            if not code.is_shown_harmless(study, run_set.name, path, [first, digest]):
+                for run in forms[digest]:
+                    later[run].append((path, digest))
     return later
 
 
@@ -46,7 +51,7 @@ def _difference(comparison: Comparison) -> str:
 
 def show_same_results(study: Study, run_set: RunSet, progress: type[Progress]) -> SameResults:
     """Refuses unless each run that is made again gives its stored values, but for its times."""
-    name_of, later = study.plan.name_of, _later_code(run_set)
+    name_of, later = study.plan.name_of, _later_code(study, run_set)
     runs = _picked(run_set, later)
     way_out = "Nothing was written. Undo the change, or amend without --same-results."
     for run in runs:

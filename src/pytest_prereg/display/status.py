@@ -1,10 +1,11 @@
 """Where each study stands and what to do next, and what `prereg verify` found."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from ..errors import count, listing
+from ..errors import PreregError, count, listing
 from ..plan.schema import CONFIRMATORY
-from ..project import disclosures
+from ..project import code, disclosures
 from ..project.choices import recorded_search
 from ..project.study import Study
 from ..scoring.forecast import forecast
@@ -77,6 +78,12 @@ def _set_text(run_set: RunSet) -> str:
     return text
 
 
+def _has_other_code(study: Study, run_set: RunSet) -> bool:
+    with suppress(PreregError):  # a runner that does not parse is `prereg run`'s to report
+        return bool(code.unaccepted(study, run_set, code.to_come(study, run_set)))
+    return False
+
+
 def _next_step(study: Study, by_set: dict[str, Score]) -> str:
     if not study.frozen:
         return study.command("freeze")
@@ -91,6 +98,8 @@ def _next_step(study: Study, by_set: dict[str, Score]) -> str:
         if study.sets[name].missing:
             if not study.plan.makes_its_runs:
                 return f"make the runs of {name} inside `with pytest_prereg.start_run(...)`"
+            if _has_other_code(study, study.sets[name]):
+                return f"undo the edit to the code, or {study.command('amend')} --same-results --reason ..."
             return study.command("run", name)
         if name in by_set and any(
             one.outcome.reached and not one.recorded for one in by_set[name].judgements.values()

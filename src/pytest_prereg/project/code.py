@@ -336,5 +336,6 @@ def require_same(study: Study, run_set: RunSet, coming: Code, runner: str | None
 def harmless_hint(study: Study) -> str:
     return (
         f"If the change moves no result, `{study.command('amend')} --same-results --reason ...` makes a few "
-        "runs again to show that, and both versions then count as one."
+        "runs again to show that, and both versions then count as one. An entry that reads an arm "
+        "with no runs yet then confirms given the others."
     )
