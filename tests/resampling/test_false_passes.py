@@ -120,3 +120,10 @@ def test_record_gives_a_rate_to_what_an_earlier_release_froze(lab, tmp_path):
 def test_the_number_of_cores_changes_no_rate(lab):
     study = Project(lab.root).study("demo")
     assert false_passes_of(study, jobs=1) == false_passes_of(study, jobs=2)
+
+
+@pytest.mark.parametrize(("level", "unsound"), [(0.7, True), (0.95, False)])
+def test_a_cut_in_the_error_is_measured_at_its_bound(lab, level, unsound):
+    cut = "runs.compare('score', 'other', 'base') / (1 - runs.mean('score', 'base'))"
+    with_rule(lab, f"({cut}).above(params.floor, level={level})").prereg("freeze", "demo", status=0)
+    assert (lab.pytest().entry("H2")["false_pass"] > 0.05) == unsound

@@ -15,7 +15,7 @@ from ..rules.clarity import is_clear
 from ..rules.reach import clopper_pearson
 from ..rules.rulebook import Criterion, Rulebook
 from ..scoring.made_up import Layout, MadeUp
-from ..scoring.nulls import TRIES, NoNull, Nulls, has_a_verdict, is_true_on_average
+from ..scoring.nulls import TRIES, NoNull, Nulls, has_a_verdict, is_true_on_average, is_well_short
 from ..scoring.soundness import LIMIT
 from ..storage.format import FalsePass
 from .workers import spread
@@ -114,7 +114,9 @@ def _on_real_runs(rules: Rulebook, criterion: Criterion, pilots: Sequence[Data])
             exchanged = partial(Exchanged, pilot, sorted(real.trace.arms))
             tries = [rules.call(criterion, exchanged(draw), lenient=True) for draw in range(BATCH)]
             if 2 * sum(map(has_a_verdict, tries)) >= len(tries) and not is_true_on_average(tries):
-                return _rate(rules, criterion, exchanged)
+                rate = _rate(rules, criterion, exchanged)
+                # Away from the bound, a low rate says nothing of the rate there.
+                return rate if rate.is_over or not is_well_short(tries) else None
     return None
 
 

@@ -156,6 +156,8 @@ class Truth(NamedTuple):
     """Whether each row lies so near its true mean that a rule's verdict is the truth of its claim."""
     repeats: int = 1
     """So many times the planned seeds or items."""
+    usual: float = 1.0
+    """The mean of a positive number before any move."""
 
     def kind_of(self, plan: StudyPlan, table: str, column: str) -> Kind:
         kind = plan.outputs[table].kind_of(column) or self.undeclared
@@ -309,7 +311,7 @@ def _values(kind: Kind, truth: Truth, shifts: np.ndarray, noise: np.ndarray) -> 
         return 1 + shifts + noise * (negligible if truth.noiseless else truth.spread)
     if kind == TIME:
         spread = NEGLIGIBLE if truth.noiseless else VARIATION
-        return np.exp(shifts + spread * noise - spread**2 / 2)
+        return truth.usual * np.exp(shifts + spread * noise - spread**2 / 2)
     from scipy.special import expit, ndtr, ndtri
 
     share = expit(shifts)

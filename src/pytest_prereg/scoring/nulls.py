@@ -83,6 +83,12 @@ def is_true_on_average(results: Sequence[Result]) -> bool:
     return bool(np.mean(leads) > 3 * np.std(leads) / math.sqrt(len(leads)))
 
 
+def is_well_short(results: Sequence[Result]) -> bool:
+    """Whether they fall short of their bounds by more than chance, so that the claim is not just false."""
+    leads = _leads(results)
+    return bool(np.mean(leads) < -3 * np.std(leads) / math.sqrt(len(leads)))
+
+
 def _turning_point(is_past: Callable[[float], bool], far: float, halvings: int = HALVINGS) -> float:
     """The amount, between 0 and `far`, that is only just past. One of any size is found as finely."""
     near, beyond = 0.0, math.asinh(far / FINEST)
@@ -101,7 +107,8 @@ class Nulls:
         self.dwarfed: Truth | None = None
         """Exchangeable arms under noise that dwarfs every threshold, if any noise can."""
         self._tries(Truth(DWARFING))  # so that the layout has what the rule names
-        forms = [Truth(DWARFING), Truth(), Truth(undeclared=FLAG)]
+        # A score is often taken from 1, as an accuracy is to give an error, so it may have to lie below that.
+        forms = [Truth(DWARFING), Truth(), Truth(usual=0.5), Truth(undeclared=FLAG)]
         if any(query.column in layout.plan.outputs[str(query.table)].infinite for query in self._asked):
             forms.insert(0, Truth(DWARFING, infinite=True))
         borne = {}
