@@ -7,6 +7,8 @@ import pytest
 
 from pytest_prereg import Project
 from pytest_prereg.display.checks import firmness_text
+from pytest_prereg.scoring.verdicts import score
+from pytest_prereg.scoring.view import view_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -61,19 +63,16 @@ def test_the_harness_imports_nothing_of_the_studies():
     assert not found & {"experiments", "prereg", "benchmarks", "torch", "transformers", "pandas"}
 
 
-def test_the_readmes_verdicts_are_those_in_the_ledgers():
+def test_the_readmes_verdicts_are_those_of_the_studies():
     rows = re.findall(
-        r"^\| (\w*) ?\| ([A-Z]\d+) \| .* \| (.*) \| (.*) \|$", PAGES[0].read_text(), re.MULTILINE
+        r"^\| (\w*) ?\| ([A-Z]\d+) \| .* \| (.*) \| (.*) \| (.*) \|$", PAGES[0].read_text(), re.MULTILINE
     )
     studies, name, shown = Project(ROOT).studies, None, set()
-    for study, entry, verdict, firmness in rows:
+    views = {name: view_of(score(study)) for name, study in studies.items()}
+    for study, entry, *cells in rows:
         name = study or name
-        records = [
-            event.body for event in studies[name].ledger.records if event.body["set"] == "confirmatory"
-        ]
-        record = [body["entries"][entry] for body in records if entry in body["entries"]][-1]
-        assert verdict == ": ".join(filter(None, [record["verdict"], record.get("decision")]))
-        assert firmness == firmness_text(record["firmness"])
+        found = views[name].entry(entry)
+        assert cells == [str(found.verdict), found.false_pass_text, firmness_text(found.firmness)]
         shown.add((name, entry))
     for name, study in studies.items():
         assert {(name, entry) for entry, spec in study.plan.hypotheses.items() if spec.confirms} <= shown

@@ -123,7 +123,7 @@ def eventful(new_lab, tmp_path_factory):
     lab.commit()
     with suppress(RuntimeError), start_run("demo", "new", seed=1, root=lab.root):
         raise RuntimeError(f"Crash {AWKWARD}")
-    make(lab, "base", 1, score=0.123)
+    make(lab, "base", 1, score=0.512)
     lab.prereg("retract", "demo", "--only", "base", "--reason", f"Retraction {AWKWARD}", status=0)
     for arm, seed in ((arm, seed) for arm in LEVELS for seed in (1, 2, 3, 4)):
         make(lab, arm, seed, score=9.0 if (arm, seed) == (ARM, 4) else None)

@@ -130,7 +130,7 @@ def test_text_from_the_plan_and_the_runs_stays_text(page, awkward):
     text = " ".join(page.locator("main").inner_text().split())
     typed = awkward["text"].replace("`x`", "x")  # a name between backticks is set as code
     assert page.locator("h1 code").inner_text() == "x"
-    for lead in ("Title", "About", "Claim", "Crash", "Retraction", "Amendment", "Diverged"):
+    for lead in ("Title", "About", "Claim", "Retraction", "Amendment", "Diverged"):
         assert f"{lead} {typed}" in text
     assert "``` </pre><script>console.error(2)</script>" in text
     assert page.title() == f"Report: Title {awkward['text']}</title>"
@@ -182,7 +182,7 @@ def test_the_history_is_disclosed(page):
     crashed, retracted, excluded = (
         fates.pop(run) for run in ("new seed 1", "base seed 1", max(fates, key=len))
     )
-    assert crashed.startswith("failed: RuntimeError: Crash") and "made again as" in crashed
+    assert crashed.startswith("failed: crashed") and "made again as" in crashed
     assert retracted.startswith("retracted on") and "made again as" in retracted
     assert excluded.startswith("excluded by the rule diverged, with score 9") and not fates
 

@@ -45,7 +45,7 @@ def test_the_studies_make_one_page_without_torch(project, built, visit):
     page = visit(built)
     for name, study in project.studies.items():
         for index, verdict in enumerate(score(study).judgements.values(), 1):
-            assert str(verdict.outcome) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
+            assert str(verdict.verdict) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
     assert page.locator('[id*=".exhibit."]').count() == 14
     alts = page.locator("img, svg.plot").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
     assert len(alts) > 70 and min(map(len, alts)) > 40 and not any("nan" in alt.split() for alt in alts)
