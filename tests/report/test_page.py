@@ -110,7 +110,7 @@ def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkw
     claim, first = awkward["text"].replace("`x`", "x"), "on the first attempts: "
     recorded = firmness_text(eventful.score().judgements["P1"].firmness)  # it rests on one seed
     table = page.locator("table").first
-    assert [row[:3] for row in rows(table)] == [
+    assert [row[:3] for row in rows(table)[:-1]] == [
         ["P1 Some cost is infinite.", "○ weak pass", "post-hoc"],
         [f"H1 The new arm is better. {first}pass", "✓ pass", "confirmatory"],
         [
@@ -120,8 +120,8 @@ def test_the_findings_come_first_with_standing_and_firmness(page, eventful, awkw
         ],
         [f"{awkward['entry']} Claim {claim}", "✗ fail", "confirmatory"],
         [f"D1 We keep the base. {first}decided: drop", "✗ decided: drop (not as expected)", "confirmatory"],
-        ["E1 The best new run is good.", "✓ pass", "exploratory"],
     ]
+    assert rows(table)[-1][1:3] == ["○ weak pass", "exploratory"]  # the best of four runs passes on noise
     assert rows(table)[0][4].startswith(recorded)
     assert table.locator(".good").count() == 1  # of four passes, only H1 confirms
 
