@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import chdir
@@ -21,6 +22,9 @@ from pytest_prereg.plan.kinds import guess_kind
 from pytest_prereg.rules.arrays import Scale
 from pytest_prereg.scoring.verdicts import score
 from tests.authority import Authority
+
+# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "ci", derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow]

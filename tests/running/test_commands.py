@@ -199,7 +199,8 @@ def test_columns_are_mapped_and_a_path_may_give_a_key(lab, stored):
     assert stored(lab).attempts[0].tables == {"runs": b"task,score\nadd,0.5\nsub,0.5\n"}
     lab.edit(PLAN, "score: acc", "score: time")
     lab.prereg("amend", "demo", "--reason", "a better column", status=0)
-    assert "(how the table runs is read)" in run(lab, status=10)
+    assert "(how the table runs is read)" in run(lab, status=0)  # which it says before it runs
+    assert "mixed code" in lab.score().judgements["H1"].standing.labels
 
 
 @pytest.mark.parametrize("options", [[], ["--index", "4"]])

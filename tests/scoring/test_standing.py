@@ -246,7 +246,8 @@ def test_a_miss_that_is_retracted_and_made_again_stays_in_view(frozen, skip):
     frozen.fill()
     done = frozen.pytest("--prereg-strict")
     assert (done.status, done.entry("H2")["first_attempts"]["verdict"]) == (1, "fail")
-    assert "H2 pass rerun after results" in done.text and "on the first attempts: fail" in done.text
+    assert "rerun after results" in done.text and "on the first attempts: fail" in done.text
+    assert (done.entry("H2")["verdict"], done.entry("H2")["standing"]) == ("pass", "rerun after results")
     assert done.entry("H1")["confirms"] and done.entry("H1")["first_attempts"]["verdict"] == "pass"
 
     frozen.append(PLAN, AGAIN)
