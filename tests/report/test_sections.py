@@ -172,7 +172,7 @@ def test_an_unfinished_entry_shows_no_figure(frozen, opened, shown):
 def test_a_verdict_that_is_not_on_record_has_its_firmness_and_says_so(frozen, opened):
     frozen.fill(levels={"other": 0.1})
     [row] = (line for line in opened(frozen.root).texts()["verdicts.md"].splitlines() if "**H2**" in line)
-    assert "not recorded yet" in row and "fail | confirmatory | firm " in row
+    assert "not recorded yet" in row and "fail | confirmatory |" in row and "| firm " in row
 
 
 def test_a_withdrawn_entry_stays_in_the_findings(frozen, opened):
