@@ -406,12 +406,14 @@ def no_marks(patch):
     patch.setattr(sightings, "find_elsewhere", lambda *_, **__: [])
 
 
+def no_first_attempts_at_a_look(patch):
+    """Scoring also minds a weak pass that was made again until it was clear, so that goes too."""
+    patch.setattr(taking, "first_attempts", lambda *_: None)
+    patch.setattr("pytest_prereg.scoring.standing.Judge._holds_clearly", lambda *_: False)
+
+
 PLANTED = [
-    (
-        "tuned before a look",
-        lambda patch: patch.setattr(taking, "first_attempts", lambda *_: None),
-        "chose where",
-    ),
+    ("tuned before a look", no_first_attempts_at_a_look, "chose where"),
     ("killed", no_marks, "after its results were seen"),
     (
         "copied",

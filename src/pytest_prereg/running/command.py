@@ -297,6 +297,8 @@ class Commands:
         except subprocess.TimeoutExpired:
             attempt.failure, stopped_at = Failure.OUT_OF_TIME, time()
             attempt.reason = f"the command was stopped at its time limit of {limit:g} minutes"
+        if not stopped_at and process.returncode:
+            children.end(process)  # a scheduler may signal a wrapper a moment before it signals this process
         if not stopped_at and children.stop:
             attempt.failure, stopped_at = Failure.STOPPED, children.stopped_at
             attempt.reason = "the command was stopped"
