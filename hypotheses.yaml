@@ -125,13 +125,12 @@ studies:
           A replication of S1 and S2 on drawn seeds, with the eight arms that they read. Every other set of this study,
           and the runs of the study latch, were known when it was added. No rule or threshold was changed. By `prereg
           power` on the confirmatory set, more seeds make the expected choices less likely, since the seed band narrows:
-          at 10, 15 and 20 seeds their chance is 0.60, 0.46 and 0.35 for S1, and 0.60, 0.49 and 0.41 for S2. So the set
-          was sized to find a true difference in eem of 0.02, in one arm at a time. At 15 and 20 seeds, such a gain of
-          anchor-no-emb has it chosen with a chance of 0.86 and 0.94. Such a loss gives `drop` with 0.89 and 0.97 if it
-          is anchor-verify's, but only 0.27 and 0.30 if it is control-verify's, as one slow seed widens the control's
-          spread. The same gain does not get anchor-latter or anchor-prefix chosen, whose op margins were too low. So 20
-          seeds fall short of a chance of 0.8 in one of S2's pairs, and are the most that the GPU's time allowed.
-        seeds: {draw: 20}
+          at 10, 15 and 20 seeds their chance is 0.60, 0.46 and 0.35 for S1, and 0.60, 0.49 and 0.41 for S2. It was first
+          registered with 20 seeds, sized to find a true difference in eem of 0.02 in one arm at a time. Before any of its
+          runs began it was cut to 8, the most that the GPU's time allowed. That falls short of a chance of 0.8: such a
+          gain of anchor-no-emb has it chosen with a chance of 0.59, against 0.36 if the truth is as in the confirmatory
+          set. Such a loss gives `drop` with 0.66 if it is anchor-verify's and 0.22 if it is control-verify's, against 0.35.
+        seeds: {draw: 8}
         arms:
           control: {}
           anchor-whole: {}
