@@ -177,3 +177,13 @@ def test_each_row_of_a_statistic_is_taken_the_way_that_hurts(lab):
     # It is 1.01 on the rest, and 0.774 with both positives at the lowest and both negatives at the highest.
     assert judged(lab, f"figure('gap', {OVER}.mean({gap}, 'a').value) > 0.77") == ("pass", (4, 0, True))
     assert judged(lab, f"figure('gap', {OVER}.mean({gap}, 'a').value) > 0.78") == ("pass", (4, 0, False))
+
+
+def test_what_a_rule_reads_in_another_thread_counts(lab):
+    harm = np.zeros((2, 1, 900))
+    harm[1, :, :20] = np.nan
+    pilot(lab, rows_of(y=harm), FLAGS)
+    pool = "__import__('concurrent.futures').futures.ThreadPoolExecutor()"
+    elsewhere = f"{pool}.submit(runs.values, 'y', 'b').result().mean()"
+    assert judged(lab, f"runs.mean('y', 'a') + {elsewhere} < 0.01") == ("pass", (20, 0, False))
+    assert lab.score("pilot").judgements["H1"].outcome.arms == {"a", "b"}

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..plan.schema import Unit
-from ..resampling.simulated import Picked, Relay
+from ..resampling.simulated import Picked
 from ..resampling.simulation import quietly
 from ..rules.arrays import Data, Panel, Query, filtered
 from ..rules.jackknife import Statistic
-from ..rules.rulebook import Criterion
-from ..rules.trace import Check, Trace, counterparts, current
+from ..rules.trace import Check, counterparts
 from ..scoring.verdicts import Judgement, Score
 
 MOST_RUNS = 200
@@ -59,29 +58,6 @@ def left_out(score: Score, judgement: Judgement) -> dict[Check, Spread]:
                 for check, moved in counterparts(checks, others).items():
                     spreads[check].by_arm.setdefault(arm, {})[unit] = moved.value
     return dict(spreads)
-
-
-class _Watched(Relay):
-    """The runs, with a note of the values that each criterion's trace asks for."""
-
-    def __init__(self, data: Data) -> None:
-        super().__init__(data)
-        self.asked: dict[Trace, dict[Query, None]] = defaultdict(dict)
-
-    def values(self, query: Query) -> np.ndarray:
-        self.asked[current()][query] = None
-        return super().values(query)
-
-    def panel(self, query: Query) -> Panel:
-        self.asked[current()][query] = None
-        return super().panel(query)
-
-
-def queries(score: Score, judgement: Judgement) -> dict[Criterion, list[Query]]:
-    """What each of an entry's criteria reads."""
-    watched = _Watched(judgement.data)
-    results = score.rules.evaluate(judgement.name, watched)
-    return {result.criterion: list(watched.asked[result.trace]) for result in results}
 
 
 def label_of(query: Query) -> str:

@@ -12,7 +12,7 @@ from ..rules.rulebook import Criterion
 from ..scoring.verdicts import Judgement, Score, further_scores, score
 from ..scoring.view import SetView, view_of
 from ..storage.snapshot import Snapshot
-from . import exhibits, influence
+from . import exhibits
 from .shown import Show
 
 PARTS = {
@@ -66,7 +66,10 @@ class Subject:
     def queries(self) -> dict[str, dict[Criterion, list[Query]]]:
         """By entry with a verdict, what each of its criteria reads."""
         return {
-            name: influence.queries(self.score, judgement)
+            name: {
+                result.criterion: list(dict.fromkeys(result.trace.averaged))
+                for result in judgement.outcome.results
+            }
             for name, judgement in self.score.judgements.items()
             if judgement.outcome.reached
         }

@@ -19,7 +19,7 @@ from .jackknife import Statistic
 from .medians import median_of
 from .sample import Origin, Sample
 from .ties import MOST_SLACK
-from .trace import ACTIVE, refuse
+from .trace import ACTIVE, Trace, refuse
 
 By = str | Sequence[str] | Mapping[str, Iterable[Level]]
 _Function = Callable[["Runs", str], Any]
@@ -108,7 +108,7 @@ class Runs:
     A unit is one of the plan's seeds or items, unless `over` says that the claim is about something else.
     """
 
-    __slots__ = ("_arrays", "_over", "_reader", "_table", "_where")
+    __slots__ = ("_arrays", "_over", "_reader", "_table", "_trace", "_where")
 
     def __init__(
         self,
@@ -117,18 +117,20 @@ class Runs:
         where: Filters = (),
         over: Over | None = None,
         reader: _Reader | None = None,
+        trace: Trace | None = None,
     ) -> None:
+        """What is read is noted in `trace`, from whichever thread."""
         self._arrays, self._table, self._where, self._over = arrays, table, where, over
-        self._reader = reader
+        self._reader, self._trace = reader, trace
 
     def table(self, name: str) -> "Runs":
         """One table. Without this, a column is looked for in all of them."""
-        return Runs(self._arrays, name, self._where, self._over, self._reader)
+        return Runs(self._arrays, name, self._where, self._over, self._reader, self._trace)
 
     def where(self, keys: Mapping[str, Any] | None = None, /, **more: Any) -> "Runs":
         """The rows whose keys have these values. A list allows any of its values."""
         added = tuple((key, _levels(wanted)) for key, wanted in {**(keys or {}), **more}.items())
-        return Runs(self._arrays, self._table, self._where + added, self._over, self._reader)
+        return Runs(self._arrays, self._table, self._where + added, self._over, self._reader, self._trace)
 
     def over(self, *keys: str, clusters: str | None = None) -> "Runs":
         """The same rows, for a claim about other levels of a key or factor, such as other data sets.
@@ -155,7 +157,7 @@ class Runs:
                 )
             )
         over = Over(others[0], clusters, seeds=len(keys) > 1) if others else None
-        return Runs(self._arrays, self._table, self._where, over, self._reader)
+        return Runs(self._arrays, self._table, self._where, over, self._reader, self._trace)
 
     @property
     def _plan(self) -> StudyPlan:
@@ -167,7 +169,7 @@ class Runs:
         return tuple(sorted(self._plan.arms))
 
     def _ask(self, question: Callable[[Any], _Answer], about: Any, arm: str) -> _Answer:
-        if trace := ACTIVE.get():
+        if trace := ACTIVE.get() or self._trace:
             trace.arms.add(arm)
         try:
             return question(about)
@@ -175,7 +177,7 @@ class Runs:
             raise refuse(error) from None
 
     def _average(self, question: Callable[[Query], _Answer], query: Query) -> _Answer:
-        if trace := ACTIVE.get():
+        if trace := ACTIVE.get() or self._trace:
             trace.averaged.append(query)
         return self._ask(question, query, query.arm)
 
@@ -235,13 +237,16 @@ class Runs:
         if self._over:
             raise refuse(RuleError(f"there are no rows over {self._over.key}. Use `values`, with `by`."))
         query = Query(self._table, self._where, _stored(column), arm)
+        if trace := ACTIVE.get() or self._trace:
+            trace.listed.append(query)
         rows = self._ask(self._arrays.rows, query, arm)
         if self._reader and any(column in table.values for table in self._plan.outputs.values()):
             self._reader.read[query] = None
         return rows
 
     def _through(self, reader: _Reader, arrays: Arrays | None = None) -> "Runs":
-        return Runs(arrays or self._arrays, self._table, self._where, self._over, reader)
+        trace = None if arrays else self._trace  # other numbers than the rule's are no part of what it read
+        return Runs(arrays or self._arrays, self._table, self._where, self._over, reader, trace)
 
     def _samples(self, measure: Measure, arms: Sequence[str], *, apart: bool = False) -> list[Sample]:
         """A sample of each arm. Unless they are `apart`, of the rows that all of them have."""
@@ -258,7 +263,7 @@ class Runs:
         return [runs._stored_sample(runs._query(measure, arm)) for arm in arms]
 
     def _line_up(self, queries: tuple[Query, ...]) -> bool:
-        if trace := ACTIVE.get():
+        if trace := ACTIVE.get() or self._trace:
             trace.arms.update(query.arm for query in queries)
         return self._ask(self._arrays.line_up, queries, queries[0].arm)
 

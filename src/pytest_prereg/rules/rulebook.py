@@ -228,16 +228,15 @@ class Rulebook:
 
     def call(self, criterion: Criterion, arrays: Arrays, *, lenient: bool = False) -> Result:
         """Call one criterion."""
-        given = {"runs": Runs(arrays), "params": self.params[criterion.entry]}
         options = tuple(self.snapshot.plan.hypotheses[criterion.entry].options)
-        return self._call(criterion, given, Trace(options, lenient))
+        return self._call(criterion, arrays, Trace(options, lenient))
 
     def call_again(self, result: Result, arrays: Arrays, answer: Callable[[Check], bool]) -> Result:
         """Call a criterion on the runs that gave `result`, with `answer` deciding each of its comparisons."""
-        given = {"runs": Runs(arrays), "params": self.params[result.criterion.entry]}
-        return self._call(result.criterion, given, Trace(result.trace.options, answer=answer))
+        return self._call(result.criterion, arrays, Trace(result.trace.options, answer=answer))
 
-    def _call(self, criterion: Criterion, given: dict[str, Any], trace: Trace) -> Result:
+    def _call(self, criterion: Criterion, arrays: Arrays, trace: Trace) -> Result:
+        given = {"runs": Runs(arrays, trace=trace), "params": self.params[criterion.entry]}
         token = ACTIVE.set(trace)
         message = ""
         try:

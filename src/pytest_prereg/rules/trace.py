@@ -157,10 +157,17 @@ class Trace:
     arms: set[str] = field(default_factory=set)
     averaged: list[Query] = field(default_factory=list)
     """Each time that it asked for means of rows: what it asked."""
+    listed: list[Query] = field(default_factory=list)
+    """The same for the rows themselves."""
     asserts: int = 0
     missed: bool = False
     refusal: PreregError | None = None
     """The first error that the harness raised. It stands even if the rule caught it."""
+
+    @property
+    def queries(self) -> list[Query]:
+        """All the values that it asked for, each once."""
+        return list(dict.fromkeys(self.averaged + self.listed))
 
     def add(self, check: Check, *, bare: bool = False) -> bool:
         """Note a comparison, and give the rule its answer."""

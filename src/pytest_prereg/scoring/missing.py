@@ -51,26 +51,6 @@ class Missing:
         return "; ".join(parts)
 
 
-class _Noted(Relay):
-    """The runs, with a note of each query."""
-
-    def __init__(self, data: Data) -> None:
-        super().__init__(data)
-        self.asked: dict[Query, None] = {}
-
-    def values(self, query: Query) -> np.ndarray:
-        self.asked[query] = None
-        return self.base.values(query)
-
-    def rows(self, query: Query) -> Sequence[np.ndarray]:
-        self.asked[query] = None
-        return self.base.rows(query)
-
-    def panel(self, query: Query) -> Panel:
-        self.asked[query] = None
-        return self.base.panel(query)
-
-
 class _Completion:
     """The rows that one query would read if nothing were missing. `peers` ask the same of each arm."""
 
@@ -267,16 +247,16 @@ def missing_of(rules: Rulebook, name: str, data: Data, outcome: Outcome) -> Miss
     """None if the entry has no verdict, or lacks nothing."""
     if not outcome.reached:
         return None
-    rules.evaluate(name, noted := _Noted(data))
+    asked = [query for result in outcome.results for query in result.trace.queries]
     peers: dict[Query, list[Query]] = defaultdict(list)
-    queries = list(dict.fromkeys(query._replace(alongside=()) for query in noted.asked))
+    queries = list(dict.fromkeys(query._replace(alongside=()) for query in asked))
     for query in queries:
         peers[query._replace(arm="")].append(query)
     completions = {query: _Completion(data, query, peers[query._replace(arm="")]) for query in queries}
     rows = set().union(*(one.stored_rows(one.gaps) for one in completions.values()))
     levels = set().union(*(one.levels for one in completions.values()))
     if not (rows or levels):  # a function's selections may differ in levels that no arm could supply
-        for query in (query for query in noted.asked if query.over and query.alongside):
+        for query in (query for query in asked if query.over and query.alongside):
             lost = set(data.panel(query._replace(alongside=())).levels) - set(data.panel(query).levels)
             levels |= {(query.arm, repr(level)) for level in lost}
     defaulted = set().union(*(one.defaulted for one in completions.values()))

@@ -1,20 +1,17 @@
 """What an entry's rules read: on the real runs or, while those are lacking, on made-up numbers."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..errors import PreregError
 from ..plan.schema import StudyPlan
-from ..rules.arrays import Arrays, Data, Panel, Query, Relay, table_of
+from ..rules.arrays import Arrays, Data, Query, table_of
 from ..rules.jackknife import inputs_of
 from ..rules.outcome import Outcome, conclude
 from ..rules.rulebook import Rulebook
-from ..rules.trace import Check, Trace, current
+from ..rules.trace import Check, Trace
 from .made_up import Layout, MadeUp, Truth
 
 Column = tuple[str, str]
@@ -44,26 +41,10 @@ class Reads:
         return {column for asked in self.queries for query in asked for column in self.columns_of(query)}
 
 
-class _Noting(Relay):
-    """The runs, with a note of what each criterion asks of them."""
-
-    def __init__(self, base: Arrays) -> None:
-        super().__init__(base)
-        self.asked: dict[Trace, dict[Query, None]] = defaultdict(dict)
-
-    def _note(self, query: Query) -> Query:
-        with suppress(PreregError):  # the runs refuse it in their own words
-            self.asked[current()][query._replace(table=table_of(self.plan, query, keys=True))] = None
-        return query
-
-    def values(self, query: Query) -> np.ndarray:
-        return self.base.values(self._note(query))
-
-    def rows(self, query: Query) -> Sequence[np.ndarray]:
-        return self.base.rows(self._note(query))
-
-    def panel(self, query: Query) -> Panel:
-        return self.base.panel(self._note(query))
+def _with_tables(plan: StudyPlan, trace: Trace) -> Iterator[Query]:
+    for query in trace.queries:
+        with suppress(PreregError):  # the runs have refused it in their own words
+            yield query._replace(table=table_of(plan, query, keys=True))
 
 
 def _arms_of(check: Check, trace: Trace) -> frozenset[str]:
@@ -77,15 +58,16 @@ def _arms_of(check: Check, trace: Trace) -> frozenset[str]:
 
 
 def _reads_on(rules: Rulebook, entry: str, arrays: Arrays) -> Reads:
-    noting = _Noting(arrays)
     with warnings.catch_warnings(action="ignore"):
-        results = rules.evaluate(entry, noting, lenient=True)
+        results = rules.evaluate(entry, arrays, lenient=True)
     traces, comparisons = [result.trace for result in results], []
     for trace in traces:
         deciding = [_arms_of(check, trace) for check in trace.comparisons if check.asserted]
         comparisons += deciding or [frozenset(trace.arms)]
     outcome = conclude(rules.snapshot.plan.hypotheses[entry], results)
-    return Reads(arrays.plan, outcome, [list(noting.asked[trace]) for trace in traces], comparisons)
+    return Reads(
+        arrays.plan, outcome, [list(_with_tables(arrays.plan, trace)) for trace in traces], comparisons
+    )
 
 
 def foreseen_reads(rules: Rulebook, entry: str, plan: StudyPlan) -> Reads:
