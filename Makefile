@@ -7,7 +7,7 @@ PARALLEL := -n auto --maxprocesses 8 --dist worksteal
 # Packages are installed uncompiled, which is quick, so Python must be free to cache what it does import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: verdicts test test-oldest lint report
+.PHONY: verdicts test test-oldest lint report docs
 
 verdicts: .venv/has-harness
 	$(BIN)/pytest prereg/ $(ARGS)
@@ -27,6 +27,9 @@ lint: .venv/has-dev
 
 report: .venv/has-report
 	$(BIN)/prereg report --out report
+
+docs: .venv/has-docs
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet --doctree-dir build/doctrees docs build/site
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

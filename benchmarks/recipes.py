@@ -1,4 +1,4 @@
-"""Takes each recipe of docs/recipes.md from a freeze to a verdict, with the real tool.
+"""Takes each recipe of docs/how-to/recipes.md from a freeze to a verdict, with the real tool.
 
     python -m benchmarks.recipes [NAME ...] [--tools VENV/bin ...] [--keep]
 
@@ -52,7 +52,7 @@ TOPICS = {
 def recipes() -> dict[str, dict[str, Any]]:
     """The lines of plan under each of the page's headings."""
     sections = re.findall(
-        r"(?ms)^## ([^\n]*)\n(?:(?!^## ).)*?```yaml\n(.*?)```", (ROOT / "docs/recipes.md").read_text()
+        r"(?ms)^## ([^\n]*)\n(?:(?!^## ).)*?```yaml\n(.*?)```", (ROOT / "docs/how-to/recipes.md").read_text()
     )
     return {title.lower().replace(" ", "-"): YAML(typ="safe").load(lines) for title, lines in sections}
 

@@ -11,7 +11,7 @@ from pytest_prereg.scoring.verdicts import score
 from pytest_prereg.scoring.view import view_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 TRAIN = """
 def train(seed, steps, rate, method):
     return [(1.0 if method == "sgd" else 0.8) * (1 + seed % 7 / 1000)] * min(steps, 3)
@@ -24,9 +24,11 @@ def blocks(page, language):
 
 
 def test_the_examples_of_plan_rules_and_running_make_one_study(lab):
-    runner, _, loop, _ = blocks("running.md", "python")
-    criterion, _, decision = blocks("rules.md", "python")
-    lab.write("hypotheses.yaml", blocks("plan.md", "yaml")[0] + S1 % "candidates: [adam], expected: sgd")
+    runner, _, loop, _ = blocks("how-to/running.md", "python")
+    criterion, _, decision = blocks("reference/rules.md", "python")
+    lab.write(
+        "hypotheses.yaml", blocks("reference/plan.md", "yaml")[0] + S1 % "candidates: [adam], expected: sgd"
+    )
     lab.write("prereg/test_optimisers.py", criterion + decision)
     lab.write("experiments/optimisers/runner.py", runner + TRAIN)
     lab.write("loop.py", TRAIN + loop)

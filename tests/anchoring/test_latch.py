@@ -58,7 +58,7 @@ def mean_in_words(values):
 
 
 def absent(page, texts):
-    words = " ".join((ROOT / "docs" / page).read_text(encoding="utf-8").split())
+    words = " ".join((ROOT / "docs" / "studies" / page).read_text(encoding="utf-8").split())
     return [text for text in texts if text not in words]
 
 

@@ -76,7 +76,7 @@ def test_the_manuals_figures_are_those_of_the_committed_runs(edited, candidates)
         f"worst falls of {no_emb.worst.min():.2f} to {no_emb.worst.max():.2f}",
         f"takes only {failed_anchor:.2f} off `difference`",
     ]
-    page = " ".join((ROOT / "docs/anchoring.md").read_text(encoding="utf-8").split())
+    page = " ".join((ROOT / "docs/studies/anchoring.md").read_text(encoding="utf-8").split())
     assert [text for text in expected if text not in page] == []
 
 

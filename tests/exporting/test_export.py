@@ -346,7 +346,7 @@ def test_no_file_of_the_users_is_lost_and_old_ones_go(finished):
 
 
 def test_the_manuals_examples_work(finished):
-    page = (Path(__file__).parents[2] / "docs/paper.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/paper.md").read_text("utf-8")
     paper, _, formats, mark, script = re.findall(r"```(?:latex|python)\n(.*?)```", page, re.DOTALL)
     paper = paper.replace(r"\end{document}", formats + r"\end{document}")
     finished.prereg("export", "demo", "--out", "demo", status=0)

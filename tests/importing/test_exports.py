@@ -1,4 +1,4 @@
-"""Files in the shapes that W&B and MLflow export, with the options that docs/importing.md gives."""
+"""Files in the shapes that W&B and MLflow export, with the options that docs/how-to/importing.md gives."""
 
 import shlex
 

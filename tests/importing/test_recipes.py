@@ -105,7 +105,7 @@ for seed, state in ((1, "FINISHED"), (2, "FAILED")):
 
 
 def test_the_mlflow_recipe_in_a_new_process(desk, monkeypatch):
-    section = (ROOT / "docs/importing.md").read_text().partition("## From MLflow")[2]
+    section = (ROOT / "docs/how-to/importing.md").read_text().partition("## From MLflow")[2]
     script, command = re.findall(r"(?s)```\w+\n(.*?)```", section)[:2]
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (desk.lab.root / "mlruns").as_uri())
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")

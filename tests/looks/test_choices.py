@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from pytest_prereg import Project
 
-PAGE = (Path(__file__).parents[2] / "docs/how-to-tune.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/how-to/tune.md").read_text()
 PLAN = "hypotheses.yaml"
 
 

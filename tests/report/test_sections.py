@@ -249,7 +249,7 @@ def test_a_fault_in_the_hook_is_named(eventful, opened, source, cause):
 
 
 def test_the_manuals_example_draws(finished, opened, shown):
-    manual = (Path(__file__).parents[2] / "docs/report.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/how-to/report.md").read_text(encoding="utf-8")
     finished.write(HOOK, manual.split("```python\n")[1].split("```")[0])
     page, [picture] = shown(opened(finished.root)["demo"].figures())
     assert "This docstring is the caption." in page

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_prereg import Project
 
-PAGE = Path(__file__).parents[2] / "docs" / "your-script.md"
+PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "your-study.md"
 COMMAND = "python train.py --method {arm} --seed {seed} --out {out}"
 
 

@@ -1,4 +1,4 @@
-"""The stored documents, as types. docs/formats.md describes them for readers.
+"""The stored documents, as types. docs/reference/formats.md describes them for readers.
 
 A key that is not required is one that an earlier format lacks, or that is left out when it says nothing.
 """
