@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -41,18 +41,8 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-@contextmanager
-def naming(path: Path | str) -> Iterator[None]:
-    """Put a file's name on the errors of a block. The system gives none when a write finds the disk full."""
-    try:
-        yield
-    except OSError as error:
-        error.filename = str(path)
-        raise
-
-
 def write(path: Path | str, content: bytes, *, sync: bool = True) -> None:
-    with naming(path), open(path, "wb") as file:
+    with open(path, "wb") as file:
         file.write(content)
         if sync:
             file.flush()
@@ -70,23 +60,34 @@ def untracked_folder(path: Path) -> Path:
 
 
 @contextmanager
-def staged(target: Path, within: Path) -> Iterator[Path]:
+def staged(target: Path, within: Path | None = None) -> Iterator[Path]:
     """A path at which to build a file or folder, which then becomes `target` in one rename.
 
-    `within` is a folder on the same file system, where a kill leaves only hidden, ignored debris.
+    It is a hidden neighbour of the target. Where git must not see what a kill leaves, `within` names a folder
+    on the same file system, which gets an ignored subfolder for it.
     """
-    stage = untracked_folder(within / ".staging") / os.urandom(16).hex()
+    home = untracked_folder(within / ".staging") if within else target.parent
+    stage = home / f".{os.urandom(16).hex()}"
     try:
-        with naming(target):
-            yield stage
-            target.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(stage, target)
-    except BaseException:
-        if stage.is_dir():
-            shutil.rmtree(stage, ignore_errors=True)
-        else:
-            stage.unlink(missing_ok=True)
+        home.mkdir(parents=True, exist_ok=True)
+        yield stage
+        target.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(stage, target)
+    except BaseException as error:
+        # The system names no file when the disk is full, and the stage's name would tell the user nothing.
+        if isinstance(error, OSError) and str(error.filename or stage).startswith(str(stage)):
+            error.filename = str(target)
+        shutil.rmtree(stage, ignore_errors=True)
+        with suppress(OSError):
+            stage.unlink()
         raise
+
+
+def write_whole(files: Mapping[Path, bytes], *, within: Path | None = None, sync: bool = True) -> None:
+    """Write files so that each appears whole. They appear in their order, once all have been written."""
+    with ExitStack() as stack:
+        for path, content in reversed(list(files.items())):
+            write(stack.enter_context(staged(path, within)), content, sync=sync)
 
 
 def write_json(path: Path, document: Any) -> None:

@@ -28,25 +28,25 @@ def runs_folder(study: str) -> str:
     return f"experiments/{study}/runs"
 
 
-def files_matching(root: Path, pattern: str) -> list[str]:
-    """The files that a path, a folder or a glob pattern names, as sorted paths from `root`.
+def files_matching(root: Path, *patterns: str) -> list[str]:
+    """The files that some paths, folders or glob patterns name, as sorted paths from `root`.
 
     Folders and patterns pass over hidden files, Python's caches and the harness's record.
     """
+    return sorted({path for pattern in patterns for path in _matches(root, pattern.removesuffix("/"))})
+
+
+def _matches(root: Path, pattern: str) -> Iterator[str]:
     if (root / pattern).is_file():
-        return [pattern]
+        yield pattern
+        return
     if (root / pattern).is_dir():
         pattern = glob.escape(pattern)
-    found = {
-        Path(path).as_posix()
-        for form in (pattern, f"{pattern}/**")
-        for path in glob.iglob(form, root_dir=root, recursive=True)
-    }
-    return sorted(
-        path
-        for path in found
-        if "__pycache__" not in path and not RECORD.match(path) and (root / path).is_file()
-    )
+    for form in (pattern, f"{pattern}/**"):
+        for found in glob.iglob(form, root_dir=root, recursive=True):
+            path = Path(found).as_posix()
+            if "__pycache__" not in path and not RECORD.match(path) and (root / path).is_file():
+                yield path
 
 
 def paths_in(argument: str) -> tuple[str, str]:

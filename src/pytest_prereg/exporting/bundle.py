@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PreregError, count, listing, one_line
-from ..files import naming, write
+from ..files import staged, write
 from ..paths import RECORD, RULES
 from ..project import trust
 from ..project.project import Project
@@ -86,15 +86,12 @@ def _tried_and_reported(contents: Contents, results: Results) -> dict[str, bytes
 
 def _write_zip(target: Path, files: dict[str, bytes], executable: set[str]) -> None:
     """The file holds no time, owner or order of this machine's, and appears whole or not at all."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with naming(target), tempfile.TemporaryDirectory(dir=target.parent, prefix=".staging-") as stage:
-        with zipfile.ZipFile(Path(stage, target.name), "w") as archive:
-            for path in sorted(files):
-                member = zipfile.ZipInfo(path, _NO_DATE)
-                member.create_system = 3  # Unix, whose modes these are
-                member.external_attr = (0o100755 if path in executable else 0o100644) << 16
-                archive.writestr(member, files[path], zipfile.ZIP_DEFLATED)
-        Path(stage, target.name).replace(target)
+    with staged(target) as stage, zipfile.ZipFile(stage, "w") as archive:
+        for path in sorted(files):
+            member = zipfile.ZipInfo(path, _NO_DATE)
+            member.create_system = 3  # Unix, whose modes these are
+            member.external_attr = (0o100755 if path in executable else 0o100644) << 16
+            archive.writestr(member, files[path], zipfile.ZIP_DEFLATED)
 
 
 def _require_room(root: Path, target: Path, contents: Contents) -> None:

@@ -128,7 +128,7 @@ def _behind_the_runs(study: Study, listed: Collection[str]) -> Iterator[str]:
     if plan.code or (words and not any(run_set.counted for run_set in study.sets.values())):
         yield from tree.presumed_code(root, plan, listed)
     for pattern in inputs_of(plan):
-        yield from files_matching(root, pattern.removesuffix("/"))
+        yield from files_matching(root, pattern)
     # A run of format 1 lists no files, and a library may open one unseen, so those that the plan names count.
     settings = [plan.settings_of(name, arm) for name in study.sets for arm in plan.arms]
     yield from map(os.path.normpath, (*words, *texts_in([*settings, plan.grid])))

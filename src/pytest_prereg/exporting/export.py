@@ -2,13 +2,12 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import PreregError, listing
-from ..files import digest_bytes, to_json, write
+from ..files import digest_bytes, to_json, write_whole
 from ..paths import RECORD
 from ..plan.schema import CONFIRMATORY
 from ..project import audit, trust
@@ -160,12 +159,8 @@ def export(project: Project, name: str, folder: Path, show: Sequence[str] | None
             "away, or "
             "give another --out."
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as stage:
-        for file, content in fresh.items():
-            write(Path(stage, file), content, sync=False)
-        for file in before.keys() - fresh.keys():
-            (folder / file).unlink(missing_ok=True)
-        for file in fresh:  # the index comes last, so that after a kill it still vouches for the old files
-            Path(stage, file).replace(folder / file)
+    for file in before.keys() - fresh.keys():
+        (folder / file).unlink(missing_ok=True)
+    # The index comes last, so that after a kill it still vouches for the old files.
+    write_whole({folder / file: content for file, content in fresh.items()}, sync=False)
     return [*(f"Wrote {folder / file}" for file in sorted(fresh)), *exhibits.not_drawn]

@@ -144,7 +144,7 @@ def require_comparable(study: Study, name: str) -> None:
             f"the code has changed since {listing(study.plan.arms_run_in(CONFIRMATORY))} ran: "
             f"{listing(changed)}. A candidate is compared only with runs of the same code. Undo the edit, or "
             f"set those runs aside with `{study.command('retract')} --reason ...`, and the same command "
-            f"makes them again.{code.not_code_hint(study.plan, changed)}"
+            f"makes them again.{code.not_code_hint(study.root, study.plan, changed)}"
         )
 
 

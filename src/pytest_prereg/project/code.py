@@ -8,14 +8,13 @@ import stat
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import PreregError, listing
 from ..files import untracked_folder
-from ..paths import ID_LENGTH, LOCAL
+from ..paths import ID_LENGTH, LOCAL, files_matching
 from ..storage.format import Code
 from ..storage.listings import Listing
 from ..storage.runs import StoredRun
@@ -279,17 +278,12 @@ def to_come(study: Study, run_set: RunSet) -> dict[str, str | None]:
     return on_disk(study, run_set) | last_refused(study, run_set) | inputs.as_facts(inputs.digests(study))
 
 
-def _is_under(path: str, patterns: Iterable[str]) -> bool:
-    forms = (pattern.removesuffix("/").replace("**/", "*") for pattern in patterns)
-    return any(fnmatchcase(path, form) or fnmatchcase(path, f"{form}/*") for form in forms)
-
-
-def _way_out(plan: StudyPlan, name: str) -> str:
+def _way_out(root: Path, plan: StudyPlan, name: str) -> str:
     path = inputs.path_in(name) or name.removeprefix("./")
     if path.endswith(".py") or not is_file(path):
         return ""
     for key, patterns in (("inputs", plan.inputs), ("code", plan.code)):
-        if _is_under(path, patterns):
+        if path in files_matching(root, *patterns):
             return f" If the plan's `{key}` lists a log, an output or a note, take that out of `{key}`."
     if inputs.path_in(name):
         return " List a file that holds only keys or passwords under the plan's `secrets`."
@@ -301,9 +295,9 @@ def _way_out(plan: StudyPlan, name: str) -> str:
     )
 
 
-def not_code_hint(plan: StudyPlan, names: Iterable[str]) -> str:
+def not_code_hint(root: Path, plan: StudyPlan, names: Iterable[str]) -> str:
     """What to do if changed files should never have counted. That depends on why they did."""
-    return "".join(dict.fromkeys(_way_out(plan, name) for name in names))
+    return "".join(dict.fromkeys(_way_out(root, plan, name) for name in names))
 
 
 def require_same(study: Study, run_set: RunSet, coming: Code, runner: str | None) -> None:
@@ -329,7 +323,7 @@ def require_same(study: Study, run_set: RunSet, coming: Code, runner: str | None
     raise PreregError(
         f"the code has changed since the earlier runs of {run_set.name}: {listing(changed)}. No further "
         f"run was started, so undoing the edit costs nothing.{harmless} Otherwise {'; or '.join(ways)}."
-        f"{not_code_hint(study.plan, changed)}"
+        f"{not_code_hint(study.root, study.plan, changed)}"
     )
 
 

@@ -59,7 +59,7 @@ def digests(study: Study) -> dict[str, str]:
     """By pattern, for a freeze or an amendment. One that is not on this machine keeps the digest it had."""
     found = {}
     for pattern in fixed_inputs(study.plan):
-        if paths := files_matching(study.root, pattern.removesuffix("/")):
+        if paths := files_matching(study.root, pattern):
             found[pattern] = digest(study.root, paths)
         elif pattern in _frozen(study):
             found[pattern] = _frozen(study)[pattern]
@@ -91,7 +91,7 @@ def facts(study: Study, run_set: str = CONFIRMATORY, *, registered: bool) -> Cod
 
 
 def _required(root: Path, pattern: str) -> list[str]:
-    if not (paths := files_matching(root, pattern.removesuffix("/"))):
+    if not (paths := files_matching(root, pattern)):
         raise PreregError(f"{pattern} is listed under `inputs` but names no file. Fetch it first.")
     return paths
 

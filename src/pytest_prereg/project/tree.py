@@ -94,7 +94,7 @@ def unignored(root: Path) -> dict[str, str | None]:
 
 
 def matching(root: Path, patterns: Iterable[str]) -> set[str]:
-    return {path for pattern in patterns for path in files_matching(root, pattern.removesuffix("/"))}
+    return {path for pattern in patterns for path in files_matching(root, pattern)}
 
 
 def data_files(root: Path, plan: StudyPlan) -> set[str]:

@@ -2,13 +2,12 @@
 
 import gc
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from ..errors import PreregError
-from ..files import write
+from ..files import write_whole
 from ..paths import LEDGERS
 from ..project.project import Project
 from . import notebook
@@ -74,9 +73,4 @@ def build(
     }
     with chdir(project.root), _collecting_seldom():
         texts = notebook.execute({name: value for name, value in arguments.items() if value is not None})
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".staging-") as stage:
-        for name in NAMES:
-            write(Path(stage, name), texts[name].encode())
-        for name in NAMES:
-            Path(stage, name).replace(folder / name)
+    write_whole({folder / name: texts[name].encode() for name in NAMES})

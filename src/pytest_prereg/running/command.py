@@ -268,7 +268,7 @@ class Commands:
                 files.stopped = stopped_at + clock_offset - NOTICE
             attempt.used.changed = unseen.changed()
             self._collect(attempt, files, out)
-        conclude(plan, job.run_set, attempt, attempt.failure if stopped_at else None)
+        conclude(self.root, plan, job.run_set, attempt, attempt.failure if stopped_at else None)
         if attempt.failure:
             attempt.reason = f"{one_line(attempt.reason).removesuffix('.'):.600}. Its log is {log}."
         return attempt

@@ -22,7 +22,7 @@ from .folders import new_out_folder
 from .messages import Attempt
 
 
-def conclude(plan: StudyPlan, run_set: str, attempt: Attempt, stop: Failure | None) -> None:
+def conclude(root: Path, plan: StudyPlan, run_set: str, attempt: Attempt, stop: Failure | None) -> None:
     """Decide whether an attempt is a finished run. Every attempt passes through here, however it was made.
 
     It comes with what went wrong in its own process, if anything did, and with the tables that it gave
@@ -37,7 +37,7 @@ def conclude(plan: StudyPlan, run_set: str, attempt: Attempt, stop: Failure | No
         attempt.failure = Failure.CODE_CHANGED
         attempt.reason = (
             f"{listing(changed)} was written to while it ran. If that was an edit, undo it, and the same "
-            f"command goes on.{not_code_hint(plan, changed)}"
+            f"command goes on.{not_code_hint(root, plan, changed)}"
         )
     elif not attempt.failure and miscounted:
         attempt.failure, attempt.reason = Failure.MISCOUNTED, listing(miscounted)

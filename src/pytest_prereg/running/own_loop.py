@@ -162,9 +162,7 @@ class _Loop:
 
     def _state(self) -> list[Any]:
         root, patterns = self.study.root, [*self.study.plan.frozen, *inputs_of(self.study.plan, self.run_set)]
-        files = [
-            root / path for pattern in patterns for path in files_matching(root, pattern.removesuffix("/"))
-        ]
+        files = [root / path for pattern in patterns for path in files_matching(root, pattern)]
         files += sorted((root / self.study.ledger.folder).glob("*.json"))
         states = [(file, (state := file.stat()).st_size, state.st_ctime_ns) for file in files]
         return [(root / PLAN_FILE).read_bytes(), states]
@@ -316,7 +314,7 @@ class _Loop:
                 if stopped or not attempt.came_to_an_end:
                     in_time = {name: rows for name, rows in run.rows.items() if name not in run.cut_short}
                     attempt.tables = tables_seen(plan, run.arm, in_time, gaps=True)
-            conclude(plan, self.run_set, attempt, Failure.STOPPED if stopped else None)
+            conclude(self.study.root, plan, self.run_set, attempt, Failure.STOPPED if stopped else None)
             stored = begun.attempts.store(attempt)
         self.stored.add(run.key)
         name = plan.name_of(*run.key)

@@ -163,7 +163,7 @@ class _Work:
                 used.code = scratch.earlier_code | used.code
             outputs = stops.Stopped() if stop else outputs
             attempt = attempt_from(self.root, job.plan, job.run_set, run, outputs, used)
-            conclude(job.plan, job.run_set, attempt, stop)
+            conclude(self.root, job.plan, job.run_set, attempt, stop)
             attempt.has_scratch = scratch is not None
             self.shares.pop(key, None)
             self.begun.pop(key, None)

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from ..errors import PreregError, listing
-from ..files import staged, to_json, untracked_folder, write
-from ..paths import LEDGERS, LOCAL, PLAN_FILE, RULES, find_root
+from ..files import to_json, write_whole
+from ..paths import LEDGERS, PLAN_FILE, RULES, find_root
 from ..plan.load import load_plan
 from ..plan.schema import Plan
 from ..storage.git import Repository
@@ -145,9 +145,7 @@ def start(root: Path, name: str, source: str | None, script: Script | None, decl
     for parent in {parent for path in new for parent in Path(path).parents}:
         if os.path.lexists(root / parent) and not (root / parent).is_dir():
             raise PreregError(f"{parent} is a file, and the study needs a folder of that name. Rename it.")
-    for path in new:
-        with staged(root / path, within=untracked_folder(root / LOCAL)) as stage:
-            write(stage, wanted[path])
+    write_whole({root / path: wanted[path] for path in new})
 
     warnings = []
     if declared.left_out:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from ..errors import PreregError, listing
-from ..files import canonical, document_id, now, staged, to_json, write
+from ..files import canonical, document_id, now, to_json, write_whole
 from ..paths import EVENT_FILE, ID_LENGTH, LEDGERS, TIMESTAMPS
 from ..plan.schema import CONFIRMATORY, REPLICATION
 from .documents import Unreadable, read_document
@@ -187,8 +187,7 @@ class Ledger:
     def add_token(self, event: Event[EventBody], content: bytes) -> None:
         folder = self.root / self.folder
         name = f"{event.id}-{hashlib.sha256(content).hexdigest()[:ID_LENGTH]}.tsr"
-        with staged(folder / TIMESTAMPS / name, within=folder) as stage:
-            write(stage, content)
+        write_whole({folder / TIMESTAMPS / name: content}, within=folder)
 
     def drawn_from(self, version: Version, run_set: str) -> Version:
         return self.version(version.body.get("draws", {}).get(run_set)) or version
@@ -229,7 +228,6 @@ class Ledger:
         if not dry_run:
             if token:  # the token first, since one with no event is only debris
                 self.add_token(event, token)
-            with staged(self.root / event.path, within=self.root / self.folder) as stage:
-                write(stage, to_json(body))
+            write_whole({self.root / event.path: to_json(body)}, within=self.root / self.folder)
         self.events[event.id] = event
         return event

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import PreregError
-from ..files import document_id, staged, to_json, write
+from ..files import document_id, to_json, write_whole
 from .documents import read_document
 from .format import FORMAT, Code, ListingDocument
 
@@ -87,7 +87,5 @@ def write_listing(folder: Path, files: Mapping[str, str]) -> Listing:
             changes = {name: files.get(name) for name in names}
             document = {"format": FORMAT, "base": earlier.id, "files": changes}
     listing = Listing(folder, document_id(document))
-
-    with staged(listing.file, within=folder) as stage:
-        write(stage, to_json(document))
+    write_whole({listing.file: to_json(document)}, within=folder)
     return listing

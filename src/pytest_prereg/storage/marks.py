@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PreregError
-from ..files import document_id, staged, to_json, untracked_folder, write
+from ..files import document_id, to_json, untracked_folder, write_whole
 from ..paths import LOCAL, MARK_FILE, runs_folder
 from ..plan.schema import Key, Level, Levels, Unit
 from .documents import Unreadable, read_document
@@ -39,8 +39,7 @@ def read_marks(root: Path, study: str) -> tuple[dict[str, Mark], list[Damage]]:
 
 def write_mark(root: Path, mark: Mark) -> None:
     folder = root / runs_folder(mark["begun"]["study"])
-    with staged(folder / f"begun-{document_id(mark)}.json", within=folder) as stage:
-        write(stage, to_json(mark))
+    write_whole({folder / f"begun-{document_id(mark)}.json": to_json(mark)}, within=folder)
 
 
 def sighting(
@@ -132,8 +131,8 @@ class Journal:
     def note_begun(self, mark_id: str, begun: Sighting) -> None:
         folder = self._folders[-1]
         if not (folder / f"{mark_id}.json").exists():
-            with staged(folder / f"{mark_id}.json", within=untracked_folder(folder)) as stage:
-                write(stage, json.dumps({"prefix": self._prefix, "begun": begun}).encode(), sync=False)
+            content = json.dumps({"prefix": self._prefix, "begun": begun}).encode()
+            write_whole({folder / f"{mark_id}.json": content}, within=untracked_folder(folder), sync=False)
 
     def note_finished(self, mark_id: str, run: StoredRun) -> None:
         columns: Any = {"columns": list(column_digests(run).values())}

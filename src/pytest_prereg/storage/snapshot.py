@@ -34,7 +34,7 @@ class Snapshot:
     def take(cls, root: Path, plan: StudyPlan) -> Self:
         paths: list[str] = []
         for pattern in plan.frozen:
-            if not (found := files_matching(root, pattern.removesuffix("/"))):
+            if not (found := files_matching(root, pattern)):
                 raise PreregError(
                     f"{pattern} is listed under `frozen` but names no file. Restore it, or mend the list."
                 )
