@@ -158,7 +158,7 @@ def test_each_standing_has_a_sign_which_is_explained_on_each_page(exploratory):
     text, _ = typeset(exploratory, rf"{first}{second}{first}\newpage {first}")
     assert re.findall(r"([†‡]) ?(exploratory|post.hoc)", text) == [
         ("†", "exploratory"),
-        ("‡", exploratory.score().standing_of(exploratory.score().judgements["H1"])),
+        ("‡", exploratory.score().standing_text(exploratory.score().judgements["H1"])),
         ("†", "exploratory"),
     ]
 

@@ -25,7 +25,7 @@ def follow(lab, start):
 
 def standings(lab):
     score = lab.score()
-    return [score.standing_of(judgement) for judgement in score.judgements.values()]
+    return [score.standing_text(judgement) for judgement in score.judgements.values()]
 
 
 @pytest.mark.parametrize(("level", "standing"), [(0.4, "confirmatory"), (0.9, "rerun after results")])
@@ -69,7 +69,7 @@ def test_a_draft_may_be_renamed_with_its_pilot(lab):
     lab.write(RULES, (lab.root / RULES).read_text().replace('"demo"', '"lift"'))
     lab.commit()
     assert "made when the study was called demo" in lab.prereg("verify", status=0).text
-    assert lab.score("pilot", "lift").judgements["H1"].text == "pass"
+    assert str(lab.score("pilot", "lift").judgements["H1"].outcome) == "pass"
 
 
 def make_way(lab):

@@ -71,7 +71,7 @@ def test_a_label_and_its_remarks_go_with_the_verdict(planned, opened, shown, his
     history(planned)
     score = planned.score()
     standing = score.judgements["H2"].standing
-    assert score.judgements["H2"].text == "pass" and standing.labels == [label] and standing.remarks
+    assert str(score.judgements["H2"].outcome) == "pass" and standing.labels == [label] and standing.remarks
     report, of_the_replication = opened(planned.root), opened(planned.root, runs="again")
     study = report["demo"]
     sections = [report.findings(), study.entries("changed"), study.run_sets()]

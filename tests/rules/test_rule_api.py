@@ -13,7 +13,7 @@ from scipy import stats
 from pytest_prereg import Figure, PreregError
 from pytest_prereg.display import verdict_table
 from pytest_prereg.files import to_json
-from pytest_prereg.scoring.as_json import set_json
+from pytest_prereg.scoring.results import set_json
 from pytest_prereg.scoring.view import view_of
 
 A, B = [0.50, 0.56, 0.59, 0.51, 0.59], [0.48, 0.55, 0.59]

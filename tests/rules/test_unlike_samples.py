@@ -8,7 +8,7 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 from pytest_prereg import load
-from pytest_prereg.scoring.as_json import set_json
+from pytest_prereg.scoring.results import set_json
 from pytest_prereg.scoring.view import view_of
 
 SCORES = [0.70, 0.71, 0.69, 0.70, 0.705]

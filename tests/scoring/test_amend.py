@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from pytest_prereg import PreregError
-from pytest_prereg.scoring.as_json import set_json
+from pytest_prereg.scoring.results import set_json
 from pytest_prereg.scoring.view import view_of
 
 PLAN, RULES, HELPERS = "hypotheses.yaml", "prereg/test_demo.py", "prereg/helpers.py"

@@ -63,7 +63,7 @@ class Studies:
     def standing(self, name, run_set="confirmatory"):
         score = self.lab.score(run_set, name)
         assert not score.faults
-        return score.standing_of(score.judgements["H"])
+        return score.standing_text(score.judgements["H"])
 
     def remarks(self, name):
         return " ".join(self.lab.score("confirmatory", name).judgements["H"].standing.remarks)

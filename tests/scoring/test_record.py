@@ -4,7 +4,7 @@ import shutil
 
 from pytest_prereg import Project, actions, resampling
 from pytest_prereg.rules.arrays import Data
-from pytest_prereg.scoring.as_json import set_json
+from pytest_prereg.scoring.results import set_json
 from pytest_prereg.scoring.view import view_of
 
 PLAN = "hypotheses.yaml"

@@ -118,7 +118,7 @@ def test_a_verdict_that_would_change_fails_whatever_the_tolerance(stored, monkey
     done = reproduce(stored, "--only", "new", "--tolerance", 1, status=1)
     assert results(done)["new", 3] == "within tolerance"
     assert "H1 would change from pass (confirmatory) to partial" in done.text
-    assert stored.score().judgements["H1"].text == "pass"
+    assert str(stored.score().judgements["H1"].outcome) == "pass"
 
 
 @pytest.mark.parametrize(

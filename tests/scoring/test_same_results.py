@@ -12,7 +12,7 @@ PLAIN = {"H1": "confirmatory", "H2": "confirmatory"}
 def standings(lab):
     score = lab.score()
     assert not score.faults
-    return {name: score.standing_of(judgement) for name, judgement in score.judgements.items()}
+    return {name: score.standing_text(judgement) for name, judgement in score.judgements.items()}
 
 
 def amend(lab, *options, status=0):

@@ -32,7 +32,7 @@ def run(run):
 def standings(lab, runs=None, study="demo"):
     score = lab.score(runs, study)
     assert not score.faults
-    return {name: score.standing_of(judgement) for name, judgement in score.judgements.items()}
+    return {name: score.standing_text(judgement) for name, judgement in score.judgements.items()}
 
 
 def amend(lab):
@@ -312,7 +312,7 @@ def test_exclusions_may_take_only_so_much_of_an_arm(lab, rules, standing):
     lab.prereg("freeze", "demo", status=0)
     lab.fill(levels={"base": 0.402, "new": 0.402})
     judgement = lab.score().judgements["H2"]
-    assert (judgement.text, standings(lab)["H2"]) == ("pass", standing)
+    assert (str(judgement.outcome), standings(lab)["H2"]) == ("pass", standing)
     assert ("of 3 runs of other" in " ".join(judgement.standing.remarks)) == (standing != "confirmatory")
 
 
@@ -498,7 +498,7 @@ def test_a_reading_that_the_freeze_did_not_see_keeps_its_verdict_and_does_not_co
     lab.prereg("freeze", "demo", status=0)
     lab.fill()
     assert standings(lab) == PLAIN | {"H1": "reads outside the freeze"}
-    assert lab.score().judgements["H1"].text == "pass"
+    assert str(lab.score().judgements["H1"].outcome) == "pass"
     lab.edit(PLAN, "    runner:", "    title: A title\n    runner:")
     amend(lab)  # it is not being changed, so it is not refused
 

@@ -27,7 +27,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from pytest_prereg import PreregError, Project
 from pytest_prereg.cli import main
 from pytest_prereg.looks import taking
-from pytest_prereg.project import code, sightings
+from pytest_prereg.project import code, launches
 from pytest_prereg.scoring import foreknowledge, standing
 from pytest_prereg.scoring.results import Results
 from pytest_prereg.scoring.verdicts import score
@@ -402,8 +402,8 @@ def refuse(*_):
 
 
 def no_marks(patch):
-    patch.setattr(sightings, "write_mark", lambda *_: None)
-    patch.setattr(sightings, "find_elsewhere", lambda *_, **__: [])
+    patch.setattr(launches, "write_mark", lambda *_: None)
+    patch.setattr(launches, "find_elsewhere", lambda *_, **__: [])
 
 
 def no_first_attempts_at_a_look(patch):
@@ -422,12 +422,12 @@ PLANTED = [
     ),
     (
         "on a fetched branch",
-        lambda patch: patch.setattr(sightings, "_on_other_refs", lambda *_: []),
+        lambda patch: patch.setattr(launches, "_on_other_refs", lambda *_: []),
         "were seen",
     ),
     (
         "cleaned away",
-        lambda patch: patch.setattr(sightings, "_in_the_journal", lambda *_: []),
+        lambda patch: patch.setattr(launches, "_in_the_journal", lambda *_: []),
         "first attempts",
     ),
     (

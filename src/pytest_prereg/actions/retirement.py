@@ -2,7 +2,7 @@
 
 from ..errors import PreregError
 from ..plan.schema import CONFIRMATORY
-from ..project import audit, sightings, trust
+from ..project import audit, launches, trust
 from ..project.study import Study
 from ..scoring.verdicts import Score, further_scores, score
 from ..scoring.view import view_of
@@ -29,11 +29,11 @@ def retire(study: Study, reason: str) -> Written:
         )
     # Its runs may now be deleted, and a later study that repeats them must still be known for that.
     seen = [
-        *map(study.archive.with_columns, study.archive.sightings(study.name)),
-        *(found for found, _ in sightings.noted(study)),
+        *map(study.archive.with_columns, study.archive.launches(study.name)),
+        *(found for found, _ in launches.noted(study)),
     ]
     event = study.ledger.append(
-        "retire", reason=reason, verdicts=verdicts, elsewhere=seen + sightings.find_elsewhere(study)
+        "retire", reason=reason, verdicts=verdicts, elsewhere=seen + launches.find_elsewhere(study)
     )
     return Written(event, [])
 

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import CONFIRMATORY, REHEARSAL, Key
 from ..plan.selection import select
-from ..project import audit, sightings, trust
+from ..project import audit, launches, trust
 from ..project.study import Study
 from ..storage.runs import StoredRun, place_of
 from .writing import Written, append, checked_reason, names_by_id
@@ -50,7 +50,7 @@ def retract(
     content: dict[str, Any] = {"set": run_set, "reason": reason, "runs": names_by_id(study, runs)}
     if losses:
         content["runs"] |= _names_of_lost(study, run_set, list(losses.values()))
-        content |= {"lost": list(losses), "elsewhere": sightings.find_elsewhere(study, lost=losses)}
+        content |= {"lost": list(losses), "elsewhere": launches.find_elsewhere(study, lost=losses)}
     return append(study, "retract", **content)
 
 

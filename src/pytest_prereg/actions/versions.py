@@ -8,12 +8,12 @@ from ..errors import PreregError, count, listing
 from ..paths import RESERVED
 from ..plan.schema import CONFIRMATORY, REHEARSAL, web_address
 from ..progress import Progress
-from ..project import audit, code, inputs, sightings, trust
-from ..project.foresight import refuse_foreseen
+from ..project import audit, code, inputs, launches, trust
 from ..project.gitignore import keep_in_git
+from ..project.launches import refuse_overlap
 from ..project.provenance import maker_facts
 from ..project.study import Study
-from ..scoring.reads import foreseen_reads
+from ..scoring.reads import planned_reads
 from ..scoring.tryout import objections
 from ..scoring.verdicts import score
 from ..storage.essence import essence
@@ -46,14 +46,14 @@ def _new_version(study: Study, progress: type[Progress]) -> dict[str, Any]:
             )
     content = study.snapshot.to_event() | {"rules": rules}
     content["false_passes"] = false_passes_of(study, progress=progress)
-    if elsewhere := sightings.find_elsewhere(study) + sightings.find_beside(study):
+    if elsewhere := launches.find_elsewhere(study) + launches.find_beside(study):
         content["elsewhere"] = elsewhere
     if digests := inputs.digests(study):
         content["inputs"] = digests
     if plan.trials:
         content["trials"] = plan.trials
     if plan.looks:
-        foreseen = {entry: foreseen_reads(study.rules, entry, plan) for entry in rules}
+        foreseen = {entry: planned_reads(study.rules, entry, plan) for entry in rules}
         content["reads"] = {entry: sorted(one.arms) for entry, one in foreseen.items() if one.outcome.reached}
     if before and plan.draws and (kept := _kept_draws(study, before, content)):
         content["draws"] = kept
@@ -67,7 +67,7 @@ def _kept_draws(study: Study, before: Version, content: dict[str, Any]) -> dict[
     what is run nor what is claimed, since their runs may be under way in another clone.
     """
     ledger = study.ledger
-    seen = [*(found for found, _ in sightings.on_record(study)), *content.get("elsewhere", ())]
+    seen = [*(found for found, _ in launches.on_record(study)), *content.get("elsewhere", ())]
     begun = {
         found["set"]: ledger.version(found["ledger"]) for found in seen if found["ledger"] in ledger.events
     }
@@ -106,11 +106,11 @@ def _written_alike(before: Version, now: Snapshot, entry: str, rules: list[str])
     return essence(old.sources, before.body["rules"][entry]) == essence(now.sources, rules)
 
 
-def _refuse_foreseen(study: Study) -> None:
+def _refuse_overlap(study: Study) -> None:
     for name, run_set in study.sets.items():
         if not run_set.registered:
             pilots = (run for run in run_set.attempts if not run.manifest["ledger"])
-            refuse_foreseen(study, name, ((run.key, run.manifest["settings"]) for run in pilots))
+            refuse_overlap(study, name, ((run.key, run.manifest["settings"]) for run in pilots))
 
 
 def freeze(study: Study, *, progress: type[Progress] = Progress) -> Written:
@@ -122,9 +122,9 @@ def freeze(study: Study, *, progress: type[Progress] = Progress) -> Written:
     # Scoring tries the rules, on made-up numbers, the preview and like pilots, so that a slip is not frozen.
     for run_set in (None, *_full_size_pilots(study)):
         trust.require("freeze", score(study, run_set).faults)
-    _refuse_foreseen(study)
+    _refuse_overlap(study)
     if study.plan.rehearsal:
-        refuse_foreseen(study, REHEARSAL, ((key, None) for key in study.plan.keys_of(REHEARSAL)))
+        refuse_overlap(study, REHEARSAL, ((key, None) for key in study.plan.keys_of(REHEARSAL)))
     return append(study, "freeze", **_new_version(study, progress))
 
 
@@ -157,7 +157,7 @@ def amend(
     trust.require("amend", audit.faults_of(study))
     changes = study.snapshot.changes_since(require_frozen(study).snapshot)
     if changes:
-        _refuse_foreseen(study)
+        _refuse_overlap(study)
     if respelt:
         changes.append("a whole number is now written with a point, or without one")
     if len(heads := study.ledger.heads) > 1:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..errors import PreregError, one_line
-from ..project import sightings
+from ..project import launches
 from ..project.gitignore import keep_in_git
 from ..project.study import Study
 from ..storage.ledger import Event, Version
@@ -25,7 +25,7 @@ def checked_reason(text: str) -> str:
 
 def append(study: Study, kind: Any, *, dry_run: bool = False, **content: Any) -> Written:
     notes = [] if dry_run else keep_in_git(study)
-    notes += sightings.told(study, content.get("elsewhere", ()))
+    notes += launches.told(study, content.get("elsewhere", ()))
     return Written(study.ledger.append(kind, dry_run=dry_run, **content), notes)
 
 

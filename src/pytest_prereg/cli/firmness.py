@@ -47,8 +47,7 @@ def _scored(study: str, run_set: str | None) -> Score:
 
 def _write(path: Path, scored: Score, additions: dict[str, dict[str, Any]]) -> None:
     from ..files import write_json
-    from ..scoring.as_json import set_json
-    from ..scoring.results import JSON_FORMAT
+    from ..scoring.results import JSON_FORMAT, set_json
     from ..scoring.view import view_of
 
     document = set_json(view_of(scored))

@@ -78,7 +78,7 @@ def record(study: str, run_set: str | None, reason: str | None) -> None:
             written, scored = actions.record(opened, run_set, reason, progress=Meter)
     for name, judgement in scored.judgements.items():
         rate = judgement.soundness.rate
-        about = [scored.standing_of(judgement), firmness_text(judgement.firmness)]
+        about = [scored.standing_text(judgement), firmness_text(judgement.firmness)]
         about += [] if rate is None else [f"false pass {rate_text(rate)}"]
         say(f"{name}: {judgement.verdict} ({', '.join(filter(None, about))})")
     say(*(line for selection in scored.selections for line in selection.lines()))

@@ -93,7 +93,7 @@ def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]]) -> Iter
         agreement = firmness_text(firmness)
         if firmness and firmness["agreement"] is not None:
             colour = "green" if firmness["firm"] else "yellow"
-        row = f"{name:<{width}}  {judgement.verdict!s:<24}  {agreement:<13}  {score.standing_of(judgement)}"
+        row = f"{name:<{width}}  {judgement.verdict!s:<24}  {agreement:<13}  {score.standing_text(judgement)}"
         yield Line("")
         yield from (line._replace(bold=True) for line in wrapped(row, 0, colour, hang=2))
         if firmness is None:

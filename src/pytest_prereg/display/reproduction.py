@@ -67,7 +67,7 @@ def _entry_lines(reproduction: Reproduction) -> Iterator[Line]:
     yield Line("With the new runs in place of the stored ones:", bold=True)
     for name, outcome in reproduction.outcomes.items():
         judgement = score.judgements[name]
-        stored = f"{judgement.verdict} ({score.standing_of(judgement)})"
+        stored = f"{judgement.verdict} ({score.standing_text(judgement)})"
         if not reproduction.changes(name):
             yield from wrapped(f"{name} stays {stored}", hang=2)
         elif str(outcome) == str(judgement.outcome):

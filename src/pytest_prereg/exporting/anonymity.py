@@ -10,7 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from ..errors import PreregError, count, listing
 from ..paths import PLAN_FILE, RECORD
-from ..project import sightings
+from ..project import launches
 from ..project.project import Project
 from ..storage.syntax import digest_source
 from .contents import Contents
@@ -108,8 +108,8 @@ def cautions(project: Project, contents: Contents) -> Iterator[str]:
     commits, places = set[str | None](), set[str]()
     for study in project.studies.values():
         commits.update(run.manifest.get("commit") for s in study.sets.values() for run in s.attempts)
-        found = (seen.sighting for seen in sightings.on_record(study))
-        places.update(one["where"] for one in found if sightings.is_on_another_ref(one))
+        found = (seen.launch for seen in launches.on_record(study))
+        places.update(one["where"] for one in found if launches.is_on_another_ref(one))
     if hashes := sorted(f"{commit:.10}" for commit in commits if commit):
         yield (
             f"The stored runs name the commits that they were made at ({listing(hashes, 3)}), and cannot be "

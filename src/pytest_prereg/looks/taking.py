@@ -10,36 +10,37 @@ from ..project.project import editing
 from ..project.study import Study
 from ..project.trust import Fault, Kind
 from ..rules.outcome import METHODS, outcome_on
-from ..scoring.editions import Editions
-from ..scoring.reruns import first_attempts
+from ..scoring.history import PlanHistory, first_attempts
 from ..storage.format import EntryAtLook, LookBody
 from ..storage.ledger import Event, Version
 from ..storage.runsets import RunSet
 
 
 def _entries_at_look(
-    editions: Editions, version: Version, entries: Iterable[str], size: int
+    history: PlanHistory, version: Version, entries: Iterable[str], size: int
 ) -> dict[str, EntryAtLook]:
     """An entry settles only if both the runs that it reads and their first attempts settle it alike.
 
     So neither an attempt that was cut short nor making runs again can bring on a stop.
     """
-    first = first_attempts(editions.run_set, editions.plan_of(version))
+    first = first_attempts(history.run_set, history.plan_of(version))
     states = {}
     for entry in entries:
-        states[entry] = state = _entry_at_look(editions, version, editions.run_set, entry, size)
+        states[entry] = state = _entry_at_look(history, version, history.run_set, entry, size)
         if first and state["settled"]:
-            earlier = _entry_at_look(editions, version, first, entry, size)
+            earlier = _entry_at_look(history, version, first, entry, size)
             if (earlier["settled"], earlier["outcome"]) != (True, state["outcome"]):
                 state["settled"], state["reason"] = False, "its first attempts do not settle it alike"
     return states
 
 
-def _entry_at_look(editions: Editions, version: Version, runs: RunSet, entry: str, size: int) -> EntryAtLook:
+def _entry_at_look(
+    history: PlanHistory, version: Version, runs: RunSet, entry: str, size: int
+) -> EntryAtLook:
     from ..resampling.curtailment import settling
 
-    plan, rules = editions.plan_of(version), editions.rules_of(version)
-    data = editions.data_of(entry, plan, runs, look=size)
+    plan, rules = history.plan_of(version), history.rules_of(version)
+    data = history.data_of(entry, plan, runs, look=size)
     outcome = outcome_on(rules, entry, data)
     state: EntryAtLook = {
         "outcome": str(outcome),
@@ -50,7 +51,7 @@ def _entry_at_look(editions: Editions, version: Version, runs: RunSet, entry: st
     if not outcome.reached:
         state["reason"] = outcome.reason
         return state
-    found = settling(rules, entry, data, editions.data_of(entry, plan, runs, look=plan.looks[-1]).plan)
+    found = settling(rules, entry, data, history.data_of(entry, plan, runs, look=plan.looks[-1]).plan)
     state["arms"] = sorted(found.arms | outcome.arms)
     state["agreement"], state["settled"] = found.agreement, found.settled
     if found.agreement is None:
@@ -69,8 +70,8 @@ def _take_look(start: Path | str, name: str) -> Event[LookBody] | None:
         if not (version and study.schedule and run_set.look_is_due):
             return None
         trust.require("look", audit.faults_of(study))
-        editions, size = Editions(study, run_set), study.schedule.size
-        entries = _entries_at_look(editions, version, study.schedule.open_entries, size)
+        history, size = PlanHistory(study, run_set), study.schedule.size
+        entries = _entries_at_look(history, version, study.schedule.open_entries, size)
         runs = {
             run.id: study.plan.name_of(*run.key) for run in run_set.counted if study.schedule.wants(run.key)
         }
@@ -88,18 +89,18 @@ def recompute(study: Study) -> Iterator[tuple[Event[LookBody], str, EntryAtLook]
     trust.require("score", audit.faults_of(study))
     if not study.schedule:
         raise PreregError(f"{study.name} has no `looks`.")
-    editions = Editions(study, study.sets[CONFIRMATORY])
+    history = PlanHistory(study, study.sets[CONFIRMATORY])
     for event in study.schedule.taken:
         version = study.ledger.version(event.body["plan"])
         assert version
-        afresh = _entries_at_look(editions, version, event.body["entries"], event.body["size"])
+        afresh = _entries_at_look(history, version, event.body["entries"], event.body["size"])
         yield from ((event, entry, state) for entry, state in afresh.items())
 
 
 def check_settled(study: Study) -> tuple[list[Fault], list[str]]:
     """Whether the runs that each look names do settle what it says that they settle: faults, and notes."""
     faults, notes, run_set = [], [], study.sets[CONFIRMATORY]
-    editions, here = Editions(study, run_set), {run.id: run for run in run_set.attempts}
+    history, here = PlanHistory(study, run_set), {run.id: run for run in run_set.attempts}
     for event in study.schedule.taken if study.schedule else ():
         version, size, named = (
             study.ledger.version(event.body["plan"]),
@@ -110,11 +111,11 @@ def check_settled(study: Study) -> tuple[list[Fault], list[str]]:
             continue  # they were disclosed as lost, which costs the entries their standing
         # Runs that an earlier look wanted and this one did not are read as they are now.
         theirs = {run.key: run for run in (*run_set.counted, *map(here.__getitem__, named))}
-        runs = RunSet(editions.plan_of(version), CONFIRMATORY, run_set.folder, list(theirs.values()), ())
+        runs = RunSet(history.plan_of(version), CONFIRMATORY, run_set.folder, list(theirs.values()), ())
         for entry, state in event.body["entries"].items():
             if not state["settled"]:
                 continue
-            afresh = _entry_at_look(editions, version, runs, entry, size)
+            afresh = _entry_at_look(history, version, runs, entry, size)
             if afresh["settled"] and afresh["outcome"] == state["outcome"]:
                 notes.append(f"the runs of the look at {size} seeds do settle {entry}.")
             elif event.body.get("methods") != METHODS or version.body["files"] != study.snapshot.files:

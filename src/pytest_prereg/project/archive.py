@@ -7,10 +7,10 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from ..paths import LEDGERS, runs_folder
-from ..storage.format import Mark, SeenRun, Sighting
+from ..storage.format import Launch, Mark, SeenRun
 from ..storage.git import Repository
 from ..storage.ledger import Ledger
-from ..storage.marks import column_digests, read_marks, sightings_of
+from ..storage.marks import column_digests, launches_of, read_marks
 from ..storage.runs import Damage, Reader, StoredRun, subfolders
 
 
@@ -32,7 +32,7 @@ class Archive:
         self.ledger = cache(self._ledger)
         self.reader = cache(self._reader)
         self.marks = cache(self._marks)
-        self.sightings = cache(self._sightings)
+        self.launches = cache(self._launches)
         self._digests = cache(self._column_digests)
 
     @cached_property
@@ -59,8 +59,8 @@ class Archive:
     def _column_digests(self, run_id: str) -> list[str]:
         return list(column_digests(self._attempts_by_id[run_id]).values())
 
-    def with_columns(self, found: Sighting) -> Sighting:
-        """A sighting that is to be stored, and so must outlast its runs' files."""
+    def with_columns(self, found: Launch) -> Launch:
+        """A launch that is to be stored, and so must outlast its runs' files."""
         return {**found, "finished": [{**run, "columns": self.columns_of(run)} for run in found["finished"]]}
 
     @cached_property
@@ -82,10 +82,10 @@ class Archive:
     def _marks(self, study: str) -> tuple[dict[str, Mark], list[Damage]]:
         return read_marks(self.root, study)
 
-    def _sightings(self, study: str) -> list[Sighting]:
+    def _launches(self, study: str) -> list[Launch]:
         """What a study's own marks and attempts show to have begun."""
         found = [mark["begun"] for mark in self.marks(study)[0].values()]
         for name in self.sets_of(study):
             reader = self.reader(study, name)
-            found += sightings_of([*reader.runs, *(damage.run for damage in reader.damage if damage.run)])
+            found += launches_of([*reader.runs, *(damage.run for damage in reader.damage if damage.run)])
         return found

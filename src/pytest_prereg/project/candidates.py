@@ -15,8 +15,8 @@ from ..paths import RESERVED
 from ..plan.commands import fields_in
 from ..plan.gate import own_templates
 from ..plan.schema import CONFIRMATORY, REHEARSAL, SLUG, StudyPlan
-from ..storage.format import Code, Sighting
-from ..storage.marks import sightings_of
+from ..storage.format import Code, Launch
+from ..storage.marks import launches_of
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from . import code, inputs
@@ -54,16 +54,16 @@ def _candidate(
     return Candidate(name, values, own, document_id([sorted(own.values()), others]), started, version)
 
 
-def _as_candidate(plan: StudyPlan, found: Sighting) -> Candidate:
+def _as_candidate(plan: StudyPlan, found: Launch) -> Candidate:
     return _candidate(
         plan, found["set"], found["settings"] or {}, found["code"], found["started"], found["ledger"]
     )
 
 
-def among(plan: StudyPlan, sightings: Iterable[Sighting]) -> list[Candidate]:
-    """The candidates that some sightings of a gate tell of, oldest first."""
+def among(plan: StudyPlan, launches: Iterable[Launch]) -> list[Candidate]:
+    """The candidates that some launches of a gate tell of, oldest first."""
     first: dict[tuple[str, str], Candidate] = {}
-    for found in sorted(sightings, key=lambda one: one["started"]):
+    for found in sorted(launches, key=lambda one: one["started"]):
         if found["standing"] == CONFIRMATORY and found["set"] != CONFIRMATORY:
             candidate = _as_candidate(plan, found)
             first.setdefault((candidate.name, candidate.identity), candidate)
@@ -77,7 +77,7 @@ def candidates_of(archive: Archive, study: str, plan: StudyPlan) -> dict[str, Ca
     begun = [mark["begun"] for mark in archive.marks(study)[0].values()]
     marked = {CONFIRMATORY, *plan.sets, *(found["set"] for found in begun)}
     for name in set(archive.sets_of(study)) - marked:
-        begun += sightings_of(archive.reader(study, name).runs)
+        begun += launches_of(archive.reader(study, name).runs)
     found: dict[str, Candidate] = {}
     for candidate in among(plan, begun):
         found.setdefault(candidate.name, candidate)
@@ -148,7 +148,7 @@ def require_comparable(study: Study, name: str) -> None:
         )
 
 
-def bears_on(study: Study, run_set: str, found: Sighting) -> bool:
+def bears_on(study: Study, run_set: str, found: Launch) -> bool:
     """Whether some runs could have shown a set's results.
 
     Of a gate's own runs, only those with a candidate's inputs could. The other arms are known anyway.

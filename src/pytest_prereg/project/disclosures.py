@@ -8,7 +8,7 @@ from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL
 from ..storage.git import GitError
 from ..storage.runsets import RunSet
-from . import audit, code, sightings
+from . import audit, code, launches
 from .project import Project
 from .study import Study
 
@@ -28,7 +28,7 @@ def of_project(project: Project) -> Iterator[str]:
 def of_study(study: Study) -> Iterator[str]:
     """What happened beside the plan's plain course: amendments, retractions, failures and repeats."""
     yield from of_ledger(study).values()
-    yield from sightings.told(study, sightings.still_elsewhere(study))
+    yield from launches.told(study, launches.still_elsewhere(study))
     earlier = _earlier_candidates(study)
     registered = [one for one in study.sets.values() if one.registered and one.name not in earlier]
     for run_set in study.sets.values():

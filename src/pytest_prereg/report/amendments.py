@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import count, listing
 from ..plan.schema import CONFIRMATORY
 from ..rules.outcome import same_figures
-from ..scoring.editions import Editions
+from ..scoring.history import PlanHistory
 from ..storage.format import AmendBody
 from ..storage.ledger import Event, Ledger, Version
 from ..storage.snapshot import data_changes
@@ -85,19 +85,19 @@ def _changes(study: str, before: Version, event: Event[AmendBody]) -> Iterator[B
         yield Paragraph(f"It joins the ledger's branches {listing(event.body['parents'])}.")
 
 
-def _finding(subject: Subject, editions: Editions, before: Version, event: Event[AmendBody]) -> str:
+def _finding(subject: Subject, history: PlanHistory, before: Version, event: Event[AmendBody]) -> str:
     """The entries that an amendment touches, by the test that decides their standing."""
     judgements = subject.confirmatory.judgements
     old, new = before.snapshot.plan.hypotheses, event.snapshot.plan.hypotheses
 
     def is_changed(entry: str) -> bool:
         judgement = judgements.get(entry)
-        if not editions.same(before, event, entry, judgement.outcome.arms if judgement else frozenset()):
+        if not history.same(before, event, entry, judgement.outcome.arms if judgement else frozenset()):
             return True
         if judgement and not judgement.hindsight:
             return False
         # The source does not show every side effect, so an entry that is in doubt is scored under both.
-        return not same_figures(editions.outcome_under(before, entry), editions.outcome_under(event, entry))
+        return not same_figures(history.outcome_under(before, entry), history.outcome_under(event, entry))
 
     touched = {
         "adds": [entry for entry in new if entry not in old],
@@ -129,18 +129,18 @@ def section(subject: Subject, level: int) -> Iterator[Block]:
     if not ledger.amendments:
         yield Paragraph("None: the plan is as it was frozen.")
         return
-    editions = Editions(study, study.sets[CONFIRMATORY])
+    history = PlanHistory(study, study.sets[CONFIRMATORY])
     runs = Counter(run.manifest["ledger"] for run_set in study.sets.values() for run in run_set.attempts)
     for index, event in enumerate(ledger.amendments, 1):
         before = _predecessor(ledger, event)
         earlier = sum(runs[base.id] for base in ledger.versions if event.id not in ledger.known_to(base))
         if earlier:
             timing = f"after {count(earlier, 'registered run')}"
-        elif any(event.id not in ledger.known_to(base) for base in editions.begun):
+        elif any(event.id not in ledger.known_to(base) for base in history.begun):
             timing = "after registered runs had begun"
         else:
             timing = "before any registered run"
         yield Heading(level + 1, f"Amendment {index}, on {when(event.body['time'])}, {timing}")
         yield Paragraph((Strong("The author's reason."), " ", *prose(event.body["reason"])))
-        yield Paragraph((Strong("What the harness finds."), " ", _finding(subject, editions, before, event)))
+        yield Paragraph((Strong("What the harness finds."), " ", _finding(subject, history, before, event)))
         yield from _changes(study.name, before, event)

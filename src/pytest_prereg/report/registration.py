@@ -6,7 +6,7 @@ from ..errors import count
 from ..plan.schema import CONFIRMATORY
 from ..project import timestamps
 from ..project.study import Study
-from ..scoring.editions import Editions
+from ..scoring.history import PlanHistory
 from ..scoring.verdicts import Judgement
 from . import amendments, design, entries, provenance, timeline
 from .blocks import Block, Bullets, Heading, Mono, Paragraph, Strong, joined
@@ -72,7 +72,7 @@ def _sample_size(study: Study) -> Paragraph:
 
 def _existing_data(study: Study) -> Paragraph:
     """Whether there are data. As for standing, a run counts once it begins, here or on another branch."""
-    if study.marks or Editions(study, study.sets[CONFIRMATORY]).begun:
+    if study.marks or PlanHistory(study, study.sets[CONFIRMATORY]).begun:
         return Paragraph("Yes. Registered runs had begun when this document was made.")
     if provenance.has_attempts(study):
         return Paragraph("No registered run is on record. Retrospective runs are, and they confirm nothing.")

@@ -11,14 +11,13 @@ from ..paths import LOCAL
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
 from ..project import inputs
 from ..project.code import Used
-from ..project.foresight import refuse_foreseen
 from ..project.gitignore import keep_in_git
+from ..project.launches import Beginning, refuse_overlap
 from ..project.project import locked
 from ..project.provenance import git_state
 from ..project.set_code import SetCode, inline
-from ..project.sightings import Beginning
 from ..project.study import Study
-from ..storage.format import Code, Sighting, Stamp
+from ..storage.format import Code, Launch, Stamp
 from ..storage.listings import Listing
 from ..storage.runs import StoredRun, new_run, write_run
 from ..storage.runsets import RunSet
@@ -46,7 +45,7 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
     if units := plan.units_of(run_set):
         if plan.standing_of(run_set) not in REGISTERED:
             settings = {arm: plan.settings_of(run_set, arm) for arm in units}
-            refuse_foreseen(study, run_set, ((key, settings[key.arm]) for key in plan.keys_of(run_set)))
+            refuse_overlap(study, run_set, ((key, settings[key.arm]) for key in plan.keys_of(run_set)))
         return units
     if run_set == REHEARSAL:
         raise PreregError(f"{study.name} has no `rehearsal`. Add one to the plan, with reduced settings.")
@@ -136,7 +135,7 @@ class Attempts:
             self._marked.add(key.arm)
             self._keep_first_stamp(key.arm)
 
-    def _marks_of(self, arm: str) -> list[Sighting]:
+    def _marks_of(self, arm: str) -> list[Launch]:
         begun = (mark["begun"] for mark in self.study.marks.values())
         return [one for one in begun if (one["set"], one["arm"]) == (self.run_set, arm)]
 

@@ -54,7 +54,7 @@ def may_lie_elsewhere(study: Study, run_set: str, key: Key) -> bool:
     others = repository.head and repository.ask("for-each-ref", "--no-merged", "HEAD")
     if others and not (file.exists() and file.read_text() == document_id(others)):
         return True
-    for mark_id, found in Journal(repository).sightings().items():
+    for mark_id, found in Journal(repository).launches().items():
         if (found["study"], found["set"]) != (study.name, run_set):
             continue
         of_this_unit = (run for run in found["finished"] if run["unit"] == key.unit)

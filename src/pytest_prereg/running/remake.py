@@ -14,12 +14,12 @@ from ..plan.schema import RETROSPECTIVE, Key
 from ..progress import Progress
 from ..project import code, inputs
 from ..project.code import Used
-from ..project.foresight import refuse_foreseen
+from ..project.launches import refuse_overlap
 from ..project.provenance import maker_facts, stamp
 from ..project.set_code import SetCode
 from ..project.study import Study
 from ..storage.format import Code
-from ..storage.marks import Journal, sighting
+from ..storage.marks import Journal, launch_of
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from .folders import Scratch
@@ -88,7 +88,7 @@ class _Remaking:
         known["set"], known["standing"], known["ledger"] = f"{known['set']}, reproduced", RETROSPECTIVE, None
         known["code"] = files
         units = list(dict.fromkeys(key.unit for key in self.keys if key.arm == arm))
-        begun = sighting(known, arm, units, self.run_set.grid, now())
+        begun = launch_of(known, arm, units, self.run_set.grid, now())
         Journal(self.study.repository).note_begun(document_id({**begun, "started": None}), begun)
         self._noted.add(arm)
 
@@ -118,7 +118,7 @@ def remake(
     if new := [key for key in keys if key not in stored or obstacle(study, run_set, stored[key])]:
         raise PreregError(f"{listing(plan.name_of(*key) for key in new)} would be no stored run.")
     if not run_set.registered:
-        refuse_foreseen(study, run_set.name, ((key, stored[key].manifest["settings"]) for key in keys))
+        refuse_overlap(study, run_set.name, ((key, stored[key].manifest["settings"]) for key in keys))
     untracked_folder(study.root / LOCAL)
     recipe = uuid.uuid4().hex  # no saved state has this name, so each run starts from nothing
     scope = SetCode(study, run_set, lambda: run_set).scope

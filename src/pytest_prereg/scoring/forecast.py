@@ -6,30 +6,30 @@ from contextlib import suppress
 
 from ..errors import PreregError, listing
 from ..plan.schema import CONFIRMATORY
-from ..project import sightings
+from ..project import launches
 from ..project.study import Study
 from ..rules.outcome import outcome_on
-from .editions import Editions
 from .gate import set_to_score
 from .hindsight import WITHDRAWN, withdrawn_entries, withdrawn_sets
+from .history import PlanHistory
 from .standing import Judge, Standing
 from .stopping import held_to_looks
 
 
-def standings(editions: Editions) -> dict[str, Standing]:
+def standings(history: PlanHistory) -> dict[str, Standing]:
     """Each entry's standing on the runs that are made and those that are planned, as scoring will give it."""
-    judge, found = Judge(editions), {}
-    for entry in editions.study.plan.hypotheses:
-        data = editions.data_of(entry)
-        outcome = held_to_looks(editions, entry, outcome_on(editions.rules, entry, data))
-        found[entry] = judge.standing_of(entry, outcome, data)
+    judge, found = Judge(history), {}
+    for entry in history.study.plan.hypotheses:
+        data = history.data_of(entry)
+        outcome = held_to_looks(history, entry, outcome_on(history.rules, entry, data))
+        found[entry] = judge.assess(entry, outcome, data)
     return found
 
 
-def _lines(editions: Editions) -> Iterator[str]:
+def _lines(history: PlanHistory) -> Iterator[str]:
     entries: dict[str, list[str]] = defaultdict(list)
     advice: dict[str, dict[str, None]] = defaultdict(dict)
-    for entry, standing in standings(editions).items():
+    for entry, standing in standings(history).items():
         for label in standing.labels:
             entries[heading := f"Shown as {label}"].append(entry)
             advice[heading] |= dict.fromkeys(standing.advice.get(label, ()))
@@ -38,12 +38,12 @@ def _lines(editions: Editions) -> Iterator[str]:
         for risk in standing.risks:
             entries["May not confirm"].append(entry)
             advice["May not confirm"][risk] = None
-    withdrawn = list(withdrawn_entries(editions))
-    if editions.run_set.name == CONFIRMATORY:
-        withdrawn += [f"the set {name}" for name in withdrawn_sets(editions)]
+    withdrawn = list(withdrawn_entries(history))
+    if history.run_set.name == CONFIRMATORY:
+        withdrawn += [f"the set {name}" for name in withdrawn_sets(history)]
     if withdrawn:
         entries[f"Shown as {WITHDRAWN} after results"] = withdrawn
-    place = "" if editions.run_set.name == CONFIRMATORY else f" in the set {editions.run_set.name}"
+    place = "" if history.run_set.name == CONFIRMATORY else f" in the set {history.run_set.name}"
     for heading, names in entries.items():
         yield f"{heading}{place}: {', '.join(dict.fromkeys(names))}"
         yield from (f"  {sentence}" for sentence in advice[heading])
@@ -57,7 +57,7 @@ def forecast(study: Study, run_sets: Iterable[str] | None = None) -> list[str]:
     if study.frozen and names:
         with suppress(PreregError):  # a fault, which scoring reports
             # The next run will put these on record.
-            elsewhere = sightings.find_elsewhere(study)
+            elsewhere = launches.find_elsewhere(study)
             for name in names:
-                lines += _lines(Editions(study, set_to_score(study, name), also_seen=elsewhere))
+                lines += _lines(PlanHistory(study, set_to_score(study, name), also_seen=elsewhere))
     return lines

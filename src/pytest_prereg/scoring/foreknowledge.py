@@ -12,16 +12,16 @@ from ..files import document_id
 from ..plan.commands import arguments_of
 from ..plan.schema import REGISTERED, RETROSPECTIVE, combinations
 from ..project import code, inputs
+from ..project.launches import Seen
 from ..project.provenance import stamp
-from ..project.sightings import Seen
 from ..rules.arrays import Data, Query
 from ..rules.jackknife import inputs_of
-from ..storage.format import Sighting
+from ..storage.format import Launch
 from ..storage.ledger import Version
-from ..storage.marks import column_digests, sighting, sightings_of
+from ..storage.marks import column_digests, launch_of, launches_of
 from ..storage.runs import StoredRun
-from .editions import Editions
 from .given_values import Place, Values, levels_at, levels_in
+from .history import PlanHistory
 from .reads import Column, Reads
 from .recipes import same_code, same_method, same_program, same_settings
 
@@ -51,7 +51,7 @@ class Foreknown:
     """The other studies that had run the same program on its units."""
 
 
-def _where(found: Sighting) -> str:
+def _where(found: Launch) -> str:
     place = f", found {found['where']}" if "where" in found else ""
     return f"{found['arm']} in the set {found['set']} of {found['study']}{place}"
 
@@ -64,7 +64,7 @@ def _chooses_among_runs(plan: Mapping[str, Any]) -> bool:
 
 
 class Foreknowledge:
-    """Sets the arms of one registered set against every other sighting on record.
+    """Sets the arms of one registered set against every other launch on record.
 
     An arm's results were known in three cases. Earlier runs had its code, its settings and one of its units.
     Or they gave the very values that the entry reads, under any name and seed. Or the claim is over a key,
@@ -72,29 +72,29 @@ class Foreknowledge:
     choice was made among runs of the same program on them.
     """
 
-    def __init__(self, editions: Editions) -> None:
-        self.editions, self.study, self.run_set = editions, editions.study, editions.run_set
-        self._ours = cache(self._sightings_of)
+    def __init__(self, history: PlanHistory) -> None:
+        self.history, self.study, self.run_set = history, history.study, history.run_set
+        self._ours = cache(self._launches_of)
         self._earlier = cache(self._earlier_than)
         self._levels_in = cache(levels_in)
 
     @cached_property
     def _others(self) -> list[Seen]:
-        """The sightings from before the present version of the plan."""
+        """The launches from before the present version of the plan."""
         return [
             seen
-            for seen in self.editions.seen
-            if self.editions.came_before(*seen, self.study.ledger.versions[-1])
+            for seen in self.history.seen
+            if self.history.came_before(*seen, self.study.ledger.versions[-1])
         ]
 
     def of(self, entry: str, data: Data) -> Foreknown | None:
         """None if no runs came before the entry, or the set lacks one of its arms."""
         if not self._others:
             return None
-        reads = self.editions.reads_of(entry)
+        reads = self.history.reads_of(entry)
         if not reads.arms <= self.run_set.units.keys():
             return None
-        found = Foreknown(self.editions.registered_by(entry, reads.arms))
+        found = Foreknown(self.history.registered_by(entry, reads.arms))
         keys = set(data.plan.keys_of(self.run_set.name))
         for arm in sorted(reads.arms):
             if groups := self._earlier(found.version, arm):
@@ -106,25 +106,25 @@ class Foreknowledge:
                 self._weigh_levels(found, arm, [one for group in groups for one in group], runs, reads)
         return found
 
-    def _earlier_than(self, version: Version, arm: str) -> list[list[Sighting]]:
+    def _earlier_than(self, version: Version, arm: str) -> list[list[Launch]]:
         """What had begun by a version, grouped by study, set and arm. The arm's own runs are left out."""
-        groups: dict[tuple[str, str, str], list[Sighting]] = defaultdict(list)
+        groups: dict[tuple[str, str, str], list[Launch]] = defaultdict(list)
         for found, noted_by in self._others:
             is_ours = found["ledger"] in self.study.ledger.events
             its_own = is_ours and (found["set"], found["arm"]) == (self.run_set.name, arm)
-            if not its_own and self.editions.came_before(found, noted_by, version):
+            if not its_own and self.history.came_before(found, noted_by, version):
                 groups[found["study"], found["set"], found["arm"]].append(found)
         return list(groups.values())
 
-    def _sightings_of(self, arm: str) -> tuple[list[Sighting], bool]:
+    def _launches_of(self, arm: str) -> tuple[list[Launch], bool]:
         """The arm's runs or, before there are any, those that the plan would make. Also which of the two."""
         study, run_set = self.study, self.run_set
-        if made := sightings_of(run for run in run_set.counted if run.key.arm == arm):
+        if made := launches_of(run for run in run_set.counted if run.key.arm == arm):
             # One stands for all the combinations of a grid that had the same code.
             by_code = {document_id(one["code"]): one for one in made}
             return [{**one, "grid": run_set.grid} for one in by_code.values()], False
         with suppress(PreregError):  # a runner that does not parse makes no run
-            planned = sighting(stamp(study, run_set.name, arm), arm, run_set.units[arm], run_set.grid, "")
+            planned = launch_of(stamp(study, run_set.name, arm), arm, run_set.units[arm], run_set.grid, "")
             named = code.digests(
                 study.root, (word.removeprefix("./") for word in arguments_of(study.plan, arm))
             )
@@ -133,7 +133,7 @@ class Foreknowledge:
             return [planned], True
         return [], True
 
-    def _same_computation(self, arm: str, other: Sighting) -> bool:
+    def _same_computation(self, arm: str, other: Launch) -> bool:
         """But for its units."""
         ours, is_planned = self._ours(arm)
         return any(
@@ -142,14 +142,14 @@ class Foreknowledge:
             for one in ours
         )
 
-    def _plans_behind(self, other: Sighting, version: Version) -> list[dict[str, Any]]:
+    def _plans_behind(self, other: Launch, version: Version) -> list[dict[str, Any]]:
         """The plans that the study of some runs had had by a version of ours, as they were written."""
         ledger = self.study.archive.ledger(other["study"])
         plans = [one.body["plan"] for one in ledger.versions if one.body["time"] < version.body["time"]]
         draft = self.study.document.data["studies"].get(other["study"])
         return plans or ([draft] if draft else [])
 
-    def _weigh_units(self, found: Foreknown, arm: str, group: list[Sighting]) -> None:
+    def _weigh_units(self, found: Foreknown, arm: str, group: list[Launch]) -> None:
         units = set(self.run_set.units[arm])
         for other in group:
             if units.isdisjoint(other["units"]) or not any(
@@ -167,7 +167,7 @@ class Foreknowledge:
                 unit = self.study.plan.unit_name
                 found.spent = f"{other['study']} chose among runs of this code on the same {unit}s"
 
-    def _weigh_script(self, found: Foreknown, arm: str, group: list[Sighting]) -> None:
+    def _weigh_script(self, found: Foreknown, arm: str, group: list[Launch]) -> None:
         """The code of a script that calls `start_run` shows only with its first run."""
         ours, is_planned = self._ours(arm)
         for one in ours if is_planned else ():
@@ -186,10 +186,10 @@ class Foreknowledge:
         measured = [columns - aside for columns in by_criterion if columns - aside]
         return measured or list(filter(None, by_criterion))
 
-    def _stored(self, other: Sighting) -> list[StoredRun]:
+    def _stored(self, other: Launch) -> list[StoredRun]:
         return list(filter(None, (self.study.archive.attempt(run["id"]) for run in other["finished"])))
 
-    def _foreseen_values(self, arm: str, group: list[Sighting], columns: set[Column]) -> Values | None:
+    def _foreseen_values(self, arm: str, group: list[Launch], columns: set[Column]) -> Values | None:
         """Before an arm's runs, those of the same computation stand for them if no seed changed anything."""
         twins = [run for one in group if self._same_computation(arm, one) for run in self._stored(one)]
         values = Values(self.study.archive, twins, columns)
@@ -197,7 +197,7 @@ class Foreknowledge:
         return values if several and values.ignore_the_seed(columns) else None
 
     def _weigh_values(
-        self, found: Foreknown, arm: str, groups: list[list[Sighting]], runs: list[StoredRun], reads: Reads
+        self, found: Foreknown, arm: str, groups: list[list[Launch]], runs: list[StoredRun], reads: Reads
     ) -> None:
         if not (by_criterion := self._deciding_columns(arm, reads)):
             return
@@ -214,14 +214,14 @@ class Foreknowledge:
                 reasons = found.same_units if is_unit_bound else found.any_seed
                 reasons.setdefault(arm, f"the values of {arm} were given before, by {_where(group[0])}")
 
-    def _is_the_arm(self, arm: str, other: Sighting) -> bool:
+    def _is_the_arm(self, arm: str, other: Launch) -> bool:
         """A pilot's arm is the plan's arm of that name, whatever settings cut the pilot short."""
         if (other["study"], other["arm"], other["standing"]) == (self.study.name, arm, RETROSPECTIVE):
             return True
         return any(same_method(self.study.plan, one, other) for one in self._ours(arm)[0])
 
     def _levels_given(
-        self, other: Sighting, query: Query, version: Version, runs: list[StoredRun]
+        self, other: Launch, query: Query, version: Version, runs: list[StoredRun]
     ) -> Iterator[Place]:
         """Runs that are not in the project have left only their grid's levels and their columns' digests."""
         assert query.over
@@ -237,15 +237,15 @@ class Foreknowledge:
                         yield from self._levels_in(run, query)
 
     def _weigh_levels(
-        self, found: Foreknown, arm: str, earlier: list[Sighting], runs: list[StoredRun], reads: Reads
+        self, found: Foreknown, arm: str, earlier: list[Launch], runs: list[StoredRun], reads: Reads
     ) -> None:
         queries = [query for asked in reads.queries for query in asked if query.arm == arm and query.over]
         alike = [other for other in earlier if self._is_the_arm(arm, other)] if queries else []
         grid = reads.plan.grid_of(self.run_set.name)
         for query in dict.fromkeys(query._replace(alongside=()) for query in queries):
             assert query.over
-            by_sighting = [(one, set(self._levels_given(one, query, found.version, runs))) for one in alike]
-            if not (given := set().union(*(levels for _, levels in by_sighting))):
+            by_launch = [(one, set(self._levels_given(one, query, found.version, runs))) for one in alike]
+            if not (given := set().union(*(levels for _, levels in by_launch))):
                 continue
             if grid.keys() >= set(query.over.keys):
                 ours = {
@@ -254,7 +254,7 @@ class Foreknowledge:
             else:
                 ours = {place for run in runs for place in self._levels_in(run, query)}
             column, key = ", ".join(inputs_of(query.column)), query.over.key
-            source = next(one for one, levels in by_sighting if levels & (ours & given or given))
+            source = next(one for one, levels in by_launch if levels & (ours & given or given))
             opening = f"{_where(source)} had given {column} on"
             if not ours:
                 rows = reads.plan.outputs[str(query.table)].rows

@@ -4,20 +4,19 @@ from dataclasses import dataclass, field
 
 from ..errors import PreregError
 from ..plan.schema import CONFIRMATORY
-from ..project import candidates, sightings
+from ..project import candidates, launches
 from ..project.candidates import Candidate
 from ..project.study import Study
 from ..rules.arrays import Data
 from ..rules.outcome import Outcome, outcome_on
 from ..rules.rulebook import Rulebook
 from ..storage.runsets import RunSet
-from .editions import Editions
-from .reruns import first_attempts
+from .history import PlanHistory, first_attempts
 
 
 def _every_candidate(study: Study) -> list[Candidate]:
     """Oldest first, with those that began on another branch or were deleted."""
-    noted = (found for found, _ in sightings.noted(study) if sightings.is_of(study, found))
+    noted = (found for found, _ in launches.noted(study) if launches.is_of(study, found))
     found = {(one.name, one.identity): one for one in candidates.among(study.plan, noted)}
     found |= {(one.name, one.identity): one for one in study.candidates.values()}
     return sorted(found.values(), key=lambda one: one.started)
@@ -52,9 +51,9 @@ class Tried:
     rules: Rulebook | None = None
 
 
-def history(editions: Editions) -> list[Tried]:
+def tries(history: PlanHistory) -> list[Tried]:
     """Every candidate of the gate, oldest first."""
-    study, found = editions.study, []
+    study, found = history.study, []
     firsts: dict[str, Tried] = {}
     for candidate in _every_candidate(study):
         if first := firsts.get(candidate.identity):
@@ -62,18 +61,18 @@ def history(editions: Editions) -> list[Tried]:
         else:
             tried = firsts[candidate.identity] = Tried(candidate, len(firsts) + 1, None)
         if study.candidates.get(candidate.name) is candidate:
-            _score(editions, tried)
+            _score(history, tried)
         found.append(tried)
     return found
 
 
-def _score(editions: Editions, tried: Tried) -> None:
-    if not (version := editions.ledger.version(tried.candidate.version)):
+def _score(history: PlanHistory, tried: Tried) -> None:
+    if not (version := history.ledger.version(tried.candidate.version)):
         return
     try:
-        tried.rules, plan = editions.rules_of(version), editions.plan_of(version)
+        tried.rules, plan = history.rules_of(version), history.plan_of(version)
     except PreregError:  # as when an earlier rule imports what is no longer installed
-        tried.rules, plan = editions.study.rules, editions.study.plan
-    run_set = candidates.with_other_arms(editions.study, tried.candidate.name)
+        tried.rules, plan = history.study.rules, history.study.plan
+    run_set = candidates.with_other_arms(history.study, tried.candidate.name)
     tried.data = Data(first_attempts(run_set, plan) or run_set, plan)
     tried.outcomes = {entry: outcome_on(tried.rules, entry, tried.data) for entry in plan.hypotheses}

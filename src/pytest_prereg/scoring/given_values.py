@@ -12,7 +12,7 @@ from ..project.archive import Archive
 from ..rules.arrays import Query
 from ..rules.jackknife import inputs_of
 from ..storage import cells
-from ..storage.format import SeenRun, Sighting
+from ..storage.format import Launch, SeenRun
 from ..storage.marks import column_digests
 from ..storage.runs import StoredRun
 from ..storage.tables import number_text
@@ -49,7 +49,7 @@ class Values:
             if all(table in run.tables and name in tables[table]["columns"] for table, name in columns):
                 self._runs[_place(dict(run.key.levels))][run.key.unit] = run
 
-    def _pairs(self, earlier: Sequence[Sighting]) -> list[tuple[StoredRun, list[SeenRun]]]:
+    def _pairs(self, earlier: Sequence[Launch]) -> list[tuple[StoredRun, list[SeenRun]]]:
         """Each run with the earlier attempts of its unit or, if they share none, of its rank among units."""
         theirs: dict[Place, dict[Unit, list[SeenRun]]] = defaultdict(lambda: defaultdict(list))
         for seen in (run for found in earlier for run in found["finished"]):
@@ -68,7 +68,7 @@ class Values:
             seen["result"] == run.result or digest in self._archive.columns_of(seen) for seen in attempts
         )
 
-    def repeat(self, earlier: Sequence[Sighting], columns: Collection[Column], *, alone: bool) -> bool:
+    def repeat(self, earlier: Sequence[Launch], columns: Collection[Column], *, alone: bool) -> bool:
         """Whether the earlier runs gave these very columns, beyond coincidence.
 
         If they are `alone` in deciding the entry, one number is enough, if it is not round and no seed

@@ -7,9 +7,8 @@ from ..plan.schema import REGISTERED
 from ..rules.outcome import Outcome, difference
 from ..storage.ledger import Version
 from ..storage.runsets import RunSet
-from .editions import Editions
-from .reads import foreseen_reads
-from .reruns import first_attempts
+from .history import PlanHistory, first_attempts
+from .reads import planned_reads
 
 ADDED, CHANGED, WITHDRAWN = "added", "changed", "withdrawn"
 
@@ -43,79 +42,77 @@ def _same_but_for_prose(old: Version, new: Version) -> bool:
     return repr(before) == repr(after)
 
 
-def _original(editions: Editions, version: Version, entry: str, run_set: RunSet) -> Outcome:
+def _original(history: PlanHistory, version: Version, entry: str, run_set: RunSet) -> Outcome:
     """The outcome under an earlier version. If the present runs do not fit that, the retracted ones may."""
-    outcome = editions.outcome_under(version, entry, run_set)
-    if not outcome.reached and (earlier := first_attempts(run_set, editions.plan_of(version))):
-        return editions.outcome_under(version, entry, earlier)
+    outcome = history.outcome_under(version, entry, run_set)
+    if not outcome.reached and (earlier := first_attempts(run_set, history.plan_of(version))):
+        return history.outcome_under(version, entry, earlier)
     return outcome
 
 
-def _was_changed(editions: Editions, base: Version, entry: str, outcome: Outcome) -> bool:
-    later = editions.ledger.versions_after(base)
+def _was_changed(history: PlanHistory, base: Version, entry: str, outcome: Outcome) -> bool:
+    later = history.ledger.versions_after(base)
     if all(_same_but_for_prose(base, other) for other in later):
         return False
     if outcome.reached:
-        original = editions.outcome_under(base, entry)
+        original = history.outcome_under(base, entry)
         arms = original.arms if original.reached else outcome.arms | original.arms
         # Reading the source cannot see every side effect, so the figures have the last word.
         moved = _differ(original, outcome)
-    elif reads := editions.reads_under(base, entry):
+    elif reads := history.reads_under(base, entry):
         arms = reads.arms
-        moved = not arms >= editions.reads_of(entry).arms and _would_move(editions, base, entry)
+        moved = not arms >= history.reads_of(entry).arms and _would_move(history, base, entry)
     else:
         arms, moved = frozenset(), False
-    return moved or not all(editions.same(base, other, entry, arms) for other in later)
+    return moved or not all(history.same(base, other, entry, arms) for other in later)
 
 
 def _differ(one: Outcome, other: Outcome) -> bool:
     return bool(difference(one.to_json(estimates=False), other.to_json(estimates=False), by_name=False))
 
 
-def _would_move(editions: Editions, base: Version, entry: str) -> bool:
+def _would_move(history: PlanHistory, base: Version, entry: str) -> bool:
     """Whether a new arm moves an entry's figures on made-up numbers, as it does if a rule loops over all."""
-    old_plan = editions.data_of(entry, editions.plan_of(base)).plan
-    before = foreseen_reads(editions.rules_of(base), entry, old_plan)
-    return _differ(
-        before.outcome, foreseen_reads(editions.rules, entry, editions.data_of(entry).plan).outcome
-    )
+    old_plan = history.data_of(entry, history.plan_of(base)).plan
+    before = planned_reads(history.rules_of(base), entry, old_plan)
+    return _differ(before.outcome, planned_reads(history.rules, entry, history.data_of(entry).plan).outcome)
 
 
-def hindsight_of(editions: Editions, entry: str, outcome: Outcome) -> Hindsight | None:
-    run_set = editions.run_set
-    for base, begun in editions.begun.items():
+def hindsight_of(history: PlanHistory, entry: str, outcome: Outcome) -> Hindsight | None:
+    run_set = history.run_set
+    for base, begun in history.begun.items():
         if entry not in base.snapshot.plan.hypotheses:
-            arms = editions.reads_of(entry).arms - editions.known_arms(entry)
+            arms = history.reads_of(entry).arms - history.known_arms(entry)
             if seen := arms & {found["arm"] for found in begun if found["set"] == run_set.name}:
                 return Hindsight(ADDED, base, arms=seen)
-        elif _was_changed(editions, base, entry, outcome):
-            return Hindsight(CHANGED, base, _original(editions, base, entry, run_set))
+        elif _was_changed(history, base, entry, outcome):
+            return Hindsight(CHANGED, base, _original(history, base, entry, run_set))
     return None
 
 
-def _since_results(editions: Editions) -> list[Version]:
+def _since_results(history: PlanHistory) -> list[Version]:
     """Each base and each version after one, oldest first."""
-    ledger = editions.ledger
-    since = {version for base in editions.begun for version in (base, *ledger.versions_after(base))}
+    ledger = history.ledger
+    since = {version for base in history.begun for version in (base, *ledger.versions_after(base))}
     return [version for version in ledger.versions if version in since]
 
 
-def withdrawn_entries(editions: Editions) -> dict[str, Hindsight]:
+def withdrawn_entries(history: PlanHistory) -> dict[str, Hindsight]:
     first: dict[str, Version] = {}
-    for version in _since_results(editions):
-        for entry in version.snapshot.plan.hypotheses.keys() - editions.study.plan.hypotheses.keys():
+    for version in _since_results(history):
+        for entry in version.snapshot.plan.hypotheses.keys() - history.study.plan.hypotheses.keys():
             first.setdefault(entry, version)
     return {
-        entry: Hindsight(WITHDRAWN, first[entry], _original(editions, first[entry], entry, editions.run_set))
+        entry: Hindsight(WITHDRAWN, first[entry], _original(history, first[entry], entry, history.run_set))
         for entry in sorted(first)
     }
 
 
-def withdrawn_sets(editions: Editions) -> dict[str, dict[str, Outcome]]:
+def withdrawn_sets(history: PlanHistory) -> dict[str, dict[str, Outcome]]:
     """The registered sets that left the plan once there were results, each with its entries' outcomes."""
-    study, found = editions.study, {}
-    for version in _since_results(editions):
-        plan = editions.plan_of(version)
+    study, found = history.study, {}
+    for version in _since_results(history):
+        plan = history.plan_of(version)
         for name in plan.registered_sets:
             if name not in found and study.plan.standing_of(name) not in REGISTERED:
                 attempts = [
@@ -124,6 +121,6 @@ def withdrawn_sets(editions: Editions) -> dict[str, dict[str, Outcome]]:
                 run_set = RunSet(plan, name, study.folder_of(name), attempts, study.ledger.retracted)
                 run_set = first_attempts(run_set, plan) or run_set
                 found[name] = {
-                    entry: editions.outcome_under(version, entry, run_set) for entry in plan.hypotheses
+                    entry: history.outcome_under(version, entry, run_set) for entry in plan.hypotheses
                 }
     return found

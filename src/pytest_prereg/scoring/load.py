@@ -17,8 +17,8 @@ from ..rules.arrays import Data, require_arm
 from ..rules.columns import Columns, Filters
 from ..rules.trace import ACTIVE, refuse
 from ..storage.runs import StoredRun
-from .editions import Editions
 from .gate import set_to_score
+from .history import PlanHistory
 from .search import selections
 
 
@@ -161,8 +161,8 @@ def load(
             hint = f" For a set that has some, give runs={others[0]!r}."
         raise Incomplete(f"the set {runs} of {study} has no runs.{hint}")
     if entry is None:
-        data, editions = as_made(Data(run_set)), Editions(opened, run_set)
-        sizes = {name: editions.settled_at(name) for name in opened.plan.hypotheses}
+        data, history = as_made(Data(run_set)), PlanHistory(opened, run_set)
+        sizes = {name: history.settled_at(name) for name in opened.plan.hypotheses}
         most = max(map(len, data.plan.units_of(runs).values()), default=0)
         if earlier := [name for name, size in sizes.items() if size and size < most]:
             warnings.warn(
@@ -173,4 +173,4 @@ def load(
         return LoadedRuns(data)
     if entry not in opened.plan.hypotheses:
         raise PreregError(f"{study} has no entry {entry!r}. {suggest(entry, opened.plan.hypotheses)}")
-    return LoadedRuns(Editions(opened, run_set).data_of(entry))
+    return LoadedRuns(PlanHistory(opened, run_set).data_of(entry))

@@ -70,7 +70,7 @@ def _reads_on(rules: Rulebook, entry: str, arrays: Arrays) -> Reads:
     )
 
 
-def foreseen_reads(rules: Rulebook, entry: str, plan: StudyPlan) -> Reads:
+def planned_reads(rules: Rulebook, entry: str, plan: StudyPlan) -> Reads:
     layout = Layout(plan)
     _reads_on(rules, entry, MadeUp(layout, Truth(), 0))  # from which it learns the levels that they name
     return _reads_on(rules, entry, MadeUp(layout, Truth(), 0))
@@ -80,5 +80,5 @@ def reads_of(rules: Rulebook, entry: str, data: Data) -> Reads:
     real = _reads_on(rules, entry, data)
     if real.outcome.reached:
         return real
-    foreseen = foreseen_reads(rules, entry, data.plan)
+    foreseen = planned_reads(rules, entry, data.plan)
     return foreseen if foreseen.outcome.reached or foreseen.arms > real.arms else real

@@ -4,14 +4,14 @@ from pathlib import Path, PurePosixPath
 
 from ..plan.schema import StudyPlan
 from ..project import code, inputs
-from ..storage.format import Code, Sighting
+from ..storage.format import Code, Launch
 
 
-def _files(found: Sighting) -> Code:
+def _files(found: Launch) -> Code:
     return {path: digest for path, digest in found["code"].items() if code.is_file(path)}
 
 
-def _program(found: Sighting) -> set[str]:
+def _program(found: Launch) -> set[str]:
     """The paths and digests of its modules.
 
     A command's code may be the whole project, so a command has only itself and the files that it names.
@@ -25,12 +25,12 @@ def _program(found: Sighting) -> set[str]:
     return {*modules, *map(files.__getitem__, modules), *filter(None, [found["runner"]])}
 
 
-def same_program(one: Sighting, other: Sighting) -> bool:
+def same_program(one: Launch, other: Launch) -> bool:
     """Whether they share a module, whatever was edited in between."""
     return not _program(one).isdisjoint(_program(other))
 
 
-def same_settings(one: Sighting, other: Sighting) -> bool:
+def same_settings(one: Launch, other: Launch) -> bool:
     """Whether some combination of each one's grid gives the runner the same settings."""
     if one["settings"] is None or other["settings"] is None:
         return False
@@ -43,7 +43,7 @@ def same_settings(one: Sighting, other: Sighting) -> bool:
     )
 
 
-def same_method(plan: StudyPlan, ours: Sighting, other: Sighting) -> bool:
+def same_method(plan: StudyPlan, ours: Launch, other: Launch) -> bool:
     """Whether one program was given the same settings.
 
     Where settings do not tell the plan's arms apart, as with `ours: {}` and `forest: {}`, their names must.
@@ -57,7 +57,7 @@ def same_method(plan: StudyPlan, ours: Sighting, other: Sighting) -> bool:
     return same_settings(ours, other) and same_program(ours, other)
 
 
-def same_code(ours: Sighting, other: Sighting, *, planned_in: Path | None = None) -> bool:
+def same_code(ours: Launch, other: Launch, *, planned_in: Path | None = None) -> bool:
     """Paths do not count, so that a copy of the code is the same. A mark lists only part of a run's files.
 
     Runs that are only planned would read the project's files as these are now.

@@ -6,7 +6,7 @@ from ..plan.schema import RETROSPECTIVE
 from ..rules.outcome import METHODS, Outcome, difference
 from ..storage.format import RecordBody, RecordedEntry
 from ..storage.ledger import Event
-from .editions import Editions
+from .history import PlanHistory
 
 _RELEASE_OF_FORMAT = {1: "0.1.0", 2: "0.2.0"}
 """Records in these formats do not name their methods, and both releases called themselves 0.1.0."""
@@ -35,13 +35,13 @@ class Records(NamedTuple):
     """The verdicts that were recorded under another rule, on other runs or with other figures."""
 
 
-def records_of(editions: Editions, entry: str, outcome: Outcome) -> Records:
+def records_of(history: PlanHistory, entry: str, outcome: Outcome) -> Records:
     events = [
         event
-        for event in editions.ledger.records
-        if event.body["set"] == editions.run_set.name and entry in event.body["entries"]
+        for event in history.ledger.records
+        if event.body["set"] == history.run_set.name and entry in event.body["entries"]
     ]
-    applying = [event for event in events if _still_applies(editions, event, entry, outcome)]
+    applying = [event for event in events if _still_applies(history, event, entry, outcome)]
     if not events or events[-1] not in applying:
         applying = []
     # By whether today's methods made it. A new record does not take the place of an earlier release's.
@@ -62,9 +62,9 @@ def records_of(editions: Editions, entry: str, outcome: Outcome) -> Records:
     )
 
 
-def _still_applies(editions: Editions, record: Event[RecordBody], entry: str, outcome: Outcome) -> bool:
+def _still_applies(history: PlanHistory, record: Event[RecordBody], entry: str, outcome: Outcome) -> bool:
     """A record lapses by an amendment of its entry, a retraction of its runs, or an import of more."""
-    run_set, ledger, recorded_runs = editions.run_set, editions.ledger, record.body["runs"]
+    run_set, ledger, recorded_runs = history.run_set, history.ledger, record.body["runs"]
     recorded_arms = frozenset(record.body["entries"][entry]["arms"])
     arms = outcome.arms | recorded_arms
     arm_of = {run.id: run.key.arm for run in run_set.attempts} if run_set.retracted else {}
@@ -76,4 +76,4 @@ def _still_applies(editions: Editions, record: Event[RecordBody], entry: str, ou
         return False
     version = ledger.version(record.body["plan"])
     assert version and ledger.current
-    return editions.same(version, ledger.current, entry, arms)
+    return history.same(version, ledger.current, entry, arms)

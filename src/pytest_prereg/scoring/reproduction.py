@@ -26,7 +26,7 @@ from ..running.remake import Remade, obstacle, remake
 from ..storage.cells import decode, numbers
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from .editions import Editions
+from .history import PlanHistory
 from .results import Results
 from .standing import gist
 from .verdicts import Judgement, Score
@@ -84,8 +84,8 @@ class Reproduction:
         score = self.score
         entries = {
             name: {
-                "standing": score.standing_of(score.judgements[name]),
-                "stored": score.judgements[name].text,
+                "standing": score.standing_text(score.judgements[name]),
+                "stored": str(score.judgements[name].outcome),
                 "settled_at": score.judgements[name].settled_at,
                 "remade": str(outcome),
                 "changes": self.changes(name),
@@ -267,9 +267,9 @@ def _outcomes_with(score: Score, new_runs: dict[Key, StoredRun]) -> dict[str, Ou
     stored = score.run_set
     attempts = [new_runs.get(run.key, run) for run in stored.counted]
     swapped = RunSet(stored.plan, stored.name, stored.folder, attempts, ())
-    editions = Editions(score.study, stored)
+    history = PlanHistory(score.study, stored)
     return {
-        name: outcome_on(score.rules, name, editions.data_of(name, run_set=swapped))
+        name: outcome_on(score.rules, name, history.data_of(name, run_set=swapped))
         for name, judgement in score.judgements.items()
         if judgement.outcome.reached and not new_runs.keys().isdisjoint(_read_by(judgement))
     }

@@ -21,12 +21,12 @@ from ..rules.outcome import Outcome, outcome_on, same_figures
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from .caveats import caveats
-from .editions import Editions
 from .foreknowledge import Foreknowledge
 from .hindsight import ADDED, Hindsight, hindsight_of
+from .history import PlanHistory, first_attempts
 from .missing import Missing, missing_of
 from .records import records_of
-from .reruns import awaited, first_attempts, unaccounted
+from .reruns import awaited, unaccounted
 from .search import bad_trials, is_search, searched_now
 
 SPENT = "units spent"
@@ -85,26 +85,26 @@ def _decided_now(study: Study, decision: str) -> str | None:
     if not ledger.current or entry not in ledger.current.snapshot.plan.hypotheses:
         return None
     other = Study.as_frozen(study.archive, ledger.current, study.document)
-    editions = Editions(other, other.sets[CONFIRMATORY])
-    outcome = editions.outcome_under(ledger.current, entry)
-    old = records_of(editions, entry, outcome).old
+    history = PlanHistory(other, other.sets[CONFIRMATORY])
+    outcome = history.outcome_under(ledger.current, entry)
+    old = records_of(history, entry, outcome).old
     return old.entry.get("decision") if old else outcome.decision
 
 
 class Judge:
-    """Decides the standing of each entry on one set. `standing_of` is the only place where that is done."""
+    """Decides the standing of each entry on one set. `assess` is the only place where that is done."""
 
-    def __init__(self, editions: Editions) -> None:
-        self.editions, self.rules, self.run_set = editions, editions.rules, editions.run_set
-        self.study = editions.study
-        self._foreknowledge = Foreknowledge(editions)
-        self._decided_now = cache(partial(_decided_now, editions.study))
-        self._searched_now = cache(partial(searched_now, editions.study))
+    def __init__(self, history: PlanHistory) -> None:
+        self.history, self.rules, self.run_set = history, history.rules, history.run_set
+        self.study = history.study
+        self._foreknowledge = Foreknowledge(history)
+        self._decided_now = cache(partial(_decided_now, history.study))
+        self._searched_now = cache(partial(searched_now, history.study))
         self._first_attempts = first_attempts(self.run_set)
-        self._unaccounted = unaccounted(editions) if self.run_set.registered else []
-        self._awaited = awaited(editions) if self.run_set.registered else []
+        self._unaccounted = unaccounted(history) if self.run_set.registered else []
+        self._awaited = awaited(history) if self.run_set.registered else []
 
-    def standing_of(self, entry: str, outcome: Outcome, data: Data) -> Standing:
+    def assess(self, entry: str, outcome: Outcome, data: Data) -> Standing:
         """An entry that lacks runs has the standing that it will have once they are made as planned."""
         standing = Standing()
         self._weigh_hindsight(standing, entry, outcome)
@@ -126,7 +126,7 @@ class Judge:
         return standing
 
     def _arms_of(self, entry: str, outcome: Outcome) -> frozenset[str]:
-        return outcome.arms if outcome.reached else self.editions.reads_of(entry).arms
+        return outcome.arms if outcome.reached else self.history.reads_of(entry).arms
 
     def _keys_read(self, entry: str, outcome: Outcome, data: Data) -> set[Key]:
         """For an entry that settled early, they are those of its look."""
@@ -137,8 +137,8 @@ class Judge:
 
     def _or_known(self, entry: str, seen: Collection[str], way_out: str) -> str:
         """A way out, with the cheaper one before it where each of the entry's comparisons has a new arm."""
-        known = self.editions.known_arms(entry).union(seen)
-        if any(arms <= known for arms in self.editions.reads_of(entry).comparisons):
+        known = self.history.known_arms(entry).union(seen)
+        if any(arms <= known for arms in self.history.reads_of(entry).comparisons):
             return way_out
         return f"amend the entry with `known: [{', '.join(sorted(known))}]`, or {way_out}"
 
@@ -146,14 +146,12 @@ class Judge:
     def _new_units(self) -> str:
         plan = self.run_set.plan
         units = "`seeds: {draw: N}`" if plan.seeded else f"other {plan.unit_name}s"
-        if any(
-            found["set"] == self.run_set.name for begun in self.editions.begun.values() for found in begun
-        ):
+        if any(found["set"] == self.run_set.name for begun in self.history.begun.values() for found in begun):
             return f"register a replication on {units}"
         return f"amend the plan to {units}, which is free until a run begins"
 
     def _weigh_hindsight(self, standing: Standing, entry: str, outcome: Outcome) -> None:
-        standing.hindsight = hindsight = hindsight_of(self.editions, entry, outcome)
+        standing.hindsight = hindsight = hindsight_of(self.history, entry, outcome)
         if hindsight and hindsight.original:
             way_out = "leave it as it was, and add the new claim as a new entry, with a replication"
             standing.bar(hindsight.label, way_out=way_out)
@@ -164,7 +162,7 @@ class Judge:
     def _weigh_foreknowledge(self, standing: Standing, entry: str, data: Data) -> None:
         if not (found := self._foreknowledge.of(entry, data)):
             return
-        known, unit = self.editions.known_arms(entry), self.run_set.plan.unit_name
+        known, unit = self.history.known_arms(entry), self.run_set.plan.unit_name
         fresh_levels = "test it on other data, pilot only on other levels, or claim over seeds that matter"
         seen = {arm: why for arm, why in (found.any_seed | found.same_units).items() if arm not in known}
         if seen:
@@ -194,12 +192,12 @@ class Judge:
             )
 
     def _weigh_known(self, standing: Standing, entry: str) -> None:
-        if not (known := self.editions.known_arms(entry)):
+        if not (known := self.history.known_arms(entry)):
             return
-        reads = self.editions.reads_of(entry)
+        reads = self.history.reads_of(entry)
         standing.given = sorted(known & reads.arms)
         if old := [arms for arms in reads.comparisons if arms and arms <= known]:
-            standing.hindsight = Hindsight(ADDED, self.editions.registered_by(entry, reads.arms), arms=old[0])
+            standing.hindsight = Hindsight(ADDED, self.history.registered_by(entry, reads.arms), arms=old[0])
             standing.bar(
                 standing.hindsight.label,
                 f"one of its comparisons reads only {listing(sorted(old[0]))}, which it takes as known",
@@ -235,7 +233,7 @@ class Judge:
             )
         if self._first_attempts is None:
             return
-        first_data = self.editions.data_of(entry, run_set=self._first_attempts)
+        first_data = self.history.data_of(entry, run_set=self._first_attempts)
         first = outcome_on(self.rules, entry, first_data)
         counted = {run.id for run in self.run_set.counted}
         keys = self._keys_read(entry, outcome, data)
@@ -271,7 +269,7 @@ class Judge:
 
     def _settled_on(self, entry: str, keys: set[Key]) -> bool:
         """Whether an entry did not stop early, or did so on the runs that count now."""
-        schedule, size = self.run_set.schedule, self.editions.settled_at(entry)
+        schedule, size = self.run_set.schedule, self.history.settled_at(entry)
         if not (schedule and size):
             return True
         [look] = (event.body for event in schedule.taken if event.body["size"] == size)
@@ -283,7 +281,7 @@ class Judge:
 
         But a pass that they refute confirms nothing, unless they came from other code.
         """
-        schedule = self.editions.run_set.schedule
+        schedule = self.history.run_set.schedule
         if not schedule or entry not in schedule.latest:
             return
         size, state = schedule.latest[entry]
@@ -311,7 +309,7 @@ class Judge:
         """The most seeds above `size` that give a verdict, at a look or between two, and that outcome."""
         made = Counter(arm for arm, _ in {(key.arm, key.unit) for key in run_set.runs})
         for later in range(min((made[arm] for arm in arms), default=0), size, -1):
-            data = self.editions.data_of(entry, run_set=run_set, look=later)
+            data = self.history.data_of(entry, run_set=run_set, look=later)
             if (outcome := outcome_on(self.rules, entry, data)).reached:
                 keys = self._keys_read(entry, outcome, data)
                 if not self._mixed([run for run in run_set.counted if run.key in keys]):
@@ -329,7 +327,7 @@ class Judge:
                 self._weigh_decision(standing, decision)
 
     def _weigh_decision(self, standing: Standing, decision: str) -> None:
-        study = self.editions.study
+        study = self.history.study
         if not (choice := study.choices.get(decision)):
             standing.remarks.append(f"it waits for {decision} to be recorded")
         elif is_search(study, decision):
@@ -433,7 +431,7 @@ class Judge:
                 standing.given = sorted(
                     {*standing.given, *(arm for arm, _ in places if arm in shown["seen"])}
                 )
-            reads = self.editions.reads_of(entry)
+            reads = self.history.reads_of(entry)
             kinds = (reads.plan.outputs[table].kind_of(name) for table, name in reads.columns)
             remark = "it reads times, which were not compared between the versions of its code"
             if any(kind and kind.name == "time" for kind in kinds) and remark not in standing.remarks:

@@ -25,9 +25,9 @@ from ..rules.outcome import (
 )
 from ..rules.rulebook import Result, Rulebook
 from ..storage.runsets import RunSet
-from .editions import Editions
-from .gate import Tried, history, set_to_score
+from .gate import Tried, set_to_score, tries
 from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
+from .history import PlanHistory
 from .records import OldRecord, Records, records_of
 from .search import Selection, selections
 from .soundness import Soundness, soundness_of
@@ -87,10 +87,6 @@ class Judgement:
     def withhold(self, outcome: Outcome) -> None:
         """Give no verdict after all, not even a recorded one."""
         self.outcome, self.withheld = outcome, True
-
-    @property
-    def text(self) -> str:
-        return str(self.outcome)
 
     @property
     def hindsight(self) -> Hindsight | None:
@@ -200,7 +196,7 @@ class Score:
         for judgement in self.judgements.values():
             judgement.withhold(Outcome(NO_VERDICT))
 
-    def standing_of(self, judgement: Judgement) -> str:
+    def standing_text(self, judgement: Judgement) -> str:
         """An entry's standing in words. Only 'confirmatory' and 'replication' count as confirmation."""
         entry, labels = judgement.entry, judgement.standing.labels
         words: list[str] = [] if entry.confirms else [entry.kind]
@@ -292,13 +288,13 @@ def score(study: Study, name: str | None = None, *, faults: list[Fault] | None =
             Fault(Kind.RULE, "Python runs with -O or PYTHONOPTIMIZE, which drops asserts. Run without.")
         )
     if not faults:
-        editions = Editions(study, run_set)
+        history = PlanHistory(study, run_set)
         try:
-            rules = editions.rules
+            rules = history.rules
         except PreregError as error:
             faults.append(Fault(Kind.RULE, str(error)))
         else:
-            return _call_the_rules(editions, rules)
+            return _call_the_rules(history, rules)
     data, entries = Data(run_set), study.plan.hypotheses
     judgements = {name: Judgement(name, entry, Outcome(NO_VERDICT), data) for name, entry in entries.items()}
     return Score(study, run_set, judgements, faults, data)
@@ -322,15 +318,15 @@ def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
     return outcome
 
 
-def _call_the_rules(editions: Editions, rules: Rulebook) -> Score:
-    study, run_set, judge = editions.study, editions.run_set, Judge(editions)
+def _call_the_rules(history: PlanHistory, rules: Rulebook) -> Score:
+    study, run_set, judge = history.study, history.run_set, Judge(history)
     scored = Score(study, run_set, {}, [], Data(run_set), called=rules)
     excluded: dict[Excluded, None] = {}
     for name, entry in study.plan.hypotheses.items():
-        data = editions.data_of(name)
-        outcome = held_to_looks(editions, name, _outcome(study, rules, name, data))
-        records = records_of(editions, name, outcome)
-        standing, settled_at = judge.standing_of(name, outcome, data), editions.settled_at(name)
+        data = history.data_of(name)
+        outcome = held_to_looks(history, name, _outcome(study, rules, name, data))
+        records = records_of(history, name, outcome)
+        standing, settled_at = judge.assess(name, outcome, data), history.settled_at(name)
         judgement = Judgement(name, entry, outcome, data, rules, standing, records, settled_at=settled_at)
         judgement.soundness = soundness_of(study.ledger, name)
         scored.judgements[name] = judgement
@@ -350,11 +346,11 @@ def _call_the_rules(editions: Editions, rules: Rulebook) -> Score:
         if data.plan is run_set.plan:
             scored.data = data
     scored.excluded = sorted(excluded)
-    scored.withdrawn = withdrawn_entries(editions)
+    scored.withdrawn = withdrawn_entries(history)
     if run_set.name in study.candidates:
-        scored.tried = history(editions)
+        scored.tried = tries(history)
     if run_set.name == CONFIRMATORY:
-        scored.withdrawn_sets = withdrawn_sets(editions)
+        scored.withdrawn_sets = withdrawn_sets(history)
     return scored
 
 

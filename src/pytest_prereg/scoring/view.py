@@ -299,7 +299,7 @@ def _entry_view(
         judgement.entry.kind,
         judgement.entry.claim,
         judgement.verdict,
-        score.standing_of(judgement),
+        score.standing_text(judgement),
         labels=tuple(judgement.standing.labels),
         qualified=not score.was_predicted(judgement) or bool(judgement.standing.given),
         confirms=score.confirms(judgement),

@@ -106,7 +106,7 @@ class SeenRun(TypedDict):
     """A short digest of each column of its small tables, whatever the column is called."""
 
 
-class Sighting(TypedDict):
+class Launch(TypedDict):
     """Runs of one arm that began, so that their results may have been seen."""
 
     study: str
@@ -132,8 +132,8 @@ class Mark(TypedDict):
     """begun-ID.json"""
 
     format: int
-    begun: Sighting
-    elsewhere: list[Sighting]
+    begun: Launch
+    elsewhere: list[Launch]
 
 
 class EstimateJson(TypedDict):
@@ -229,7 +229,7 @@ class VersionBody(EventBody):
     trials: NotRequired[Trials]
     inputs: NotRequired[dict[str, str]]
     """One digest for each of the plan's `inputs` that was on the machine."""
-    elsewhere: NotRequired[list[Sighting]]
+    elsewhere: NotRequired[list[Launch]]
 
 
 class SameResults(TypedDict):
@@ -291,7 +291,7 @@ class RetractBody(EventBody):
     runs: dict[str, str]
     lost: NotRequired[list[str]]
     """The ids of the runs, and the names of the marks, whose files were damaged or gone."""
-    elsewhere: NotRequired[list[Sighting]]
+    elsewhere: NotRequired[list[Launch]]
 
 
 class EntryAtLook(TypedDict):
@@ -318,4 +318,4 @@ class RetireBody(EventBody):
     reason: str
     verdicts: dict[str, str]
     """By set: its last verdicts, in one line."""
-    elsewhere: list[Sighting]
+    elsewhere: list[Launch]

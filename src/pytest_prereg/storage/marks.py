@@ -14,7 +14,7 @@ from ..files import document_id, to_json, untracked_folder, write_whole
 from ..paths import LOCAL, MARK_FILE, runs_folder
 from ..plan.schema import Key, Level, Levels, Unit
 from .documents import Unreadable, read_document
-from .format import Mark, SeenRun, Sighting, Stamp
+from .format import Launch, Mark, SeenRun, Stamp
 from .git import Repository
 from .runs import Damage, StoredRun
 
@@ -42,10 +42,10 @@ def write_mark(root: Path, mark: Mark) -> None:
     write_whole({folder / f"begun-{document_id(mark)}.json": to_json(mark)}, within=folder)
 
 
-def sighting(
+def launch_of(
     stamp: Stamp, arm: str, units: Iterable[Unit], grid: dict[str, list[Level]], started: str
-) -> Sighting:
-    found: Sighting = {
+) -> Launch:
+    found: Launch = {
         "study": stamp["study"],
         "set": stamp["set"],
         "standing": stamp["standing"],
@@ -85,9 +85,9 @@ def key_of(arm: str, run: SeenRun) -> Key:
     return Key(arm, run["unit"], tuple(sorted(run["levels"].items())))
 
 
-def sightings_of(attempts: Iterable[StoredRun]) -> list[Sighting]:
-    """One sighting for each group of attempts that differ only in their units."""
-    groups: dict[tuple[Any, ...], Sighting] = {}
+def launches_of(attempts: Iterable[StoredRun]) -> list[Launch]:
+    """One launch for each group of attempts that differ only in their units."""
+    groups: dict[tuple[Any, ...], Launch] = {}
     for run in attempts:
         manifest, (arm, unit, levels) = run.manifest, run.key
         started = manifest.get("started", manifest["stored"])
@@ -100,7 +100,7 @@ def sightings_of(attempts: Iterable[StoredRun]) -> list[Sighting]:
         )
         group = (*origin, arm, levels, *manifest.get("code", {}).values())
         if (found := groups.get(group)) is None:
-            found = groups[group] = sighting(manifest, arm, [], _as_grid(levels), started)
+            found = groups[group] = launch_of(manifest, arm, [], _as_grid(levels), started)
         found["started"] = min(found["started"], started)
         found["units"].append(unit)
         if run.shows_a_result:
@@ -128,7 +128,7 @@ class Journal:
             if os.access(place.git_folder, os.W_OK):
                 self._folders.append(place.git_folder / "prereg-journal")
 
-    def note_begun(self, mark_id: str, begun: Sighting) -> None:
+    def note_begun(self, mark_id: str, begun: Launch) -> None:
         folder = self._folders[-1]
         if not (folder / f"{mark_id}.json").exists():
             content = json.dumps({"prefix": self._prefix, "begun": begun}).encode()
@@ -141,9 +141,9 @@ class Journal:
                 b"\n" + json.dumps(_seen(run) | columns).encode()
             )  # a line that a kill cut short spoils no other
 
-    def sightings(self) -> dict[str, Sighting]:
+    def launches(self) -> dict[str, Launch]:
         """By the id of the mark, each with the runs that finished under it."""
-        found: dict[str, Sighting] = {}
+        found: dict[str, Launch] = {}
         for file in sorted(file for folder in self._folders for file in folder.glob("*.json")):
             for noted in _whole_lines(file):
                 begun = found.setdefault(file.stem, noted["begun"])

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from ..errors import PreregError, count, listing
 from ..files import document_id
 from ..paths import runs_folder
-from ..plan.schema import REGISTERED, REHEARSAL, Key
+from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key
 from ..storage.documents import parse_document
-from ..storage.format import FORMAT, Mark, Sighting, Stamp
-from ..storage.marks import Journal, read_marks, sighting, sightings_of, write_mark
+from ..storage.format import FORMAT, Launch, Mark, Stamp
+from ..storage.marks import Journal, launch_of, launches_of, read_marks, write_mark
 from ..storage.runs import StoredRun, subfolders
 from .study import Study
 
@@ -23,7 +23,7 @@ IN_THE_JOURNAL = "on this machine, and left no files in the project"
 
 
 class Seen(NamedTuple):
-    sighting: Sighting
+    launch: Launch
     noted_by: str | None = None
     """The ledger event that holds it, which therefore came after it whatever the clocks said."""
 
@@ -37,25 +37,25 @@ def noted(study: Study) -> Iterator[Seen]:
 
 
 def on_record(study: Study) -> list[Seen]:
-    """Every sighting that the project's files hold: of this study, of the others, and of retired ones."""
+    """Every launch that the project's files hold: of this study, of the others, and of retired ones."""
     archive = study.archive
     seen = list(noted(study))
     for name in archive.studies_with_runs:
-        seen += map(Seen, archive.sightings(name))
+        seen += map(Seen, archive.launches(name))
     for name in archive.studies_with_ledgers:
         if name != study.name and (retirement := archive.ledger(name).retirement):
             seen += map(Seen, retirement.body["elsewhere"])
     return seen
 
 
-def is_of(study: Study, found: Sighting) -> bool:
+def is_of(study: Study, found: Launch) -> bool:
     """Whether these were registered runs of this very study."""
     return found["standing"] in REGISTERED and (
         found["study"] == study.name or found["ledger"] in study.ledger.events
     )
 
 
-def is_on_another_ref(found: Sighting) -> bool:
+def is_on_another_ref(found: Launch) -> bool:
     """Runs outside the project are found either there or in the journal."""
     return found.get("where", IN_THE_JOURNAL) != IN_THE_JOURNAL
 
@@ -75,7 +75,7 @@ def _ids_on_disk(study: Study) -> set[str]:
     return ids
 
 
-def _on_other_refs(study: Study, known: set[str]) -> Iterator[Sighting]:
+def _on_other_refs(study: Study, known: set[str]) -> Iterator[Launch]:
     """Adds the ids of what it finds to `known`."""
     repository = study.repository
     files = {
@@ -83,7 +83,7 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Sighting]:
         for file in repository.on_any_ref()
         if file.kind in ("run", "mark") and file.name not in known
     }
-    by_commit: dict[str, tuple[list[Sighting], list[StoredRun]]] = {}
+    by_commit: dict[str, tuple[list[Launch], list[StoredRun]]] = {}
     for file, content in zip(files.values(), repository.contents(files.values()), strict=True):
         begun, attempts = by_commit.setdefault(file.commit, ([], []))
         with suppress(PreregError):  # it was committed damaged. Its mark, or the journal, still tells of it
@@ -95,12 +95,12 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Sighting]:
             known.add(file.name)
     for commit, (begun, attempts) in by_commit.items():
         where = repository.whereabouts(commit)
-        for found in (*begun, *sightings_of(attempts)):
+        for found in (*begun, *launches_of(attempts)):
             found["where"] = where
             yield found
 
 
-def _in_the_journal(journal: dict[str, Sighting], known: set[str]) -> Iterator[Sighting]:
+def _in_the_journal(journal: dict[str, Launch], known: set[str]) -> Iterator[Launch]:
     for mark_id, found in journal.items():
         absent = [run for run in found["finished"] if run["id"] not in known]
         if found["standing"] in REGISTERED:
@@ -112,7 +112,7 @@ def _in_the_journal(journal: dict[str, Sighting], known: set[str]) -> Iterator[S
             yield {**found, "finished": absent, "where": IN_THE_JOURNAL}
 
 
-def _identity(found: Sighting) -> str:
+def _identity(found: Launch) -> str:
     return document_id({**found, "where": None})
 
 
@@ -121,14 +121,14 @@ def _settings(study: Study) -> list[dict[str, Any]]:
     return [plan.settings_of(name, arm) for name in plan.registered_sets for arm in plan.arms]
 
 
-def _news(study: Study, candidates: Iterable[Sighting]) -> list[Sighting]:
-    """The sightings that could bear on the study, and that its record does not hold yet."""
+def _news(study: Study, candidates: Iterable[Launch]) -> list[Launch]:
+    """The launches that could bear on the study, and that its record does not hold yet."""
     plan = study.plan
     units = set().union(*(arm for name in plan.registered_sets for arm in plan.units_of(name).values()))
-    held = {_identity(seen.sighting) for seen in noted(study)}
+    held = {_identity(seen.launch) for seen in noted(study)}
     settings = _settings(study)
 
-    def bears(found: Sighting) -> bool:
+    def bears(found: Launch) -> bool:
         if is_of(study, found) or not units.isdisjoint(found["units"]):
             return True
         # Under other seeds it may have given the same values. Each study notes its own rehearsals.
@@ -142,13 +142,13 @@ def _news(study: Study, candidates: Iterable[Sighting]) -> list[Sighting]:
     ]
 
 
-def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Sighting]:
+def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Launch]:
     """The runs that lie on other git refs, or that only the journal remembers.
 
     `lost` ones count as absent.
     """
     # The journal first. Other jobs may be at work, and each writes a run to disk before it notes it there.
-    journal = Journal(study.repository).sightings()
+    journal = Journal(study.repository).launches()
     known = _ids_on_disk(study) - set(lost)
     on_refs = list(_on_other_refs(study, known))
     noted_here = {run["id"]: run for found in journal.values() for run in found["finished"]}
@@ -157,7 +157,7 @@ def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Sighting]:
     return _news(study, [*on_refs, *_in_the_journal(journal, known)])
 
 
-def find_beside(study: Study) -> list[Sighting]:
+def find_beside(study: Study) -> list[Launch]:
     """The project's other runs that have the settings of one of the study's arms, and one of its units.
 
     They are noted since a pilot can be deleted. A registered run cannot, and is noted only to put it before
@@ -165,13 +165,13 @@ def find_beside(study: Study) -> list[Sighting]:
     """
     archive, plan, settings = study.archive, study.plan, _settings(study)
     units = set().union(*(arm for name in plan.registered_sets for arm in plan.units_of(name).values()))
-    others = (found for name in archive.studies_with_runs for found in archive.sightings(name))
+    others = (found for name in archive.studies_with_runs for found in archive.launches(name))
     alike = (
         found
         for found in others
         if not is_of(study, found) and found["settings"] in settings and not units.isdisjoint(found["units"])
     )
-    pilots, registered = [], dict[int, Sighting]()
+    pilots, registered = [], dict[int, Launch]()
     for found in sorted(alike, key=lambda found: found["started"]):
         if found["standing"] in REGISTERED:
             registered.setdefault(settings.index(found["settings"] or {}), found)
@@ -180,21 +180,21 @@ def find_beside(study: Study) -> list[Sighting]:
     return _news(study, map(archive.with_columns, [*pilots, *registered.values()]))
 
 
-def still_elsewhere(study: Study) -> Iterator[Sighting]:
+def still_elsewhere(study: Study) -> Iterator[Launch]:
     """What the study's record says was found elsewhere, less all that has come into the project since."""
     marks = {_identity({**mark["begun"], "started": ""}) for mark in study.marks.values()}
     for found, _ in noted(study):
         if "where" in found and is_of(study, found):
             absent = [run for run in found["finished"] if not study.archive.attempt(run["id"])]
-            as_a_mark: Sighting = {**found, "started": "", "finished": []}
+            as_a_mark: Launch = {**found, "started": "", "finished": []}
             if absent or not (found["finished"] or _identity(as_a_mark) in marks):
                 yield {**found, "finished": absent}
 
 
-def told(study: Study, sightings: Iterable[Sighting]) -> Iterator[str]:
+def told(study: Study, launches: Iterable[Launch]) -> Iterator[str]:
     """For a reader: a sentence for each place, outside the project, in which runs of the study were found."""
-    places: dict[tuple[str, str], list[Sighting]] = {}
-    for found in sightings:
+    places: dict[tuple[str, str], list[Launch]] = {}
+    for found in launches:
         if "where" in found and is_of(study, found):
             places.setdefault((found["set"], found["where"]), []).append(found)
     for (run_set, where), group in places.items():
@@ -226,7 +226,7 @@ class Beginning:
         notes = list(told(study, elsewhere))
         units, grid = plan.units_of(self.run_set), plan.grid_of(self.run_set)
         for arm in dict.fromkeys(key.arm for key in keys):
-            begun = sighting(stamps[arm], arm, units[arm], grid, stamps[arm]["started"])
+            begun = launch_of(stamps[arm], arm, units[arm], grid, stamps[arm]["started"])
             if not registered:  # only the journal tells of it, and the first time is the one that matters
                 mark_id = document_id({**begun, "started": None})
             elif not elsewhere and (earlier := self._like(begun)):
@@ -239,7 +239,7 @@ class Beginning:
             self._mark_ids[arm] = mark_id
         return notes
 
-    def _like(self, begun: Sighting) -> str | None:
+    def _like(self, begun: Launch) -> str | None:
         """The id of a mark that says the same, but for the time."""
         for mark_id, mark in self.study.marks.items():
             if {**mark["begun"], "started": None} == {**begun, "started": None}:
@@ -249,3 +249,31 @@ class Beginning:
     def finish(self, run: StoredRun) -> None:
         if run.shows_a_result:
             self._journal.note_finished(self._mark_ids[run.key.arm], run)
+
+
+def refuse_overlap(study: Study, name: str, runs: Iterable[tuple[Key, Any]]) -> None:
+    """Refuse runs of the unregistered set `name`, each a key and its settings, that are also registered."""
+    plan = study.plan
+    registered = {key for run_set in plan.registered_sets for key in plan.keys_of(run_set)}
+    if name == REHEARSAL:  # it leaves no record, so no settings make it safe
+        units = {key.unit for key in registered}
+        for version in study.ledger.versions:
+            earlier = version.snapshot.plan
+            units.update(
+                *(arm for run_set in earlier.registered_sets for arm in earlier.units_of(run_set).values())
+            )
+        if shared := dict.fromkeys(repr(key.unit) for key, _ in runs if key.unit in units):
+            raise PreregError(
+                f"the rehearsal would show how the registered {plan.unit_name}s {listing(shared, 3)} come "
+                "out, "
+                f"and it leaves no record. Give it other {plan.unit_name}s."
+            )
+        return
+    settings = {arm: plan.settings_of(CONFIRMATORY, arm) for arm in plan.arms}
+    if same := [
+        plan.name_of(*key) for key, given in runs if key in registered and given == settings[key.arm]
+    ]:
+        raise PreregError(
+            f"the set {name} has the very runs that are registered ({listing(dict.fromkeys(same), 3)}), "
+            f"so these could confirm nothing. Give one of the two other {plan.unit_name}s."
+        )

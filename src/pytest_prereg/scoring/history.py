@@ -8,31 +8,32 @@ from typing import Any
 
 from ..errors import PreregError
 from ..plan.commands import arguments_of
-from ..plan.schema import CONFIRMATORY, Level, StudyPlan
-from ..project import sightings
+from ..plan.schema import CONFIRMATORY, Key, Level, StudyPlan
+from ..project import launches
 from ..project.candidates import bears_on
 from ..project.study import Study
 from ..rules.arrays import Data
 from ..rules.outcome import INCOMPLETE, Outcome, outcome_on
 from ..rules.rulebook import Rulebook
 from ..storage.essence import essence, only_adds_rules, statements
-from ..storage.format import Sighting
+from ..storage.format import Launch
 from ..storage.ledger import Version
-from ..storage.runsets import RunSet
+from ..storage.runs import Failure, StoredRun
+from ..storage.runsets import RunSet, oldest_first
 from ..storage.snapshot import data_changes
 from .reads import Reads, reads_of
 
 
-class Editions:
+class PlanHistory:
     """The versions of one study's plan, as they bear on one of its sets.
 
     A *base* is a version under which registered runs began. From then on their results count as seen, so
     every later version was written with hindsight. `same` says whether that touched a given entry.
     """
 
-    def __init__(self, study: Study, run_set: RunSet, *, also_seen: Iterable[Sighting] = ()) -> None:
+    def __init__(self, study: Study, run_set: RunSet, *, also_seen: Iterable[Launch] = ()) -> None:
         self.study, self.run_set, self.ledger = study, run_set, study.ledger
-        self._also_seen = list(map(sightings.Seen, also_seen))
+        self._also_seen = list(map(launches.Seen, also_seen))
         self.reads_of = cache(lambda entry: reads_of(self.rules, entry, self.data_of(entry)))
         self.reads_under = cache(self._reads_under)
         self.rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
@@ -51,20 +52,20 @@ class Editions:
         return self.study.load_rules()
 
     @cached_property
-    def on_record(self) -> list[sightings.Seen]:
-        return sightings.on_record(self.study) + self._also_seen if self.study.frozen else []
+    def on_record(self) -> list[launches.Seen]:
+        return launches.on_record(self.study) + self._also_seen if self.study.frozen else []
 
     @cached_property
-    def seen(self) -> list[sightings.Seen]:
+    def seen(self) -> list[launches.Seen]:
         """The runs that could have shown something of this set's results."""
-        return [one for one in self.on_record if bears_on(self.study, self.run_set.name, one.sighting)]
+        return [one for one in self.on_record if bears_on(self.study, self.run_set.name, one.launch)]
 
     @cached_property
-    def begun(self) -> dict[Version, list[Sighting]]:
+    def begun(self) -> dict[Version, list[Launch]]:
         """The study's registered runs by their base, oldest first."""
-        begun: dict[Version, list[Sighting]] = {version: [] for version in self.ledger.versions}
+        begun: dict[Version, list[Launch]] = {version: [] for version in self.ledger.versions}
         for found, noted_by in self.seen:
-            if sightings.is_of(self.study, found) and (base := self._base_of(found, noted_by)):
+            if launches.is_of(self.study, found) and (base := self._base_of(found, noted_by)):
                 begun[base].append(found)
         # A mark that was lost may have been made under any version, so it counts against the first.
         unreadable = any(
@@ -76,7 +77,7 @@ class Editions:
             if found or (unreadable and version.kind == "freeze")
         }
 
-    def _base_of(self, found: Sighting, noted_by: str | None) -> Version | None:
+    def _base_of(self, found: Launch, noted_by: str | None) -> Version | None:
         """Runs under a version that only another branch has count against the last of ours before them."""
         if base := self.ledger.version(found["ledger"]):
             return base
@@ -85,7 +86,7 @@ class Editions:
         ]
         return before[-1] if before else None
 
-    def came_before(self, found: Sighting, noted_by: str | None, version: Version) -> bool:
+    def came_before(self, found: Launch, noted_by: str | None, version: Version) -> bool:
         """Whether runs had begun when a version was written.
 
         By the ledger if it tells, and else by the clock.
@@ -306,3 +307,39 @@ class Editions:
 
 def _changed_files(old: Version, new: Version) -> set[str]:
     return {path for path, digest in old.body["files"].items() if new.body["files"].get(path) != digest}
+
+
+def _gave_a_result(plan: StudyPlan, run: StoredRun) -> bool:
+    """Whether a failed attempt had come to its end. A curve alone does not show that: it may be cut short.
+
+    One that the plan's time limit stopped had not, and its author had no say in that.
+    """
+    if run.manifest["error"] == Failure.OUT_OF_TIME:
+        return False
+    return run.failed and any(name in plan.outputs and not plan.outputs[name].keys for name in run.tables)
+
+
+def first_attempts(run_set: RunSet, plan: StudyPlan | None = None) -> RunSet | None:
+    """The set with each run's first finished attempt. None if those are the attempts that count anyway."""
+    plan = plan or run_set.plan
+    # Whatever was retracted had finished, if only by the runner's giving up. So, in effect, had an attempt
+    # that gave a one-row table and then failed.
+    set_aside = {run for run in run_set.attempts if run.id in run_set.retracted or _gave_a_result(plan, run)}
+    if not set_aside:
+        return None
+    settings = {arm: plan.settings_of(run_set.name, arm) for arm in plan.arms}
+    counted = set(run_set.counted)
+    first: dict[Key, StoredRun] = {}
+    for run in oldest_first(run_set.attempts):
+        finished = run in counted or run in set_aside
+        if finished and (not run_set.registered or run.manifest["settings"] == settings.get(run.key.arm)):
+            first.setdefault(run.key, run)
+    if counted == set(first.values()):
+        return None
+    return RunSet(plan, run_set.name, run_set.folder, list(map(_as_finished, first.values())), ())
+
+
+def _as_finished(run: StoredRun) -> StoredRun:
+    if not (run.failed and run.tables) or run.given_up:
+        return run
+    return StoredRun(run.id, run.path, {**run.manifest, "error": None}, run.tables)
