@@ -18,7 +18,7 @@ from typing import Any
 from timing import PREREG
 
 from pytest_prereg import Project, Runs, stats
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 from pytest_prereg.stats import designs
 
 RULE = """import pytest

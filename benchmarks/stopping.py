@@ -29,7 +29,7 @@ from pytest_prereg.plan.schema import SetPlan, Settle
 from pytest_prereg.resampling.curtailment import settling
 from pytest_prereg.resampling.simulation import quietly
 from pytest_prereg.rules.arguments import Params
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 from pytest_prereg.rules.outcome import outcome_on
 from pytest_prereg.scoring.verdicts import score
 

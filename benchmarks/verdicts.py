@@ -7,7 +7,7 @@ from timeit import repeat
 
 from benchmarks.timing import PYTEST, Command, side_by_side
 from pytest_prereg import Project
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 
 ROOT = Path(__file__).parents[1]
 FIVE = ("H1", "S1", "S2", "E2", "H2")

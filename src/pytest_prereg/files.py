@@ -42,11 +42,15 @@ def now() -> str:
 
 
 def write(path: Path | str, content: bytes, *, sync: bool = True) -> None:
-    with open(path, "wb") as file:
-        file.write(content)
-        if sync:
-            file.flush()
-            os.fsync(file.fileno())
+    try:
+        with open(path, "wb") as file:
+            file.write(content)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+    except OSError as error:
+        error.filename = str(path)  # the system names no file when the disk is full
+        raise
 
 
 def untracked_folder(path: Path) -> Path:
@@ -74,7 +78,7 @@ def staged(target: Path, within: Path | None = None) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         os.replace(stage, target)
     except BaseException as error:
-        # The system names no file when the disk is full, and the stage's name would tell the user nothing.
+        # The stage's name would tell the user nothing.
         if isinstance(error, OSError) and str(error.filename or stage).startswith(str(stage)):
             error.filename = str(target)
         shutil.rmtree(stage, ignore_errors=True)

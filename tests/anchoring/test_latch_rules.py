@@ -11,7 +11,7 @@ from experiments.anchoring.edits import DOSES
 from experiments.anchoring.grammar import ASK, COMMA, EQUALS, OPS, Grammar
 from prereg.test_latch import shift
 from pytest_prereg import Project
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 from pytest_prereg.rules.outcome import conclude
 from pytest_prereg.storage.runs import new_run
 from pytest_prereg.storage.runsets import RunSet

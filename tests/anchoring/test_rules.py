@@ -13,7 +13,7 @@ import pytest
 
 from pytest_prereg import Project
 from pytest_prereg.plan.schema import Key
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 from pytest_prereg.rules.outcome import conclude
 from pytest_prereg.storage.runs import new_run
 from pytest_prereg.storage.runsets import RunSet

@@ -9,7 +9,7 @@ import pytest
 from experiments.anchoring.figures import spill_by_token
 from pytest_prereg import Project, load
 from pytest_prereg.report import Sheet, canvas
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 from pytest_prereg.scoring.verdicts import score
 
 ROOT = Path(__file__).parents[2]

@@ -1,7 +1,7 @@
 import pytest
 
 from pytest_prereg import Project, Runs, start_run
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 
 PLAN = """\
 studies:

@@ -1,7 +1,7 @@
 """Stored cells come back as they were logged."""
 
 from pytest_prereg import Project, Runs, start_run
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 
 KEYS = sorted(
     ["", " padded ", "a,b", 'say "x"', "'quoted", "=1+1", "#1", "nan", "学习", "a\x85b", "a\u2028b"]

@@ -12,7 +12,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 
 from pytest_prereg import Incomplete, Project, Runs, start_run, stats
 from pytest_prereg.errors import RuleError
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 
 ARMS, DATA, SEEDS = ["a", "b"], ["iris", "moons", "wine"], [0, 1, 2]
 RULES = """\

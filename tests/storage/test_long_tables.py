@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pytest_prereg import PreregError, Project, Runs, start_run
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 from pytest_prereg.running import unsaved
 from pytest_prereg.storage import tables
 from pytest_prereg.storage.cells import decode

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_prereg.storage.essence import essence
+from pytest_prereg.storage.slices import logic_digests
 from pytest_prereg.storage.syntax import digest_source, digest_tree
 
 # Samples of source, each with the digest that release 0.1.0 gives it on Python 3.11.
@@ -62,6 +62,6 @@ def test_a_function_reaches_the_helper_that_it_uses_and_no_other(use):
     def digest(used, unused):
         helpers = f"def helper(): return {used}\ndef other(): return {unused}\n"
         rules = f"from helpers import helper, other\ndef rule(xs):\n    {use}\n"
-        return essence({"helpers.py": helpers, "rules.py": rules}, ["rules.py::rule"])
+        return logic_digests({"helpers.py": helpers, "rules.py": rules}, ["rules.py::rule"])
 
     assert digest(1, 1) == digest(1, 2) != digest(2, 1)

@@ -12,7 +12,7 @@ from experiments.synergy import runner
 from experiments.synergy.metrics import SCORES, metrics_table
 from experiments.synergy.scorer import Scorer
 from pytest_prereg import Paused, Project, Run
-from pytest_prereg.rules.arrays import Data
+from pytest_prereg.rules.data import Data
 from pytest_prereg.storage.tables import encode
 
 ROOT = Path(__file__).parents[2]

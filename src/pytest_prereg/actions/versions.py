@@ -16,9 +16,9 @@ from ..project.study import Study
 from ..scoring.reads import planned_reads
 from ..scoring.tryout import objections
 from ..scoring.verdicts import score
-from ..storage.essence import essence
 from ..storage.ledger import Event, Version, dated_part, draws_from_the_file
 from ..storage.runsets import RunSet
+from ..storage.slices import logic_digests
 from ..storage.snapshot import Snapshot
 from .same_results import show_same_results
 from .writing import Written, append, checked_reason, require_frozen
@@ -88,7 +88,7 @@ def _substance(snapshot: Snapshot, content: Mapping[str, Any], run_set: str) -> 
     return [
         plan.model_dump(exclude=aside),
         {arm: len(units) for arm, units in plan.units_of(run_set).items()},
-        {entry: essence(snapshot.sources, rules) for entry, rules in content["rules"].items()},
+        {entry: logic_digests(snapshot.sources, rules) for entry, rules in content["rules"].items()},
         snapshot.files,
         content.get("inputs"),
     ]
@@ -103,7 +103,7 @@ def _written_alike(before: Version, now: Snapshot, entry: str, rules: list[str])
         return False
     if old.sources == now.sources:
         return True
-    return essence(old.sources, before.body["rules"][entry]) == essence(now.sources, rules)
+    return logic_digests(old.sources, before.body["rules"][entry]) == logic_digests(now.sources, rules)
 
 
 def _refuse_overlap(study: Study) -> None:

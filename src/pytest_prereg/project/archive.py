@@ -7,10 +7,10 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from ..paths import LEDGERS, runs_folder
-from ..storage.format import Launch, Mark, SeenRun
+from ..storage.format import Launch, LaunchRecord, SeenRun
 from ..storage.git import Repository
+from ..storage.launches import column_digests, launches_of, read_launch_records
 from ..storage.ledger import Ledger
-from ..storage.marks import column_digests, launches_of, read_marks
 from ..storage.runs import Damage, Reader, StoredRun, subfolders
 
 
@@ -79,8 +79,8 @@ class Archive:
             reader.read_set(f"{runs_folder(study)}/{run_set}")
         return reader
 
-    def _marks(self, study: str) -> tuple[dict[str, Mark], list[Damage]]:
-        return read_marks(self.root, study)
+    def _marks(self, study: str) -> tuple[dict[str, LaunchRecord], list[Damage]]:
+        return read_launch_records(self.root, study)
 
     def _launches(self, study: str) -> list[Launch]:
         """What a study's own marks and attempts show to have begun."""

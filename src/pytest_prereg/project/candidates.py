@@ -16,7 +16,7 @@ from ..plan.commands import fields_in
 from ..plan.gate import own_templates
 from ..plan.schema import CONFIRMATORY, REHEARSAL, SLUG, StudyPlan
 from ..storage.format import Code, Launch
-from ..storage.marks import launches_of
+from ..storage.launches import launches_of
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from . import code, inputs

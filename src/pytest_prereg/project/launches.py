@@ -14,8 +14,8 @@ from ..files import document_id
 from ..paths import runs_folder
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key
 from ..storage.documents import parse_document
-from ..storage.format import FORMAT, Launch, Mark, Stamp
-from ..storage.marks import Journal, launch_of, launches_of, read_marks, write_mark
+from ..storage.format import FORMAT, Launch, LaunchRecord, Stamp
+from ..storage.launches import Journal, launch_of, launches_of, read_launch_records, write_launch_record
 from ..storage.runs import StoredRun, subfolders
 from .study import Study
 
@@ -64,7 +64,7 @@ def _ids_on_disk(study: Study) -> set[str]:
     """The ids of every mark and attempt in the project, from the names of files alone."""
     ids: set[str] = set()
     for name in subfolders(study.root / "experiments"):
-        ids.update(read_marks(study.root, name)[0])
+        ids.update(read_launch_records(study.root, name)[0])
         for run_set in study.archive.sets_of(name):
             folder = f"{study.root}/{runs_folder(name)}/{run_set}"
             for place in subfolders(folder):
@@ -232,8 +232,8 @@ class Beginning:
             elif not elsewhere and (earlier := self._like(begun)):
                 mark_id = earlier
             else:
-                mark: Mark = {"format": FORMAT, "begun": begun, "elsewhere": elsewhere}
-                write_mark(study.root, mark)
+                mark: LaunchRecord = {"format": FORMAT, "begun": begun, "elsewhere": elsewhere}
+                write_launch_record(study.root, mark)
                 mark_id, elsewhere = document_id(mark), []
             self._journal.note_begun(mark_id, begun)
             self._mark_ids[arm] = mark_id

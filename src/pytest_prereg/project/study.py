@@ -9,7 +9,7 @@ from ..plan.schema import CONFIRMATORY, REHEARSAL, Choice, StudyPlan
 from ..plan.search import trials_of
 from ..plan.yamlfile import Document
 from ..rules.rulebook import Rulebook
-from ..storage.format import Mark
+from ..storage.format import LaunchRecord
 from ..storage.ledger import Ledger, Version
 from ..storage.runs import Reader
 from ..storage.runsets import RunSet
@@ -112,7 +112,7 @@ class Study:
         return digest_program(str(self.plan.runner), self.runner_sources)
 
     @property
-    def marks(self) -> dict[str, Mark]:
+    def marks(self) -> dict[str, LaunchRecord]:
         return self.archive.marks(self.name)[0]
 
     def folder_of(self, run_set: str) -> str:

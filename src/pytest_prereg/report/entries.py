@@ -10,7 +10,7 @@ from ..plan.schema import Entry
 from ..rules.outcome import Outcome
 from ..scoring.verdicts import Judgement
 from ..scoring.view import EntryView
-from ..storage.reach import reach
+from ..storage.slices import slice_of
 from ..storage.snapshot import Snapshot
 from . import criteria, findings
 from .blocks import Block, Bullets, Code, Drawing, Fold, Heading, Mono, Paragraph, Strong, joined
@@ -51,7 +51,7 @@ def kind_of(judgement: Judgement) -> str:
 def _rule(snapshot: Snapshot, addresses: Sequence[str]) -> Iterator[Block]:
     """The functions, and after them all that they use of the frozen files."""
     pieces = {}
-    for (path, _), node in reach(snapshot.sources, addresses).items():
+    for (path, _), node in slice_of(snapshot.sources, addresses).items():
         if not isinstance(node, ast.Import | ast.ImportFrom):
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
             foreign = not any(address.startswith(f"{path}::") for address in addresses)

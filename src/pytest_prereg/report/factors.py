@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from ..display.checks import number
 from ..errors import PreregError
 from ..rules.arguments import Runs
-from ..rules.arrays import Data, Query
+from ..rules.arrays import Query
+from ..rules.data import Data
 from ..rules.figure import Figure
 from ..rules.jackknife import Statistic
 from . import spreadsheet

@@ -9,7 +9,8 @@ import numpy as np
 from ..plan.schema import Unit
 from ..resampling.simulated import Picked
 from ..resampling.simulation import quietly
-from ..rules.arrays import Data, Panel, Query, filtered
+from ..rules.arrays import Panel, Query, filtered
+from ..rules.data import Data
 from ..rules.jackknife import Statistic
 from ..rules.trace import Check, counterparts
 from ..scoring.verdicts import Judgement, Score

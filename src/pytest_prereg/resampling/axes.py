@@ -10,7 +10,8 @@ import numpy as np
 
 from ..errors import PreregError
 from ..plan.kinds import FLAG
-from ..rules.arrays import Arrays, Data, Query, all_flags, group_sums
+from ..rules.arrays import Arrays, Query, all_flags, group_sums
+from ..rules.data import Data
 from .roster import Roster, evenly
 
 MANY = 20

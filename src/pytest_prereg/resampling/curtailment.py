@@ -11,7 +11,8 @@ import numpy as np
 
 from ..errors import Incomplete
 from ..plan.schema import CONFIRMATORY, StudyPlan
-from ..rules.arrays import Arrays, Data, Panel, Query
+from ..rules.arrays import Arrays, Panel, Query
+from ..rules.data import Data
 from ..rules.rulebook import Rulebook
 from .draws import Draws
 from .experiments import Experiments, Method

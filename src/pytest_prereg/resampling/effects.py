@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import PreregError, RuleError
-from ..rules.arrays import Arrays, Data, Level, Panel, Query, table_of
+from ..rules.arrays import Arrays, Level, Panel, Query, table_of
+from ..rules.data import Data
 from .axes import Axes, by_unit
 from .draws import Draws, generator
 from .roster import Roster

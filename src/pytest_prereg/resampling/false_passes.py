@@ -10,8 +10,9 @@ import numpy as np
 
 from ..progress import Progress
 from ..project.study import Study
-from ..rules.arrays import Arrays, Data, Panel, Query, Relay
+from ..rules.arrays import Arrays, Panel, Query, Relay
 from ..rules.clarity import is_clear
+from ..rules.data import Data
 from ..rules.reach import clopper_pearson
 from ..rules.rulebook import Criterion, Rulebook
 from ..scoring.made_up import Layout, MadeUp

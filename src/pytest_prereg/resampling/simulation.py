@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rules.arrays import Arrays, Data, Query
+from ..rules.arrays import Arrays, Query
 from ..rules.clarity import is_clear
+from ..rules.data import Data
 from ..rules.intervals import counted
 from ..rules.outcome import NO_VERDICT, Outcome, conclude
 from ..rules.rulebook import Criterion, Result, Rulebook

@@ -11,11 +11,9 @@ from ..errors import Incomplete, RuleError, listing, suggest
 from ..plan.schema import StudyPlan, Unit
 from ..storage import cells
 from ..storage.runs import StoredRun
+from .arrays import Filters, Level
 from .jackknife import inputs_of
 
-Level = str | float
-Filters = tuple[tuple[str, tuple[Level, ...]], ...]
-"""Pairs of a key column and the levels wanted of it."""
 Rows = np.ndarray | slice
 """An index into a column."""
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
 from ..paths import LEDGERS, PLAN_FILE, RULES, files_matching
 from ..plan.yamlfile import Document
-from ..storage.reach import reach
+from ..storage.slices import slice_of
 from ..storage.snapshot import Snapshot
 from ..storage.syntax import imports, parse
 from .arguments import Params, Runs
@@ -202,7 +202,7 @@ class Rulebook:
             afresh.evaluate(entry, arrays, lenient=lenient)
         lines = {
             (path, line)
-            for (path, _), node in reach(self.snapshot.sources, self.addresses(entry)).items()
+            for (path, _), node in slice_of(self.snapshot.sources, self.addresses(entry)).items()
             if getattr(node, "end_lineno", None)
             for line in range(
                 min(getattr(part, "lineno", node.lineno) for part in ast.walk(node)),

@@ -6,7 +6,7 @@ from ..files import document_id
 from ..paths import LOCAL
 from ..plan.schema import REGISTERED, Key
 from ..project.study import Study
-from ..storage.marks import Journal, key_of
+from ..storage.launches import Journal, key_of
 from ..storage.runs import Reader, subfolders
 from ..storage.runsets import RunSet
 

@@ -19,7 +19,7 @@ from ..project.provenance import maker_facts, stamp
 from ..project.set_code import SetCode
 from ..project.study import Study
 from ..storage.format import Code
-from ..storage.marks import Journal, launch_of
+from ..storage.launches import Journal, launch_of
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from .folders import Scratch

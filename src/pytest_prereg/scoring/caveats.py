@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..rules.arrays import Data, Level, Query, RowSet, filtered
+from ..rules.arrays import Level, Query, filtered
+from ..rules.data import Data, RowSet
 from ..rules.outcome import Outcome
 
 

@@ -14,11 +14,12 @@ from ..plan.schema import REGISTERED, RETROSPECTIVE, combinations
 from ..project import code, inputs
 from ..project.launches import Seen
 from ..project.provenance import stamp
-from ..rules.arrays import Data, Query
+from ..rules.arrays import Query
+from ..rules.data import Data
 from ..rules.jackknife import inputs_of
 from ..storage.format import Launch
+from ..storage.launches import column_digests, launch_of, launches_of
 from ..storage.ledger import Version
-from ..storage.marks import column_digests, launch_of, launches_of
 from ..storage.runs import StoredRun
 from .given_values import Place, Values, levels_at, levels_in
 from .history import PlanHistory

@@ -7,7 +7,7 @@ from ..plan.schema import CONFIRMATORY
 from ..project import candidates, launches
 from ..project.candidates import Candidate
 from ..project.study import Study
-from ..rules.arrays import Data
+from ..rules.data import Data
 from ..rules.outcome import Outcome, outcome_on
 from ..rules.rulebook import Rulebook
 from ..storage.runsets import RunSet

@@ -13,7 +13,7 @@ from ..rules.arrays import Query
 from ..rules.jackknife import inputs_of
 from ..storage import cells
 from ..storage.format import Launch, SeenRun
-from ..storage.marks import column_digests
+from ..storage.launches import column_digests
 from ..storage.runs import StoredRun
 from ..storage.tables import number_text
 from .reads import Column

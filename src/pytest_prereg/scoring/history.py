@@ -12,14 +12,14 @@ from ..plan.schema import CONFIRMATORY, Key, Level, StudyPlan
 from ..project import launches
 from ..project.candidates import bears_on
 from ..project.study import Study
-from ..rules.arrays import Data
+from ..rules.data import Data
 from ..rules.outcome import INCOMPLETE, Outcome, outcome_on
 from ..rules.rulebook import Rulebook
-from ..storage.essence import essence, only_adds_rules, statements
 from ..storage.format import Launch
 from ..storage.ledger import Version
 from ..storage.runs import Failure, StoredRun
 from ..storage.runsets import RunSet, oldest_first
+from ..storage.slices import logic_digests, logic_of, only_adds_rules
 from ..storage.snapshot import data_changes
 from .reads import Reads, reads_of
 
@@ -39,7 +39,7 @@ class PlanHistory:
         self.rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
         self.plan_of = cache(self._plan_of)
         self._essence = cache(
-            lambda version, entry: essence(version.snapshot.sources, version.body["rules"][entry])
+            lambda version, entry: logic_digests(version.snapshot.sources, version.body["rules"][entry])
         )
         self._only_adds_rules = cache(
             lambda old, new: only_adds_rules(old.snapshot.sources, new.snapshot.sources)
@@ -200,7 +200,7 @@ class PlanHistory:
             opened = {reading.what for reading in rules.readings(entry, data)}
         except PreregError:
             return set(snapshot.files)
-        reached = statements(snapshot.sources, version.body["rules"][entry]).values()
+        reached = logic_of(snapshot.sources, version.body["rules"][entry]).values()
         text = " ".join([*map(ast.unparse, reached), repr(snapshot.plan.hypotheses[entry].params)])
         return {path for path in snapshot.files if path in opened or PurePosixPath(path).name in text}
 

@@ -13,8 +13,9 @@ from ..plan.schema import CONFIRMATORY, REHEARSAL, TRIAL
 from ..project import audit, trust
 from ..project.project import Project
 from ..rules.arguments import Runs
-from ..rules.arrays import Data, require_arm
-from ..rules.columns import Columns, Filters
+from ..rules.arrays import Filters, require_arm
+from ..rules.columns import Columns
+from ..rules.data import Data
 from ..rules.trace import ACTIVE, refuse
 from ..storage.runs import StoredRun
 from .gate import set_to_score

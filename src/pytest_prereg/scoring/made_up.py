@@ -12,7 +12,8 @@ import numpy as np
 from ..errors import PreregError, RuleError, suggest
 from ..plan.kinds import CONSTANT, FLAG, NUMBER, TIME, Kind
 from ..plan.schema import CONFIRMATORY, StudyPlan, Unit
-from ..rules.arrays import MANY_TRIALS, Data, Filters, Level, Over, Panel, Query, Scale, require_arm, table_of
+from ..rules.arrays import MANY_TRIALS, Filters, Level, Over, Panel, Query, Scale, require_arm, table_of
+from ..rules.data import Data
 from ..rules.jackknife import Statistic, pseudo_values
 
 LEVELS, LEVELS_WITHIN = 20, 10

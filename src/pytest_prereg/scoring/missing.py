@@ -14,9 +14,10 @@ import numpy as np
 
 from ..errors import count
 from ..plan.kinds import FLAG
-from ..rules.arrays import Arrays, Data, Panel, Query, Relay
+from ..rules.arrays import Arrays, Panel, Query, Relay
 from ..rules.clarity import is_clear
 from ..rules.columns import Columns
+from ..rules.data import Data
 from ..rules.jackknife import Statistic, inputs_of
 from ..rules.outcome import Outcome, conclude
 from ..rules.rulebook import Result, Rulebook

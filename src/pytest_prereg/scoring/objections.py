@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import listing
 from ..rules.rulebook import Criterion, Result, Rulebook
 from ..stats.samples import UNSIDED
-from ..storage.reach import reach
+from ..storage.slices import slice_of
 
 _P_VALUES, _T_TESTS = ("permutation", "wilcoxon", "mcnemar"), ("welch", "paired", "one_sample")
 
@@ -17,7 +17,7 @@ def weaknesses(rules: Rulebook, entry: str, tries: Sequence[list[Result]]) -> It
 
     A call shows only the branches that it took, and the source shows no name that is computed.
     """
-    statements = reach(rules.snapshot.sources, rules.addresses(entry)).values()
+    statements = slice_of(rules.snapshot.sources, rules.addresses(entry)).values()
     nodes = [node for statement in statements for node in ast.walk(statement)]
     results = [result for results in tries for result in results]
     yield from dict.fromkeys(objection for result in results for objection in result.trace.objections)

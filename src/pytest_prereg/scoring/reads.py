@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from ..errors import PreregError
 from ..plan.schema import StudyPlan
-from ..rules.arrays import Arrays, Data, Query, table_of
+from ..rules.arrays import Arrays, Query, table_of
+from ..rules.data import Data
 from ..rules.jackknife import inputs_of
 from ..rules.outcome import Outcome, conclude
 from ..rules.rulebook import Rulebook

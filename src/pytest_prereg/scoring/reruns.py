@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..plan.schema import Key
 from ..project import launches
-from ..storage.marks import key_of
+from ..storage.launches import key_of
 from .history import PlanHistory
 
 

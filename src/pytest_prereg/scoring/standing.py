@@ -15,8 +15,8 @@ from ..project import code, tree
 from ..project.choices import recorded_choice
 from ..project.provenance import maker_facts
 from ..project.study import Study
-from ..rules.arrays import Data
 from ..rules.clarity import is_clear
+from ..rules.data import Data
 from ..rules.outcome import Outcome, outcome_on, same_figures
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet

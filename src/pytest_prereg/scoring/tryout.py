@@ -9,7 +9,8 @@ import numpy as np
 from ..errors import Incomplete, RuleError, Undefined
 from ..plan.kinds import FLAG
 from ..project.study import Study
-from ..rules.arrays import Data, Level, Query, Relay, table_of
+from ..rules.arrays import Level, Query, Relay, table_of
+from ..rules.data import Data
 from ..rules.outcome import conclude, outcome_on, same_figures
 from ..rules.rulebook import Result, Rulebook
 from .made_up import Layout, MadeUp, Move, Truth

@@ -10,8 +10,8 @@ from ..plan.schema import CONFIRMATORY, REHEARSAL, REPLICATION, Entry
 from ..project import audit, disclosures
 from ..project.study import Study
 from ..project.trust import Fault, Kind
-from ..rules.arrays import Data, Excluded
 from ..rules.clarity import is_clear
+from ..rules.data import Data, Excluded
 from ..rules.outcome import (
     INCOMPLETE,
     NO_VERDICT,

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from ..errors import count
 from ..plan.schema import REPLICATION
 from ..project import disclosures, timestamps, witness
-from ..rules.arrays import Data
 from ..rules.clarity import doubt, is_own, turns_on
+from ..rules.data import Data
 from ..rules.outcome import NOT_REPLICATED, NOT_SCORED, PENDING, Outcome, outcome_on
 from ..rules.trace import Check
 from ..storage.runsets import RunSet

@@ -128,7 +128,7 @@ class Launch(TypedDict):
     """For runs that the project does not hold: the place where they were found."""
 
 
-class Mark(TypedDict):
+class LaunchRecord(TypedDict):
     """begun-ID.json"""
 
     format: int

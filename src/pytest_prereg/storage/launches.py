@@ -14,7 +14,7 @@ from ..files import document_id, to_json, untracked_folder, write_whole
 from ..paths import LOCAL, MARK_FILE, runs_folder
 from ..plan.schema import Key, Level, Levels, Unit
 from .documents import Unreadable, read_document
-from .format import Launch, Mark, SeenRun, Stamp
+from .format import Launch, LaunchRecord, SeenRun, Stamp
 from .git import Repository
 from .runs import Damage, StoredRun
 
@@ -22,7 +22,7 @@ MOST_ROWS, MOST_COLUMNS = 2000, 50
 """A larger table is compared with others only as a whole."""
 
 
-def read_marks(root: Path, study: str) -> tuple[dict[str, Mark], list[Damage]]:
+def read_launch_records(root: Path, study: str) -> tuple[dict[str, LaunchRecord], list[Damage]]:
     """A study's marks by their ids, and those that cannot be read."""
     marks, damage = {}, []
     for file in sorted((root / runs_folder(study)).glob("begun-*")):
@@ -37,7 +37,7 @@ def read_marks(root: Path, study: str) -> tuple[dict[str, Mark], list[Damage]]:
     return marks, damage
 
 
-def write_mark(root: Path, mark: Mark) -> None:
+def write_launch_record(root: Path, mark: LaunchRecord) -> None:
     folder = root / runs_folder(mark["begun"]["study"])
     write_whole({folder / f"begun-{document_id(mark)}.json": to_json(mark)}, within=folder)
 
