@@ -28,23 +28,6 @@ def run(run):
     values = {f"c{i}": random.normal(int(run.arm[3:]) * 10, 1, rows) for i in range(columns)}
     return {"curve": {"step": np.arange(rows)} | values}
 """
-AS_CSV = """
-import pandas as pd, pytest_prereg, types
-from experiments.big import run
-
-for arm in ("arm0", "arm1"):
-    for seed in range(100):
-        asked = types.SimpleNamespace(arm=arm, seed=seed, settings={"rows": 50_000, "columns": 3})
-        pd.DataFrame(run(asked)["curve"]).to_csv(f"../{arm}-{seed}.csv", index=False)
-"""
-WITH_PANDAS = """
-import glob, numpy as np, pandas as pd
-
-def mean(arm):
-    return np.mean([pd.read_csv(file)["c0"].mean() for file in glob.glob(f"../{arm}-*.csv")])
-
-assert mean("arm1") - mean("arm0") > 0.1
-"""
 VERDICTS = [*PYTEST, "prereg/"]
 Timed = dict[str, tuple[Command, Path]]
 
@@ -97,15 +80,6 @@ def amended(folder: Path, entries: int, times: int) -> Path:
         write(folder, entries=entries + added)
         cost([*PREREG, "amend", "big", "--reason", "why"], folder)
     return folder
-
-
-def long_tables(scratch: Path) -> Timed:
-    project = finished(scratch / "project", seeds=100, rows=50_000, columns=3)
-    cost([sys.executable, "-c", AS_CSV], project)
-    return {
-        "200 runs of 50,000 rows": (VERDICTS, project),
-        "a pandas script on the same numbers as CSV": ([sys.executable, "-c", WITH_PANDAS], project),
-    }
 
 
 def many_entries(scratch: Path) -> Timed:
@@ -169,7 +143,6 @@ def gate(scratch: Path) -> Timed:
 
 
 SHAPES: dict[str, Callable[[Path], Timed]] = {
-    "long": long_tables,
     "entries": many_entries,
     "others": other_shapes,
     "search": search,

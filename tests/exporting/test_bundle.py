@@ -198,7 +198,7 @@ def test_a_long_table_is_bundled_exported_and_reproduced(lab):
     lab.prereg("freeze", "demo", status=0)
     lab.prereg("run", "demo", "--only", "base", status=0)
     contents = taken(lab)
-    assert sum(path.endswith("/curve.npy") for path in contents.files) == 3
+    assert sum(path.endswith("/curve.parquet") for path in contents.files) == 3
     assert not list(anonymity.cautions(Project(lab.root), contents))
     assert "1 identical" in lab.prereg("reproduce", "demo", "--sample", 1, status=0).text
     lab.prereg("export", "demo", "--out", "out", status=0)

@@ -11,6 +11,8 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
+from ..paths import RECORD
+
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _JSON_FILES = (".json", ".jsonl", ".ipynb")
 _JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
@@ -130,6 +132,10 @@ def scan(
     """
     if path in allowed:
         return
+    if RECORD.match(path) and path.endswith(".parquet"):
+        from ..storage.arrow import texts_in
+
+        content = texts_in(content)
     texts, lined = {text: text.lower() for text in _readings(path, content)}, is_text(content)
     seen = {word.casefold() for word in allowed}
     for clue in clues:

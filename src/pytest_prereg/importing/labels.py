@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import listing, suggest
 from ..plan.schema import CONFIRMATORY, StudyPlan
-from ..storage.tables import CONTROL, MAX_KEY_LENGTH
+from ..storage.encoding import CONTROL, MAX_KEY_LENGTH
 from .names import folded, meaning
 from .numbers import AS_TEXT, DATES, Numbers
 from .options import Options

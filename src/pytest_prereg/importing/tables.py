@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from ..errors import PreregError, listing
 from ..plan.schema import Key, StudyPlan
-from ..storage.tables import contradiction, may_be_unscored
+from ..storage.encoding import contradiction, may_be_unscored
 from . import states
 from .labels import EMPTY, label
 from .names import folded
@@ -90,9 +92,11 @@ class Tables:
         # What becomes of a command's run that has a NaN is decided as for any other run.
         finite = not (self.options.in_plan or self.plan.divergence_rule)
         own = [cell if runs[row].arm not in foreign else UNLOGGED for row, cell in enumerate(cells)]
-        if found := contradiction(spec, name, own):
-            raise PreregError(f"{self._about(runs[found[0]], sheet, found[0])} {found[1]}.")
-        unscored = may_be_unscored(self.plan, spec, name, own)
+        array = np.array([cell if type(cell) is float else math.nan for cell in own])
+        if (kind := spec.kind_of(name)) and (row := contradiction(kind, array)) is not None:
+            found = f"has {text_of(own[row])} in {name!r}, which the plan declares {kind.words}"
+            raise PreregError(f"{self._about(runs[row], sheet, row)} {found}.")
+        unscored = may_be_unscored(self.plan, spec, name, array)
         for row, cell in enumerate(cells):
             if foreign and runs[row].arm in foreign:
                 cells[row] = UNLOGGED

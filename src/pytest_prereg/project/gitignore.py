@@ -7,9 +7,8 @@ from ..storage.runs import place_of
 from .study import Study
 
 MOST_PROBED = 200
-_KEEP = (
-    "\n# The record of a preregistered "
-    "study.\n!/{0}/\n!/{0}/**/\n!/{0}/**/*.csv\n!/{0}/**/*.npy\n!/{0}/**/*.json\n!/{0}/**/*.tsr\n"
+_KEEP = "\n# The record of a preregistered study.\n!/{0}/\n!/{0}/**/\n" + "".join(
+    f"!/{{0}}/**/*.{kind}\n" for kind in ("csv", "parquet", "npy", "json", "tsr")
 )
 
 
@@ -24,7 +23,7 @@ def _sample_run_files(study: Study, sets: tuple[str, ...]) -> list[str]:
     runs += [f"runs/{CONFIRMATORY}/{place}/{some_id}" for place in places[1:MOST_PROBED]]
     tables = [f"{runs[0]}/{table}.csv" for table in plan.outputs]
     tables += [
-        f"{runs[0]}/{name}.npy" for name, table in plan.outputs.items() if table.keys
+        f"{runs[0]}/{name}.parquet" for name, table in plan.outputs.items() if table.keys
     ]  # it may be long
     return [
         *(f"{run}/{MANIFEST}" for run in runs),

@@ -1,16 +1,19 @@
 """One table of one arm: the rows of its runs end to end, as arrays."""
 
 import copy
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from ..errors import Incomplete, RuleError, listing, suggest
 from ..plan.schema import StudyPlan, Unit
 from ..storage import cells
+from ..storage.encoding import contradiction
 from ..storage.runs import StoredRun
+from ..storage.tables import Output
 from .arrays import Filters, Level
 from .jackknife import inputs_of
 
@@ -23,6 +26,14 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def _as_array(levels: Sequence[Any]) -> np.ndarray:
+    return np.array(levels, dtype=object if isinstance(levels[0], str) else float)
+
+
+def _numbered(levels: Sequence[Level]) -> dict[Level, int]:
+    return {level: place for place, level in enumerate(levels)}
+
+
 class Columns:
     """Each column is read when it is first asked for. The factors of a grid are key columns too.
 
@@ -32,7 +43,7 @@ class Columns:
 
     def __init__(self, plan: StudyPlan, run_set: str, table: str, runs: Sequence[StoredRun]) -> None:
         self.plan, self.run_set, self.table, self.runs = plan, run_set, table, runs
-        self.arm = runs[0].key.arm
+        self.arm, self._spec = runs[0].key.arm, plan.outputs[table]
         if lacking := [run for run in runs if table not in run.tables]:
             raise Incomplete(f"{run_set} has no table {table!r} for {self._named(lacking)}")
         self._summaries = [run.manifest["tables"][table] for run in runs]
@@ -53,46 +64,58 @@ class Columns:
 
     def column(self, name: str) -> np.ndarray:
         if name not in self.parsed:
-            self.parsed[name] = read_only(self._factor(name) if name in self.plan.grid else self._parse(name))
+            if name in self.keys:
+                levels, codes = self.codes(name)
+                self.parsed[name] = read_only(_as_array(list(levels))[codes])
+            else:
+                self.parsed[name] = read_only(self._values(name))
         return self.parsed[name]
 
-    def _factor(self, name: str) -> np.ndarray:
-        levels = [dict(run.key.levels)[name] for run in self.runs]
-        return np.array(levels, dtype=object if isinstance(levels[0], str) else float)[self.run_of_row]
+    def codes(self, key: str) -> tuple[dict[Level, int], np.ndarray]:
+        """A key's levels, numbered in sorted order, and each row's number."""
+        if key not in self._codes:
+            if key in self.plan.grid:
+                of_runs = _as_array([dict(run.key.levels)[key] for run in self.runs])
+                distinct, places = np.unique(of_runs, return_inverse=True)
+                levels, codes = distinct.tolist(), np.repeat(places.astype(np.int32), self.rows_of_run)
+            else:
+                with self._reading(key) as tables:
+                    levels, codes = cells.key_codes(tables, key, as_text=self._spec.keys[key] == "text")
+            self._codes[key] = _numbered(levels), codes
+        return self._codes[key]
 
-    def _parse(self, name: str) -> np.ndarray:
-        table, spec = self.table, self.plan.outputs[self.table]
-        stored = zip(self.runs, self._summaries, strict=True)
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[Iterator[Output]]:
+        """The runs' tables, one after the other, so that only one file is in memory at a time."""
+        table, stored = self.table, list(zip(self.runs, self._summaries, strict=True))
         if lacking := [run for run, summary in stored if name not in summary["columns"]]:
             raise Incomplete(f"{self.run_set} has no column {name!r} in {table!r} for {self._named(lacking)}")
-        allowed = {"+inf"} if name in spec.infinite else set()
-        if any(set(summary.get("not_finite", {}).get(name, ())) - allowed for summary in self._summaries):
+        try:
+            yield (Output(run.tables[table], summary) for run, summary in stored)
+        except ValueError:
             raise RuleError(
-                f"{table}.{name} of {self.arm} holds a NaN or an infinity that the plan does not allow."
-            )
-        is_text = spec.keys.get(name) == "text"
-        read = cells.texts if is_text else cells.numbers
-        # Filled run by run, so that only one run's file is in memory at a time.
-        column, start = np.empty(self.rows_of_run.sum(), object if is_text else float), 0
-        for run, summary in zip(self.runs, self._summaries, strict=True):
-            try:
-                column[start : start + summary["rows"]] = read(run.tables[table], summary, name)
-            except ValueError:
-                raise RuleError(
-                    f"{table}.{name} was stored as text, and the plan now has it as a number."
-                ) from None
-            start += summary["rows"]
+                f"{table}.{name} was stored as text, and the plan now has it as a number."
+            ) from None
+
+    def _values(self, name: str) -> np.ndarray:
+        spec, label = self._spec, f"{self.table}.{name}"
+        allowed = {"+inf"} if name in spec.infinite else set()
+        column, start = np.empty(self.rows_of_run.sum()), 0
+        with self._reading(name) as tables:
+            for content, summary in tables:
+                if set(summary.get("not_finite", {}).get(name, ())) - allowed:
+                    raise RuleError(
+                        f"{label} of {self.arm} holds a NaN or an infinity that the plan does not allow."
+                    )
+                column[start : start + summary["rows"]] = cells.numbers(content, summary, name)
+                start += summary["rows"]
         if name in spec.missing:
             self.defaulted[name] = np.isnan(column)
             column[self.defaulted[name]] = spec.missing[name]
         # The kind may have been declared or changed since the runs were stored.
-        if (kind := spec.kind_of(name)) and math.isfinite(kind.lowest):
-            for value in filter(kind.contradicts, np.unique(column).tolist()):
-                run = self.runs[self.run_of_row[np.argmax(column == value)]]
-                raise RuleError(
-                    f"{table}.{name} is {value:g} for {self._named([run])}, and the plan declares "
-                    f"{kind.words}."
-                )
+        if (kind := spec.kind_of(name)) and (row := contradiction(kind, column)) is not None:
+            run = self._named([self.runs[self.run_of_row[row]]])
+            raise RuleError(f"{label} is {column[row]:g} for {run}, and the plan declares {kind.words}.")
         return column
 
     @cached_property
@@ -101,19 +124,19 @@ class Columns:
         if not any("unscored" in summary for summary in self._summaries):
             return np.ones(len(self.run_of_row), bool)
         stored = set.intersection(*(set(summary["columns"]) for summary in self._summaries))
-        names = stored.intersection(self.plan.outputs[self.table].values)
+        names = stored.intersection(self._spec.values)
         return np.any([~np.isnan(self.column(name)) for name in names], axis=0)
 
     def gaps(self, column: str) -> np.ndarray:
         """For each row, whether it lacks a value of the column, or of any that a statistic reads."""
-        values = self.plan.outputs[self.table].values
+        values = self._spec.values
         if measured := [name for name in inputs_of(column) if name in values]:
             return reduce(np.logical_or, (np.isnan(self.column(name)) for name in measured))
         return ~self._has_a_value
 
     @property
     def keys(self) -> list[str]:
-        return [*self.plan.grid, *self.plan.outputs[self.table].keys]
+        return [*self.plan.grid, *self._spec.keys]
 
     def fingerprints(self, keys: Sequence[str], *, by_unit: bool = False) -> np.ndarray:
         """A number for each row, which rows of any arm share if they have the same levels of these keys."""
@@ -133,26 +156,18 @@ class Columns:
     def extended(self, unit: Unit, keys: Mapping[str, np.ndarray], values: Sequence[str]) -> "Columns":
         """The keys and some value columns, with further rows of a unit. These have keys and no values."""
         added = len(next(iter(keys.values())))
-        blank = dict.fromkeys(values, np.full(added, np.nan)) | dict(keys)
-        other = self.replacing({name: np.append(self.column(name), more) for name, more in blank.items()})
+        other = self.replacing({})
+        other.parsed = {name: np.append(self.column(name), np.full(added, np.nan)) for name in values}
+        other._codes = {}
+        for key, more in keys.items():
+            levels, codes = self.codes(key)
+            merged = _numbered(sorted({*levels, *more.tolist()}))
+            old, new = (np.array([merged[level] for level in part]) for part in (levels, more.tolist()))
+            other._codes[key] = merged, np.append(old[codes], new)
+            other.column(key)
         other.run_of_row = np.append(self.run_of_row, np.full(added, len(self.unit_of_run), np.int32))
-        other.unit_of_run, other._codes = [*self.unit_of_run, unit], {}
+        other.unit_of_run = [*self.unit_of_run, unit]
         return other
-
-    def codes(self, key: str) -> tuple[dict[Level, int], np.ndarray]:
-        """A key's levels, numbered in sorted order, and each row's number."""
-        if key not in self._codes:
-            column = self.column(key)
-            if column.dtype == object:  # numpy would sort all the rows' texts, one comparison at a time
-                texts = column.tolist()
-                levels = {level: i for i, level in enumerate(sorted(set(texts)))}
-                codes = np.fromiter(map(levels.__getitem__, texts), np.int32, len(texts))
-            else:
-                distinct = np.unique(column)
-                levels = {level: i for i, level in enumerate(distinct.tolist())}
-                codes = distinct.searchsorted(column).astype(np.int32)
-            self._codes[key] = levels, codes
-        return self._codes[key]
 
     def _positions(self, key: str, wanted: tuple[Level, ...]) -> np.ndarray:
         """Where each row's level stands in `wanted`, or -1."""

@@ -23,10 +23,11 @@ class TableSummary(TypedDict):
     """How many of its rows have keys and no value at all."""
     quoted: NotRequired[bool]
     """Whether texts that a spreadsheet would take for formulas stand behind an apostrophe."""
+    file_type: NotRequired[Literal["parquet"]]
     csv_digest: NotRequired[str]
-    """For a table that is stored as a matrix: the digest that it would have as CSV."""
+    """For a table that is not stored as CSV: the digest that it would have as CSV."""
     levels: NotRequired[dict[str, list[str]]]
-    """For each text key of a matrix: its levels, whose places the matrix holds."""
+    """For each text key of an .npy file: its levels, whose places the file holds."""
 
 
 class Stamp(TypedDict):

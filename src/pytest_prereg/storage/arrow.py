@@ -1,0 +1,78 @@
+"""Long tables in pyarrow's hands. Nothing imports this module until it has such a table.
+
+pyarrow's own conversions from and to numpy import pandas, which takes longer than reading a hundred runs. So
+arrays are passed as buffers.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, parquet
+
+from .tables import number_text
+
+SPELT_ALIKE = (1e-4, 1e9)
+"""Between these sizes, neither pyarrow nor Python writes a number with an exponent."""
+
+
+def from_numpy(values: np.ndarray, gaps: np.ndarray | None = None) -> pa.Array:
+    valid = pa.py_buffer(np.packbits(~gaps, bitorder="little")) if gaps is not None and gaps.any() else None
+    buffers = [valid, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def from_texts(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+
+
+def to_numpy(array: pa.Array, dtype: type = float) -> np.ndarray:
+    """With NaN for null."""
+    if array.null_count:
+        array = array.fill_null(from_numpy(np.array([np.nan]))[0])
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+
+
+def number_texts(values: np.ndarray, gaps: np.ndarray) -> pa.Array:
+    """The `number_text` of each value, and an empty text for a gap."""
+    sizes = np.abs(values)
+    alike = (sizes == 0) | ((sizes >= SPELT_ALIKE[0]) & (sizes < SPELT_ALIKE[1]))
+    others = np.flatnonzero(~(alike | gaps))
+    spelt = from_texts([*map(number_text, values[others].tolist()), ""])
+    places = np.arange(len(values))
+    places[others] = len(values) + np.arange(len(others))
+    places[gaps] = len(values) + len(others)
+    return pa.concat_arrays([from_numpy(values).cast(pa.large_string()), spelt]).take(from_numpy(places))
+
+
+def digest_of_csv(header: str, fields: Sequence[pa.Array]) -> str:
+    """The SHA-256 of a CSV file that has this first line and these columns."""
+    comma, line_end, nothing = from_texts([",", "\n", ""])
+    ended = compute.binary_join_element_wise(fields[-1], nothing, line_end)
+    lines = compute.binary_join_element_wise(*fields[:-1], ended, comma)
+    _, ends, text = lines.buffers()
+    digest = hashlib.sha256(f"{header}\n".encode())
+    digest.update(text[: np.frombuffer(ends, np.int64)[len(lines)]])
+    return digest.hexdigest()
+
+
+def write_parquet(columns: Mapping[str, pa.Array]) -> bytes:
+    table, file = pa.Table.from_arrays(list(columns.values()), list(columns)), pa.BufferOutputStream()
+    parquet.write_table(table, file, compression="zstd", use_dictionary=False, write_statistics=False)
+    return file.getvalue().to_pybytes()
+
+
+def texts_in(content: bytes) -> bytes:
+    """Each text in a Parquet file, on a line of its own. They are compressed, so a search would miss them."""
+    table = parquet.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    columns = (column for column in table.columns if column.type == pa.large_string())
+    return "\n".join([*table.column_names, *(text for one in columns for text in one.to_pylist())]).encode()
+
+
+def read_column(content: bytes, column: str) -> pa.Array:
+    table = parquet.ParquetFile(pa.BufferReader(content)).read([column], use_threads=False)
+    return table.column(0).combine_chunks()

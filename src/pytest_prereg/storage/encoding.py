@@ -1,0 +1,229 @@
+"""Checks a table's columns against the plan, and turns them into the bytes that are stored.
+
+Equal tables give equal CSV, whose digest therefore tells whether two results are the same. The bytes of
+Parquet differ between releases of pyarrow, so a long table keeps the digest that it would have as CSV too.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import PreregError, listing, suggest
+from ..files import digest_bytes
+from ..plan.kinds import FLAG, Kind, guess_kind
+from ..plan.schema import StudyPlan, Table
+from .format import TableSummary
+from .tables import FORMULA_STARTS, LONG, Output, number_text
+
+MAX_KEY_LENGTH = 1000
+CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_NEEDS_QUOTES = re.compile('[,"\r\n]')
+
+
+class _Numbers(NamedTuple):
+    values: np.ndarray
+    gaps: np.ndarray
+    """Which rows have no value. Their `values` are NaN, as are those of rows that logged a NaN."""
+
+    def texts(self, order: np.ndarray) -> list[str]:
+        pairs = zip(self.values[order].tolist(), self.gaps[order].tolist(), strict=True)
+        return ["" if gap else number_text(value) for value, gap in pairs]
+
+
+class _Texts:
+    """A column of text keys, as its sorted levels and each row's place among them."""
+
+    def __init__(self, cells: tuple[str, ...]) -> None:
+        self.levels = sorted(dict.fromkeys(cells))
+        places = {level: place for place, level in enumerate(self.levels)}
+        self.values = np.fromiter(map(places.__getitem__, cells), int, len(cells))
+        self.misfit = next((one for one in self.levels if not is_key_text(one)), None)
+        self.has_formula = any(map(_is_formula, self.levels))
+
+    def texts(self, order: np.ndarray, quoted: bool) -> list[str]:
+        return [_field(self.levels[place], quoted) for place in self.values[order].tolist()]
+
+    @cached_property
+    def arrow(self) -> tuple[Any, Any, Any]:
+        """The levels, their fields in CSV, and their fields in CSV that is quoted against formulas."""
+        from .arrow import from_texts
+
+        plain, quoted = ([_field(level, quoted) for level in self.levels] for quoted in (False, True))
+        return from_texts(self.levels), from_texts(plain), from_texts(quoted)
+
+
+_texts = lru_cache(maxsize=4)(_Texts)  # run after run has the same questions
+
+
+def is_key_text(text: str) -> bool:
+    return len(text) <= MAX_KEY_LENGTH and not CONTROL.search(text)
+
+
+def _is_formula(text: str) -> bool:
+    return text.lstrip().startswith(FORMULA_STARTS)
+
+
+def _field(text: str, quoted: bool) -> str:
+    """A text in CSV. If the table is `quoted`, an apostrophe keeps a spreadsheet from computing it."""
+    if quoted and text.lstrip().startswith((*FORMULA_STARTS, "'")):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _number(cell: Any, column: str) -> float:
+    """A Python, numpy or torch scalar as a float."""
+    with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+        if not isinstance(cell, str | bytes):
+            return float(cell.item() if hasattr(cell, "item") else cell)
+    raise PreregError(f"has {cell!r:.60} in the column {column!r}, where one number belongs")
+
+
+def _numbers(cells: Any, column: str) -> _Numbers:
+    types = set(map(type, cells)) if isinstance(cells, list) else set()
+    if types - {float, int, bool, NoneType}:
+        cells = [None if cell is None else _number(cell, column) for cell in cells]
+    gaps = np.array([cell is None for cell in cells]) if NoneType in types else np.zeros(len(cells), bool)
+    try:
+        return _Numbers(np.asarray(cells, float), gaps)
+    except OverflowError:
+        raise PreregError(f"has a whole number in the column {column!r} that is too large to store") from None
+
+
+def _key(cells: Any, column: str, kind: str) -> _Numbers | _Texts:
+    if kind == "number":
+        values, gaps = _numbers(cells, column)
+        if (finite := np.isfinite(values)).all():
+            return _Numbers(values + 0.0, gaps)  # -0 is 0
+        misfit, wanted = cells[finite.argmin()], "a finite number"
+    else:
+        wanted = f"a line of text of at most {MAX_KEY_LENGTH} characters"
+        if not all(issubclass(one, str) for one in set(map(type, cells))):
+            misfit = next(cell for cell in cells if not isinstance(cell, str))
+        elif (misfit := (texts := _texts(tuple(map(str, cells)))).misfit) is None:
+            return texts
+    misfit = misfit.item() if isinstance(misfit, np.generic) else misfit
+    raise PreregError(f"has {misfit!r:.60} in the key column {column!r}, where {wanted} belongs")
+
+
+def may_be_unscored(plan: StudyPlan, spec: Table, column: str, values: np.ndarray) -> bool:
+    """Whether a NaN among these values is a trial that got no score, and no fault of the run."""
+    if column in spec.missing:
+        return True
+    if not (spec.keys and 0 < len(scored := values[values == values]) < len(values)):
+        return False
+    if kind := spec.kind_of(column):
+        return kind.is_trial
+    return plan.divergence_rule is None and guess_kind(scored).is_trial
+
+
+def contradiction(kind: Kind, values: np.ndarray) -> int | None:
+    """The place of the first value that cannot be of this kind."""
+    suspect = (values < kind.lowest) | (values > kind.highest)
+    if kind == FLAG:
+        suspect |= (values > 0) & (values < 1)
+    return next(
+        (place for place in np.flatnonzero(suspect).tolist() if kind.contradicts(values[place])), None
+    )
+
+
+def _value(plan: StudyPlan, spec: Table, column: str, cells: Any, *, gaps: bool) -> _Numbers:
+    numbers, kind = _numbers(cells, column), spec.kind_of(column)
+    if kind and (row := contradiction(kind, numbers.values)) is not None:
+        raise PreregError(
+            f"has {number_text(numbers.values[row].item())} in {column!r}, which the plan declares "
+            f"{kind.words}. That is in row {row + 1:,}"
+        )
+    if may_be_unscored(plan, spec, column, numbers.values):
+        return _Numbers(numbers.values, np.isnan(numbers.values))
+    if numbers.gaps.all() if gaps else numbers.gaps.any():
+        raise PreregError(f"has None in the column {column!r}, where one number belongs")
+    return numbers
+
+
+def _require_planned(spec: Table, arm: str, columns: Mapping[str, Any], *, whole: bool) -> None:
+    planned = [*spec.keys, *spec.values_of(arm)]
+    for name in sorted(columns.keys() - set(planned), key=str):
+        if any(cell is not None for cell in columns[name]):
+            hint = suggest(name, planned)[:-1]
+            raise PreregError(f"has the column {name!r}, which the plan does not give this arm. {hint}")
+    if not len(next(iter(columns.values()), [])):
+        raise PreregError("has no rows")
+    if missing := [name for name in (planned if whole else spec.keys) if name not in columns]:
+        raise PreregError(f"lacks the column {listing(missing)}")
+
+
+def _order(keys: Mapping[str, _Numbers | _Texts], rows: int) -> np.ndarray:
+    """The rows in the order of their keys, which must tell them apart."""
+    if rows == 1:
+        return np.arange(1)
+    if not keys:
+        raise PreregError(f"has {rows} rows, and the plan gives it no `keys` to tell them apart")
+    order = np.lexsort([key.values for key in reversed(list(keys.values()))])
+    repeats = np.all([np.diff(key.values[order]) == 0 for key in keys.values()], axis=0)
+    if repeats.any():
+        cells = []
+        for name, key in keys.items():
+            value = key.values[order[repeats.argmax()]].item()
+            cells.append(f"{name}={key.levels[value] if isinstance(key, _Texts) else value!r}")
+        raise PreregError(f"has two rows for {listing(cells)}")
+    return order
+
+
+def _as_csv(header: str, columns: Sequence[_Numbers | _Texts], order: np.ndarray, quoted: bool) -> bytes:
+    texts = [one.texts(order, quoted) if isinstance(one, _Texts) else one.texts(order) for one in columns]
+    lines = (",".join(row) or '""' for row in zip(*texts, strict=True))
+    return "\n".join([header, *lines, ""]).encode()
+
+
+def _as_parquet(
+    header: str, columns: Mapping[str, _Numbers | _Texts], order: np.ndarray, quoted: bool
+) -> tuple[bytes, str]:
+    """The file, and the digest that the table would have as CSV."""
+    from . import arrow
+
+    stored, fields = {}, []
+    for name, column in columns.items():
+        values = column.values[order]
+        if isinstance(column, _Texts):
+            stored[name] = column.arrow[0].take(arrow.from_numpy(values))
+            fields.append(column.arrow[2 if quoted else 1].take(arrow.from_numpy(values)))
+        else:
+            stored[name] = arrow.from_numpy(values, column.gaps[order])
+            fields.append(arrow.number_texts(values, column.gaps[order]))
+    return arrow.write_parquet(stored), arrow.digest_of_csv(header, fields)
+
+
+def encode_table(
+    plan: StudyPlan, table: str, arm: str, given: Mapping[str, Any], *, whole: bool, gaps: bool
+) -> Output:
+    """An error's message goes on from the table's name, which the caller puts before it."""
+    spec = plan.outputs[table]
+    _require_planned(spec, arm, given, whole=whole)
+    keys = {name: _key(given[name], name, kind) for name, kind in sorted(spec.keys.items())}
+    measured = (name for name in spec.values_of(arm) if name in given)
+    values = {name: _value(plan, spec, name, given[name], gaps=gaps) for name in measured}
+    order, columns = _order(keys, len(next(iter(given.values())))), {**keys, **values}
+    summary: TableSummary = {"digest": "", "rows": len(order), "columns": list(columns)}
+    # Only a table that needs it is quoted, so that all others keep the digests of format 1.
+    texts = (key for key in keys.values() if isinstance(key, _Texts))
+    quoted = any(map(_is_formula, columns)) or any(key.has_formula for key in texts)
+    header = ",".join(_field(name, quoted) for name in columns)
+    if len(order) >= LONG:
+        content, summary["csv_digest"] = _as_parquet(header, columns, order, quoted)
+        summary["file_type"] = "parquet"
+    else:
+        content = _as_csv(header, list(columns.values()), order, quoted)
+        if quoted:
+            summary["quoted"] = True
+    summary["digest"] = digest_bytes(content)
+    if values and (unscored := int(np.all([one.gaps for one in values.values()], axis=0).sum())):
+        summary["unscored"] = unscored
+    for name, (numbers, empty) in values.items():
+        if len(odd := numbers[~(np.isfinite(numbers) | empty)]):
+            summary.setdefault("not_finite", {})[name] = sorted(set(map(number_text, odd.tolist())))
+    return Output(content, summary)
