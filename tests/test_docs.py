@@ -1,4 +1,4 @@
-"""The manual's examples work, and its links lead somewhere."""
+"""The manual's examples work, and the README is true. `make docs` checks the manual's own links."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from pytest_prereg.scoring.verdicts import score
 from pytest_prereg.scoring.view import view_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+README = (ROOT / "README.md").read_text("utf-8")
 TRAIN = """
 def train(seed, steps, rate, method):
     return [(1.0 if method == "sgd" else 0.8) * (1 + seed % 7 / 1000)] * min(steps, 3)
@@ -40,14 +40,13 @@ def test_the_examples_of_plan_rules_and_running_make_one_study(lab):
     assert outcomes == {"H1": "pass", "S1": "decided: adam"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!https:)([^)]+)\)", prose)):
-        target = page.parent / path if path else page
-        assert target.exists(), path
+def test_the_readmes_links_lead_somewhere():
+    links = re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", README)
+    assert links
+    for path, anchor in links:
+        assert (ROOT / path).exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", (ROOT / path).read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
@@ -67,7 +66,7 @@ def test_the_harness_imports_nothing_of_the_studies():
 
 def test_the_readmes_verdicts_are_those_of_the_studies():
     rows = re.findall(
-        r"^\| (\w*) ?\| ([A-Z]\d+) \| .* \| (.*) \| (.*) \| (.*) \|$", PAGES[0].read_text(), re.MULTILINE
+        r"^\| (\w*) ?\| ([A-Z]\d+) \| .* \| (.*) \| (.*) \| (.*) \|$", README, re.MULTILINE
     )
     studies, name, shown = Project(ROOT).studies, None, set()
     views = {name: view_of(score(study)) for name, study in studies.items()}
