@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
 from pytest_prereg import Project
 from pytest_prereg.display.checks import firmness_text
 from pytest_prereg.scoring.verdicts import score
@@ -65,9 +63,7 @@ def test_the_harness_imports_nothing_of_the_studies():
 
 
 def test_the_readmes_verdicts_are_those_of_the_studies():
-    rows = re.findall(
-        r"^\| (\w*) ?\| ([A-Z]\d+) \| .* \| (.*) \| (.*) \| (.*) \|$", README, re.MULTILINE
-    )
+    rows = re.findall(r"^\| (\w*) ?\| ([A-Z]\d+) \| .* \| (.*) \| (.*) \| (.*) \|$", README, re.MULTILINE)
     studies, name, shown = Project(ROOT).studies, None, set()
     views = {name: view_of(score(study)) for name, study in studies.items()}
     for study, entry, *cells in rows:

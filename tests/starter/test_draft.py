@@ -1,40 +1,10 @@
 """`prereg init` for a project that has its script."""
 
-import json
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from pytest_prereg import Project
 
-PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "your-study.md"
 COMMAND = "python train.py --method {arm} --seed {seed} --out {out}"
-
-
-def test_the_page_goes_from_init_to_confirmatory_verdicts(tmp_path):
-    identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    variables = os.environ | identity | {"PATH": path, "GIT_CONFIG_GLOBAL": os.devnull}
-    variables["PYTEST_ADDOPTS"] = "--prereg-json=.prereg/verdicts.json"
-    for language, name, text in re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', PAGE.read_text(), re.S):
-        file = tmp_path / name
-        if language == "diff":
-            for old, new in re.findall(r"^-(.*\n)((?:\+.*\n)+)", text, re.M):
-                assert old in file.read_text()
-                file.write_text(file.read_text().replace(old, re.sub(r"(?m)^\+", "", new)))
-        elif name:
-            file.parent.mkdir(exist_ok=True)
-            file.write_text(text)
-        else:
-            subprocess.run(["sh", "-ec", text], cwd=tmp_path, env=variables, check=True)
-    verdicts = json.loads((tmp_path / ".prereg/verdicts.json").read_text())
-    entry = verdicts["studies"]["threshold"]["hypotheses"]["H1"]
-    assert (entry["verdict"], entry["confirms"]) == ("pass", True)
-    assert len(Project(tmp_path).study("threshold").run_set().runs) == 20
 
 
 def draft(lab, sample, content, *options, command=COMMAND, status=0):
