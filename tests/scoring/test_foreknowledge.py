@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from pytest_prereg import Project, start_run
-from pytest_prereg.scoring.forecast import forecast
+from pytest_prereg.scoring.standing import forecast
 
 RUNNER = """
 import numpy as np
@@ -292,6 +292,6 @@ def test_a_new_arm_is_foretold_to_change_only_the_rules_that_it_moves(studies):
         arms = studies.plans[name]["arms"] | {"late": {"settings": {"level": 0.6}}}
         studies.write(name, seeds, rule, arms=arms)
         studies.lab.prereg("amend", name, "--reason", "why", status=0)
-    assert forecast(Project(studies.lab.root).study("plain")) == []
+    assert forecast(Project(studies.lab.root).study("plain")) == {}
     assert studies.foretold_and_given("loops") == ("changed after results",) * 2
     assert studies.foretold_and_given("plain") == (PLAIN, PLAIN)

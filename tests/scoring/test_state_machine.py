@@ -28,7 +28,7 @@ from pytest_prereg import PreregError, Project
 from pytest_prereg.cli import main
 from pytest_prereg.looks import taking
 from pytest_prereg.project import code, launches
-from pytest_prereg.scoring import foreknowledge, standing
+from pytest_prereg.scoring import foreknowledge, history
 from pytest_prereg.scoring.results import Results
 from pytest_prereg.scoring.verdicts import score
 
@@ -409,7 +409,7 @@ def no_marks(patch):
 def no_first_attempts_at_a_look(patch):
     """Scoring also minds a weak pass that was made again until it was clear, so that goes too."""
     patch.setattr(taking, "first_attempts", lambda *_: None)
-    patch.setattr("pytest_prereg.scoring.standing.Judge._holds_clearly", lambda *_: False)
+    patch.setattr("pytest_prereg.scoring.standing._holds_clearly", lambda *_: False)
 
 
 PLANTED = [
@@ -432,14 +432,14 @@ PLANTED = [
     ),
     (
         "made again",
-        lambda patch: patch.setattr(standing, "first_attempts", lambda *_: None),
+        lambda patch: patch.setattr(history, "first_attempts", lambda *_: None),
         "first attempts",
     ),
     (
         "lost",
         lambda patch: (
             patch.setattr(code, "differences", lambda *_: {}),
-            patch.setattr(standing, "unaccounted", lambda _: []),
+            patch.setattr(history.PlanHistory, "absent_runs", ([], [])),
         ),
         "mixed code",
     ),
@@ -642,7 +642,7 @@ def test_honest_steps_never_lose_standing(new_lab, opening):
 @pytest.mark.parametrize(
     ("machine", "opening", "target", "planted", "caught"),
     [
-        (Author, OPENINGS["copied"], "scoring.forecast._lines", lambda _: [], "not foretold"),
+        (Author, OPENINGS["copied"], "scoring.standing._costs", lambda _: {}, "not foretold"),
         (
             HonestAuthor,
             HONEST_OPENINGS["a crash and a fix"],

@@ -22,7 +22,7 @@ def retire(study: Study, reason: str) -> Written:
         if scored.run_set.attempts or scored.faults:
             verdicts[scored.run_set.name] = "; ".join([view_of(scored).in_brief, *_earlier_verdicts(scored)])
     for candidate in view_of(first).candidates:
-        verdicts.setdefault(candidate.tried.candidate.name, candidate.in_brief)
+        verdicts.setdefault(candidate.candidate.name, candidate.in_brief)
     for name, outcomes in first.withdrawn_sets.items():
         verdicts[f"{name}, withdrawn"] = "; ".join(
             f"{entry} {outcome}" for entry, outcome in outcomes.items()

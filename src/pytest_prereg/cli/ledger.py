@@ -18,7 +18,7 @@ def freeze(study: str) -> None:
     from ..display.lines import forecast_lines
     from ..progress import Meter
     from ..project.project import editing
-    from ..scoring.forecast import forecast
+    from ..scoring.standing import forecast
 
     with editing(".") as project:
         event, notes = actions.freeze(project.study(study), progress=Meter)
@@ -47,7 +47,7 @@ def amend(study: str, reason: str, dry_run: bool, same_results: bool) -> None:
     from ..display.lines import forecast_lines
     from ..progress import Meter
     from ..project.project import editing
-    from ..scoring.forecast import forecast
+    from ..scoring.standing import forecast
 
     with editing(".") as project:
         (event, notes), changes = actions.amend(
@@ -56,7 +56,7 @@ def amend(study: str, reason: str, dry_run: bool, same_results: bool) -> None:
     say(f"Would amend {study}:" if dry_run else f"Amended {study}: {event.path}")
     say(*(f"    {change}" for change in changes), *notes)
     show(false_pass_lines(event.body["false_passes"], study))
-    show(forecast_lines(forecast(project.as_frozen(study)) or ["Every entry keeps its standing."]))
+    show(forecast_lines(forecast(project.as_frozen(study)) or {"Every entry keeps its standing.": []}))
 
 
 @main.command()

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..project import trust
@@ -37,10 +37,11 @@ def bullet(note: str, indent: int = 0, colour: str | None = None) -> Iterator[Li
     return wrapped(f"- {note}", indent, colour, hang=2)
 
 
-def forecast_lines(forecast: Iterable[str], indent: int = 0) -> Iterator[Line]:
-    for line in forecast:
-        text = line.lstrip()
-        yield from wrapped(text, indent + len(line) - len(text), hang=2)
+def forecast_lines(forecast: Mapping[str, Iterable[str]], indent: int = 0) -> Iterator[Line]:
+    for heading, advice in forecast.items():
+        yield from wrapped(heading, indent, hang=2)
+        for sentence in advice:
+            yield from wrapped(sentence, indent + 2, hang=2)
 
 
 def fault_lines(faults: Iterable[trust.Fault]) -> Iterator[Line]:

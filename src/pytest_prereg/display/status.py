@@ -8,8 +8,8 @@ from ..plan.schema import CONFIRMATORY
 from ..project import code, disclosures
 from ..project.choices import recorded_search
 from ..project.study import Study
-from ..scoring.forecast import forecast
 from ..scoring.results import Results
+from ..scoring.standing import forecast
 from ..scoring.verdicts import Score
 from ..scoring.verification import Verification
 from ..scoring.view import view_of
@@ -50,7 +50,7 @@ def _overview(study: Study, scores: list[Score]) -> Iterator[Line]:
     by_set = {scored.run_set.name: scored for scored in scores}
     for name, run_set in study.sets.items():
         yield from wrapped(_set_text(run_set), 2, hang=2)
-        if name in by_set and run_set.attempts and by_set[name].called:
+        if name in by_set and run_set.attempts and by_set[name].history:
             yield from wrapped(view_of(by_set[name]).in_brief, 4)
     excluded = [note for scored in scores for note in scored.exclusions]
     for note in (

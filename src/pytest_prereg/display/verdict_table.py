@@ -77,11 +77,9 @@ def summary(view: SetView, *, verbose: bool = False) -> Iterator[Line]:
 
 def whole_table(results: Results, *, verbose: bool, strict: bool) -> Iterator[Line]:
     views = results.views
-    for name, view in views.items() if verbose else ():
-        yield from details(view)
-        for other in results.further.get(name, ()):
-            if other.run_set.attempts:
-                yield from details(view_of(other))
+    for view in views.values() if verbose else ():
+        for one in (view, *(other for other in view.others if other.score.run_set.attempts)):
+            yield from details(one)
     for view in views.values():
         yield from summary(view, verbose=verbose)
         yield Line("")

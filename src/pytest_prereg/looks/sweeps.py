@@ -27,7 +27,7 @@ def sweep_by_looks(
         begun_under = {mark["begun"]["ledger"] for mark in study.marks.values()}
         has_begun = study.ledger.current and study.ledger.current.id in begun_under
         if study.plan.standing_of(run_set) in REGISTERED and (options.get("index") is None or not has_begun):
-            from ..scoring.forecast import forecast
+            from ..scoring.standing import forecast
 
             for line in forecast_lines(forecast(study, [run_set])):
                 say(line.text)

@@ -53,7 +53,7 @@ class Scoreboard:
         studies = self.results.studies
         if study not in studies and not self.results.faults:
             tag["problem"] = f"{item.nodeid}: the plan has no study {study!r}. {suggest(study, studies)}"
-        elif (scored := self.results.of(study)) is None or not scored.called:
+        elif (scored := self.results.of(study)) is None or not scored.history:
             pass
         elif marks := [name for name in REFUSED_MARKS if item.get_closest_marker(name)]:
             tag["problem"] = f"{item.nodeid} is marked {listing(marks)}. A criterion must run as it is."
@@ -107,7 +107,7 @@ class Scoreboard:
                 if "criterion" in tag
             }
             problems = sorted({tag["problem"] for tag in its_tags if "problem" in tag})
-            if scored.called and not problems:
+            if scored.history and not problems:
                 for criterion in (one for criteria in scored.rules.criteria.values() for one in criteria):
                     action = ran.get((criterion.entry, criterion.name))
                     # An error in collecting some other file stops pytest before any test, and is its own to

@@ -33,7 +33,7 @@ class Archive:
         self.reader = cache(self._reader)
         self.marks = cache(self._marks)
         self.launches = cache(self._launches)
-        self._digests = cache(self._column_digests)
+        self.column_digests = cache(column_digests)
 
     @cached_property
     def studies_with_ledgers(self) -> list[str]:
@@ -54,10 +54,8 @@ class Archive:
 
     def columns_of(self, run: SeenRun) -> list[str]:
         """The digests of a run's columns, as far as they are known."""
-        return self._digests(run["id"]) if self.attempt(run["id"]) else run.get("columns", [])
-
-    def _column_digests(self, run_id: str) -> list[str]:
-        return list(column_digests(self._attempts_by_id[run_id]).values())
+        stored = self.attempt(run["id"])
+        return list(self.column_digests(stored).values()) if stored else run.get("columns", [])
 
     def with_columns(self, found: Launch) -> Launch:
         """A launch that is to be stored, and so must outlast its runs' files."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +19,7 @@ from ..storage.format import Code, Launch
 from ..storage.launches import launches_of
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
-from . import code, inputs
+from . import code, inputs, launches
 from .archive import Archive
 
 if TYPE_CHECKING:
@@ -60,14 +60,21 @@ def _as_candidate(plan: StudyPlan, found: Launch) -> Candidate:
     )
 
 
-def among(plan: StudyPlan, launches: Iterable[Launch]) -> list[Candidate]:
-    """The candidates that some launches of a gate tell of, oldest first."""
+def _among(plan: StudyPlan, seen: Iterable[Launch]) -> dict[tuple[str, str], Candidate]:
+    """The candidates that some launches of a gate tell of, by name and identity, oldest first."""
     first: dict[tuple[str, str], Candidate] = {}
-    for found in sorted(launches, key=lambda one: one["started"]):
-        if found["standing"] == CONFIRMATORY and found["set"] != CONFIRMATORY:
-            candidate = _as_candidate(plan, found)
+    for launch in sorted(seen, key=lambda one: one["started"]):
+        if launch["standing"] == CONFIRMATORY and launch["set"] != CONFIRMATORY:
+            candidate = _as_candidate(plan, launch)
             first.setdefault((candidate.name, candidate.identity), candidate)
-    return list(first.values())
+    return first
+
+
+def every_candidate(study: Study) -> list[Candidate]:
+    """Oldest first, with those that began on another branch or were deleted."""
+    found = _among(study.plan, (one for one, _ in launches.noted(study) if launches.is_of(study, one)))
+    found |= {(one.name, one.identity): one for one in study.candidates.values()}
+    return sorted(found.values(), key=lambda one: one.started)
 
 
 def candidates_of(archive: Archive, study: str, plan: StudyPlan) -> dict[str, Candidate]:
@@ -79,7 +86,7 @@ def candidates_of(archive: Archive, study: str, plan: StudyPlan) -> dict[str, Ca
     for name in set(archive.sets_of(study)) - marked:
         begun += launches_of(archive.reader(study, name).runs)
     found: dict[str, Candidate] = {}
-    for candidate in among(plan, begun):
+    for candidate in _among(plan, begun).values():
         found.setdefault(candidate.name, candidate)
     return found
 
@@ -166,12 +173,22 @@ def bears_on(study: Study, run_set: str, found: Launch) -> bool:
     )
 
 
-def with_other_arms(study: Study, name: str, earlier: Iterable[Candidate] = ()) -> RunSet:
+def set_to_score(study: Study, name: str | None) -> RunSet:
+    """A set as its rules read it. In a gate, the confirmatory set stands for the newest candidate."""
+    if study.candidates and name in (None, CONFIRMATORY):
+        name = next(reversed(study.candidates))
+    if not (ours := study.candidates.get(name or "")):
+        return study.run_set(name)
+    alike = (one for one in every_candidate(study) if one.identity == ours.identity)
+    return with_other_arms(study, ours.name, [one for one in alike if one.started < ours.started])
+
+
+def with_other_arms(study: Study, name: str, earlier: Sequence[Candidate] = ()) -> RunSet:
     """A candidate's set as rules read it, with the runs of the arms that it is compared with.
 
     The runs of `earlier` candidates, which had the same inputs, are its first attempts, and are set aside.
     """
-    own, others, earlier = study.sets[name], study.sets[CONFIRMATORY], list(earlier)
+    own, others = study.sets[name], study.sets[CONFIRMATORY]
     began, retracted = min(one.started for one in (study.candidates[name], *earlier)), study.ledger.retracted
     # What was retracted before any of its results could be seen was no attempt at this comparison.
     borrowed = [

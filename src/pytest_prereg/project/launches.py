@@ -5,9 +5,11 @@ machine's journal, is looked for by the commands that write, and copied into the
 store.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import PreregError, count, listing
 from ..files import document_id
@@ -17,7 +19,9 @@ from ..storage.documents import parse_document
 from ..storage.format import FORMAT, Launch, LaunchRecord, Stamp
 from ..storage.launches import Journal, launch_of, launches_of, read_launch_records, write_launch_record
 from ..storage.runs import StoredRun, subfolders
-from .study import Study
+
+if TYPE_CHECKING:
+    from .study import Study
 
 IN_THE_JOURNAL = "on this machine, and left no files in the project"
 

@@ -31,12 +31,12 @@ def section(subject: Subject) -> Iterator[Block | Drawing]:
 
 
 def _row(view: CandidateView, entries: list[str]) -> list[Text]:
-    candidate, rerun_of = view.tried.candidate, view.tried.rerun_of
+    candidate, rerun_of = view.candidate, view.rerun_of
     about = f"a rerun of {rerun_of}" if rerun_of else candidate.started[:10]
     digests = (span for digest in candidate.inputs.values() for span in ("; ", Mono(digest)))
     return [
         (Strong(candidate.name), Remark(about)),
-        Number(view.tried.number),
+        Number(view.number),
         (*assignments(candidate.values), *digests),
         *(str(view.judgements[entry].verdict) if entry in view.judgements else "" for entry in entries),
     ]
@@ -50,7 +50,7 @@ def _plots(entry: str, candidates: list[CandidateView]) -> Iterator[Drawing]:
             checks = result.trace.comparisons
             for check in [check for check in checks if check.asserted] or checks:
                 series.setdefault((check.label, check.op), []).append(_point(place, check))
-    names = {float(place): view.tried.candidate.name for place, view in enumerate(candidates)}
+    names = {float(place): view.candidate.name for place, view in enumerate(candidates)}
     ticks = {-0.5: "", **names, len(candidates) - 0.5: ""}
     for criterion, series in by_criterion.items():
         for (label, _), points in list(series.items())[:MOST_PLOTS]:

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
 from ..plan.schema import CONFIRMATORY, REHEARSAL, TRIAL
 from ..project import audit, trust
+from ..project.candidates import set_to_score
 from ..project.project import Project
 from ..rules.arguments import Runs
 from ..rules.arrays import Filters, require_arm
@@ -18,7 +19,6 @@ from ..rules.columns import Columns
 from ..rules.data import Data
 from ..rules.trace import ACTIVE, refuse
 from ..storage.runs import StoredRun
-from .gate import set_to_score
 from .history import PlanHistory
 from .search import selections
 

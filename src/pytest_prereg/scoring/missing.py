@@ -14,10 +14,10 @@ import numpy as np
 
 from ..errors import count
 from ..plan.kinds import FLAG
-from ..rules.arrays import Arrays, Panel, Query, Relay
+from ..rules.arrays import Arrays, Panel, Query, Relay, filtered
 from ..rules.clarity import is_clear
 from ..rules.columns import Columns
-from ..rules.data import Data
+from ..rules.data import Data, RowSet
 from ..rules.jackknife import Statistic, inputs_of
 from ..rules.outcome import Outcome, conclude
 from ..rules.rulebook import Result, Rulebook
@@ -280,3 +280,45 @@ def missing_of(rules: Rulebook, name: str, data: Data, outcome: Outcome) -> Miss
 
     cells = [cell for completion in completions.values() for cell in completion.cells]
     return Missing(len(rows), len(levels), len(defaulted), all(map(holds, _extremes(cells, call))))
+
+
+def uneven_rows(data: Data, outcome: Outcome) -> list[str]:
+    """Remarks on means that are not over the same rows. They change no verdict.
+
+    A run that lacks the hard questions, or its last steps, has a mean that is not like the others'.
+    """
+    by_criterion = [dict.fromkeys(result.trace.averaged) for result in outcome.results]
+    unscored = {  # the count of missing rows tells of these already
+        (query.table, query.column)
+        for query in set().union(*by_criterion)
+        if data.scale(query).kind.is_trial and data.columns_of(query).gaps(query.column).any()
+    }
+    remarks = (
+        f"its means of {filtered(query.column, query.where)} are not over the same rows: {how}"
+        for queries in by_criterion
+        for query, how in _unevenness(
+            data, [one for one in queries if (one.table, one.column) not in unscored]
+        )
+    )
+    return list(dict.fromkeys(remarks))
+
+
+def _unevenness(data: Data, queries: list[Query]) -> Iterator[tuple[Query, str]]:
+    row_sets: dict[tuple[Query, object], set[RowSet]] = defaultdict(set)
+    for query in queries:
+        for rows in data.row_sets(query):
+            row_sets[query._replace(arm=""), rows.place].add(rows)
+    widest: dict[Query, tuple[int, ...]] = {}
+    for (query, _), distinct in row_sets.items():
+        if len(sizes := [rows.size for rows in distinct]) > 1:
+            widest[query] = max(widest.get(query, ()), (max(sizes) - min(sizes), min(sizes), max(sizes)))
+    for query, (gap, fewest, most) in widest.items():
+        where = f"at one level of {query.over.key}, " if query.over else ""
+        how = f"{where}one {data.plan.unit_name} has {fewest:,} and another {most:,}"
+        yield query, how if gap else "their keys differ"
+    # Where seeds are averaged, a question that timed out under some is left to those that answered it.
+    for query in queries:
+        if not query.over or query.over.seeds or query.over.key in data.plan.grid:
+            continue
+        if not data.row_sets(query) and not data.excluded(query.arm) and data.panel(query).uneven:
+            yield query, f"some runs of {query.arm} lack a {query.over.key} that others have"

@@ -1,9 +1,11 @@
 """What an entry's rules read: on the real runs or, while those are lacking, on made-up numbers."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 from ..errors import PreregError
 from ..plan.schema import StudyPlan
@@ -33,13 +35,17 @@ class Reads:
     def arms(self) -> frozenset[str]:
         return self.outcome.arms
 
-    def columns_of(self, query: Query) -> set[Column]:
-        table = str(query.table)
-        return {(table, name) for name in inputs_of(query.column) if name in self.plan.outputs[table].values}
+    def columns_of(self, queries: Iterable[Query]) -> set[Column]:
+        named = ((str(query.table), name) for query in queries for name in inputs_of(query.column))
+        return {(table, name) for table, name in named if name in self.plan.outputs[table].values}
 
-    @property
+    @cached_property
     def columns(self) -> set[Column]:
-        return {column for asked in self.queries for query in asked for column in self.columns_of(query)}
+        return self.columns_of(chain(*self.queries))
+
+    def columns_of_kind(self, *names: str) -> set[Column]:
+        kinds = {(table, name): self.plan.outputs[table].kind_of(name) for table, name in self.columns}
+        return {column for column, kind in kinds.items() if kind and kind.name in names}
 
 
 def _with_tables(plan: StudyPlan, trace: Trace) -> Iterator[Query]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 from ..errors import MISS, OK, UNTRUSTED, PreregError, listing, suggest
@@ -9,7 +10,7 @@ from ..project import audit, disclosures
 from ..project.project import Project
 from ..project.trust import Fault, Kind
 from ..rules.outcome import NO_VERDICT, NOT_SCORED, Outcome, check_json
-from .hindsight import Hindsight
+from .history import Hindsight
 from .verdicts import Score, further_scores, score
 from .view import CandidateView, EntryView, SetView, view_of
 
@@ -51,8 +52,9 @@ class Results:
         """In the order of the plan."""
         return {name: self._scores[name] for name in self.studies if name in self._scores}
 
-    @property
+    @cached_property
     def views(self) -> dict[str, SetView]:
+        """Once every study is settled."""
         return {name: view_of(scored, self.further.get(name, ())) for name, scored in self.scores.items()}
 
     @property
@@ -72,8 +74,9 @@ class Results:
 
     def void(self, kind: Kind, text: str) -> None:
         self.faults.append(Fault(kind, text))
+        vars(self).pop("views", None)
         for scored in self.every_score:
-            scored.void([])
+            scored.void()
 
     def settle(
         self, study: str, ran: Collection[tuple[str, str]] | None = None, problems: Collection[str] = ()
@@ -81,21 +84,17 @@ class Results:
         """`ran` has the entry and name of each criterion that ran, if not all. `problems` void the study."""
         if (scored := self.of(study)) is None:
             return
-        if scored.called and ran is not None:
-            for name, judgement in scored.judgements.items():
-                missed = {
-                    result.criterion.name for result in judgement.outcome.results if result.state == "missed"
-                }
-                if scored.needs_record(judgement) and any((name, criterion) in ran for criterion in missed):
-                    self._unrecorded_miss = True  # it must count though its entry is not scored
-                if left_out := [
-                    one.name for one in scored.rules.criteria[name] if (name, one.name) not in ran
-                ]:
-                    judgement.withhold(
-                        Outcome(NOT_SCORED, reason=f"pytest did not run {listing(left_out, 3)}")
-                    )
+        for name, judgement in scored.judgements.items() if scored.history and ran is not None else ():
+            left_out = [one for one in scored.rules.criteria[name] if (name, one.name) not in (ran or ())]
+            missed = {result.criterion for result in judgement.outcome.results if result.state == "missed"}
+            if scored.needs_record(judgement) and missed.difference(left_out):
+                self._unrecorded_miss = True  # it must count though its entry is not scored
+            if left_out:
+                reason = f"pytest did not run {listing((one.name for one in left_out), 3)}"
+                judgement.withhold(Outcome(NOT_SCORED, reason=reason))
         if problems:
-            scored.void([Fault(Kind.RULE, problem) for problem in problems])
+            scored.faults += [Fault(Kind.RULE, problem) for problem in problems]
+            scored.void()
         if self.run_set is None:
             self.further[study] = further_scores(scored)
 
@@ -111,8 +110,10 @@ class Results:
 
     def to_json(self, *, strict: bool = False) -> dict[str, Any]:
         studies = {name: set_json(view) for name, view in self.views.items()}
-        for name, others in self.further.items():
-            studies[name]["other_sets"] = {other.run_set.name: set_json(view_of(other)) for other in others}
+        for name in self.further:
+            studies[name]["other_sets"] = {
+                one.score.run_set.name: set_json(one) for one in self.views[name].others
+            }
         document = {
             "format": JSON_FORMAT,
             "status": self.status(strict=strict),
@@ -126,26 +127,24 @@ class Results:
 
 def set_json(view: SetView) -> dict[str, Any]:
     score = view.score
-    search = {"search": {one.arm: one.to_json() for one in score.selections}} if score.selections else {}
-    gate = {"candidates": list(map(_candidate_json, view.candidates))} if view.candidates else {}
-    return (
-        search
-        | gate
-        | {
-            "runs": score.run_set.name,
-            "standing": score.run_set.standing,
-            "preview": score.preview,
-            "frozen": score.study.frozen,
-            "hypotheses": {entry.name: _entry_json(entry) for entry in view.entries if entry.judgement},
-            "withdrawn": {name: _hindsight_json(gone) for name, gone in score.withdrawn.items()},
-            "withdrawn_sets": {
-                name: {entry: outcome.to_json() for entry, outcome in outcomes.items()}
-                for name, outcomes in score.withdrawn_sets.items()
-            },
-            "disclosures": score.disclosures,
-            "faults": [fault.text for fault in score.faults],
-        }
-    )
+    optional = {
+        "search": {one.arm: one.to_json() for one in score.selections},
+        "candidates": list(map(_candidate_json, view.candidates)),
+    }
+    return {key: value for key, value in optional.items() if value} | {
+        "runs": score.run_set.name,
+        "standing": score.run_set.standing,
+        "preview": score.preview,
+        "frozen": score.study.frozen,
+        "hypotheses": {entry.name: _entry_json(entry) for entry in view.entries if entry.judgement},
+        "withdrawn": {name: _hindsight_json(gone) for name, gone in score.withdrawn.items()},
+        "withdrawn_sets": {
+            name: {entry: outcome.to_json() for entry, outcome in outcomes.items()}
+            for name, outcomes in score.withdrawn_sets.items()
+        },
+        "disclosures": score.disclosures,
+        "faults": [fault.text for fault in score.faults],
+    }
 
 
 def _entry_json(entry: EntryView) -> dict[str, Any]:
@@ -185,11 +184,11 @@ def _entry_json(entry: EntryView) -> dict[str, Any]:
 
 
 def _candidate_json(view: CandidateView) -> dict[str, Any]:
-    candidate, verdicts = view.tried.candidate, {name: one.verdict for name, one in view.judgements.items()}
+    candidate, verdicts = view.candidate, {name: one.verdict for name, one in view.judgements.items()}
     return {
         "name": candidate.name,
-        "try": view.tried.number,
-        "rerun_of": view.tried.rerun_of,
+        "try": view.number,
+        "rerun_of": view.rerun_of,
         "settings": candidate.values,
         "inputs": list(candidate.inputs.values()),
         "hypotheses": {name: {"verdict": one.word, "clear": one.clear} for name, one in verdicts.items()},

@@ -8,6 +8,7 @@ from typing import Any
 from ..errors import MISS, OK, UNTRUSTED, PreregError, listing
 from ..plan.schema import CONFIRMATORY, REHEARSAL, REPLICATION, Entry
 from ..project import audit, disclosures
+from ..project.candidates import set_to_score
 from ..project.study import Study
 from ..project.trust import Fault, Kind
 from ..rules.clarity import is_clear
@@ -25,14 +26,11 @@ from ..rules.outcome import (
 )
 from ..rules.rulebook import Result, Rulebook
 from ..storage.runsets import RunSet
-from .gate import Tried, set_to_score, tries
-from .hindsight import Hindsight, withdrawn_entries, withdrawn_sets
-from .history import PlanHistory
+from .history import Hindsight, PlanHistory
 from .records import OldRecord, Records, records_of
 from .search import Selection, selections
 from .soundness import Soundness, soundness_of
 from .standing import Judge, Standing
-from .stopping import held_to_looks
 from .tryout import IMPURE, first_mistake
 
 
@@ -158,19 +156,21 @@ class Score:
     judgements: dict[str, Judgement]
     faults: list[Fault]
     data: Data
+    history: PlanHistory | None = None
+    """None if the faults kept the rules from being called at all."""
     withdrawn: dict[str, Hindsight] = field(default_factory=dict)
     withdrawn_sets: dict[str, dict[str, Outcome]] = field(default_factory=dict)
     excluded: list[Excluded] = field(default_factory=list)
-    tried: list[Tried] = field(default_factory=list)
-    """Every candidate of a gate, if this set is one."""
-    called: Rulebook | None = None
-    """None if the faults kept the rules from being called at all."""
 
     @property
     def rules(self) -> Rulebook:
         """The rules whose criteria the results name."""
-        assert self.called
-        return self.called
+        assert self.history
+        return self.history.rules
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.run_set.name in self.study.candidates
 
     @cached_property
     def selections(self) -> list[Selection]:
@@ -180,7 +180,7 @@ class Score:
     @property
     def covers(self) -> set[str]:
         """The sets that it tells of. A candidate's score has a line for each of the others."""
-        return {self.run_set.name, *((CONFIRMATORY, *self.study.candidates) if self.tried else ())}
+        return {self.run_set.name, *((CONFIRMATORY, *self.study.candidates) if self.is_candidate else ())}
 
     @property
     def preview(self) -> bool:
@@ -190,9 +190,8 @@ class Score:
     def record_command(self) -> str:
         return self.study.command("record", self.run_set.name)
 
-    def void(self, faults: list[Fault]) -> None:
+    def void(self) -> None:
         """Take back every verdict, for faults that came to light after the scoring."""
-        self.faults += faults
         for judgement in self.judgements.values():
             judgement.withhold(Outcome(NO_VERDICT))
 
@@ -287,14 +286,13 @@ def score(study: Study, name: str | None = None, *, faults: list[Fault] | None =
         faults.append(
             Fault(Kind.RULE, "Python runs with -O or PYTHONOPTIMIZE, which drops asserts. Run without.")
         )
-    if not faults:
-        history = PlanHistory(study, run_set)
-        try:
-            rules = history.rules
-        except PreregError as error:
-            faults.append(Fault(Kind.RULE, str(error)))
-        else:
-            return _call_the_rules(history, rules)
+    history = PlanHistory(study, run_set)
+    try:
+        rules = None if faults else history.rules
+    except PreregError as error:
+        rules, faults = None, [Fault(Kind.RULE, str(error))]
+    if rules:
+        return _call_the_rules(history)
     data, entries = Data(run_set), study.plan.hypotheses
     judgements = {name: Judgement(name, entry, Outcome(NO_VERDICT), data) for name, entry in entries.items()}
     return Score(study, run_set, judgements, faults, data)
@@ -318,39 +316,35 @@ def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
     return outcome
 
 
-def _call_the_rules(history: PlanHistory, rules: Rulebook) -> Score:
+def _call_the_rules(history: PlanHistory) -> Score:
     study, run_set, judge = history.study, history.run_set, Judge(history)
-    scored = Score(study, run_set, {}, [], Data(run_set), called=rules)
-    excluded: dict[Excluded, None] = {}
+    scored = Score(study, run_set, {}, [], Data(run_set), history)
+    excluded: set[Excluded] = set()
     for name, entry in study.plan.hypotheses.items():
         data = history.data_of(name)
-        outcome = held_to_looks(history, name, _outcome(study, rules, name, data))
-        records = records_of(history, name, outcome)
-        standing, settled_at = judge.assess(name, outcome, data), history.settled_at(name)
-        judgement = Judgement(name, entry, outcome, data, rules, standing, records, settled_at=settled_at)
+        outcome = history.held_to_looks(name, _outcome(study, history.rules, name, data))
+        judgement = scored.judgements[name] = Judgement(name, entry, outcome, data, history.rules)
+        judgement.records = records = records_of(history, name, outcome)
+        judgement.standing = judge.assess(name, outcome, data)
+        judgement.settled_at = history.settled_at(name)
         judgement.soundness = soundness_of(study.ledger, name)
-        scored.judgements[name] = judgement
         if outcome.verdict == NO_VERDICT and not records.old:
             way_out = f" Mend the rule, then `{study.command('amend')} --reason ...`." if study.frozen else ""
             scored.faults.append(Fault(Kind.RULE, f"{name}: {outcome.reason}{way_out}"))
-        record = records.current
-        if record and (mismatch := difference(record, outcome.to_json(estimates=False), by_name=False)):
-            judgement.mismatch = mismatch
+        if records.current:
+            judgement.mismatch = difference(records.current, outcome.to_json(estimates=False), by_name=False)
+        if judgement.mismatch:
             text = (
-                f"{name}: the recorded verdict no longer comes out: {mismatch}. If an upgrade caused this, "
-                f"supersede the record with `{scored.record_command} --reason ...`."
+                f"{name}: the recorded verdict no longer comes out: {judgement.mismatch}. If an upgrade "
+                f"caused this, supersede the record with `{scored.record_command} --reason ...`."
             )
             scored.faults.append(Fault(Kind.MOVED_RECORD, text))
         if outcome.reached:
-            excluded |= dict.fromkeys(run for arm in outcome.arms for run in data.excluded(arm))
+            excluded.update(*map(data.excluded, outcome.arms))
         if data.plan is run_set.plan:
             scored.data = data
     scored.excluded = sorted(excluded)
-    scored.withdrawn = withdrawn_entries(history)
-    if run_set.name in study.candidates:
-        scored.tried = tries(history)
-    if run_set.name == CONFIRMATORY:
-        scored.withdrawn_sets = withdrawn_sets(history)
+    scored.withdrawn, scored.withdrawn_sets = history.withdrawn_entries(), history.withdrawn_sets()
     return scored
 
 

@@ -1,19 +1,19 @@
 """All that a reader must know of each entry. Every output lays this out, and picks nothing of its own."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ..errors import count
+from ..errors import PreregError, count
 from ..plan.schema import REPLICATION
 from ..project import disclosures, timestamps, witness
+from ..project.candidates import Candidate, every_candidate, with_other_arms
 from ..rules.clarity import doubt, is_own, turns_on
 from ..rules.data import Data
-from ..rules.outcome import NOT_REPLICATED, NOT_SCORED, PENDING, Outcome, outcome_on
+from ..rules.outcome import INCOMPLETE, NO_VERDICT, NOT_REPLICATED, Outcome, outcome_on
 from ..rules.trace import Check
 from ..storage.runsets import RunSet
-from .gate import Tried
-from .hindsight import WITHDRAWN, Hindsight
+from .history import WITHDRAWN, PlanHistory, first_attempts
 from .soundness import rate_text, soundness_of, warnings_of
 from .verdicts import Judgement, Score, Verdict
 
@@ -42,23 +42,30 @@ class Try(NamedTuple):
 
 @dataclass(frozen=True)
 class CandidateView:
-    """One candidate of a gate, as it first came out. Its judgements have verdicts, and no standing."""
+    """One candidate of a gate, with the verdicts of its first runs under the rules that it began under.
 
-    tried: Tried
+    So neither a retraction nor an amendment takes a miss off the count.
+    """
+
+    candidate: Candidate
+    number: int
+    """Which try it is, from 1."""
+    rerun_of: str | None
+    """The first candidate that had the same inputs, if that is another. The two are one try."""
     judgements: dict[str, Judgement]
+    """They have no standing. There are none if its runs are not in the project."""
 
     @property
     def in_brief(self) -> str:
-        which = f"a rerun of {self.tried.rerun_of}" if self.tried.rerun_of else f"try {self.tried.number}"
+        which = f"a rerun of {self.rerun_of}" if self.rerun_of else f"try {self.number}"
         verdicts = "; ".join(f"{name} {one.verdict}" for name, one in self.judgements.items())
         return f"{which}: {verdicts or 'its runs are not in the project'}"
 
     def __str__(self) -> str:
-        candidate = self.tried.candidate
-        return f"the candidate {candidate.name} ({candidate.settings_text}), {self.in_brief}"
+        return f"the candidate {self.candidate.name} ({self.candidate.settings_text}), {self.in_brief}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class EntryView:
     """One entry on one set."""
 
@@ -159,8 +166,10 @@ class SetView:
     entries: list[EntryView]
     notes: list[str]
     """Exclusions, withdrawn sets, and the verdicts of other sets than replications."""
-    candidates: list[CandidateView] = field(default_factory=list)
+    candidates: list[CandidateView]
     """All those of a gate, oldest first."""
+    others: list["SetView"]
+    """The study's other sets."""
 
     @property
     def heading(self) -> str:
@@ -210,25 +219,35 @@ def heading(score: Score) -> str:
     return f"{study.name} ({state}): the set {run_set.name}, {runs}"
 
 
-def _which_try(score: Score, entry: str) -> Try | None:
-    ours = score.study.candidates.get(score.run_set.name)
-    if not (this := next((one for one in score.tried if one.candidate is ours), None)):
-        return None
-    others = [one for one in score.tried if one.number != this.number]
-    outcomes = [(one.number, one.outcomes[entry]) for one in others if entry in one.outcomes]
+def _candidates(history: PlanHistory) -> Iterator[CandidateView]:
+    firsts: dict[str, Candidate] = {}
+    for candidate in every_candidate(history.study):
+        first = firsts.setdefault(candidate.identity, candidate)
+        number, rerun_of = list(firsts).index(first.identity) + 1, None if first is candidate else first.name
+        yield CandidateView(candidate, number, rerun_of, dict(_first_verdicts(history, candidate)))
+
+
+def _first_verdicts(history: PlanHistory, candidate: Candidate) -> Iterator[tuple[str, Judgement]]:
+    study, version = history.study, history.ledger.version(candidate.version)
+    if not version or study.candidates.get(candidate.name) is not candidate:
+        return
+    try:
+        rules, plan = history.rules_of(version), history.plan_of(version)
+    except PreregError:  # as when an earlier rule imports what is no longer installed
+        rules, plan = study.rules, study.plan
+    run_set = with_other_arms(study, candidate.name)
+    data = Data(first_attempts(run_set, plan) or run_set, plan)
+    for name, entry in plan.hypotheses.items():
+        soundness = soundness_of(study.ledger, name, version)
+        yield name, Judgement(name, entry, outcome_on(rules, name, data), data, rules, soundness=soundness)
+
+
+def _which_try(ours: CandidateView, every: list[CandidateView], entry: str) -> Try:
+    others = [one for one in every if one.number != ours.number]
+    outcomes = [(one.number, one.judgements[entry].outcome) for one in others if entry in one.judgements]
     missed = {number for number, outcome in outcomes if outcome.missed}
     unscored = {one.number for one in others} - {number for number, outcome in outcomes if outcome.reached}
-    return Try(this.number, max(one.number for one in score.tried), len(missed), len(unscored), this.rerun_of)
-
-
-def _candidate_view(score: Score, tried: Tried) -> CandidateView:
-    ledger, judgements = score.study.ledger, {}
-    for name, outcome in tried.outcomes.items():
-        assert tried.data
-        entry = tried.data.plan.hypotheses[name]
-        judgements[name] = Judgement(name, entry, outcome, tried.data, tried.rules)
-        judgements[name].soundness = soundness_of(ledger, name, ledger.version(tried.candidate.version))
-    return CandidateView(tried, judgements)
+    return Try(ours.number, max(one.number for one in every), len(missed), len(unscored), ours.rerun_of)
 
 
 def _margin(check: Check) -> float:
@@ -266,18 +285,14 @@ def _deciding(judgement: Judgement) -> Check | None:
     return min(reversed(checks), key=rank, default=None)
 
 
-def _caveats(score: Score, judgement: Judgement) -> Iterator[str]:
+def _caveats(score: Score, judgement: Judgement, which_try: Try | None) -> Iterator[str]:
     outcome = judgement.outcome
-    if which_try := _which_try(score, judgement.name):
+    if which_try:
         yield f"this is {which_try}"
     if old := judgement.contested:
         today = outcome if outcome.reached else f"no verdict ({outcome.reason})"
         yield f"release {old.release} recorded this verdict, and today's methods give: {today}"
-    elif (
-        outcome.reason
-        and not outcome.reached
-        and outcome.verdict not in (PENDING, NOT_SCORED, NOT_REPLICATED)
-    ):
+    elif outcome.reason and outcome.verdict in (INCOMPLETE, NO_VERDICT):
         yield f"no verdict: {outcome.reason}"
     if outcome.verdict != NOT_REPLICATED or judgement.standing.labels:
         yield from judgement.standing.remarks
@@ -290,9 +305,7 @@ def _caveats(score: Score, judgement: Judgement) -> Iterator[str]:
         yield f"this miss is not recorded yet: run `{score.record_command}`"
 
 
-def _entry_view(
-    score: Score, judgement: Judgement, replications: list[EntryView], firmness: Mapping[str, Any] | None
-) -> EntryView:
+def _entry_view(score: Score, judgement: Judgement, which_try: Try | None) -> EntryView:
     return EntryView(
         judgement.name,
         score.run_set.name,
@@ -305,62 +318,59 @@ def _entry_view(
         confirms=score.confirms(judgement),
         recorded=judgement.recorded,
         deciding=_deciding(judgement),
-        firmness=judgement.firmness or firmness,
+        firmness=judgement.firmness,
         false_pass=judgement.soundness.rate,
-        replications=tuple(replications),
-        own_caveats=tuple(_caveats(score, judgement)),
-        which_try=_which_try(score, judgement.name),
+        own_caveats=tuple(_caveats(score, judgement, which_try)),
+        which_try=which_try,
         judgement=judgement,
     )
 
 
-def _withdrawn_view(score: Score, name: str, gone: Hindsight) -> EntryView:
-    entry = gone.version.snapshot.plan.hypotheses[name]
-    caveats = (f"under its rule: {gone.original_text}",)
-    return EntryView(
-        name, score.run_set.name, entry.kind, entry.claim, Verdict(WITHDRAWN), gone.label, own_caveats=caveats
-    )
-
-
-def _in_brief(view: SetView) -> Iterator[str]:
-    run_set = view.score.run_set
-    yield f"the {run_set.standing} set {run_set.name}: {view.in_brief}"
-    if run_set.registered:
-        for entry in view.entries:
-            yield from (f"{entry.name} on {run_set.name}: {caveat}" for caveat in entry.caveats)
-        yield from view.notes
+def _notes_on(other: SetView) -> Iterator[str]:
+    """What another set's view tells of this one. A replication's verdicts stand in the entries' rows."""
+    score, name = other.score, other.score.run_set.name
+    if score.run_set.standing == REPLICATION:
+        yield from score.exclusions
+    elif score.run_set.registered or any(one.recorded for one in other.entries):
+        yield f"the {score.run_set.standing} set {name}: {other.in_brief}"
+        if score.run_set.registered:
+            yield from (f"{one.name} on {name}: {caveat}" for one in other.entries for caveat in one.caveats)
+            yield from other.notes
 
 
 def view_of(
     score: Score, others: Iterable[Score] = (), firmness: Mapping[str, Mapping[str, Any]] | None = None
 ) -> SetView:
     """`others` are the study's other sets. `firmness` is by entry, for those that have none on record."""
-    replications: dict[str, list[EntryView]] = {name: [] for name in score.judgements}
-    notes = [*score.exclusions, *score.withdrawn_set_notes]
-    candidates = [_candidate_view(score, tried) for tried in score.tried]
-    notes += (
-        str(one)
-        for one in candidates
-        if one.tried.candidate is not score.study.candidates[score.run_set.name]
-    )
-    for other in (other for other in others if other is not score):
-        if other.run_set.standing == REPLICATION:
-            notes += other.exclusions
-            for entry in view_of(other).entries:
-                replications.setdefault(entry.name, []).append(entry)
-        elif other.run_set.registered or any(one.recorded for one in other.judgements.values()):
-            notes += _in_brief(view_of(other))
+    study, set_name = score.study, score.run_set.name
+    candidates = list(_candidates(score.history)) if score.history and score.is_candidate else []
+    ours = next((one for one in candidates if one.candidate is study.candidates[set_name]), None)
     entries = [
-        _entry_view(score, judgement, replications[name], (firmness or {}).get(name))
+        _entry_view(score, judgement, _which_try(ours, candidates, name) if ours else None)
         for name, judgement in score.judgements.items()
     ]
-    passes = (one.judgement for one in entries if one.false_pass_text)
-    if score.study.frozen and any(one and not one.soundness.measured for one in passes):
-        notes.append(f"false passes are not measured yet: run `{score.record_command}`.")
     for name, gone in score.withdrawn.items():
-        entry = _withdrawn_view(score, name, gone)
-        entries.append(replace(entry, replications=tuple(replications.get(name, ()))))
-    return SetView(score, entries, notes, candidates)
+        was, caveats = gone.version.snapshot.plan.hypotheses[name], (f"under its rule: {gone.original_text}",)
+        entries.append(
+            EntryView(
+                name, set_name, was.kind, was.claim, Verdict(WITHDRAWN), gone.label, own_caveats=caveats
+            )
+        )
+    views = [view_of(other) for other in others if other is not score]
+    replicated = [one for view in views if view.score.run_set.standing == REPLICATION for one in view.entries]
+    for entry in entries:
+        entry.replications = tuple(one for one in replicated if one.name == entry.name)
+        entry.firmness = entry.firmness or (firmness or {}).get(entry.name)
+    notes = [
+        *score.exclusions,
+        *score.withdrawn_set_notes,
+        *(str(one) for one in candidates if one is not ours),
+    ]
+    notes += [note for view in views for note in _notes_on(view)]
+    passes = (one.judgement for one in entries if one.false_pass_text)
+    if study.frozen and any(one and not one.soundness.measured for one in passes):
+        notes.append(f"false passes are not measured yet: run `{score.record_command}`.")
+    return SetView(score, entries, notes, candidates, views)
 
 
 def pooled(score: Score, entry: EntryView) -> Outcome | None:
