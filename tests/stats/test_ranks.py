@@ -54,7 +54,7 @@ def test_improvement_is_the_mean_of_mann_whitneys_statistics(runs_of, monkeypatc
     one = stats.improvement(runs_of(a=a[:, 0], b=b[:, 0]), "x", "a", "b")
     z = scipy.stats.brunnermunzel(b[:, 0], a[:, 0]).statistic
     assert one.basis.samples[0].values.mean() == pytest.approx(one.value)
-    assert (one.value - 0.5) / one.basis._like.standard_error == pytest.approx(z)
+    assert (one.value - 0.5) / one.basis.design.standard_error == pytest.approx(z)
 
 
 def test_an_arm_that_always_wins_is_sure_only_with_runs_enough(runs_of):

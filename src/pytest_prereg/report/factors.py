@@ -9,6 +9,7 @@ from ..rules.arrays import Query
 from ..rules.data import Data
 from ..rules.figure import Figure
 from ..rules.jackknife import Statistic
+from ..rules.selection import Selection
 from . import spreadsheet
 from .blocks import MOST_RUNS_LISTED, Block, Heading, Number, Paragraph, Remark, Table, Text
 from .influence import label_of
@@ -41,7 +42,7 @@ def _cell(value: float, *ends: float) -> Text:
 
 
 def _table(study: str, data: Data, measure: Query, arms: list[str], factor: str) -> Iterator[Block]:
-    runs = Runs(data, measure.table, measure.where)
+    runs = Runs(Selection(data, table=measure.table, where=measure.where))
     columns: dict[str, dict[object, Text]] = {}
     numbers: list[list[Text]] = []
     for arm in arms:

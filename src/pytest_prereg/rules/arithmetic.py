@@ -6,67 +6,43 @@ the curvature moves each end. For the ratio of two paired means, that gives Fiel
 """
 
 import math
-from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import combinations, count, islice
-from typing import NamedTuple
 
 import numpy as np
 
-from .intervals import Basis, Derived, Linear, NoInterval
+from .intervals import Basis, Curve, Linear, Moves, NoInterval
 from .reach import Reach, normal_quantile
 
 DRAWS = 2048
+_PLACES = np.arange(float(DRAWS))
 TINY = 1e-9
-Moves = Mapping[Linear, np.ndarray]
-"""For each of some sums of means, how far it lies from its estimate in each draw."""
 
 
-class Curve(NamedTuple):
-    """How a figure depends on some sums of means."""
-
-    parts: tuple[Linear, ...]
-    move: Callable[[Moves], np.ndarray]
-    divisors: tuple[tuple[Basis, float], ...] = ()
-    """The figures that it was divided by, with their values."""
-    multiplies: bool = False
+def slopes(a: float, sign: str, b: float) -> tuple[float, float]:
+    """How `a sign b` moves with each side."""
+    if sign == "/":
+        return 1 / b, -a / b / b
+    return (b, a) if sign == "*" else (1, 1 if sign == "+" else -1)
 
 
-class Deferred(Basis):
-    """A basis that is built when it is first asked for anything, as most that arithmetic makes never are."""
-
-    def __init__(self, build: Callable[[], Basis]) -> None:
-        self._build = build
-
-    @cached_property
-    def _built(self) -> Basis:
-        return self._build()
-
-    samples = property(lambda self: self._built.samples)  # type: ignore[assignment]
-    paired = property(lambda self: self._built.paired)  # type: ignore[assignment]
-    remark = property(lambda self: self._built.remark)  # type: ignore[assignment]
-    linear = property(lambda self: self._built.linear)
-    curve = property(lambda self: self._built.curve)
-
-    def reach(self, level: float) -> Reach:
-        return self._built.reach(level)
+def _curve_of(linear: Linear, curve: Curve | None) -> Curve:
+    return curve or Curve((linear,), lambda moves: moves[linear])
 
 
-def _curve_of(basis: Basis) -> Curve:
-    linear = basis.linear
-    assert linear
-    return basis.curve or Curve((linear,), lambda moves: moves[linear])
+def _then(curve: Curve, step: Callable[[np.ndarray], np.ndarray]) -> Curve:
+    return curve._replace(move=lambda moves: step(curve.move(moves)))
 
 
 def scaled(basis: Basis, factor: float) -> Basis:
-    def build() -> Basis:
-        linear, curve = basis.linear and basis.linear.times(factor), basis.curve
-        if curve:
-            move = curve.move
-            curve = curve._replace(move=lambda moves: factor * move(moves))
-        return Derived(basis, lambda level: basis.reach(level).times(factor), linear, curve)
-
-    return basis if factor == 1 else Deferred(build)
+    if factor == 1:
+        return basis
+    return basis._replace(
+        reach=lambda level: basis.reach(level).times(factor),
+        linear=basis.linear and basis.linear.times(factor),
+        curve=basis.curve and _then(basis.curve, lambda move: factor * move),
+    )
 
 
 def folded(basis: Basis, value: float) -> Basis:
@@ -76,7 +52,7 @@ def folded(basis: Basis, value: float) -> Basis:
         down, up = basis.reach(level).times(math.copysign(1, value))
         return Reach(min(down, abs(value)), max(up, down - 2 * abs(value)))
 
-    return Derived(basis, reach)
+    return Basis(basis.design, reach, remark=basis.remark)
 
 
 def inverted(basis: Basis, value: float) -> Basis:
@@ -87,46 +63,35 @@ def inverted(basis: Basis, value: float) -> Basis:
         return Reach(1 / value - 1 / (value + up), 1 / (value - down) - 1 / value)
 
     if not basis.linear:
-        return Derived(basis, reach)
-    inner = _curve_of(basis)
-    curve = inner._replace(
-        move=lambda moves: _move_of_ratio(1, 0, value, inner.move(moves)),
-        divisors=(*inner.divisors, (basis, value)),
-    )
-    return Derived(basis, reach, basis.linear.times(-1 / value / value), curve)
+        return basis._replace(reach=reach)
+    curve = _then(_curve_of(basis.linear, basis.curve), partial(_move_of_ratio, 1, 0, value))
+    curve = curve._replace(divisors=(*curve.divisors, (basis, value)))
+    return basis._replace(reach=reach, linear=basis.linear.times(-1 / value / value), curve=curve)
 
 
 def combined(left: Basis | None, a: float, sign: str, right: Basis | None, b: float) -> Basis | None:
     """The basis of `a sign b`, where those are two figures. It has one only if both errors are known."""
     if not (left and right and left.linear and right.linear):
         return None
-    first, second = left.linear, right.linear
+    first, second = slopes(a, sign, b)
+    linear = left.linear.times(first).plus(right.linear.times(second))
+    if sign in "+-" and not (left.curve or right.curve):
+        return Basis(linear, linear.reach, linear)
+    one, other = _curve_of(left.linear, left.curve), _curve_of(right.linear, right.curve)
 
-    def build() -> Basis:
+    def move(moves: Moves) -> np.ndarray:
+        x, y = one.move(moves), other.move(moves)
         if sign == "/":
-            slopes = 1 / b, -a / b / b
-        else:
-            slopes = (b, a) if sign == "*" else (1, 1 if sign == "+" else -1)
-        linear = first.times(slopes[0]).plus(second.times(slopes[1]))
-        if sign in "+-" and not (left.curve or right.curve):
-            return linear
-        one, other = _curve_of(left), _curve_of(right)
+            return _move_of_ratio(a, x, b, y)
+        return first * x + second * y + (x * y if sign == "*" else 0)
 
-        def move(moves: Moves) -> np.ndarray:
-            x, y = one.move(moves), other.move(moves)
-            if sign == "/":
-                return _move_of_ratio(a, x, b, y)
-            return slopes[0] * x + slopes[1] * y + (x * y if sign == "*" else 0)
-
-        curve = Curve(
-            tuple(dict.fromkeys(one.parts + other.parts)),
-            move,
-            one.divisors + other.divisors + (((right, b),) if sign == "/" else ()),
-            one.multiplies or other.multiplies or sign == "*",
-        )
-        return Derived(linear, lambda level: _reach_of_curve(linear, curve, level), linear, curve)
-
-    return Deferred(build)
+    curve = Curve(
+        tuple(dict.fromkeys(one.parts + other.parts)),
+        move,
+        one.divisors + other.divisors + (((right, b),) if sign == "/" else ()),
+        one.multiplies or other.multiplies or sign == "*",
+    )
+    return Basis(linear, partial(_reach_of_curve, linear, curve), linear, curve)
 
 
 def _move_of_ratio(top: float, x: np.ndarray | float, bottom: float, y: np.ndarray) -> np.ndarray:
@@ -160,8 +125,8 @@ def _reach_of_curve(linear: Linear, curve: Curve, level: float) -> Reach:
 
 
 def _middle(moves: np.ndarray, level: float) -> Reach:
-    shares = np.array([1 - level, 1 + level]) / 2
-    low, high = np.interp(shares * DRAWS - 0.5, np.arange(DRAWS), np.sort(moves)).tolist()
+    places = [(1 + side * level) / 2 * DRAWS - 0.5 for side in (-1, 1)]
+    low, high = np.interp(places, _PLACES, np.sort(moves)).tolist()
     return Reach(max(0.0, -low), max(0.0, high))
 
 
@@ -184,5 +149,5 @@ def _even_normals(size: int) -> np.ndarray:
 
     primes = (n for n in count(2) if all(n % factor for factor in range(2, math.isqrt(n) + 1)))
     steps = np.append(1 / DRAWS, np.sqrt(list(islice(primes, size - 1))))
-    normals: np.ndarray = ndtri(np.outer(steps, np.arange(DRAWS) + 0.5) % 1)
+    normals: np.ndarray = ndtri(np.outer(steps, _PLACES + 0.5) % 1)
     return normals

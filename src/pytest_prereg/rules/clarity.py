@@ -8,10 +8,11 @@ rests on it is measured: the rule is called again, and given other answers to th
 import math
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
-from itertools import chain, combinations, islice, repeat
+from itertools import chain, combinations, count, islice
+from operator import eq
 
 from .arrays import Arrays
-from .figure import Figure
+from .figure import SIGNS, End, Ends, Figure, PValue
 from .intervals import LEVEL
 from .rulebook import Result, Rulebook
 from .ties import order
@@ -19,8 +20,6 @@ from .trace import Check
 
 MOST_MIXTURES = 32
 """Besides "no" to all and "yes" to all, a rule is given at most this many mixtures of answers."""
-_SIGNS = {"<": (-1,), "<=": (-1, 0), ">": (1,), ">=": (0, 1), "==": (0,), "!=": (-1, 1), "within": (-1, 0)}
-Ends = tuple[float, float]
 
 
 class Doubt(Enum):
@@ -33,7 +32,7 @@ class Doubt(Enum):
 
 
 def _is_measured(figure: Figure | None) -> bool:
-    return figure is not None and (figure.basis is not None or figure.role in ("p-value", "end"))
+    return figure is not None and (figure.basis is not None or isinstance(figure, PValue | End))
 
 
 def is_own(check: Check) -> bool:
@@ -45,7 +44,7 @@ def _plausible(figure: Figure, level: float) -> Ends | None:
     """The true values that a figure leaves plausible. None if its units cannot tell."""
     if figure.is_band:
         return 0.0, 0.0
-    if figure.role == "end":  # it stands for its whole interval, which may be by another method or level
+    if figure.is_end:  # it stands for its whole interval, which may be by another method or level
         ends = figure.estimate.ends()
         low, high = ends if isinstance(ends, tuple) else (-math.inf, math.inf)
         return (figure.value, high) if figure.value <= figure.estimate.value else (low, figure.value)
@@ -77,7 +76,7 @@ def doubt(check: Check) -> Doubt | None:
     """None if the comparison would go as it did for every plausible value, or a test rejects either way."""
     if (figure := check.figure) is None or is_own(check):
         return None
-    if figure.role == "p-value":
+    if isinstance(figure, PValue):
         rejects = check.op in (("<", "<=") if check.met else (">", ">="))
         refuted = figure.opposite_p is not None and figure.opposite_p < (1 - LEVEL) / 2
         return None if rejects or refuted else Doubt.NO_REJECTION
@@ -97,30 +96,63 @@ def doubt(check: Check) -> Doubt | None:
             sign = order(abs(value - origin), 0.0 if check.against_band else check.bound, figure.slack)
         else:
             sign = order(value, origin, figure.slack + (other.slack if other is not None else 0.0))
-        if (sign in _SIGNS[check.op]) != check.met:
+        if (sign in SIGNS[check.op]) != check.met:
             return Doubt.NEAR_ZERO if check.against_band or figure.is_band else Doubt.CROSSES
     return None
 
 
-def _answering(is_open: Callable[[Check], bool], answers: Iterable[bool]) -> Callable[[Check], bool]:
-    """Gives the open comparisons these answers in turn, and all others their own."""
-    remaining = iter(answers)
-    return lambda check: next(remaining, check.met) if is_open(check) else check.met
+Test = Callable[[Check], bool]
 
 
-def _reversing(is_open: Callable[[Check], bool], places: tuple[int, ...]) -> Callable[[Check], bool]:
-    """Reverses the open comparisons at these places."""
-    reversals = (place in places for place in range(max(places) + 1))
-    return lambda check: check.met != (is_open(check) and next(reversals, False))
+class _Reruns:
+    """What a criterion gives on the same runs when some of its comparisons are answered otherwise."""
 
+    def __init__(self, rules: Rulebook, result: Result, runs: Arrays) -> None:
+        self._rules, self._result, self._runs = rules, result, runs
+        self._doubts: dict[Check, bool] = {}
+        self._made = [] if result.trace.lenient else [result]
 
-def _claimed(result: Result, is_open: Callable[[Check], bool]) -> Callable[[Check], bool]:
-    """The order that `max` or a sort found is no claim, unless the entry is there to choose."""
-    return lambda check: (bool(result.trace.options) or not check.picks) and is_open(check)
+    def in_doubt(self, check: Check) -> bool:
+        if check not in self._doubts:
+            self._doubts[check] = doubt(check) is not None
+        return self._doubts[check]
 
+    def open_among(self, checks: Iterable[Check], is_open: Test) -> list[Check]:
+        return [check for check in checks if self._is_claimed(check) and is_open(check)]
 
-def _in_doubt(check: Check) -> bool:
-    return doubt(check) is not None
+    def _is_claimed(self, check: Check) -> bool:
+        """The order that `max` or a sort found is no claim, unless the entry is there to choose."""
+        return not check.picks or bool(self._result.trace.options)
+
+    def given(self, is_open: Test, answer: bool | tuple[int, ...]) -> Result:
+        """The result if each open comparison gets `answer`, or if those at some places are reversed."""
+
+        def answering() -> Test:
+            places = count()
+
+            def of(check: Check) -> bool:
+                if not (self._is_claimed(check) and is_open(check)):
+                    return check.met
+                return answer if isinstance(answer, bool) else check.met != (next(places) in answer)
+
+            return of
+
+        # A rule is a pure function, so a call that was given the same answers need not be made again.
+        for made in self._made:
+            if all(map(eq, map(answering(), made.trace.comparisons), made.trace.answers)):
+                return made
+        self._made.append(self._rules.call(self._result.criterion, self._runs, answer=answering()))
+        return self._made[-1]
+
+    def otherwise(self, is_open: Test) -> Iterator[Result]:
+        """The results under other answers to the open comparisons."""
+        if size := len(self.open_among(self._result.trace.comparisons, is_open)):
+            mixtures = chain.from_iterable(combinations(range(size), many) for many in range(1, size + 1))
+            yield from (self.given(is_open, answer) for answer in (False, True))
+            yield from (self.given(is_open, places) for places in islice(mixtures, MOST_MIXTURES))
+
+    def can_be_met(self, is_open: Test) -> bool:
+        return any(other.state == "met" for other in self.otherwise(is_open))
 
 
 def _gist(result: Result) -> tuple[str, str | None]:
@@ -129,40 +161,25 @@ def _gist(result: Result) -> tuple[str, str | None]:
 
 def turns_on(rules: Rulebook, result: Result, runs: Arrays) -> list[Check]:
     """The comparisons in doubt of which each, reversed alone, would change what a criterion gives."""
-    may_turn = _claimed(result, _in_doubt)
-    doubted = [check for check in result.trace.comparisons if may_turn(check)][:MOST_MIXTURES]
+    reruns = _Reruns(rules, result, runs)
+    doubted = reruns.open_among(result.trace.comparisons, reruns.in_doubt)[:MOST_MIXTURES]
     return [
         check
         for place, check in enumerate(doubted)
-        if _gist(rules.call_again(result, runs, _reversing(may_turn, (place,)))) != _gist(result)
+        if _gist(reruns.given(reruns.in_doubt, (place,))) != _gist(result)
     ]
-
-
-def _otherwise(
-    rules: Rulebook, result: Result, runs: Arrays, is_open: Callable[[Check], bool]
-) -> Iterator[Result]:
-    """The criterion's results under other answers to its open comparisons."""
-    may_turn = _claimed(result, is_open)
-    if not (size := sum(map(may_turn, result.trace.comparisons))):
-        return
-    for answer in (False, True):
-        yield rules.call_again(result, runs, _answering(may_turn, repeat(answer)))
-    mixtures = chain.from_iterable(combinations(range(size), many) for many in range(1, size + 1))
-    for places in islice(mixtures, MOST_MIXTURES):
-        yield rules.call_again(result, runs, _reversing(may_turn, places))
 
 
 def is_clear(rules: Rulebook, result: Result, runs: Arrays) -> bool:
     """Whether a criterion that `runs` met or missed would stay so, however its doubts were resolved."""
-
-    def can_be_met(is_open: Callable[[Check], bool]) -> bool:
-        return any(other.state == "met" for other in _otherwise(rules, result, runs, is_open))
-
+    reruns = _Reruns(rules, result, runs)
     if result.state == "met":
-        return all(_gist(other) == _gist(result) for other in _otherwise(rules, result, runs, _in_doubt))
+        return all(_gist(other) == _gist(result) for other in reruns.otherwise(reruns.in_doubt))
     # A miss must be down to an interval: a number of the rule's own cannot show that a claim is false.
-    if can_be_met(_in_doubt):
+    if reruns.can_be_met(reruns.in_doubt):
         return False
-    if can_be_met(lambda check: not is_own(check)):
+    if reruns.can_be_met(lambda check: not is_own(check)):
         return True
-    return not can_be_met(lambda check: _in_doubt(check) or is_own(check)) and can_be_met(lambda check: True)
+    if reruns.can_be_met(lambda check: reruns.in_doubt(check) or is_own(check)):
+        return False
+    return reruns.can_be_met(lambda check: True)

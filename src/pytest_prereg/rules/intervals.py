@@ -4,18 +4,16 @@ Nothing is worked out until a rule or a display asks, since firmness calls a rul
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property, reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
 from .reach import POINT, Reach, clopper_pearson, gaffke, hall, t_quantile
-from .sample import Axis, Sample, places_of
+from .sample import Axis, Sample, independent, places_of
 from .ties import TIE
-
-if TYPE_CHECKING:
-    from .arithmetic import Curve
 
 LEVEL = 0.95
 FREEDOM_FOR_SKEW = 9
@@ -43,15 +41,11 @@ def no_spread(noun: str) -> str:
 
 def counted(sizes: Sequence[int], noun: str, *, paired: bool = False) -> str:
     """Such as "5 paired seeds", "3 and 8 seeds" or "85 levels of data"."""
-    numbers = (
-        " and ".join(f"{size:,}" for size in sizes[:2])
-        if len(sizes) < 3
-        else f"{min(sizes):,} to {max(sizes):,}"
-    )
-    if paired:
-        numbers += " paired"
     if list(sizes) == [1]:
         return f"1 {noun}"
+    numbers = f"{min(sizes):,} to {max(sizes):,}" if len(sizes) > 2 else " and ".join(f"{n:,}" for n in sizes)
+    if paired:
+        numbers += " paired"
     # A column's name has no plural that can be relied on, unless it ends as a regular noun does.
     if noun.isalpha() and not noun.endswith(("a", "s", "x", "y", "z", "ch", "sh")):
         return f"{numbers} {noun}s"
@@ -65,80 +59,6 @@ class Term(NamedTuple):
     """Whether its units pair with no other arm's, whatever their names."""
 
 
-class Basis:
-    """What every kind of basis can tell. A kind gives its `samples` and its `reach`."""
-
-    samples: tuple[Sample, ...]
-    paired = False
-    remark = ""
-    """More for a reader, such as which of several figures this is."""
-
-    def reach(self, level: float) -> Reach:
-        """Raises `NoInterval` if there is none."""
-        raise NotImplementedError
-
-    @property
-    def linear(self) -> "Linear | None":
-        """The weighted means that move as the figure does, by which it combines with other figures."""
-        return None
-
-    @property
-    def curve(self) -> "Curve | None":
-        """For a product or a ratio, how it departs from `linear`."""
-        return None
-
-    @property
-    def proportion(self) -> bool:
-        return all(sample.scale.kind.name == "flag" and sample.is_of_trials for sample in self.samples)
-
-    def _spread(self) -> tuple[float, float] | tuple[None, None]:
-        try:
-            return self.linear.spread if self.linear else (None, None)
-        except NoInterval:
-            return None, None
-
-    @property
-    def standard_error(self) -> float | None:
-        return self._spread()[0]
-
-    @property
-    def freedom(self) -> float | None:
-        return self._spread()[1]
-
-    @property
-    def fewest(self) -> int:
-        """The fewest independent things behind it: seeds, pairs, levels or clusters."""
-        return min(min(sizes) for sizes in self.n.values())
-
-    @property
-    def n(self) -> dict[str, list[int]]:
-        """By each thing that it is over: how many its samples have. One number stands for pairs."""
-        sizes: dict[str, dict[Hashable, int]] = {}
-        for sample in self.samples:
-            numbers = {sample.noun: len(sample.values)}
-            if sample.over and sample.panel and sample.over.clusters:
-                numbers[sample.over.clusters] = len(sample.panel.clusters)
-            if sample.crossed:
-                numbers[sample.unit_name] = len(sample.cells)
-            for noun, number in numbers.items():
-                # One arm is two samples where a rule sets some of its levels against others.
-                levels = sample.units if noun != sample.unit_name else None
-                sizes.setdefault(noun, {})[sample.arm, levels] = number
-        return {
-            noun: list(dict.fromkeys(by_arm.values()) if self.paired else by_arm.values())
-            for noun, by_arm in sizes.items()
-        }
-
-    @property
-    def words(self) -> str:
-        """What it is over, such as "2,000 paired questions in 100 passages, and 3 seeds"."""
-        n, first = self.n, self.samples[0]
-        words = counted(n.pop(first.noun), first.noun, paired=self.paired)
-        if first.over and first.over.clusters:
-            words += f" in {counted(n.pop(first.over.clusters), first.over.clusters)}"
-        return ", and ".join([words, *(counted(sizes, noun) for noun, sizes in n.items())])
-
-
 class _Part(NamedTuple):
     """An independent part of the variance of a sum of means."""
 
@@ -148,10 +68,8 @@ class _Part(NamedTuple):
 
     @classmethod
     def of(cls, pulls: np.ndarray, freedom: float) -> "_Part":
-        squares = pulls * pulls
-        return cls(
-            float(squares.sum()), freedom, float(squares @ pulls) if freedom >= FREEDOM_FOR_SKEW else 0
-        )
+        third_moment = float((pulls * pulls).dot(pulls)) if freedom >= FREEDOM_FOR_SKEW else 0
+        return cls(float(pulls.dot(pulls)), freedom, third_moment)
 
 
 class _Trials:
@@ -162,7 +80,7 @@ class _Trials:
         ends = [sorted(weight * end for end in sample.scale.ends) for weight, sample, _ in terms]
         self.lowest, self.highest = (sum(side) for side in zip(*ends, strict=True))
         sizes = first.panel.sizes if first.panel else np.ones(len(first.values))
-        sums = first.by_cluster(np.sum([weight * sample.values for weight, sample, _ in terms], axis=0))
+        sums = first.by_cluster(reduce(add, [weight * sample.values for weight, sample, _ in terms]))
         self.values = sums / sizes
         # Clusters of unequal size count as fewer, by Kish's effective number.
         trials = min(term.sample.scale.trials for term in terms)
@@ -194,7 +112,7 @@ def _rarer_share(sample: Sample) -> float:
     return min(sample.mean - lowest, highest - sample.mean) / (highest - lowest)
 
 
-class Linear(Basis):
+class Linear:
     """A weighted sum of means: one mean, a difference, or any smooth function of means to first order.
 
     Along each axis, the pulls that one unit has on all the terms are added before they are squared. So arms
@@ -205,20 +123,21 @@ class Linear(Basis):
 
     def __init__(self, *terms: Term) -> None:
         self.terms = terms
-        self.samples = tuple(term.sample for term in terms)
 
     @property
-    def linear(self) -> "Linear":
-        return self
+    def samples(self) -> tuple[Sample, ...]:
+        return tuple([term.sample for term in self.terms])
 
     def times(self, factor: float) -> "Linear":
-        return Linear(*(Term(weight * factor, sample, apart) for weight, sample, apart in self.terms))
+        if factor == 1:
+            return self
+        return Linear(*[Term(weight * factor, sample, apart) for weight, sample, apart in self.terms])
 
     def plus(self, other: "Linear") -> "Linear":
         return Linear(*self.terms, *other.terms)
 
     @cached_property
-    def paired(self) -> bool:  # type: ignore[override]
+    def paired(self) -> bool:
         """Whether it has several arms, which have the same units and are matched by them."""
         if len({sample.arm for sample in self.samples}) < 2 or any(term.apart for term in self.terms):
             return False
@@ -231,7 +150,7 @@ class Linear(Basis):
         if len({term.sample.over for term in terms}) > 1:
             raise NoInterval("its parts are over different things")
         for _, sample, _ in terms:
-            require_units(sample)
+            _require_units(sample)
         return terms
 
     @cached_property
@@ -250,7 +169,7 @@ class Linear(Basis):
             parts += [part for axes in streams.values() for part in _variances(axes)]
         if len(parts) == 2 and terms[0].sample.crossed:  # so all terms have the same levels and seeds
             # The luck of one seed on one cluster, which both axes count.
-            pulls = np.sum([sample.cell_pulls * (weight / size) for weight, sample, _ in terms], axis=0)
+            pulls = reduce(add, [sample.cell_pulls * (weight / size) for weight, sample, _ in terms])
             twice = min(parts[1].variance, float((pulls**2).sum()))
             parts[0] = parts[0]._replace(variance=max(0.0, parts[0].variance - twice))
         variance = sum(part.variance for part in parts)
@@ -264,6 +183,13 @@ class Linear(Basis):
         """The standard error, and its degrees of freedom by Welch and Satterthwaite."""
         error, parts = self._parts
         return error, 1 / sum(part.variance**2 / part.freedom for part in parts)
+
+    @property
+    def standard_error(self) -> float | None:
+        try:
+            return self._parts[0]
+        except NoInterval:
+            return None
 
     def t_reach(self, level: float, *, skewed: bool = False) -> Reach:
         """The t interval or, with `skewed`, the wider of that and Hall's on each side."""
@@ -321,20 +247,22 @@ class Linear(Basis):
         return self._within_range(Reach(math.hypot(*downs), math.hypot(*ups)).covering(self.t_reach(level)))
 
     def _within_range(self, reach: Reach) -> Reach:
-        bounded = [
-            term for trials in self._trials for term in trials.terms if not term.sample.scale.open_ended
-        ]
-        if not bounded or len(bounded) < len(self._noisy):
+        bounded = sum(not term.sample.scale.open_ended for trials in self._trials for term in trials.terms)
+        if not bounded or bounded < len(self._noisy):
             return reach
         down = sum(trials.mean - trials.lowest for trials in self._trials)
         up = sum(trials.highest - trials.mean for trials in self._trials)
         return Reach(min(reach.down, max(down, 0.0)), min(reach.up, max(up, 0.0)))
 
 
-def require_units(sample: Sample) -> None:
-    """Raises `NoInterval` unless a sample can show how much its mean varies."""
+def _require_finite(sample: Sample) -> None:
     if not math.isfinite(sample.size):
         raise NoInterval(f"{sample.arm} has an infinite value")
+
+
+def _require_units(sample: Sample) -> None:
+    """Raises `NoInterval` unless a sample can show how much its mean varies."""
+    _require_finite(sample)
     for axis in sample.axes:
         if len(axis.names) < 2:
             reason = f"{sample.arm} has one {axis.noun}"
@@ -350,17 +278,13 @@ def _pair(first: Term, second: Term) -> bool:
     return not kept_apart and first.sample.has_levels_of(second.sample)
 
 
-def _disjoint(axes: list[Axis]) -> bool:
-    names = [set(axis.names) for axis in axes]
-    return len(set().union(*names)) == sum(map(len, names))
-
-
 def _variances(axes: list[Axis]) -> list[_Part]:
     """The variance that some terms have along one axis."""
     if all(axis.names == axes[0].names for axis in axes[1:]):
-        pulls = np.sum([axis.pulls for axis in axes], axis=0)
+        pulls = reduce(add, [axis.pulls for axis in axes])
         return [_Part.of(pulls, min(axis.freedom for axis in axes))]
-    if _disjoint(axes):
+    names = [set(axis.names) for axis in axes]
+    if len(set().union(*names)) == sum(map(len, names)):  # no unit is shared
         return [_Part.of(axis.pulls, axis.freedom) for axis in axes]
     pull_of: dict[tuple[Hashable, int], float] = {}
     holders: dict[tuple[Hashable, int], tuple[int, ...]] = {}
@@ -380,31 +304,98 @@ def _variances(axes: list[Axis]) -> list[_Part]:
     return parts
 
 
-class Derived(Basis):
-    """A basis with the samples of another, and an interval that a function gives."""
+Moves = Mapping[Linear, np.ndarray]
+"""For each of some sums of means, how far it lies from its estimate in each draw."""
 
-    def __init__(
-        self,
-        like: Basis,
-        reach: Callable[[float], Reach],
-        linear: Linear | None = None,
-        curve: "Curve | None" = None,
-        remark: str = "",
-    ) -> None:
-        self._like, self._reach, self._linear, self._curve = like, reach, linear, curve
-        self.samples, self.remark = like.samples, remark or like.remark
+
+class Curve(NamedTuple):
+    """How a product or a ratio depends on some sums of means."""
+
+    parts: tuple[Linear, ...]
+    move: Callable[[Moves], np.ndarray]
+    divisors: tuple[tuple["Basis", float], ...] = ()
+    """The figures that it was divided by, with their values."""
+    multiplies: bool = False
+
+
+class Basis(NamedTuple):
+    """What a figure's interval rests on."""
+
+    design: Linear
+    """The samples behind it, and whether they pair."""
+    reach: Callable[[float], Reach]
+    """Gives its interval at a level, or raises `NoInterval`."""
+    linear: Linear | None = None
+    """The weighted means that move as the figure does, by which it combines with other figures."""
+    curve: Curve | None = None
+    """For a product or a ratio, how it departs from `linear`."""
+    remark: str = ""
+    """More for a reader, such as which of several figures this is."""
 
     @property
-    def paired(self) -> bool:  # type: ignore[override]
-        return self._like.paired
+    def samples(self) -> tuple[Sample, ...]:
+        return self.design.samples
 
     @property
-    def linear(self) -> Linear | None:
-        return self._linear
+    def paired(self) -> bool:
+        return self.design.paired
 
     @property
-    def curve(self) -> "Curve | None":
-        return self._curve
+    def proportion(self) -> bool:
+        return all(sample.scale.kind.name == "flag" and sample.is_of_trials for sample in self.samples)
 
-    def reach(self, level: float) -> Reach:
-        return self._reach(level)
+    @property
+    def standard_error(self) -> float | None:
+        return self.linear.standard_error if self.linear else None
+
+    @property
+    def fewest(self) -> int:
+        """The fewest independent things behind it: seeds, pairs, levels or clusters."""
+        return min(min(sizes) for sizes in self.n.values())
+
+    @property
+    def n(self) -> dict[str, list[int]]:
+        """By each thing that it is over: how many its samples have. One number stands for pairs."""
+        sizes: dict[str, dict[Hashable, int]] = {}
+        for sample in self.samples:
+            numbers = {sample.noun: len(sample.values)}
+            if sample.over and sample.panel and sample.over.clusters:
+                numbers[sample.over.clusters] = len(sample.panel.clusters)
+            if sample.crossed:
+                numbers[sample.unit_name] = len(sample.cells)
+            for noun, number in numbers.items():
+                # One arm is two samples where a rule sets some of its levels against others.
+                levels = sample.units if noun != sample.unit_name else None
+                sizes.setdefault(noun, {})[sample.arm, levels] = number
+        return {
+            noun: list(dict.fromkeys(by_arm.values()) if self.paired else by_arm.values())
+            for noun, by_arm in sizes.items()
+        }
+
+    @property
+    def words(self) -> str:
+        """What it is over, such as "2,000 paired questions in 100 passages, and 3 seeds"."""
+        n, first = self.n, self.samples[0]
+        words = counted(n.pop(first.noun), first.noun, paired=self.paired)
+        if first.over and first.over.clusters:
+            words += f" in {counted(n.pop(first.over.clusters), first.over.clusters)}"
+        return ", and ".join([words, *(counted(sizes, noun) for noun, sizes in n.items())])
+
+    def seed_band(self, *, paired: bool) -> float:
+        """Twice the standard error: 2σ·√(Σ 1/n), with σ² pooled by the samples' degrees of freedom."""
+        samples = self.samples
+        for sample in samples:
+            _require_finite(sample)
+        if any(sample.clustered or sample.crossed for sample in samples):
+            if self.fewest < 2:
+                raise NoInterval(f"it is over {self.words}")
+            return 2 * (self.standard_error or 0.0)
+        squares, freedom, weight = 0.0, 0, 0.0
+        for name, sample in independent(samples, paired=paired).items():
+            if len(sample.values) < 2:
+                raise NoInterval(f"{name} has one {sample.noun}")
+            deviations = sample.values - sample.mean
+            squares += float(deviations.dot(deviations))
+            freedom += len(deviations) - 1
+            weight += 1 / len(deviations)
+        return 2 * math.sqrt(squares / freedom * weight)

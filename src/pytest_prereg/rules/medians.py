@@ -10,11 +10,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..errors import Incomplete, RuleError
+from ..errors import Incomplete
 from .figure import Figure
-from .intervals import Derived, Linear, NoInterval, Term
+from .intervals import Basis, Linear, NoInterval, Term
 from .reach import POINT, Reach, normal_quantile
 from .sample import Sample
+from .selection import Sampler
 from .trace import refuse
 
 MOST_PAIRS = 25_000_000
@@ -22,19 +23,27 @@ MOST_EXACT = 2500
 """Pairs of units. With more, the law of a rank sum is as good as normal."""
 
 
-def median_of(label: str, samples: Sequence[Sample], *, apart: bool) -> Figure:
-    """One sample's median, or how far the first of two lies above the second."""
+def median_of(sampler: Sampler, arm: str, other: str | None, paired: bool | None) -> Figure:
+    """One arm's median, or how far it lies above another."""
+    if other is None:
+        return _middle(f"median of {sampler.label(arm)}", sampler.each(arm), apart=False)
+    first, second = sampler.two(arm, other, paired)
+    if paired is None:
+        first, second = first.shared_with(second) or (first, second)
+        paired = first.has_levels_of(second)
+    return _middle(f"median shift of {sampler.label(f'{arm} - {other}')}", [first, second], apart=not paired)
+
+
+def _middle(label: str, samples: Sequence[Sample], *, apart: bool) -> Figure:
     first = samples[0]
     if first.clustered or first.crossed or first.is_jackknifed:
         raise refuse(
-            RuleError(
-                f"there is no {label}: its interval needs units that are independent, each with a value of "
-                f"its own. Give a column, over the {first.axes[0].noun} alone."
-            )
+            f"there is no {label}: its interval needs units that are independent, each with a value of "
+            f"its own. Give a column, over the {first.axes[0].noun} alone."
         )
     sizes = tuple(len(sample.values) for sample in samples)
     if len(samples) == 2 and sizes[0] * sizes[1] > MOST_PAIRS:
-        raise refuse(RuleError(f"the {label} has over {MOST_PAIRS:,} pairs. Use `runs.compare`."))
+        raise refuse(f"the {label} has over {MOST_PAIRS:,} pairs. Use `runs.compare`.")
     with np.errstate(invalid="ignore"):
         if len(samples) == 1:
             numbers = first.values
@@ -44,11 +53,9 @@ def median_of(label: str, samples: Sequence[Sample], *, apart: bool) -> Figure:
             differences = first.values - samples[1].values
             numbers = np.add.outer(differences, differences)[np.triu_indices(sizes[0])] / 2
     if np.isnan(numbers).any():
-        raise refuse(Incomplete(f"there is no {label}: both arms have infinite values"))
+        raise refuse(f"there is no {label}: both arms have infinite values", Incomplete)
     numbers = np.sort(numbers)
-    middle = numbers[(len(numbers) - 1) // 2 : len(numbers) // 2 + 1]
-    value = float(middle.mean())
-    linear = Linear(*(Term(1, sample, apart) for sample in samples))
+    value = float(numbers[(len(numbers) - 1) // 2 : len(numbers) // 2 + 1].mean())
 
     def reach(level: float) -> Reach:
         if all(sample.is_constant for sample in samples):
@@ -58,13 +65,14 @@ def median_of(label: str, samples: Sequence[Sample], *, apart: bool) -> Figure:
         else:
             outside = _rank_sum_rank(sizes if apart else sizes[:1], level)
         if not outside:
-            raise NoInterval(f"{linear.words} are too few for even their whole range to reach {level:.0%}")
+            raise NoInterval(f"{basis.words} are too few for even their whole range to reach {level:.0%}")
         return Reach(value - float(numbers[outside - 1]), float(numbers[-outside]) - value)
 
-    slack = sum(sample.slack for sample in samples)
-    return Figure(label, value, slack=slack, basis=Derived(linear, reach))
+    basis = Basis(Linear(*(Term(1, sample, apart) for sample in samples)), reach)
+    return Figure(label, value, slack=sum(sample.slack for sample in samples), basis=basis)
 
 
+@lru_cache(maxsize=64)
 def _sign_test_rank(size: int, level: float) -> int:
     """How many of the smallest values of a test's statistic it rejects, which is the rank of the low end."""
     from scipy.special import bdtr

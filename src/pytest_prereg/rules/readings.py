@@ -4,36 +4,25 @@ import os
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..errors import RuleError
 from ..storage.snapshot import Snapshot
 from ..storage.syntax import imports, parse
 from . import hook
 from .hook import Act, Event
 from .trace import refuse
 
-WATCH = "__prereg_watch__"
-"""The global under which a frozen module holds its `Watch`."""
+LOG = "__prereg_log__"
+"""The global under which a frozen module holds its `ReadLog`."""
 _HARNESS = Path(__file__).resolve().parents[1]
 _STDLIB = Path(sysconfig.get_path("stdlib")).resolve()
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", ".dist-info", ".egg-info", "__pycache__")
-_SYSTEM_FOLDERS = (
-    "/proc",
-    "/sys",
-    "/dev",
-    "/etc",
-    "/lib",
-    "/usr/lib",
-    "/usr/share",
-    sys.prefix,
-    sys.base_prefix,
-)
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/etc", "/lib", "/usr/lib", "/usr/share", sys.prefix, sys.base_prefix)
 _ENVIRONMENT_HELPERS = ("os", "posixpath", "ntpath", "collections.abc", "_collections_abc")
 _PATH_HELPERS = ("os", "genericpath", "posixpath", "ntpath", "pathlib", "glob")
 _ENVIRONMENT = {type(os.environ).__getitem__.__code__, type(os.environ).__iter__.__code__}
@@ -50,7 +39,7 @@ class Reading(NamedTuple):
 class _Caller(NamedTuple):
     """The frozen code that something was read for."""
 
-    watch: "Watch"
+    log: "ReadLog"
     between: list[FrameType]
     """The frames of the libraries that it went through."""
     statement: tuple[str, int] | None
@@ -58,6 +47,9 @@ class _Caller(NamedTuple):
     @property
     def through_stdlib_only(self) -> bool:
         return all(_module_of(frame).partition(".")[0] in sys.stdlib_module_names for frame in self.between)
+
+    def note(self, what: str) -> None:
+        self.log.note(what, self.statement)
 
 
 def _module_of(frame: FrameType) -> str:
@@ -67,18 +59,18 @@ def _module_of(frame: FrameType) -> str:
 def _caller(frame: FrameType | None) -> _Caller | None:
     """None if no frozen code is on this thread's stack, or if an import or the harness stands in between."""
     between = []
-    while frame and WATCH not in frame.f_globals:
+    while frame and LOG not in frame.f_globals:
         if _module_of(frame).startswith(("importlib._bootstrap", "_frozen_importlib", "pytest_prereg.")):
             return None
         between.append(frame)
         frame = frame.f_back
     if frame is None:
         return None
-    watch: Watch = frame.f_globals[WATCH]
-    while frame and not (WATCH in frame.f_globals and frame.f_code.co_name == "<module>"):
+    log: ReadLog = frame.f_globals[LOG]
+    while frame and not (LOG in frame.f_globals and frame.f_code.co_name == "<module>"):
         frame = frame.f_back
-    statement = frame and (Path(frame.f_code.co_filename).relative_to(watch.root).as_posix(), frame.f_lineno)
-    return _Caller(watch, between, statement or None)
+    statement = frame and (Path(frame.f_code.co_filename).relative_to(log.root).as_posix(), frame.f_lineno)
+    return _Caller(log, between, statement or None)
 
 
 def is_installed(file: Path) -> bool:
@@ -86,7 +78,7 @@ def is_installed(file: Path) -> bool:
     return in_a_library or file.is_relative_to(_HARNESS) or file.is_relative_to(_STDLIB)
 
 
-class Watch:
+class ReadLog:
     """What the code of one snapshot has read.
 
     The audit hook reports each file that is opened and each process that is started, and the stack tells
@@ -99,17 +91,6 @@ class Watch:
         self.readings: set[Reading] = set()
         self._written: set[Path] = set()
         hook.install()
-
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        outermost = _on_event not in hook.observers
-        if outermost:
-            hook.observers.append(_on_event)
-        try:
-            yield
-        finally:
-            if outermost:
-                hook.observers.remove(_on_event)
 
     @cached_property
     def can_ask_the_system(self) -> bool:
@@ -131,39 +112,33 @@ class Watch:
 
     def looked_for(self, file: str, caller: _Caller) -> None:
         """Whether a file is there, or how large it is, can steer a rule as well as its content can."""
-        whole_path = Path(os.path.abspath(file))
-        if is_installed(whole_path) or not self._written.isdisjoint([whole_path, *whole_path.parents]):
+        whole = Path(os.path.abspath(file))
+        if is_installed(whole) or not self._written.isdisjoint([whole, *whole.parents]):
             return
         frozen = (self.root / path for path in self.snapshot.paths)
-        if not any(path.is_relative_to(whole_path) for path in frozen):
-            self.note(f"whether {file} is there, and it is not frozen", caller.statement)
+        if not any(path.is_relative_to(whole) for path in frozen):
+            caller.note(f"whether {file} is there, and it is not frozen")
 
     def listed(self, folder: str, caller: _Caller) -> None:
         if (path := self.project_path(folder)) is None:
             self.opened(folder, caller, afresh=False)
             return
-        inside = (
-            Path(one).relative_to(path) for one in self.snapshot.paths if Path(one).is_relative_to(path)
-        )
-        frozen = {one.parts[0] for one in inside if one.parts}
+        depth = len(Path(path).parts)
+        frozen = {one.parts[depth] for one in map(Path, self.snapshot.paths) if Path(path) in one.parents}
         if not frozen or any(name not in frozen and name[0] not in "._" for name in os.listdir(folder)):
-            self.note(f"the list of files in {path}/, which are not all frozen", caller.statement)
+            caller.note(f"the list of files in {path}/, which are not all frozen")
 
     def opened(self, file: str, caller: _Caller, *, afresh: bool) -> None:
-        path, whole_path = self.project_path(file), Path(file).resolve()
+        path, whole = self.project_path(file), Path(file).resolve()
         if path in self.snapshot.files:
             self.note(str(path), caller.statement, outside=False)
         elif path is not None:
-            if path not in self.snapshot.sources and whole_path.is_file():
-                raise refuse(RuleError(f"a rule opens {path}, which is not frozen. Add it to `frozen`."))
+            if path not in self.snapshot.sources and whole.is_file():
+                raise refuse(f"a rule opens {path}, which is not frozen. Add it to `frozen`.")
         elif afresh:
-            self._written.add(whole_path)  # a temporary file holds only what the rule put there
-        elif (
-            whole_path.exists()
-            and whole_path not in self._written
-            and not _is_for_a_library(whole_path, caller)
-        ):
-            self.note(f"{file}, outside the project", caller.statement)
+            self._written.add(whole)  # a temporary file holds only what the rule put there
+        elif whole.exists() and whole not in self._written and not _is_for_a_library(whole, caller):
+            caller.note(f"{file}, outside the project")
 
 
 def _is_for_a_library(file: Path, caller: _Caller) -> bool:
@@ -172,11 +147,8 @@ def _is_for_a_library(file: Path, caller: _Caller) -> bool:
         return True
     if caller.through_stdlib_only:
         return False
-    homes = [
-        Path(frame.f_code.co_filename).parent
-        for frame in caller.between
-        if frame.f_code.co_filename[0] != "<"
-    ]
+    sources = (frame.f_code.co_filename for frame in caller.between)
+    homes = [Path(source).parent for source in sources if not source.startswith("<")]
     caches = [Path.home() / ".cache", Path.home() / ".config", Path.home() / "Library"]
     return any(map(file.is_relative_to, [*map(Path, _SYSTEM_FOLDERS), *homes, *caches]))
 
@@ -185,14 +157,25 @@ def _on_event(event: Event) -> None:
     if event.act is Act.LOAD or not (caller := _caller(event.caller)):
         return
     if event.act is Act.CONNECT:
-        caller.watch.note("the network", caller.statement)
+        caller.note("the network")
     elif event.act is Act.START:
         if event.words and caller.through_stdlib_only:  # a library may well ask how many cores there are
-            caller.watch.note("another process", caller.statement)
+            caller.note("another process")
     elif event.act is Act.LIST:
-        caller.watch.listed(event.file, caller)
+        caller.log.listed(event.file, caller)
     else:
-        caller.watch.opened(event.file, caller, afresh=event.act is Act.CREATE)
+        caller.log.opened(event.file, caller, afresh=event.act is Act.CREATE)
+
+
+def watched(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Call frozen code with the audit hook listening. At all other times the hook costs next to nothing."""
+    if _on_event in hook.observers:
+        return function(**arguments)
+    hook.observers.append(_on_event)
+    try:
+        return function(**arguments)
+    finally:
+        hook.observers.remove(_on_event)
 
 
 def _on_call(frame: FrameType, event: str, function: Any) -> None:
@@ -200,16 +183,15 @@ def _on_call(frame: FrameType, event: str, function: Any) -> None:
         caller = _caller(frame)
         if caller and all(_module_of(helper) in _ENVIRONMENT_HELPERS for helper in caller.between):
             key = frame.f_locals.get("key")
-            what = f"the environment variable {os.fsdecode(key)}" if key else "the environment"
-            caller.watch.note(what, caller.statement)
+            caller.note(f"the environment variable {os.fsdecode(key)}" if key else "the environment")
     elif event == "c_call" and function is os.stat and (caller := _caller(frame)):
         if not caller.between:  # Python does not show the arguments of such a call
-            caller.watch.note("the state of a file, by os.stat", caller.statement)
+            caller.note("the state of a file, by os.stat")
         elif all(_module_of(helper).partition(".")[0] in _PATH_HELPERS for helper in caller.between):
             # The file is the first argument of `exists`, `getsize` and `Path.stat`.
             file = frame.f_locals.get(frame.f_code.co_varnames[0])
             if isinstance(file, str | bytes | os.PathLike):
-                caller.watch.looked_for(os.fsdecode(file), caller)
+                caller.log.looked_for(os.fsdecode(file), caller)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import ast
 import inspect
 import re
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
@@ -21,7 +21,8 @@ from .arrays import Arrays
 from .asserts import Missed
 from .loader import Loader
 from .readings import Reading, closely
-from .trace import ACTIVE, Check, Trace
+from .selection import Selection
+from .trace import ACTIVE, Answer, Trace
 
 MARK = "prereg"
 REFUSED_MARKS = ("skip", "skipif", "xfail", "usefixtures")
@@ -68,24 +69,14 @@ class Rulebook:
     reports what this class found, and so do firmness, power and the report.
     """
 
-    def __init__(
-        self,
-        root: Path,
-        study: str,
-        snapshot: Snapshot,
-        document: Document | None = None,
-    ) -> None:
+    def __init__(self, root: Path, study: str, snapshot: Snapshot, document: Document | None = None) -> None:
         """`document` is the whole plan, if this version is the one on disk."""
         self.root, self.study, self.snapshot, self.document = root, study, snapshot, document
-        where = document.where if document else None
-        entries = snapshot.plan.hypotheses
-        self.criteria: dict[str, list[Criterion]] = {name: [] for name in entries}
-        self.params = {
-            name: Params(
-                entry.params, where(("studies", study, "hypotheses", name, "params")) if where else PLAN_FILE
-            )
-            for name, entry in entries.items()
-        }
+        self.criteria: dict[str, list[Criterion]] = {name: [] for name in snapshot.plan.hypotheses}
+        self.params = {}
+        for name, entry in snapshot.plan.hypotheses.items():
+            place = ("studies", study, "hypotheses", name, "params")
+            self.params[name] = Params(entry.params, document.where(place) if document else PLAN_FILE)
         self._loader = Loader(root, snapshot)
         for path in sorted(snapshot.sources):
             for criterion in self._criteria_in(path):
@@ -97,25 +88,17 @@ class Rulebook:
                     f'Mark a test there with @pytest.mark.prereg("{study}", "{name}").'
                 )
             if len({criterion.name for criterion in criteria}) < len(criteria):
-                raise RuleError(
-                    f"{name} has two criteria of one name. Rename one, or drop the repeated value."
-                )
+                raise RuleError(f"{name} has two criteria of one name. Rename one, or drop a repeated value.")
 
     def _criteria_in(self, path: str) -> Iterator[Criterion]:
         tree = parse(self.snapshot.sources[path], path)
         if not _COLLECTED.fullmatch(path):  # a helper or a script: it runs only if a rule imports it
-            if any(_is_mark(node) for node in ast.walk(tree)):
-                raise RuleError(
-                    f"`pytest {RULES}/` would not find the rules in {path}. Move them to {RULES}/test_*.py."
-                )
+            if _is_marked(tree):
+                raise RuleError(f"pytest would not find the rules in {path}. Move them to {RULES}/test_*.py.")
             return
-        if (
-            any(level for _, level, _ in imports(tree))
-            and not (self.root / path).with_name("__init__.py").exists()
-        ):
-            raise RuleError(
-                f"pytest cannot follow the relative import in {path}. Write `from {RULES}.helpers import`."
-            )
+        is_in_a_package = (self.root / path).with_name("__init__.py").exists()
+        if any(level for _, level, _ in imports(tree)) and not is_in_a_package:
+            raise RuleError(f"pytest cannot follow the relative import in {path}. Write its name in full.")
         try:
             module = self._loader.module(path)
         except (PreregError, KeyboardInterrupt):
@@ -129,7 +112,7 @@ class Rulebook:
                 continue
             place = f"{path}:{node.lineno}: {node.name}"
             if isinstance(node, ast.ClassDef) or node not in tree.body:
-                if any(_is_mark(part) for line in node.decorator_list for part in ast.walk(line)):
+                if any(map(_is_marked, node.decorator_list)):
                     raise RuleError(f"{place}: a rule is a plain function at the top level of its file.")
                 continue
             if node.name in defined and node.name.startswith("test"):
@@ -155,20 +138,15 @@ class Rulebook:
         study, entry = owners[0].args
         if study != self.study:
             if not self._is_a_rule_file_of(study, path):
-                raise RuleError(
-                    f"it is marked for {study!r}, and no such study freezes its file. Mend the mark."
-                )
+                raise RuleError(f"it is marked for {study!r}, and no such study freezes its file. Mend that.")
             return
         if entry not in self.criteria:
             raise RuleError(f"{study} has no entry {entry!r}. {suggest(entry, self.criteria)}")
         if refused := [mark.name for mark in marks if mark.name in REFUSED_MARKS]:
             raise RuleError(f"a rule cannot be marked {listing(refused)}. Remove the mark.")
         lazy = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
-        if (
-            not name.startswith("test")
-            or getattr(function, "__name__", "") != name
-            or any(f(function) for f in lazy)
-        ):
+        is_plain = getattr(function, "__name__", "") == name and not any(test(function) for test in lazy)
+        if not (is_plain and name.startswith("test")):
             raise RuleError("a rule is a plain function, with a name that starts with test.")
         cases: list[dict[str, Any]] = [{}]
         for mark in marks:
@@ -194,26 +172,15 @@ class Rulebook:
 
     def readings(self, entry: str, arrays: Arrays, *, lenient: bool = False) -> set[Reading]:
         """What an entry's rules read besides their arguments. They must have been called on `arrays`."""
-        if not (self._loader.watch.readings or self._loader.watch.can_ask_the_system):
+        if not (self._loader.log.readings or self._loader.log.can_ask_the_system):
             return set()
         # In new modules, since a helper that keeps what it read would show that to the first entry alone.
         with closely():
             afresh = Rulebook(self.root, self.study, self.snapshot)
             afresh.evaluate(entry, arrays, lenient=lenient)
-        lines = {
-            (path, line)
-            for (path, _), node in slice_of(self.snapshot.sources, self.addresses(entry)).items()
-            if getattr(node, "end_lineno", None)
-            for line in range(
-                min(getattr(part, "lineno", node.lineno) for part in ast.walk(node)),
-                int(node.end_lineno or 0) + 1,
-            )
-        }
-        return {
-            found
-            for found in afresh._loader.watch.readings
-            if found.statement is None or found.statement in lines
-        }
+        statements = slice_of(self.snapshot.sources, self.addresses(entry))
+        lines = {(path, line) for (path, _), node in statements.items() for line in _lines_of(node)}
+        return {one for one in afresh._loader.log.readings if one.statement is None or one.statement in lines}
 
     def _crash(self, error: BaseException) -> str:
         frames = traceback.walk_tb(error.__traceback__)
@@ -226,17 +193,12 @@ class Rulebook:
         """Call each criterion of an entry on the runs that `arrays` gives."""
         return [self.call(criterion, arrays, lenient=lenient) for criterion in self.criteria[entry]]
 
-    def call(self, criterion: Criterion, arrays: Arrays, *, lenient: bool = False) -> Result:
-        """Call one criterion."""
-        options = tuple(self.snapshot.plan.hypotheses[criterion.entry].options)
-        return self._call(criterion, arrays, Trace(options, lenient))
-
-    def call_again(self, result: Result, arrays: Arrays, answer: Callable[[Check], bool]) -> Result:
-        """Call a criterion on the runs that gave `result`, with `answer` deciding each of its comparisons."""
-        return self._call(result.criterion, arrays, Trace(result.trace.options, answer=answer))
-
-    def _call(self, criterion: Criterion, arrays: Arrays, trace: Trace) -> Result:
-        given = {"runs": Runs(arrays, trace=trace), "params": self.params[criterion.entry]}
+    def call(
+        self, criterion: Criterion, arrays: Arrays, *, lenient: bool = False, answer: Answer | None = None
+    ) -> Result:
+        """Call one criterion. With `answer`, that decides each of its comparisons."""
+        trace = Trace(self.snapshot.plan.hypotheses[criterion.entry].options, lenient, answer)
+        given = {"runs": Runs(Selection(arrays, trace)), "params": self.params[criterion.entry]}
         token = ACTIVE.set(trace)
         message = ""
         try:
@@ -271,8 +233,17 @@ def _vacuous(trace: Trace) -> str | None:
     return None if trace.arms else "read no run, so no result could change it."
 
 
-def _is_mark(node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute) and node.attr == MARK and ast.unparse(node.value).endswith("mark")
+def _is_marked(tree: ast.AST) -> bool:
+    attributes = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and node.attr == MARK)
+    return any(ast.unparse(node.value).endswith("mark") for node in attributes)
+
+
+def _lines_of(statement: Any) -> range:
+    """With those of its decorators."""
+    if not getattr(statement, "end_lineno", None):
+        return range(0)
+    first = min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
+    return range(first, statement.end_lineno + 1)
 
 
 def _as_list(marks: Any) -> list[Any]:
@@ -280,26 +251,18 @@ def _as_list(marks: Any) -> list[Any]:
 
 
 def _is_literal(value: Any) -> bool:
-    return (
-        all(map(_is_literal, value)) if type(value) is tuple else isinstance(value, str | int | float | None)
-    )
+    if type(value) is tuple:
+        return all(map(_is_literal, value))
+    return isinstance(value, str | int | float | None)
 
 
-def _cases(
-    argnames: str | Sequence[str], argvalues: Any, indirect: Any = False, **_labels: Any
-) -> list[dict[str, Any]]:
-    names = (
-        [n.strip() for n in argnames.split(",") if n.strip()] if isinstance(argnames, str) else list(argnames)
-    )
+def _cases(argnames: Any, argvalues: Any, indirect: Any = False, **_labels: Any) -> list[dict[str, Any]]:
+    """It takes the arguments of `pytest.mark.parametrize`."""
+    names = argnames.replace(",", " ").split() if isinstance(argnames, str) else list(argnames)
     single = isinstance(argnames, str) and len(names) == 1
-    given = list(argvalues) if isinstance(argvalues, Iterable) else []
-    rows = [tuple(row) if type(row) is list else row for row in given]
-    if single:
-        rows = [(row,) for row in given]
-    if (
-        indirect
-        or not rows
-        or not all(type(r) is tuple and len(r) == len(names) and _is_literal(r) for r in rows)
-    ):
+    given = argvalues if isinstance(argvalues, Iterable) else []
+    rows = [(row,) if single else tuple(row) if type(row) is list else row for row in given]
+    fit = all(type(row) is tuple and len(row) == len(names) and _is_literal(row) for row in rows)
+    if indirect or not rows or not fit:
         raise RuleError("parametrize takes one or more literal values here: text, numbers or tuples of them.")
     return [dict(zip(names, row, strict=True)) for row in rows]

@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..plan.schema import StudyPlan
 from .arrays import NUMBERS, Filters, Over, Panel, Scale, group_sums
 from .jackknife import Statistic
 from .ties import rounding
 
 _FEW = 256
-"""Up to this many values are summed exactly.
-
-Beyond, numpy's pairwise sum is far quicker, and close enough.
-"""
+"""Up to this many values are summed exactly. Beyond, numpy's pairwise sum is quicker, and close enough."""
 
 
 def places_of(units: Iterable[Hashable]) -> dict[tuple[Hashable, int], int]:
@@ -45,24 +42,6 @@ class Axis(NamedTuple):
     freedom: float
 
 
-def _axis(
-    noun: str, names: tuple[Hashable, ...], deviations: np.ndarray, sizes: np.ndarray | None = None
-) -> Axis:
-    n = len(names)
-    if n < 2:
-        return Axis(noun, names, np.zeros(n), 0)
-    if sizes is None or n == len(deviations):
-        return Axis(noun, names, deviations / math.sqrt(n * (n - 1)), n - 1)
-    # The jackknife: how far the mean moves without each cluster. A few large clusters leave less freedom
-    # than their number says, so that goes by Kish's effective number.
-    moves = group_sums(deviations, sizes) / (len(deviations) - sizes)
-    return Axis(noun, names, moves * math.sqrt((n - 1) / n), max(1.0, _effective_number(sizes) - 1))
-
-
-def _effective_number(sizes: np.ndarray) -> float:
-    return float(sizes.sum()) ** 2 / float(sizes @ sizes)
-
-
 class Origin(NamedTuple):
     """Where a sample's numbers come from."""
 
@@ -74,6 +53,7 @@ class Origin(NamedTuple):
 DERIVED = Origin(None)
 
 
+@dataclass(eq=False)
 class Sample:
     """One number for each unit of an arm.
 
@@ -81,57 +61,33 @@ class Sample:
     key, and `panel` tells its cluster and, if the seeds vary too, its value under each seed.
     """
 
-    most_freedom = math.inf
+    arm: str
+    cells: np.ndarray
+    """Seeds × levels where both vary, and otherwise the same as `values`."""
+    units: tuple[Any, ...]
+    unit_name: str
+    """What the plan calls its seeds or items."""
+    over: Over | None
+    panel: Panel | None
+    origin: Origin
+    find_scale: Callable[[], Scale]
+    most_freedom: float = math.inf
     """A limit on its degrees of freedom, where its values were made from fewer than its units."""
 
-    def __init__(
-        self,
-        arm: str,
-        cells: np.ndarray,
-        plan: StudyPlan,
-        seeds: Callable[[], tuple[Any, ...]],
-        over: Over | None = None,
-        panel: Panel | None = None,
-        origin: Origin = DERIVED,
-        scale: Callable[[], Scale] = lambda: NUMBERS,
-    ) -> None:
-        self.arm, self._plan, self._seeds, self.over, self.panel = arm, plan, seeds, over, panel
-        self.origin, self._scale = origin, scale
-        self.cells = cells
-        """Seeds × levels where both vary, and otherwise the same as `values`."""
-        self.values: np.ndarray = cells if cells.ndim == 1 else cells.mean(axis=0)
-        self.size: float
-        """Of the largest value, which sets how much of a spread may be only rounding."""
+    def __post_init__(self) -> None:
+        self.crossed = self.cells.ndim > 1
+        self.values: np.ndarray = self.cells.mean(axis=0) if self.crossed else self.cells
+        # The size of the largest value sets how much of a spread may be only rounding.
         if len(self.values) <= _FEW:
             numbers = self.values.tolist()
-            self.mean, self.size = math.fsum(numbers) / len(numbers), max(map(abs, numbers))
+            self.mean, self.size = math.fsum(numbers) / len(numbers), float(max(max(numbers), -min(numbers)))
         else:
             self.mean, self.size = float(self.values.mean()), float(np.abs(self.values).max())
 
-    @classmethod
-    def of_panel(
-        cls,
-        arm: str,
-        plan: StudyPlan,
-        over: Over,
-        panel: Panel,
-        origin: Origin = DERIVED,
-        scale: Callable[[], Scale] = lambda: NUMBERS,
-    ) -> "Sample":
-        cells = panel.values if over.seeds else panel.values[0]
-        return cls(arm, cells, plan, lambda: panel.seeds, over, panel, origin, scale)
-
-    def holding(
-        self, cells: np.ndarray, origin: Origin = DERIVED, scale: Callable[[], Scale] = lambda: NUMBERS
-    ) -> "Sample":
+    def holding(self, cells: np.ndarray, scale: Scale = NUMBERS) -> "Sample":
         """The same units with other numbers, such as their ranks."""
         panel = self.panel and self.panel._replace(values=np.atleast_2d(cells), trials=0)
-        return Sample(self.arm, cells, self._plan, self._seeds, self.over, panel, origin, scale)
-
-    @property
-    def unit_name(self) -> str:
-        """What the plan calls its seeds or items."""
-        return self._plan.unit_name
+        return Sample(self.arm, cells, self.units, self.unit_name, self.over, panel, DERIVED, lambda: scale)
 
     @property
     def noun(self) -> str:
@@ -139,16 +95,8 @@ class Sample:
         return self.over.key if self.over else self.unit_name
 
     @property
-    def units(self) -> tuple[Any, ...]:
-        return self.panel.levels if self.panel else self._seeds()
-
-    @property
-    def crossed(self) -> bool:
-        return self.cells.ndim > 1
-
-    @property
     def clustered(self) -> bool:
-        return self.panel is not None and len(self.panel.clusters) < len(self.panel.levels)
+        return self.panel is not None and len(self.panel.clusters) < len(self.units)
 
     @property
     def slack(self) -> float:
@@ -157,7 +105,7 @@ class Sample:
 
     @cached_property
     def scale(self) -> Scale:
-        return self._scale()
+        return self.find_scale()
 
     @property
     def is_of_trials(self) -> bool:
@@ -183,9 +131,7 @@ class Sample:
 
     def by_cluster(self, values: np.ndarray) -> np.ndarray:
         """Sums, within each cluster, of an array that has the units as its first axis."""
-        if self.panel is None or not self.clustered:
-            return values
-        return group_sums(values, self.panel.sizes)
+        return group_sums(values, self.panel.sizes) if self.panel and self.clustered else values
 
     @property
     def cluster_values(self) -> np.ndarray:
@@ -197,31 +143,40 @@ class Sample:
 
     @cached_property
     def axes(self) -> list[Axis]:
-        axes = self._axes()
-        if self.most_freedom == math.inf:
-            return axes
-        return [axis._replace(freedom=min(axis.freedom, self.most_freedom)) for axis in axes]
-
-    def _axes(self) -> list[Axis]:
-        deviations = self.values - self.mean
-        if self.over is None or self.panel is None:
-            return [_axis(self.unit_name, self.units, deviations)]
-        axes = [_axis(self.over.clusters or self.over.key, self.panel.clusters, deviations, self.panel.sizes)]
+        """That of its units or their clusters and, if they vary too, that of its seeds."""
+        if not (self.over and self.panel):
+            return [self._axis(self.unit_name, self.units, self.values)]
+        axes = [self._axis(self.over.clusters or self.over.key, self.panel.clusters, self.values)]
         if self.crossed:
-            axes.append(_axis(self.unit_name, self.panel.seeds, self.cells.mean(axis=1) - self.mean))
+            axes.append(self._axis(self.unit_name, self.panel.seeds, self.cells.mean(axis=1)))
         return axes
+
+    def _axis(self, noun: str, names: tuple[Hashable, ...], values: np.ndarray) -> Axis:
+        n, deviations = len(names), values - self.mean
+        if n < 2:
+            return Axis(noun, names, np.zeros(n), 0)
+        if n == len(values) or not self.panel:
+            return Axis(noun, names, deviations / math.sqrt(n * (n - 1)), min(n - 1, self.most_freedom))
+        # The jackknife: how far the mean moves without each cluster. A few large clusters leave less freedom
+        # than their number says, so that goes by Kish's effective number.
+        sizes = self.panel.sizes
+        moves = group_sums(deviations, sizes) / (len(values) - sizes)
+        freedom = max(1.0, len(values) ** 2 / float(sizes @ sizes) - 1)
+        return Axis(noun, names, moves * math.sqrt((n - 1) / n), min(freedom, self.most_freedom))
 
     @property
     def cell_pulls(self) -> np.ndarray:
-        """Clusters × seeds.
-
-        The pulls that are left once those of each cluster and each seed are taken out.
-        """
+        """Clusters × seeds: the pulls that are left once those of each cluster and each seed are gone."""
         assert self.panel
         seeds, clusters = len(self.cells), len(self.panel.sizes)
         left = self.cells - self.values - self.cells.mean(axis=1, keepdims=True) + self.mean
         moves = self.by_cluster(left.T) / (len(self.values) - self.panel.sizes[:, None])
         return moves * math.sqrt((clusters - 1) / clusters / (seeds * (seeds - 1)))
+
+    @property
+    def _seeds(self) -> tuple[Any, ...]:
+        """Those that are crossed with its units. One stands for their mean."""
+        return self.panel.seeds if self.panel and self.crossed else (None,)
 
     def has_levels_of(self, other: "Sample") -> bool:
         """Whether two samples have the same units, in the same order and clusters."""
@@ -231,30 +186,26 @@ class Sample:
 
     def lines_up_with(self, other: "Sample") -> bool:
         """Whether two samples pair cell by cell."""
-        return self.has_levels_of(other) and (not self.crossed or self._seeds() == other._seeds())
+        return self.has_levels_of(other) and self._seeds == other._seeds
 
     def shared_with(self, other: "Sample") -> tuple["Sample", "Sample"] | None:
         """Both samples on the units that both have, or None if there are none."""
         if self.lines_up_with(other):
             return self, other
         units, other_units = shared_places(self._full_names(), other._full_names())
-        seeds, other_seeds = shared_places(self._seeds(), other._seeds()) if self.crossed else ([0], [0])
-        if not units or not seeds:
-            return None
-        return self._part(seeds, units), other._part(other_seeds, other_units)
+        seeds, other_seeds = shared_places(self._seeds, other._seeds)
+        return (self._part(seeds, units), other._part(other_seeds, other_units)) if units and seeds else None
 
     def _full_names(self) -> Sequence[Hashable]:
         if self.panel is None:
             return self.units
         clusters = np.repeat(np.array(self.panel.clusters, dtype=object), self.panel.sizes)
-        return list(zip(clusters.tolist(), self.panel.levels, strict=True))
+        return list(zip(clusters.tolist(), self.units, strict=True))
 
     def _part(self, seeds: list[int], places: list[int]) -> "Sample":
         units = tuple(map(self.units.__getitem__, places))
-        if self.over is None or (panel := self.panel) is None:
-            return Sample(
-                self.arm, self.cells[places], self._plan, lambda: units, None, None, self.origin, self._scale
-            )
+        if (panel := self.panel) is None:
+            return replace(self, cells=self.cells[places], units=units)
         cluster_of_unit = np.repeat(np.arange(len(panel.sizes)), panel.sizes)[places]
         starts = np.flatnonzero(np.diff(cluster_of_unit, prepend=-1))
         panel = panel._replace(
@@ -264,4 +215,12 @@ class Sample:
             clusters=tuple(panel.clusters[cluster] for cluster in cluster_of_unit[starts]),
             sizes=np.diff(starts, append=len(places)),
         )
-        return Sample.of_panel(self.arm, self._plan, self.over, panel, self.origin, self._scale)
+        cells = panel.values if self.crossed else panel.values[0]
+        return replace(self, cells=cells, units=units, panel=panel)
+
+
+def independent(samples: Sequence[Sample], *, paired: bool) -> dict[str, Sample]:
+    """By name, the samples that vary independently: each arm's, or that of the pairs' differences."""
+    if paired:
+        return {"the pairing": samples[0].holding(samples[0].cells - samples[1].cells)}
+    return {sample.arm: sample for sample in samples}

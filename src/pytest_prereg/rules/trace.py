@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import PreregError
+from ..errors import PreregError, RuleError
 from .intervals import LEVEL, Basis
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Check:
     @property
     def is_of_its_estimate(self) -> bool:
         """Whether the bound is on the estimate's scale, as that of a p-value is not."""
-        return self.figure is not None and (self.figure.estimate is self.figure or self.figure.role == "end")
+        return self.figure is not None and (self.figure.about is None or self.figure.is_end)
 
     @property
     def gap(self) -> float:
@@ -131,12 +131,15 @@ def counterparts(checks: Sequence[Check], others: Sequence[Check]) -> dict[Check
     return pairs
 
 
+Answer = Callable[[Check], bool]
+
+
 @dataclass(slots=True, eq=False)
 class Trace:
-    options: tuple[str, ...] = ()
+    options: Sequence[str] = ()
     lenient: bool = False
     """Whether the rule goes on past a miss."""
-    answer: Callable[[Check], bool] | None = None
+    answer: Answer | None = None
     """What to tell the rule in place of a comparison's own result, to learn whether the verdict needs it."""
     picking: int = 0
     """How many calls of `max`, `min` or a sort are under way."""
@@ -145,6 +148,8 @@ class Trace:
     """Comparisons of plain numbers on which an `assert` rests. They are shown, and no record holds them."""
     comparisons: list[Check] = field(default_factory=list)
     """Both kinds in the order made, but for those of a decision's option."""
+    answers: list[bool] = field(default_factory=list)
+    """What the rule was told of each of those."""
     params_read: set[str] = field(default_factory=set)
     families: list[tuple[str, dict[Any, Figure]]] = field(default_factory=list)
     """For each use of Holm's correction: the param that lists the family, and each member's p-value."""
@@ -175,13 +180,16 @@ class Trace:
             check.picks = check.op in ("<", ">") and not check.against_band
         (self.bare if bare else self.checks).append(check)
         self.comparisons.append(check)
-        return self.answer(check) if self.answer else check.met
+        self.answers.append(self.answer(check) if self.answer else check.met)
+        return self.answers[-1]
 
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
-def refuse(error: PreregError) -> PreregError:
+def refuse(problem: str | PreregError, kind: type[PreregError] = RuleError) -> PreregError:
+    """An error to raise in a rule. It is noted, so that it stands even if the rule catches it."""
+    error = kind(problem) if isinstance(problem, str) else problem
     if (trace := ACTIVE.get()) and trace.refusal is None:
         trace.refusal = error
     return error

@@ -1,10 +1,10 @@
 """`load`: a study's runs for a script or a notebook, as its rules have them."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -100,29 +100,19 @@ class LoadedRuns(Runs):
     """What a rule has as `runs`, with the rows themselves to look at."""
 
     __slots__ = ()
-    _arrays: Data
 
-    @staticmethod
-    def _still_loaded(runs: Runs) -> "LoadedRuns":
-        return LoadedRuns(runs._arrays, runs._table, runs._where, runs._over)
-
-    def table(self, name: str) -> "LoadedRuns":
-        return self._still_loaded(super().table(name))
-
-    def where(self, keys: Mapping[str, Any] | None = None, /, **more: Any) -> "LoadedRuns":
-        return self._still_loaded(super().where(keys, **more))
-
-    def over(self, *keys: str, clusters: str | None = None) -> "LoadedRuns":
-        return self._still_loaded(super().over(*keys, clusters=clusters))
+    @property
+    def _data(self) -> Data:
+        return cast(Data, self._selection.arrays)
 
     @property
     def standing(self) -> str:
         """Whether the set is confirmatory, a replication or retrospective."""
-        return self._arrays.run_set.standing
+        return self._data.run_set.standing
 
     def frame(self, table: str, *, arms: str | Iterable[str] | None = None) -> Any:
         """The selected rows of a table as a pandas DataFrame, with each row's arm, unit and levels."""
-        data = self._arrays
+        data = self._data
         chosen = having = arms_with(data, table)
         if arms is not None:
             chosen = [arms] if isinstance(arms, str) else list(dict.fromkeys(arms))
@@ -130,7 +120,7 @@ class LoadedRuns(Runs):
             require_arm(having, arm, f"the table {table!r} of {data.run_set.name}")
         if not chosen:
             raise Incomplete(f"{data.run_set.name} has no rows of {table!r} for those arms")
-        parts = [tidy(data, table, arm, self._where) for arm in chosen]
+        parts = [tidy(data, table, arm, self._selection.where) for arm in chosen]
         try:
             pandas = import_module("pandas")
         except ModuleNotFoundError:

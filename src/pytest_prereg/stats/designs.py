@@ -11,7 +11,6 @@ from itertools import combinations
 
 import numpy as np
 
-from ..errors import RuleError
 from ..rules.trace import refuse
 
 RESAMPLES = 9999
@@ -22,19 +21,16 @@ _CHUNK = 250_000
 
 def require_room(units: int, resamples: int) -> None:
     if type(resamples) is not int or not 999 <= resamples <= 1_000_000:
-        raise refuse(RuleError(f"resamples is a whole number from 999 to 1,000,000, not {resamples!r:.60}."))
+        raise refuse(f"resamples is a whole number from 999 to 1,000,000, not {resamples!r:.60}.")
     if units * resamples > MAX_WEIGHTS:
         raise refuse(
-            RuleError(
-                f"{resamples:,} resamples of {units:,} units are over the limit of {MAX_WEIGHTS:,} "
-                "values. Take fewer, or a t test, which is accurate with this many units."
-            )
+            f"{resamples:,} resamples of {units:,} units are over the limit of {MAX_WEIGHTS:,} "
+            "values. Take fewer, or a t test, which is accurate with this many units."
         )
 
 
-def _built(
-    rows: int, size: int, stream: int, draw: Callable[[np.random.RandomState, int], np.ndarray]
-) -> np.ndarray:
+def _built(rows: int, size: int, stream: int, draw: Callable[..., np.ndarray]) -> np.ndarray:
+    """`draw` takes a generator and a number of rows."""
     random = np.random.RandomState([size, stream])
     design = np.empty((rows, size), float if rows * size <= 8 * _CHUNK else np.int8)
     step = max(1, _CHUNK // size)
@@ -70,9 +66,8 @@ def flips(size: int, resamples: int) -> tuple[np.ndarray, bool]:
     """Ways to give each value a sign, and whether these are all the ways."""
     if 2**size <= resamples:
         return 1.0 - 2 * (np.arange(2**size)[:, None] >> np.arange(size) & 1), True
-    return _built(
-        resamples, size, 0, lambda random, rows: 1 - 2 * (random.random_sample((rows, size)) < 0.5)
-    ), False
+    design = _built(resamples, size, 0, lambda random, rows: 1 - 2 * (random.rand(rows, size) < 0.5))
+    return design, False
 
 
 @lru_cache(maxsize=8)
@@ -82,9 +77,7 @@ def redraws(size: int, trim: int, resamples: int, stream: int) -> np.ndarray:
     def draw(random: np.random.RandomState, rows: int) -> np.ndarray:
         picks = random.randint(size, size=(rows, size), dtype=np.int64) + size * np.arange(rows)[:, None]
         counts = np.bincount(picks.ravel(), minlength=rows * size).reshape(rows, size)
-        return (
-            np.diff(counts.cumsum(axis=1).clip(trim, size - trim), axis=1, prepend=trim) if trim else counts
-        )
+        return np.diff(counts.cumsum(axis=1).clip(trim, size - trim), prepend=trim) if trim else counts
 
     return _built(resamples, size, stream, draw)
 

@@ -1,25 +1,24 @@
-"""Bootstrap intervals and the interquartile mean.
+"""Permutation tests, bootstrap intervals and the interquartile mean.
 
 Values are sorted first, so that no result depends on the order of rows or the names of units.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
-from ..errors import Incomplete, RuleError
-from ..rules.arguments import Measure, Runs
-from ..rules.figure import Figure, Interval, confidence
-from ..rules.intervals import LEVEL, Derived, Linear, NoInterval, Term, counted, no_spread
+from ..errors import Incomplete
+from ..rules.arguments import Measure, Runs, sampler_of
+from ..rules.figure import Figure, Interval, confidence, interval_of
+from ..rules.intervals import LEVEL, Basis, Linear, NoInterval, Term, counted, no_spread
 from ..rules.reach import Reach, t_quantile
 from ..rules.sample import shared_places
 from ..rules.ties import TIE, rounding
 from ..rules.trace import refuse
 from . import designs
-from .samples import Samples, one_of, one_or_two, require_own_values, require_runs
-from .strata import by_stratum
+from .samples import Alternative, Samples, by_stratum, one_of, one_or_two, require_own_values
 
 TRIMS: dict[str, Callable[[int], int]] = {
     "mean": lambda size: 0,
@@ -30,20 +29,102 @@ TRIMS: dict[str, Callable[[int], int]] = {
 METHODS = ("expanded", "percentile", "bca")
 
 
+def permutation(
+    runs: Runs,
+    column: Measure,
+    arm: str,
+    other: str,
+    *,
+    paired: bool = False,
+    alternative: Alternative | None = None,
+    resamples: int = designs.RESAMPLES,
+) -> Figure:
+    """The p-value of a difference in means, by exchanging units between the arms.
+
+    The statistic is Welch's t, and where the arms differ in size the p-value is never below Welch's. With
+    `paired=True` units are exchanged within each pair, and it is the mean difference.
+
+    It is exact if there are at most `resamples` ways, by default 9,999: up to 7 units an arm, or 13 pairs.
+    Beyond that it samples. Two-sided, a p-value below 0.05 needs 4 units an arm, or 6 pairs.
+    """
+    samples = Samples("permutation test", runs, column, [arm, other], paired, alternative)
+    require_own_values(samples.method, samples.each[0])
+    samples.require_exchangeable()
+    groups = [np.sort(one.by_cluster(one.values) if paired else one.cluster_values) for one in samples.groups]
+    designs.require_room(sum(map(len, groups)), resamples)
+    is_zero = abs(samples.estimate.value) <= samples.estimate.slack
+    if is_zero and all(np.ptp(sample.values) <= TIE * samples.size for sample in samples.groups):
+        raise samples.none(no_spread(samples.noun))
+    tie = rounding(samples.size) * sum(len(sample.values) for sample in samples.groups)
+
+    # With arms of one size, t orders the splits just as the sum does.
+    studentised = not paired and len(groups[0]) != len(groups[1])
+
+    # One of the arms always leads, so that naming them the other way round gives the same p-value.
+    if paired:
+        turned = samples.estimate.value < 0
+        values = np.sort(-groups[0]) if turned else groups[0]
+        design, exact = designs.flips(len(values), resamples)
+        null, seen = designs.sums(design, values), values.sum()
+    else:
+        turned = groups[1].tolist() < groups[0].tolist()
+        values = np.sort(np.concatenate(groups))
+        middle = values[len(values) // 2]
+        values, lead = values - middle, groups[turned] - middle
+        design, exact = designs.splits(len(values), len(lead), resamples)
+        if studentised:
+            null, seen, tie = _studentised(design, values, lead, tie)
+        else:
+            null, seen = designs.sums(design, values), lead.sum()
+
+    itself = 0 if exact else 1  # the real split is one of the ways, so no p-value is 0
+    less, greater = (
+        (np.count_nonzero(tail) + itself) / (len(null) + itself)
+        for tail in (null <= seen + tie, null >= seen - tie)
+    )
+    tails = (greater, less) if turned else (less, greater)
+    # Even by t, five noisy runs against twenty quiet ones would reject equal means one time in six.
+    if studentised and any(np.ptp(group) > TIE * samples.size for group in groups):
+        tails = np.maximum(tails, samples.t_tails(0)).tolist()
+    return samples.p(*tails)
+
+
+def _studentised(
+    design: np.ndarray, values: np.ndarray, lead: np.ndarray, tie: float
+) -> tuple[np.ndarray, float, float]:
+    """Welch's t for each split and for the real one, and the margin within which two of them are tied.
+
+    A bare difference in means would take a small, noisy arm for one whose mean differs.
+    """
+    scale = float(np.abs(values).max())
+    values, lead = values / scale, lead / scale
+    n, m = len(lead), len(values) - len(lead)
+    sums = np.append(designs.sums(design, values), lead.sum())
+    squares = np.append(designs.sums(design, values**2), lead @ lead)
+    other_sums, other_squares = values.sum() - sums, values @ values - squares
+    variance = (squares - sums**2 / n) / (n * (n - 1)) + (other_squares - other_sums**2 / m) / (m * (m - 1))
+    errors = np.sqrt(variance.clip(min=1e-14))
+    t = (sums / n - other_sums / m) / errors
+    return t[:-1], t[-1], (tie / scale / errors[-1] + 1e-12) * (1 + abs(t[-1]))
+
+
 def _trimmed(values: np.ndarray, trim: int) -> float:
     kept = values[trim : len(values) - trim].tolist()
     return math.fsum(kept) / len(kept)
 
 
 def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
-    """The interquartile mean: that of the units left when a quarter, rounded down, is cut from either end."""
-    require_runs(runs, column)
-    sample, label = runs._sample(column, arm), runs._label(column, arm)
+    """The interquartile mean: that of the units left when a quarter, rounded down, is cut from either end.
+
+    It needs four units, and can be finite where a few are infinite. Its interval is Tukey and McLaughlin's.
+    """
+    sampler = sampler_of(runs, column)
+    sample, label = sampler.one(arm), sampler.label(arm)
     require_own_values("interquartile mean", sample)
     values = np.sort(sample.values)
     if not (trim := TRIMS["iqm"](len(values))):
         reason = f"it needs {counted([4], sample.noun)}, and {arm} has {len(values)}"
-        raise refuse(Incomplete(f"no interquartile mean for {label}: {reason}"))
+        raise refuse(f"no interquartile mean for {label}: {reason}", Incomplete)
     kept = len(values) - 2 * trim
     # Tukey and McLaughlin's error: that of the mean once the cut values are moved in to the nearest kept.
     moved_in = sample.holding(sample.values.clip(values[trim], values[-1 - trim]))
@@ -51,17 +132,13 @@ def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
     linear = Linear(Term(math.sqrt(len(values) * (len(values) - 1) / (kept * (kept - 1))), moved_in))
 
     def reach(level: float) -> Reach:
-        if np.ptp(moved_in.values) <= TIE * moved_in.size and (
-            sample.is_of_trials or np.ptp(values) > TIE * moved_in.size
-        ):
-            raise NoInterval(
-                "the values that it keeps are all the same, so there is no spread to judge it by"
-            )
+        tie = TIE * moved_in.size
+        if np.ptp(moved_in.values) <= tie and (sample.is_of_trials or np.ptp(values) > tie):
+            raise NoInterval("the values that it keeps are all the same, so they show no spread")
         return linear.t_reach(level)
 
-    return Figure(
-        f"IQM of {label}", _trimmed(values, trim), slack=moved_in.slack, basis=Derived(linear, reach, linear)
-    )
+    basis = Basis(linear, reach, linear)
+    return Figure(f"IQM of {label}", _trimmed(values, trim), slack=moved_in.slack, basis=basis)
 
 
 def bootstrap(
@@ -77,62 +154,51 @@ def bootstrap(
     method: Literal["expanded", "percentile", "bca"] = "expanded",
     resamples: int = designs.RESAMPLES,
 ) -> Interval:
-    """An interval for an arm's statistic, its lead over another's or, paired, that of the differences.
+    """A bootstrap interval of an arm's statistic, or with `other` of the difference between the two arms'.
 
-    With `strata`, the statistic is of the runs at all levels of that key, and each level's are drawn apart.
-    `expanded` is the percentile interval, widened as Student's t widens the normal one.
+    With `paired=True` it is of the statistic of the differences. `statistic` is "mean", "median" or "iqm".
+    With `strata`, a key or factor, it is taken over the runs at all levels, and each level's are drawn apart.
+
+    `method` is "expanded", "percentile" or "bca", which takes no strata. With few units the last two are too
+    narrow. The default is Hesterberg's: the percentile interval, widened as Student's t widens the normal
+    one. `resamples` is from 999 to 1,000,000. At 95% it needs 6 units or pairs, or 4 an arm::
+
+        assert stats.bootstrap(runs, "score", "ours", statistic="iqm", strata="data").low > params.floor
     """
     one_of("statistic", statistic, list(TRIMS))
     one_of("method", method, METHODS)
-    arms = one_or_two(arm, other)
-    samples = Samples("bootstrap interval", runs, column, arms, paired=paired)
+    samples = Samples("bootstrap interval", runs, column, one_or_two(arm, other), paired)
     require_own_values(samples.method, samples.each[0])
     if samples.each[0].scale.kind.name == "flag" or (statistic == "mean" and strata is None):
         samples.require_numbers()
-    if strata is None:
-        groups = _groups(samples, statistic)
-    elif method == "bca":
-        raise refuse(RuleError("a stratified bootstrap takes the method 'expanded' or 'percentile'."))
-    else:
-        groups = _stratified_groups(samples, runs, by_stratum(runs, column, arms, strata))
+    if strata is not None and method == "bca":
+        raise refuse("a stratified bootstrap takes the method 'expanded' or 'percentile'.")
+    groups = _groups(samples, statistic) if strata is None else _stratified(samples, runs, column, strata)
     designs.require_room(sum(values.size for values in groups), resamples)
     if (1 - confidence(level)) / 2 * (resamples + 1) < 10:
-        raise refuse(
-            RuleError(f"a level of {level:g} needs {math.ceil(20 / (1 - level)):,} resamples or more.")
-        )
+        raise refuse(f"a level of {level:g} needs {math.ceil(20 / (1 - level)):,} resamples or more.")
 
     resampled = _Resampled(samples, groups, TRIMS[statistic], method, resamples)
-    try:
-        down, up = resampled.reach(level)
-    except NoInterval as reason:
-        raise samples.none(str(reason)) from None
-    name = statistic.replace("iqm", "IQM")
-    if strata is not None:
-        name += f" within {strata}"
-    assert samples.estimate.basis
-    basis = Derived(samples.estimate.basis, resampled.reach)
-    estimate = Figure(
-        f"the {name} of {samples.estimate.label}",
-        resampled.estimate,
-        slack=samples.estimate.slack,
-        basis=basis,
-    )
+    name = statistic.replace("iqm", "IQM") + ("" if strata is None else f" within {strata}")
+    label, basis = f"the {name} of {samples.estimate.label}", Basis(samples.design, resampled.reach)
+    estimate = Figure(label, resampled.estimate, slack=samples.estimate.slack, basis=basis)
+    if not isinstance(ends := estimate.ends(level), tuple):
+        raise samples.none(str(ends))
     kind = "bootstrap interval" if method == "expanded" else f"bootstrap interval ({method})"
-    return estimate.with_ends(kind, level, estimate.value - down, estimate.value + up)
+    return interval_of(estimate, kind, level, *ends)
 
 
 def _groups(samples: Samples, statistic: str) -> list[np.ndarray]:
     """The sorted values of each sample that is drawn apart."""
     if statistic != "mean" and any(sample.clustered for sample in samples.each):
-        raise refuse(
-            RuleError("with clusters, a bootstrap takes only the mean. `stats.iqm` has an interval.")
-        )
+        raise refuse("with clusters, a bootstrap takes only the mean. `stats.iqm` has an interval.")
     samples.require(4 if statistic == "iqm" or len(samples.groups) > 1 else 2)
-    return [np.sort(sample.cluster_values) for sample in samples.groups.values()]
+    return [np.sort(sample.cluster_values) for sample in samples.groups]
 
 
-def _stratified_groups(samples: Samples, runs: Runs, groups: list[np.ndarray]) -> list[np.ndarray]:
+def _stratified(samples: Samples, runs: Runs, column: Measure, strata: str) -> list[np.ndarray]:
     """For each sample that is drawn apart, units × strata, sorted within each stratum."""
+    groups = by_stratum(runs, column, [sample.arm for sample in samples.each], strata)
     if samples.paired:
         first, second = shared_places(*(runs.units(sample.arm) for sample in samples.each))
         groups = [groups[0][first] - groups[1][second]]
@@ -171,24 +237,19 @@ class _Resampled:
         sizes = [values.size for values in self.groups]
         ways = 2 ** sizes[0] if len(sizes) == 1 else math.comb(sum(sizes), sizes[0])
         if ways < 1 / tail:
-            raise NoInterval(
-                f"{counted(sizes, noun)} are too few for any to reach {level:.0%}. Use a t interval"
-            )
+            raise NoInterval(f"{counted(sizes, noun)} are too few to reach {level:.0%}. Use a t interval")
         if all(np.ptp(values, axis=0).max() <= TIE * self.size for values in self.groups):
             raise NoInterval(no_spread(noun))
         tie = rounding(self.size)
         deviations = self._deviations(level) if self.method == "expanded" else 0.0
         if self.method == "bca":
-            shares = _bca(self.groups, self.trim_of, draws, tail, tie)
+            shares = self._bca(tail, tie)
         else:
             tail = math.erfc(deviations / math.sqrt(2)) / 2 if deviations else tail
             shares = np.array([tail, 1 - tail])
         low, high = np.interp(shares * (len(draws) - 1), np.arange(len(draws)), draws).tolist()
         if not high - low > tie:
-            raise NoInterval(
-                f"the values are so often the same, from one {noun} to the next, that the resamples show no "
-                "spread"
-            )
+            raise NoInterval(f"one {noun} is so often like the next that the resamples show no spread")
         if not deviations:
             return Reach(-low, high)
         # Resamples of a few values have short tails, and may stop before the t interval does.
@@ -198,38 +259,29 @@ class _Resampled:
     def _deviations(self, level: float) -> float:
         """How far the t interval reaches, in standard deviations of the resamples."""
         # A resample's spread divides by n, not n - 1, and so is too narrow.
-        narrow = [
-            np.ravel((values / self.size).var(axis=0)) * len(values) / values.size**2
-            for values in self.groups
-        ]
-        freedoms = [len(values) - 1 for values in self.groups]
-        right = [parts * (freedom + 1) / freedom for parts, freedom in zip(narrow, freedoms, strict=True)]
-        variance = sum(float(parts.sum()) for parts in right)
-        freedom = 1 / sum(
-            float(((parts / variance) ** 2).sum()) / n for parts, n in zip(right, freedoms, strict=True)
-        )
+        narrow = np.hstack([(one / self.size).var(axis=0) * len(one) / one.size**2 for one in self.groups])
+        freedoms = np.hstack([np.full(one.shape[1:], len(one) - 1) for one in self.groups])
+        right = narrow * (freedoms + 1) / freedoms
+        freedom = float(1 / ((right / right.sum()) ** 2 / freedoms).sum())
         if any(sample.clustered for sample in self.samples.each):
             freedom = min(freedom, self.samples.spread[1])
-        return t_quantile(freedom, level) * math.sqrt(variance / sum(float(parts.sum()) for parts in narrow))
+        return t_quantile(freedom, level) * math.sqrt(right.sum() / narrow.sum())
 
+    def _bca(self, tail: float, tie: float) -> np.ndarray:
+        """Efron's shares, corrected for bias and skew."""
+        from scipy.special import ndtr, ndtri
 
-def _bca(
-    groups: Sequence[np.ndarray], trim_of: Callable[[int], int], draws: np.ndarray, tail: float, tie: float
-) -> np.ndarray:
-    """Efron's shares, corrected for bias and skew. `draws` are less the estimate."""
-    from scipy.special import ndtr, ndtri
-
-    influences = []
-    for sign, values in zip((1, -1), groups, strict=False):
-        trim = trim_of((size := len(values)) - 1)
-        # Leaving a value out takes it, or the nearest that is not cut off, from a trimmed sum.
-        taken = values.clip(values[trim], values[size - 1 - trim])
-        influences.append(sign * (taken - taken.mean()) * (size - 1) / size / (size - 1 - 2 * trim))
-    influence = np.concatenate(influences)
-    if (scale := np.abs(influence).max()) <= tie:
-        return np.zeros(2)
-    influence /= scale
-    skew = (influence**3).sum() / (6 * (influence**2).sum() ** 1.5)
-    bias = ndtri((np.count_nonzero(draws < -tie) + np.count_nonzero(draws <= tie)) / (2 * len(draws)))
-    ends = bias + np.array([1, -1]) * ndtri(tail)
-    return ndtr(bias + ends / (1 - skew * ends))
+        influences, draws = [], self.draws
+        for sign, values in zip((1, -1), self.groups, strict=False):
+            trim = self.trim_of((size := len(values)) - 1)
+            # Leaving a value out takes it, or the nearest that is not cut off, from a trimmed sum.
+            taken = values.clip(values[trim], values[size - 1 - trim])
+            influences.append(sign * (taken - taken.mean()) * (size - 1) / size / (size - 1 - 2 * trim))
+        influence = np.concatenate(influences)
+        if (scale := np.abs(influence).max()) <= tie:
+            return np.zeros(2)
+        influence /= scale
+        skew = (influence**3).sum() / (6 * (influence**2).sum() ** 1.5)
+        bias = ndtri((np.count_nonzero(draws < -tie) + np.count_nonzero(draws <= tie)) / (2 * len(draws)))
+        ends = bias + np.array([1, -1]) * ndtri(tail)
+        return ndtr(bias + ends / (1 - skew * ends))
