@@ -1,16 +1,17 @@
-"""Writes verdicts into the ledger."""
+"""Writes verdicts into the ledger, or a search's best trials, so that a later study can take those."""
 
+from collections.abc import Collection
 from typing import Any
 
 from ..errors import PreregError, listing
-from ..plan.schema import REHEARSAL
+from ..plan.schema import CONFIRMATORY, REHEARSAL
 from ..progress import Progress
 from ..project import trust
+from ..project.choices import recorded_search
 from ..project.study import Study
 from ..rules.outcome import METHODS
+from ..scoring.search import MOST_CRASHED, as_recorded
 from ..scoring.verdicts import Score, score
-from ..storage.format import FalsePass
-from ..storage.ledger import Version
 from .writing import Written, append, checked_reason, names_by_id, require_frozen
 
 
@@ -21,48 +22,63 @@ def record(
     *,
     progress: type[Progress] = Progress,
 ) -> tuple[Written | None, Score]:
-    """Write down the verdicts that today's methods have not recorded yet.
+    """Write down what is not on record yet. Nothing is written if all is."""
+    if study.plan.search and run_set not in (None, CONFIRMATORY):
+        raise PreregError(f"only the {CONFIRMATORY} set of a search chooses, so leave out --runs.")
+    if run_set == REHEARSAL:
+        raise PreregError("a rehearsal is not kept, so its verdicts cannot be recorded.")
+    reason = None if reason is None else checked_reason(reason)
+    scored = score(study, CONFIRMATORY if study.plan.search else run_set)
+    trust.require("record" if reason is None else "record --reason", scored.faults)
+    require_frozen(study)
+    written = (
+        _record_search(scored, reason) if study.plan.search else _record_verdicts(scored, reason, progress)
+    )
+    return written, scored
 
-    Given a reason, also those whose figures or firmness no longer come out. It also measures the false passes
-    that the freeze did not.
+
+def _record_verdicts(scored: Score, reason: str | None, progress: type[Progress]) -> Written | None:
+    """Those that today's methods have not recorded and, given a reason, those that no longer come out.
+
+    It also measures the false passes that the freeze did not.
     """
     from ..resampling import each_firmness, false_passes_of
 
-    if run_set == REHEARSAL:
-        raise PreregError("a rehearsal is not kept, so its verdicts cannot be recorded.")
-    scored = score(study, run_set)
-    trust.require("record" if reason is None else "record --reason", scored.faults)
-    version = require_frozen(study)
-    judgements = scored.judgements.values()
+    study, judgements = scored.study, scored.judgements
     # An earlier release's record stands, so another verdict by today's methods is shown and not recorded.
-    reached = [judgement for judgement in judgements if judgement.outcome.reached and not judgement.contested]
-    if not reached and not any(judgement.contested for judgement in judgements):
-        reasons = dict.fromkeys(judgement.outcome.reason for judgement in judgements)
+    reached = [one for one in judgements.values() if one.outcome.reached and not one.contested]
+    if not reached and not any(one.contested for one in judgements.values()):
+        reasons = dict.fromkeys(one.outcome.reason for one in judgements.values())
         raise PreregError(f"no entry of {study.name} has a verdict to record: {listing(reasons, 3)}.")
-    due = {judgement.name for judgement in reached if not judgement.records.current or judgement.mismatch}
-    reason = None if reason is None else checked_reason(reason)
-    if not any(judgement.recorded or judgement.records.superseded for judgement in reached):
+    if not any(one.recorded or one.records.superseded for one in reached):
         reason = None  # there is nothing to supersede
-    names = [judgement.name for judgement in reached if reason or judgement.name in due]
-    rates = false_passes_of(study, _without_a_rate(scored), progress=progress)
-    rates = {name: rate for name, rate in rates.items() if rate != scored.judgements[name].soundness.measured}
-    for name, rate in rates.items():
-        scored.judgements[name].soundness = scored.judgements[name].soundness._replace(measured=rate)
-    done: set[str] = set()
+    rates = {}
+    for name, rate in false_passes_of(study, _without_a_rate(scored), progress=progress).items():
+        if rate != (soundness := judgements[name].soundness).measured:
+            rates[name], judgements[name].soundness = rate, soundness._replace(measured=rate)
+    entries: dict[str, Any] = {}
+
+    def write() -> Written | None:
+        arms = {arm for entry in entries.values() for arm in entry["arms"]}
+        in_order = {name: entries[name] for name in judgements if name in entries}
+        return (
+            _write(scored, arms, reason, entries=in_order, false_passes=rates) if entries or rates else None
+        )
+
+    names = [one.name for one in reached if reason or one.mismatch or not one.records.current]
     try:
         for name, firmness in each_firmness(scored, names, progress=progress):
-            judgement = scored.judgements[name]
-            current = judgement.records.current
-            if name in due or not current or current["firmness"]["agreement"] != firmness["agreement"]:
-                outcome: Any = judgement.outcome.to_json()
-                outcome |= {"arms": sorted(judgement.outcome.arms), "firmness": firmness}
-                judgement.records = judgement.records._replace(current=outcome)
-                judgement.mismatch = None
-                done.add(name)
+            one, current = judgements[name], judgements[name].records.current
+            if one.mismatch or not current or current["firmness"]["agreement"] != firmness["agreement"]:
+                entries[name] = one.outcome.to_json() | {
+                    "arms": sorted(one.outcome.arms),
+                    "firmness": firmness,
+                }
+                one.records, one.mismatch = one.records._replace(current=entries[name]), None
     except KeyboardInterrupt:
-        _write_record(scored, version, done, rates, reason)  # the same command then goes on with the rest
+        write()  # the same command then goes on with the rest
         raise
-    return _write_record(scored, version, done, rates, reason), scored
+    return write()
 
 
 def _without_a_rate(scored: Score) -> list[str]:
@@ -75,22 +91,28 @@ def _without_a_rate(scored: Score) -> list[str]:
     ]
 
 
-def _write_record(
-    scored: Score, version: Version, names: set[str], rates: dict[str, FalsePass], reason: str | None
-) -> Written | None:
+def _record_search(scored: Score, reason: str | None) -> Written | None:
+    """Each arm whose choice is new. One that has many crashed trials needs a reason."""
+    study, due = scored.study, {}
+    if not (chosen := [selection for selection in scored.selections if selection.best]):
+        reasons = dict.fromkeys(selection.reason for selection in scored.selections)
+        raise PreregError(f"{study.name} has chosen nothing to record: {listing(reasons, 3)}.")
+    for selection in chosen:
+        arm, found = selection.arm, as_recorded(study, selection)
+        if found == recorded_search(study.archive, f"{study.name}.{arm}"):
+            continue
+        if reason is None and found["crashed"] > MOST_CRASHED * found["trials"]:
+            raise PreregError(
+                f"{found['crashed']} of the {found['trials']} trials of {arm} crashed, so it may have had "
+                f"less tuning than the other arms. `{study.command('run')}` tries them again. If those "
+                "settings just cannot work, say so with --reason."
+            )
+        due[arm] = found
+    return _write(scored, due, reason, entries={}, searched=due) if due else None
+
+
+def _write(scored: Score, arms: Collection[str], reason: str | None, **content: Any) -> Written:
     study, run_set = scored.study, scored.run_set
-    judgements = [judgement for name, judgement in scored.judgements.items() if name in names]
-    if not (judgements or rates):
-        return None
-    arms = {arm for judgement in judgements for arm in judgement.outcome.arms}
-    return append(
-        study,
-        "record",
-        set=run_set.name,
-        plan=version.id,
-        methods=METHODS,
-        reason=reason,
-        entries={judgement.name: judgement.records.current for judgement in judgements},
-        false_passes=rates,
-        runs=names_by_id(study, [run for run in run_set.counted if run.key.arm in arms]),
-    )
+    content |= {"set": run_set.name, "plan": require_frozen(study).id, "methods": METHODS, "reason": reason}
+    runs = names_by_id(study, [run for run in run_set.counted if run.key.arm in arms])
+    return append(study, "record", **content, runs=runs)

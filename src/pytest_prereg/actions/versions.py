@@ -30,12 +30,10 @@ def _new_version(study: Study, progress: type[Progress]) -> dict[str, Any]:
 
     plan, before = study.plan, study.ledger.current
     rules = {entry: study.rules.addresses(entry) for entry in plan.hypotheses}
-    new_entries = [
-        entry
-        for entry in rules
-        if not (before and _written_alike(before, study.snapshot, entry, rules[entry]))
+    new = [
+        name for name in rules if not (before and _written_alike(before, study.snapshot, name, rules[name]))
     ]
-    if reasons := [reason for entry in new_entries for reason in objections(study, entry)]:
+    if reasons := [reason for entry in new for reason in objections(study, entry)]:
         raise PreregError("\n".join(reasons))
     old_names = [study.name, *before.snapshot.plan.sets, *before.snapshot.plan.outputs] if before else []
     for name in (study.name, *plan.sets, *plan.outputs):
@@ -46,12 +44,12 @@ def _new_version(study: Study, progress: type[Progress]) -> dict[str, Any]:
             )
     content = study.snapshot.to_event() | {"rules": rules}
     content["false_passes"] = false_passes_of(study, progress=progress)
-    if elsewhere := launches.find_elsewhere(study) + launches.find_beside(study):
-        content["elsewhere"] = elsewhere
-    if digests := inputs.digests(study):
-        content["inputs"] = digests
-    if plan.trials:
-        content["trials"] = plan.trials
+    optional = {
+        "elsewhere": launches.find_elsewhere(study) + launches.find_beside(study),
+        "inputs": inputs.digests(study),
+        "trials": plan.trials,
+    }
+    content |= {key: value for key, value in optional.items() if value}
     if plan.looks:
         foreseen = {entry: planned_reads(study.rules, entry, plan) for entry in rules}
         content["reads"] = {entry: sorted(one.arms) for entry, one in foreseen.items() if one.outcome.reached}
@@ -95,11 +93,8 @@ def _substance(snapshot: Snapshot, content: Mapping[str, Any], run_set: str) -> 
 
 
 def _written_alike(before: Version, now: Snapshot, entry: str, rules: list[str]) -> bool:
-    old = before.snapshot
-    if (
-        entry not in old.plan.hypotheses
-        or old.plan.hypotheses[entry].params != now.plan.hypotheses[entry].params
-    ):
+    old, was = before.snapshot, before.snapshot.plan.hypotheses.get(entry)
+    if not was or was.params != now.plan.hypotheses[entry].params:
         return False
     if old.sources == now.sources:
         return True
@@ -208,13 +203,13 @@ def timestamp(study: Study, authority: str | None) -> list[Event[Any]]:
         url = web_address(authority or study.plan.timestamp or "")
     except ValueError as error:
         raise PreregError(f"name a timestamp authority with --authority URL: {error}.") from None
+    retire = study.command("retire")
     bare = [event for event in study.ledger.events.values() if not study.ledger.token_files(event)]
     for version in study.ledger.versions:
         if version in bare and draws_from_the_file(version) and version.snapshot.plan.draws:
             raise PreregError(
                 f"seeds were drawn from the token of {version.path}, and a new one would give others. "
-                f"Restore it. If there is no copy, end the study with `{study.command('retire')} --reason "
-                "...`."
+                f"Restore it. If there is no copy, end the study with `{retire} --reason ...`."
             )
     keep_in_git(study)
     for event in bare:

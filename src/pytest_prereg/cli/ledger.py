@@ -1,12 +1,30 @@
 """The commands that write to a ledger."""
 
+from __future__ import annotations
+
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
+from ..errors import count
 from . import chosen_runs, main, say, show
 
+if TYPE_CHECKING:
+    from ..project.study import Study
+
 reason_option = click.option("--reason", required=True, help="Why. Every verdict table will show it.")
+
+
+def _show_costs(study: Study) -> bool:
+    """The false passes of the plan's newest version, and what it costs in standing. True if it costs any."""
+    from ..display.firmness import false_pass_lines
+    from ..display.lines import forecast_lines
+    from ..scoring.standing import forecast
+
+    show(false_pass_lines(study.ledger.versions[-1].body["false_passes"], study.name))
+    show(forecast_lines(costs := forecast(study)))
+    return bool(costs)
 
 
 @main.command()
@@ -14,20 +32,13 @@ reason_option = click.option("--reason", required=True, help="Why. Every verdict
 def freeze(study: str) -> None:
     """Freeze a study's plan and rules. There is no second freeze."""
     from .. import actions
-    from ..display.firmness import false_pass_lines
-    from ..display.lines import forecast_lines
     from ..progress import Meter
     from ..project.project import editing
-    from ..scoring.standing import forecast
 
     with editing(".") as project:
         event, notes = actions.freeze(project.study(study), progress=Meter)
-    say(
-        f"Froze {study}: {event.path}",
-        *notes,
-    )
-    show(false_pass_lines(event.body["false_passes"], study))
-    show(forecast_lines(forecast(project.as_frozen(study))))
+    say(f"Froze {study}: {event.path}", *notes)
+    _show_costs(project.as_frozen(study))
     say(f"Commit this before any run, then: prereg run {study}")
 
 
@@ -43,11 +54,8 @@ def freeze(study: str) -> None:
 def amend(study: str, reason: str, dry_run: bool, same_results: bool) -> None:
     """Disclose a change to a frozen study, join a forked ledger, or accept changed code."""
     from .. import actions
-    from ..display.firmness import false_pass_lines
-    from ..display.lines import forecast_lines
     from ..progress import Meter
     from ..project.project import editing
-    from ..scoring.standing import forecast
 
     with editing(".") as project:
         (event, notes), changes = actions.amend(
@@ -55,8 +63,8 @@ def amend(study: str, reason: str, dry_run: bool, same_results: bool) -> None:
         )
     say(f"Would amend {study}:" if dry_run else f"Amended {study}: {event.path}")
     say(*(f"    {change}" for change in changes), *notes)
-    show(false_pass_lines(event.body["false_passes"], study))
-    show(forecast_lines(forecast(project.as_frozen(study)) or {"Every entry keeps its standing.": []}))
+    if not _show_costs(project.as_frozen(study)):
+        say("Every entry keeps its standing.")
 
 
 @main.command()
@@ -72,10 +80,7 @@ def record(study: str, run_set: str | None, reason: str | None) -> None:
     from ..scoring.soundness import rate_text
 
     with editing(".") as project:
-        if (opened := project.study(study)).plan.search:
-            written, scored = actions.record_search(opened, run_set, reason)
-        else:
-            written, scored = actions.record(opened, run_set, reason, progress=Meter)
+        written, scored = actions.record(project.study(study), run_set, reason, progress=Meter)
     for name, judgement in scored.judgements.items():
         rate = judgement.soundness.rate
         about = [scored.standing_text(judgement), firmness_text(judgement.firmness)]
@@ -111,7 +116,6 @@ def retract(
 ) -> None:
     """Set runs aside, so that they can be made again. They stay on record."""
     from .. import actions
-    from ..errors import count
     from ..project.project import editing
 
     only = chosen_runs(only, more)
@@ -138,10 +142,8 @@ def retire(study: str, reason: str) -> None:
 
     with editing(".") as project:
         event, _ = actions.retire(project.as_frozen(study), reason)
-    say(
-        f"Retired {study}: {event.path}",
-        *(f"    {name}: {line}" for name, line in event.body["verdicts"].items()),
-    )
+    say(f"Retired {study}: {event.path}")
+    say(*(f"    {name}: {line}" for name, line in event.body["verdicts"].items()))
     say("Keep its ledger. Its part of the plan, its rules and its runs may now be deleted.")
 
 

@@ -37,6 +37,10 @@ def bullet(note: str, indent: int = 0, colour: str | None = None) -> Iterator[Li
     return wrapped(f"- {note}", indent, colour, hang=2)
 
 
+def bullets(notes: Iterable[str], indent: int = 0) -> Iterator[Line]:
+    return (line for note in notes for line in bullet(note, indent))
+
+
 def forecast_lines(forecast: Mapping[str, Iterable[str]], indent: int = 0) -> Iterator[Line]:
     for heading, advice in forecast.items():
         yield from wrapped(heading, indent, hang=2)

@@ -1,6 +1,6 @@
 """Where each study stands and what to do next, and what `prereg verify` found."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from ..errors import PreregError, count, listing
@@ -8,37 +8,33 @@ from ..plan.schema import CONFIRMATORY
 from ..project import code, disclosures
 from ..project.choices import recorded_search
 from ..project.study import Study
+from ..project.verification import Findings
 from ..scoring.results import Results
 from ..scoring.standing import forecast
 from ..scoring.verdicts import Score
-from ..scoring.verification import Verification
 from ..scoring.view import view_of
 from ..storage.runsets import RunSet
-from .lines import Line, bullet, fault_lines, forecast_lines, wrapped
+from .lines import Line, bullets, fault_lines, forecast_lines, wrapped
 
 
-def verification_lines(verification: Verification) -> Iterator[Line]:
-    yield from fault_lines(verification.faults)
-    for verified in verification.studies:
-        study = verified.study
+def verification_lines(results: Results, found: Mapping[Study, Findings]) -> Iterator[Line]:
+    """`results` has the faults and notes of no one study."""
+    yield from fault_lines(results.faults)
+    for study, (faults, notes) in found.items():
         name = study.name if study.frozen else f"{study.name} (a draft)"
         runs = sum(len(run_set.attempts) for run_set in study.sets.values())
         held = f"{count(len(study.ledger.events), 'ledger event')}, {count(runs, 'run')}"
-        state = "NOT verified" if verified.faults or verification.faults else "content verified"
-        yield Line(f"{name}: {state} ({held})", bold=True)
-        for note in verified.notes:
-            yield from bullet(note)
-        yield from fault_lines(verified.faults)
-    for note in verification.notes:
-        yield from bullet(note)
+        yield Line(f"{name}: {'NOT verified' if faults else 'content verified'} ({held})", bold=True)
+        yield from bullets(notes)
+        yield from fault_lines(fault for fault in faults if fault not in results.faults)
+    yield from bullets(results.notes)
 
 
 def status_lines(results: Results, only: str | None = None) -> Iterator[Line]:
     for name, first in results.scores.items():
         if only in (None, name):
             yield from _overview(first.study, [first, *results.further.get(name, ())])
-    for note in results.notes:
-        yield from bullet(note)
+    yield from bullets(results.notes)
     yield from fault_lines(results.faults)
 
 
@@ -53,13 +49,8 @@ def _overview(study: Study, scores: list[Score]) -> Iterator[Line]:
         if name in by_set and run_set.attempts and by_set[name].history:
             yield from wrapped(view_of(by_set[name]).in_brief, 4)
     excluded = [note for scored in scores for note in scored.exclusions]
-    for note in (
-        *scores[0].withdrawn_set_notes,
-        *disclosures.of_study(study),
-        *excluded,
-        *disclosures.of_code(study),
-    ):
-        yield from bullet(note, 2)
+    yield from bullets([*scores[0].withdrawn_set_notes, *disclosures.of_study(study), *excluded], 2)
+    yield from bullets(disclosures.of_code(study), 2)
     faults = [fault for scored in scores for fault in scored.faults]
     if not faults:
         unfinished = [name for name, run_set in study.sets.items() if run_set.missing]

@@ -8,7 +8,7 @@ from ..scoring.results import Results
 from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView, view_of
 from .checks import HEADER, criterion_lines, deciding_text, firmness_text
-from .lines import Line, bullet, fault_lines, wrapped
+from .lines import Line, bullet, bullets, fault_lines, wrapped
 
 _COLOURS = {"good": "green", "bad": "red", "plain": "yellow"}
 WIDEST_ROW = 120
@@ -29,50 +29,47 @@ def details(view: SetView) -> Iterator[Line]:
     yield Line("")
 
 
-def _cells(entry: EntryView) -> list[str]:
-    firmness = firmness_text(entry.firmness)
-    return [
-        entry.name,
-        str(entry.verdict),
-        entry.false_pass_text,
-        firmness,
-        entry.standing,
-        entry.replications_text,
-    ]
+def _cells(entry: EntryView) -> dict[str, str]:
+    return {
+        "entry": entry.name,
+        "verdict": str(entry.verdict),
+        "false pass": entry.false_pass_text,
+        "firmness": firmness_text(entry.firmness),
+        "standing": entry.standing,
+        "replications": entry.replications_text,
+    }
+
+
+def _rows(entries: list[EntryView]) -> list[str]:
+    """The header, and a row for each entry. Columns that would be empty are left out."""
+    cells = list(map(_cells, entries))
+    columns = {name: [name, *(row[name] for row in cells)] for name in cells[0]}
+    if all(entry.false_pass is None for entry in entries):  # a note or a caveat says why
+        del columns["false pass"]
+    padded = []
+    for column in (column for column in columns.values() if any(column[1:])):
+        width = max(len(cell) for cell in column if len(cell) <= WIDEST_VERDICT)
+        padded.append([cell.ljust(width) for cell in column])
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
 
 
 def summary(view: SetView, *, verbose: bool = False) -> Iterator[Line]:
     yield Line(view.heading, bold=True)
     if view.notice:
         yield Line(view.notice, "yellow")
-    header = ["entry", "verdict", "false pass", "firmness", "standing", "replications"]
-    rows = [_cells(entry) for entry in view.entries]
-    columns = [column for column in range(len(header)) if any(row[column] for row in rows)]
-    if all(entry.false_pass is None for entry in view.entries):  # a note or a caveat says why
-        columns = [column for column in columns if header[column] != "false pass"]
-    widths = [
-        max(len(row[column]) for row in (header, *rows) if len(row[column]) <= WIDEST_VERDICT)
-        for column in columns
-    ]
-
-    def aligned(row: list[str]) -> str:
-        return "  ".join(row[column].ljust(width) for column, width in zip(columns, widths, strict=True))
-
-    if rows:
-        yield Line(aligned(header).rstrip())
+    rows = _rows(view.entries) if view.entries else []
+    yield from map(Line, rows[:1])
     for line in view.chosen:
         yield from wrapped(line, 0, hang=4)
-    for entry, row in zip(view.entries, rows, strict=True):
-        yield from wrapped(aligned(row), 0, _COLOURS[entry.tone], hang=4, width=WIDEST_ROW)
+    for entry, row in zip(view.entries, rows[1:], strict=True):
+        yield from wrapped(row, 0, _COLOURS[entry.tone], hang=4, width=WIDEST_ROW)
         if entry.deciding:
             yield from wrapped(deciding_text(entry), 2, hang=2, width=WIDEST_ROW)
         for caveat in entry.caveats:
             yield from wrapped(caveat, 2, "yellow", hang=2, width=WIDEST_ROW)
     if earlier := [] if verbose else view.earlier_history:
         yield from bullet(f"{len(earlier)} earlier amendments and records, whose reasons -v shows.")
-    for note in view.disclosures:
-        if note not in earlier:
-            yield from bullet(note)
+    yield from bullets(note for note in view.disclosures if note not in earlier)
 
 
 def whole_table(results: Results, *, verbose: bool, strict: bool) -> Iterator[Line]:
@@ -83,15 +80,12 @@ def whole_table(results: Results, *, verbose: bool, strict: bool) -> Iterator[Li
     for view in views.values():
         yield from summary(view, verbose=verbose)
         yield Line("")
-    for note in results.notes:
-        yield from bullet(note)
-    yield from fault_lines(
-        [*(fault for score in results.every_score for fault in score.faults), *results.faults]
-    )
+    yield from bullets(results.notes)
+    faults = [fault for score in results.every_score for fault in score.faults]
+    yield from fault_lines(faults + results.faults)
     status = results.status(strict=strict)
-    yield Line(
-        f"prereg status {status}: {_meaning(results, status, strict)}", "red" if status else "green", True
-    )
+    colour = "red" if status else "green"
+    yield Line(f"prereg status {status}: {_meaning(results, status, strict)}", colour, bold=True)
 
 
 def table(score: Score) -> Iterator[Line]:
@@ -106,6 +100,4 @@ def _meaning(results: Results, status: int, strict: bool) -> str:
     if status != OK:
         return "no verdict can be trusted"
     verdicts = {one.outcome.verdict for score in results.scores.values() for one in score.judgements.values()}
-    return (
-        "nothing needs attention in what was scored" if NOT_SCORED in verdicts else "nothing needs attention"
-    )
+    return "nothing needs attention" + (" in what was scored" if NOT_SCORED in verdicts else "")

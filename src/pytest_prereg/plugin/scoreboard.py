@@ -1,8 +1,6 @@
-"""Matches pytest's tests with the criteria that the harness scored.
+"""Matches pytest's tests with the criteria that the harness scored: what each reports, and which ran."""
 
-What each reports, and which of them ran.
-"""
-
+from itertools import chain
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -29,8 +27,8 @@ class Tag(TypedDict):
     action: str
     """pass, fail, xfail or skip."""
     message: str
-    criterion: NotRequired[list[str]]
-    """Its entry and its name."""
+    entry: NotRequired[str]
+    criterion: NotRequired[str]
     problem: NotRequired[str]
     """Why no verdict of its study can be trusted."""
 
@@ -58,27 +56,22 @@ class Scoreboard:
         elif marks := [name for name in REFUSED_MARKS if item.get_closest_marker(name)]:
             tag["problem"] = f"{item.nodeid} is marked {listing(marks)}. A criterion must run as it is."
         elif criterion := self._criterion_of(scored, item):
-            tag["criterion"] = [criterion.entry, criterion.name]
+            tag["entry"], tag["criterion"] = criterion.entry, criterion.name
             tag["action"], tag["message"] = _action(scored, criterion)
         else:
-            tag["problem"] = (
-                f"{item.nodeid} is marked as a rule of {study}, but is not among its `frozen` ones."
-            )
+            tag["problem"] = f"{item.nodeid} is marked for {study}, but is not among its `frozen` ones."
         return tag
 
     def _criterion_of(self, scored: Score, item: pytest.Function) -> Criterion | None:
         # A parametrised autouse fixture adds values of its own, which no rule sees.
         given = getattr(getattr(item, "callspec", None), "params", {})
-        for criteria in scored.rules.criteria.values():
-            for criterion in criteria:
-                if (
-                    criterion.function.__name__ == item.originalname
-                    and all(
-                        name in given and given[name] == value for name, value in criterion.literals.items()
-                    )
-                    and (self.root / criterion.path).resolve() == item.path.resolve()
-                ):
-                    return criterion
+        for criterion in chain(*scored.rules.criteria.values()):
+            same_case = all(
+                name in given and given[name] == value for name, value in criterion.literals.items()
+            )
+            same_name = criterion.function.__name__ == item.originalname
+            if same_name and same_case and (self.root / criterion.path).resolve() == item.path.resolve():
+                return criterion
         return None
 
     def close(
@@ -92,41 +85,34 @@ class Scoreboard:
         def covered(path: str) -> bool:
             return any(map((self.root / path).is_relative_to, targets))
 
+        def is_due(path: str) -> bool:
+            # An error in collecting some other file stops pytest before any test, and is its own to report.
+            return not selecting and (not uncollected or self.root / path in uncollected) and covered(path)
+
         results = self.results
         for name, study in results.studies.items():
             its_tags = [tag for tag in tags if tag["study"] == name]
-            frozen = [
-                path for pattern in study.typed_plan.frozen for path in files_matching(self.root, pattern)
-            ]
+            frozen = files_matching(self.root, *study.typed_plan.frozen)
             wanted = its_tags or not tags or any(map(covered, [RULES, *frozen]))
             if not wanted or results.lacks_the_set(name) or (scored := results.of(name)) is None:
                 continue
-            ran = {
-                (tag["criterion"][0], tag["criterion"][1]): tag["action"]
-                for tag in its_tags
-                if "criterion" in tag
-            }
-            problems = sorted({tag["problem"] for tag in its_tags if "problem" in tag})
-            if scored.history and not problems:
-                for criterion in (one for criteria in scored.rules.criteria.values() for one in criteria):
-                    action = ran.get((criterion.entry, criterion.name))
-                    # An error in collecting some other file stops pytest before any test, and is its own to
-                    # report.
-                    excused = selecting or (uncollected and self.root / criterion.path not in uncollected)
-                    if action not in (None, _action(scored, criterion)[0]):
-                        problems.append(
-                            f"{criterion.address} gave two results on the same runs. Seed what it draws."
-                        )
-                    elif action is None and not excused and covered(criterion.path):
-                        problems.append(
-                            f"{criterion.address} did not run: a hook dropped it, or pytest could not "
-                            "collect it."
-                        )
+            ran = {(tag["entry"], tag["criterion"]): tag["action"] for tag in its_tags if "entry" in tag}
+            problems = _problems(its_tags)
+            for one in chain(*scored.rules.criteria.values()) if scored.history and not problems else ():
+                action = ran.get((one.entry, one.name))
+                if action not in (None, _action(scored, one)[0]):
+                    problems.append(f"{one.address} gave two results on the same runs. Seed what it draws.")
+                elif action is None and is_due(one.path):
+                    problems.append(
+                        f"{one.address} did not run: a hook dropped it, or pytest could not collect it."
+                    )
             results.settle(name, ran, problems)
-        for problem in sorted(
-            {tag["problem"] for tag in tags if "problem" in tag and tag["study"] not in results.studies}
-        ):
+        for problem in _problems([tag for tag in tags if tag["study"] not in results.studies]):
             results.void(Kind.RULE, problem)
+
+
+def _problems(tags: list[Tag]) -> list[str]:
+    return sorted({tag["problem"] for tag in tags if "problem" in tag})
 
 
 def _action(scored: Score, criterion: Criterion) -> tuple[str, str]:

@@ -91,12 +91,9 @@ class Session:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
         if (study := _study_of(item)) is not None:
-            problem = (
-                f"{item.nodeid} was skipped, or failed, before its rule could run. A criterion must run."
-            )
-            report.prereg = item.stash.get(
-                _TAG, {"study": study, "action": "fail", "message": "", "problem": problem}
-            )
+            problem = f"{item.nodeid} was skipped, or failed, before its rule could run. Each must run."
+            not_run: Tag = {"study": study, "action": "fail", "message": "", "problem": problem}
+            report.prereg = item.stash.get(_TAG, not_run)
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -121,9 +118,8 @@ class Session:
         status = self.board.results.status(strict=option.prereg_strict)
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.board.results.retired:
             session.exitstatus = OK  # only retired studies are left
-        if status == UNTRUSTED or (
-            status == MISS and session.exitstatus in (OK, pytest.ExitCode.NO_TESTS_COLLECTED)
-        ):
+        nothing_failed = session.exitstatus in (OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if status == UNTRUSTED or (status == MISS and nothing_failed):
             session.exitstatus = status
         if len(self.tags) == session.testscollected and "pytest" in sys.argv[0]:
             gc.freeze()  # only rules ran, and the process is ending: sweeping up would add a tenth

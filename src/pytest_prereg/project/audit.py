@@ -1,7 +1,4 @@
-"""Finds every fault that needs no rule to be called.
-
-Where the ledger, the plan, the runs and git disagree.
-"""
+"""Finds the faults that need no rule to be called: where the ledger, plan, runs and git disagree."""
 
 import shlex
 from collections import defaultdict
@@ -47,46 +44,32 @@ def faults_of_one_run(study: Study, attempts: RunSet) -> list[Fault]:
 
 
 def project_faults(archive: Archive, document: Document) -> list[Fault]:
-    """The faults that void every study.
-
-    Git fails, or a study was made to vanish by deleting or renaming it.
-    """
-    faults = list(_unlisted(archive, document))
+    """The faults that void every study: git fails, or a study was made to vanish by deleting or renaming."""
+    faults, repository = list(_unlisted(archive, document)), archive.repository
     try:
         for name in vanished(archive, document, with_runs=True):
-            events = (
-                file
-                for file in witness.first_added(archive.repository, name).values()
-                if file.kind == "event"
-            )
-            faults += witness.removals(archive.repository, events, ())
+            events = (file for file in witness.first_added(repository, name).values() if file.kind == "event")
+            faults += witness.removals(repository, events, ())
     except GitError as error:
         faults.append(Fault(Kind.GIT, f"{error} Mend that, or verify in a fresh, full clone."))
     return faults
 
 
 def _unlisted(archive: Archive, document: Document) -> Iterator[Fault]:
-    for name in archive.studies_with_ledgers:
-        if name not in document.data["studies"]:
-            ledger = archive.ledger(name)
-            if (ledger.current or ledger.damage) and not ledger.retirement:
-                yield Fault(
-                    Kind.UNLISTED,
-                    f"the study {name!r} has a ledger, but is not in {PLAN_FILE}. Put it back, or end it "
-                    "with "
-                    f"`prereg retire {name} --reason ...`.",
-                )
+    for name in (name for name in archive.studies_with_ledgers if name not in document.data["studies"]):
+        ledger = archive.ledger(name)
+        if (ledger.current or ledger.damage) and not ledger.retirement:
+            way_out = f"Put it back, or end it with `prereg retire {name} --reason ...`."
+            yield Fault(
+                Kind.UNLISTED, f"the study {name!r} has a ledger, but is not in {PLAN_FILE}. {way_out}"
+            )
 
 
 def vanished(archive: Archive, document: Document, *, with_runs: bool) -> list[str]:
     """The studies whose freeze git once held, and which have left both the plan and the ledgers."""
-    history = archive.repository.history
-    ran = {
-        file.study
-        for file in history
-        if file.kind != "token" and "-freeze-" not in file.name and "-amend-" not in file.name
-    }
-    frozen = {file.study for file in history if file.kind == "event" and "-freeze-" in file.name}
+    history = [file for file in archive.repository.history if file.kind != "token"]
+    frozen = {file.study for file in history if "-freeze-" in file.name}
+    ran = {file.study for file in history if "-freeze-" not in file.name and "-amend-" not in file.name}
     return [
         name
         for name in sorted(frozen - document.data["studies"].keys())
@@ -182,22 +165,14 @@ def _record_faults(study: Study) -> list[Fault]:
     if removals := list(witness.removals(study.repository, held, _present(study) | written_off(study))):
         return faults + removals  # restoring these may mend the rest
     for path, gone in _named_but_gone(study):
-        faults.append(
-            _lost(
-                study,
-                gone[0].run_set,
-                f"{path} names runs that are gone: {listing(loss.name for loss in gone)}",
-            )
-        )
+        problem = f"{path} names runs that are gone: {listing(loss.name for loss in gone)}"
+        faults.append(_lost(study, gone[0].run_set, problem))
     if not study.ledger.damage:
         used = {mark["begun"]["ledger"] for mark in study.marks.values()}
         used |= {run.manifest["ledger"] for run_set in study.sets.values() for run in run_set.attempts}
         for event in sorted(filter(None, used - study.ledger.events.keys())):
-            problem = (
-                f"runs began under the ledger event {event}, which is gone. Restore it to "
-                f"{study.ledger.folder}."
-            )
-            faults.append(_last_resort(study, problem))
+            problem = f"runs began under the ledger event {event}, which is gone."
+            faults.append(_last_resort(study, f"{problem} Restore it to {study.ledger.folder}."))
     return faults
 
 
@@ -221,12 +196,10 @@ def plan_faults(study: Study) -> Iterator[Fault]:
         return
     if changes:
         diff = "\n".join(f"    {line}" for line in changes)
-        yield Fault(
-            Kind.DRIFT,
-            f"the plan has drifted from what was frozen:\n{diff}\nUndo the change, or disclose it with "
-            f"{amend}."
-            " With `--dry-run`, that says what it would cost.",
+        way_out = (
+            f"Undo the change, or disclose it with {amend}. With `--dry-run`, that says what it would cost."
         )
+        yield Fault(Kind.DRIFT, f"the plan has drifted from what was frozen:\n{diff}\n{way_out}")
 
 
 def _unfit_runs(study: Study, run_set: RunSet) -> dict[str, list[StoredRun]]:
@@ -236,35 +209,29 @@ def _unfit_runs(study: Study, run_set: RunSet) -> dict[str, list[StoredRun]]:
     settings = {arm: plan.settings_of(run_set.name, arm) for arm in plan.arms}
     unfit: dict[str, list[StoredRun]] = defaultdict(list)
     for run in oldest_first(run_set.counted):
-        manifest = run.manifest
+        manifest, problem = run.manifest, None
         if standing == RETROSPECTIVE and manifest["ledger"]:
             continue  # its set was withdrawn after results, and is scored under the plan that it had
-        is_as_planned = run.key in planned and manifest["settings"] == settings[run.key.arm]
-        if (
-            run_set.name in plan.candidates
-            and manifest["plan"] != study.snapshot.digest
-            and not is_as_planned
-        ):
+        as_planned = run.key in planned and manifest["settings"] == settings[run.key.arm]
+        if not as_planned and run_set.name in plan.candidates and manifest["plan"] != study.snapshot.digest:
             continue  # a candidate is held to the plan that it ran under
         if run.key not in planned:
-            unfit["not in the plan"].append(run)
+            problem = "not in the plan"
         elif run.key in seen:
-            unfit["there twice"].append(run)
+            problem = "there twice"
         elif plan.divergence_rule is None and (illegal := illegal_values(plan, manifest["tables"])):
-            unfit[
-                f"{listing(illegal)}, which the plan neither allows nor excludes (`diverged: true`)"
-            ].append(run)
+            problem = f"{listing(illegal)}, which the plan neither allows nor excludes (`diverged: true`)"
         elif manifest["standing"] != standing:
-            unfit[f"made as {manifest['standing']}, and the plan now has the set as {standing}"].append(run)
-        elif problem := next(filter(None, (listed.problem for listed in run.listings)), None):
-            unfit[f"the listing {runs_folder(study.name)}/{problem}. Restore it from git or a backup"].append(
-                run
-            )
+            problem = f"made as {manifest['standing']}, and the plan now has the set as {standing}"
+        elif damaged := next(filter(None, (listed.problem for listed in run.listings)), None):
+            problem = f"the listing {runs_folder(study.name)}/{damaged}. Restore it from git or a backup"
         elif run_set.registered and not manifest["ledger"]:
-            unfit["not made under a frozen plan"].append(run)
-        elif standing != RETROSPECTIVE and manifest["settings"] != settings[run.key.arm]:
+            problem = "not made under a frozen plan"
+        elif standing != RETROSPECTIVE and not as_planned:
             changes = listing(data_changes(manifest["settings"], settings[run.key.arm], ""), 3)
-            unfit[f"made with other settings than the plan has now ({changes})"].append(run)
+            problem = f"made with other settings than the plan has now ({changes})"
+        if problem:
+            unfit[problem].append(run)
         seen.add(run.key)
     return unfit
 
@@ -272,24 +239,14 @@ def _unfit_runs(study: Study, run_set: RunSet) -> dict[str, list[StoredRun]]:
 def run_faults(study: Study, run_set: RunSet) -> Iterator[Fault]:
     """What a retraction mends: runs that the plan does not describe, or that no verdict can rest on."""
     name_of, retract = study.plan.name_of, study.command("retract", run_set.name)
-    unfit = _unfit_runs(study, run_set)
-    if run_set.name == REHEARSAL:
-        problems = [damage.problem for damage in run_set.damage]
-        problems += [
-            f"{listing(name_of(*run.key) for run in runs)}: {problem}" for problem, runs in unfit.items()
-        ]
-        for problem in problems:
-            yield Fault(
-                Kind.UNFIT_RUN, f"{REHEARSAL}: {problem}. Run `prereg run {study.name} --rehearse` again."
-            )
-        return
-    for problem, runs in unfit.items():
-        yield Fault(
-            Kind.UNFIT_RUN,
-            f"{run_set.name}: {listing(name_of(*run.key) for run in runs)}: {problem}. "
-            f"To set that aside: `{retract} {_selecting(run_set, runs)} --reason ...`.",
-        )
-    if changed := code.unaccepted(study, run_set):
+    again = f"Run `prereg run {study.name} --rehearse` again." if run_set.name == REHEARSAL else ""
+    for damage in run_set.damage if again else ():  # that of other sets is damage to the record
+        yield Fault(Kind.UNFIT_RUN, f"{REHEARSAL}: {damage.problem}. {again}")
+    for problem, runs in _unfit_runs(study, run_set).items():
+        names = listing(name_of(*run.key) for run in runs)
+        way_out = again or f"To set that aside: `{retract} {_selecting(run_set, runs)} --reason ...`."
+        yield Fault(Kind.UNFIT_RUN, f"{run_set.name}: {names}: {problem}. {way_out}")
+    if not again and (changed := code.unaccepted(study, run_set)):
         earlier, later, *_ = next(iter(changed.values())).values()
         text = (
             f"{run_set.name}: the code changed partway through the set: {listing(changed)} had one form for "

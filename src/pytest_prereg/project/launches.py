@@ -1,8 +1,8 @@
 """Gathers all the runs whose results the author could have seen, and notes new ones as they begin.
 
-A verdict may rest only on the project's own files. So what lies elsewhere, on another git ref or only in this
-machine's journal, is looked for by the commands that write, and copied into the event or mark that they
-store.
+A *launch* is some runs of one arm that began. A verdict may rest only on the project's own files. So launches
+that lie elsewhere, on another git ref or only in this machine's journal, are looked for by the commands that
+write, and copied into the event or the launch record that they store.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..errors import PreregError, count, listing
 from ..files import document_id
 from ..paths import runs_folder
-from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key
+from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, StudyPlan, Unit
 from ..storage.documents import parse_document
 from ..storage.format import FORMAT, Launch, LaunchRecord, Stamp
 from ..storage.launches import Journal, launch_of, launches_of, read_launch_records, write_launch_record
@@ -120,30 +120,19 @@ def _identity(found: Launch) -> str:
     return document_id({**found, "where": None})
 
 
-def _settings(study: Study) -> list[dict[str, Any]]:
-    plan = study.plan
+def _registered_units(plan: StudyPlan) -> set[Unit]:
+    return {unit for name in plan.registered_sets for units in plan.units_of(name).values() for unit in units}
+
+
+def _registered_settings(plan: StudyPlan) -> list[dict[str, Any]]:
     return [plan.settings_of(name, arm) for name in plan.registered_sets for arm in plan.arms]
 
 
-def _news(study: Study, candidates: Iterable[Launch]) -> list[Launch]:
-    """The launches that could bear on the study, and that its record does not hold yet."""
-    plan = study.plan
-    units = set().union(*(arm for name in plan.registered_sets for arm in plan.units_of(name).values()))
+def _news(study: Study, launches: Iterable[Launch]) -> list[Launch]:
+    """Those that the study's record does not hold yet, each once."""
     held = {_identity(seen.launch) for seen in noted(study)}
-    settings = _settings(study)
-
-    def bears(found: Launch) -> bool:
-        if is_of(study, found) or not units.isdisjoint(found["units"]):
-            return True
-        # Under other seeds it may have given the same values. Each study notes its own rehearsals.
-        return found["settings"] in settings and (
-            found["standing"] != REHEARSAL or found["study"] == study.name
-        )
-
-    bearing = filter(bears, candidates)
-    return [
-        found for identity, found in {_identity(one): one for one in bearing}.items() if identity not in held
-    ]
+    distinct = {_identity(launch): launch for launch in launches}
+    return [launch for identity, launch in distinct.items() if identity not in held]
 
 
 def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Launch]:
@@ -158,7 +147,16 @@ def find_elsewhere(study: Study, *, lost: Iterable[str] = ()) -> list[Launch]:
     noted_here = {run["id"]: run for found in journal.values() for run in found["finished"]}
     for found in on_refs:  # only their manifests were read, and the journal may know their columns
         found["finished"] = [noted_here.get(run["id"], run) for run in found["finished"]]
-    return _news(study, [*on_refs, *_in_the_journal(journal, known)])
+    units, settings = _registered_units(study.plan), _registered_settings(study.plan)
+
+    def bears(launch: Launch) -> bool:
+        # Under other seeds it may have given the same values. Each study notes its own rehearsals.
+        alike = launch["settings"] in settings and (
+            launch["standing"] != REHEARSAL or launch["study"] == study.name
+        )
+        return alike or is_of(study, launch) or not units.isdisjoint(launch["units"])
+
+    return _news(study, filter(bears, [*on_refs, *_in_the_journal(journal, known)]))
 
 
 def find_beside(study: Study) -> list[Launch]:
@@ -167,16 +165,12 @@ def find_beside(study: Study) -> list[Launch]:
     They are noted since a pilot can be deleted. A registered run cannot, and is noted only to put it before
     the study whatever the clocks say. For that the first of its kind is enough.
     """
-    archive, plan, settings = study.archive, study.plan, _settings(study)
-    units = set().union(*(arm for name in plan.registered_sets for arm in plan.units_of(name).values()))
+    archive, units, settings = study.archive, _registered_units(study.plan), _registered_settings(study.plan)
     others = (found for name in archive.studies_with_runs for found in archive.launches(name))
-    alike = (
-        found
-        for found in others
-        if not is_of(study, found) and found["settings"] in settings and not units.isdisjoint(found["units"])
-    )
     pilots, registered = [], dict[int, Launch]()
-    for found in sorted(alike, key=lambda found: found["started"]):
+    for found in sorted(others, key=lambda found: found["started"]):
+        if is_of(study, found) or found["settings"] not in settings or units.isdisjoint(found["units"]):
+            continue
         if found["standing"] in REGISTERED:
             registered.setdefault(settings.index(found["settings"] or {}), found)
         else:
@@ -257,27 +251,23 @@ class Beginning:
 
 def refuse_overlap(study: Study, name: str, runs: Iterable[tuple[Key, Any]]) -> None:
     """Refuse runs of the unregistered set `name`, each a key and its settings, that are also registered."""
-    plan = study.plan
-    registered = {key for run_set in plan.registered_sets for key in plan.keys_of(run_set)}
+    plan, others = study.plan, f"other {study.plan.unit_name}s"
     if name == REHEARSAL:  # it leaves no record, so no settings make it safe
-        units = {key.unit for key in registered}
-        for version in study.ledger.versions:
-            earlier = version.snapshot.plan
-            units.update(
-                *(arm for run_set in earlier.registered_sets for arm in earlier.units_of(run_set).values())
-            )
+        units = _registered_units(plan).union(
+            *(_registered_units(one.snapshot.plan) for one in study.ledger.versions)
+        )
         if shared := dict.fromkeys(repr(key.unit) for key, _ in runs if key.unit in units):
             raise PreregError(
                 f"the rehearsal would show how the registered {plan.unit_name}s {listing(shared, 3)} come "
-                "out, "
-                f"and it leaves no record. Give it other {plan.unit_name}s."
+                f"out, and it leaves no record. Give it {others}."
             )
         return
+    registered = {key for run_set in plan.registered_sets for key in plan.keys_of(run_set)}
     settings = {arm: plan.settings_of(CONFIRMATORY, arm) for arm in plan.arms}
     if same := [
         plan.name_of(*key) for key, given in runs if key in registered and given == settings[key.arm]
     ]:
         raise PreregError(
-            f"the set {name} has the very runs that are registered ({listing(dict.fromkeys(same), 3)}), "
-            f"so these could confirm nothing. Give one of the two other {plan.unit_name}s."
+            f"the set {name} has the very runs that are registered ({listing(dict.fromkeys(same), 3)}), so "
+            f"these could confirm nothing. Give one of the two {others}."
         )

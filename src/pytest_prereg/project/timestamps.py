@@ -60,18 +60,14 @@ def token_of(event: Event[EventBody]) -> Token | None:
 
 
 def faults(study: Study, roots: Roots | None = None) -> Iterator[Fault]:
-    ledger = study.ledger
-    way_out = (
-        "Restore it. With no copy, delete what is left and get a new one with "
-        f"`{study.command('timestamp')}`."
-    )
+    ledger, renew = study.ledger, study.command("timestamp")
+    way_out = f"Restore it. With no copy, delete what is left and get a new one with `{renew}`."
     required = {version for version in ledger.versions if version.body["plan"].get("timestamp")}
     for event in ledger.events.values():
         files = ledger.token_files(event)
         if event in required and not files:
-            yield Fault(
-                Kind.TOKEN, f"the token of {event.path} is gone from {ledger.folder}/{TIMESTAMPS}. {way_out}"
-            )
+            problem = f"the token of {event.path} is gone from {ledger.folder}/{TIMESTAMPS}"
+            yield Fault(Kind.TOKEN, f"{problem}. {way_out}")
         for file in files:
             path = file.relative_to(study.root).as_posix()
             try:
@@ -80,92 +76,61 @@ def faults(study: Study, roots: Roots | None = None) -> Iterator[Fault]:
                 yield Fault(Kind.TOKEN, f"{path} {error}. {way_out}")
                 continue
             if roots and not token.root_among(roots.certificates):
-                yield Fault(
-                    Kind.TOKEN,
-                    f"{path} is signed by {_name(token.signer)}, for whom no root in {roots.file.name} "
-                    "vouches. "
-                    "If you believe that authority, add its root.",
-                )
+                problem = f"is signed by {_name(token.signer)}, for whom no root in {roots.file.name} vouches"
+                yield Fault(Kind.TOKEN, f"{path} {problem}. If you believe that authority, add its root.")
 
 
 def _name(certificate: Certificate) -> str:
     return one_line(certificate.subject.rfc4514_string())
 
 
-def _vouching(study: Study, token: Token, roots: Roots | None) -> str:
-    if not roots or not (root := token.root_among(roots.certificates)):
-        return (
-            "whose certificate came with the project and proves nothing by itself: check it with `prereg "
-            "verify --roots FILE`"
-        )
-    whose = f"under the root {_name(root)} (SHA-256 {_fingerprint(root)})"
-    if not _independently_vouched(study, token, roots):
-        return (
-            f"{whose}, which came with the project and proves nothing by itself: get that root from the "
-            "authority"
-        )
-    return f"{whose}, which you chose"
-
-
-def _independently_vouched(study: Study, token: Token, roots: Roots | None) -> bool:
-    return bool(
-        roots and token.root_among(roots.certificates) and not roots.file.resolve().is_relative_to(study.root)
-    )
-
-
-def _fingerprint(certificate: Certificate) -> str:
+def _vouching(study: Study, token: Token, roots: Roots | None) -> tuple[bool, str]:
+    """Whether a root from outside the project vouches for a token's signer, and that in words."""
     from cryptography.hazmat.primitives.hashes import SHA256
 
-    return certificate.fingerprint(SHA256()).hex()[:16]
+    own = "came with the project and proves nothing by itself"
+    if not roots or not (root := token.root_among(roots.certificates)):
+        return False, f"whose certificate {own}: check it with `prereg verify --roots FILE`"
+    whose = f"under the root {_name(root)} (SHA-256 {root.fingerprint(SHA256()).hex()[:16]})"
+    if roots.file.resolve().is_relative_to(study.root):
+        return False, f"{whose}, which {own}: get that root from the authority"
+    return True, f"{whose}, which you chose"
 
 
 def order(study: Study, roots: Roots | None = None) -> Iterator[str]:
-    """What the tokens show, in sentences.
-
-    A token dates the plan, and only seeds drawn from it date the runs.
-    """
+    """What the tokens show, in sentences. A token dates the plan, and only seeds drawn from it date runs."""
     ledger = study.ledger
     tokens = {event: token for event in ledger.events.values() if (token := token_of(event))}
-    for event, token in tokens.items():
-        if event in ledger.versions:
-            yield (
-                f"event {event.body['number']} ({event.kind}) existed on {token.time:%Y-%m-%d at %H:%M:%S} "
-                "UTC, "
-                f"says {_name(token.signer)}, {_vouching(study, token, roots)}."
-            )
     if not tokens or not ledger.current:
         return
+    for version in ledger.versions:
+        if token := tokens.get(version):
+            signer = f"{_name(token.signer)}, {_vouching(study, token, roots)[1]}"
+            yield (
+                f"event {version.body['number']} ({version.kind}) existed on "
+                f"{token.time:%Y-%m-%d at %H:%M:%S} UTC, says {signer}."
+            )
     if bare := [str(version.body["number"]) for version in ledger.versions if version not in tokens]:
         yield f"these versions of the plan have no timestamp: event {', '.join(bare)}."
     for name in study.plan.registered_sets:
         run_set, version = study.sets[name], ledger.drawn_from(ledger.current, name)
-        sizes = set(map(len, run_set.units.values()))
-        drawn = set(drawn_seeds(study.plan.origins[name], name, max(sizes)))
-        after = [run for run in run_set.counted if run.key.unit in drawn]
-        if version not in tokens:
-            after = []
-        elif after and draws_from_the_file(version):
+        token, number = tokens.get(version), version.body["number"]
+        seeds = set(drawn_seeds(study.plan.origins[name], name, max(map(len, run_set.units.values()))))
+        is_origin = token and (draws_from_the_file(version) or version.body.get("origin") == token.origin)
+        dated = sum(run.key.unit in seeds for run in run_set.counted) if is_origin else 0
+        derive = f"the seeds of {count(dated, 'run')} in {name} derive from"
+        if dated and draws_from_the_file(version):
             yield (
-                f"timestamp order shown only in part: the seeds of {count(len(after), 'run')} in {name} "
-                f"derive from the file of the token of event {version.body['number']}, as an earlier "
-                "release drew them. The plan came before them, but that file can be respelt, so the author "
-                "could have chosen among seeds."
+                f"timestamp order shown only in part: {derive} the file of the token of event {number}, as "
+                "an earlier release drew them. The plan came before them, but that file can be respelt, so "
+                "the author could have chosen among seeds."
             )
-        elif version.body.get("origin") != tokens[version].origin:
-            after = []
-        elif after:
-            doubt = (
-                ""
-                if _independently_vouched(study, tokens[version], roots)
-                else ", if the authority is genuine"
-            )
+        elif dated and token:
+            doubt = "" if _vouching(study, token, roots)[0] else ", if the authority is genuine"
             yield (
-                f"timestamp order shown{doubt}: the seeds of {count(len(after), 'run')} in {name} derive "
-                "from "
-                f"the token of event {version.body['number']}, so the plan as it stood then came before them."
+                f"timestamp order shown{doubt}: {derive} the token of event {number}, so the plan as it "
+                "stood then came before them."
             )
-        if rest := len(run_set.counted) - len(after):
-            yield (
-                f"timestamp order not shown for {count(rest, 'run')} in {name}, whose seeds derive from no "
-                "token that is here."
-            )
+        if rest := len(run_set.counted) - dated:
+            undated = f"{count(rest, 'run')} in {name}, whose seeds derive from no token that is here"
+            yield f"timestamp order not shown for {undated}."

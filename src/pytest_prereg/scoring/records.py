@@ -36,13 +36,10 @@ class Records(NamedTuple):
 
 
 def records_of(history: PlanHistory, entry: str, outcome: Outcome) -> Records:
-    events = [
-        event
-        for event in history.ledger.records
-        if event.body["set"] == history.run_set.name and entry in event.body["entries"]
-    ]
+    on_the_set = (event for event in history.ledger.records if event.body["set"] == history.run_set.name)
+    events = [event for event in on_the_set if entry in event.body["entries"]]
     applying = [event for event in events if _still_applies(history, event, entry, outcome)]
-    if not events or events[-1] not in applying:
+    if applying[-1:] != events[-1:]:
         applying = []
     # By whether today's methods made it. A new record does not take the place of an earlier release's.
     last = {event.body.get("methods") == METHODS: event.body for event in applying}
@@ -52,14 +49,11 @@ def records_of(history: PlanHistory, entry: str, outcome: Outcome) -> Records:
         # One that differs only in its firmness tells of no other result.
         if event not in applying or all(difference(found, one["entries"][entry]) for one in last.values()):
             superseded.append(f"{found.get('decision', found['verdict'])} on {event.date}")
-    current, old = last.get(True), last.get(False)
-    return Records(
-        current["entries"][entry] if current else None,
-        OldRecord(_RELEASE_OF_FORMAT.get(old["format"], old["harness"]), old["entries"][entry])
-        if old
-        else None,
-        tuple(superseded),
-    )
+    records = Records(last[True]["entries"][entry] if True in last else None, superseded=tuple(superseded))
+    if old := last.get(False):
+        release = _RELEASE_OF_FORMAT.get(old["format"], old["harness"])
+        return records._replace(old=OldRecord(release, old["entries"][entry]))
+    return records
 
 
 def _still_applies(history: PlanHistory, record: Event[RecordBody], entry: str, outcome: Outcome) -> bool:

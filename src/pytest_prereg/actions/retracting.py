@@ -1,6 +1,6 @@
-"""Sets runs aside."""
+"""Sets runs aside, or a whole study."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,6 +9,8 @@ from ..plan.schema import CONFIRMATORY, REHEARSAL, Key
 from ..plan.selection import select
 from ..project import audit, launches, trust
 from ..project.study import Study
+from ..scoring.verdicts import Score, further_scores, score
+from ..scoring.view import view_of
 from ..storage.runs import StoredRun, place_of
 from .writing import Written, append, checked_reason, names_by_id
 
@@ -61,18 +63,20 @@ def _chosen(
     if runs and only:
         keys = set(select(study.plan, [run.key for run in runs], only, f"the set {run_set}"))
         runs = [run for run in runs if run.key in keys]
-    choices: list[tuple[str, Sequence[str], Callable[[StoredRun], str]]] = [("id", ids, lambda run: run.id)]
-    if runner is not None:
-        choices.append(("runner", [runner[:8]], lambda run: (run.manifest["runner"] or "")[:8]))
-    for what, wanted, value_of in choices:
-        known = set(map(value_of, runs))
-        if runs and (unknown := [value for value in wanted if value not in known]):
-            raise PreregError(
-                f"no such run of {run_set} has the {what} {unknown[0]!r}. "
-                f"{suggest(unknown[0], sorted(known))}"
-            )
-        runs = [run for run in runs if not wanted or value_of(run) in wanted]
+    if runs and ids:
+        _require_among("id", ids, {run.id for run in runs}, run_set)
+        runs = [run for run in runs if run.id in ids]
+    if runs and runner is not None:
+        digests = {run: (run.manifest["runner"] or "")[:8] for run in runs}
+        _require_among("runner", [runner[:8]], set(digests.values()), run_set)
+        runs = [run for run in runs if digests[run] == runner[:8]]
     return runs
+
+
+def _require_among(what: str, wanted: Sequence[str], known: set[str], run_set: str) -> None:
+    if unknown := [value for value in wanted if value not in known]:
+        hint = suggest(unknown[0], sorted(known))
+        raise PreregError(f"no such run of {run_set} has the {what} {unknown[0]!r}. {hint}")
 
 
 def _names_of_lost(study: Study, run_set: str, losses: list[audit.Loss]) -> dict[str, str]:
@@ -85,3 +89,42 @@ def _names_of_lost(study: Study, run_set: str, losses: list[audit.Loss]) -> dict
         keys = [loss.run.key] if loss.run else by_place.get(PurePosixPath(loss.name).parent.name, [])
         names[loss.id] = study.plan.name_of(*keys[0]) if len(keys) == 1 else loss.name
     return names
+
+
+def retire(study: Study, reason: str) -> Written:
+    """End a study. `study` is as its ledger has it, so that it may have left the plan already."""
+    reason = checked_reason(reason)
+    faults = [fault for fault in audit.faults_of(study) if fault.kind != trust.Kind.UNLISTED]
+    trust.require("retire", faults)
+    if not study.frozen and not faults:
+        raise PreregError(f"{study.name} is a draft, and has nothing to retire. Remove it from the plan.")
+    first = score(study, CONFIRMATORY, faults=faults)
+    view, verdicts = view_of(first), {}
+    for one in (view, *map(view_of, further_scores(first))):
+        if one.score.run_set.attempts or one.score.faults:
+            verdicts[one.score.run_set.name] = "; ".join([one.in_brief, *_earlier_verdicts(one.score)])
+    for tried in view.candidates:
+        verdicts.setdefault(tried.candidate.name, tried.in_brief)
+    for name, outcomes in first.withdrawn_sets.items():
+        verdicts[f"{name}, withdrawn"] = "; ".join(f"{entry} {gave}" for entry, gave in outcomes.items())
+    # Its runs may now be deleted, and a later study that repeats them must still be known for that.
+    seen = list(map(study.archive.with_columns, study.archive.launches(study.name)))
+    seen += [launch for launch, _ in launches.noted(study)] + launches.find_elsewhere(study)
+    return Written(study.ledger.append("retire", reason=reason, verdicts=verdicts, elsewhere=seen), [])
+
+
+def _earlier_verdicts(scored: Score) -> list[str]:
+    """What a retraction, an amendment or damage would otherwise keep out of a retired study's line."""
+    earlier = [f"{name} had {gone.original_text}" for name, gone in scored.withdrawn.items()]
+    records = [
+        event.body for event in scored.study.ledger.records if event.body["set"] == scored.run_set.name
+    ]
+    for name, judgement in scored.judgements.items():
+        outcomes = [
+            judgement.standing.on_first_attempts,
+            judgement.hindsight and judgement.hindsight.original,
+        ]
+        had = [outcome.verdict for outcome in outcomes if outcome and outcome.reached]
+        had += [record["entries"][name]["verdict"] for record in records if name in record["entries"]]
+        earlier += [f"{name} had {word}" for word in dict.fromkeys(had) if word != judgement.verdict.word]
+    return earlier

@@ -1,0 +1,37 @@
+"""What `prereg verify` finds: every fault and disclosure that needs no verdict."""
+
+from collections.abc import Callable
+
+from ..errors import count
+from ..plan.schema import REPLICATION
+from . import artifacts, audit, disclosures, timestamps, witness
+from .study import Study
+from .trust import Fault, Kind
+
+Findings = tuple[list[Fault], list[str]]
+"""Faults, and notes."""
+
+
+def verify(
+    study: Study,
+    roots: timestamps.Roots | None,
+    check_looks: Callable[[Study], Findings],
+    *,
+    with_artifacts: bool,
+) -> Findings:
+    """The faults include the project's. `check_looks` has to simulate, and so comes from a layer above."""
+    faults = [*audit.faults_of(study), *timestamps.faults(study, roots)]
+    notes = [*disclosures.of_study(study), *disclosures.of_code(study)]
+    for name, run_set in study.sets.items():
+        if study.frozen and run_set.standing == REPLICATION and run_set.missing:  # or it would pass unseen
+            made = f"{len(run_set.runs) or 'none'} of its {count(len(run_set.planned), 'run')}"
+            notes.append(f"the replication {name} is registered, and has {made}.")
+    notes += [witness.order(study), *timestamps.order(study, roots)]
+    if study.ledger.looks and not faults:
+        faults, of_looks = check_looks(study)
+        notes += of_looks
+    if with_artifacts:
+        sound, problems = artifacts.check(study)
+        notes.append(f"{count(sound, 'artifact')} found as stored.")
+        faults += [Fault(Kind.RESTORABLE, problem) for problem in problems]
+    return faults, notes
