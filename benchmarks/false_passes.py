@@ -43,6 +43,24 @@ def never_right(runs, arm):
 def log_y(runs, arm):
     return np.log(runs.values("y", arm))
 
+def best_step(runs, arm):
+    return runs.values("loss", arm, by="step").max(axis=1)
+
+def our_best_step(runs, arm):
+    return runs.values("loss", arm, by="step")[:, slice(None) if arm == "new" else slice(-1, None)].max(axis=1)
+
+def cut(runs, column="y", arm="new"):
+    return runs.compare(column, arm, "base") / (1 - runs.mean(column, "base"))
+
+def gap_closed(runs, arm):
+    return runs.compare("y", arm, "base") / runs.compare("y", "h", "base")
+
+def splits(runs):
+    return [runs.where(split=split) for split in ("val", "test", "shifted", "noisy", "long")]
+
+def best_on_z(runs):
+    return max(RIVALS, key=lambda arm: runs.mean("z", arm).value)
+
 def correlation(a, b):
     return np.corrcoef(a, b)[0, 1]
 """
@@ -83,11 +101,25 @@ SOUND = {
     "a median": "runs.median('y', 'new').above(3)",
     "a slope": "runs.where(split='test').mean(stats.slope('loss', along='step'), 'new').below(0)",
     "a correlation": "asked(runs).mean(stats.of(correlation, 'right', 'rating'), 'new').above(0)",
+    "a strong correlation": "asked(runs).mean(stats.of(correlation, 'right', 'rating'), 'new').above(0.5)",
     "clusters": f"{CLUSTERED}.compare('f1', 'new', 'base').above(0)",
     "seeds and questions": "runs.over('seed', 'question').compare('right', 'new', 'base').above(0)",
     "questions that a third arm missed": "missed_by(runs, 'b').compare('right', 'new', 'base').above(0)",
     "a step picked on another split": "runs.where(split='test', step=runs.levels('step', 'new')[runs.where(split='val').values('loss', 'new', by='step').mean(0).argmin()]).compare('loss', 'new', 'base').below(0)",
     "a t test of one's own": "figure('p', ttest_ind(runs.values('y', 'new'), runs.values('y', 'base'), alternative='greater').pvalue) < 0.025",
+    "a cut in the error": "cut(runs).above(0.1)",
+    "a deep cut in the error": "cut(runs) > 0.8",
+    "a cut in the error, on flags": "cut(asked(runs), 'right').above(0.1)",
+    "a cut in the error on every split": "all([cut(rows, 'loss').above(0.1) for rows in splits(runs)])",
+    "a cut at each run's best step": "cut(runs.where(split='test'), best_step).above(0.3)",
+    "a ratio at each run's best step": "runs.where(split='test').ratio(best_step, 'new', 'base').above(0.5)",
+    "a cut, picked on another column": "cut(runs, 'y', best_on_z(runs)).above(0.1)",
+    "a floor, picked on another column": "runs.mean('y', best_on_z(runs)).above(0.3)",
+    "a share of the gap": "gap_closed(runs, 'new').above(0.5)",
+    "a difference of differences": "(runs.compare('y', 'new', 'base') - runs.compare('y', 'b', 'c')).above(0.1)",
+    "a median of grades": "asked(runs).median('rating', 'new').above(8)",
+    "near a target": "runs.mean('y', 'new').within(0.01, of=0.55)",
+    "either of two, at a stricter level": "runs.compare('y', 'new', 'base').above(0.1, level=0.975) or runs.ratio('seconds', 'new', 'base').below(0.5, level=0.975)",
     "every run clears a floor": "figure('worst', runs.values('y', 'new').min()) > 0.5",
 }
 UNSOUND = {
@@ -99,6 +131,19 @@ UNSOUND = {
     "the best ratio of numbers": "max(runs.ratio('y', arm, 'base') for arm in RIVALS) > 1.1",
     "the best, if the baseline works": "runs.mean('y', 'base').above(90) and max(gains(runs)).above(1)",
     "the best, and a small model": "runs.mean('size', 'new') < 1e6 and max(gains(runs)).above(0)",
+    "the best, and a plain gain": "runs.compare('z', 'new', 'base') > 0 and max(gains(runs)).above(0.1)",
+    "a cut, at our best step against their last": "cut(runs.where(split='test'), our_best_step).above(0.1)",
+    "any cut, at our best step against their last": "cut(runs.where(split='test'), our_best_step) > 0",
+    "a cut on any of five splits": "any([cut(rows, 'loss').above(0.1) for rows in splits(runs)])",
+    "the deepest cut of eight": "max(cut(runs, 'y', arm) for arm in RIVALS).above(0.6)",
+    "the largest share of the gap": "max(gap_closed(runs, arm) for arm in RIVALS[:-1]).above(0.5)",
+    "any of four columns": "any([runs.compare('y', 'new', 'base').above(0.1), runs.compare('z', 'new', 'base').below(-3), runs.ratio('seconds', 'new', 'base').below(0.5), runs.ratio('score', 'new', 'base').above(2)])",
+    "two of eight": "figure('wins', sum(gain.above(0.1) for gain in gains(runs))) >= 2",
+    "the best pass@k": "max(gains(asked(runs), stats.pass_at('right', k=2))).above(0.05)",
+    "a lax floor on a correlation": "asked(runs).mean(stats.of(correlation, 'right', 'rating'), 'new').above(0.5, level=0.5)",
+    "a lax cut, and a floor": "cut(runs).above(0.1, level=0.6) and runs.mean('y', 'new').above(0.9)",
+    "the best median": "max(runs.median('y', arm, 'base') for arm in RIVALS).above(0.1)",
+    "a lax floor on a share of runs": "runs.mean(lambda r, arm: r.values('y', arm) > 0.5, 'new').above(0.7, level=0.5)",
     "the smallest p": "min(stats.welch(runs, 'y', arm, 'base', alternative='greater').p for arm in RIVALS) < 0.05",
     "a lax test": "stats.welch(runs, 'y', 'new', 'base', alternative='greater').p < 0.2",
     "a lax equivalence test": "stats.tost(runs, 'y', 'new', 'base', margin=0.5) < 0.3",

@@ -52,7 +52,7 @@ def test_the_answers_of_an_experiment_agree_with_one_another(tmp_path):
     false_passes.write_study(tmp_path, "True")
     layout = Layout(Project(tmp_path).study("demo").plan)
     for _ in range(2):  # the first round names the levels
-        runs = Runs(MadeUp(layout, Truth(1.0, effects=effects_of(None)), 0)).where(split="test")
+        runs = Runs(MadeUp(layout, Truth(effects=effects_of(None)), 0)).where(split="test")
         curves, steps = runs.values("loss", "new", by="step"), runs.levels("step", "new")
     assert np.allclose(curves, runs.rows("loss", "new"))
     assert np.allclose(curves[:, 3], runs.where(step=steps[3]).values("loss", "new"))

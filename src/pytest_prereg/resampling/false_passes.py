@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from time import process_time
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +15,18 @@ from ..rules.data import Data
 from ..rules.reach import clopper_pearson
 from ..rules.rulebook import Criterion, Rulebook
 from ..scoring.made_up import Layout, MadeUp
-from ..scoring.nulls import TRIES, NoNull, Nulls, has_a_verdict, is_true_on_average, is_well_short
 from ..scoring.soundness import LIMIT
 from ..storage.format import FalsePass
+from .nulls import TRIES, NoNull, Nulls, has_a_verdict, leads
 from .workers import spread
 
-BATCH, MOST = 50, 2000
+BATCH, FEWEST, MOST = 50, 200, 4000
+WORK = 60_000
+"""Under one truth, as `MadeUp` counts it. A costly rule gets fewer experiments, and a rougher rate."""
 SURE_OVER, SURE_UNDER = 0.998, 0.99
-"""A rate is over the limit, or under it, once its two-sided interval of this confidence is."""
-FEWEST = 200
-"""Of a rate that is under the limit."""
-SECONDS = 10
-"""Of CPU time under one truth. A slow rule gets fewer experiments, and its rate is the rougher."""
+"""Drawing stops once a two-sided interval of this confidence lies over the limit, or under `DISCERNIBLE`."""
+DISCERNIBLE = 0.065
+"""The least rate that `MOST` experiments would reliably find to be over the limit."""
 
 
 class Rate(NamedTuple):
@@ -44,7 +43,7 @@ class Rate(NamedTuple):
 
     @property
     def is_under(self) -> bool:
-        return self.share + clopper_pearson(self.share, self.experiments, SURE_UNDER).up < LIMIT
+        return self.share + clopper_pearson(self.share, self.experiments, SURE_UNDER).up < DISCERNIBLE
 
 
 class Exchanged(Relay):
@@ -77,17 +76,15 @@ class Exchanged(Relay):
         return panel._replace(values=every[donors, np.arange(len(donors))].swapaxes(0, 1))
 
 
-def _rate(rules: Rulebook, criterion: Criterion, experiment: Callable[[int], Arrays]) -> Rate:
-    """Draws until the rate is beyond doubt on one side of the limit. No verdict counts as no pass."""
-    passes, deadline = 0, process_time() + SECONDS
-    for done in range(1, MOST + 1):
-        runs = experiment(TRIES + done)
-        result = rules.call(criterion, runs)
-        passes += result.state == "met" and is_clear(rules, result, runs)
-        rate = Rate(passes, done)
-        if done % BATCH == 0 and (rate.is_over or (done >= FEWEST and rate.is_under)):
-            break
-        if done >= BATCH and process_time() > deadline:
+def _rate(rules: Rulebook, criterion: Criterion, cost: float, experiment: Callable[[int], Arrays]) -> Rate:
+    """Draws until more would not change on which side of the limit it is. No verdict counts as no pass."""
+    rate = Rate(0, 0)
+    while rate.experiments < min(MOST, max(FEWEST, WORK / cost)):
+        batch = (experiment(TRIES + rate.experiments + draw) for draw in range(BATCH))
+        results = ((rules.call(criterion, runs), runs) for runs in batch)
+        passes = sum(result.state == "met" and is_clear(rules, result, runs) for result, runs in results)
+        rate = Rate(rate.passes + passes, rate.experiments + BATCH)
+        if rate.is_over or (rate.experiments >= FEWEST and rate.is_under):
             break
     return rate
 
@@ -95,15 +92,11 @@ def _rate(rules: Rulebook, criterion: Criterion, experiment: Callable[[int], Arr
 def _on_made_up(rules: Rulebook, criterion: Criterion, pilot: Data | None) -> Iterator[Rate]:
     layout = Layout(rules.snapshot.plan, pilot)
     nulls = Nulls(partial(rules.call, criterion, lenient=True), layout)
-    if nulls.selects:
-        return
-    if nulls.dwarfed:
-        yield (rate := _rate(rules, criterion, partial(MadeUp, layout, nulls.dwarfed)))
-        # Such noise never meets a narrow target or a second condition, and so says little of those.
-        if rate.is_over or (nulls.is_simple and rate.passes):
-            return
-    for truth in nulls.at_the_bounds():
-        yield (rate := _rate(rules, criterion, partial(MadeUp, layout, truth)))
+    for truth in () if nulls.selects else nulls.truths():
+        rate = _rate(rules, criterion, nulls.cost, partial(MadeUp, layout, truth))
+        for fairer in nulls.recentred(truth) if rate.share > LIMIT else ():
+            rate = _rate(rules, criterion, nulls.cost, partial(MadeUp, layout, fairer))
+        yield rate
         if rate.is_over:
             return
 
@@ -111,13 +104,16 @@ def _on_made_up(rules: Rulebook, criterion: Criterion, pilot: Data | None) -> It
 def _on_real_runs(rules: Rulebook, criterion: Criterion, pilots: Sequence[Data]) -> Rate | None:
     for pilot in pilots:
         real = rules.call(criterion, pilot, lenient=True)
-        if has_a_verdict(real) and len(real.trace.arms) > 1:
-            exchanged = partial(Exchanged, pilot, sorted(real.trace.arms))
-            tries = [rules.call(criterion, exchanged(draw), lenient=True) for draw in range(BATCH)]
-            if 2 * sum(map(has_a_verdict, tries)) >= len(tries) and not is_true_on_average(tries):
-                rate = _rate(rules, criterion, exchanged)
-                # Away from the bound, a low rate says nothing of the rate there.
-                return rate if rate.is_over or not is_well_short(tries) else None
+        if not (has_a_verdict(real) and len(real.trace.arms) > 1):
+            continue
+        exchanged = partial(Exchanged, pilot, sorted(real.trace.arms))
+        tries = [rules.call(criterion, exchanged(draw), lenient=True) for draw in range(BATCH)]
+        found = leads(tries, if_alike=True)
+        lead, chance = (found.mean(), 3 * found.std() / np.sqrt(len(found))) if len(found) else (0, 0)
+        if 2 * sum(map(has_a_verdict, tries)) >= len(tries) and lead <= chance:
+            rate = _rate(rules, criterion, 1 + len(real.trace.queries), exchanged)
+            # Short of the bound, a low rate says nothing of the rate there.
+            return rate if rate.is_over or lead >= -chance else None
     return None
 
 

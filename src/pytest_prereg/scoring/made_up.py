@@ -22,9 +22,13 @@ MOST_CELLS, MOST_JACKKNIFED = 100_000, 40
 """Limits on an arm's rows, and on the levels that a statistic leaves out in turn, so that draws are quick."""
 EFFECT = 0.5
 """The spread of the luck that a run, a level or a cluster gives all its rows, beside a row's own of 1."""
-VARIATION = 0.1
-"""The spread of a positive number, as a share of its mean."""
-NEGLIGIBLE = 1e-6
+USUAL = 0.73
+"""The mean of a number. Like an accuracy it can be taken from 1, and no round baseline cancels it."""
+VARIATION = 0.03
+"""The spread of a time, as a share of its mean."""
+NEGLIGIBLE = 1e-8
+CELLS = 2000
+"""Drawing so many is as much work as answering one query."""
 UNIT = ""
 """Stands for the plan's seeds or items, among the keys of an effect."""
 Effects = frozenset[tuple[str, ...]]
@@ -50,6 +54,8 @@ class Layout:
         self._open: dict[tuple[str, str], int] = {}
         self._nested: set[tuple[str, str]] = set()
         self._jackknifed: set[str] = set()
+        self.partners: dict[tuple[str, str], str] = {}
+        """For a statistic of two columns, such as an AUC: by the table and the second, the first."""
         self._tables: dict[Query, str] = {}
         self._levels: dict[str, dict[str, tuple[Level, ...]]] = {}
 
@@ -80,6 +86,8 @@ class Layout:
             self._nested.add((table, query.over.key))
         if isinstance(query.column, Statistic):
             self._jackknifed.add(table)
+            first, *others = (name for name in query.column.columns if name not in (*kinds, *self.plan.grid))
+            self.partners |= {(table, other): first for other in others}
 
     def levels(self, table: str) -> dict[str, tuple[Level, ...]]:
         """By factor and key. A run has a row for each combination."""
@@ -129,7 +137,7 @@ class Layout:
 class Move(NamedTuple):
     """A change in the true mean of some rows.
 
-    `amount` is added to a number, to the logarithm of a positive one, and to the log odds of a flag or grade.
+    `amount` is added to a number, to the logarithm of a time, and to the log odds of a flag or grade.
     """
 
     table: str
@@ -137,16 +145,18 @@ class Move(NamedTuple):
     arms: frozenset[str]
     where: Filters = ()
     amount: float = 0.0
+    partner: str = ""
+    """With one, the mean stays, and `amount` is added to Fisher's z of the correlation with that column."""
 
 
 class Truth(NamedTuple):
     """What an experiment is drawn from. But for `moves`, the arms are exchangeable.
 
-    A number has the mean 1, and a flag or a grade the middle of its range.
+    A number or a time has the mean `USUAL`, and a flag or a grade the middle of its range.
     """
 
-    spread: float | None = None
-    """Of a number. With None, numbers are positive and vary as times do."""
+    spread: float = 0.07
+    """Of a number."""
     undeclared: Kind = NUMBER
     """What a column is taken for if the plan does not say."""
     infinite: bool = False
@@ -157,15 +167,12 @@ class Truth(NamedTuple):
     """Whether each row lies so near its true mean that a rule's verdict is the truth of its claim."""
     repeats: int = 1
     """So many times the planned seeds or items."""
-    usual: float = 1.0
-    """The mean of a positive number before any move."""
 
     def kind_of(self, plan: StudyPlan, table: str, column: str) -> Kind:
-        kind = plan.outputs[table].kind_of(column) or self.undeclared
-        return TIME if kind == NUMBER and self.spread is None else kind
+        return plan.outputs[table].kind_of(column) or self.undeclared
 
     def moved(self, move: Move, amount: float) -> "Truth":
-        return self._replace(moves=(*self.moves, move._replace(amount=amount)))
+        return self._replace(moves=(*self.moves, move._replace(amount=amount))) if amount else self
 
 
 class MadeUp:
@@ -175,6 +182,8 @@ class MadeUp:
         self.plan, self._layout, self._truth, self._draw = layout.plan, layout, truth, draw
         self.asked: Counter[Query] = Counter()
         """The queries of value columns, each with its table."""
+        self.work = 1.0
+        """What it has cost, in queries. Unlike a time, that is the same on every machine."""
         self._cells: dict[tuple[object, ...], np.ndarray] = {}
 
     def units(self, arm: str) -> tuple[Unit, ...]:
@@ -199,11 +208,20 @@ class MadeUp:
             sizes = [size if key == column else 1 for key, size in zip(levels, shape[1:], strict=True)]
             return np.broadcast_to(np.reshape(levels[column], sizes), shape)
         if (name := (table, column, arm, shape)) not in self._cells:
-            shifts = np.zeros(shape[1:])
+            shifts, z = np.zeros(shape[1:]), 0.0
             for move in self._truth.moves:
-                if (move.table, move.column) == (table, column) and arm in move.arms:
-                    shifts[np.ix_(*_places(levels, move.where))] += move.amount
-            noise = self._noise(name[:3], [UNIT, *levels], shape)
+                if (move.table, move.column) != (table, column) or arm not in move.arms:
+                    continue
+                if move.partner:
+                    z += move.amount
+                else:
+                    shifts[np.ix_(*_places(levels, move.where)) if move.where else ...] += move.amount
+            noise = self._noise((table, column, arm), [UNIT, *levels], shape)
+            if z:
+                other = self._noise(
+                    (table, self._layout.partners[table, column], arm), [UNIT, *levels], shape
+                )
+                noise = math.tanh(z) * other + noise / math.cosh(z)
             self._cells[name] = _values(
                 self._truth.kind_of(self.plan, table, column), self._truth, shifts, noise
             )
@@ -215,6 +233,7 @@ class MadeUp:
         """An axis for the units, one for each key in `first` and in `query.by`, and one for the rows left."""
         table = self._layout.table_for(query)
         levels, cells = self._layout.levels(table), self._column(table, column, query.arm)
+        self.work += 1 + cells.size / CELLS
         if column not in levels:
             self.asked[query._replace(table=table, column=column)] += 1
         if query.where or query.by:
@@ -229,6 +248,7 @@ class MadeUp:
         inputs = [self._selected(query, name, first) for name in query.column.columns]
         inputs = [np.moveaxis(cells, 0, -1) for cells in inputs] if first else inputs
         units = math.prod(inputs[0].shape[: len(first) or 1])
+        self.work += units
         unit_of_row = np.arange(units).repeat(inputs[0].size // units)
         return pseudo_values(query.column, query.arm, [cells.ravel() for cells in inputs], unit_of_row, sizes)
 
@@ -304,22 +324,18 @@ def _places(levels: dict[str, tuple[Level, ...]], filters: Filters) -> list[list
 
 
 def _values(kind: Kind, truth: Truth, shifts: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    if kind == CONSTANT:
-        return 1 + shifts + 0 * noise
-    if kind == NUMBER:
-        assert truth.spread
-        negligible = NEGLIGIBLE * (1 + abs(shifts) / 1000)  # but never as small as a rounding error
-        return 1 + shifts + noise * (negligible if truth.noiseless else truth.spread)
     if kind == TIME:
-        spread = NEGLIGIBLE if truth.noiseless else VARIATION
-        return truth.usual * np.exp(shifts + spread * noise - spread**2 / 2)
-    from scipy.special import expit, ndtr, ndtri
+        return USUAL * np.exp(shifts + (NEGLIGIBLE if truth.noiseless else VARIATION) * noise)
+    if not kind.is_trial:
+        spread = 0 if kind == CONSTANT else NEGLIGIBLE if truth.noiseless else truth.spread
+        return USUAL + shifts + spread * (1 + abs(shifts) / 100) * noise  # so that rounding leaves some
+    from scipy.special import erf, expit, ndtri
 
     share = expit(shifts)
     if truth.noiseless:
         outcomes = share + NEGLIGIBLE * noise
     elif kind == FLAG:
         outcomes = noise < ndtri(share)
-    else:
-        outcomes = ndtr(noise + math.sqrt(2) * ndtri(share))  # whose mean is the share
+    else:  # evenly on both sides, so that the median is the mean
+        outcomes = share + np.minimum(share, 1 - share) * erf(noise / math.sqrt(2))
     return kind.lowest + (kind.highest - kind.lowest) * np.asarray(outcomes, float)

@@ -27,7 +27,7 @@ class _Keyless(Relay):
     """Positive numbers of two sizes. No keys are given, since an error on those may not be the rule's."""
 
     def __init__(self, layout: Layout, draw: int) -> None:
-        plan, size = layout.plan, 4 * (draw % 2) - 1
+        plan, size = layout.plan, (-0.35, 3.0)[draw % 2]
         columns = [(table, column) for table, spec in plan.outputs.items() for column in spec.values]
         moves = tuple(Move(*column, frozenset(plan.arms), amount=size) for column in columns)
         super().__init__(MadeUp(layout, Truth(moves=moves), draw))
