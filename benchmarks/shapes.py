@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.scale import commit
 from benchmarks.timing import PREREG, PYTEST, Command, cost, side_by_side
-from pytest_prereg.running.gates import sweep_candidate
+from pytest_prereg.running.sweep import sweep_candidate
 
 RULE = """
 @pytest.mark.prereg("big", "H{i}")

@@ -5,7 +5,8 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import chdir
+import tempfile
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -103,6 +104,23 @@ class Done:
         return {name: entry["verdict"] for name, entry in self.json["studies"][study]["hypotheses"].items()}
 
 
+@contextmanager
+def output_of_children():
+    """Gives a list, which afterwards holds what the processes that the block started have printed."""
+    printed, kept = [], {stream: os.dup(stream) for stream in (1, 2)}
+    with tempfile.TemporaryFile("w+", errors="replace") as file:
+        for stream in kept:
+            os.dup2(file.fileno(), stream)
+        try:
+            yield printed
+        finally:
+            for stream, copy in kept.items():
+                os.dup2(copy, stream)
+                os.close(copy)
+            file.seek(0)
+            printed.append(file.read())
+
+
 class Lab:
     """A project folder that starts out with the draft study `demo`."""
 
@@ -127,14 +145,14 @@ class Lab:
             file.write(text)
 
     def prereg(self, *arguments, status=None):
-        """A command, in this process. `run` imports the project's runner, so it gets a process of its own."""
-        arguments = [str(argument) for argument in arguments]
-        if arguments[0] == "run":
-            done = self.python("-m", "pytest_prereg", *arguments)
-        else:
-            with chdir(self.root):
-                result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-            done = Done(result.exit_code, result.output)
+        """A command, in this process."""
+        # With bytecode, Python would miss an edit that comes within a second and keeps a runner's size.
+        with chdir(self.root), output_of_children() as children:
+            variables = {"PYTHONDONTWRITEBYTECODE": "1"}
+            result = CliRunner().invoke(
+                main, list(map(str, arguments)), env=variables, catch_exceptions=False
+            )
+        done = Done(result.exit_code, "".join(children) + result.output)
         assert status in (None, done.status), done.output
         return done
 

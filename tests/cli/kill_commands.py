@@ -10,6 +10,7 @@ import random
 import shutil
 import signal
 import sys
+import threading
 import time
 from itertools import count
 from pathlib import Path
@@ -36,7 +37,13 @@ def attempt(project, command, *, seconds=0.0, call=None):
 
 def on_each_write(act):
     calls = count()
-    sys.setprofile(lambda frame, event, f: event == "c_return" and f.__name__ in WRITES and act(next(calls)))
+
+    def on_event(frame, event, function):
+        if event == "c_return" and function.__name__ in WRITES:
+            act(next(calls))
+
+    sys.setprofile(on_event)
+    threading.setprofile(on_event)  # runs are stored by the threads of a pool
 
 
 def whole(project, command):
@@ -58,6 +65,7 @@ if __name__ == "__main__":
     on_each_write(writes.append)
     whole(project, command)
     sys.setprofile(None)
+    threading.setprofile(None)
     project, began = copy("timed"), time.perf_counter()
     attempt(project, command)
     seconds = time.perf_counter() - began

@@ -4,12 +4,12 @@ CI kills each command 24 times. PREREG_KILLS=200 makes that many of each.
 """
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from pytest_prereg import Project
-from pytest_prereg.running.sweep import sweep
 
 KILLS = int(os.environ.get("PREREG_KILLS", 24))
 COMMANDS = {
@@ -32,12 +32,17 @@ def contents(lab):
     ], sorted(runs)
 
 
+def layout(lab):
+    """What a kill has left, apart from the digests in names."""
+    found = (
+        (re.sub("[0-9a-f]{16,}", "", str(path.relative_to(lab.root))), path) for path in lab.root.rglob("*")
+    )
+    return sorted((name, path.is_file() and path.stat().st_size) for name, path in found)
+
+
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_killed_command(name, new_lab, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)  # undone afterwards, with what `sweep` adds
+def test_a_killed_command(name, new_lab, tmp_path):
     lab = new_lab(tmp_path / "before")
-    lab.edit("hypotheses.yaml", "experiments.demo:run", "killed_runner:run")
-    (lab.root / "experiments/demo.py").rename(lab.root / "killed_runner.py")
     rows = (f"{arm},{seed},0.{seed}\n" for arm in ("base", "new", "other") for seed in (7, 8))
     lab.write("old/runs.csv", "arm,seed,score\n" + "".join(rows))
     if name == "look":
@@ -60,14 +65,18 @@ def test_a_killed_command(name, new_lab, tmp_path, monkeypatch):
     files = {
         file.relative_to(lab.root): file.read_bytes() for file in lab.root.rglob("*.*") if file.is_file()
     }
+    checked = []
     for n in range(KILLS):
         killed = lab.at(tmp_path / str(n))
         assert all((killed.root / path).read_bytes() == content for path, content in files.items())
         found = contents(killed)
         # A run is stored whole or not at all, and so is all that any other command writes.
         assert found in (before, after) or (name == "run" and set(found[1]) < set(after[1]))
+        if (left := layout(killed)) in checked:  # many kills come before the first write, or after the last
+            continue
+        checked.append(left)
         if name != "amend" or found == after:  # until it is amended, that plan has drifted
             killed.prereg("verify", status=0)
         if found != after:
-            sweep(killed.root, "demo", "confirmatory") if name == "run" else killed.prereg(*command, status=0)
+            killed.prereg(*command, status=0)
             assert contents(killed) == after

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from pytest_prereg import Project
@@ -47,7 +48,7 @@ def wait_until():
         end = time.monotonic() + 60
         while not condition():
             assert time.monotonic() < end
-            time.sleep(0.02)
+            time.sleep(0.05)
 
     return wait_until
 
@@ -55,7 +56,9 @@ def wait_until():
 @pytest.fixture
 def is_running():
     def is_running(process_id):
-        state = subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True)
-        return state.stdout.strip()[:1] not in ("", "Z")
+        try:
+            return psutil.Process(int(process_id)).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
 
     return is_running

@@ -1,6 +1,5 @@
 """Each way of running is stopped in each way, against a script that catches the signal and ends well."""
 
-import json
 import os
 import random
 import signal
@@ -17,53 +16,61 @@ from pytest_prereg.running import stops
 PLAN, SEEDS, STEPS = "hypotheses.yaml", (1, 2, 3), 4
 # From the point that WAIT_AT names, each run waits for a stop. It then saves its state, and ends early.
 WORK = """
-import json, os, signal, subprocess, sys, time
-from pathlib import Path
+import os, signal, sys, time
 
 def note(name, text=""):
-    Path(f".prereg/draft{os.getpid()}").write_text(text)
+    with open(f".prereg/draft{os.getpid()}", "w") as draft:
+        draft.write(text)
     os.replace(f".prereg/draft{os.getpid()}", f".prereg/{name}")
 
-def wait(seed, helper, is_late=bool):
+def wait(name, helper):
     caught = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: caught.append(1))
-    if helper:
-        subprocess.run([sys.executable, "work.py", "detach", str(seed)], start_new_session=True)
-    note(f"waiting{seed}{'' if helper is not None else 'helper'}", str(os.getpid()))
-    while not caught and not is_late():
-        time.sleep(0.01)
+    if helper:  # an orphan, in a session of its own
+        if not (child := os.fork()):
+            os.setsid()
+            os.fork() or wait(f"{name}helper", False)
+            os._exit(0)
+        os.waitpid(child, 0)
+    note(f"waiting{name}", str(os.getpid()))
+    while not caught:
+        time.sleep(0.05)
     time.sleep(0.2)
     note(f"saved{os.getpid()}")
 
-def train(seed, helper=True, is_late=bool):
-    point = json.loads(os.environ.get("WAIT_AT", "[9, 0]"))
+def train(seed, at_the_point):
+    point = list(map(int, os.environ.get("WAIT_AT", "9 0").split()))
     for step in range(4):
         if [seed, step] >= point:
-            wait(seed, helper, is_late)
+            at_the_point()
             return step
-        time.sleep(0.06)
+        time.sleep(0.06 * ("WAIT_AT" in os.environ))  # a slot would take several quicker runs at once
     return 4
 
 def run(run):
-    limited = run.deadline is not None
-    return {"runs": {"score": train(run.seed, not limited, lambda: run.out_of_time)}}
+    def run_out_of_time():
+        run.deadline = time.time()
+        assert run.out_of_time
+
+    at_the_point = run_out_of_time if run.deadline else lambda: wait(run.seed, True)
+    return {"runs": {"score": train(run.seed, at_the_point)}}
 
 def pack(runs):
     yield from ((one, run(one)) for one in runs)
 pack.takes_a_pack = True
 
-if __name__ == "__main__" and sys.argv[1] == "detach":  # an orphan, in a session of its own
-    os.fork() or wait(sys.argv[2], None)
-elif __name__ == "__main__":
-    Path(sys.argv[2], "m.json").write_text(json.dumps({"score": train(int(sys.argv[1]))}))
+if __name__ == "__main__":
+    score = train(int(sys.argv[1]), lambda: wait(sys.argv[1], True))
+    with open(f"{sys.argv[2]}/m.json", "w") as file:
+        file.write('{"score": %d}' % score)
 """
 LOOP = """
 from pytest_prereg import missing_runs, start_run
 import work
 for arm, seed in [run for run in missing_runs("demo") if run[0] == "base"]:
     with start_run("demo", arm, seed=seed) as run:
-        run.log(score=work.train(seed, helper=False))
+        run.log(score=work.train(seed, lambda: work.wait(seed, False)))
 """
 RUN = ["-m", "pytest_prereg", "run", "demo", "--only", "base"]
 # Each is the plan's line, the arguments of Python, and how many runs go on at once.
@@ -71,7 +78,7 @@ WAYS = {
     "runner": ("runner: work:run", RUN, 1),
     "runner, jobs": ("runner: work:run", [*RUN, "--jobs", "2"], 2),
     "pack": ("runner: work:pack", RUN, 1),
-    "command": ("command: python work.py {seed} {out}", RUN, 1),
+    "command": ("command: python -S work.py {seed} {out}", RUN, 1),
     "wrapper, jobs": ("command: sh wrapper.sh {seed} {out}", [*RUN, "--jobs", "2"], 2),
     "start_run": ("runner: work:run", ["loop.py"], 1),
     "reproduce": ("runner: work:run", ["-m", "pytest_prereg", "reproduce", "demo", "--only", "base"], 1),
@@ -84,7 +91,11 @@ def our_python(monkeypatch):
 
 
 def prepare(lab, line):
-    for path, text in {"work.py": WORK, "loop.py": LOOP, "wrapper.sh": 'python work.py "$@"\ntrue\n'}.items():
+    for path, text in {
+        "work.py": WORK,
+        "loop.py": LOOP,
+        "wrapper.sh": 'python -S work.py "$@"\ntrue\n',
+    }.items():
         lab.write(path, text)
     lab.edit(PLAN, "runner: experiments.demo:run", line)
     lab.edit(PLAN, "values:", "from: m.json, values:")
@@ -102,9 +113,8 @@ def as_a_scheduler(process):
             one.send_signal(signal.SIGTERM)
 
 
-# A loop of one's own has no time limit but a scheduler's, and nor has a runner that is reproduced.
 CASES = [(way, stop) for way in WAYS for stop in ("SIGINT", "SIGTERM", "SIGKILL", "scheduler")]
-CASES += [(way, "time limit") for way in WAYS if way not in ("start_run", "reproduce")]
+CASES += [(way, "time limit") for way in WAYS if "command" in WAYS[way][0]]
 
 
 @pytest.mark.parametrize(("way", "stop"), CASES)
@@ -114,22 +124,18 @@ def test_no_short_run_is_stored_no_whole_one_is_lost_and_no_process_survives(
     line, arguments, slots = WAYS[way]
     draw = random.Random(f"{way} {stop}")
     seed, step = draw.choice(SEEDS), draw.randrange(STEPS)
-    limit = []
-    if stop == "time limit" and "command" in line:
+    if stop == "time limit":
         line, seed = f"{line}\n    timeout_minutes: 0.08", SEEDS[-1]
-    elif stop == "time limit":
-        limit = ["--minutes", "0.1"]
     prepare(lab, line)
     if way == "reproduce":
-        lab.python(*RUN)
-    process = launch(lab, *arguments, *limit, WAIT_AT=json.dumps([seed, step]))
+        lab.prereg(*RUN[2:], status=0)
+    process = launch(lab, *arguments, WAIT_AT=f"{seed} {step}")
     waiting = [lab.root / f".prereg/waiting{one}" for one in SEEDS if one >= seed][:slots]
-    if way != "start_run" and not limit:
+    if way != "start_run":
         waiting += [file.with_name(f"{file.name}helper") for file in waiting]
-    wait_until(lambda: all(file.exists() for file in waiting))
-    numbers = [int(file.read_text()) for file in waiting]
     whole = {one: STEPS for one in SEEDS if one < seed or way == "reproduce"}
-    wait_until(lambda: scores(stored(lab)) == whole)
+    wait_until(lambda: all(file.exists() for file in waiting) and scores(stored(lab)) == whole)
+    numbers = [int(file.read_text()) for file in waiting]
 
     if stop == "scheduler":
         as_a_scheduler(process)
@@ -141,10 +147,33 @@ def test_no_short_run_is_stored_no_whole_one_is_lost_and_no_process_survives(
     wait_until(lambda: not any(map(is_running, numbers)))
     if (way, stop) != ("start_run", "SIGKILL"):
         assert all((lab.root / f".prereg/saved{number}").exists() for number in numbers)
+        assert "Traceback" not in process.stdout.read()
     assert scores(stored(lab)) == whole
 
-    assert lab.python(*arguments).status == 0
+    assert (lab.python(*arguments) if way == "start_run" else lab.prereg(*arguments[2:])).status == 0
     assert scores(stored(lab)) == dict.fromkeys(SEEDS, STEPS)
+
+
+@pytest.mark.parametrize("way", ["runner", "runner, jobs", "pack"])
+def test_a_runner_that_was_told_that_time_is_up_gives_no_finished_run(lab, stored, monkeypatch, way):
+    line, arguments, _ = WAYS[way]
+    draw = random.Random(way)
+    seed, step = draw.choice(SEEDS), draw.randrange(STEPS)
+    prepare(lab, line)
+    monkeypatch.setenv("WAIT_AT", f"{seed} {step}")
+    lab.prereg(*arguments[2:], "--minutes", "60", status=1)
+    assert scores(stored(lab)) == {one: STEPS for one in SEEDS if one < seed}
+    assert {run.manifest["error"] for run in stored(lab).attempts if run.failed} == {"out of time"}
+    monkeypatch.delenv("WAIT_AT")
+    lab.prereg(*arguments[2:], status=0)
+    assert scores(stored(lab)) == dict.fromkeys(SEEDS, STEPS)
+
+
+def test_a_run_is_given_the_end_of_the_minutes(frozen):
+    frozen.edit("experiments/demo.py", "    return", "    print('until', run.deadline)\n    return")
+    began = time.time()
+    said = frozen.prereg("run", "demo", "--index", "0", "--minutes", "60", status=0).text
+    assert began <= float(said.partition("until ")[2].split()[0]) - 3600 <= time.time()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -196,7 +225,7 @@ def test_the_ranks_of_torchrun_get_the_grace_under_a_wrapper(lab, stored, launch
 
 
 def test_a_result_from_before_the_stop_is_kept_with_the_failure(lab, stored, launch, wait_until):
-    lab.write("slow.sh", """echo '{"score": 4}' > "$1/m.json"; sleep 1; touch .prereg/waiting; sleep 600""")
+    lab.write("slow.sh", """echo '{"score": 4}' > "$1/m.json"; sleep 0.5; touch .prereg/waiting; sleep 600""")
     prepare(lab, "command: sh slow.sh {out}")
     process = launch(lab, *RUN)
     wait_until((lab.root / ".prereg/waiting").exists)
@@ -217,7 +246,8 @@ def test_a_script_that_a_stop_has_reached_starts_no_further_run(frozen, stored):
         signal.raise_signal(signal.SIGTERM)
     """
     frozen.write("train.py", script)
-    assert frozen.python("train.py").status == 1
+    done = frozen.python("train.py")
+    assert done.status == 1 and "no further run" in done.text and "Traceback" not in done.text
     assert [run.key.unit for run in stored(frozen).attempts] == [1]
     frozen.edit("train.py", "(1, 2)", "(2, 3)")
     frozen.prereg("retract", "demo", "--reason", "again", status=0)

@@ -132,7 +132,7 @@ def test_a_runner_changed_halfway_needs_a_retraction_or_an_amendment(frozen, way
     refusal = frozen.prereg("run", "demo", status=10).text
     assert "experiments/shift.py" in refusal
     assert len(run_set(frozen).attempts) == 3
-    [advice] = [part for part in refusal.split("`") if f"prereg {way_out}" in part]
+    *_, advice = [part for part in refusal.split("`") if f"prereg {way_out}" in part]
     frozen.prereg(*advice.split()[1:], status=0)
     frozen.prereg("run", "demo", status=0)
     labels = {name: one.standing.labels for name, one in frozen.score().judgements.items()}

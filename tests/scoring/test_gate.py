@@ -9,7 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from pytest_prereg import PreregError, Project, load
-from pytest_prereg.running.gates import sweep_candidate
+from pytest_prereg.running.sweep import sweep_candidate
 from pytest_prereg.scoring.view import view_of
 
 PLAN = "hypotheses.yaml"

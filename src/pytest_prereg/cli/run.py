@@ -45,7 +45,7 @@ def run(
     """Make the runs that are missing. After a kill, the same command goes on where it stopped."""
     from ..looks.sweeps import sweep_by_looks
     from ..progress import Meter
-    from ..running.gates import sweep_candidate
+    from ..running.sweep import sweep_candidate
 
     if rehearse and run_set is not None:
         raise click.UsageError("Give --rehearse or --as, not both.")

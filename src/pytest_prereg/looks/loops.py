@@ -6,10 +6,9 @@ from ..plan.schema import CONFIRMATORY
 from ..project.project import Project
 from ..rules.hook import unwatched
 from ..running import own_loop
-from ..running.listing import Listed
 
 
-def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[Listed]:
+def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[own_loop.Listed]:
     """The runs that a set still lacks. Loops over it in several processes share them out.
 
     With looks, they are those of the present look. A look that has all its runs is taken first.

@@ -1,4 +1,13 @@
-"""A run's code, which is a digest for each project file behind it, and whether two runs had the same."""
+"""A run's code, which is a digest for each project file behind it, and whether two runs had the same.
+
+A run also keeps a listing of the project's files as they were when it began. Two runs differ in a file if it
+has other digests in their code, or if the first run that has it as code found it otherwise than an earlier
+run's listing has it. A part of a run's code is named in one of three ways:
+
+    train.py           a file, with the digest of what it says
+    ./train.py         a file, with git's id for it, which can be compared with a listing
+    (the input data)   a fact that is no file of the project
+"""
 
 from __future__ import annotations
 
@@ -6,21 +15,18 @@ import json
 import os
 import stat
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import PreregError, listing
-from ..files import untracked_folder
 from ..paths import ID_LENGTH, LOCAL, files_matching
 from ..storage.format import Code
 from ..storage.listings import Listing
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet, oldest_first
 from ..storage.syntax import digest_content
-from . import inputs, made, tree
+from . import inputs, tree
 
 if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without them
     from ..plan.schema import StudyPlan
@@ -28,44 +34,14 @@ if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without 
 
 WHOLE_RUNNER = "the runner"
 """Format 1 has one digest for all of a runner's modules. It stands under this name in place of a path."""
+ABSENT = "absent"
 _SCRIPT = "(the script "
+Coming = Mapping[str, str | None]
+"""The code of a run that is yet to be made. A part that has no digest is compared with none."""
 Differences = dict[str, dict[str, list[StoredRun]]]
 """For each path that has several digests: the runs that had each, oldest first."""
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What the project's files are to the runs of one set."""
-
-    listed: Collection[str] = ()
-    """Those that git does not ignore."""
-    presumed: Sequence[str] = ()
-    """The code of a run that cannot be watched."""
-    is_declared: bool = False
-    """Whether that is the plan's `code`, which counts for a watched run too."""
-    frozen: frozenset[str] = frozenset()
-    inputs: Collection[str] = ()
-    data: Collection[str] = ()
-    """The plan's inputs, outputs, artifacts and secrets."""
-    shared_inputs: Collection[str] = ()
-    """The names of the ignored files that several of the set's runs have read."""
-    basis: str = ""
-    """A digest of the plan's inputs, and of the settings that all the set's arms share."""
-
-
-@dataclass
-class Used:
-    """What a run has had of the project's files."""
-
-    code: Code
-    presumes: bool = False
-    """Whether all the presumed code counts, though `code` may have no room for it."""
-    reads_arm: bool = False
-    """Whether the code that was watched mentions the arm."""
-    changed: list[str] = field(default_factory=list)
-    """While it ran."""
-    written: set[str] = field(default_factory=set)
-    """The listed files that have turned out to be outputs."""
+_Part = tuple[Code, list[StoredRun]]
+"""Some code, and the runs that had it."""
 
 
 def script_fact(name: str) -> str:
@@ -99,7 +75,7 @@ def digest_file(root: Path, name: str) -> str | None:
 @lru_cache(maxsize=100_000)
 def _digest(root: Path, name: str, state: tuple[int, ...]) -> str:
     if path := inputs.path_in(name):
-        return made.first_digest(root, path, inputs.digest(root, [path]))
+        return inputs.first_digest(root, path)
     return digest_content((root / name).read_bytes(), name)[:ID_LENGTH]
 
 
@@ -112,12 +88,14 @@ def edited(root: Path, code: Code) -> list[str]:
     return [name for name, digest in code.items() if digest_file(root, name) not in (digest, None)]
 
 
-def _by_listing(runs: Iterable[StoredRun]) -> dict[Listing, list[StoredRun]]:
-    found = defaultdict(list)
-    for run in runs:
-        for listing_ in run.listings:
-            found[listing_].append(run)
-    return found
+def _parts(runs: list[StoredRun]) -> list[_Part]:
+    """Each run's own code, oldest first, and that of each listing after the first run that had it."""
+    parts: dict[object, _Part] = {}
+    for run in oldest_first(runs):
+        parts[run] = run.manifest.get("code", {}), [run]
+        for listing in run.listings:
+            parts.setdefault(listing, (listing.code, []))[1].append(run)
+    return list(parts.values())
 
 
 def latest_tree(runs: list[StoredRun]) -> Listing | None:
@@ -127,99 +105,60 @@ def latest_tree(runs: list[StoredRun]) -> Listing | None:
 
 def together(runs: list[StoredRun]) -> Code:
     """Every part of some runs' code, each with one of its digests."""
-    found: Code = {}
-    for part in (
-        *(listed.code for listed in _by_listing(runs)),
-        *(run.manifest.get("code", {}) for run in runs),
-    ):
-        found |= part
-    return found
+    return {name: digest for code, _ in _parts(runs) for name, digest in code.items()}
 
 
 def shared_inputs(runs: list[StoredRun]) -> set[str]:
     """The inputs that several runs read. What only one read may be its own checkpoint."""
-    readers = Counter(name for run in runs for name in run.manifest.get("code", ()))
-    for listed, group in _by_listing(runs).items():
-        readers.update(dict.fromkeys(listed.code, len(group)))
+    readers: Counter[str] = Counter()
+    for code, group in _parts(runs):
+        for name in code:
+            readers[name] += len(group)
     return {name for name, number in readers.items() if number > 1 and inputs.path_in(name)}
 
 
-def _by_digest(runs: list[StoredRun]) -> Differences:
-    of_format_1 = any(run.manifest["runner"] and "code" not in run.manifest for run in runs)
-    found: Differences = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        for path, digest in run.manifest.get("code", {}).items():
-            found[path][digest].append(run)
-        if of_format_1 and (runner := run.manifest["runner"]):
-            found[WHOLE_RUNNER][runner].append(run)
-    return found
+def _of_format_1(runs: list[StoredRun]) -> bool:
+    return any(run.manifest["runner"] and "code" not in run.manifest for run in runs)
 
 
-def _add_listed(found: Differences, runs: list[StoredRun], coming: Code) -> None:
-    """Add the code that stands in listings. These are long, so only what differs is taken."""
-    groups = _by_listing(runs)
-    first = {name: next(iter(digests)) for name, digests in found.items()} | coming
-    differing = {
-        name
-        for one in groups
-        for name, digest in one.code.items()
-        if first.setdefault(name, digest) != digest
-    }
-    for name in differing:
-        for listed, group in groups.items():
-            if name in listed.code:
-                found[name][listed.code[name]] += group
-
-
-def _edited_before_use(runs: list[StoredRun], coming: Code) -> Differences:
-    """The files that were edited between some run and the first one that had them as its code."""
-    found: Differences = {}
+def _edited_before_use(parts: list[_Part]) -> Iterator[_Part]:
+    """Git's ids for each file that was edited between some run and the first that had it as its code."""
     used: set[str] = set()
-    earlier: dict[Listing, list[StoredRun]] = {}
-
-    def compare(path: str, blob: str | None, users: list[StoredRun]) -> None:
-        used.add(path)
-        for listed, group in earlier.items():
-            if blob and (before := listed.blob(path)) not in (None, blob):
-                forms = found.setdefault(f"./{path}", {})
-                forms[str(before)] = forms.get(str(before), []) + group
-        if f"./{path}" in found:
-            found[f"./{path}"][str(blob)] = users
-
-    if not coming and len({run.listings[0] for run in runs if run.listings}) < 2:
-        return found
-    for run in runs:
-        if not run.listings:
-            used.update(run.manifest.get("code", ()))
-            continue
-        own = run.listings[0]
-        # A listing that an earlier run had brings nothing new, unless it holds what this one read.
-        listed_names = (name for one in run.listings if one not in earlier for name in one.code)
-        for name in (*run.manifest.get("code", ()), *listed_names):
-            if (path := name.removeprefix("./")) not in used:
-                compare(path, own.blob(path) if earlier else None, [run])
-        earlier.setdefault(own, []).append(run)
-    for name, blob in coming.items():
-        if name.removeprefix("./") not in used:
-            compare(name.removeprefix("./"), blob, [])
-    return found
+    earlier: dict[Listing, set[StoredRun]] = defaultdict(set)
+    for code, group in parts:
+        first = group[0] if group and group[0].listings else None
+        paths = {name.removeprefix("./") for name in code} - used
+        used |= paths
+        for listing, others in earlier.items() if paths else ():
+            for path in paths:
+                name = f"./{path}"
+                blob = first.listings[0].blob(path) if first else code.get(name)
+                # A manifest has git's id only for a new file that its run looked for.
+                before = listing.blob(path) or (ABSENT if first and name in first.manifest["code"] else None)
+                if blob and before and blob != before:
+                    yield {name: before}, list(others)
+                    yield {name: blob}, group
+        if first:
+            earlier[first.listings[0]].add(first)
 
 
-def differences(runs: list[StoredRun], coming: Mapping[str, str | None] | None = None) -> Differences:
-    """The files that differ between runs. `coming` is the code of a run that is yet to be made.
-
-    A name that starts with ./ has git's id for its digest, which cannot be compared with the other kind.
-    """
-    runs, known = oldest_first(runs), {name: digest for name, digest in (coming or {}).items() if digest}
-    found = _by_digest(runs)
-    _add_listed(found, runs, known)
-    for name in known.keys() & found.keys():
-        found[name].setdefault(known[name], [])
-    by_blob = {name: blob for name, blob in known.items() if name.startswith("./")}
-    changed = _edited_before_use(runs, by_blob)
-    changed |= {name: digests for name, digests in found.items() if len(digests) > 1}
-    twice = {f"./{name}" for name in changed}
-    return {name: digests for name, digests in sorted(changed.items()) if name not in twice}
+def differences(runs: list[StoredRun], coming: Coming | None = None) -> Differences:
+    """The files that differ between some runs, and one that is coming."""
+    parts = _parts(runs)
+    if _of_format_1(runs):
+        made = (run for run in oldest_first(runs) if run.manifest["runner"])
+        parts += [({WHOLE_RUNNER: str(run.manifest["runner"])}, [run]) for run in made]
+    parts.append(({name: digest for name, digest in (coming or {}).items() if digest}, []))
+    if coming or len({run.listings[0] for run in runs if run.listings}) > 1:
+        parts = [*_edited_before_use(parts), *parts]
+    first: Code = {}
+    names = {name for code, _ in parts for name in code if first.setdefault(name, code[name]) != code[name]}
+    names -= {f"./{name}" for name in names}
+    found: dict[str, dict[str, set[StoredRun]]] = {name: {} for name in sorted(names)}
+    for code, group in parts:
+        for name in names.intersection(code):
+            found[name].setdefault(code[name], set()).update(group)
+    return {name: {form: oldest_first(list(had)) for form, had in found[name].items()} for name in found}
 
 
 def is_shown_harmless(study: Study, run_set: str, path: str, digests: Iterable[str]) -> bool:
@@ -231,26 +170,24 @@ def is_shown_harmless(study: Study, run_set: str, path: str, digests: Iterable[s
     )
 
 
-def unaccepted(study: Study, run_set: RunSet, coming: Mapping[str, str | None] | None = None) -> Differences:
+def unaccepted(study: Study, run_set: RunSet, coming: Coming | None = None) -> Differences:
     """The differences in a set that no amendment accepts."""
-
-    def accepted(path: str, digests: Iterable[str]) -> bool:
-        for event in study.ledger.amendments:
-            by_path = event.body.get("code", {}).get(run_set.name, {})
-            by_path = {WHOLE_RUNNER: event.body["runners"].get(run_set.name, [])} | by_path
-            if set(digests) <= set(by_path.get(path, ())):
-                return True
-        return False
-
-    found = differences(run_set.counted, coming)
-    return {path: digests for path, digests in found.items() if not accepted(path, digests)}
+    accepted = [
+        {WHOLE_RUNNER: body["runners"].get(run_set.name, [])} | body.get("code", {}).get(run_set.name, {})
+        for body in (event.body for event in study.ledger.amendments)
+    ]
+    return {
+        path: forms
+        for path, forms in differences(run_set.counted, coming).items()
+        if not any(forms.keys() <= set(by_path.get(path, ())) for by_path in accepted)
+    }
 
 
 def on_disk(study: Study, run_set: RunSet) -> dict[str, str | None]:
     """The digests that the files behind a set's runs have now."""
     root, runs = study.root, run_set.counted
     every, shared = set(together(runs)), shared_inputs(runs)
-    every -= set(map(inputs.name_of, tree.matching(root, study.plan.secrets)))
+    every -= set(map(inputs.name_of, files_matching(root, *study.plan.secrets)))
     by_blob = {name for name in every if name.startswith("./")}
     others = (name for name in every - by_blob if name in shared or not inputs.path_in(name))
     now = {name: digest_file(root, name) for name in others}
@@ -258,24 +195,21 @@ def on_disk(study: Study, run_set: RunSet) -> dict[str, str | None]:
         listed, paths = tree.unignored(root), (name.removeprefix("./") for name in by_blob)
         blobs = tree.blobs(root, {path: listed.get(path) for path in paths}, latest_tree(runs))
         now |= {f"./{path}": blob for path, blob in blobs.items()}
-    if study.plan.runner and any(run.manifest["runner"] and "code" not in run.manifest for run in runs):
+    if study.plan.runner and _of_format_1(runs):
         now[WHOLE_RUNNER] = study.runner_digest
     return now
 
 
-def _refused_file(study: Study, run_set: str) -> Path:
+def refusal_file(study: Study, run_set: str) -> Path:
+    """It holds what the last refused run had that no file on disk shows, such as another script."""
     return study.root / LOCAL / study.name / f"refused-{run_set}.json"
-
-
-def last_refused(study: Study, run_set: RunSet) -> Code:
-    """What the last refused run had that no file on disk shows, such as being made by another script."""
-    file = _refused_file(study, run_set.name)
-    return json.loads(file.read_bytes()) if file.exists() else {}
 
 
 def to_come(study: Study, run_set: RunSet) -> dict[str, str | None]:
     """The code that a further run of a set would have, as far as can be told without starting one."""
-    return on_disk(study, run_set) | last_refused(study, run_set) | inputs.as_facts(inputs.digests(study))
+    file = refusal_file(study, run_set.name)
+    refused = json.loads(file.read_bytes()) if file.exists() else {}
+    return on_disk(study, run_set) | refused | inputs.as_facts(inputs.digests(study))
 
 
 def _way_out(root: Path, plan: StudyPlan, name: str) -> str:
@@ -298,33 +232,6 @@ def _way_out(root: Path, plan: StudyPlan, name: str) -> str:
 def not_code_hint(root: Path, plan: StudyPlan, names: Iterable[str]) -> str:
     """What to do if changed files should never have counted. That depends on why they did."""
     return "".join(dict.fromkeys(_way_out(root, plan, name) for name in names))
-
-
-def require_same(study: Study, run_set: RunSet, coming: Code, runner: str | None) -> None:
-    """Refuse a run before it starts, if its code would differ from that of the set's other runs."""
-    found = on_disk(study, run_set)
-    now = found | coming | {WHOLE_RUNNER: runner}
-    file = _refused_file(study, run_set.name)
-    if not (changed := unaccepted(study, run_set, now)):
-        file.unlink(missing_ok=True)
-        return
-    untracked_folder(study.root / LOCAL)
-    file.parent.mkdir(exist_ok=True)
-    file.write_text(json.dumps({name: now.get(name) for name in changed if not found.get(name)}))
-    ways = [f"set the earlier runs aside with `{study.command('retract', run_set.name)} --reason ...`"]
-    harmless = ""
-    if study.frozen:
-        harmless = f" {harmless_hint(study)}" if run_set.registered else ""
-        ways.insert(
-            0,
-            f"accept both with `{study.command('amend')} --reason ...`, after which an entry that reads "
-            "runs of both is shown as mixed code and does not confirm",
-        )
-    raise PreregError(
-        f"the code has changed since the earlier runs of {run_set.name}: {listing(changed)}. No further "
-        f"run was started, so undoing the edit costs nothing.{harmless} Otherwise {'; or '.join(ways)}."
-        f"{not_code_hint(study.root, study.plan, changed)}"
-    )
 
 
 def harmless_hint(study: Study) -> str:

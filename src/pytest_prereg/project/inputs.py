@@ -1,15 +1,21 @@
-"""The digests of a study's `inputs`: data that runs read, and that need not be committed."""
+"""Data that runs read, and that need not be committed: the plan's `inputs`, and files that git ignores.
+
+A file that a run writes, such as a cache, gets a note on this machine of what it was made from. A run that
+reads the file also has the inputs behind it. If the same code makes it again from the same inputs, it counts
+as the same file, though a date in it may differ.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ..errors import PreregError, listing
-from ..files import document_id, staged, untracked_folder
+from ..files import document_id, untracked_folder, write_whole
 from ..paths import LOCAL, files_matching
 from ..plan.gate import fixed_inputs, own_inputs
 from ..plan.schema import CONFIRMATORY, StudyPlan
@@ -28,21 +34,83 @@ def sha256(file: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def _file(root: Path, subject: object) -> Path:
+    return root / LOCAL / "digests" / document_id(subject)
+
+
+def _remember(root: Path, subject: object, content: object) -> None:
+    with suppress(OSError):
+        file = {_file(root, subject): json.dumps(content).encode()}
+        write_whole(file, within=untracked_folder(root / LOCAL), sync=False)
+
+
+def _recall(root: Path, subject: object) -> Any:
+    with suppress(OSError, ValueError):
+        return json.loads(_file(root, subject).read_bytes())
+    return None
+
+
 def digest(root: Path, paths: list[str], *, named: bool = True) -> str:
     """One digest for some files and, if `named`, their paths.
 
     If they are large or many, it is remembered until one is touched.
     """
     states = [(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in (os.stat(root / p) for p in paths)]
-    remembered = root / LOCAL / "inputs" / document_id([paths, states, named])
-    with suppress(FileNotFoundError):
-        return remembered.read_text()
+    if found := _recall(root, [paths, states, named]):
+        return found
     by_path = {path: sha256(root / path) for path in paths}
     found = document_id(by_path if named else sorted(by_path.values()))
     if len(paths) > 1 or states[0][0] > REMEMBERED_ABOVE:
-        with staged(remembered, within=untracked_folder(root / LOCAL)) as stage:
-            stage.write_text(found)
+        _remember(root, [paths, states, named], found)
     return found
+
+
+class Note(TypedDict):
+    recipe: str | None
+    """A digest of the code and the settings that wrote the file, unless more may have gone into it."""
+    sources: Code
+    """The inputs that its run had read."""
+    state: list[int] | None
+    """The file's size and time when that run ended. Until then, the note holds while its process lives."""
+    process: int
+
+
+def _state(root: Path, path: str) -> list[int]:
+    state = os.stat(root / path)
+    return [state.st_size, state.st_mtime_ns]
+
+
+def write_note(root: Path, path: str, recipe: str | None, sources: Code, *, is_whole: bool) -> None:
+    try:
+        state = _state(root, path) if is_whole else None
+    except OSError:  # it was a temporary file
+        _file(root, path).unlink(missing_ok=True)
+    else:
+        _remember(root, path, Note(recipe=recipe, sources=sources, state=state, process=os.getpid()))
+
+
+def was_written_by_a_run(root: Path, path: str) -> bool:
+    return _file(root, path).exists()
+
+
+def note_on(root: Path, path: str) -> Note | None:
+    """A file's note, unless something else has written to the file since."""
+    if not (note := _recall(root, path)):
+        return None
+    import psutil
+
+    holds = note["state"] == _state(root, path) if note["state"] else psutil.pid_exists(note["process"])
+    return note if holds else None
+
+
+def first_digest(root: Path, path: str) -> str:
+    """The digest that stands for a file: that of the first one made in the same way, or else its own."""
+    if not (note := note_on(root, path)) or not note["recipe"]:
+        return digest(root, [path])
+    way = [path, note["recipe"], note["sources"]]
+    if not (first := _recall(root, way)):
+        _remember(root, way, first := digest(root, [path]))
+    return first
 
 
 def name_of(path: str) -> str:

@@ -93,21 +93,17 @@ def unignored(root: Path) -> dict[str, str | None]:
     return found
 
 
-def matching(root: Path, patterns: Iterable[str]) -> set[str]:
-    return {path for pattern in patterns for path in files_matching(root, pattern)}
-
-
 def data_files(root: Path, plan: StudyPlan) -> set[str]:
     """The files that the plan calls inputs, outputs, artifacts or secrets, which are therefore no code."""
     written = [*(table.from_ for table in plan.outputs.values() if table.from_), *plan.artifacts]
     outputs = (fill(template, lambda field: "*") for template in written)
-    return matching(root, [*inputs_of(plan), *plan.secrets, *outputs])
+    return set(files_matching(root, *inputs_of(plan), *plan.secrets, *outputs))
 
 
 def presumed_code(root: Path, plan: StudyPlan, listed: Collection[str]) -> list[str]:
     """The files behind a run that cannot be watched: the plan's `code`, or else those `listed`."""
     if plan.code:
-        paths = set(filter(can_be_code, matching(root, plan.code)))
+        paths = set(filter(can_be_code, files_matching(root, *plan.code)))
     else:
         paths = {path for path in listed if not _OF_THE_TOOLS.match(path)} - _exported(listed)
     return sorted(paths - data_files(root, plan))
@@ -135,6 +131,11 @@ def states(root: Path, paths: Iterable[str]) -> States:
         if (state.st_dev, state.st_ino) not in streams:
             found[path] = state.st_size, state.st_mtime_ns
     return found
+
+
+def touched(root: Path, earlier: States) -> States:
+    """The present states of those files that have been written to since."""
+    return dict(states(root, earlier).items() - earlier.items())
 
 
 def _blob_of(file: Path) -> str:
@@ -183,7 +184,7 @@ class Tree:
     def __init__(self, root: Path, plan: StudyPlan, like: Listing | None) -> None:
         self.root, self.listed = root, unignored(root)
         presumed = presumed_code(root, plan, self.listed)
-        self._states = states(root, {*self.listed, *presumed} - matching(root, plan.secrets))
+        self._states = states(root, {*self.listed, *presumed}.difference(files_matching(root, *plan.secrets)))
         self.presumed = [path for path in presumed if path in self._states]
         small = (
             path for path, (size, _) in self._states.items() if size <= MOST_HASHED or self.listed.get(path)
@@ -198,8 +199,7 @@ class Tree:
 
     def is_stale(self, paths: Iterable[str]) -> bool:
         """Whether one of these files has been written to since."""
-        now = states(self.root, filter(self._states.__contains__, paths))
-        return not now.items() <= self._states.items()
+        return bool(touched(self.root, {path: self._states[path] for path in self._states.keys() & paths}))
 
     def listing(self, *, as_code: bool, but: Collection[str]) -> dict[str, str]:
         named = set(self.presumed) if as_code and self.has_many else set()

@@ -9,7 +9,7 @@ from ..errors import PreregError
 from ..files import untracked_folder
 from ..paths import LOCAL
 from ..project.study import Study
-from .attempts import planned_units
+from .recording import planned_units
 
 MOST_TASKS = 1000
 """Slurm's default limit on the number of an array's task."""
@@ -61,13 +61,10 @@ def slurm_script(study: Study, run_set: str) -> str:
     ]
     if block == 1:
         return "\n".join([*lines, f'exec {run} "$SLURM_ARRAY_TASK_ID"'])
-    return "\n".join(
-        [
-            *lines,
-            f"first=$((SLURM_ARRAY_TASK_ID * {block})) status=0",
-            f"for ((index = first; index < first + {block} && index < {planned}; index++)); do",
-            f'    {run} "$index" || status=$?',
-            "done",
-            'exit "$status"',
-        ]
-    )
+    loop = [
+        f"first=$((SLURM_ARRAY_TASK_ID * {block})) status=0",
+        f"for ((index = first; index < first + {block} && index < {planned}; index++)); do",
+        f'    {run} "$index" || status=$?',
+        "done",
+    ]
+    return "\n".join([*lines, *loop, 'exit "$status"'])

@@ -4,13 +4,23 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from ..errors import PreregError
 from ..files import document_id, untracked_folder
 from ..paths import LOCAL
-from ..plan.schema import Key
+from ..plan.schema import REGISTERED, Key
 from ..project.project import locked
+from ..project.study import Study
+from ..storage.runs import Reader
+from ..storage.runsets import RunSet
+
+
+def attempts_at(study: Study, run_set: str, key: Key) -> RunSet:
+    """The set with only the attempts at one run, as they are on disk now."""
+    reader, folder = Reader(study.root, study.name, run_set), study.folder_of(run_set)
+    imports = study.plan.standing_of(run_set) not in REGISTERED and (study.root / folder).is_dir()
+    reader.read_attempts(folder, key, imports=imports)
+    return study.set_from(reader)
 
 
 def _name(key: Key) -> str:
@@ -26,9 +36,9 @@ class Claims:
     that a thousand array jobs need not read each other's.
     """
 
-    def __init__(self, root: Path, study: str, run_set: str, kind: str = "claims") -> None:
-        self.root, self._home = root, f"{study}/{kind}/{run_set}"
-        self.folder = untracked_folder(root / LOCAL) / self._home
+    def __init__(self, study: Study, run_set: str, kind: str = "claims") -> None:
+        self.root, self._home = study.root, f"{study.name}/{kind}/{run_set}"
+        self.folder = untracked_folder(study.root / LOCAL) / self._home
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def _remove(self, claim: str) -> None:

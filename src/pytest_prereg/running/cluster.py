@@ -1,10 +1,11 @@
-"""Spreads runs over a Dask cluster, with which no disk need be shared."""
+"""Spreads a pool's runs over a Dask cluster, with which no disk need be shared."""
 
 import math
 import pickle
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, NamedTuple
@@ -13,10 +14,13 @@ from ..errors import PreregError
 from ..files import digest_bytes, staged
 from ..paths import LOCAL
 from ..plan.schema import Key
-from .ending import describe
-from .messages import Attempt, Broken, Job, Message, Send
-from .pool import Pool
+from ..progress import Progress
+from .api import Paused
+from .attempt import Attempt, Job, Used
+from .in_process import describe
+from .pool import Pool, open_pool
 from .stops import Stopped
+from .worker import Advanced
 
 PIECES_PER_SLOT = 4
 """More pieces even out the load, and each costs the start of a process."""
@@ -49,29 +53,42 @@ class _Project(NamedTuple):
         return root
 
 
-def _on_worker(project: _Project, job: Job, keys: list[Key], outbox: Any, stop: Any, piece: str) -> None:
-    """If its worker dies, Dask calls this again on another. The scheduler remembers which runs were done."""
+class _Relay(Progress):
+    """Passes what happens on a worker to the command. The scheduler remembers which runs were done."""
+
+    def __init__(self, outbox: Any, halt: Any, piece: str) -> None:
+        self.meter: Progress = self
+        self.outbox, self.halt, self.place = outbox, halt, [outbox.name, piece]
+
+    def begin(self, keys: list[Key], used: Used) -> None:
+        if self.halt.is_set():
+            raise Paused
+
+    def update(self, shares: Mapping[Any, float], device: str) -> None:
+        self.outbox.put(pickle.dumps(Advanced(dict(shares), device)))
+
+    def end(self, attempt: Attempt) -> None:
+        self.outbox.put(pickle.dumps(attempt))
+        self.outbox.client.set_metadata([*self.place, repr(attempt.key)], True)
+
+
+def _on_worker(project: _Project, job: Job, keys: list[Key], outbox: Any, halt: Any, piece: str) -> list[str]:
+    """Gives the reasons why it could not go on. If its worker dies, Dask calls this again on another."""
     from distributed import get_client, get_worker
 
-    client, worker = get_client(), get_worker()
-    task = worker.state.tasks[worker.get_current_task()]
-    done = client.get_metadata([outbox.name, piece], {})
-
-    def before(*coming: Any) -> None:
-        if stop.is_set():
-            raise PreregError("")
-
-    def send(message: Message) -> None:
-        outbox.put(pickle.dumps(message))
-        if isinstance(message, Attempt):
-            client.set_metadata([outbox.name, piece, repr(message.key)], True)
+    worker, relay = get_worker(), _Relay(outbox, halt, piece)
+    task, done = worker.state.tasks[worker.get_current_task()], get_client().get_metadata(relay.place, {})
 
     def is_called_off() -> bool:
         """Dask cancels a task when its command has ended, but lets it run on."""
         return task.state == "cancelled" or worker.status.name in ("closing", "closed")
 
-    with suppress(Stopped), Pool(project.root_on(worker), job, 1, 1, is_called_off) as pool:
-        pool.make([key for key in keys if repr(key) not in done], before, send)
+    job = replace(job, root=project.root_on(worker))
+    with suppress(Stopped), open_pool(job, relay, 1, 1, is_called_off) as pool:
+        pool.make([key for key in keys if repr(key) not in done])
+    if pool.broken:
+        halt.set()
+    return pool.broken
 
 
 def _packed_up(root: Path, paths: Iterable[str]) -> dict[str, tuple[bytes, int]]:
@@ -95,70 +112,68 @@ def _connect(address: str) -> Any:
         raise PreregError(f"no Dask scheduler answers at {address}: {describe(error):.500}") from None
 
 
-def on_cluster(
-    address: str,
-    pool: Pool,
-    paths: Iterable[str],
-    keys: list[Key],
-    begin: Callable[[], None],
-    receive: Send,
-    say: Callable[[str], None],
-) -> None:
-    """Send the files at `paths` to the workers, and have them make the runs. `begin` is called first."""
-    job, token = pool.job, pool.root / LOCAL / f"shared-{uuid.uuid4().hex}"
-    in_place = any(map(pool.has_command, keys)) or job.plan.inputs or job.plan.artifacts
-    project = _Project(_packed_up(pool.root, paths), token if in_place else None)
+def on_cluster(address: str, pool: Pool, keys: list[Key], sources: Iterable[str]) -> None:
+    """Have the workers make a pool's runs. They are sent `sources`, and all else that is known to be code."""
+    job, token = pool.job, pool.job.root / LOCAL / f"shared-{uuid.uuid4().hex}"
+    coming = {key: pool.used_before(key) for key in {key.arm: key for key in keys}.values()}
+    paths = {*sources, *(path for used in coming.values() for path in used.code)}
+    paths.update(path for key in keys if pool.has_command(key) for path in pool.commands.named_by(key))
+    if any(used.presumes for used in coming.values()):
+        paths.update(job.scope.presumed)
+    in_place = any(map(pool.has_command, coming)) or job.plan.inputs or job.plan.artifacts
+    project = _Project(_packed_up(job.root, paths), token if in_place else None)
 
     with _connect(address) as client:
         from distributed import Event, Queue
 
         if not client.nthreads():
-            say(f"Waiting for a first worker at {address}.")
+            pool.listener.meter.say(f"Waiting for a first worker at {address}.")
         while not (threads := client.nthreads()):
-            if pool.children.stop:
-                return
-            if pool.job.is_out_of_time:
-                return receive(Broken(f"no worker joined the cluster at {address} in the time given."))
+            if pool.children.stop or job.is_out_of_time:
+                return pool.halt(f"no worker joined the cluster at {address} in the time given.")
             sleep(POLL)
         # A pack fills a whole worker.
         pieces = len(threads) if any(map(pool.is_packed, keys)) else PIECES_PER_SLOT * sum(threads.values())
         size = math.ceil(len(keys) / pieces)
-        inbox, stop = Queue(), Event()
-        begin()
+        inbox, halt = Queue(), Event()
+        for key, used in coming.items():
+            pool.listener.begin([key], used)
         token.touch()
         try:
             futures = [
-                client.submit(_on_worker, project, job, keys[i : i + size], inbox, stop, str(i), pure=False)
+                client.submit(_on_worker, project, job, keys[i : i + size], inbox, halt, str(i), pure=False)
                 for i in range(0, len(keys), size)
             ]
-            _relay(client, futures, inbox, stop, receive, pool)
+            _receive(client, futures, inbox, halt, pool)
         finally:
             token.unlink()
             with suppress(OSError):
-                stop.set()
+                halt.set()
 
 
-def _relay(client: Any, futures: list[Any], inbox: Any, stop: Any, receive: Send, pool: Pool) -> None:
-    """Hand on messages until every piece has ended. Once one is broken, no further run starts."""
-    had_workers = monotonic()
+def _receive(client: Any, futures: list[Any], inbox: Any, halt: Any, pool: Pool) -> None:
+    """Hand on messages until every piece has ended."""
+    had_workers, delivered = monotonic(), set()
     while True:
         ended = pool.children.stop or all(future.done() for future in futures)
         # To wait on the queue with a time limit would fill the scheduler's log with tracebacks.
         messages = inbox.get(batch=True)
         for message in map(pickle.loads, messages):
-            try:
-                receive(message)
-            except PreregError as error:
-                receive(message := Broken(str(error)))
-            if isinstance(message, Broken):
-                stop.set()
+            if isinstance(message, Attempt):
+                if message.key in delivered:  # its worker died between sending it and noting it
+                    continue
+                delivered.add(message.key)
+            pool.deliver(message)
+        if pool.is_halted:
+            halt.set()
         if ended:
             break
         if messages or client.nthreads():
             had_workers = monotonic()
         elif pool.job.is_out_of_time or monotonic() - had_workers > PATIENCE:
-            return receive(Broken("the cluster has no worker left. The same command goes on from here."))
+            return pool.halt("the cluster has no worker left. The same command goes on from here.")
         sleep(POLL)
-    for future in futures:
-        if future.done() and not future.cancelled() and (failure := future.exception()):
-            receive(Broken(f"a worker failed: {describe(failure):.500}"))
+    for future in (one for one in futures if one.done() and not one.cancelled()):
+        failure = future.exception()
+        for reason in [f"a worker failed: {describe(failure):.500}"] if failure else future.result():
+            pool.halt(reason)

@@ -8,25 +8,22 @@ import re
 import shutil
 import subprocess
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from time import time
-from typing import NamedTuple
+from typing import Any
 
 from ..errors import PreregError, listing, one_line
 from ..paths import files_matching, paths_in
 from ..plan import commands
 from ..plan.schema import TRIAL, Key, StudyPlan
-from ..project.code import Used
 from ..project.inputs import sha256
 from ..project.project import locked
 from ..project.provenance import harness_versions
 from ..storage.runs import Failure
 from ..storage.tables import encode
-from .ending import conclude, keep_artifacts
-from .folders import Scratch, new_out_folder
-from .messages import Attempt, Job
+from .attempt import Attempt, Job, Scratch, Used, conclude, tables_of
 from .processes import Children, ending
 from .watch import Unseen
 
@@ -43,7 +40,7 @@ def _writes_in_the_project(plan: StudyPlan, arm: str) -> bool:
 
 
 def _templates(plan: StudyPlan, arm: str) -> dict[str, str]:
-    return {name: str(table.from_) for name, table in plan.outputs.items() if table.values_of(arm)}
+    return {name: str(plan.outputs[name].from_) for name in tables_of(plan, arm)}
 
 
 def _unit_fields(plan: StudyPlan) -> set[str]:
@@ -73,38 +70,6 @@ def shares_its_files(plan: StudyPlan, arm: str) -> bool:
     return False
 
 
-def notes_on(plan: StudyPlan, run_set: str, arms: list[str]) -> Iterator[str]:
-    """What may not be as the user meant it."""
-    named = {arm: commands.fields_in(*commands.arguments_of(plan, arm)) for arm in plan.arms}
-    bare = [
-        arm
-        for arm, spec in plan.arms.items()
-        if not (spec.command or spec.settings or spec.settings_from or spec.space or spec.candidate)
-    ]
-    for arm in arms:
-        given = {name.partition(".")[0] for name in named[arm]} | set(named[arm])
-        wanted = [*plan.arms[arm].settings, *plan.grid]
-        if not plan.arms[arm].command:
-            wanted += plan.settings_of(run_set, arm)
-        if plan.search:
-            given.add(TRIAL)  # its settings say all that there is to say of it
-        if given.isdisjoint(_unit_fields(plan)):
-            wanted.append(plan.unit_name)
-        if arm in bare and len(bare) > 1:
-            wanted.append("arm")
-        if unused := sorted(set(wanted) - given):
-            yield f"The command does not name {listing(f'{{{name}}}' for name in unused)}, so it is not told."
-        if shares_its_files(plan, arm):
-            yield "The command has no {out}, and its runs share their files, so they are made one at a time."
-
-
-class _Before(NamedTuple):
-    """A file as it was before the run began."""
-
-    state: tuple[int, ...]
-    digest: str
-
-
 def _state(file: Path) -> tuple[int, ...]:
     state = file.stat()
     return state.st_size, state.st_mtime_ns, state.st_ino
@@ -121,17 +86,15 @@ class _Files:
     A result that was linked, moved or copied from elsewhere is told by its time, which lies before `began`.
     """
 
-    def __init__(
-        self, base: Path, values: dict[str, str], templates: list[str], began: float, *, base_is_out: bool
-    ) -> None:
-        self.base, self.values, self.began, self.base_is_out = base, values, began, base_is_out
+    def __init__(self, job: Job, key: Key, out: Path, began: float) -> None:
+        self.is_in_out, self.began = not _writes_in_the_project(job.plan, key.arm), began
+        self.base = base = out if self.is_in_out else job.root
+        self.values = commands.values_of(job.plan, job.run_set, key)
         self.stopped = math.inf
         """When a stop came, by the disk's clock. What was written after that is no result."""
-        self.before = {
-            path: _Before(_state(base / path), sha256(base / path))
-            for template in templates
-            for path in files_matching(base, self.pattern(template))
-        }
+        patterns = map(self.pattern, (*_templates(job.plan, key.arm).values(), *job.plan.artifacts))
+        paths = files_matching(base, *patterns)
+        self.before = {path: (_state(base / path), sha256(base / path)) for path in paths}
 
     def pattern(self, template: str) -> str:
         """A field that has no value is a key column, which the path gives."""
@@ -139,7 +102,7 @@ class _Files:
         return commands.fill(template, lambda field: glob.escape(values[field]) if field in values else "*")
 
     def written(self, template: str) -> list[str]:
-        pattern = self.pattern(template).removesuffix("/")
+        pattern = self.pattern(template)
         paths = files_matching(self.base, pattern)
         fresh = [path for path in paths if self._is_fresh(path)]
         if paths and not fresh:
@@ -148,7 +111,7 @@ class _Files:
             )
         if not fresh:
             problem = f"the command wrote no {pattern}"
-            if self.base_is_out:
+            if self.is_in_out:
                 problem += f" in {{out}}. The files there: {listing(files_matching(self.base, '*'), 5)}"
             raise PreregError(f"{problem}.")
         return fresh
@@ -165,15 +128,14 @@ class _Files:
         return [(self.base / path, self._keys_in(template, path)) for path in paths]
 
     def _is_fresh(self, path: str) -> bool:
-        if (before := self.before.get(path)) is None:
+        if path not in self.before:
             return True
-        file, size = self.base / path, before.state[0]
-        if 0 < size < file.stat().st_size and _digest_of_start(file, size) == before.digest:
+        file, (state, digest) = self.base / path, self.before[path]
+        if 0 < state[0] < file.stat().st_size and _digest_of_start(file, state[0]) == digest:
             raise PreregError(
-                f"the command added to {path}, which so holds rows from before the run. Have it write to "
-                f"{{out}}."
+                f"the command added to {path}, which holds older rows. Have it write to {{out}}."
             )
-        return _state(file) != before.state
+        return _state(file) != state
 
     def _keys_in(self, template: str, path: str) -> dict[str, str]:
         """The values that a file's path gives to key columns."""
@@ -198,8 +160,8 @@ def _glob_as_expression(text: str) -> str:
 class Commands:
     """Makes the runs of the arms that have a command. Several threads may use it at once."""
 
-    def __init__(self, root: Path, job: Job, children: Children) -> None:
-        self.root, self.job, self.scope, self._children = root, job, job.scope, children
+    def __init__(self, job: Job, children: Children) -> None:
+        self.root, self.job, self.scope, self._children = job.root, job, job.scope, children
 
     def _words(self, key: Key, *, but: Collection[str] = ()) -> set[str]:
         """A run's arguments as paths, except for its data and for those that have a field in `but`."""
@@ -222,14 +184,36 @@ class Commands:
         """The project files that a run's arguments name."""
         return {path for path in self._words(key) if path in self.scope.listed or path in self.scope.frozen}
 
-    def unwatched(self) -> list[str]:
-        """The files that the command lines name and that are no code, being ignored by git or elsewhere."""
+    def notes_on(self, arms: list[str]) -> Iterator[str]:
+        """What may not be as the user meant it."""
+        plan, run_set = self.job.plan, self.job.run_set
+        bare = [
+            arm
+            for arm, spec in plan.arms.items()
+            if not (spec.command or spec.settings or spec.settings_from or spec.space or spec.candidate)
+        ]
+        for arm in arms:
+            wanted = [*plan.arms[arm].settings, *plan.grid]
+            if not plan.arms[arm].command:
+                wanted += plan.settings_of(run_set, arm)
+            if len(commands.never_named(plan, arm, _unit_fields(plan))) == len(_unit_fields(plan)):
+                wanted.append(plan.unit_name)
+            if arm in bare and len(bare) > 1:
+                wanted.append("arm")
+            # A trial's settings say all that there is to say of it.
+            if unused := commands.never_named(plan, arm, sorted(set(wanted) - {plan.search and TRIAL})):
+                fields = listing(f"{{{name}}}" for name in unused)
+                yield f"The command does not name {fields}, so it is not told."
+            if shares_its_files(plan, arm):
+                yield "The command has no {out}, and its runs share files, so they are made one at a time."
         paths = self._words_of_the_set.difference(self.scope.listed, self.scope.frozen, self.scope.presumed)
         # An installed program, such as a full path to Python, is not the study's to watch.
-        programs = {
-            word for arm in self.job.plan.arms for word in commands.arguments_of(self.job.plan, arm)[:1]
-        }
-        return sorted(path for path in paths - programs if os.path.isfile(self.root / path))
+        paths -= {word for arm in plan.arms for word in commands.arguments_of(plan, arm)[:1]}
+        if unwatched := sorted(path for path in paths if os.path.isfile(self.root / path)):
+            yield (
+                f"The command names {listing(unwatched)}, which git ignores or is outside the project, so an "
+                "edit would go unseen. If the runs read it, list it under `inputs`."
+            )
 
     def unseen(self, key: Key) -> Unseen:
         """The files behind a run, as they are now."""
@@ -242,93 +226,79 @@ class Commands:
         named |= {path for path in self._words_of_the_set if path in scope.listed} - scope.frozen
         return Unseen(self.root, scope.presumed, named, scope)
 
-    def make(self, key: Key, before: Callable[[Used], None]) -> Attempt:
-        root, job, plan = self.root, self.job, self.job.plan
-        with ExitStack() as held:
-            if shares_its_files(plan, key.arm):
-                held.enter_context(locked(root, "shared-files", wait=-1))
+    def make(self, keys: list[Key], before: Callable[[list[Key], Used], None]) -> Iterator[Attempt]:
+        job, [key] = self.job, keys
+        is_shared = shares_its_files(job.plan, key.arm)
+        with locked(job.root, "shared-files", wait=-1) if is_shared else nullcontext():
             unseen = self.unseen(key)
-            attempt = Attempt(key, Used(unseen.code, presumes=True), "unknown", harness_versions())
-            before(attempt.used)
-            attempt.out = out = new_out_folder(root, job.study, job.run_set, key)
-            clock_offset = out.stat().st_mtime - time()  # the disk's clock may not be this machine's
-            values, words = commands.values_of(plan, job.run_set, key), commands.arguments_of(plan, key.arm)
+            attempt = Attempt(key, Used(unseen.code, presumes=True), versions=harness_versions())
+            before(keys, attempt.used)
+            attempt.out = out = job.new_out_folder(key)
+            began, words = out.stat().st_mtime, commands.arguments_of(job.plan, key.arm)
+            clock_offset = began - time()  # the disk's clock may not be this machine's
             folders = {"out": str(out)}
-            attempt.has_scratch = "scratch" in commands.fields_in(*words)
-            if attempt.has_scratch:
-                scratch = Scratch(root, job.study, job.run_set, key, job.recipes[key.arm])
-                folders["scratch"] = str(scratch.open(unseen.code, unseen.listed_states))
-            base = root if _writes_in_the_project(plan, key.arm) else out
-            templates = [*_templates(plan, key.arm).values(), *plan.artifacts]
-            began = 0 if attempt.has_scratch else out.stat().st_mtime  # an earlier attempt may have written
-            files = _Files(base, values, templates, began, base_is_out=base == out)
-            log = out.with_suffix(".log")
-            filled = [commands.fill(word, (values | folders).__getitem__) for word in words]
-            if stopped_at := self._call(filled, log, attempt):
-                files.stopped = stopped_at + clock_offset - NOTICE
+            if "scratch" in commands.fields_in(*words):
+                folders["scratch"] = str(Scratch(job, key).open(unseen.code, unseen.listed_states))
+                attempt.has_scratch, began = True, 0  # an earlier attempt may have written the results
+            files, log = _Files(job, key, out, began), out.with_suffix(".log")
+            filled = [commands.fill(word, (files.values | folders).__getitem__) for word in words]
+            files.stopped = self._call(filled, log, attempt) + clock_offset - NOTICE
             attempt.used.changed = unseen.changed()
-            self._collect(attempt, files, out)
-        conclude(self.root, plan, job.run_set, attempt, attempt.failure if stopped_at else None)
-        if attempt.failure:
+            self._collect(attempt, files)
+        if conclude(job, attempt).failure:
             attempt.reason = f"{one_line(attempt.reason).removesuffix('.'):.600}. Its log is {log}."
-        return attempt
+        yield attempt
 
-    def _call(self, arguments: list[str], log: Path, attempt: Attempt) -> float | None:
-        """Run the command, and note how it failed. If it was stopped, this gives the time."""
-        children, limit = self._children, self.job.plan.timeout_minutes
+    def _call(self, arguments: list[str], log: Path, attempt: Attempt) -> float:
+        """Run the command, and note how it failed. This gives the time of its stop, if it had one."""
+        children, limit, stopped_at = self._children, self.job.plan.timeout_minutes, math.inf
         try:
             with log.open("wb") as output:
-                process = children.start(
-                    [_program(arguments[0]), *arguments[1:]],
-                    cwd=self.root,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=subprocess.STDOUT,
-                )
+                streams: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+                process = children.start([_program(arguments[0]), *arguments[1:]], self.root, **streams)
         except (OSError, ValueError) as error:
             problem = f"cannot be started: {getattr(error, 'strerror', error)}"
             if isinstance(error, FileNotFoundError):
                 problem = "was not found, or its #! line names no program"
-            attempt.failure, attempt.reason = Failure.CRASHED, f"the command {arguments[0]} {problem}"
-            return None
-        stopped_at = None
+            attempt.fail(Failure.CRASHED, f"the command {arguments[0]} {problem}")
+            return stopped_at
         try:
             process.wait(limit and 60 * limit)
         except subprocess.TimeoutExpired:
-            attempt.failure, stopped_at = Failure.OUT_OF_TIME, time()
-            attempt.reason = f"the command was stopped at its time limit of {limit:g} minutes"
-        if not stopped_at and process.returncode:
-            children.end(process)  # a scheduler may signal a wrapper a moment before it signals this process
-        if not stopped_at and children.stop:
-            attempt.failure, stopped_at = Failure.STOPPED, children.stopped_at
-            attempt.reason = "the command was stopped"
-        if (status := children.end(process)) and not stopped_at:
-            attempt.failure, attempt.reason = (
-                Failure.CRASHED,
-                f"the command {ending(status)}{_last_line(log)}",
+            stopped_at = time()
+            attempt.fail(
+                Failure.OUT_OF_TIME, f"the command was stopped at its time limit of {limit:g} minutes"
             )
+        # A scheduler may signal a wrapper a moment before it signals this process, so the stop is asked last.
+        status = children.end(process)
+        if children.stop:
+            stopped_at = min(stopped_at, children.stopped_at)
+            attempt.fail(Failure.STOPPED, "the command was stopped")
+        if status:
+            attempt.fail(Failure.CRASHED, f"the command {ending(status)}{_last_line(log)}")
         return stopped_at
 
-    def _collect(self, attempt: Attempt, files: _Files, out: Path) -> None:
+    def _collect(self, attempt: Attempt, files: _Files) -> None:
         """Read each table that can be read, even of a failed attempt."""
         from ..importing.one_run import read_table
 
-        plan, key, problems = self.job.plan, attempt.key, []
+        plan, key = self.job.plan, attempt.key
         for name, template in _templates(plan, key.arm).items():
-            try:
+            with _as_unfit(attempt):
                 columns, notes = read_table(self.root, plan, name, key, files.results(template))
                 attempt.notes += notes
                 attempt.tables |= encode(plan, key.arm, {name: columns}, whole=False, gaps=True)
-            except (PreregError, OSError) as error:
-                problems.append(error)
-        if not (attempt.failure or problems):
-            try:
-                left = [path for template in plan.artifacts for path in files.written(template)]
-                attempt.artifacts = keep_artifacts(self.root, files.base, left, out)
-            except (PreregError, OSError) as error:
-                problems.append(error)
-        if problems and not attempt.failure:
-            attempt.failure, attempt.reason = Failure.UNFIT, str(problems[0])
+        for template in () if attempt.failure else plan.artifacts:
+            with _as_unfit(attempt):
+                attempt.keep_artifacts(self.job, files.base, files.written(template))
+
+
+@contextmanager
+def _as_unfit(attempt: Attempt) -> Iterator[None]:
+    try:
+        yield
+    except (PreregError, OSError) as error:
+        attempt.fail(Failure.UNFIT, str(error))
 
 
 def _program(name: str) -> str:

@@ -1,15 +1,18 @@
-"""`start_run`: stores a run that the researcher's own loop or scheduler makes."""
+"""A researcher's own loop: the lists of runs that it goes through, and `start_run`, which stores each."""
 
 import operator
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from time import monotonic, sleep
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any
 
 from ..errors import PreregError, listing, printable, suggest
 from ..files import document_id
@@ -21,25 +24,149 @@ from ..project.project import Project, root_of
 from ..project.provenance import bare_stamp, maker_facts
 from ..project.study import Study
 from ..rules.hook import unwatched
+from ..rules.readings import is_installed
 from ..storage.format import Stamp
-from ..storage.runs import Failure
 from ..storage.syntax import digest_program, program
-from ..storage.tables import illegal_values
-from . import lookup, stops, unsaved
-from .attempts import Attempts, planned_units
-from .claims import Claims
-from .ending import attempt_from, conclude, keep_outputs, tables_seen
-from .folders import Scratch
-from .listing import missing_runs as missing_runs
-from .listing import planned_runs as planned_runs
-from .logged import OpenRun
-from .script import calling_script, is_later_rank, main_script
-from .sweep import existing_runs
+from ..storage.tables import as_columns, illegal_values
+from . import stops, unsaved
+from .attempt import tables_of
+from .claims import Claims, attempts_at
+from .in_process import WatchedRun
+from .recording import Recorder, checked_runs, planned_units
 from .watch import Watch
-from .worker import sorted_copy
 
 WAIT_FOR_RANK_0 = 30
+Listed = tuple[Any, ...]
+"""The arm, the seed or item and, in a study with a grid, a mapping of each factor to its level."""
+_TASK_IDS = ("SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "SGE_TASK_ID", "LSB_JOBINDEX")
 _ONE_THREAD = threading.RLock()
+Row = dict[str, Any]
+
+
+def _listed(key: Key) -> Listed:
+    return (key.arm, key.unit, dict(key.levels)) if key.levels else (key.arm, key.unit)
+
+
+def planned_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[Listed]:
+    """Every run of a set, finished or not, in the order in which `prereg run --index` counts them."""
+    with unwatched():
+        opened = Project(root).study(study)
+        planned_units(opened, runs)
+        return list(map(_listed, opened.plan.keys_run_in(runs)))
+
+
+def missing_runs(study: str, *, runs: str = CONFIRMATORY, root: Path | str = ".") -> list[Listed]:
+    """The runs that a set still lacks. Loops over it in several processes share them out."""
+    with unwatched():
+        opened = Project(root).study(study)
+        planned_units(opened, runs)
+        if any(unsaved.folder_of(opened, runs).glob("*.json.gz")):
+            with Claims(opened, runs).hold(opened.plan.keys_run_in(runs)) as claimed:
+                unsaved.store_kept(opened, runs, set(claimed))
+        return _Missing(opened, runs)
+
+
+class _Missing(list[Listed]):
+    """A list whose loop passes over the runs that another process has taken up since it was made.
+
+    A loop *reserves* the run that it has come to until it goes on to the next, and other loops pass over that
+    run. A reservation is no claim, so the body of the loop is free to hand the run to another process.
+    """
+
+    def __init__(self, study: Study, run_set: str) -> None:
+        super().__init__(map(_listed, study.run_set(run_set).missing))
+        self._study, self._run_set = study, run_set
+        self._given: set[Key] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self[:],)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, int) and str(place) in map(os.environ.get, _TASK_IDS):
+            warnings.warn(
+                "missing_runs shrinks as other jobs finish, so an array would skip runs. "
+                "Take the task's run from planned_runs.",
+                stacklevel=2,
+            )
+        return super().__getitem__(place)
+
+    def __iter__(self) -> Iterator[Listed]:
+        if _has_ranks():  # all ranks must go through the same runs
+            yield from self[:]
+            return
+        place = self._study, self._run_set
+        claims, reservations = Claims(*place), Claims(*place, kind="reservations")
+        waiting = self[:]
+        # Another loop may only have been looking, so the runs that it had reserved get a second try.
+        for _ in range(2):
+            passed_over = []
+            for run in waiting:
+                key = Key(run[0], run[1], tuple(sorted(run[2].items())) if run[2:] else ())
+                with reservations.hold([key]) as reserved:
+                    if key in self._given or (reserved and self._is_free(key, claims)):
+                        self._given.add(key)
+                        yield run
+                    elif not reserved:
+                        passed_over.append(run)
+            waiting = passed_over
+
+    def _is_free(self, key: Key, claims: Claims) -> bool:
+        return not claims.is_taken(key) and not attempts_at(self._study, self._run_set, key).runs
+
+
+@dataclass(eq=False, kw_only=True)
+class OpenRun(WatchedRun):
+    """The run that `start_run` gives, which takes its outputs piece by piece."""
+
+    rows: dict[str, list[Row]] = field(default_factory=dict, repr=False)
+    heard_before: int = field(default_factory=lambda: len(stops.heard()), repr=False)
+    cut_short: set[str] = field(default_factory=set, repr=False)
+    """The tables that were logged to after a stop."""
+    _by_keys: dict[tuple[str, str], Row] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_stopped(self) -> bool:
+        return len(stops.heard()) > self.heard_before
+
+    def log(self, table: str | None = None, data: Any = None, /, **columns: Any) -> None:
+        """Add one row as keywords, or many as a DataFrame, a list of rows or a mapping of columns.
+
+        A row's columns may come in several calls that have the same keys. With no table named, it is the
+        one-row table.
+        """
+        tables = tables_of(self.job.plan, self.arm)
+        if table is None:
+            plain = [name for name in tables if not self.job.plan.outputs[name].keys]
+            if len(plain) != 1:
+                raise PreregError(f"name the table to log to: {listing(tables)}.")
+            table = plain[0]
+        if not isinstance(table, str) or table not in tables:
+            raise PreregError(
+                f"the plan gives the arm {self.arm} no table {table!r:.60}. {suggest(table, tables)}"
+            )
+        try:
+            given = as_columns(columns if data is None else as_columns(data) | columns)
+        except PreregError as error:
+            raise PreregError(f"the table {table!r} {error}.") from None
+        if self.is_stopped:
+            self.cut_short.add(table)
+        for cells in zip(*given.values(), strict=True):
+            # A tensor becomes a Python number, so that a later change in place leaves what was logged alone.
+            plain_cells = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
+            self._add(table, dict(zip(given, plain_cells, strict=True)))
+
+    def _add(self, table: str, row: Row) -> None:
+        """What does not fit is refused at the end, with the outputs saved. To raise now would lose them."""
+        spec = self.job.plan.outputs[table]
+        keys = [row.get(name) for name in spec.keys]
+        identity = (table, repr([float(key) if isinstance(key, int) else key for key in keys]))
+        earlier = self._by_keys.get(identity)
+        measured = [name for name in spec.values if row.get(name) is not None]
+        if earlier is not None and all(earlier.get(name) in (None, row[name]) for name in measured):
+            earlier.update({name: cell for name, cell in row.items() if cell is not None})
+        else:
+            self._by_keys[identity] = row
+            self.rows.setdefault(table, []).append(row)
 
 
 def start_run(
@@ -61,7 +188,15 @@ def start_run(
     if (seed is None) == (item is None):
         raise PreregError("start_run takes seed=... or item=..., and not both.")
     unit = str(item) if seed is None else operator.index(seed)
-    return _open(root_of(root), study, runs, calling_script(sys._getframe(1)), arm, unit, levels or {})
+    return _open(root_of(root), study, runs, _calling_script(sys._getframe(1)), arm, unit, levels or {})
+
+
+class _Exit(SystemExit, PreregError):
+    """Unless it is caught, this ends a script with its message, and no traceback."""
+
+
+def _at_a_prompt() -> bool:
+    return hasattr(sys, "ps1")
 
 
 @contextmanager
@@ -76,46 +211,74 @@ def _open(
 ) -> Iterator[OpenRun]:
     stops.listen()
     # At a prompt, the user decides what comes after an interrupt. A script may be winding down.
-    if stops.heard() and not hasattr(sys, "ps1"):
-        raise PreregError("a stop signal has reached this process, so it starts no further run.")
+    if stops.heard() and not _at_a_prompt():
+        raise _Exit("prereg: a stop signal has reached this process, so it starts no further run.")
     with ExitStack() as held:
         with _ONE_THREAD, unwatched():
             loop = _Loop.of(root, name, run_set, script)
             key = loop.key_of(arm, unit, levels)
             if key in loop.stored:  # it may have been taken away since, by a switch of branches
                 loop = _Loop.of(root, name, run_set, script, afresh=True)
-            if not (follows := is_later_rank()):
+            if not (follows := _is_later_rank()):
                 held.enter_context(loop.claim(key))
-            attempt = held.enter_context(loop.begin(key))
-        process, folder = os.getpid(), os.getcwd()
+            run, recorder, earlier = loop.begin(key)
+        process, folder, scratch, began = os.getpid(), os.getcwd(), run.scratch, monotonic()
         error: BaseException | None = None
         try:
-            yield attempt.run
+            yield run
         except BaseException as raised:
             error = raised
             raise
         finally:
-            stopped = attempt.run.is_stopped or isinstance(error, KeyboardInterrupt)
             with suppress(OSError):
-                if Path.cwd().is_relative_to(attempt.run.scratch):  # which is about to go
+                if Path.cwd().is_relative_to(scratch):  # which is about to go
                     os.chdir(folder)
             with _ONE_THREAD, unwatched():
+                run.release()
+                # What a notebook writes between its runs, as with %%writefile, is an edit.
+                loop.watch.writes_are_outputs = script is not None
                 if os.getpid() != process:
                     pass  # a fork that leaves the block leaves the run to its parent
                 elif not follows:
-                    loop.end(attempt, error, stopped=stopped)
-                elif attempt.run.rows and not error and loop.has_no_rank_0(attempt):
+                    loop.end(run, recorder, error)
+                elif run.rows and not error and loop.has_no_rank_0(key, began, earlier):
                     with loop.claim(key):
-                        loop.end(attempt, None, stopped=stopped)
+                        loop.end(run, recorder, None)
 
 
-class _Attempt(NamedTuple):
-    run: OpenRun
-    attempts: Attempts
-    scratch: Scratch
-    began: float
-    earlier: int
-    """How many attempts at this run were stored when it began."""
+def _calling_script(frame: FrameType) -> Path | None:
+    """The script behind a call. None for a notebook's cell, the prompt, or standard input."""
+    outer: FrameType | None = frame
+    while outer and not is_installed(Path(outer.f_code.co_filename)):
+        # A debugger may save a cell as a file, but only a real module has a `__file__`.
+        is_a_file = "__file__" in outer.f_globals and os.path.isfile(outer.f_code.co_filename)
+        if outer.f_globals.get("__name__") == "__main__" and not is_a_file:
+            return None
+        outer = outer.f_back
+    caller = Path(frame.f_code.co_filename)
+    return _main_script() or (caller.resolve() if caller.is_file() else None)
+
+
+def _main_script() -> Path | None:
+    """The script that was started. None under a launcher such as pytest or submitit."""
+    main = getattr(sys.modules.get("__main__"), "__file__", None) or ""
+    if main.endswith(".py") and os.path.isfile(main) and not is_installed(Path(main)):
+        return Path(main).resolve()
+    return None
+
+
+def _number(name: str) -> int:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdigit() else 0
+
+
+def _has_ranks() -> bool:
+    """Whether torchrun, Lightning, Accelerate or MPI has started this process as one of several."""
+    return max(_number("WORLD_SIZE"), _number("OMPI_COMM_WORLD_SIZE")) > 1
+
+
+def _is_later_rank() -> bool:
+    return _has_ranks() and any(map(_number, ("RANK", "LOCAL_RANK", "NODE_RANK", "OMPI_COMM_WORLD_RANK")))
 
 
 @cache  # an edit on disk does not change the code that this process runs
@@ -135,7 +298,7 @@ def _say(note: str) -> None:
 class _Loop:
     """What one process has found out about a set, so that each further `start_run` costs little.
 
-    It is kept until the plan, a frozen file, an input or the ledger changes, or a mark goes missing.
+    It is kept until the plan, a frozen file, an input or the ledger changes, or a launch record goes missing.
     """
 
     _latest: "_Loop | None" = None
@@ -144,12 +307,11 @@ class _Loop:
         self.study, self.run_set, self.script = study, run_set, script
         self.state = self._state()
         self.units = {arm: set(units) for arm, units in planned_units(study, run_set).items()}
-        self.claims = Claims(study.root, study.name, run_set)
+        self.claims = Claims(study, run_set)
         self.watch = Watch.of(study.root)
         self.stored: set[Key] = set()
-        self._attempts: dict[bool, Attempts] = {}
-        self._marks: set[Path] = set()
-        self._arms_begun: set[str] = set()
+        self._recorders: dict[bool, Recorder] = {}
+        self._records: set[Path] = set()
 
     @classmethod
     def of(cls, root: Path, name: str, run_set: str, script: Path | None, *, afresh: bool = False) -> "_Loop":
@@ -162,14 +324,14 @@ class _Loop:
 
     def _state(self) -> list[Any]:
         root, patterns = self.study.root, [*self.study.plan.frozen, *inputs_of(self.study.plan, self.run_set)]
-        files = [root / path for pattern in patterns for path in files_matching(root, pattern)]
+        files = [root / path for path in files_matching(root, *patterns)]
         files += sorted((root / self.study.ledger.folder).glob("*.json"))
         states = [(file, (state := file.stat()).st_size, state.st_ctime_ns) for file in files]
         return [(root / PLAN_FILE).read_bytes(), states]
 
     def _serves(self, *wanted: Any) -> bool:
         same = wanted == (self.study.root, self.study.name, self.run_set, self.script)
-        return same and self.state == self._state() and all(mark.exists() for mark in self._marks)
+        return same and self.state == self._state() and all(file.exists() for file in self._records)
 
     def key_of(self, arm: str, unit: Unit, levels: Mapping[str, Level]) -> Key:
         plan, grid = self.study.plan, self.study.plan.grid_of(self.run_set)
@@ -177,24 +339,17 @@ class _Loop:
             raise PreregError(f"the set {self.run_set} has no arm {arm!r}. {suggest(arm, self.units)}")
         if unit not in self.units[arm]:
             known = listing(sorted(self.units[arm]))
-            raise PreregError(
-                f"{plan.name_of(arm, unit)} is not in the set {self.run_set}, which has {known}."
-            )
+            raise PreregError(f"{plan.name_of(arm, unit)} is not in the set {self.run_set}. It has {known}.")
         if levels.keys() != grid.keys():
             example = {factor: choices[0] for factor, choices in grid.items()}
-            wanted = (
-                f"a level for each factor, as in levels={example}" if grid else "no levels: it has no grid"
-            )
+            wanted = f"a level for each factor, as in levels={example}" if grid else "no levels"
             raise PreregError(f"a run of {self.study.name} takes {wanted}.")
-        for factor, level in levels.items():
-            if level not in grid[factor]:
-                raise PreregError(
-                    f"the factor {factor} has no level {level!r}. {suggest(level, grid[factor])}"
-                )
-        # The plan's own spelling, so that 1 for 1.0 is the same run.
-        return Key(
-            arm, unit, tuple((name, grid[name][grid[name].index(levels[name])]) for name in sorted(grid))
-        )
+        spelt = []
+        for factor, choices in sorted(grid.items()):
+            if (level := levels[factor]) not in choices:
+                raise PreregError(f"the factor {factor} has no level {level!r}. {suggest(level, choices)}")
+            spelt.append((factor, choices[choices.index(level)]))  # so that 1 for 1.0 is the same run
+        return Key(arm, unit, tuple(spelt))
 
     @contextmanager
     def claim(self, key: Key) -> Iterator[None]:
@@ -212,7 +367,7 @@ class _Loop:
                     "of one job, set RANK and WORLD_SIZE for them, or call start_run on rank 0 alone."
                 )
             unsaved.store_kept(study, run_set, claimed)
-            if run := lookup.attempts_at(study, run_set, key).runs.get(key):
+            if run := attempts_at(study, run_set, key).runs.get(key):
                 way_out = f"run `prereg retract {study.name} --runs {run_set} --id {run.id} --reason ...`"
                 raise PreregError(
                     f"{name} is finished, and a finished run is never replaced. To skip such runs, {loop}. "
@@ -220,13 +375,16 @@ class _Loop:
                 )
             yield
 
-    def has_no_rank_0(self, attempt: _Attempt) -> bool:
-        """Whether a later rank is alone with its run, as when a launcher starts unrelated jobs."""
-        while not self.claims.is_taken(attempt.run.key):
-            stored = lookup.attempts_at(self.study, self.run_set, attempt.run.key)
-            if stored.runs or len(stored.attempts) > attempt.earlier:
+    def has_no_rank_0(self, key: Key, began: float, earlier: int) -> bool:
+        """Whether a later rank is alone with its run, as when a launcher starts unrelated jobs.
+
+        `earlier` is the number of the run's attempts that were stored when it `began`.
+        """
+        while not self.claims.is_taken(key):
+            stored = attempts_at(self.study, self.run_set, key)
+            if stored.runs or len(stored.attempts) > earlier:
                 return False
-            if monotonic() - attempt.began > WAIT_FOR_RANK_0:
+            if monotonic() - began > WAIT_FOR_RANK_0:
                 return True
             sleep(0.1)
         return False
@@ -246,86 +404,54 @@ class _Loop:
         code = maker_facts(study.plan, arm, by_the_plan=by_the_plan and not study.plan.arms[arm].command)
         name = None
         if script and script.is_relative_to(study.root):
-            name, stamp["runner"] = (
-                script.relative_to(study.root).as_posix(),
-                _digest_script(study.root, script),
-            )
+            name = script.relative_to(study.root).as_posix()
+            stamp["runner"] = _digest_script(study.root, script)
         elif script:
-            name = script.name if script == main_script() else "outside the project"
+            name = script.name if script == _main_script() else "outside the project"
             code[script_fact(script.name)] = str(_digest_script(study.root, script))
         stamp["code"] = code | {f"(which script runs the arm {arm})": document_id(name)}
         if by_the_plan:
             stamp["function"] = str(study.plan.runner).partition(":")[2]
         return stamp
 
-    def _attempts_now(self) -> Attempts:
-        """Those with the stamps of this moment, since the script may import the runner late."""
-        by_the_plan = self._has_the_runner()
-        if by_the_plan not in self._attempts:
+    def begin(self, key: Key) -> tuple[OpenRun, Recorder, int]:
+        """It also gives the number of the run's earlier attempts."""
+        study, watch = self.study, self.watch
+        stored = attempts_at(study, self.run_set, key)
+        if stored.damage or not self._recorders:
+            checked_runs(study, self.run_set, key)
+        # The script may import the runner late, which changes the stamps.
+        if (by_the_plan := self._has_the_runner()) not in self._recorders:
             stamps = {arm: self._stamp(arm, by_the_plan=by_the_plan) for arm in self.units}
-            earlier = lookup.sample_of(self.study, self.run_set)
-            self._attempts[by_the_plan] = attempts = Attempts(self.study, earlier, stamps, _say)
-            self.watch.follow(attempts.code.scope)
-        return self._attempts[by_the_plan]
-
-    @contextmanager
-    def begin(self, key: Key) -> Iterator[_Attempt]:
-        study, plan, watch = self.study, self.study.plan, self.watch
-        stored = lookup.attempts_at(study, self.run_set, key)
-        if stored.damage or not self._attempts:
-            existing_runs(study, self.run_set, key)
-        attempts = self._attempts_now()
+            self._recorders[by_the_plan] = Recorder(study, self.run_set, stamps, _say)
+            watch.follow(self._recorders[by_the_plan].job.scope)
+        recorder = self._recorders[by_the_plan]
         watch.is_blind |= not self.script
         watch.next_run()
-        settings = plan.settings_of(self.run_set, key.arm, key.levels)
-        attempts.begin([key], used := watch.so_far(settings), alone=True)
-        if key.arm not in self._arms_begun:
-            self._arms_begun.add(key.arm)
-            self._marks = set((study.root / runs_folder(study.name)).glob("begun-*"))
-        scratch = attempts.scratch(key)
-        run = OpenRun(
-            study=study.name,
-            arm=key.arm,
-            unit=key.unit,
-            levels=dict(key.levels),
-            settings=sorted_copy(settings),
-            scratch=scratch.open(used.code, watch.states),
-            plan=plan,
-            heard_before=len(stops.heard()),
-        )
-        watch.scratches.add(scratch)
+        run = OpenRun.of(recorder.job, key)
+        recorder.begin([key], watch.so_far(run.settings))
+        self._records = set((study.root / runs_folder(study.name)).glob("begun-*"))
         watch.writes_are_outputs = True
-        try:
-            yield _Attempt(run, attempts, scratch, monotonic(), len(stored.attempts))
-        finally:
-            watch.scratches.discard(scratch)
-            # What a notebook writes between its runs, as with %%writefile, is an edit.
-            watch.writes_are_outputs = self.script is not None
+        return run, recorder, len(stored.attempts)
 
-    def end(self, begun: _Attempt, error: BaseException | None, *, stopped: bool) -> None:
-        run, plan = begun.run, self.study.plan
+    def end(self, run: OpenRun, recorder: Recorder, error: BaseException | None) -> None:
+        plan, name = self.study.plan, self.study.plan.name_of(*run.key)
+        cause = KeyboardInterrupt() if run.is_stopped else error
         with stops.held_back():
-            used = self.watch.used(plan.settings_of(self.run_set, run.arm, run.key.levels))
-            used.code = begun.scratch.earlier_code | used.code
-            outputs = error or (stops.Stopped() if stopped else run.rows)
-            attempt = attempt_from(self.study.root, plan, self.run_set, run, outputs, used, gaps=True)
-            if outputs is not run.rows and run.rows:
-                keep_outputs(run, run.rows)
-                if stopped or not attempt.came_to_an_end:
-                    in_time = {name: rows for name, rows in run.rows.items() if name not in run.cut_short}
-                    attempt.tables = tables_seen(plan, run.arm, in_time, gaps=True)
-            conclude(self.study.root, plan, self.run_set, attempt, Failure.STOPPED if stopped else None)
-            stored = begun.attempts.store(attempt)
+            in_time = {table: rows for table, rows in run.rows.items() if table not in run.cut_short}
+            attempt = run.end(None if cause and not in_time else in_time, cause, gaps=True)
+            stored = recorder.store(attempt)
         self.stored.add(run.key)
-        name = plan.name_of(*run.key)
         problem = f"{name} is stored as failed, since {attempt.reason}"
         if isinstance(error, SystemExit):  # which would end the script with no word
             _say(problem)
         if error:
             return
+        if cause and not _at_a_prompt():
+            raise _Exit(f"prereg: {problem}")
         if stored.failed:
             raise PreregError(problem)
-        begun.attempts.code.after(stored, used)
+        recorder.code.after(stored, attempt.used)
         if plan.divergence_rule is None and (illegal := illegal_values(plan, stored.manifest["tables"])):
             raise PreregError(f"{name} has {listing(illegal)}. `prereg verify` gives the way out.")
 

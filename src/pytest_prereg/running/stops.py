@@ -1,17 +1,16 @@
 """Stop signals: hearing of one whoever handles it, and passing one on to a whole tree of processes.
 
-Run as a program, this is the guard that stops a command's processes if the command itself is killed.
+Run as a program, this is the guard that stops a command's processes if the command itself is killed. Each
+command starts one, so it imports little.
 """
 
 import os
 import signal
-import socket
 import sys
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic, sleep
-from typing import Any
 
 POSIX = os.name == "posix"
 GRACE = 5
@@ -39,6 +38,8 @@ class _Listener:
                 os.set_blocking(end, False)
             self.read = lambda: os.read(reader, 4096)
         else:  # Windows takes only a socket
+            import socket
+
             self._ends = socket.socketpair()
             for one in self._ends:
                 one.setblocking(False)
@@ -83,7 +84,7 @@ if POSIX:
 def held_back() -> Iterator[list[int]]:
     """Let no stop interrupt a block, but for a second Ctrl-C. Those left in the list are then raised."""
     held: list[int] = []
-    earlier: dict[int, Any] = {}
+    earlier = {}
 
     def hold(number: int, frame: object) -> None:
         if number == signal.SIGINT and number in held:
@@ -103,7 +104,7 @@ def held_back() -> Iterator[list[int]]:
             signal.raise_signal(number)
 
 
-def _members(mark: str, leaders: Collection[int], known: list[Any]) -> list[Any]:
+def _members(mark: str, leaders: Collection[int], known: list) -> list:
     """The living processes that descend from `leaders`, parents first.
 
     One whose parent has ended no longer shows its descent. It still has its leader's session or, if it began
@@ -127,7 +128,7 @@ def _members(mark: str, leaders: Collection[int], known: list[Any]) -> list[Any]
     return found
 
 
-def stop_all(mark: str, leaders: Collection[int], number: int, hurry: threading.Event) -> None:
+def stop_all(mark: str, leaders: Collection[int], number: int, in_a_hurry: Callable[[], bool] = bool) -> None:
     """Send a signal to a tree of processes, and kill what is left of it after the grace, or in a hurry."""
     import psutil
 
@@ -138,7 +139,8 @@ def stop_all(mark: str, leaders: Collection[int], number: int, hurry: threading.
                 end = end if number == signal.SIGINT else 0
             elif number != signal.SIGINT or os.getpgid(process.pid) != os.getpgrp():  # else it has had Ctrl-C
                 process.send_signal(number)
-    while left and monotonic() < end and not hurry.wait(POLL):
+    while left and monotonic() < end and not in_a_hurry():
+        sleep(POLL)
         left = _members(mark, leaders, left)
     end = monotonic() + GRACE  # one that waits on a disk may not die at all
     while left and monotonic() < end:
@@ -154,7 +156,7 @@ def _guard(mark: str) -> None:
     leaders: set[int] = set()
     for line in sys.stdin:
         leaders ^= {int(line)}
-    stop_all(mark, leaders, signal.SIGTERM, threading.Event())
+    stop_all(mark, leaders, signal.SIGTERM)
 
 
 if __name__ == "__main__":

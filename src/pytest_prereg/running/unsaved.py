@@ -13,7 +13,7 @@ from ..paths import LOCAL
 from ..plan.schema import Key
 from ..project.study import Study
 from ..storage.runs import StoredRun, write_run
-from .lookup import attempts_at
+from .claims import attempts_at
 
 
 def folder_of(study: Study, run_set: str) -> Path:
@@ -53,12 +53,8 @@ def store_kept(study: Study, run_set: str, claimed: Container[Key]) -> list[Key]
             continue  # another process has just stored it
         except (OSError, EOFError, ValueError):
             raise PreregError(f"{file} is damaged. Delete it, and its run is made again.") from None
-        run = StoredRun(
-            document_id(manifest),
-            path,
-            manifest,
-            {name: text.encode("latin-1") for name, text in tables.items()},
-        )
+        contents = {name: text.encode("latin-1") for name, text in tables.items()}
+        run = StoredRun(document_id(manifest), path, manifest, contents)
         if run.key in claimed:
             if run.key not in attempts_at(study, run_set, run.key).runs:
                 write_run(study.root / study.folder_of(run_set), run, sync=True)

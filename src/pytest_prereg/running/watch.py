@@ -17,15 +17,15 @@ from typing import Any
 from ..errors import PreregError
 from ..files import document_id
 from ..paths import texts_in
-from ..project import inputs, made, tree
-from ..project.code import Scope, Used, digest_file, digests, edited
+from ..project import inputs, tree
+from ..project.code import digest_file, digests, edited
 from ..project.provenance import mentions_arm
 from ..rules import hook
 from ..rules.hook import Act, Event, unwatched
 from ..storage.format import Code
 from ..storage.listings import MOST_INLINE
 from ..storage.syntax import HARNESS, parse, read_source
-from .folders import Scratch
+from .attempt import Scope, Scratch, Used
 
 MOST_WATCHES = 3
 CLOCK_TICK = 0.02
@@ -35,6 +35,7 @@ _SYSTEM_TOOLS = re.compile(
     r"(nvidia|rocm|amd)-smi|nvcc|ptxas|cuobjdump|ld|g?cc|[gc]\+\+|clang(\+\+)?)(\.exe)?"
 )
 """Libraries ask these about the system. They run no project code, unless they are given a project file."""
+_IMPORTERS = ("importlib", "_frozen_importlib", "_frozen_importlib_external")
 _HARNESS_FOLDER = f"{Path(__file__).resolve().parents[1]}{os.sep}"
 
 _watches: dict[Path, "Watch"] = {}
@@ -52,12 +53,10 @@ class Unseen:
 
     def changed(self) -> list[str]:
         """The files that were written to since. One that is as before may have been edited, and put back."""
-        now = tree.states(self.root, self._states)
-        touched = [path for path, state in now.items() if state != self._states[path]]
         return [
             path
-            for path in touched
-            if now[path][0] == self._states[path][0] or digest_file(self.root, path) != self.code.get(path)
+            for path, (size, _) in tree.touched(self.root, self._states).items()
+            if size == self._states[path][0] or digest_file(self.root, path) != self.code.get(path)
         ]
 
 
@@ -90,11 +89,14 @@ class Watch:
         self._overwritten: set[str] = set()
         """Those of them that git lists."""
         self._making: dict[str, str] = {}
-        """The ignored files that the run in progress has made, each with its recipe."""
+        """The files that the run in progress has made, each with its recipe."""
         self._made_anew: set[str] = set()
         """The inputs of the set's other runs that this process has written."""
         self._sources: dict[str, Code] = {}
         """For each input that a run made: the inputs behind it."""
+        self._module_texts: list[str] = []
+        self._folders_listed: set[str] = set()
+        self._looked_for: set[str] = set()
         self._began = time()
         self._process: int | None = None
         homes = (Path(home).resolve() for home in (sys.prefix, sys.base_prefix))
@@ -159,8 +161,9 @@ class Watch:
         return path in self._written or path in self._scope.data
 
     def so_far(self, settings: Mapping[str, Any]) -> Used:
-        written = set(self._overwritten)
-        return Used(self.code(settings), self._presumes, self.reads_arm, written=written)
+        used = Used(self.code(settings), self._presumes, self.reads_arm)
+        used.written, used.looked_for = set(self._overwritten), set(self._looked_for)
+        return used
 
     def used(self, settings: Mapping[str, Any]) -> Used:
         """What the run in progress has had, and what of that has changed since it began.
@@ -189,12 +192,13 @@ class Watch:
 
     def _note(self, paths: Collection[str], *, are_whole: bool) -> None:
         """Note what files were made from. What the network or another process gave has no known recipe."""
-        is_known = not (self._has_connected or self.started_a_process)
         sources = {name: digest for name, digest in self.code({}).items() if inputs.path_in(name)}
-        if (sources or self._scope.inputs) and len(sources) <= MOST_INLINE:
-            for path in paths:
-                recipe = self._making[path] if is_known else None
-                made.write_note(self.root, path, recipe, sources, is_whole=are_whole)
+        is_known = (sources or self._scope.inputs) and not (self._has_connected or self.started_a_process)
+        if len(sources) > MOST_INLINE:
+            sources, is_known = {}, False
+        for path in paths:
+            recipe = self._making[path] if is_known else None
+            inputs.write_note(self.root, path, recipe, sources, is_whole=are_whole)
 
     def _finish_the_notes(self) -> None:
         if self._making and self._process in (None, os.getpid()):
@@ -205,13 +209,17 @@ class Watch:
     def _is_shared(self, name: str) -> bool:
         return name in self._handed_down or name in self._scope.shared_inputs
 
+    def open_scratch(self, scratch: Scratch, settings: Mapping[str, Any]) -> Path:
+        folder = scratch.open(self.code(settings), self._listed_states)
+        self.scratches.add(scratch)
+        return folder
+
     def _tell_the_scratches(self) -> None:
         for scratch in list(self.scratches):
-            scratch.note(self.code({}), self.states)
+            scratch.note(self.code({}), self._listed_states)
 
     @property
-    def states(self) -> tree.States:
-        """Of the files that count for the run in progress, if they are too many for its `code`."""
+    def _listed_states(self) -> tree.States:
         return self._unseen.listed_states if self._unseen else {}
 
     def path_of(self, file: str) -> str | None:
@@ -230,15 +238,14 @@ class Watch:
             return
         with suppress(OSError, ValueError):  # the call that is being watched reports its own errors
             if event.act is Act.START:
-                if not _is_by_the_harness(event.caller):
+                if _package_of(event.caller) != HARNESS:
                     self._started(event.words)
             elif event.act is Act.CONNECT:
                 self._has_connected = True
-            elif (
-                event.act is Act.LIST
-                or not (path := self.path_of(event.file))
-                or _is_by_the_harness(event.caller)
-            ):
+            elif event.act is Act.LIST:
+                if _package_of(event.caller) not in (*_IMPORTERS, HARNESS):
+                    self._folders_listed.add(os.path.abspath(event.file))
+            elif not (path := self.path_of(event.file)) or _package_of(event.caller) == HARNESS:
                 return
             elif event.act is Act.LOAD:
                 self._loaded(path)
@@ -254,7 +261,7 @@ class Watch:
             self._made_anew.add(inputs.name_of(path))
         if path in self.listed:
             self._overwritten.add(path)
-        elif afresh and path not in self._making and len(self._making) < MOST_INLINE:
+        if afresh and path not in self._making and len(self._making) < MOST_INLINE:
             self._making[path] = document_id([self._scope.basis, self.code({})])
             self._note([path], are_whole=False)  # another run may read it before this one ends
 
@@ -265,7 +272,8 @@ class Watch:
                 files.pop(path, None)
                 files.pop(inputs.name_of(path), None)
             with suppress(PreregError):  # it may be a compiled one
-                self.reads_arm = self.reads_arm or mentions_arm([read_source(self.root, path)])
+                self._module_texts.append(text := read_source(self.root, path))
+                self.reads_arm = self.reads_arm or mentions_arm([text])
             self._tell_the_scratches()
 
     def _opened(self, path: str) -> None:
@@ -278,7 +286,7 @@ class Watch:
             is_new = os.stat(f"{self.root}/{path}").st_mtime > self._began - CLOCK_TICK
             if is_new and not self._is_shared(name):
                 return
-            if note := made.note_on(self.root, path):
+            if note := inputs.note_on(self.root, path):
                 self._sources[name] = note["sources"]
         if not (digest := digest_file(self.root, name)):
             return
@@ -289,6 +297,21 @@ class Watch:
         ):
             self._carried[name] = digest
             self._tell_the_scratches()
+            if name == path and self._could_be_optional(path):
+                self._looked_for.add(path)
+
+    def _could_be_optional(self, path: str) -> bool:
+        """Whether the same code may have looked for a file in vain, which gives no audit event.
+
+        It may if a module names the file, or it went through its folder. What a run wrote is left out, and so
+        is all but short text, since a library may have written that unseen.
+        """
+        file = self.root / path
+        is_named = any(file.name in text for text in self._module_texts)
+        if not is_named and str(file.parent) not in self._folders_listed:
+            return False
+        is_text = file.stat().st_size <= tree.MOST_HASHED and b"\0" not in file.read_bytes()
+        return is_text and not inputs.was_written_by_a_run(self.root, path)
 
     def _started(self, words: tuple[str, ...]) -> None:
         if words and _SYSTEM_TOOLS.fullmatch(os.path.basename(words[0])):
@@ -326,13 +349,11 @@ def _makes_a_call(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) or any(map(_makes_a_call, ast.iter_child_nodes(node)))
 
 
-def _is_by_the_harness(frame: FrameType | None) -> bool:
-    """Whether the nearest caller outside the standard library is the harness, with no import in between."""
+def _package_of(frame: FrameType | None) -> str | None:
+    """The package of the nearest caller that is an import, or outside the standard library."""
     while frame:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package in ("importlib", "_frozen_importlib", "_frozen_importlib_external", "__main__"):
-            return False
-        if package not in sys.stdlib_module_names:
-            return package == HARNESS
+        if package in (*_IMPORTERS, "__main__") or package not in sys.stdlib_module_names:
+            return package
         frame = frame.f_back
-    return False
+    return None

@@ -1,35 +1,116 @@
-"""The process in which a Python runner is called. `processes.Worker` starts it, and gives it runs."""
+"""A process in which the plan's Python runner makes runs, so that no run can kill the command.
 
-import json
+The command sends it a job, and is told that it is `Ready`. For each list of runs that follows, it sends back
+progress and attempts, and then None, or the `Paused` or `PreregError` that ended the list.
+"""
+
 import os
 import pickle
+import signal
+import subprocess
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import PreregError
 from ..plan.schema import Key
-from ..storage.runs import Failure
 from . import stops
 from .api import Failed, Paused, Run
-from .ending import attempt_from, conclude, describe
-from .folders import Scratch
-from .messages import Advanced, Broken, Idle, Job, Ready
+from .attempt import Attempt, Job, Used
+from .in_process import WatchedRun, describe
+from .processes import PYTHON, Children, ending
 from .watch import Watch
 
 REPORT_EVERY = 0.25
+TO_EXIT = 60
+"""Seconds that a worker gets to end by itself, in which a tracker may still be uploading."""
 INTERRUPTED = 130
 
 
-def sorted_copy(settings: dict[str, Any]) -> dict[str, Any]:
-    """The order of a plan's keys is not frozen, so it must not reach a runner."""
-    return json.loads(json.dumps(settings, sort_keys=True))
+class Ready(NamedTuple):
+    used: Used
+    packed: bool
+
+
+class Advanced(NamedTuple):
+    shares: dict[Key, float]
+    device: str
+
+
+class Died(Exception):
+    """A worker's process has ended in the middle of its work."""
+
+
+class Worker:
+    """The command's hold on a worker."""
+
+    def __init__(self, job: Job, children: Children) -> None:
+        # With no limit on its threads it is the only worker, and may use the terminal.
+        on_terminal = children.threads is None and os.isatty(0)
+        streams = {"stdin": os.dup(0)} if stops.POSIX and on_terminal else {}
+        if stops.POSIX:
+            streams["stdout"] = os.dup(1)
+        serve = f"from {__name__} import serve; serve({streams.get('stdin')}, {streams.get('stdout', 2)})"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": list(streams.values())}
+        try:
+            self._process: Any = children.start(
+                [*PYTHON, "-c", serve], job.root, on_terminal=on_terminal, **pipes
+            )
+        finally:
+            for descriptor in streams.values():
+                os.close(descriptor)
+        self._job, self._children = job, children
+        self._ready: Ready | None = None
+
+    @property
+    def ready(self) -> Ready:
+        """Waits until the runner is loaded."""
+        if not self._ready:
+            self._send(self._job)
+            try:
+                self._ready = self._receive()
+            except Died as death:
+                raise PreregError(f"the runner {self._job.plan.runner} cannot be loaded: {death}.") from None
+        return self._ready
+
+    def _send(self, message: Any) -> None:
+        with suppress(OSError):  # the next read finds that it has died
+            self._process.stdin.write(pickle.dumps(message))
+            self._process.stdin.flush()
+
+    def _receive(self) -> Any:
+        try:
+            message = pickle.load(self._process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            self.close()
+            if self._children.stop or self._process.returncode in (INTERRUPTED, -signal.SIGINT):
+                raise stops.Stopped(self._children.stop or signal.SIGINT) from None
+            raise Died(f"its process {ending(self._process.returncode)}") from None
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def make(
+        self, keys: list[Key], before: Callable[[list[Key], Used], None]
+    ) -> Iterator[Advanced | Attempt]:
+        before(keys, self.ready.used)
+        self._send(keys)
+        return iter(self._receive, None)
+
+    def close(self) -> None:
+        if self._process.stdout.closed:
+            return
+        with suppress(OSError):
+            self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(TO_EXIT)
+        self._process.stdout.close()
+        self._children.end(self._process)
 
 
 def _load_runner(root: Path, name: str) -> Any:
@@ -43,143 +124,80 @@ def _load_runner(root: Path, name: str) -> Any:
         raise PreregError(f"the runner {name} cannot be loaded: {describe(error):.500}{where}") from None
 
 
-def _show_crash(error: BaseException) -> None:
-    """A runner that raises one of our errors has said all that there is to say."""
-    if not isinstance(error, Failed | PreregError):
-        traceback.print_exception(error)
-
-
-class _LazyRun(Run):
-    """A run whose scratch folder is made when it is first asked for, as most quick runs never do."""
-
-    open_scratch: Callable[[Run], Path]
-
-    @property
-    def scratch(self) -> Path:
-        return self.open_scratch(self)
-
-    @scratch.setter
-    def scratch(self, folder: Path | None) -> None:
-        if folder:
-            self.open_scratch = lambda run: folder
-
-
 class _Work:
-    def __init__(self, root: Path, job: Job, send: Callable[[Any], None]) -> None:
-        self.root, self.job, self.send = root, job, send
-        self.watch = Watch.of(root)
+    """What a worker does."""
+
+    def __init__(self, job: Job, send: Callable[[Any], None]) -> None:
+        self.job, self.send = job, send
+        self.watch = Watch.of(job.root)
         self.watch.follow(job.scope)
         self.watch.next_run()
-        self.runner = _load_runner(root, str(job.plan.runner))
+        self.runner = _load_runner(job.root, str(job.plan.runner))
         self.packed = getattr(self.runner, "takes_a_pack", False)
-        self.settings_of = cache(partial(job.plan.settings_of, job.run_set))
-        self.scratches: dict[Key, Scratch] = {}
         self.shares: dict[Key, float] = {}
-        self.begun: dict[Key, Run] = {}
+        self.begun: set[Key] = set()
         self.reported = -REPORT_EVERY
 
-    def prepare(self, key: Key) -> Run:
-        job = self.job
-        run = _LazyRun(
-            study=job.study,
-            arm=key.arm,
-            unit=key.unit,
-            levels=dict(key.levels),
-            settings=sorted_copy(self.settings_of(key.arm, key.levels)),
-            scratch=None,  # type: ignore[arg-type]
-            deadline=job.deadline,
-            on_progress=self.progress,
-        )
-        run.open_scratch = self.open_scratch
-        return run
-
-    def open_scratch(self, run: Run) -> Path:
-        if run.key not in self.scratches:
-            job = self.job
-            scratch = Scratch(self.root, job.study, job.run_set, run.key, job.recipes[run.arm])
-            scratch.open(self.watch.code(run.settings), self.watch.states)
-            self.scratches[run.key] = scratch
-            self.watch.scratches.add(scratch)
-        return self.scratches[run.key].folder
-
     def progress(self, run: Run, share: float) -> None:
-        first = run.key not in self.begun
-        self.begun[run.key], self.shares[run.key] = run, min(1.0, max(0.0, float(share)))
-        if first or monotonic() - self.reported >= REPORT_EVERY:
+        self.shares[run.key] = min(1.0, max(0.0, float(share)))
+        if run.key not in self.begun or monotonic() - self.reported >= REPORT_EVERY:
+            self.begun.add(run.key)
             self.send(Advanced(self.shares, str(run.device)))
             self.shares, self.reported = {}, monotonic()
 
-    def begin(self) -> None:
-        os.chdir(self.root)  # an earlier run may have left it
+    def make(self, keys: list[Key]) -> None:
+        if self.packed:
+            self.call(keys)
+            return
+        for key in keys:
+            if self.job.is_out_of_time:
+                raise Paused
+            if not self.call([key]):
+                return  # the command decides whether to go on
+
+    def call(self, keys: list[Key]) -> bool:
+        """Call the runner once, and say whether its last run came to an end."""
+        left, came_to_an_end = dict.fromkeys(WatchedRun.of(self.job, key) for key in keys), True
+        for run in left:
+            run.on_progress = self.progress
+        os.chdir(self.job.root)  # an earlier run may have left it
         stops.listen()  # or have had an event loop
         if stops.heard():
             raise KeyboardInterrupt
         self.watch.next_run()
-
-    def one_by_one(self, keys: list[Key]) -> Iterator[tuple[Run, Any]]:
-        for run in map(self.prepare, keys):
-            if run.out_of_time:
-                raise Paused
-            self.begin()
-            try:
-                outputs = self.runner(run)
-            except Paused:
-                raise
-            except (Exception, SystemExit) as error:
-                _show_crash(error)
-                outputs = error
-            yield run, outputs
-
-    def as_a_pack(self, keys: list[Key]) -> Iterator[tuple[Run, Any]]:
-        left = dict.fromkeys(map(self.prepare, keys))
-        self.begin()
         try:
-            for run, outputs in self.runner(list(left)):
-                if not isinstance(run, Run) or run not in left:
+            results = self.runner(list(left)) if self.packed else [(run, self.runner(run))]
+            for run, outputs in results:
+                if not isinstance(run, WatchedRun) or run not in left:
                     raise PreregError(f"it gave a result for a run that it did not owe: {run!r:.120}")
                 del left[run]
-                yield run, outputs
+                came_to_an_end = self.end(run, outputs)
         except Paused:
-            raise
+            raise Paused from None  # the runner's own may hold anything
         except (Exception, SystemExit) as error:
-            _show_crash(error)
-            self.send(Broken(f"the runner stopped: {describe(error):.500}"))
-            crash = PreregError(describe(error))  # even a Failed, which cannot have meant them all
-            yield from ((run, crash) for run in list(self.begun.values()) if run in left)
-            return
-        if owed := next(iter(left), None):
+            if not isinstance(error, Failed | PreregError):  # which say all that there is to say
+                traceback.print_exception(error)
+            if not self.packed:
+                return self.end(run, error)
+            for run in (one for one in left if one.key in self.begun):
+                self.end(run, PreregError(describe(error)))  # even a Failed, which cannot have meant them all
+            raise PreregError(f"the runner stopped: {describe(error):.500}") from None
+        for owed in left:
             if owed.out_of_time:
                 raise Paused
-            self.send(Broken(f"the runner gave no result for {self.job.plan.name_of(*owed.key)}."))
+            raise PreregError(f"the runner gave no result for {self.job.plan.name_of(*owed.key)}.")
+        return came_to_an_end
 
-    def end(self, run: Run, outputs: Any) -> bool:
-        """Send an attempt, and say whether it came to an end."""
-        job, key, stop = self.job, run.key, Failure.OUT_OF_TIME if run._was_told_to_pause else None
-        stop = Failure.STOPPED if stops.heard() else stop
+    def end(self, run: WatchedRun, given: Any) -> bool:
+        """Send the attempt for a run's outputs or its error, and say whether it came to an end."""
+        given = KeyboardInterrupt() if stops.heard() else given
         with stops.held_back():
-            used = self.watch.used(self.settings_of(key.arm, key.levels))
-            if scratch := self.scratches.pop(key, None):
-                self.watch.scratches.discard(scratch)
-                used.code = scratch.earlier_code | used.code
-            outputs = stops.Stopped() if stop else outputs
-            attempt = attempt_from(self.root, job.plan, job.run_set, run, outputs, used)
-            conclude(self.root, job.plan, job.run_set, attempt, stop)
-            attempt.has_scratch = scratch is not None
-            self.shares.pop(key, None)
-            self.begun.pop(key, None)
+            attempt = run.end(None, given) if isinstance(given, BaseException) else run.end(given, None)
+            self.shares.pop(run.key, None)
             self.send(attempt)
-        if stop is Failure.STOPPED:
-            raise KeyboardInterrupt
+        if isinstance(given, KeyboardInterrupt):
+            raise given
         return attempt.came_to_an_end
-
-    def make(self, keys: list[Key]) -> Idle:
-        try:
-            for run, outputs in self.as_a_pack(keys) if self.packed else self.one_by_one(keys):
-                if not self.end(run, outputs) and not self.packed:
-                    break  # the parent decides whether to go on
-        except Paused:
-            return Idle(paused=True)
-        return Idle()
 
 
 def serve(stdin: int | None, stdout: int) -> None:
@@ -196,20 +214,25 @@ def serve(stdin: int | None, stdout: int) -> None:
         os.dup2(nowhere, outbox.fileno())
 
     def send(message: Any) -> None:
-        outbox.write(pickle.dumps(message))
-        outbox.flush()
+        with suppress(BrokenPipeError):  # the command was killed, and its guard is about to stop this process
+            outbox.write(pickle.dumps(message))
+            outbox.flush()
 
-    if hasattr(os, "register_at_fork"):
+    if stops.POSIX:
         os.register_at_fork(after_in_child=let_go)
     stops.listen()
     try:
-        with suppress(EOFError, BrokenPipeError):  # the parent has no more to do, or has gone
+        work = _Work(pickle.load(inbox), send)
+        send(Ready(work.watch.so_far({}), work.packed))
+        while keys := pickle.load(inbox):
             try:
-                work = _Work(Path.cwd(), pickle.load(inbox), send)
-            except PreregError as error:
-                return send(Broken(str(error)))
-            send(Ready(work.watch.so_far({}), work.packed))
-            while True:
-                send(work.make(pickle.load(inbox)))
+                work.make(keys)
+                send(None)
+            except (Paused, PreregError) as end:
+                send(end)
+    except PreregError as error:
+        send(error)
+    except EOFError:  # the command has no more to do
+        pass
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -21,7 +21,7 @@ from ..project import trust
 from ..project.project import Project
 from ..project.study import Study
 from ..rules.outcome import Outcome, json_value, outcome_on
-from ..running.messages import Attempt
+from ..running.attempt import Attempt
 from ..running.remake import Remade, obstacle, remake
 from ..storage.cells import decode, numbers
 from ..storage.runs import StoredRun

@@ -12,8 +12,9 @@ from functools import cache, cached_property, partial
 from itertools import chain
 
 from ..errors import PreregError, count, listing
+from ..paths import files_matching
 from ..plan.schema import CONFIRMATORY, Key, combinations
-from ..project import code, launches, tree
+from ..project import code, launches
 from ..project.candidates import set_to_score
 from ..project.choices import recorded_choice
 from ..project.provenance import maker_facts
@@ -399,7 +400,7 @@ def _left_the_plans_code(study: Study, files: list[str]) -> bool:
     narrowed = patterns and any(version.snapshot.plan.code != patterns for version in study.ledger.versions)
     if not narrowed or any(path.endswith(".py") or not code.is_file(path) for path in paths):
         return False
-    return paths.isdisjoint(tree.matching(study.root, patterns))
+    return paths.isdisjoint(files_matching(study.root, *patterns))
 
 
 def _shown_to_give_the_same(case: _Case, standing: Standing) -> None:
