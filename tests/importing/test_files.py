@@ -6,6 +6,7 @@ import math
 import sys
 from decimal import Decimal
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,8 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_prereg import PreregError
-from pytest_prereg.importing import sheets
+from pytest_prereg import PreregError, load
+from pytest_prereg.importing import delimited, sheets
 from pytest_prereg.importing.numbers import Numbers
 from pytest_prereg.importing.options import Options
 
@@ -56,6 +57,7 @@ SAME = {
     "words": ("runs.csv", CLEAN.replace("val_loss", "Val Loss ")),
     "tabs": ("runs.tsv", CLEAN.replace(",", "\t")),
     "bars": ("runs.csv", CLEAN.replace(",", " | ")),
+    "quotes after spaces": ("runs.csv", CLEAN.replace("base,1", 'base, "1"')),
     "aligned": ("runs.txt", CLEAN.replace(",", "   ")),
     "title": ("runs.csv", "Score by arm and seed, March\narm,all\n\n,,,\n" + CLEAN),
     "empty rows": ("runs.csv", CLEAN.replace("\n", "\n\n,,,\n  \n")),
@@ -98,8 +100,20 @@ SAME = {
 
 
 @pytest.mark.parametrize("form", SAME)
-def test_each_form_gives_the_same_runs(desk, form):
+def test_each_form_gives_the_same_runs_whether_python_or_pyarrow_parses_it(desk, monkeypatch, form):
     assert desk.put(*SAME[form]).imports() == STORED
+    monkeypatch.setattr(delimited, "LONG", 0)
+    assert desk.imports(into="long") == STORED
+
+
+def test_a_long_file_as_programs_write_it_is_not_parsed_by_python(desk, monkeypatch):
+    monkeypatch.setattr(delimited, "_take_rows", None)
+    rows = [f'new,{1 + row % 2},"q{row // 2}, ""a""",{row / 8}\r\n' for row in range(2 * delimited.LONG)]
+    desk.put("parts.csv", "".join(["A title\r\narm,seed,part,size\r\n", *rows, "new,2,z,1 kg"]))
+    assert f"parts.csv:{len(rows) + 3}: '1 kg'" in desk.refuses()
+    assert desk.run("--without", "parts:part=z").status == 0
+    runs = load("demo", runs="pilot", root=desk.lab.root)
+    assert runs.where(part='q7, "a"').values("size", "new").tolist() == [14 / 8, 15 / 8]
 
 
 HEAD = "arm,seed,score\n"
@@ -118,6 +132,7 @@ REFUSED = [
     ("arm;seed;score\nbase;1;0,5\nbase;2;0.5\n", "runs.csv:3: '0.5' in 'score' fits only a decimal point"),
     ("arm;seed;score\nbase;1;01. Mai\n", "into a date"),
     (HEAD + "base,1,1.5.2024\n", "into a date"),
+    (HEAD + 'base,1,1\nbase,2,"0.5', "runs.csv:3: this row cannot be read"),
     (HEAD + "base,1,55%\n", "percentage"),
     (HEAD + "base,1,#DIV/0!\n", "spreadsheet's error"),
     (HEAD + "base,1,1_0\n", "is not a number"),
@@ -165,6 +180,7 @@ OTHERS = [
     ("runs.xlsx", CLEAN, "cannot be read as an Excel workbook"),
     ("runs.parquet", SAME["Parquet"][1][:-20], "cannot be read as Parquet"),
     ("runs.parquet", parquet(arm=["base"], seed=[1], score=[math.nan]), "runs.parquet, row 1: base seed 1"),
+    ("runs.parquet", parquet(arm=pa.array([], "string"), score=pa.array([], "double")), "no rows of data"),
     ("runs.xls", CLEAN, "It has: runs.xls"),
     ("parts.csv", "arm,seed,part,size\nbase,1,é,1\n".encode("cp1252"), "in 'part' is not UTF-8"),
 ]
@@ -172,8 +188,10 @@ CASES = [("runs.csv", *case) for case in REFUSED] + OTHERS
 
 
 @pytest.mark.parametrize(("name", "content", "cause"), CASES, ids=[case[2] for case in CASES])
-def test_a_refusal_names_the_cause(desk, name, content, cause):
+def test_a_refusal_names_the_cause(desk, monkeypatch, name, content, cause):
     assert cause in desk.put(name, content).refuses()
+    monkeypatch.setattr(delimited, "LONG", 0)
+    assert cause in desk.refuses()
 
 
 def test_arms_that_look_like_other_things_are_kept(desk):
@@ -229,14 +247,15 @@ def test_a_number_in_any_locale_is_read_right_or_refused(wholes, places, style, 
     numbers = [Decimal(whole).scaleb(-places) for whole in wholes]
     marks = str.maketrans({",": style[0], ".": style[1]})
     cells = [format(n.normalize() if trimmed else n, ",f").translate(marks) for n in numbers]
-    sheet = sheets.Sheet("f", [], range(len(cells)), from_program=False)
-    column, right = sheets.Column("x", cells), list(map(float, numbers))
-    assert (
-        Numbers(sheet, [column], Options(decimal="point" if style[1] == "." else "comma")).read(column)
-        == right
-    )
+    sheet = sheets.Worksheet("f", [], np.arange(len(cells)), from_program=False)
+    column, right = sheets.Column.of("x", cells), list(map(float, numbers))
+
+    def read(**options):
+        return Numbers(sheet, [column], Options(**options)).read(column)[0].tolist()
+
+    assert read(decimal="point" if style[1] == "." else "comma") == right
     try:
-        assert Numbers(sheet, [column], Options()).read(column) == right
+        assert read() == right
     except PreregError as error:
         assert "ambiguous" in str(error)
 

@@ -1,5 +1,6 @@
 """One of the user's files, of any format."""
 
+import codecs
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -7,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import PreregError, listing
-from . import binary, functions, grids, inspect_logs, records
+from ..files import digest_bytes
+from . import formats
+from .delimited import MAX_TITLE_ROWS, read_delimited, read_tab
+from .json_files import read_json
 from .names import loose
 from .options import Options
-from .sheets import NONE, Sheet, Wanted, limit
+from .sheets import NONE, Wanted, Worksheet, limit
 
 KINDS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], "delimited"),
@@ -26,69 +30,67 @@ FORMATS = (
 
 
 class File:
-    """A file's bytes are read once, so that its digest is that of what was imported."""
-
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
         self.kind = KINDS.get(path.suffix.lower(), "events" if "tfevents" in path.name else None)
+        self.digest = ""
+        """Of the bytes that were read. They are not kept, since an import may have thousands of files."""
         self.later: list[File] = []
         """The files that the same run wrote after this one, if it was resumed."""
 
-    @cached_property
-    def content(self) -> bytes:
+    def _read(self) -> bytes:
         limit(self.name, bytes=self.path.stat().st_size)
-        return self.path.read_bytes()
+        content, before = self.path.read_bytes(), self.digest
+        self.digest = digest_bytes(content)
+        if before not in ("", self.digest):
+            raise PreregError(f"{self.name} changed while it was being read. Wait until it is complete.")
+        return content
 
     @cached_property
     def tabs(self) -> dict[str, list[list[Any]]]:
         """A workbook's sheets. Any other file has none."""
-        return binary.read_workbook(self.name, self.content) if self.kind == "workbook" else {}
+        return formats.read_workbook(self.name, self._read()) if self.kind == "workbook" else {}
 
     @cached_property
-    def scalars(self) -> list[binary.Scalar]:
-        return binary.read_events(self.name, self.path, len(self.content))
+    def scalars(self) -> list[formats.Scalar]:
+        return formats.read_events(self.name, self.path, len(self._read()))
 
-    def sheet(self, table: str | None, tab: str, wanted: Wanted, options: Options) -> Sheet:
+    def sheet(self, table: str | None, tab: str, wanted: Wanted, options: Options) -> Worksheet:
+        name = self.name
         if options.with_ and options.with_ != NONE:
-            sheet = functions.read_with(options.with_, options.root, self.name, self.path)
+            self._read()
+            sheet = formats.read_with(options.with_, options.root, name, self.path)
         elif self.kind == "delimited":
-            sheet = grids.read_delimited(self.name, self._text(options), wanted)
+            sheet = read_delimited(name, self._text(options), wanted)
         elif self.kind == "json":
-            sheet = records.read_json(self.name, self._text(options), wanted, options)
+            sheet = read_json(name, self._text(options).decode(errors="replace"), wanted, options)
         elif self.kind == "inspect":
-            text = inspect_logs.as_json(self.name, self.path, self.content)
-            sheet = records.read_json(self.name, text, wanted, options)
+            sheet = read_json(name, formats.inspect_as_json(name, self.path, self._read()), wanted, options)
         elif self.kind == "parquet":
-            sheet = binary.read_parquet(self.name, self.content)
+            sheet = formats.read_parquet(name, self._read())
         elif self.kind == "events":
-            sheet = binary.from_events(
-                self.name, self.scalars, [one for f in self.later for one in f.scalars]
-            )
+            return formats.from_events(name, self.scalars, [one for f in self.later for one in f.scalars])
         elif self.kind == "workbook":
             tab = self._choose_tab(table, tab, wanted, options)
-            rows, sheet = self.tabs[tab], Sheet(f"{self.name}#{tab}", [], [], ", row ", from_program=False)
-            ranks = [(wanted.score(row), any(row)) for row in rows[: grids.MAX_TITLE_ROWS]]
-            place, header = grids.two_rows(rows[: grids.MAX_TITLE_ROWS], wanted) or (
-                ranks.index(max(ranks)),
-                [],
-            )
-            grids.fill(sheet, enumerate(rows, 1), place, header)
+            sheet = read_tab(f"{name}#{tab}", self.tabs[tab], wanted)
         else:
-            raise PreregError(f"{self.name} has no known extension. {FORMATS}")
-        if not sheet.lines and self.kind != "events":
+            raise PreregError(f"{name} has no known extension. {FORMATS}")
+        if not len(sheet.lines):
             raise PreregError(f"{sheet.name} has no rows of data.")
         return sheet
 
-    def _text(self, options: Options) -> str:
+    def _text(self, options: Options) -> bytes:
+        """As UTF-8. A byte that is no text is harmless in an ignored cell, and refused in a key."""
         options.effects.add("--encoding")
-        try:
-            # A byte that cannot be decoded does no harm in an ignored cell, and `label` refuses it in a key.
-            text = self.content.decode(options.encoding or json.detect_encoding(self.content), "replace")
-        except (LookupError, UnicodeError):
-            raise PreregError(f"the encoding {options.encoding!r} is not known. Try cp1252.") from None
-        if "\0" in text:
+        text = self._read()
+        if (encoding := options.encoding or json.detect_encoding(text)) != "utf-8":
+            try:
+                text = text.decode(encoding, "replace").lstrip("\ufeff").encode(errors="replace")
+            except (LookupError, UnicodeError):
+                raise PreregError(f"the encoding {encoding!r} is not known. Try cp1252.") from None
+        if b"\0" in text:
             raise PreregError(f"{self.name} is not text, or has another encoding than stated. {FORMATS}")
-        return text.lstrip("\ufeff")
+        return text.removeprefix(codecs.BOM_UTF8)
 
     def _choose_tab(self, table: str | None, asked: str, wanted: Wanted, options: Options) -> str:
         """The sheet that was asked for, or has the table's name, or has its columns."""
@@ -96,9 +98,7 @@ class File:
             return asked
         fits = [tab for tab in self.tabs if loose(tab) == loose(asked or table or "")]
         if not fits and not asked:
-            counts = {
-                tab: max(map(wanted.score, rows[: grids.MAX_TITLE_ROWS])) for tab, rows in self.tabs.items()
-            }
+            counts = {tab: max(map(wanted.score, rows[:MAX_TITLE_ROWS])) for tab, rows in self.tabs.items()}
             fits = [tab for tab in counts if counts[tab] == max(counts.values())]
         if len(fits) != 1:
             way_out = f"Name one with --file {table}='{self.name}#SHEET'."

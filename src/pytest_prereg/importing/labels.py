@@ -11,14 +11,14 @@ from ..storage.encoding import CONTROL, MAX_KEY_LENGTH
 from .names import folded, meaning
 from .numbers import AS_TEXT, DATES, Numbers
 from .options import Options
-from .sheets import Column, Sheet, text_of
+from .sheets import Column, Worksheet, text_of
 
-EMPTY = "is empty. Fill it in for each row, and remove rows of totals or notes."
+NEEDED = "is empty. Fill it in for each row, and remove rows of totals or notes."
 
 
-def label(sheet: Sheet, column: Column, row: int, options: Options, most: int = MAX_KEY_LENGTH) -> str:
+def label(sheet: Worksheet, column: Column, row: int, options: Options, most: int = MAX_KEY_LENGTH) -> str:
     """Text that is stored as it stands, with nothing in the plan to check it against."""
-    cell, text = column.cells[row], text_of(column.cells[row])
+    text = text_of(cell := column[row])
     if isinstance(cell, DATES):
         problem = f"is a date. {AS_TEXT}"
     elif isinstance(cell, list | dict | bytes) or len(text) > most or CONTROL.search(text):
@@ -26,7 +26,7 @@ def label(sheet: Sheet, column: Column, row: int, options: Options, most: int = 
     elif "\ufffd" in text:
         problem = f"is not {options.encoding or 'UTF-8'} text. Give {options.spell('encoding', 'NAME')}."
     elif not text:
-        problem = EMPTY
+        problem = NEEDED
     else:
         return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
     raise sheet.refusal(column, row, problem)
@@ -60,11 +60,11 @@ class Labels:
             name for spelt, name in alike.items() if folded(spelt) == folded(text) or type(name) is not str
         }
 
-    def read(self, kind: str, sheet: Sheet, column: Column, row: int) -> Any:
-        if len(found := self.find(kind, column.cells[row])) > 1:
+    def read(self, kind: str, sheet: Worksheet, column: Column, row: int) -> Any:
+        if len(found := self.find(kind, column[row])) > 1:
             raise sheet.refusal(column, row, f"could be any of {listing(sorted(found))}. Spell it, as text.")
         if found:
-            said = meaning(text_of(column.cells[row]))
+            said = meaning(column.text(row))
             mapped = (pair for pair in self.options.arms if kind == "arm" and meaning(pair[1]) == said)
             self.options.effects.update(f"--arm {arm}={text}" for arm, text in mapped)
             return found.pop()
@@ -73,7 +73,7 @@ class Labels:
             return text
         number = None
         if kind != "arm" and re.fullmatch(r"[-+]?\d[\d\W_eE]*", text):
-            number = Numbers(sheet, [Column("", [column.cells[row]])], self.options).cell(column, row)
+            number = Numbers(sheet, [Column.of("", [column[row]])], self.options).cell(column, row)
         if kind in self.names:
             if levels := [level for level in self.names[kind] if level == number]:
                 return levels[0]

@@ -3,13 +3,17 @@
 import datetime
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from .options import Options
-from .sheets import UNLOGGED, Column, Sheet, text_of
+import numpy as np
 
+from .options import Options
+from .sheets import UNLOGGED, ArrowCells, Column, Worksheet, group_rows, text_of
+
+MEASURED, EMPTY, NOT_LOGGED = range(3)
+"""The states of a cell, from that which says most. An empty cell may stand for a NaN."""
 DATES = (datetime.date, datetime.time, datetime.timedelta)
 AS_TEXT = "A spreadsheet may have turned what was typed into a date. Mend the cell, or export it again."
 _WORDS: dict[str, float | None] = {
@@ -43,13 +47,29 @@ def _tidy(cell: Any) -> str:
     return re.sub("^'(?=-)", "", text_of(cell).lower().replace("−", "-"))
 
 
-def _witness(columns: Sequence[Column], mark: str) -> tuple[Column, int] | None:
-    """The first cell that is a number under this decimal mark alone."""
-    other = _OTHER[mark]
-    for column in columns:
-        for row, cell in enumerate(column.cells):
-            marked = type(cell) is str and (mark in cell or cell.count(other) > 1)
-            if marked and _FORMS[mark](_tidy(cell)) and not _FORMS[other](_tidy(cell)):
+def _plain(cell: Any) -> float:
+    if type(cell) in (int, float) or (type(cell) is str and cell.isascii() and "_" not in cell):
+        with suppress(ValueError, OverflowError):
+            return float(cell)
+    return math.nan
+
+
+def _plain_numbers(column: Column) -> np.ndarray:
+    """Each distinct cell as a float if it is a number as programs write one, and else as NaN."""
+    if isinstance(column.distinct, ArrowCells):
+        from ..storage import arrow
+
+        with suppress(ValueError):
+            return arrow.to_numpy(column.distinct.array.cast("double"))
+    return np.array(list(map(_plain, column.distinct)))
+
+
+def _witness(rows: Iterable[tuple[Column, np.ndarray]], mark: str) -> tuple[Column, int] | None:
+    """The first cell, in some rows of each column, that is a number under this decimal mark alone."""
+    for column, some in rows:
+        for row in group_rows([column], some)[0]:
+            cell = column[row]
+            if type(cell) is str and _FORMS[mark](_tidy(cell)) and not _FORMS[_OTHER[mark]](_tidy(cell)):
                 return column, row
     return None
 
@@ -61,49 +81,49 @@ class Numbers:
     such as 1,234 shows nothing, and is 1234 only if its column shows that commas mark thousands.
     """
 
-    def __init__(self, sheet: Sheet, columns: Sequence[Column], options: Options) -> None:
+    def __init__(self, sheet: Worksheet, columns: Sequence[Column], options: Options) -> None:
         self.sheet, self.options = sheet, options
         self.words = {_tidy(word): float(number) for word, number in options.words}
-        if any(type(cell) is str for column in columns for cell in column.cells):
-            options.effects.add("--decimal")
+        self._plain = {column: _plain_numbers(column)[column.codes] for column in columns}
         self.mark, self.mark_is_known = "," if options.decimal == "comma" else ".", True
+        if not any(column.has(str) for column in columns):
+            return
+        options.effects.add("--decimal")
         if not options.decimal:
-            point, comma = _witness(columns, "."), _witness(columns, ",")
+            comma = _witness(((one, np.flatnonzero(np.isnan(self._plain[one]))) for one in columns), ",")
+            point = (comma or not sheet.from_program) and _witness(
+                ((one, sheet.rows) for one in columns), "."
+            )
             if point and comma:
                 other = sheet.refusal(*comma, "only a decimal comma. Use one of them throughout the file.")
                 raise sheet.refusal(*point, f"fits only a decimal point, and {other}")
             self.mark, self.mark_is_known = "," if comma else ".", bool(comma or point or sheet.from_program)
 
-    def read(self, column: Column) -> list[Any]:
-        """The cells as floats, with None for those that are empty. UNLOGGED stays as it is."""
-        with suppress(TypeError, ValueError):  # plain numbers, as programs write, skip the checks below
-            text, numbers = "".join(column.cells), [float(cell) if cell else None for cell in column.cells]
-            plain = text.isascii() and "_" not in text and not self.options.words
-            if (
-                plain
-                and self.mark == "."
-                and self.mark_is_known
-                and sum(map(abs, filter(None, numbers))) < 1e38
-            ):
-                return numbers
-        texts = (_tidy(cell) for cell in column.cells if type(cell) is str and _OTHER[self.mark] in cell)
+    def read(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's number, and its state. The number is NaN unless the state is MEASURED."""
+        values, states = self._plain[column].copy(), np.full(len(column.codes), MEASURED, np.int8)
+        plain_is_meant = self.mark == "." and self.mark_is_known and not self.words
+        rows = np.flatnonzero(~(np.abs(values) < 1e38) if plain_is_meant else states == MEASURED)
+        firsts, groups = group_rows([column], rows)
+        cells = [column[row] for row in firsts]
+        texts = (_tidy(cell) for cell in cells if type(cell) is str and _OTHER[self.mark] in cell)
         grouped = any(_FORMS[self.mark](text) and not _TWO_WAYS(text) for text in texts)
-        cells = list(column.cells)
-        for row, cell in enumerate(cells):
-            if type(cell) in (int, float) and abs(cell) < 1e38 and not self.options.words:
-                cells[row] = float(cell)
-            elif cell is not UNLOGGED:
-                cells[row] = self.cell(column, row, grouped)
-        return cells
+        read = [None if column[row] is UNLOGGED else self.cell(column, row, grouped) for row in firsts]
+        found = [
+            NOT_LOGGED if cell is UNLOGGED else EMPTY if number is None else MEASURED
+            for cell, number in zip(cells, read, strict=True)
+        ]
+        values[rows], states[rows] = np.array(read, float)[groups], np.array(found, np.int8)[groups]
+        return values, states
 
     def cell(self, column: Column, row: int, grouped: bool = False) -> float | None:
-        text, spell = _tidy(column.cells[row]), self.options.spell
+        text, spell = _tidy(column[row]), self.options.spell
         if text in self.words:
             self.options.effects.add("--word")
             return self.words[text]
         if text in _WORDS:
             return _WORDS[text]
-        mark, known = (self.mark, self.mark_is_known) if isinstance(column.cells[row], str) else (".", True)
+        mark, known = (self.mark, self.mark_is_known) if isinstance(column[row], str) else (".", True)
         if _TWO_WAYS(text) and not ((known and text[-4] == mark) or grouped or self.options.decimal):
             small, large = ("point", "comma") if "." in text else ("comma", "point")
             problem = (

@@ -9,16 +9,16 @@ from ..errors import PreregError, listing
 from ..plan.schema import Key, StudyPlan
 from .files import File, link_resumed
 from .names import loose, meaning
-from .numbers import Numbers
+from .numbers import MEASURED, Numbers
 from .options import Options
 from .parts import Part, notes_on, require_options_used
 from .sheets import Wanted, limit, text_of
-from .tables import Tables
+from .tables import Tables, with_gaps
 
 
 def read_table(
     root: Path, plan: StudyPlan, table: str, run: Key, files: Sequence[tuple[Path, Mapping[str, str]]]
-) -> tuple[dict[str, Sequence[Any]], list[str]]:
+) -> tuple[dict[str, Any], list[str]]:
     """A run's table as columns, and notes on what was ignored. Each file comes with the keys in its path."""
     spec, options = plan.outputs[table], Options.of_plan(plan, table, root)
     opened = [(File(path, path.name), keys) for path, keys in files]
@@ -30,9 +30,9 @@ def read_table(
     require_options_used(plan, options, parts)
     tables = Tables(plan, options)
     for part in parts:
-        tables.add(part, dict.fromkeys(part.rows, run))
+        tables.add(part, {run: part.rows})
         # It is no refusal, since a script may derive its seeds from the one that it is given.
-        seeds = (cell for header, cells in part.sheet.columns if loose(header) == "seed" for cell in cells)
+        seeds = (cell for one in part.sheet.columns if loose(one.header) == "seed" for cell in one.distinct)
         if plan.seeded and not {meaning(text_of(cell)) for cell in seeds} <= {"", run.unit}:
             part.sheet.notes.append("its seed is not the run's. Check that the script uses {seed}.")
     columns = tables.of(run, table)
@@ -48,9 +48,10 @@ def columns_in(path: Path) -> dict[str, list[Any]]:
     """A file's columns, for drafting a plan: numbers as floats, other cells as text, and gaps as None."""
     options = Options(in_plan=True)
     sheet = File(path, path.name).sheet(None, "", Wanted(set(), set(), set()), options)
-    columns = {}
+    columns: dict[str, list[Any]] = {}
     for column in sheet.columns:
-        columns[column.header] = [text_of(cell) or None for cell in column.cells]
+        columns[column.header] = [text_of(cell) or None for cell in column.cells()]
         with suppress(PreregError):
-            columns[column.header] = Numbers(sheet, [column], options).read(column)
+            values, states = Numbers(sheet, [column], options).read(column)
+            columns[column.header] = with_gaps(values, states != MEASURED)
     return columns

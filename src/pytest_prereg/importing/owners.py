@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ..errors import PreregError, listing
 from ..plan.schema import MAX_RUNS, Key, StudyPlan
@@ -11,7 +12,7 @@ from .labels import Labels, label
 from .names import loose
 from .options import Options
 from .parts import Part
-from .sheets import Column, each_row, text_of
+from .sheets import Column, group_rows
 
 
 class Owners:
@@ -45,19 +46,29 @@ class Owners:
             if not options.run_ids and len({part.table for part in parts}) > 1:
                 raise PreregError("with --number-seeds, only --run-id can join the tables of one run.")
         for part in parts:
-            if left_out := sorted(set(range(len(part.sheet.lines))).difference(part.of_runs)):
+            if len(part.of_runs) < len(part.sheet.lines):
+                left_out = np.setdiff1d(part.sheet.rows, part.of_runs)
                 dropped, kept = self._names(part, left_out), self._names(part, part.of_runs)
                 self.gone |= dropped - kept
                 if not part.keys:
                     self._shared |= dict.fromkeys(dropped & kept, part)
-        self.of_rows: dict[Part, dict[int, Key]] = {}
-        for part in sorted(parts, key=lambda part: (bool(self._lacking(part)), bool(part.keys))):
-            read = partial(self._run_of, part, set(self._links) if self._shared else set())
-            runs = dict(zip(part.of_runs, each_row(self._deciding(part), part.of_runs, read), strict=True))
-            self.of_rows[part] = {row: runs[row] for row in part.rows if runs[row]}
-            if len(self.of_rows[part]) < len(part.rows):
-                gone = part.sheet.rows_gone(part.rows, self.of_rows[part])
-                part.sheet.notes.append(f"left out {gone} of runs left out of another file")
+        in_order = sorted(parts, key=lambda part: (bool(self._lacking(part)), bool(part.keys)))
+        self.rows = {part: self._rows_by_run(part) for part in in_order}
+
+    def _rows_by_run(self, part: Part) -> dict[Key, np.ndarray]:
+        joined = set(self._links) if self._shared else set()
+        firsts, groups = group_rows(self._deciding(part), part.of_runs)
+        runs: dict[Key | None, int] = {None: 0}
+        numbers = [runs.setdefault(self._run_of(part, joined, row), len(runs)) for row in firsts]
+        run_of_row = np.zeros(len(part.sheet.lines), int)
+        run_of_row[part.of_runs] = np.array(numbers, int)[groups]
+        owners = run_of_row[part.rows]
+        if not owners.all():
+            gone = part.sheet.rows_gone(part.rows, part.rows[owners > 0])
+            part.sheet.notes.append(f"left out {gone} of runs left out of another file")
+        ends = np.cumsum(np.bincount(owners, minlength=len(runs)))
+        split = np.split(part.rows[np.argsort(owners, kind="stable")], ends[:-1])
+        return {run: rows for run, rows in zip(runs, split, strict=True) if run and len(rows)}
 
     def _lacking(self, part: Part) -> list[str]:
         implied = {"arm": len(self.plan.arms) == 1, self.plan.unit_name: self.options.number_seeds}
@@ -69,12 +80,12 @@ class Owners:
 
     def _deciding(self, part: Part) -> list[Column]:
         if self._by_row(part):
-            return [Column("", range(len(part.sheet.lines)))]
+            return [Column.counting("", len(part.sheet.lines))]
         return list(filter(None, [*map(part.columns.get, self.fields), part.run_id]))
 
     def _id(self, part: Part, row: int) -> str:
         ids = part.run_id
-        return label(part.sheet, ids, row, self.options) if ids and text_of(ids.cells[row]) else ""
+        return label(part.sheet, ids, row, self.options) if ids and ids.text(row) else ""
 
     def _key(self, part: Part, row: int) -> Key:
         plan, columns = self.plan, part.columns
@@ -87,10 +98,10 @@ class Owners:
         run = self._id(part, row) or (file, arm, levels, self._by_row(part) and row)
         return Key(arm, self._seeds.setdefault(run, len(self._seeds) + 1), levels)
 
-    def _names(self, part: Part, rows: Sequence[int]) -> set[Key | str]:
+    def _names(self, part: Part, rows: np.ndarray) -> set[Key | str]:
         """The runs and the ids of some rows. A row that is left out need not make sense."""
         names: set[Key | str] = set()
-        for row in set(each_row(self._deciding(part), rows, lambda row: row)):
+        for row in group_rows(self._deciding(part), rows)[0]:
             with suppress(PreregError):
                 names.add(self._id(part, row))
                 if not (self._lacking(part) or self.options.number_seeds):

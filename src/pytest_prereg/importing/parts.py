@@ -3,8 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
+
+import numpy as np
 
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import CONFIRMATORY, StudyPlan
@@ -13,7 +16,7 @@ from .files import File
 from .labels import Labels
 from .names import FIELD, fields_of, loose, meaning
 from .options import Options, scoped
-from .sheets import NONE, ROW, Column, Sheet, Wanted, each_row, text_of
+from .sheets import NONE, ROW, Column, Wanted, Worksheet, group_rows, text_of
 
 
 class Part:
@@ -47,7 +50,7 @@ class Part:
         self._take_planned_headers(sheet)
         self.sheet = sheet = self._plain(sheet, fields)
         self.run_id = next(filter(None, map(sheet.find, options.run_ids)), None)
-        self.of_runs = self._filter(range(len(sheet.lines)), None)
+        self.of_runs = self._filter(sheet.rows, None)
         self.rows = self._filter(self.of_runs, table) if table else self.of_runs
         self.columns: dict[str, Column] = {}
         found = sheet.find_all(list(self.headers.values()))
@@ -84,28 +87,28 @@ class Part:
         keys = {headers[name] for name in self.keys if name not in elsewhere} - {ROW}
         return Wanted(set(map(loose, names)), set(map(loose, keys)), set(map(loose, values)), templates)
 
-    def _take_planned_headers(self, sheet: Sheet) -> None:
+    def _take_planned_headers(self, sheet: Worksheet) -> None:
         """Files from elsewhere may have the plan's own names, in place of those that its command writes."""
         if not (planned := self._planned):
             return
-        names = [header.rpartition(" - ")[2] for header, _ in sheet.columns]
+        names = [header.rpartition(" - ")[2] for header in sheet.headers]
         if metrics := sheet.find("tag" if self.file.kind == "events" else (self.options.long or [NONE])[0]):
-            names += set(map(text_of, metrics.cells))
+            names += set(map(text_of, metrics.distinct))
         there = set(map(loose, names))
         for name, header in planned.items():
             if loose(header) in there or loose(name) not in there:
                 self.headers[name] = header
 
-    def _plain(self, sheet: Sheet, fields: Mapping[str, str]) -> Sheet:
+    def _plain(self, sheet: Worksheet, fields: Mapping[str, str]) -> Worksheet:
         options, headers, size = self.options, self.headers, len(sheet.lines)
         if ROW in headers.values():
-            sheet.columns.append(Column(ROW, range(1, size + 1)))
+            sheet.columns.append(Column.counting(ROW, size))
         for name, text in fields.items():
             if not (column := sheet.find(headers.get(name, name))):
-                sheet.columns.append(Column(headers.get(name, name), [text] * size))
+                sheet.columns.append(Column.constant(headers.get(name, name), text, size))
                 continue
-            for row, cell in enumerate(column.cells):
-                if meaning(text_of(cell)) != meaning(text):
+            for row in group_rows([column], sheet.rows)[0]:
+                if meaning(column.text(row)) != meaning(text):
                     raise sheet.refusal(column, row, f"differs from {text!r} in the file's path.")
         metrics = [headers[name] for name in self.values]
         long = sheet.find_all(("tag", "value") if self.file.kind == "events" else options.long or ())
@@ -122,16 +125,16 @@ class Part:
         elif names and not sheet.find_all([*names, headers[self.plan.unit_name]]):
             sheet = reshape.from_chart(sheet, names[0], metrics)
         found = sheet.find_all(list(headers.values()))
-        values = [found[header].header for header in metrics if header in found]
+        values = {found[header].header for header in metrics if header in found}
         if not (self.keys or options.number_seeds or ROW in found or self._lists_its_runs(found)):
             return sheet  # nothing could tell the places in a list apart
         return reshape.from_lists(sheet, found.values(), values)
 
     def _lists_its_runs(self, found: Mapping[str, Column]) -> bool:
         headers = (header for name, header in self.headers.items() if name not in self.values)
-        return any(list in map(type, found[header].cells) for header in headers if header in found)
+        return any(found[header].has(list) for header in headers if header in found)
 
-    def _templates(self, sheet: Sheet, found: Mapping[str, Column]) -> list[tuple[str, str]]:
+    def _templates(self, sheet: Worksheet, found: Mapping[str, Column]) -> list[tuple[str, str]]:
         """Each value that has a column for each seed, say, with the template of their headers."""
         headers = self.headers
         for key, value in self.options.wide:
@@ -173,36 +176,37 @@ class Part:
         numeric = self.keys.get(key) == "number" or (key == self.plan.unit_name and self.plan.seeded)
         return not numeric or isinstance(meaning(text), Decimal)
 
-    def _filter(self, rows: Sequence[int], table: str | None) -> Sequence[int]:
+    def _filter(self, rows: np.ndarray, table: str | None) -> np.ndarray:
         """Those of the rows that pass the filters which name this table, or which name none."""
         for keep, pairs in ((True, self.options.where), (False, self.options.without)):
             for name in dict(pairs):
                 scope, header = scoped(self.plan, name)
                 if scope != table or not (column := self.sheet.find(self.headers.get(header, header))):
                     continue
-                texts, asked = list(map(text_of, column.cells)), {text for n, text in pairs if n == name}
+                texts, asked = list(map(text_of, column.distinct)), {text for n, text in pairs if n == name}
                 distinct = self.filtered[name] = set(texts)
                 # Arms and run ids may be 1 and 001, so there an exact spelling names no other.
                 named = asked & distinct if header == "arm" or column is self.run_id else set()
                 meanings = set(map(meaning, asked - named))
                 named |= {text for text in distinct if meaning(text) in meanings}
-                kept = [row for row in rows if (texts[row] in named) == keep]
-                if gone := [repr(texts[row]) for row in rows if (texts[row] in named) != keep]:
+                passes = np.array([(text in named) == keep for text in texts])[column.codes[rows]]
+                if not passes.all():
                     self.biting.add(name)
-                    cells = listing(dict.fromkeys(gone), 4)
-                    self.sheet.notes.append(
-                        f"left out {self.sheet.rows_gone(rows, kept)}, with {header} {cells}"
+                    cells = dict.fromkeys(
+                        repr(column.text(row)) for row in group_rows([column], rows[~passes])[0]
                     )
-                rows = kept
+                    gone = self.sheet.rows_gone(rows, rows[passes])
+                    self.sheet.notes.append(f"left out {gone}, with {header} {listing(cells, 4)}")
+                    rows = rows[passes]
         return rows
 
     def _split(self, names: Column, template: str) -> None:
-        texts = list(map(text_of, names.cells))
-        fields = each_row([names], range(len(texts)), lambda row: fields_of(texts[row], template, self.plan))
-        if misfits := [row for row in self.of_runs if not fields[row]]:
-            raise self.sheet.refusal(names, misfits[0], "does not fit --split. Mend that, or use --without.")
+        fields = [fields_of(text_of(cell), template, self.plan) for cell in names.distinct]
+        for row in group_rows([names], self.of_runs)[0]:
+            if not fields[names.codes[row]]:
+                raise self.sheet.refusal(names, row, "does not fit --split. Mend that, or use --without.")
         for name in FIELD.findall(template):
-            self.columns[name] = Column(names.header, [found and found[name] for found in fields])
+            self.columns[name] = replace(names, distinct=[found and found[name] for found in fields])
 
     def near(self, name: str) -> list[str]:
         """The unread headers that end or begin with a column's name, as `test.score` and `score,none`."""
@@ -228,14 +232,14 @@ def require_options_used(plan: StudyPlan, options: Options, parts: Sequence[Part
     used = {loose(header) for part in parts for header in part.sheet.used}
     for header in options.named_headers(plan):
         if loose(header) not in used:
-            known = dict.fromkeys(other for part in parts for other, _ in part.sheet.columns)
+            known = dict.fromkeys(other for part in parts for other in part.sheet.headers)
             raise PreregError(f"no file has the column {header!r}. {suggest(header, known)}")
     # One run need not have the rows that the plan leaves out of all.
     for name, text in options.where if options.in_plan else (*options.where, *options.without):
         texts = sorted({other for part in parts for other in part.filtered.get(name, ())})
         if meaning(text) not in map(meaning, texts):
             raise PreregError(f"{name}={text}: no row has {text!r} there. {suggest(text, texts)}")
-    if not any(part.rows for part in parts):
+    if not any(len(part.rows) for part in parts):
         raise PreregError("the filters leave no row.")
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import PreregError, count, listing, suggest
-from ..files import digest_bytes
 from ..plan.schema import REHEARSAL, RETROSPECTIVE, SLUG, Key, StudyPlan
 from ..project import audit, trust
 from ..project.gitignore import keep_in_git
@@ -47,7 +46,7 @@ def import_runs(study: Study, path: Path, name: str, options: Options, *, store:
     tables = Tables(plan, options)
     for part in parts:
         if part.table:
-            tables.add(part, owners.of_rows[part])
+            tables.add(part, owners.rows[part])
     for given, header in options.columns:  # one that no file has is a slip, not a column that the runs lack
         table, column = scoped(plan, given)
         having = (part for part in parts if column in part.columns and table in (None, part.table))
@@ -59,18 +58,18 @@ def import_runs(study: Study, path: Path, name: str, options: Options, *, store:
     stamps = {arm: stamp(study, name, arm, imported=True) for arm in plan.arms}
     runs = []
     for key, place in sorted(owners.places.items()):
-        outputs = {table: columns for table in tables.rows if (columns := tables.of(key, table))}
+        outputs = {table: columns for table in tables.pieces if (columns := tables.of(key, table))}
         try:
             runs.append(new_run(stamps[key.arm], key, encode(plan, key.arm, outputs, whole=False, gaps=True)))
         except PreregError as error:
             raise PreregError(f"{place}: {plan.name_of(*key)}: {error}") from None
-    _require_read(owners.of_rows, runs)
+    _require_read(owners.rows, runs)
     if not any(run.tables for run in runs):
         raise PreregError(
             f"every value in {listing(part.sheet.name for part in parts)} is empty or left out. If the "
             "cells hold formulas, open the file in a spreadsheet and save it, so that they have values."
         )
-    notes = [*folder.notes(), *notes_on(parts), *_lack_notes(plan, runs, tables.rows)]
+    notes = [*folder.notes(), *notes_on(parts), *_lack_notes(plan, runs, tables.pieces)]
     if left_out := [plan.name_of(*key) for key in sorted(k for k in owners.gone if isinstance(k, Key))]:
         notes.append(f"left out {count(len(left_out), 'whole run')}: {listing(left_out)}")
     planned = study.sets[name].missing if owners.planned else []
@@ -78,7 +77,7 @@ def import_runs(study: Study, path: Path, name: str, options: Options, *, store:
         notes.append(f"{name} still lacks {listing(missing, 4)}. Entries that need them get no verdict.")
     if store:
         origin: dict[str, Any] = {"study": study.name, "set": name, "notes": notes}
-        origin["files"] = {part.file.name: digest_bytes(part.file.content) for part in parts}
+        origin["files"] = {part.file.name: part.file.digest for part in parts}
         stated = vars(options) | {"root": None, "effects": None}
         origin["options"] = {option: value for option, value in stated.items() if value}
         # A command line or a header may hold bytes that are no text.
@@ -112,15 +111,15 @@ def _require_new(study: Study, name: str, places: dict[Key, str]) -> None:
         )
 
 
-def _require_read(of_rows: Mapping[Part, Mapping[int, Key]], runs: Sequence[StoredRun]) -> None:
+def _require_read(owned: Mapping[Part, Collection[Key]], runs: Sequence[StoredRun]) -> None:
     """A stored run is never replaced, so none may lack a column that its file has under a longer name."""
     stored = {run.key: run.manifest["tables"] for run in runs}
-    used = {(part.sheet.name, header) for part in of_rows for header in part.sheet.used}
-    for part, owners in of_rows.items():
+    used = {(part.sheet.name, header) for part in owned for header in part.sheet.used}
+    for part, keys in owned.items():
         for name in (name for name in part.values if name not in part.columns):
             if not (near := [header for header in part.near(name) if (part.sheet.name, header) not in used]):
                 continue
-            for key in dict.fromkeys(owners.values()):
+            for key in keys:
                 summary = stored[key].get(str(part.table))
                 wanted = name in part.plan.outputs[str(part.table)].values_of(key.arm)
                 if wanted and not (summary and name in summary["columns"]):

@@ -1,9 +1,11 @@
 """The form that every file takes once it is parsed: named columns of cells, with each row's line."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..errors import PreregError, count
 from ..storage.tables import number_text
@@ -16,9 +18,93 @@ UNLOGGED = object()
 """A cell whose value is known not to have been measured. An empty cell may also be a NaN."""
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column as its distinct cells, so that work is done once for each of those, and not for each row."""
+
     header: str
-    cells: Sequence[Any]
+    distinct: Sequence[Any]
+    """It may also have cells that no row has, once rows were left out."""
+    codes: np.ndarray
+    """For each row, the place of its cell in `distinct`."""
+
+    @classmethod
+    def of(cls, header: str, cells: Iterable[Any]) -> "Column":
+        places: dict[object, int] = {}
+        distinct: list[Any] = []
+        codes = []
+        for cell in cells:
+            # A list cannot be hashed, and True equals 1.
+            codes.append(places.setdefault(cell if type(cell) is str else (repr(cell),), len(places)))
+            if codes[-1] == len(distinct):
+                distinct.append(cell)
+        return cls(header, distinct, np.array(codes, np.int32))
+
+    @classmethod
+    def constant(cls, header: str, cell: Any, rows: int) -> "Column":
+        return cls(header, [cell], np.zeros(rows, np.int32))
+
+    @classmethod
+    def counting(cls, header: str, rows: int) -> "Column":
+        return cls(header, range(1, rows + 1), np.arange(rows))
+
+    def __getitem__(self, row: int) -> Any:
+        return self.distinct[self.codes[row]]
+
+    def text(self, row: int) -> str:
+        return text_of(self[row])
+
+    def cells(self) -> list[Any]:
+        return list(map(list(self.distinct).__getitem__, self.codes.tolist()))
+
+    def take(self, rows: np.ndarray) -> "Column":
+        return Column(self.header, self.distinct, self.codes[rows])
+
+    def test(self, holds: Callable[[Any], object]) -> np.ndarray:
+        """For each row, whether something holds of its cell."""
+        used, places = np.unique(self.codes, return_inverse=True)
+        return np.array([bool(holds(self.distinct[code])) for code in used.tolist()], bool)[places]
+
+    def has(self, kind: type) -> bool:
+        cells = self.distinct[:2] if isinstance(self.distinct, ArrowCells) else self.distinct
+        return kind in map(type, cells)
+
+
+class ArrowCells(Sequence[Any]):
+    """The distinct cells of a long column, in an array of pyarrow's. They have one type, or are None."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.array[place].to_pylist() if isinstance(place, slice) else self.array[place].as_py()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.array.to_pylist())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ArrowCells) and self.array == other.array
+
+
+def from_arrow(header: str, cells: Any) -> Column:
+    from ..storage import arrow
+
+    coded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
+    return Column(header, ArrowCells(coded.dictionary), arrow.to_numpy(coded.indices, np.int32))
+
+
+def group_rows(columns: Iterable[Column], rows: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """The first row of each group that agrees in these columns, in their order, and each row's group."""
+    firsts, groups = np.arange(min(1, len(rows))), np.zeros(len(rows), int)
+    for column in columns:
+        if len(column.distinct) > 1:
+            pairs = groups * len(column.distinct) + column.codes[rows]
+            _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return rows[firsts[order]].tolist(), np.argsort(order)[groups]
 
 
 class Wanted(NamedTuple):
@@ -43,10 +129,11 @@ class Wanted(NamedTuple):
 
 
 @dataclass(eq=False)
-class Sheet:
+class Worksheet:
     name: str
     columns: list[Column]
-    lines: Sequence[int]
+    lines: np.ndarray
+    """The number of each row in its file."""
     prefix: str = ":"
     """What stands between the name and a row's number in a message."""
     top: str = ""
@@ -57,46 +144,46 @@ class Sheet:
     used: set[str] = field(default_factory=set)
     """The headers that were looked for and found. The others are reported as ignored."""
 
+    @classmethod
+    def numbered(cls, name: str, noun: str, columns: list[Column], rows: int) -> "Worksheet":
+        """The sheet of a file whose rows have no lines, and are counted from 1."""
+        return cls(name, columns, np.arange(1, rows + 1), f", {noun} ")
+
+    @property
+    def headers(self) -> list[str]:
+        return [column.header for column in self.columns]
+
     @property
     def unused(self) -> list[str]:
-        return [header for header, _ in self.columns if header not in ("", ROW) and header not in self.used]
+        return [header for header in self.headers if header not in ("", ROW) and header not in self.used]
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.arange(len(self.lines))
 
     def at(self, row: int | None = None) -> str:
         return self.name + (self.top if row is None else f"{self.prefix}{self.lines[row]}")
 
     def refusal(self, column: Column, row: int, problem: str) -> PreregError:
-        text = text_of(column.cells[row])
-        return PreregError(f"{self.at(row)}: {text!r:.60} in {column.header!r} {problem}")
+        return PreregError(f"{self.at(row)}: {column.text(row)!r:.60} in {column.header!r} {problem}")
 
     def find_all(self, headers: Sequence[str]) -> dict[str, Column]:
-        places = match(headers, [header for header, _ in self.columns], self.at())
+        places = match(headers, self.headers, self.at())
         self.used.update(self.columns[place].header for place in places.values())
         return {header: self.columns[place] for header, place in places.items()}
 
     def find(self, header: str) -> Column | None:
         return self.find_all([header]).get(header)
 
-    def rows_gone(self, before: Collection[int], after: Collection[int]) -> str:
+    def rows_gone(self, before: np.ndarray, after: np.ndarray) -> str:
         """How many of the file's own rows a filter took. Once reshaped, one of those is several here."""
-        gone = {self.lines[row] for row in set(before).difference(after)}
-        whole = gone.isdisjoint(self.lines[row] for row in after)
-        return count(len(gone), "row") if whole else f"values in {count(len(gone), 'row')}"
+        gone = np.unique(self.lines[np.setdiff1d(before, after)])
+        rows = count(len(gone), "row")
+        return f"values in {rows}" if np.isin(gone, self.lines[after]).any() else rows
 
-    def take(self, columns: Sequence[Column], rows: Sequence[int]) -> "Sheet":
+    def take(self, columns: Iterable[Column], rows: np.ndarray) -> "Worksheet":
         """A sheet of these columns and rows, which shares its notes with this one."""
-        taken = [Column(header, [cells[row] for row in rows]) for header, cells in columns]
-        return replace(self, columns=taken, lines=[self.lines[row] for row in rows])
-
-
-def each_row(columns: Sequence[Column], rows: Sequence[int], read: Callable[[int], Any]) -> list[Any]:
-    """`read(row)` for each of the rows. Those that agree in these columns share one call."""
-    answers: dict[str, Any] = {}
-    # Cells are compared as text, since a list cannot be hashed, and True equals 1.
-    texts = [repr([cells[row] for _, cells in columns]) for row in rows]
-    for row, text in zip(rows, texts, strict=True):
-        if text not in answers:
-            answers[text] = read(row)
-    return [answers[text] for text in texts]
+        return replace(self, columns=[column.take(rows) for column in columns], lines=self.lines[rows])
 
 
 def text_of(cell: Any) -> str:

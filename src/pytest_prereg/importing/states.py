@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from decimal import Decimal
+
+import numpy as np
 
 from .names import loose, meaning
 from .options import Options
-from .sheets import Column, Sheet, each_row, text_of
+from .sheets import Column, Worksheet, group_rows, text_of
 
 FINISHED = ("finished", "complete", "completed", "success", "succeeded", "done", "ok", "trialstate.complete")
 STATES = {"state", "status"}
@@ -20,20 +22,20 @@ MARKS = STATES | _FAILURES | _MESSAGES | _UNITS
 _NOTHING = {"", "-", "false", "no", "none", "null", "nan", "na", "n/a", "ok", "[]", 0}
 
 
-def _others(sheet: Sheet, names: Collection[str], own: Collection[Column]) -> Iterator[Column]:
+def _others(sheet: Worksheet, names: Collection[str], own: Collection[Column]) -> Iterator[Column]:
     """The columns with such a name, unless the plan reads them."""
     for column in sheet.columns:
-        if loose(column.header) in names and all(column is not one for one in own):
+        if loose(column.header) in names and column not in own:
             sheet.used.add(column.header)
             yield column
 
 
-def require_finished(sheet: Sheet, rows: Sequence[int], own: Collection[Column], options: Options) -> None:
+def require_finished(sheet: Worksheet, rows: np.ndarray, own: Collection[Column], options: Options) -> None:
     for states in _others(sheet, STATES, own):
         asked = [text for name, text in options.where if loose(name).endswith(loose(states.header))]
         allowed = set(map(meaning, ["", *FINISHED, *asked]))
-        for row in dict.fromkeys(each_row([states], rows, int)):
-            state = text_of(states.cells[row])[:60]
+        for row in group_rows([states], rows)[0]:
+            state = states.text(row)[:60]
             if meaning(state) not in allowed and not options.takes_as_finished(state):
                 way_out = f"If that state is a finished one, say {options.spell('finished', state)}."
                 if not options.in_plan:
@@ -49,18 +51,19 @@ def _is_error(header: str, cell: object) -> bool:
 
 
 def require_no_error(
-    sheet: Sheet, rows: Sequence[int], own: Collection[Column], options: Options, table: str
+    sheet: Worksheet, rows: np.ndarray, own: Collection[Column], options: Options, table: str
 ) -> None:
     """Of rows that have a value. Benchmarks give one that failed a time of 0, with which it would win."""
     for column in _others(sheet, _FAILURES | _MESSAGES, own):
-        failed = next((row for row in rows if _is_error(column.header, column.cells[row])), None)
+        firsts = group_rows([column], rows)[0]
+        failed = next((row for row in firsts if _is_error(column.header, column[row])), None)
         if failed is not None and not options.takes_as_finished(column.header):
             name = column.header if options.in_plan else f"{table}:{column.header}"
             raise sheet.refusal(
                 column,
                 failed,
                 "marks the row as an error, and yet it has a value. Leave such rows out with "
-                f"{options.spell('without', name, text_of(column.cells[failed])[:60])}. If their values "
+                f"{options.spell('without', name, column.text(failed)[:60])}. If their values "
                 f"count, say {options.spell('finished', column.header)}.",
             )
 
@@ -72,14 +75,14 @@ class Units:
         self._first: dict[str, tuple[str, str]] = {}
 
     def require_one(
-        self, name: str, header: str, sheet: Sheet, rows: Sequence[int], own: Collection[Column]
+        self, name: str, header: str, sheet: Worksheet, rows: np.ndarray, own: Collection[Column]
     ) -> None:
         """`rows` are those that have a value of the column `name`, which stands under `header`."""
         beside = re.sub(r"[^.]*$", "", loose(header))  # as `metric.unit` is beside `metric.score`
         names = {*_UNITS, *(beside + unit for unit in _UNITS), f"{loose(header)}unit"}
         for column in _others(sheet, names, own):
-            for row in dict.fromkeys(each_row([column], rows, int)):
-                unit = unicodedata.normalize("NFKC", text_of(column.cells[row]))
+            for row in group_rows([column], rows)[0]:
+                unit = unicodedata.normalize("NFKC", column.text(row))
                 if not isinstance(meaning(unit), str) or not unit:
                     continue  # a number counts units, as those of a layer
                 first, place = self._first.setdefault(f"{name} {loose(column.header)}", (unit, sheet.at(row)))

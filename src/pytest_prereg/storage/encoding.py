@@ -7,7 +7,7 @@ Parquet differ between releases of pyarrow, so a long table keeps the digest tha
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from .tables import FORMULA_STARTS, LONG, Output, number_text
 
 MAX_KEY_LENGTH = 1000
 CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_FORMULA = re.compile(rf"^\s*[{re.escape(''.join(FORMULA_STARTS))}]", re.MULTILINE)
 _NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
@@ -42,30 +43,29 @@ class _Texts:
         self.levels = sorted(dict.fromkeys(cells))
         places = {level: place for place, level in enumerate(self.levels)}
         self.values = np.fromiter(map(places.__getitem__, cells), int, len(cells))
-        self.misfit = next((one for one in self.levels if not is_key_text(one)), None)
-        self.has_formula = any(map(_is_formula, self.levels))
+        self._lines = "\n".join(self.levels)  # one search through them all is quicker than one through each
+        self.has_formula = bool(_FORMULA.search(self._lines))
+        self._fields: dict[bool, Any] = {}
 
     def texts(self, order: np.ndarray, quoted: bool) -> list[str]:
         return [_field(self.levels[place], quoted) for place in self.values[order].tolist()]
 
-    @cached_property
-    def arrow(self) -> tuple[Any, Any, Any]:
-        """The levels, their fields in CSV, and their fields in CSV that is quoted against formulas."""
+    def in_arrow(self, quoted: bool) -> tuple[Any, Any]:
+        """The levels, and their fields in CSV."""
         from .arrow import from_texts
 
-        plain, quoted = ([_field(level, quoted) for level in self.levels] for quoted in (False, True))
-        return from_texts(self.levels), from_texts(plain), from_texts(quoted)
+        if quoted not in self._fields:
+            levels = fields = from_texts(self.levels)
+            if quoted or "," in self._lines or '"' in self._lines:
+                fields = from_texts([_field(level, quoted) for level in self.levels])
+            self._fields[quoted] = levels, fields
+        return self._fields[quoted]
 
 
-_texts = lru_cache(maxsize=4)(_Texts)  # run after run has the same questions
-
-
-def is_key_text(text: str) -> bool:
-    return len(text) <= MAX_KEY_LENGTH and not CONTROL.search(text)
-
-
-def _is_formula(text: str) -> bool:
-    return text.lstrip().startswith(FORMULA_STARTS)
+@lru_cache(maxsize=4)  # run after run has the same questions
+def _texts(cells: tuple[str, ...]) -> _Texts | None:
+    """None if one of them cannot be a key."""
+    return None if max(map(len, cells)) > MAX_KEY_LENGTH or CONTROL.search("".join(cells)) else _Texts(cells)
 
 
 def _field(text: str, quoted: bool) -> str:
@@ -102,10 +102,12 @@ def _key(cells: Any, column: str, kind: str) -> _Numbers | _Texts:
         misfit, wanted = cells[finite.argmin()], "a finite number"
     else:
         wanted = f"a line of text of at most {MAX_KEY_LENGTH} characters"
-        if not all(issubclass(one, str) for one in set(map(type, cells))):
-            misfit = next(cell for cell in cells if not isinstance(cell, str))
-        elif (misfit := (texts := _texts(tuple(map(str, cells)))).misfit) is None:
+        types = set(map(type, cells))
+        if types != {str} and all(issubclass(one, str) for one in types):
+            cells, types = list(map(str, cells)), {str}
+        if types == {str} and (texts := _texts(tuple(cells))):
             return texts
+        misfit = next(cell for cell in cells if not (isinstance(cell, str) and _texts((cell,))))
     misfit = misfit.item() if isinstance(misfit, np.generic) else misfit
     raise PreregError(f"has {misfit!r:.60} in the key column {column!r}, where {wanted} belongs")
 
@@ -190,8 +192,8 @@ def _as_parquet(
     for name, column in columns.items():
         values = column.values[order]
         if isinstance(column, _Texts):
-            stored[name] = column.arrow[0].take(arrow.from_numpy(values))
-            fields.append(column.arrow[2 if quoted else 1].take(arrow.from_numpy(values)))
+            stored[name], field = (texts.take(arrow.from_numpy(values)) for texts in column.in_arrow(quoted))
+            fields.append(field)
         else:
             stored[name] = arrow.from_numpy(values, column.gaps[order])
             fields.append(arrow.number_texts(values, column.gaps[order]))
@@ -211,7 +213,7 @@ def encode_table(
     summary: TableSummary = {"digest": "", "rows": len(order), "columns": list(columns)}
     # Only a table that needs it is quoted, so that all others keep the digests of format 1.
     texts = (key for key in keys.values() if isinstance(key, _Texts))
-    quoted = any(map(_is_formula, columns)) or any(key.has_formula for key in texts)
+    quoted = any(map(_FORMULA.match, columns)) or any(key.has_formula for key in texts)
     header = ",".join(_field(name, quoted) for name in columns)
     if len(order) >= LONG:
         content, summary["csv_digest"] = _as_parquet(header, columns, order, quoted)

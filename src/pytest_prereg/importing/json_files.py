@@ -7,24 +7,26 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from ..errors import PreregError, listing
 from .names import loose
 from .options import Options
-from .sheets import LIMITS, Column, Sheet, Wanted, limit
+from .sheets import LIMITS, Column, Wanted, Worksheet, limit
 from .states import MARKS
 
 Record = dict[str, Any]
 _BETWEEN = re.compile(r"(?:\s+|(?:#|//).*)*+")  # space and comment lines
 
 
-def read_json(name: str, text: str, wanted: Wanted, options: Options) -> Sheet:
+def read_json(name: str, text: str, wanted: Wanted, options: Options) -> Worksheet:
     limit(name, cells=text.count('":'))
     if text.count("{") > LIMITS["rows"]:
         limit(name, rows=1 + sum(1 for _ in re.finditer(r"\}[\s,]*\{", text)))
     records, lines = _parse(name, text)
-    sheet = Sheet(name, [], lines)
+    sheet = Worksheet(name, [], np.array(lines))
     if len(lines) != len(records):
-        sheet = Sheet(name, [], range(1, len(records) + 1), ", record ")
+        sheet = Worksheet.numbered(name, "record", [], len(records))
     read: list[str] = []
     while options.records not in read and (lists := _nested_lists(records, wanted, options.records)):
         if len(lists) > 1:
@@ -34,11 +36,12 @@ def read_json(name: str, text: str, wanted: Wanted, options: Options) -> Sheet:
             raise PreregError(f"{name}: {lists[0]!r} is not a list of objects in every record.")
         records = [row for record in records for row in _unnest(record, lists[0], wanted)]
         read.append(lists[0])
-        sheet = Sheet(name, [], range(1, len(records) + 1), f", {lists[0]} no. ", used=set(read))
+        sheet = Worksheet.numbered(name, f"{lists[0]} no.", [], len(records))
+        sheet.used.update(read)
         sheet.notes.append(f"read the list {lists[0]!r}")
     header = list(dict.fromkeys(chain.from_iterable(records)))
     limit(name, rows=len(records), cells=len(records) * len(header))
-    sheet.columns = [Column(key, [record.get(key) for record in records]) for key in header]
+    sheet.columns = [Column.of(key, [record.get(key) for record in records]) for key in header]
     return sheet
 
 

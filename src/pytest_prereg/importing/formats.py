@@ -1,18 +1,25 @@
-"""Reads the binary formats, each with a library that an extra installs."""
+"""Reads the formats that another library parses, and the files that the user's own function does."""
 
 import io
 import math
 import re
+import sys
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
-from ..errors import PreregError, count
-from .sheets import Column, Sheet, limit
+from ..errors import PreregError, count, one_line
+from ..plan.schema import FUNCTION, file_of
+from ..storage.syntax import read_source
+from .sheets import Column, Worksheet, from_arrow, limit
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+_TRANSCRIPTS = {"messages", "events", "attachments", "store"}
+"""The bulk of a log of Inspect, which holds no result."""
 
 
 @contextmanager
@@ -58,7 +65,7 @@ def read_workbook(name: str, content: bytes) -> dict[str, list[list[Any]]]:
     return {title: rows for title, rows in tabs.items() if rows}
 
 
-def read_parquet(name: str, content: bytes) -> Sheet:
+def read_parquet(name: str, content: bytes) -> Worksheet:
     with reading(name, "Parquet", "pyarrow"):
         from pyarrow import BufferReader, parquet, types
 
@@ -69,13 +76,16 @@ def read_parquet(name: str, content: bytes) -> Sheet:
         table = file.read(use_threads=False)
         while any(map(types.is_struct, table.schema.types)):
             table = table.flatten()
-        sheet = Sheet(name, [], range(1, len(table) + 1), prefix=", row ")
+        sheet = Worksheet.numbered(name, "row", [], len(table))
         for header, cells in zip(table.column_names, table.columns, strict=True):
             if types.is_float32(cells.type):  # by way of text, so that 0.1 stays 0.1, as in a CSV file
                 cells = cells.cast("string").cast("float64")
             elif types.is_temporal(cells.type):  # nanoseconds have no Python type
                 cells = cells.cast("string")
-            sheet.columns.append(Column(header.strip(), cells.to_pylist()))
+            if cells.type in ("string", "large_string", "int64", "double"):
+                sheet.columns.append(from_arrow(header.strip(), cells))
+            else:
+                sheet.columns.append(Column.of(header.strip(), cells.to_pylist()))
     return sheet
 
 
@@ -111,7 +121,7 @@ def read_events(name: str, path: Path, size: int) -> list[Scalar]:
     return scalars
 
 
-def from_events(name: str, scalars: Sequence[Scalar], later: Sequence[Scalar]) -> Sheet:
+def from_events(name: str, scalars: Sequence[Scalar], later: Sequence[Scalar]) -> Worksheet:
     """A row for each scalar. As in TensorBoard, a run that resumes drops what it had from that step on."""
     resumed, kept, dropped = min((one.step for one in later if one.tag is None), default=math.inf), [], 0
     for scalar in reversed(scalars):
@@ -121,21 +131,63 @@ def from_events(name: str, scalars: Sequence[Scalar], later: Sequence[Scalar]) -
             kept.append(scalar)
         else:
             dropped += 1
-    columns = [Column(header, [one[i] for one in reversed(kept)]) for i, header in enumerate(Scalar._fields)]
-    notes = [f"left out {count(dropped, 'scalar')} that the run purged when it resumed"] if dropped else []
-    return Sheet(name, columns, range(1, len(kept) + 1), ", scalar ", notes=notes)
+    columns = [Column.of(header, (one[i] for one in kept[::-1])) for i, header in enumerate(Scalar._fields)]
+    sheet = Worksheet.numbered(name, "scalar", columns, len(kept))
+    if dropped:
+        sheet.notes.append(f"left out {count(dropped, 'scalar')} that the run purged when it resumed")
+    return sheet
 
 
-def from_frame(name: str, frame: Any) -> Sheet:
+def inspect_as_json(name: str, path: Path, content: bytes) -> str:
+    """A log's status and samples, as Inspect's JSON log has them. So both formats give the same columns."""
+    with reading(name, "a log of Inspect", "inspect-ai"):
+        from inspect_ai.log import read_eval_log
+
+        with zipfile.ZipFile(io.BytesIO(content)) as parts:
+            limit(name, rows=len(parts.infolist()))
+        log = read_eval_log(path.resolve(), format="eval", exclude_fields=_TRANSCRIPTS)
+        return log.model_dump_json(
+            include={"status", "samples"}, exclude={"samples": {"__all__": _TRANSCRIPTS}}, exclude_none=True
+        )
+
+
+@lru_cache
+def _module(path: str, source: str) -> ModuleType:
+    """The project is not put on Python's path, so that all of the function's own code is in this one file."""
+    module = sys.modules[f"prereg reader {path}"] = ModuleType(f"prereg reader {path}")
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def read_with(function: str, root: Path, name: str, path: Path) -> Worksheet:
+    if not re.fullmatch(FUNCTION, function):
+        raise PreregError(f"--with takes module:function, as in readers:read_log, and not {function!r}.")
+    if not (root / (file := file_of(function))).is_file():
+        raise PreregError(f"{function} names the file {file}, which the project lacks.")
+    try:
+        read = getattr(_module(file, read_source(root, file)), function.split(":")[1])
+        frame = read(path)
+    except (Exception, SystemExit) as error:
+        raise PreregError(
+            f"{name}: {function} raised {type(error).__name__}: {one_line(str(error))}"
+        ) from None
+    if not isinstance(frame, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        raise PreregError(
+            f"{name}: {function} must give a pandas DataFrame, and gave {type(frame).__name__}."
+        )
+    return _from_frame(name, frame)
+
+
+def _from_frame(name: str, frame: Any) -> Worksheet:
     """A pandas DataFrame. A named index gives columns, and a header of several rows is joined with dots."""
     if any(frame.index.names):
         frame = frame.reset_index()
     limit(name, rows=len(frame), cells=frame.size)
-    sheet = Sheet(name, [], range(1, len(frame) + 1), ", row ")
+    sheet = Worksheet.numbered(name, "row", [], len(frame))
     for header, cells in frame.items():
         parts = map(str, header) if isinstance(header, tuple) else [str(header)]
         # A NaN is read as the empty cell that pandas would save, and a float32 by its shortest decimal.
         values = cells.astype(str).astype(float) if cells.dtype == "float32" else cells
         listed = [None if gap else cell for cell, gap in zip(values.tolist(), cells.isna(), strict=True)]
-        sheet.columns.append(Column(".".join(filter(None, parts)).strip(), listed))
+        sheet.columns.append(Column.of(".".join(filter(None, parts)).strip(), listed))
     return sheet
