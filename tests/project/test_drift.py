@@ -145,3 +145,15 @@ def test_a_later_format_asks_for_an_upgrade(frozen):
     event.unlink()
     event.with_name(f"0001-freeze-{document_id(body)}.json").write_text(json.dumps(body))
     assert "upgrade pytest-prereg" in frozen.prereg("verify", status=10).text
+
+
+def test_a_long_text_is_shown_only_where_it_differs(lab):
+    filler = "and so on " * 30
+    lab.edit(
+        "hypotheses.yaml", "    runner:", f"    description: First {filler}old {filler}last\n    runner:"
+    )
+    lab.prereg("freeze", "demo", status=0)
+    lab.edit("hypotheses.yaml", " old ", " new ")
+    said = lab.prereg("amend", "demo", "--reason", "why", status=0).output
+    [line] = (line for line in said.splitlines() if "description:" in line)
+    assert " old " in line and " new " in line and "First" not in line and len(line) < 170

@@ -44,6 +44,8 @@ class Place(NamedTuple):
     prefix: str
     """From the repository's top to the project's root: empty, or ending in a slash."""
     shallow: bool
+    head: str | None
+    """The commit that is checked out. None before the first."""
 
 
 class Committed(NamedTuple):
@@ -87,27 +89,35 @@ class Repository:
     @cached_property
     def place(self) -> Place | None:
         """None if there is no repository, or no git."""
+        # With no repository, git has nothing to tell, and may be a stub that only asks to be installed.
+        if "GIT_DIR" not in os.environ and not any(os.path.lexists(one / ".git") for one in self._above()):
+            return None
+        asked = (
+            "--is-shallow-repository",
+            "--git-common-dir",
+            "--show-prefix",
+            "--verify",
+            "--quiet",
+            "HEAD",
+        )
         try:
-            answer = self.run("rev-parse", "--is-shallow-repository", "--git-common-dir", "--show-prefix")
+            answer = self.run("rev-parse", *asked, statuses=(0, 1))  # 1 before the first commit
         except FileNotFoundError:
             return None
-        except GitError:
-            # With no repository, git has nothing to tell, though it be a stub that only asks to be installed.
-            if "GIT_DIR" in os.environ or any(os.path.lexists(folder / ".git") for folder in self._above()):
-                raise
-            return None
-        shallow, folder, prefix = os.fsdecode(answer).split("\n")[:3]
-        return Place(self.root / folder, prefix, shallow == "true")
+        if len(lines := os.fsdecode(answer).split("\n")) < 4:
+            raise GitError("git cannot read this project's repository. `git rev-parse` gave no answer.")
+        shallow, folder, prefix, head = lines[:4]
+        return Place(self.root / folder, prefix, shallow == "true", head or None)
 
     def _above(self) -> Iterable[Path]:
         """The folders in which git would look for a repository."""
         ceilings = set(map(Path, os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)))
-        return [self.root, *takewhile(lambda folder: folder not in ceilings, self.root.parents)]
+        root = self.root.resolve()
+        return [root, *takewhile(lambda folder: folder not in ceilings, root.parents)]
 
-    @cached_property
+    @property
     def head(self) -> str | None:
-        """The commit that is checked out. None before the first."""
-        return self.ask("rev-parse", "--verify", "--quiet", "HEAD").strip() or None
+        return self.place.head if self.place else None
 
     def read_ahead(self) -> None:
         """Let git go through the history while other work is done."""
@@ -143,25 +153,25 @@ class Repository:
         return found, prefixes
 
     def _added(self, prefix: str, *revisions: str) -> tuple[list[Committed], str | None]:
-        """The stored files added under a prefix, and the oldest commit that added a plan there."""
+        """The stored files added under a prefix, and the oldest commit that added a plan, if not a root."""
         escaped = re.sub(r"[*?[\\]", r"\\\g<0>", prefix)
         log = self.run(
             *("log", "--full-history", "--topo-order", "-c", "--no-renames", "--diff-filter=A"),
             *(
                 "--name-only",
-                "--format=/%H",
+                "--format=/%H %P",
                 *revisions,
                 "--",
                 *(f":(top){escaped}{path}" for path in _PATHS),
             ),
         )
-        added, commit, first_plan = [], "", None
+        added, commit, parents, first_plan = [], "", list[str](), None
         for line in os.fsdecode(log).split("\n"):
             path = line.removeprefix(prefix)
             if line.startswith("/"):
-                commit = line[1:]
+                commit, *parents = line[1:].split()
             elif path == PLAN_FILE:
-                first_plan = commit
+                first_plan = commit if parents else None
             for kind, pattern in _STORED.items():
                 if found := pattern.fullmatch(path):
                     added.append(Committed(kind, found["study"], found["name"], path, prefix, commit))

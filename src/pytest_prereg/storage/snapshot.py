@@ -5,6 +5,7 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,8 @@ from .format import VersionBody
 from .syntax import digest_source, parse, read_source
 
 _ABSENT = object()
+_CONTEXT = 30
+"""The characters that are shown on each side of a change in a long text."""
 
 
 @dataclass(frozen=True)
@@ -121,4 +124,14 @@ def data_changes(old: Any, new: Any, place: str) -> Iterator[str]:
             "(absent)" if side is _ABSENT else rfc8785.dumps(side).decode() for side in (old, new)
         )
         if before != after:
-            yield f"{place}: {before} -> {after}"
+            yield f"{place}: {_differing_part(before, after)} -> {_differing_part(after, before)}"
+
+
+def _differing_part(text: str, other: str) -> str:
+    """Long texts lose the start and the end that they share, but for a little context."""
+    if len(text) + len(other) <= 4 * _CONTEXT:
+        return text
+    start = len(commonprefix([text, other]))  # noqa: RUF071
+    end = len(text) - len(commonprefix([text[start:][::-1], other[start:][::-1]]))  # noqa: RUF071
+    start, end = max(0, start - _CONTEXT), end + _CONTEXT
+    return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
