@@ -8,10 +8,9 @@ from contextlib import suppress
 import pytest
 
 from pytest_prereg import Failed, Project, start_run
-from pytest_prereg.exporting import anonymity, identities
+from pytest_prereg.exporting import anonymity
 from pytest_prereg.exporting.contents import Choices, gather
-from pytest_prereg.exporting.credentials import why_secret
-from pytest_prereg.exporting.scanning import scan
+from pytest_prereg.exporting.scanning import scan, why_secret
 from pytest_prereg.files import document_id
 from pytest_prereg.project.code import digest_file
 from pytest_prereg.storage.git import Repository
@@ -146,7 +145,7 @@ def test_a_full_disk_is_told_with_the_files_name(finished):
     limited = (
         "import resource, pytest_prereg.cli as cli; resource.setrlimit(resource.RLIMIT_FSIZE, [300] * 2)"
     )
-    for command, name in (("bundle", "demo"), ("export", "out"), ("report", "report.")):
+    for command, name in (("bundle", "demo"), ("export", "out"), ("report", "out")):
         study = ["demo"] if command == "export" else []
         done = finished.python("-c", f"{limited}; cli.main()", command, *study, "--out", "out")
         assert done.status == 10 and "File too large" in done.text and name in done.text
@@ -249,7 +248,7 @@ def clues(tmp_path_factory, new_lab):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOGNAME", "zquill")
         patch.setattr("socket.gethostname", lambda: "gpu17.campus.test")
-        return identities.clues(Repository(lab.root), [])
+        return anonymity.clues_to_authors(Repository(lab.root), [])
 
 
 @pytest.mark.parametrize(
@@ -287,7 +286,7 @@ def test_an_allowed_word_lets_a_name_pass_only_within_it(clues):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_hidden_text_is_found_over_a_line_break_and_in_utf_16(lab, encoding):
-    clues = identities.clues(Repository(lab.root), ["Universita\u0308t Wurm"])
+    clues = anonymity.clues_to_authors(Repository(lab.root), ["Universita\u0308t Wurm"])
     content = "a: 1\n# at the Universität\n# Wurm".encode(encoding)
     assert [(one.line, one.what) for one in scan("a.log", content, clues)] == [
         (2, "a text given with --hide")
@@ -328,7 +327,7 @@ def test_a_name_is_found_in_its_escaped_forms(lab, spelt):
     lab.commit()
     for name in ("Renée Müllerová", "Jan Dvořák"):
         lab.git("commit", "-q", "--allow-empty", "-m", "more", "--author", f"{name} <a@example.org>")
-    clues = identities.clues(Repository(lab.root), [])
+    clues = anonymity.clues_to_authors(Repository(lab.root), [])
     assert {found.line for found in scan("notes.txt", b"50%0a &#10; \\x0a\n" + spelt, clues)} == {2}
     assert not list(scan("notes.txt", spelt.replace(b"M", b"T").replace(b"Dv", b"N"), clues))
 

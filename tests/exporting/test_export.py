@@ -104,7 +104,7 @@ def test_a_paper_compiles_with_the_right_numbers(finished):
     assert float(rate.removeprefix("<")) <= 0.05
     assert f"False pass: {rate}." in text and f"{rate} for H1" in text
     assert {"macro": r"\preregfalsepass{demo}{H1}", "prints": rate} in sheet(finished, "macros.csv")
-    assert "score: other 0.42 (0.3952 to 0.4448) over 3 seeds" in text
+    assert "score: other 0.42 (95%: 0.3952 to 0.4448) over 3 seeds" in text
     [row] = (row for row in sheet(finished, "figures.csv") if row["label"] == "score: base")
     assert float(row["low"]) == pytest.approx(0.52 - 4.302653 * 0.01 / 3**0.5)
     assert sheet(finished, "rows.confirmatory.runs.csv")[0] == {"arm": "base", "seed": "1", "score": "0.51"}

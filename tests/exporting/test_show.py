@@ -210,10 +210,10 @@ def test_a_curve_has_a_t_band_and_its_table_the_last_step(bench):
 
 def test_each_interval_is_drawn_against_the_side_that_meets_its_bound(bench):
     [plot] = plots.of_entries(view := view_of(bench.score()))
-    rows = {row.title.partition(":")[0]: row for row in plot.facts[0]}
+    rows = {title.partition(":")[0]: comparison for title, _, comparison in plot.facts[0]}
     assert rows["H1"].holds == (0.01, math.inf) and rows["H2"].holds == (-0.002, 0.002)
     assert rows["H1"].ends == view.entry("H1").deciding.estimate.ends
-    assert rows["E1"].holds == () and rows["E1"].value > 0.01  # the gain, and not its p-value
+    assert (rows["E1"].holds, rows["E1"].ends) == ((-math.inf, 0.05), ())  # a p-value has no interval
 
 
 def test_check_remembers_the_options_and_draws_nothing(copy, monkeypatch):

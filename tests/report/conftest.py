@@ -238,6 +238,6 @@ def shown():
 
     def shown(section):
         pictures = [block for block in section.blocks if hasattr(block, "alt")]
-        return html.fragment(block for block in section.blocks if block not in pictures), pictures
+        return html.fragment([block for block in section.blocks if block not in pictures]), pictures
 
     return shown

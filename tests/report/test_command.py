@@ -111,13 +111,13 @@ def test_a_record_that_no_longer_comes_out_is_refused(eventful, opened, monkeypa
 
 
 def test_a_full_disk_leaves_the_earlier_report(eventful, copy, monkeypatch):
-    def write(path, content):
-        if path.suffix == ".md":
+    def write(path, content, sync):
+        if content == b"verdicts.md":
             raise OSError(28, "No space left on device")
-        path.write_bytes(b"new")
+        path.write_bytes(content)
 
-    monkeypatch.setattr(build, "write", write)
-    monkeypatch.setattr(build.notebook, "execute", lambda arguments: dict.fromkeys(NAMES, ""))
+    monkeypatch.setattr("pytest_prereg.files.write", write)
+    monkeypatch.setattr(build, "_files", lambda arguments: {name: name for name in NAMES})
     assert "No space left" in copy.prereg("report", "--out", "out/report", status=10).text
     assert contents(copy.root / "out/report") == contents(eventful.out)
 

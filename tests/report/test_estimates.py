@@ -73,15 +73,15 @@ def test_a_row_has_its_estimate_interval_and_what_it_is_over(benchmark, visit):
     page = visit(benchmark, unfolded=False)
     gains = [np.mean(accuracies("ours", data) - accuracies("forest", data)) for data in DATA]
     estimate = f"{np.mean(gains):.4g} (95%: {interval(gains)}) over 6 paired levels of data"
-    assert row(page, "accuracy: ours - forest, over data")[2:] == ["wholly above 0", "yes", estimate]
-    assert row(page, "< 0.05")[-1].endswith("over 6 paired levels of data")
-    assert row(page, "below 0.99")[-1].endswith("over 24 questions in 8 passages")
+    assert row(page, "accuracy: ours - forest, over data")[1:] == [estimate, "wholly above 0", "yes"]
+    assert row(page, "< 0.05")[1].endswith("over 6 paired levels of data")
+    assert row(page, "below 0.99")[1].endswith("over 24 questions in 8 passages")
 
 
 def test_a_plot_has_the_units_that_its_claim_is_over(benchmark, visit):
     alts = visit(benchmark).locator("svg.plot").evaluate_all("all => all.map(plot => plot.ariaLabel)")
     assert ["ours: 6 levels of data from" in alt for alt in alts] == [True, True, False, False, False, False]
-    assert "ours: 24 questions from 0 to 1" in alts[-2] and not any("Without one" in alt for alt in alts)
+    assert "ours: 24 questions from 0 to 1" in alts[-2]
 
 
 def test_a_check_that_is_met_while_its_interval_crosses_the_bound_says_so(benchmark, visit):
@@ -113,7 +113,6 @@ def test_unscored_rows_and_a_statistic_are_told_as_they_are(lab, opened, shown):
     assert caveat.startswith("2 rows missing")
     assert "a missing y instead counts as 0" in report.texts()["registration.md"]
     blocks = report[study].entries("confirmatory").blocks
-    headers = [
-        fold.blocks[0].header for fold in blocks if getattr(fold, "title", "").startswith("The values by")
-    ]
-    assert headers and not any("std" in name for header in headers for name in header)
+    folds = (block for block in blocks if getattr(block, "title", "").startswith("The values"))
+    columns = {row[0] for fold in folds for row in fold.blocks[0].rows}
+    assert columns and not any("std" in column for column in columns)

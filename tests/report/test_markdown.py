@@ -9,8 +9,18 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pytest_prereg.report import markdown
-from pytest_prereg.report.blocks import Bullets, Code, Heading, Mono, Paragraph, Strong, Table, plain, visible
-from pytest_prereg.report.words import prose
+from pytest_prereg.report.blocks import (
+    Bullets,
+    Code,
+    Heading,
+    Mono,
+    Paragraph,
+    Strong,
+    Table,
+    plain,
+    prose,
+    visible,
+)
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"\\`*_{}[]()<>#+-.!|$&~=:@ a1\n\r\x00\u202e", "```", "&amp;", "<b>", "1. ", "---", "://", "$$"]

@@ -137,7 +137,7 @@ def test_text_from_the_plan_and_the_runs_stays_text(page, awkward):
     assert page.locator("script, b, i, img:not([src^='data:image/'])").count() == 0
     alts = page.locator("img, svg.plot").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
     assert f'Loss of "{awkward["arm"]}"' in alts
-    assert any(alt.startswith(f"{awkward['text']} is 0.42 > 0.9: does not hold") for alt in alts)
+    assert any(alt.startswith(f"{awkward['text']}. 0.42 > 0.9 does not hold") for alt in alts)
 
 
 def test_the_parts_are_kept_apart(page):
@@ -153,8 +153,8 @@ def test_the_parts_are_kept_apart(page):
 def test_an_entry_has_its_params_each_seed_and_its_rule_with_the_helper(page):
     text = section(page, "Confirmatory entries")
     assert "Expected, as frozen. The new arm is better. Params: min_gain = 0.1" in text
-    assert "score: new - base 0.2 ≥ 0.1 yes" in text and "seed band" not in text
-    assert all(f"new {seed} 0.7{seed}" in text for seed in (1, 2, 3, 4))
+    assert "over 4 paired seeds ≥ 0.1 yes" in text and "seed band" not in text
+    assert all(f"new seed {seed} 0.7{seed}" in text for seed in (1, 2, 3, 4))
     rule = page.locator("details", has_text="The rule of H1").inner_text()
     assert "def test_new_is_better" in rule and "def gain" in rule and "test_base_is_good" not in rule
 
@@ -163,18 +163,16 @@ def test_a_changed_entry_shows_what_it_was(page):
     text = section(page, "Entries that no longer confirm")
     assert "Expected, changed after results." in text
     assert "Params: floor = 0.3" in text and "Params: floor = 0.9" in text
-    assert "score: base 0.525 > 0.9 no 0.525 (95%: 0.5045 to 0.5455) over 4 seeds" in text
+    assert "score: base 0.525 (95%: 0.5045 to 0.5455) over 4 seeds > 0.9 no" in text
 
 
 def test_the_history_is_disclosed(page):
     amendments = section(page, "Amendments")
     assert "after 14 registered runs" in amendments
-    assert (
-        "What the harness finds. It changes H2. As they stand now: H2 (changed after results)." in amendments
-    )
+    assert "It changes H2 (now changed after results)." in amendments
     assert page.locator("td del, td ins").all_inner_texts() == ["0.9", "0.3"]
-    assert [mark.strip() for mark in page.locator("pre del, pre ins").all_inner_texts()] == [">", ">="]
-    assert page.locator("pre .gi").inner_text() == "+    assert runs.mean('score', 'base') >= params.floor"
+    old, new = (page.locator(f"pre .{kind}").last.inner_text() for kind in ("gd", "gi"))
+    assert (old[0], new[0]) == ("-", "+") and new[1:] == old[1:].replace(">", ">=")
     fates = {
         row[0]: row[-1]
         for row in rows(page.locator("table", has_text="Attempt").filter(has_text="What happened"))
@@ -188,7 +186,7 @@ def test_the_history_is_disclosed(page):
 
 
 def test_digests_and_versions_are_those_on_record(page, eventful):
-    study, text = eventful.score().study, section(page, "Digests, versions and devices")
+    study, text = eventful.score().study, section(page, "Timeline") + section(page, "Digests")
     runs = [run for run_set in study.sets.values() for run in run_set.attempts]
     wanted = [study.ledger.current.body["digest"], *(run.id for run in runs)]
     wanted += [
@@ -202,7 +200,7 @@ def test_the_timeline_explains_each_digest_and_its_commands_check_it(page, event
     study, timeline = eventful.score().study, rows(page.locator("table", has_text="Added in commit"))
     frozen, amended = (version.body["digest"][:12] for version in study.ledger.versions)
     *_, git_log = commands = [
-        shlex.split(line) for line in page.locator("pre", has_text="git log").inner_text().split("\n")[1::2]
+        shlex.split(line) for line in page.locator("pre", has_text="git log").inner_text().splitlines()[1::2]
     ]
     first, second = (line[:12] for line in eventful.git(*git_log[1:]).splitlines())
     expected = [
@@ -221,11 +219,11 @@ def test_the_timeline_explains_each_digest_and_its_commands_check_it(page, event
 
 
 def test_the_run_sets_stand_side_by_side(page):
-    table = {row[0]: row[1:] for row in rows(page.locator("table", has_text="Size"))}
-    assert table["The set's standing"] == ["confirmatory", "retrospective"]
-    assert table["H1 hypothesis"] == [
+    sets = page.locator("table", has_text="pilot (retrospective, 6 runs)")
+    table = {row[0]: row[1:] for row in rows(sets)}
+    assert table["H1"] == [
         "✓ pass confirmatory on the first attempts: pass",
         "✗ fail retrospective",
     ]
-    assert table["H2 hypothesis"][0].startswith("✓ pass changed after results under the original rule: fail")
+    assert table["H2"][0].startswith("✓ pass changed after results under the original rule: fail")
     assert "pilot has no runs of" in section(page, "The run sets side by side")

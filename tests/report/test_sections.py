@@ -20,7 +20,7 @@ class Plot:
     """A plot as a reader sees it, with each mark's value read off the ticks of the axis under it."""
 
     def __init__(self, drawing):
-        self.alt, self.root = drawing.alt, ElementTree.fromstring(drawing.svg)
+        self.alt, self.root = drawing.alt, ElementTree.fromstring(drawing.content)
         self.texts = [element.text for element in self.root if element.tag.endswith("text")]
         self._axes = []
         for index, element in enumerate(self.root):
@@ -48,7 +48,7 @@ class Plot:
 @pytest.fixture
 def plots(opened):
     def plots(root, part="confirmatory"):
-        return [Plot(block) for block in opened(root)["demo"].entries(part).blocks if hasattr(block, "svg")]
+        return [Plot(block) for block in opened(root)["demo"].entries(part).blocks if hasattr(block, "alt")]
 
     return plots
 
@@ -70,12 +70,11 @@ def with_h2(lab, rule):
 def test_a_plot_has_every_seed_the_means_and_the_bound(finished, plots):
     gain = plots(finished.root)[0]
     assert gain.alt == (
-        "score: new - base is 0.2 ≥ 0.1: holds. new: 3 seeds from 0.71 to 0.73. base: 3 seeds from 0.51 to "
-        "0.53."
+        "score: new - base. 0.2 ≥ 0.1 holds. new: 3 seeds from 0.71 to 0.73. base: 3 seeds from 0.51 to 0.53."
     )
     assert gain.marks("ring") == [[0.71, 0.72, 0.73], [0.51, 0.52, 0.53]]
     assert gain.marks("mean") == [[0.72], [0.52]]
-    assert gain.marks("met") == [[0.2]] and gain.marks("bound") == [[0.1]]
+    assert gain.marks("diamond") == [[0.2]] and gain.marks("bound") == [[0.1]]
     [shade] = gain.elements("holds")
     x, y, width = (float(shade.get(name)) for name in ("x", "y", "width"))
     assert gain.value_at(x, y) == 0.1 and gain.value_at(x + width, y) > 0.2
@@ -92,13 +91,13 @@ def test_the_whiskers_are_the_interval_that_the_rule_judged(lab, plots, rule, lo
     assert other.value_at(x, y) == 0.35 and other.value_at(x + width, y) > 0.43
 
 
-def test_a_figure_that_the_rule_computes_is_plotted_without_each_run(lab, plots):
+def test_a_figure_that_the_rule_computes_is_plotted_after_the_column_that_it_read(lab, plots):
     root = with_h2(lab, 'assert figure("best", runs.values("score", "other").max()).within(0.01, of=0.5)')
     *_, read, best = plots(root)
-    assert best.alt.endswith("does not hold. Without one seed of other, it is from 0.42 to 0.43.")
-    assert read.alt == "score, as the rule read it. other: 3 seeds from 0.41 to 0.43."
-    assert read.marks("ring") == [[0.41, 0.42, 0.43]] and best.marks("square") == [[0.42, 0.43, 0.43]]
-    assert best.marks("missed") == [[0.43]] and not best.marks("met")
+    assert best.alt.endswith("does not hold.")
+    assert read.alt == "score. As the rule read it. other: 3 seeds from 0.41 to 0.43."
+    assert read.marks("ring") == [[0.41, 0.42, 0.43]]
+    assert best.marks("cross") == [[0.43]] and not best.marks("diamond")
     assert best.marks("bound") == [[0.49, 0.51]]
 
 
@@ -129,34 +128,28 @@ def test_a_statistical_test_is_plotted_with_the_runs_that_it_read(lab, opened, s
     )["demo"]
     *_, read, p = shown(study.entries("confirmatory"))[1]
     assert read.alt.endswith("new: 3 seeds from 0.71 to 0.73. other: 6 seeds from 0.41 to 0.46.")
-    assert "Without one seed of new" in p.alt and "Without one seed of other" in p.alt
+    assert p.alt.endswith("< 0.05 holds.")
     assert ">1 to 6<" in shown(study.design())[0]
-
-
-def test_runs_that_a_criterion_does_not_read_are_not_left_out_for_it(lab, plots):
-    lab.edit("hypotheses.yaml", "base: {seeds: [1, 2, 3]", "base: {seeds: [1]")
-    lab.edit("prereg/test_demo.py", 'runs.mean("score", "base") >', '2 * runs.mean("score", "base") >')
-    assert "2 * (score: base) is 1.02 > 0.3: holds." in [plot.alt for plot in plots(with_h2(lab, H2))]
 
 
 def test_a_paired_comparison_names_the_shared_seeds(lab, opened, shown):
     lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: [2, 3, 4, 5]")
     root = with_h2(lab, 'assert runs.compare("score", "base", "other", paired=True) > 0')
     page = shown(opened(root)["demo"].entries("confirmatory"))[0]
-    assert "other 3 0.43" in words(page) and "other 4" not in words(page)
+    assert "other seed 3 0.43" in words(page) and "other seed 4" not in words(page)
 
 
 @pytest.mark.parametrize("value", ["0.0", "1e-300", "1.7e308", "float('inf')", "-float('inf')"])
 def test_any_value_can_be_plotted(lab, plots, value):
     root = with_h2(lab, f'runs.units("other"); assert figure("x", {value}) >= -abs({value})')
     plot = plots(root)[-1]
-    marks = [element for kind in ("met", "infinite", "bound") for element in plot.elements(kind)]
+    marks = [element for kind in ("diamond", "infinite", "bound") for element in plot.elements(kind)]
     assert len(marks) >= 2 and all(0 < plot._places(mark)[0][0] < 372 for mark in marks)
 
 
 def test_infinity_is_shown_as_such(eventful, plots):
     [cost] = plots(eventful.root, "post-hoc")
-    assert cost.alt == "cost: new is +inf > 100: holds. new: 4 seeds from 1 to +inf."
+    assert cost.alt == "cost: new. +inf > 100 holds. new: 4 seeds from 1 to +inf."
     assert cost.texts.count("+inf") == 2
 
 

@@ -79,7 +79,7 @@ def test_a_label_and_its_remarks_go_with_the_verdict(planned, opened, shown, his
     for text in (*(words(section, shown) for section in sections), report.texts()["verdicts.md"]):
         assert all(fact in text for fact in (label, *standing.remarks))
     assert f"“ {label} ” means" in words(report.findings(), shown)
-    assert f"**H2** (hypothesis, {label})" in of_the_replication.texts()["registration.md"]
+    assert f"H2 (hypothesis, {label})" in of_the_replication.texts()["registration.md"]
     assert "The other arm" not in words(study.entries("confirmatory"), shown)
     green = sum(map(score.confirms, score.judgements.values()))
     assert [shown(section)[0].count('good">✓') for section in sections] == [green, 0, green, 0, green]
@@ -93,7 +93,7 @@ def test_changed_code_is_named_by_file_and_by_batch(planned, opened, shown, asse
     old, new = (runs["other", seed, ()].manifest["code"]["experiments/demo.py"] for seed in (1, 3))
     assert "It accepts, in confirmatory, runs whose code differs in these files: experiments/demo.py" in text
     assert f"experiments/demo.py {old} 1" in text and f"experiments/demo.py {new} 2" in text
-    assert "Batch 2 has 1 run, of other." in text
+    assert "batch 2, of other," in text
     planned.prereg("report", "--out", "out", status=0)
     assert_whole(planned.root / "out/report.html", 390)
 
@@ -137,7 +137,7 @@ def test_the_harness_finds_what_an_amendment_touches_whatever_its_reason_says(fi
         "The author's reason."
     )
     assert "What the harness finds. It changes no entry's" in harmless
-    assert harmful.startswith(" No rule changed. What the harness finds. It changes H1. ")
+    assert harmful.startswith(" No rule changed. What the harness finds. It changes H1 ")
 
 
 def test_the_design_has_the_grid_the_shared_seeds_the_code_and_each_allowance(lab, opened, shown):
@@ -156,7 +156,7 @@ def test_the_design_has_the_grid_the_shared_seeds_the_code_and_each_allowance(la
     facts = [
         "base 6 1, 2, 3",
         "other 4 7, 8",
-        "data iris , wine",
+        "data : iris , wine",
         "models/**",
         "25% of an arm",
         "2 runs of an arm",
@@ -196,9 +196,9 @@ def test_a_command_is_shown_with_its_inputs_and_artifacts(lab, opened, shown):
     design, origins = words(study.design(), shown), words(study.provenance(), shown)
     assert all(fact in design for fact in ("train.py '{out}'", "data.txt", "model.pt", "read from out.csv"))
     old, new = (version.body["inputs"]["data.txt"] for version in lab.score().study.ledger.versions)
-    assert f"The input data.txt has changed: {old} {new}" in origins
+    assert f"the input data.txt {old} {new}" in origins
     assert origins.count(f"model.pt {hashlib.sha256(b'').hexdigest()}") == 3
-    assert f"{lab.git('rev-parse', 'HEAD').strip()} , with nothing uncommitted" in origins
+    assert f"{lab.git('rev-parse', 'HEAD').strip()}, with nothing uncommitted" in origins
 
 
 def test_a_rehearsal_is_never_shown_as_confirmatory(lab):

@@ -48,7 +48,7 @@ def test_the_studies_make_one_page_without_torch(project, built, visit):
             assert str(verdict.verdict) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
     assert page.locator('[id*=".exhibit."]').count() == 14
     alts = page.locator("img, svg.plot").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
-    assert len(alts) > 70 and min(map(len, alts)) > 40 and not any("nan" in alt.split() for alt in alts)
+    assert len(alts) > 70 and min(map(len, alts)) > 25 and not any("nan" in alt.split() for alt in alts)
 
 
 @pytest.mark.parametrize("medium", [390, 1280, "A4"])

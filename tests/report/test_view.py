@@ -141,8 +141,5 @@ def test_the_pooled_estimate_is_that_of_all_the_runs_and_one_click_away(history,
     page.get_by_role("link", name="again: fail").click()
     table = page.locator("table", has_text="pooled runs")
     assert 0 < table.bounding_box()["y"] < 800
-    assert [cell.split()[0] for cell in table.locator("td").all_inner_texts()[1:]] == [
-        "0.42",
-        "0.15",
-        "0.285",
-    ]
+    values = [cell.split()[0] for cell in table.locator("td").all_inner_texts()[1:]]
+    assert values == ["0.42", "0.15", "0.285"]

@@ -137,8 +137,8 @@ def test_five_candidates_are_held_to_one_freeze(gate):
     [plot] = re.findall(
         r'aria-label="H1: test_it_gains\..*?</svg>', (gate.root / "report/report.html").read_text()
     )
-    marks = dict(re.findall(r'class="(cross|diamond|bound)" d="([^"]*)"', plot))
-    assert {kind: steps.count("M") for kind, steps in marks.items()} == {"bound": 5, "diamond": 3, "cross": 2}
+    marks = re.findall(r'class="(cross|diamond)"', plot)
+    assert marks == ["cross", "diamond", "cross", "diamond", "diamond"] and plot.count('class="bound"') == 5
     assert "try 1: H1 fail" in gate.prereg("retire", "release", "--reason", "Done.", status=0).text
 
 

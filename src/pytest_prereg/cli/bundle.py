@@ -41,7 +41,7 @@ def bundle(out: Path, **options: Any) -> None:
         raise click.UsageError("--hide needs --anonymous.")
     if not all(text.strip() for text in (*choices.hide, *choices.include, *choices.exclude)):
         raise click.UsageError("--hide, --include and --exclude cannot be empty.")
-    made = bundling.bundle(Project(), out, choices)
-    say(f"Wrote {out}: {count(made.files, 'file')}, {out.stat().st_size:,} bytes.")
-    for note in made.notes:
+    files, notes = bundling.bundle(Project(), out, choices)
+    say(f"Wrote {out}: {count(files, 'file')}, {out.stat().st_size:,} bytes.")
+    for note in notes:
         show(bullet(note))

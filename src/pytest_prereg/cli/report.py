@@ -26,7 +26,7 @@ def report(study: str | None, out: Path, run_set: str | None, show: tuple[str, .
     """Write report.html, report.ipynb, verdicts.md and registration.md, for one study or for all."""
     from ..report.build import NAMES, build
 
-    build(".", out, study, run_set, show)
+    build(out, study, run_set, show)
     click.echo("\n".join(f"Wrote {out / name}" for name in NAMES))
 
 

@@ -10,30 +10,28 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ..errors import PreregError, count, listing, one_line
 from ..files import staged, write
 from ..paths import RECORD, RULES
-from ..project import trust
+from ..plan.schema import CONFIRMATORY
+from ..project import audit, timestamps, trust, witness
 from ..project.project import Project
+from ..report import history, markdown
+from ..report.blocks import Block, Heading, Paragraph, Table, prose, sentences
 from ..report.build import NAMES
 from ..scoring.results import Results
-from . import anonymity, guide, identities
+from . import anonymity
 from .contents import Choices, Contents, gather
 
-REPORT = "report"
+REPORT, GUIDE = "report", "REVIEWING.md"
 _NO_DATE = (1980, 1, 1, 0, 0, 0)
 """The first that a zip file can hold."""
-
-
-@dataclass(frozen=True)
-class Bundle:
-    files: int
-    notes: list[str]
-    """What the author should know before sending it."""
 
 
 def _verdicts(document: dict[str, Any]) -> dict[tuple[str, str, str], list[Any]]:
@@ -71,14 +69,21 @@ def _tried_and_reported(contents: Contents, results: Results) -> dict[str, bytes
         for path, content in contents.files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             write(folder / path, content, sync=False)
-        if results.studies:
-            plain = ["--disable-plugin-autoload", "-p", "pytest_prereg.plugin", "-p", "no:cacheprovider"]
-            _, output = _in_the_copy(folder, "-m", "pytest", RULES, *plain, f"--prereg-json={answer}")
-            if not answer.exists() or _verdicts(json.loads(answer.read_bytes())) != _verdicts(
-                results.to_json()
-            ):
-                raise _lacking("pytest gives other verdicts", output)
-        status, output = _in_the_copy(folder, "-m", "pytest_prereg", "report", "--out", REPORT)
+        plain = ["--disable-plugin-autoload", "-p", "pytest_prereg.plugin", "-p", "no:cacheprovider"]
+        with ThreadPoolExecutor() as pool:  # both run while this process scores the project itself
+            reported = pool.submit(_in_the_copy, folder, "-m", "pytest_prereg", "report", "--out", REPORT)
+            tried = pool.submit(
+                _in_the_copy, folder, "-m", "pytest", RULES, *plain, f"--prereg-json={answer}"
+            )
+            for name in results.studies:
+                results.settle(name)
+        trust.require(
+            "score", [*results.faults, *(one for score in results.every_score for one in score.faults)]
+        )
+        there = _verdicts(json.loads(answer.read_bytes())) if answer.exists() else {}
+        if there != _verdicts(results.to_json()):
+            raise _lacking("pytest gives other verdicts", tried.result()[1])
+        status, output = reported.result()
         if status:
             raise _lacking("the report cannot be made", output)
         return {f"{REPORT}/{name}": (folder / REPORT / name).read_bytes() for name in NAMES}
@@ -103,47 +108,76 @@ def _require_room(root: Path, target: Path, contents: Contents) -> None:
             )
     if target.exists() and not zipfile.is_zipfile(target):
         raise PreregError(f"{target} is there already, and is no zip file. Give another --out.")
-    if taken := contents.sealed & {guide.NAME, *(f"{REPORT}/{name}" for name in NAMES)}:
+    if taken := contents.sealed & {GUIDE, *(f"{REPORT}/{name}" for name in NAMES)}:
         raise PreregError(f"{min(taken)} is frozen, and a bundle has a file of its own there.")
 
 
-def bundle(project: Project, target: Path, choices: Choices) -> Bundle:
-    results = Results(project)
-    for name in results.studies:
-        results.settle(name)
-    trust.require(
-        "score", [*results.faults, *(fault for score in results.every_score for fault in score.faults)]
-    )
-    contents = gather(project, choices)
-    _require_room(project.root, target.resolve(), contents)
-    notes = [f"Left out {path}, which {why}." for path, why in contents.left_out.items()]
-    if notes:
-        notes.append(
-            "A reviewer may need such a file to reproduce a run. If they may have it, add --allow PATH."
+def _guide(results: Results, left_out: Mapping[str, str], cleaned: list[str]) -> Iterator[Block]:
+    """The page that a reviewer opens first."""
+    studies, commands, versions = results.studies.values(), dict[str, str](), []
+    for study in studies:
+        commands |= history.commands(study)
+        if study.plan.makes_its_runs and study.run_set(CONFIRMATORY).runs:
+            commands[f"prereg reproduce {study.name} --sample 1"] = (
+                "A stored run, drawn at random and made again"
+            )
+        made = (run.manifest["versions"] or {} for run_set in study.sets.values() for run in run_set.counted)
+        found = sorted({f"{name} {number}" for one in made for name, number in one.items()})
+        versions.append(
+            [study.name, listing(found, 40) if found else "not known", listing(study.plan.inputs)]
         )
+    lead = (
+        "This folder holds the plan of some preregistered experiments, the rules that score them, every "
+        "run on record, and the code. `report/report.html` has the findings. To check them yourself, "
+        f"install pytest-prereg {version('pytest-prereg')} or later, and run these commands here. They "
+        "need no git. All but `prereg verify` run the authors' code."
+    )
+    yield from (Heading(1, "For the reviewer"), Paragraph(prose(lead)), history.script(commands))
+    yield Heading(2, "What the runs were made with")
+    yield Table("versions", ["Study", "Versions", "Input data"], versions)
+    yield Heading(2, "The order of plan and runs")
+    yield from sentences(f"{study.name}: {line}" for study in studies for line in timestamps.order(study))
+    yield Paragraph("A bundle has no git history. For what git showed, you have only the authors' word:")
+    told = [f"{study.name}: {witness.order(study)}" for study in studies if study.frozen]
+    yield from sentences([*told, *results.notes] or ["No study is frozen."])
+    if left_out or cleaned:
+        yield Heading(2, "What was left out")
+        lost = dict.fromkeys(cleaned, "lost comments or outputs that could name the authors")
+        yield from sentences(f"`{path}` {why}" for path, why in (*left_out.items(), *lost.items()))
+
+
+def _left_out(contents: Contents) -> Iterator[str]:
+    yield from (f"Left out {path}, which {why}." for path, why in contents.left_out.items())
+    if contents.left_out:
+        yield "A reviewer may need such a file to reproduce a run. If they may have it, add --allow PATH."
     if scripts := contents.other_scripts:
-        notes.append(
+        yield (
             f"Left out {count(len(scripts), 'script')} that no run read: {listing(scripts, 20)}. If one "
             "prepares the data, add --include PATH."
         )
-    allow, cleaned = choices.allow, list[str]()
+    if contents.without_messages:
+        yield f"Took the error's text out of {count(contents.without_messages, 'failed attempt')}."
+
+
+def bundle(project: Project, target: Path, choices: Choices) -> tuple[int, list[str]]:
+    """Write it, and give how many files it has, and what the author should know before sending it."""
+    results = Results(project)
+    faults = (fault for study in project.studies.values() for fault in audit.faults_of(study))
+    trust.require("score", results.faults or faults)
+    contents = gather(project, choices)
+    _require_room(project.root, target.resolve(), contents)
+    notes, allow, cleaned = list(_left_out(contents)), choices.allow, list[str]()
     if choices.anonymous:
-        clues = identities.clues(project.archive.repository, choices.hide)
+        clues = anonymity.clues_to_authors(project.archive.repository, choices.hide)
         cleaned = list(anonymity.clean(contents, contents.sealed, clues, allow))
         anonymity.require_none(contents.files, contents.sealed, clues, allow)
         notes += [f"Took comments or outputs out of the bundle's {path}." for path in cleaned]
-        if contents.without_messages:
-            notes.append(
-                f"Took the error's text out of {count(contents.without_messages, 'failed attempt')}."
-            )
         notes += anonymity.cautions(project, contents)
         contents.left_out = anonymity.without_telling_names(contents.left_out, clues)
-    added = _tried_and_reported(contents, results) | {
-        guide.NAME: guide.guide(results, contents.left_out, cleaned)
-    }
+    added = _tried_and_reported(contents, results)
+    added[GUIDE] = markdown.document(_guide(results, contents.left_out, cleaned)).encode()
     if choices.anonymous:
         # The report quotes the plan and the rules, so what was allowed there is allowed here.
-        allowed = [*allow, *anonymity.allowed_by_path(contents, clues, allow)]
-        anonymity.require_none(added, (), clues, allowed)
+        anonymity.require_none(added, (), clues, [*allow, *anonymity.allowed_by_path(contents, clues, allow)])
     _write_zip(target.resolve(), contents.files | added, contents.executable)
-    return Bundle(len(contents.files | added), notes)
+    return len(contents.files | added), notes

@@ -4,6 +4,7 @@ Those that the verdicts rest on, and those that make the runs and exhibits.
 """
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from ..report import exhibits
 from ..storage.runs import IMPORT_MANIFEST, Failure, StoredRun
 from ..storage.syntax import program
 from ..storage.tables import file_name
-from .credentials import why_secret
+from .scanning import why_secret
 
 MOST_BYTES = 100_000_000
 """Of one file that no verdict needs, unless it was asked for."""
@@ -30,19 +31,7 @@ ENVIRONMENT = ("requirements*.txt", "environment.y*ml")
 """At the project's root. They say what to install."""
 SIGNED = ("README*", "LICEN[CS]E*", "CITATION*", "pyproject.toml", "setup.py", "setup.cfg", "*.lock")
 """At the project's root. They name their authors, often in ways that no search would find."""
-SCRIPTS = (
-    "*.py",
-    "*.sh",
-    "*.ipynb",
-    "*.[Rr]",
-    "*.jl",
-    "*.m",
-    "*.ps1",
-    "*.bat",
-    "*.smk",
-    "*[Mm]akefile",
-    "*Snakefile",
-)
+SCRIPTS = re.compile(r"(\.(py|sh|ipynb|[Rr]|jl|m|ps1|bat|smk)|[Mm]akefile|Snakefile)$")
 
 
 @dataclass(frozen=True)
@@ -172,20 +161,15 @@ def _why_not(root: Path, path: str, listed: Collection[str]) -> str | None:
     return None
 
 
-def _is_script(path: str) -> bool:
-    return any(fnmatch(path, pattern) for pattern in SCRIPTS)
-
-
 def _scripts(root: Path, paths: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    data = {os.fsencode(PurePosixPath(path).name) for path in wanted if not _is_script(path)}
+    data = {os.fsencode(PurePosixPath(path).name) for path in wanted if not SCRIPTS.search(path)}
 
     def names_no_data(path: str) -> bool:
         content = (root / path).read_bytes()
         return not any(name in content for name in data)
 
-    return sorted(
-        sorted(path for path in paths if _is_script(path) and _is_inside(root, path)), key=names_no_data
-    )
+    scripts = sorted(path for path in paths if SCRIPTS.search(path) and _is_inside(root, path))
+    return sorted(scripts, key=names_no_data)
 
 
 def _named(root: Path, option: str, patterns: Sequence[str]) -> set[str]:
@@ -205,10 +189,8 @@ def gather(project: Project, choices: Choices) -> Contents:
     listed |= {PLAN_FILE, *record} - _ignored(project, [PLAN_FILE, *record])
     contents = Contents(sealed=record | {path for s in project.studies.values() for path in s.snapshot.paths})
     needed = {PLAN_FILE, *contents.sealed}
-    included, excluded = (
-        _named(root, "--include", choices.include),
-        _named(root, "--exclude", choices.exclude),
-    )
+    included = _named(root, "--include", choices.include)
+    excluded = _named(root, "--exclude", choices.exclude)
     wanted = {
         path for path in _wanted(project, listed, anonymous=choices.anonymous) if _is_inside(root, path)
     }
@@ -240,7 +222,6 @@ def gather(project: Project, choices: Choices) -> Contents:
     if missing := [f"{path} {why}" for path, why in contents.left_out.items() if path in needed]:
         raise PreregError(
             f"the verdicts need files that a bundle does not take: {listing(missing)}. If a reviewer may "
-            "have "
-            "such a file, add --allow PATH."
+            "have such a file, add --allow PATH."
         )
     return contents

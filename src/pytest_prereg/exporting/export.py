@@ -3,22 +3,21 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..errors import PreregError, listing
+from ..errors import Incomplete, PreregError, listing
 from ..files import digest_bytes, to_json, write_whole
 from ..paths import RECORD
 from ..plan.schema import CONFIRMATORY
-from ..project import audit, trust
+from ..project import trust
 from ..project.project import Project
-from ..report import canvas, markdown, registration, shown, spreadsheet, trials
+from ..report import appendices, canvas, markdown, plots, registration, shown, spreadsheet
 from ..report.blocks import visible
-from ..report.plots import Plot
 from ..report.subject import Subject
-from ..scoring.view import view_of
-from . import latex, macros, results, sheets, statement, tables
-from .results import Exhibits
+from ..scoring.view import SetView, view_of
+from . import latex, macros, statement, tables
 
 INDEX = "export.json"
 """It has the digest of each file as written, by which a later export tells its own files from the user's."""
@@ -34,48 +33,96 @@ class _Index(NamedTuple):
     """For each plot's file, the digest of what it shows."""
 
 
-def contents(project: Project, name: str, show: Sequence[str]) -> tuple[dict[str, bytes], Exhibits]:
-    """The export's files by name, and its exhibits, whose plots are not drawn yet."""
-    study = project.study(name)
-    shows = shown.parse(show, project, [study])
-    trust.require(
-        "score", [*audit.project_faults(project.archive, project.document), *audit.faults_of(study)]
-    )
-    subject = Subject(study, CONFIRMATORY)
-    scores = subject.scores
-    trust.require("score", (fault for score in scores if score.preview for fault in score.faults))
-    # Each set has a table of its own, and the first is the confirmatory one.
-    views = [view_of(subject.score, subject.others), *map(view_of, subject.others)]
-    exhibits = results.exhibits(views, shows)
-    defined = [*(macro for view in views for macro in macros.macros_of(view)), *exhibits.captions]
-    texts = {"macros.tex": macros.document(defined), **exhibits.tables}
-    found = {
-        "registration.md": markdown.document(registration.forms(subject)).encode(),
-        "macros.csv": sheets.calls(defined),
-        "verdicts.csv": spreadsheet.as_csv(spreadsheet.verdicts(views)),
-        "figures.csv": sheets.figures(views),
-        "checks.csv": sheets.checks(views),
-    }
-    if trials.sources(subject):
-        found["tuned.csv"] = spreadsheet.as_csv(trials.tuned_and_confirmed(subject))
-    prose = {"statement": statement.statement(views), "appendix": statement.appendix(project, views)}
-    for stem, paragraphs in prose.items():
-        texts[f"{stem}.tex"] = latex.paragraphs(paragraphs)
-        found[f"{stem}.txt"] = visible("\n\n".join(paragraphs) + "\n").encode()
-    for view in views:
-        score, ending = view.score, results.ending(view, ".tex")
-        texts[f"verdicts{ending}"] = tables.verdicts(view)
-        calls = [
-            macro.call
-            for macro in defined
-            if macro.kind == "checks" and macro.study == macros.study_part(score)
-        ]
-        texts[f"checks{ending}"] = "".join(f"{call}\\medskip\n" for call in calls)
-        for table in study.plan.outputs:
-            if rows := sheets.rows_of(score, table):
-                found[f"rows.{score.run_set.name}.{table}.csv"] = rows
-    heading = f"% Written by `prereg export {name}`. Run that again in place of editing this file.\n"
-    return found | {file: (heading + text).encode() for file, text in texts.items()}, exhibits
+def _ending(view: SetView, suffix: str) -> str:
+    """That of a set's file. Only the confirmatory set, or a gate's newest candidate, goes unnamed."""
+    run_set = view.score.run_set
+    return suffix if run_set.standing == CONFIRMATORY else f".{run_set.name}{suffix}"
+
+
+def _rounded(facts: Any) -> Any:
+    """The last digits differ between machines, and would make a plot look out of date."""
+    if isinstance(facts, dict):
+        return _rounded(list(facts.items()))
+    if isinstance(facts, list | tuple):
+        return list(map(_rounded, facts))
+    return f"{facts:z.6g}" if isinstance(facts, float) else facts
+
+
+class _Contents:
+    """An export's files by name. Its plots are not drawn yet."""
+
+    def __init__(self, project: Project, name: str, show: Sequence[str]) -> None:
+        study = project.study(name)
+        shows, subject = shown.parse(show, project, [study]), Subject(study, CONFIRMATORY)
+        trust.require("score", (fault for score in subject.scores if score.preview for fault in score.faults))
+        # Each set has a table of its own, and the first is the confirmatory one.
+        views = [view_of(subject.score, subject.others), *map(view_of, subject.others)]
+        self._heading = (
+            f"% Written by `prereg export {name}`. Run that again in place of editing this file.\n"
+        )
+        self._macros: list[macros.Macro] = []
+        self.plots: dict[str, plots.Plot] = {}
+        self.not_drawn: list[str] = []
+        """For the author: why a table has no ranks or profile beside it."""
+        self.files = {
+            "registration.md": markdown.document(registration.forms(subject)).encode(),
+            "verdicts.csv": spreadsheet.verdicts(views),
+            "figures.csv": tables.figures_csv(views),
+            "checks.csv": tables.checks_csv(views),
+        }
+        if tuned := appendices.tuned_and_confirmed(subject):
+            self.files["tuned.csv"] = tuned.download
+        prose = {"statement": statement.statement(views), "appendix": statement.appendix(project, views)}
+        for stem, paragraphs in prose.items():
+            self._add_tex(f"{stem}.tex", latex.paragraphs(paragraphs))
+            self.files[f"{stem}.txt"] = visible("\n\n".join(paragraphs) + "\n").encode()
+        for view in views:
+            self._add_set(view)
+            for plot in plots.of_entries(view) if shows else ():
+                self._add_plot(view, plot.kind, plot)
+        for one in shows:
+            self._add_column(views, one)
+        self._add_tex("macros.tex", macros.document(self._macros))
+        self.files["macros.csv"] = macros.listed(self._macros)
+
+    def _add_tex(self, file: str, text: str) -> None:
+        self.files[file] = (self._heading + text).encode()
+
+    def _add_set(self, view: SetView) -> None:
+        self._macros += (own := list(macros.macros_of(view)))
+        self._add_tex(f"verdicts{_ending(view, '.tex')}", tables.verdicts_tex(view))
+        calls = (f"{macro.call}\\medskip\n" for macro in own if macro.kind == "checks")
+        self._add_tex(f"checks{_ending(view, '.tex')}", "".join(calls))
+        for table in view.score.study.plan.outputs:
+            if rows := tables.rows_csv(view.score, table):
+                self.files[f"rows.{view.score.run_set.name}.{table}.csv"] = rows
+
+    def _add_plot(self, view: SetView, name: str, plot: plots.Plot) -> None:
+        self.plots[name + _ending(view, ".pdf")] = plot
+        study, body = macros.study_part(view.score), latex.text(plot.caption)
+        self._macros.append(macros.Macro("caption", study, name, "", "", body, plot.caption))
+
+    def _add_column(self, views: list[SetView], show: shown.Show) -> None:
+        """Its table and plots for each set that has the runs, under a name that LaTeX and every disk take."""
+        stem, before = re.sub(r"\W+", "_", show.name, flags=re.ASCII)[:80], len(self.files)
+        while stem.lower() in {"macros", *(file.partition(".")[0].lower() for file in self.files)}:
+            stem += "_"
+        for view in views:
+            with suppress(Incomplete):
+                column, file = shown.Shown(view.score, show), stem + _ending(view, ".tex")
+                self._add_tex(file, latex.results_table(column.table, column.table_note))
+                if column.not_drawn:
+                    self.not_drawn.append(f"{file}: {' '.join(column.not_drawn)}")
+                for plot in plots.of_column(column):
+                    self._add_plot(view, f"{stem}-{plot.kind}", plot)
+        if len(self.files) == before:
+            raise PreregError(f"--show {show.name}: no arm of any set has all its runs, with that column.")
+
+    @property
+    def plot_digests(self) -> dict[str, str]:
+        """Of what each plot shows. Its file differs with each release of matplotlib."""
+        facts = {file: _rounded([plot.notice, plot.facts]) for file, plot in self.plots.items()}
+        return {file: digest_bytes(ascii(facts[file]).encode()) for file in facts}
 
 
 def _written_before(folder: Path, study: str) -> _Index:
@@ -104,10 +151,10 @@ def _digest_of(file: Path) -> str | None:
 def stale(project: Project, name: str, folder: Path, show: Sequence[str] | None = None) -> Iterator[str]:
     """A line for each file in the folder that a new export would change."""
     before = _written_before(folder, name)
-    files, exhibits = contents(project, name, before.show if show is None else show)
-    fresh: dict[str, str | None] = {file: digest_bytes(content) for file, content in files.items()}
-    for file, plot in exhibits.plots.items():  # one that still shows the same need not be drawn to tell
-        fresh[file] = before.files.get(file) if before.plots.get(file) == results.digest_of(plot) else None
+    contents = _Contents(project, name, before.show if show is None else show)
+    fresh: dict[str, str | None] = {file: digest_bytes(content) for file, content in contents.files.items()}
+    for file, digest in contents.plot_digests.items():  # one that still shows the same need not be drawn
+        fresh[file] = before.files.get(file) if before.plots.get(file) == digest else None
     for file in sorted(fresh.keys() | before.files.keys()):
         found = _digest_of(folder / file)
         if file not in fresh:
@@ -130,7 +177,7 @@ def _require_room(project: Project, folder: Path, names: list[str]) -> None:
             )
 
 
-def _drawn(plot: Plot) -> bytes:
+def _drawn(plot: plots.Plot) -> bytes:
     canvas.require_matplotlib("--show")
     with canvas.styled():
         return canvas.pdf(plot.figure())
@@ -144,23 +191,20 @@ def export(project: Project, name: str, folder: Path, show: Sequence[str] | None
     """
     before, shown_before, _ = _written_before(folder, name)
     show = shown_before if show is None else list(show)
-    fresh, exhibits = contents(project, name, show)
-    plots = exhibits.plots
-    fresh |= {file: _drawn(plot) for file, plot in plots.items()}
+    contents = _Contents(project, name, show)
+    fresh = contents.files | {file: _drawn(plot) for file, plot in contents.plots.items()}
     digests = {file: digest_bytes(fresh[file]) for file in sorted(fresh)}
-    index = _Index(digests, show, {file: results.digest_of(plot) for file, plot in plots.items()})
-    fresh[INDEX] = to_json({"study": name, **index._asdict()})
+    fresh[INDEX] = to_json({"study": name, **_Index(digests, show, contents.plot_digests)._asdict()})
     _require_room(project, folder, list(fresh))
     ours = before.items() | {(file, digest_bytes(content)) for file, content in fresh.items()}
     found = {file: _digest_of(folder / file) for file in sorted((fresh.keys() | before.keys()) - {INDEX})}
     if foreign := [folder / file for file, digest in found.items() if digest and (file, digest) not in ours]:
         raise PreregError(
             f"an export would replace {listing(foreign)}, which no export wrote as it is now. Move that "
-            "away, or "
-            "give another --out."
+            "away, or give another --out."
         )
     for file in before.keys() - fresh.keys():
         (folder / file).unlink(missing_ok=True)
     # The index comes last, so that after a kill it still vouches for the old files.
     write_whole({folder / file: content for file, content in fresh.items()}, sync=False)
-    return [*(f"Wrote {folder / file}" for file in sorted(fresh)), *exhibits.not_drawn]
+    return [*(f"Wrote {folder / file}" for file in sorted(fresh)), *contents.not_drawn]

@@ -1,17 +1,29 @@
-"""Text, numbers, names and tables as LaTeX that needs no package but booktabs."""
+"""Text, numbers, names and the report's tables as LaTeX that needs no package but booktabs."""
 
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
-from ..report.blocks import Mono, plain, visible
-from ..report.words import prose
+from ..report.blocks import (
+    DIGIT_SPACE,
+    NO_BREAK,
+    Mono,
+    Numbers,
+    Strong,
+    Table,
+    Text,
+    plain,
+    prose,
+    spans,
+    visible,
+    without_remarks,
+)
 
 MOST_LINES = 40
 """Of one tabular, which cannot break across pages. A longer table is set as several."""
 _LINE = 40
 """Letters across a table in a narrow column, about, less what its ragged cells waste."""
+_SIGNS = r"- \leq \geq \neq \approx \pm \times \infty"
 _ESCAPES = {
     **{character: f"\\{character}" for character in "%&#{}_$"},
     "\\": r"\textbackslash{}",
@@ -24,19 +36,8 @@ _ESCAPES = {
     # After the end of a row these would be read as its options, and a backtick forms ligatures.
     **{character: f"{{{character}}}" for character in "[*"},
     "`": "{}`{}",
-    **{
-        character: rf"\ensuremath{{{command}}}"
-        for character, command in {
-            "−": "-",
-            "≤": r"\leq",
-            "≥": r"\geq",
-            "≠": r"\neq",
-            "≈": r"\approx",
-            "±": r"\pm",
-            "×": r"\times",
-            "∞": r"\infty",
-        }.items()
-    },
+    NO_BREAK: "~",
+    **{sign: rf"\ensuremath{{{command}}}" for sign, command in zip("−≤≥≠≈±×∞", _SIGNS.split(), strict=True)},
 }
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma"
 _SYMBOLS = dict(
@@ -45,6 +46,7 @@ _SYMBOLS = dict(
 _SYMBOLS |= {"Δ": "Delta", "Σ": "Sigma", "Ω": "Omega"}
 del _SYMBOLS["ο"]  # LaTeX has no command for it
 _LONE_GREEK = re.compile("(?<![\u0370-\u03ff])[\u0370-\u03ff](?![\u0370-\u03ff])")
+_NUMBER = re.compile(r"(?<![^\s(])([-+]inf|-?\d+(?:\.\d+)?(?:e[-+]\d+)?)(?![^\s);,])")
 _PLAIN_IN_NAMES = "-+*/=<>()[].,:;|_'!?"
 
 
@@ -67,18 +69,25 @@ def text(raw: str) -> str:
     return "".join(_character(shown, place) for place in range(len(shown)))
 
 
-def sentence(raw: str) -> str:
-    """Prose, in which a name between backticks is set as code."""
-    parts = ((span, text(plain(span))) for span in prose(raw))
-    return "".join(rf"\texttt{{{part}}}" if isinstance(span, Mono) else part for span, part in parts)
-
-
 def number(shown: str) -> str:
     """A number as the terminal shows it, such as `-1.5e-07` or `+inf`, for text or for mathematics."""
     digits, _, exponent = shown.replace("inf", r"\infty").partition("e")
     if exponent:
         digits += rf"\times10^{{{int(exponent)}}}"
     return rf"\ensuremath{{{{{digits}}}}}"  # within braces, no line breaks
+
+
+def markup(cell: Text) -> str:
+    parts = []
+    for span in spans(cell):
+        if isinstance(span, Numbers):
+            pieces = enumerate(_NUMBER.split(span.text))
+            parts += [number(piece) if place % 2 else text(piece) for place, piece in pieces]
+        elif isinstance(span, Mono | Strong):
+            parts.append(rf"\{'texttt' if isinstance(span, Mono) else 'textbf'}{{{text(span.text)}}}")
+        else:
+            parts.append(text(plain(span)))
+    return "".join(parts)
 
 
 def formattable(exact: float, shown: str) -> str:
@@ -90,7 +99,8 @@ def formattable(exact: float, shown: str) -> str:
 
 def paragraphs(texts: Iterable[str]) -> str:
     """With room to stretch, since a narrow column cannot break a digest or a name."""
-    return "\n".join([r"\begin{sloppypar}", "\n\n".join(map(sentence, texts)), r"\end{sloppypar}", ""])
+    body = "\n\n".join(markup(prose(paragraph)) for paragraph in texts)
+    return f"\\begin{{sloppypar}}\n{body}\n\\end{{sloppypar}}\n"
 
 
 def name(raw: str) -> str:
@@ -109,64 +119,50 @@ def name(raw: str) -> str:
     return "".join(parts)
 
 
-class Row(NamedTuple):
-    """Cells that are LaTeX already. A row of one cell runs across the table."""
-
-    cells: Sequence[str]
-    opens_group: bool = False
-
-
 def _breakable(cell: str) -> str:
     """A narrow cell must be able to break its first word, and a long name at its joints."""
     return r"\raggedright\hskip0pt{}" + re.sub(r"(\\_|/)", r"\1\\allowbreak\\hskip0pt{}", cell)
 
 
-def _row_text(row: Row, columns: int) -> str:
-    if len(row.cells) == 1:
-        line = rf"\multicolumn{{{columns}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{_breakable(row.cells[0])}}}"
-    else:
-        line = " & ".join(map(_breakable, row.cells))
+def _line(cells: Sequence[Text], columns: int, size: str = r"\footnotesize ") -> str:
+    """A single cell runs across the table."""
+    line = " & ".join(_breakable(markup(cell)) for cell in cells)
+    if len(cells) == 1:
+        line = rf"\multicolumn{{{columns}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{size}{line}}}"
     return rf"{line}\tabularnewline"
 
 
-def _height(row: Row, shares: Sequence[float]) -> int:
-    lengths = [len(re.sub(r"\\[a-z]+|[{}]", "", cell)) for cell in row.cells]
-    widths = [1.0] if len(lengths) == 1 else shares
-    return max(
-        math.ceil((length or 1) / (width * _LINE)) for length, width in zip(lengths, widths, strict=True)
-    )
+def _lines(group: Iterable[Sequence[Text]]) -> Iterator[Sequence[Text]]:
+    """Its rows, with each remark as a line of its own."""
+    for row in group:
+        cells, remarks = zip(*map(without_remarks, row), strict=True)
+        yield cells
+        yield from ([prose(remark)] for of_cell in remarks for remark in of_cell)
 
 
-def _pages(rows: Iterable[Row], shares: Sequence[float]) -> Iterator[list[Row]]:
-    page: list[Row] = []
-    lines = 0
-    for row in rows:
-        if page and lines + _height(row, shares) > MOST_LINES:
-            yield page
-            page, lines = [], 0
-        page.append(row)
-        lines += _height(row, shares)
-    yield page
-
-
-def table(title: str, columns: dict[str, float], rows: Iterable[Row]) -> str:
-    """A booktabs table as wide as the line. `columns` has each heading with its share of the width.
+def table(title: str, columns: dict[str, float], groups: Iterable[Iterable[Sequence[Text]]]) -> str:
+    """A table as wide as the line, of rows in groups. `columns` has each heading with its share of the width.
 
     Each part of a long table repeats the title, so that none is seen without the standing that it may give.
     """
     shares, size = list(columns.values()), len(columns)
     room = rf"(\linewidth-{2 * (size - 1)}\tabcolsep)"
     layout = "".join(rf"p{{\dimexpr{room}*{round(share * 100)}/100\relax}}" for share in shares)
-    parts = []
-    for page in _pages(rows, shares):
-        lines = [rf"\par\noindent\begin{{tabular}}{{@{{}}{layout}@{{}}}}", r"\toprule"]
-        lines += [_row_text(Row([title]), size), _row_text(Row(list(columns)), size), r"\midrule"]
-        for place, row in enumerate(page):
-            if place and row.opens_group:
-                lines.append(r"\addlinespace")
-            lines.append(_row_text(row, size))
-        parts.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}\par"]))
-    return "\n\\medskip\n".join(parts) + "\n"
+    head = [rf"\par\noindent\begin{{tabular}}{{@{{}}{layout}@{{}}}}", r"\toprule"]
+    head += [_line([title], size, ""), _line(list(columns), size), r"\midrule"]
+    parts, used = [list[str]()], 0
+    for group in groups:
+        for place, cells in enumerate(_lines(group)):
+            widths = zip(cells, shares if cells[1:] else [1.0], strict=True)
+            height = max(1 + int(len(plain(cell)) / (share * _LINE)) for cell, share in widths)
+            if parts[-1] and used + height > MOST_LINES:
+                parts, used = [*parts, []], 0
+            elif parts[-1] and not place:
+                parts[-1].append(r"\addlinespace")
+            parts[-1].append(_line(cells, size))
+            used += height
+    foot = [r"\bottomrule", r"\end{tabular}\par"]
+    return "\n\\medskip\n".join("\n".join([*head, *part, *foot]) for part in parts) + "\n"
 
 
 def _stacked(heading: str) -> str:
@@ -204,15 +200,29 @@ def _fitted(rows: Sequence[Sequence[str]], columns: range) -> str:
     return f"\\preregfit{{{whole}}}%\n{{{parts}}}%\n"
 
 
-def numbers_table(rows: Sequence[Sequence[str]], note: str) -> str:
-    """A header and rows that are LaTeX already, in as few parts as fit the line, with a note under them."""
+def _mean(cell: Text) -> str:
+    """A mean, which may be bold, and after it any spread in small type."""
+    mean, *spread = spans(cell)
+    digits = plain(mean).replace("inf", r"\infty")
+    if isinstance(mean, Strong):
+        digits = rf"\mathbf{{{digits}}}"
+    if spread:
+        small = plain(spread[0]).replace(" ± ", r"\pm\,").replace(DIGIT_SPACE, r"\phantom{0}")
+        digits += rf"\,{{\scriptstyle{small}}}"
+    return f"${digits}$" if digits else "--"
+
+
+def results_table(results: Table, note: str) -> str:
+    """A table of means in as few parts as fit the line, with a note under them."""
+    rows = [
+        list(map(text, results.header)),
+        *([markup(first), *map(_mean, rest)] for first, *rest in results.rows),
+    ]
+    if len(rows) < len(rows[0]):  # of the arms and the levels, those that are more run down the page
+        rows = [list(column) for column in zip(*rows, strict=True)]
+        rows[0][0] = ""
     header, *body = rows
-    size = math.ceil(len(body) / math.ceil(len(body) / MOST_LINES)) if body else 1
+    size = math.ceil(len(body) / math.ceil(len(body) / MOST_LINES))
     pages = (body[start : start + size] for start in range(0, len(body), size))
     parts = "".join(_fitted([header, *page], range(1, len(header))) for page in pages)
-    return (
-        rf"{{\footnotesize\setlength\tabcolsep{{3.5pt}}%"
-        f"\n{parts}"
-        rf"\noindent{_breakable(note)}\par}}"
-        "\n"
-    )
+    return rf"{{\footnotesize\setlength\tabcolsep{{3.5pt}}{parts}\noindent{_breakable(text(note))}\par}}" "\n"

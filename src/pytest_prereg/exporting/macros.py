@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 from ..display.checks import firmness_text, number
 from ..plan.schema import CONFIRMATORY
-from ..report.words import UNADJUSTED, value_text
+from ..report.blocks import UNADJUSTED, prose, value_text
+from ..report.spreadsheet import as_csv
 from ..rules.figure import Figure
 from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView
 from ..storage.tables import number_text
-from . import latex, tables
-from .figures import Quoted, figures_of
+from . import latex
+from .tables import Quoted, checks_tex, figures_of
 
-OF_AN_ENTRY = ("verdict", "standing", "falsepass", "firmness", "claim", "checks", "caption")
 ESTIMATES = ("value", "interval", "low", "high", "band")
 OF_A_LABEL = (*ESTIMATES, "n", "over", "found", "param")
+"""The kinds that take a label. preamble.tex has the command of each kind."""
 
 
 class Macro(NamedTuple):
@@ -90,7 +91,7 @@ class _OfEntry:
                 yield self._marked(kind, latex.formattable(value, shown), shown, label, criterion)
         if quoted.basis:
             yield self._words("n", quoted.n, label, criterion)
-            yield self._words("over", quoted.basis.words, label, criterion)
+            yield self._words("over", quoted.over, label, criterion)
 
     def _of_figures(self) -> Iterator[Macro]:
         """Each figure under its label and criterion, and under its label alone if no other has that label."""
@@ -121,12 +122,11 @@ class _OfEntry:
         taken = {quoted.figure.label for result in results for quoted in figures_of(result)}
         texts: dict[str, set[str]] = {}
         for result in results:
+            criterion = latex.name(result.criterion.name)
             for label, noted in sorted(result.trace.notes.items()):
                 if not isinstance(noted, Figure) and label not in taken:
                     texts.setdefault(label, set()).add(number(noted))
-                    yield self._words(
-                        "value", number(noted), *map(latex.name, (label, result.criterion.name))
-                    )
+                    yield self._words("value", number(noted), latex.name(label), criterion)
         for label, different in texts.items():
             if len(different) == 1:
                 yield self._words("value", different.pop(), latex.name(label))
@@ -136,7 +136,7 @@ class _OfEntry:
         standing, claim = entry.standing, entry.claim
         yield self._words("verdict", str(entry.verdict))
         yield self._bare("standing", latex.text(standing), standing)
-        yield self._marked("claim", latex.sentence(claim), claim)
+        yield self._marked("claim", latex.markup(prose(claim)), claim)
         if entry.false_pass_text:
             yield self._words("falsepass", entry.false_pass_text)
         if entry.firmness:
@@ -146,12 +146,11 @@ class _OfEntry:
                 shown = number_text(value)
                 yield self._marked("param", latex.formattable(value, shown), shown, latex.name(name))
             else:
-                yield self._words(
-                    "param", value if isinstance(value, str) else value_text(value), latex.name(name)
-                )
+                shown = value if isinstance(value, str) else value_text(value)
+                yield self._words("param", shown, latex.name(name))
         if not judgement.outcome.reached:
             return
-        yield self._bare("checks", tables.checks(entry), "the table of its checks")
+        yield self._bare("checks", checks_tex(entry), "the table of its checks")
         for label, things in sorted(judgement.outcome.findings.items()):
             yield self._words("found", "; ".join(things) or "none", latex.name(label))
         yield from self._of_figures()
@@ -168,14 +167,13 @@ def macros_of(view: SetView) -> Iterator[Macro]:
 
 
 def document(macros: Iterable[Macro]) -> str:
-    lines = [files(__package__).joinpath("preamble.tex").read_text("utf-8")]
-    for kind in OF_AN_ENTRY:
-        lines.append(
-            rf"\ProvideDocumentCommand\prereg{kind}{{mm}}{{\prereguse{{{kind}}}{{#1}}{{#2}}{{}}{{}}}}"
-        )
-    for kind in OF_A_LABEL:
-        lines.append(
-            rf"\ProvideDocumentCommand\prereg{kind}{{O{{}}O{{}}mmm}}"
-            rf"{{\preregfigure{{{kind}}}{{#1}}{{#2}}{{#3}}{{#4}}{{#5}}}}"
-        )
-    return "\n".join([*lines, "", *(macro.definition for macro in macros), ""])
+    preamble = files(__package__).joinpath("preamble.tex").read_text("utf-8")
+    return "\n".join([preamble, *(macro.definition for macro in macros), ""])
+
+
+def listed(macros: list[Macro]) -> bytes:
+    """Each macro with what it prints. One that names its criterion is listed only if it has to."""
+    printing = [macro for macro in macros if macro.shown is not None]
+    short = {macro[:4] for macro in printing if not macro.criterion}
+    rows = ([macro.call, macro.shown] for macro in printing if not (macro.criterion and macro[:4] in short))
+    return as_csv(["macro", "prints"], rows)

@@ -1,11 +1,11 @@
-"""Looks through a file for text that must not be passed on, and says where it stands."""
+"""Looks through a file for text that must not be passed on: any that a caller names, and secrets."""
 
 import codecs
 import html
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -34,8 +34,8 @@ class Clue(NamedTuple):
     pattern: re.Pattern[str]
     in_binary: bool = True
     """False for a pattern so short or loose that the bytes of a large array would match it by chance."""
-    part: str = ""
-    """Text that every match holds, in lower case. It is far quicker to look for, and most files lack it."""
+    parts: Sequence[str] = ("",)
+    """Every match holds one of these, in lower case. Most files lack them, which is quick to tell."""
 
 
 class Finding(NamedTuple):
@@ -141,7 +141,7 @@ def scan(
     for clue in clues:
         matches = list(clue.pattern.finditer(path))
         for text, lowered in texts.items():
-            if (lined or clue.in_binary) and clue.part in lowered:
+            if (lined or clue.in_binary) and any(part in lowered for part in clue.parts):
                 matches += clue.pattern.finditer(text)
         for match in matches:
             if match[0].casefold() not in seen and not _within_any(match, allowed):
@@ -149,3 +149,69 @@ def scan(
                 in_text = lined and match.string is not path
                 line = 1 + match.string.count("\n", 0, match.start()) if in_text else None
                 yield Finding(path, line, clue.what, match[0])
+
+
+_SECRET_FILES = re.compile(
+    r"(.*/)?(\.env(\..*)?|.*\.env|\.envrc|[._]netrc|\.pypirc|\.npmrc|\.pgpass|\.git-credentials|kaggle\.json|"
+    r"id_(rsa|dsa|ecdsa|ed25519)|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?|"
+    r".*\.(key|p12|pfx|jks|kdbx)|\.(ssh|aws|gnupg)/.*)",
+    re.IGNORECASE,
+)
+_TOKEN = re.compile(
+    r"(?<![\w-])(AKIA[0-9A-Z]{16}|gh[pousr]_\w{36}|github_pat_\w{40}|glpat-[\w-]{20}|hf_[A-Za-z0-9]{34}|"
+    r"sk-(?=[\w-]{0,80}[A-Z])[\w-]{32}|xox[abprs]-[\w-]{20}|AIza[\w-]{35}|wandb_v1_\w{20})"
+)
+# A value with no digit is more often the name of a variable, or a word such as "<|endoftext|>".
+_ASSIGNED = re.compile(
+    r"(api[_-]?key|secret([_-]?(access[_-]?)?key)?|passw(or)?d|(access|auth|api|hf)[_-]?token|login\(key)"
+    r"""["'\]]{0,2}(: ?str)? ?[:=] ?["']?(?=[\w+/-]{0,80}\d)[\w+/-]{12,200}(?![\w(.\[])""",
+    re.IGNORECASE,
+)
+_SECRETS = [
+    Clue("a private key", re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")),
+    Clue(
+        "an access token",
+        _TOKEN,
+        parts=("akia", "gh", "github_", "glpat-", "hf_", "sk-", "xox", "aiza", "wandb_"),
+    ),
+    Clue("an address with a password", re.compile(r"://[\w.%-]{1,80}:[^\s/@${<]{3,200}@\w"), in_binary=False),
+    Clue("a password or key", _ASSIGNED, in_binary=False, parts=("key", "secret", "passw", "token")),
+]
+# Many services' keys have no prefix. Those of W&B look just like the id of a git commit.
+_RANDOM = re.compile(r"(?<![\w/@.+-])(?=\w*\d)(?=\w*[A-Za-z])[A-Za-z0-9]{32,64}(?![\w/+]|[.-]\w)")
+_SECRET_WORD = re.compile(
+    r"((api|access|secret|[_-])key|token|secret|passw(or)?d|login|bearer)(: ?str)?\W{1,6}$", re.IGNORECASE
+)
+_DIGEST_WORD = re.compile(
+    r"commit|rev(ision)?\b|ref\b|sha|hash|digest|checksum|md5|\bgit|version", re.IGNORECASE
+)
+MOST_KEYS = 3
+"""A file with more random texts that nothing explains is a list of ids or digests."""
+
+
+def _line_of_key(path: str, text: str) -> int | None:
+    """Of a long random text that follows a word for a key, or that looks like W&B's and is called nothing."""
+    unexplained: dict[str, int] = {}
+    for found in _RANDOM.finditer(text):
+        before = text[max(0, found.start() - 60) : found.start()].rpartition("\n")[2]
+        if _DIGEST_WORD.search(before[-30:]):
+            continue
+        # The record has a digest beside the name of each file, whatever that is called.
+        if RECORD.match(path) and re.search(r'": ?"$', before):
+            continue
+        if _SECRET_WORD.search(before):
+            return 1 + text.count("\n", 0, found.start())
+        if re.fullmatch("[0-9a-f]{40}", found[0]) and not RECORD.match(path):
+            unexplained.setdefault(found[0], found.start())
+    return 1 + text.count("\n", 0, min(unexplained.values())) if 0 < len(unexplained) <= MOST_KEYS else None
+
+
+def why_secret(path: str, content: bytes) -> str | None:
+    """The reason, in words that follow the file's name and do not repeat the secret."""
+    if _SECRET_FILES.fullmatch(path):
+        return "has the name of a file of secrets"
+    if found := next(scan(path, content, _SECRETS), None):
+        return f"seems to hold {found.what}" + (f" on line {found.line}" if found.line else "")
+    if is_text(content) and (line := _line_of_key(path, readable(path, content))):
+        return f"seems to hold a key on line {line}"
+    return None

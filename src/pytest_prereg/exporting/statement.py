@@ -4,24 +4,29 @@ Each sentence is read off the project's files. Git and this machine play no part
 project gives the same texts.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import ItemsView, Iterable, Iterator
 
-from ..errors import count, listing
+from ..errors import count
 from ..plan.schema import CONFIRMATORY, REPLICATION
 from ..project import disclosures, timestamps
 from ..project.project import Project
 from ..project.study import Study
-from ..report.design import stopping_rule
-from ..report.timeline import plan_name
-from ..report.words import UNADJUSTED
+from ..report.blocks import UNADJUSTED, with_stop
+from ..report.history import plan_name, set_name
+from ..report.registration import stopping_rule
+from ..resampling.firmness import FIRM
 from ..rules.outcome import PENDING
 from ..scoring.search import is_search
 from ..scoring.verdicts import Score
-from ..scoring.view import EntryView, SetView
-from .figures import figures_of
+from ..scoring.view import SetView
 
-ALL = 10**6
-"""For `listing`: a statement leaves nothing out."""
+
+def _grouped(pairs: Iterable[tuple[str, str]], separator: str = ", ") -> ItemsView[str, str]:
+    """Each different fact with all the names that it holds of, so that none is said twice."""
+    groups: dict[str, list[str]] = {}
+    for fact, name in pairs:
+        groups.setdefault(fact, []).append(name)
+    return {fact: separator.join(names) for fact, names in groups.items()}.items()
 
 
 def _registration(study: Study) -> Iterator[str]:
@@ -43,69 +48,39 @@ def _registration(study: Study) -> Iterator[str]:
 
 def _design(score: Score) -> str:
     run_set, unit = score.run_set, score.study.plan.unit_name
-    title = f"The {run_set.standing} set" + ("" if run_set.name == CONFIRMATORY else f" {run_set.name}")
+    title = f"The {set_name(run_set)}"
     if not run_set.runs:
         return f"{title} has no runs."
     sizes = sorted({len(units) for units in run_set.units.values()})
     each = count(sizes[0], unit) if len(sizes) == 1 else f"{sizes[0]} to {count(sizes[-1], unit)}"
     design = f"{count(len(run_set.units), 'arm')}, each with {each}"
     if run_set.grid:
-        design += " at " + " and ".join(
-            f"{count(len(ls), 'level')} of {factor}" for factor, ls in run_set.grid.items()
-        )
+        levels = (f"{count(len(run_set.grid[factor]), 'level')} of {factor}" for factor in run_set.grid)
+        design += f" at {' and '.join(levels)}"
     return f"{title} has {len(run_set.runs)} of its {count(len(run_set.planned), 'run')} ({design})."
 
 
 def _tuning(score: Score) -> Iterator[str]:
     """What a search chooses by, and which arms have their settings from one."""
-    study, by_search = score.study, dict[str, list[str]]()
+    study = score.study
     if search := study.plan.search:
         apart = f" at each level of {search.per}" if search.per else ""
         yield f"Of each arm's {count(search.trials, 'trial')}, that with the {search.goal}{apart} is chosen."
     if lacking := [selection.arm for selection in score.selections if not selection.best]:
-        yield f"Nothing is chosen for {listing(lacking, ALL)}."
-    for name, arm in study.plan.arms.items():
-        if arm.settings_from and is_search(study, arm.settings_from):
-            by_search.setdefault(arm.settings_from.partition(".")[0], []).append(name)
-    for source, arms in by_search.items():
-        which = (
-            "Every arm is"
-            if len(arms) == len(study.plan.arms)
-            else f"The settings of {listing(arms, ALL)} are"
-        )
-        yield f"{which} tuned by the search {source}."
-
-
-def _verdicts(entries: Iterable[EntryView]) -> Iterator[str]:
-    """A sentence for each standing, so that none is said twice."""
-    by_standing: dict[str, list[str]] = {}
-    for entry in entries:
-        by_standing.setdefault(entry.standing, []).append(f"{entry.name} {entry.verdict}")
-    for standing, verdicts in by_standing.items():
-        yield f"{standing[0].upper()}{standing[1:]}: {'; '.join(verdicts)}."
-
-
-def _false_passes(view: SetView) -> Iterator[str]:
-    by_rate: dict[str, list[str]] = {}
-    for entry in view.entries:
-        if entry.verdict.clear is not None and not entry.verdict.missed:
-            by_rate.setdefault(entry.false_pass_text, []).append(entry.name)
-    if by_rate:
-        rates = (f"{rate} for {listing(names, ALL)}" for rate, names in by_rate.items())
-        yield f"The simulated rate of false passes is {'; '.join(rates)}."
+        yield f"Nothing is chosen for {', '.join(lacking)}."
+    sources = {name: arm.settings_from for name, arm in study.plan.arms.items() if arm.settings_from}
+    tuned = ((source.partition(".")[0], arm) for arm, source in sources.items() if is_search(study, source))
+    yield from (f"The settings of {arms} are tuned by the search {name}." for name, arms in _grouped(tuned))
 
 
 def _fragile(view: SetView) -> Iterator[str]:
-    by_release: dict[str, list[str]] = {}
-    for entry in view.entries:
-        if (firmness := entry.firmness) and firmness["agreement"] is not None and not firmness["firm"]:
-            by_release.setdefault(firmness.get("release", ""), []).append(entry.name)
-    if by_release:
-        groups = (
-            listing(names, ALL) + (f" (by release {release})" if release else "")
-            for release, names in by_release.items()
-        )
-        yield f"Fewer than 80% of simulated repeats give the same outcome for {'; '.join(groups)}."
+    fragile = [
+        (f" (by release {firmness['release']})" if "release" in firmness else "", entry.name)
+        for entry in view.entries
+        if (firmness := entry.firmness) and firmness["agreement"] is not None and not firmness["firm"]
+    ]
+    if groups := "; ".join(names + release for release, names in _grouped(fragile)):
+        yield f"Fewer than {FIRM:.0%} of simulated repeats give the same outcome for {groups}."
 
 
 def _is_replication(view: SetView) -> bool:
@@ -114,27 +89,31 @@ def _is_replication(view: SetView) -> bool:
 
 def _findings(view: SetView) -> Iterator[str]:
     yield _design(view.score)
-    yield from _verdicts(view.entries)
-    yield from _false_passes(view)
+    verdicts = _grouped(((entry.standing, f"{entry.name} {entry.verdict}") for entry in view.entries), "; ")
+    yield from (f"{standing[0].upper()}{standing[1:]}: {listed}." for standing, listed in verdicts)
+    passes = (entry for entry in view.entries if entry.verdict.clear is not None and not entry.verdict.missed)
+    if rates := [
+        f"{rate} for {names}" for rate, names in _grouped((one.false_pass_text, one.name) for one in passes)
+    ]:
+        yield f"The simulated rate of false passes is {'; '.join(rates)}."
     yield from (f"For {entry.name} this is {entry.which_try}." for entry in view.entries if entry.which_try)
     yield from _fragile(view)
 
 
 def _replications(first: SetView) -> Iterator[str]:
-    by_set: dict[str, list[str]] = {}
-    every = [one for entry in first.entries for one in entry.replicated]
-    begun = {one.run_set for one in every if one.verdict.word != PENDING}
-    for name in dict.fromkeys(one.run_set for one in every if one.run_set not in begun):
-        yield f"The replication {name} is pending."
-    for entry in first.entries:
-        for one in (one for one in entry.replicated if one.run_set in begun):
-            labels = [label for label in one.labels if label not in entry.labels]
-            verdict = f"{entry.name} {one.verdict}" + (f" ({', '.join(labels)})" if labels else "")
-            by_set.setdefault(one.run_set, []).append(verdict)
-    for name, verdicts in by_set.items():
-        yield f"In the replication {name}: {'; '.join(verdicts)}."
+    every = [(entry, one) for entry in first.entries for one in entry.replicated]
+    begun, verdicts = {one.run_set for _, one in every if one.verdict.word != PENDING}, []
+    for entry, one in every:
+        labels = ", ".join(label for label in one.labels if label not in entry.labels)
+        verdicts.append((one.run_set, f"{entry.name} {one.verdict}" + (f" ({labels})" if labels else "")))
+    for name, listed in _grouped(verdicts, "; "):
+        yield (
+            f"In the replication {name}: {listed}."
+            if name in begun
+            else f"The replication {name} is pending."
+        )
     if alone := [entry.name for entry in first.entries if entry.replications and not entry.replicated]:
-        yield f"Not replicated: {listing(alone, ALL)}."
+        yield f"Not replicated: {', '.join(alone)}."
 
 
 def _notes(views: list[SetView]) -> list[str]:
@@ -143,23 +122,19 @@ def _notes(views: list[SetView]) -> list[str]:
     return list(dict.fromkeys([*notes, *(note for score in scores for note in score.withdrawn_set_notes)]))
 
 
-def _has_bad_trials(view: SetView) -> bool:
-    return any(selection.bad for selection in view.score.selections)
-
-
 def _pointers(views: list[SetView]) -> Iterator[str]:
     """What the appendix holds that bears on the verdicts, so that a reader knows to turn to it."""
     held = []
     if names := [entry.name for entry in views[0].entries if entry.caveats]:
-        held.append(f"caveats on {listing(names, ALL)}")
-    selections = views[0].score.selections
+        held.append(f"caveats on {', '.join(names)}")
+    selections = [selection for view in views for selection in view.score.selections]
     if any(selection.best for selection in selections):
         held.append("the chosen trials")
     if bad := sum(selection.bad for selection in selections):
         held.append(f"the {count(bad, 'trial')} that gave no result, by arm")
     if notes := _notes(views):
         held.append(f"{count(len(notes), 'disclosure')} from the record")
-    elif any(view.score.run_set.runs for view in views) and not any(map(_has_bad_trials, views)):
+    elif any(view.score.run_set.runs for view in views) and not bad:
         yield "The record holds no failed, repeated or retracted run, and no verdict leaves a run out."
     if others := [view for view in views[1:] if not _is_replication(view)]:
         held.append(f"the verdicts of {count(len(others), 'other set')}")
@@ -168,10 +143,7 @@ def _pointers(views: list[SetView]) -> Iterator[str]:
 
 
 def _paragraphs(groups: Iterable[Iterable[str]]) -> list[str]:
-    texts = (
-        " ".join(line if line.endswith((".", "!", "?")) else f"{line}." for line in group) for group in groups
-    )
-    return list(filter(None, texts))
+    return list(filter(None, (" ".join(map(with_stop, group)) for group in groups)))
 
 
 def statement(views: list[SetView]) -> list[str]:
@@ -206,40 +178,33 @@ def _of_set(view: SetView) -> Iterator[str]:
         yield f"The runs of the set {run_set.name} were made under the plan {' and '.join(plans)}."
     if run_set.schedule:
         yield stopping_rule(study.plan)
-    by_caveat: dict[str, list[str]] = {}
-    for entry in view.entries:
-        for caveat in entry.own_caveats:
-            by_caveat.setdefault(caveat, []).append(entry.name)
     yield from (f"On record: {candidate}" for candidate in view.candidates)
     where = "" if run_set.standing == CONFIRMATORY else f" on {run_set.name}"
-    yield from (f"Of {listing(names, ALL)}{where}: {caveat}" for caveat, names in by_caveat.items())
+    caveats = _grouped((caveat, entry.name) for entry in view.entries for caveat in entry.own_caveats)
+    yield from (f"Of {names}{where}: {caveat}" for caveat, names in caveats)
 
 
-def _uncertainty(score: Score) -> Iterator[str]:
-    results = [result for judgement in score.judgements.values() for result in judgement.outcome.results]
-    figures = {quoted.facts: quoted for result in results for quoted in figures_of(result)}.values()
-    if not (estimates := [quoted for quoted in figures if quoted.figure.estimate is quoted.figure]):
-        return
-    with_interval = [quoted.basis for quoted in estimates if quoted.ends and quoted.basis]
-    yield (
-        f"Of the {count(len(estimates), 'estimate')} that the rules compare or note in the confirmatory set, "
-        f"{len(with_interval) or 'none'} {'has' if len(with_interval) < 2 else 'have'} a 95% confidence "
-        "interval."
-    )
-    if over := sorted({basis.words for basis in with_interval}):
-        yield f"The intervals are over {'; '.join(over)}."
-    if settled := [name for name, judgement in score.judgements.items() if judgement.settled_at]:
-        yield f"The estimates of {listing(settled, ALL)} are {UNADJUSTED}."
+def _uncertainty(view: SetView) -> Iterator[str]:
+    estimates = (entry.deciding.estimate for entry in view.entries if entry.deciding)
+    if over := sorted({estimate.basis.words for estimate in estimates if estimate and estimate.ends}):
+        yield f"The confidence intervals of the deciding estimates are over {'; '.join(over)}."
+    if settled := [entry.name for entry in view.entries if entry.verdict.settled]:
+        yield f"The estimates of {', '.join(settled)} are {UNADJUSTED}."
 
 
 def _record(project: Project, views: list[SetView]) -> Iterator[str]:
     yield from (f"On record: {note}" for note in _notes(views))
     if others := [name for name in project.studies if name != views[0].score.study.name]:
-        yield f"The project's other studies are: {listing(others, ALL)}."
+        yield f"The project's other studies are: {', '.join(others)}."
     yield from (f"The study {note}" for note in disclosures.of_project(project))
 
 
 def appendix(project: Project, views: list[SetView]) -> list[str]:
-    score = views[0].score
-    groups = [_versions(score.study), *map(_of_set, views), _uncertainty(score), _record(project, views)]
+    first = views[0]
+    groups = [
+        _versions(first.score.study),
+        *map(_of_set, views),
+        _uncertainty(first),
+        _record(project, views),
+    ]
     return _paragraphs(groups) or ["The record holds nothing more."]

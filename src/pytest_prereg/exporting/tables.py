@@ -1,95 +1,159 @@
-"""The export's LaTeX tables: a set's verdicts, and the checks behind each."""
+"""What a paper may quote of its entries, and their tables in LaTeX and CSV."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-from ..display.checks import MOST_DETAILS, comparison, firmness_text, remarks, rounded_estimate
-from ..errors import count
-from ..report.words import compared
-from ..rules.intervals import LEVEL
+from ..display.checks import MOST_DETAILS, consulted, deciding, digits_for, firmness_text, number
+from ..errors import Incomplete, count
+from ..plan.schema import level_text
+from ..report.blocks import UNADJUSTED, Numbers, Strong, Text, prose
+from ..report.criteria import bound_of, check_row, value_of
+from ..report.spreadsheet import CHECK, ENTRY, as_csv, check_cells, computed
+from ..rules.figure import Figure
+from ..rules.intervals import Basis
 from ..rules.rulebook import Result
-from ..rules.trace import Check
+from ..rules.trace import Check, sizes_of
+from ..scoring.load import arms_with, as_made, tidy
+from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView
 from . import latex
-from .figures import checks_of
-from .latex import Row
-
-_NUMBER = re.compile(r"[-+]?(inf|[\d.]+(e[-+]\d+)?)")
 
 
-def _note(words: str) -> Row:
-    return Row([rf"\footnotesize {latex.sentence(words)}"])
-
-
-def _caveats(entry: EntryView) -> Iterator[Row]:
-    return map(_note, entry.caveats)
-
-
-def verdicts(view: SetView) -> str:
-    columns, rows = {"Entry": 0.18, "Verdict": 0.41, "Standing": 0.41}, []
-    for entry in view.entries:
-        cells = [entry.name, str(entry.verdict), entry.standing]
-        rows += [Row(list(map(latex.text, cells)), opens_group=True), _note(entry.claim)]
-        if check := entry.deciding:
-            value = _value_cell(check) + ("" if check.estimate else f", n = {entry.n}")
-            estimate = f"{latex.text(check.label)}: {value}; {_bound_cell(check)}"
-            rows.append(Row([rf"\footnotesize {estimate}"]))
-        facts = {
-            "False pass": entry.false_pass_text,
-            "Firmness": firmness_text(entry.firmness),
-            "Replications": entry.replications_text,
-        }
-        if said := " ".join(f"{name}: {text}." for name, text in facts.items() if text):
-            rows.append(_note(said))
-        rows += _caveats(entry)
-    rows += [_note(note)._replace(opens_group=True) for note in (*view.chosen, *view.notes)]
-    return latex.table(latex.text(view.heading), columns, rows)
-
-
-def _value_cell(check: Check) -> str:
-    """The value, with its interval and n. A p-value has those of its estimate, which is given too."""
-    value = comparison(check)[0]
-    cell = latex.number(value) if isinstance(check.value, float) else latex.text(value)
-    if (estimate := check.estimate) is None:
-        return cell
-    shown, *ends = map(latex.number, rounded_estimate(check))
-    cell = shown if estimate.figure is check.figure else f"{cell}; estimate {shown}"
-    if ends:
-        level = "" if estimate.level == LEVEL else rf"{estimate.level * 100:g}\%: "
-        cell += f" ({level}{ends[0]} to {ends[1]})"
-    return f"{cell} over {latex.text(estimate.basis.words)}"
-
-
-def _bound_cell(check: Check) -> str:
-    words = compared(check)[1]
-    if isinstance(check.bound, str):  # the option that a decision was expected to take
-        return latex.text(words)
-    return " ".join(
-        latex.number(word) if _NUMBER.fullmatch(word) else latex.text(word) for word in words.split()
+def _checks_of(result: Result) -> list[Check]:
+    """Sorted, since a rule that loops over a set makes its comparisons in another order in each process."""
+    return sorted(
+        deciding(result) + consulted(result),
+        key=lambda check: (not check.asserted, check.label, check.op, str(check.bound)),
     )
 
 
-def _criterion_rows(result: Result) -> Iterator[Row]:
-    criterion, state = result.criterion, "met" if result.state == "met" else "missed"
-    name = criterion.function.__name__.removeprefix("test_").replace("_", " ")
-    yield Row([rf"\emph{{{latex.text(f'{name} {criterion.case}'.strip())}}}: {state}"], opens_group=True)
-    every = shown = checks_of(result)
-    if len(every) > MOST_DETAILS:
-        shown = [check for check in every if check.asserted]
-    for check in shown:
-        label = check.label if check.asserted else f"{check.label} (only consulted)"
-        yield Row([latex.text(label), _value_cell(check), _bound_cell(check), "yes" if check.met else "no"])
-        yield from map(_note, remarks(check))
+@dataclass
+class Quoted:
+    """One figure of one criterion, however many checks were made on it."""
+
+    figure: Figure
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def ends(self) -> tuple[float, float] | None:
+        """Those of its 95% interval."""
+        return ends if isinstance(ends := self.figure.ends(), tuple) else None
+
+    @property
+    def basis(self) -> Basis | None:
+        """A p-value has no interval, but it has the samples of the estimate that it is about."""
+        return self.figure.estimate.basis
+
+    @property
+    def n(self) -> str:
+        return sizes_of(self.basis) if self.basis else ""
+
+    @property
+    def over(self) -> str:
+        return self.basis.words if self.basis else ""
+
+    @property
+    def facts(self) -> tuple[object, ...]:
+        """Two figures that agree in these may be quoted as one."""
+        return self.figure.label, self.figure.value, self.ends, self.over
+
+    def rounded(self, value: float) -> str:
+        return number(value, digits_for(self.figure, self.checks))
+
+
+def figures_of(result: Result) -> list[Quoted]:
+    """Each that a criterion compared or noted, by label and then in the order in which it made them."""
+    trace = result.trace
+    made = [(check.figure, [check]) for check in (*trace.checks, *trace.bare) if check.figure is not None]
+    made += [(noted, []) for noted in trace.notes.values() if isinstance(noted, Figure)]
+    found: dict[tuple[object, ...], Quoted] = {}
+    for figure, checks in made:
+        found.setdefault(Quoted(figure).facts, Quoted(figure)).checks += checks
+        found.setdefault(Quoted(figure.estimate).facts, Quoted(figure.estimate))
+    return sorted(found.values(), key=lambda quoted: quoted.figure.label)
+
+
+def _verdict_rows(entry: EntryView) -> Iterator[Sequence[Text]]:
+    yield [entry.name, str(entry.verdict), entry.standing]
+    yield [prose(entry.claim)]
+    if check := entry.deciding:
+        value = value_of(check) + ("" if check.estimate else f", n = {entry.n}")
+        yield [(f"{check.label}: ", Numbers(f"{value}; {bound_of(check)}"))]
+    facts = {
+        "False pass": entry.false_pass_text,
+        "Firmness": firmness_text(entry.firmness),
+        "Replications": entry.replications_text,
+    }
+    said = " ".join(f"{name}: {text}." for name, text in facts.items() if text)
+    yield from ([prose(note)] for note in (said, *entry.caveats) if note)
+
+
+def verdicts_tex(view: SetView) -> str:
+    groups = [list(_verdict_rows(entry)) for entry in view.entries]
+    groups += [[[prose(note)]] for note in (*view.chosen, *view.notes)]
+    return latex.table(view.heading, {"Entry": 0.18, "Verdict": 0.41, "Standing": 0.41}, groups)
+
+
+def _criterion_rows(result: Result) -> list[Sequence[Text]]:
+    criterion, every = result.criterion, _checks_of(result)
+    name = f"{criterion.function.__name__.removeprefix('test_').replace('_', ' ')} {criterion.case}".strip()
+    shown = every if len(every) <= MOST_DETAILS else [check for check in every if check.asserted]
+    rows: list[Sequence[Text]] = [[(Strong(name), f": {result.state}")], *map(check_row, shown)]
     if hidden := len(every) - len(shown):
-        yield _note(f"The rule consulted {count(hidden, 'more comparison')} on the way.")
+        rows.append([f"The rule consulted {count(hidden, 'more comparison')} on the way."])
+    return rows
 
 
-def checks(entry: EntryView) -> str:
+def checks_tex(entry: EntryView) -> str:
     assert entry.judgement
-    rows = [row for result in entry.judgement.outcome.results for row in _criterion_rows(result)]
-    title = f"{entry.name}: {entry.verdict} ({entry.standing})"
-    if entry.replications:
-        title += f"; {entry.replications_text}"
-    columns = {"Figure": 0.34, r"Value (95\% interval)": 0.34, "Bound": 0.22, "Met": 0.1}
-    table = latex.table(latex.text(title), columns, [*rows, *_caveats(entry)])
-    return rf"{{\small{table}}}"
+    groups = list(map(_criterion_rows, entry.judgement.outcome.results))
+    groups.append([[prose(caveat)] for caveat in entry.caveats])
+    title = "; ".join(
+        filter(None, [f"{entry.name}: {entry.verdict} ({entry.standing})", entry.replications_text])
+    )
+    return (
+        rf"{{\small{latex.table(title, {'Figure': 0.34, 'Value': 0.34, 'Bound': 0.22, 'Met': 0.1}, groups)}}}"
+    )
+
+
+def _criteria(views: list[SetView]) -> Iterator[tuple[list[str], Result]]:
+    """Each criterion, after the cells that name it. Those include its entry's standing."""
+    for view in views:
+        for entry in view.entries:
+            # Runs that stop when they look clear tend to overstate.
+            standing = f"{entry.standing}, {UNADJUSTED}" if entry.verdict.settled else entry.standing
+            place = [view.score.study.name, entry.run_set, entry.name, standing]
+            for result in entry.judgement.outcome.results if entry.judgement else ():
+                yield [*place, result.criterion.name], result
+
+
+def figures_csv(views: list[SetView]) -> bytes:
+    rows = []
+    for place, result in _criteria(views):
+        for quoted in figures_of(result):
+            numbers = computed(
+                quoted.figure.value, *(quoted.ends or (None, None)), quoted.figure.band_or_none
+            )
+            rows.append([*place, quoted.figure.label, *numbers, quoted.n, quoted.over])
+    return as_csv([*ENTRY, "criterion", "label", "value", "low", "high", "band", "n", "over"], rows)
+
+
+def checks_csv(views: list[SetView]) -> bytes:
+    checks = ((place, check) for place, result in _criteria(views) for check in _checks_of(result))
+    rows = ([*place, *check_cells(check), check.asserted] for place, check in checks)
+    return as_csv([*ENTRY, "criterion", *CHECK, "decides"], rows)
+
+
+def rows_csv(score: Score, table: str) -> bytes | None:
+    """A table's rows as the rules have them, so none of an arm that lacks runs. None if there are none."""
+    data, plan, parts = as_made(score.data), score.study.plan, []
+    for arm in arms_with(data, table):
+        with suppress(Incomplete):
+            part = {name: cells.tolist() for name, cells in tidy(data, table, arm).items()}
+            # A level that is a number is held as a float, and is written as the plan spells it.
+            parts.append(
+                part | {key: map(level_text, part[key]) for key in (*plan.grid, *plan.outputs[table].keys)}
+            )
+    rows = (row for part in parts for row in zip(*part.values(), strict=True))
+    return as_csv(list(parts[0]), rows) if parts else None

@@ -1,18 +1,30 @@
-"""`prereg report`: everything is made first, and only then does it replace an earlier report."""
+"""`prereg report`: the page, the notebook and the Markdown files, from one reading of the project.
+
+Each cell of the notebook holds the outputs of the call that it shows, made in this process. So it has what it
+gives when a reviewer runs it, and making it needs no Jupyter.
+"""
 
 import gc
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
+from typing import Any
 
 from ..errors import PreregError
 from ..files import write_whole
 from ..paths import LEDGERS
 from ..project.project import Project
-from . import notebook
+from . import html
+from .document import Report, Section
 
 NAMES = ("report.html", "report.ipynb", "verdicts.md", "registration.md")
+PREFACE = (
+    "Each cell below checks or reads the project's ledger and runs, and none holds a result. To run them "
+    "again, keep this notebook anywhere in a clone of the project, and use a kernel that has "
+    "pytest-prereg with its `report` extra.",
+    "To look further, add a cell: `report[STUDY].runs` is what the rules were given.",
+)
 
 
 def _require_room(project: Project, folder: Path) -> None:
@@ -56,21 +68,48 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def build(
-    start: Path | str,
-    folder: Path,
-    study: str | None = None,
-    run_set: str | None = None,
-    show: Sequence[str] = (),
-) -> None:
-    project, folder = Project(start), folder.resolve()
+def _notebook(title: str, cells: Mapping[str, Section]) -> str:
+    """`cells` are by their source."""
+    from nbformat import from_dict, v4, writes
+
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = v4.new_notebook(
+        metadata={"kernelspec": kernel, "language_info": {"name": "python"}, "title": title}
+    )
+    # The ids stand in place of random ones, so that two reports are alike.
+    notebook.cells.append(v4.new_markdown_cell("\n\n".join(PREFACE), id="preface"))
+    for index, (source, section) in enumerate(cells.items(), 1):
+        cell = v4.new_code_cell(source, id=f"cell-{index}", execution_count=index)
+        # `writes` validates the whole, so each output need not be.
+        cell.outputs = [from_dict({"output_type": "display_data", **output}) for output in section.outputs()]
+        notebook.cells.append(cell)
+    return f"{writes(notebook, split_lines=False)}\n"
+
+
+def _files(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """No text of the plan is in a cell's source but a study's name, as a literal."""
+    report = Report(**arguments)
+    given = ", ".join(f"{name}={value!a}" for name, value in arguments.items())
+    findings, chapters = report.findings(), {}
+    cells = {f"from pytest_prereg.report import Report\n\nreport = Report({given})": Section()}
+    cells["report.findings()"] = findings
+    for name, study in report.studies.items():
+        cells |= {f"report[{name!a}].{call}": section for call, section in study.cells.items()}
+        chapters[name] = [fragment for section in study.cells.values() for fragment in section.fragments]
+    page = html.page(report.title, findings.fragments, chapters)
+    return report.texts() | {"report.html": page, "report.ipynb": _notebook(report.title, cells)}
+
+
+def build(folder: Path, study: str | None, run_set: str | None, show: Sequence[str]) -> None:
+    """Everything is made first, and only then does it replace an earlier report."""
+    project, folder = Project("."), folder.resolve()
     _require_room(project, folder)
     arguments = {
         "study": study,
         "runs": run_set,
-        "show": list(show) or None,
+        "show": list(show),
         "elsewhere": _way_back(project.root, folder),
     }
     with chdir(project.root), _collecting_seldom():
-        texts = notebook.execute({name: value for name, value in arguments.items() if value is not None})
+        texts = _files({name: value for name, value in arguments.items() if value})
     write_whole({folder / name: texts[name].encode() for name in NAMES})

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ..errors import PreregError
-from .blocks import Picture, visible
+from .blocks import Image, visible
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,6 +31,7 @@ _SERIES: dict[str, list[Any]] = {  # Okabe and Ito's colours, each with a dash a
     # There are more of these, so that the eighth series differs from the first.
     "marker": ["o", "s", "^", "D", "v", "P", "X", "<", ">", "*", "p"],
 }
+_TICKS = {"labelsize": 7.5, "major.size": 2.5, "major.width": 0.6, "major.pad": 2}
 _OTHER_SCRIPTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
 
 
@@ -77,16 +78,7 @@ def _style() -> dict[str, Any]:
         "legend.fontsize": 7.5,
         "legend.columnspacing": 1.0,
         "legend.handletextpad": 0.4,
-        **{
-            f"{axis}tick.{name}": value
-            for axis in "xy"
-            for name, value in {
-                "labelsize": 7.5,
-                "major.size": 2.5,
-                "major.width": 0.6,
-                "major.pad": 2,
-            }.items()
-        },
+        **{f"{axis}tick.{name}": value for axis in "xy" for name, value in _TICKS.items()},
     }
 
 
@@ -115,7 +107,7 @@ def pdf(drawn: Figure) -> bytes:
     return file.getvalue()
 
 
-def picture(drawn: Figure, alt: str) -> Picture:
+def picture(drawn: Figure, alt: str) -> Image:
     """A panel as SVG, whose text is left to the browser. One with very many marks is smaller as pixels."""
     from matplotlib import ticker
     from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -131,7 +123,7 @@ def picture(drawn: Figure, alt: str) -> Picture:
     if text.tell() > LONGEST_SVG:
         drawn.set_dpi(DPI)  # the SVG canvas set it to that of points
         FigureCanvasAgg(drawn).print_png(file := io.BytesIO(), metadata={"Software": None})
-        return Picture("image/png", file.getvalue(), visible(alt), width, height)
+        return Image(visible(alt), file.getvalue(), "image/png", (width, height))
     # Verdana is as wide as the font that the layout was made for. XML allows no control characters.
     svg = visible(text.getvalue()).replace("'DejaVu Sans'", "'DejaVu Sans',Verdana,sans-serif")
-    return Picture("image/svg+xml", svg.encode(), visible(alt), width, height)
+    return Image(visible(alt), svg.encode(), size=(width, height))

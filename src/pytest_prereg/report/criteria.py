@@ -1,162 +1,192 @@
-"""An entry's criteria: each comparison as a row and a plot, and the numbers behind the plots."""
+"""An entry's criteria: each comparison as a row and a plot, the values behind them, and the other sets'."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from ..display.checks import consulted, deciding, estimate_text, main_checks, number, remarks
+from ..display.checks import (
+    bound_text,
+    comparison,
+    consulted,
+    deciding,
+    estimate_text,
+    main_checks,
+    number,
+    remarks,
+)
 from ..errors import count
-from ..rules.arrays import filtered
+from ..plan.schema import level_text
+from ..rules.arrays import Panel, Query, filtered
+from ..rules.data import Data
 from ..rules.figure import Figure
+from ..rules.jackknife import Statistic
+from ..rules.outcome import Outcome
 from ..rules.rulebook import Result
-from ..rules.trace import Check
-from ..scoring.verdicts import Judgement
-from . import spreadsheet, strips
+from ..rules.trace import Check, counterparts
+from . import svg
 from .blocks import (
     MOST_RUNS_LISTED,
+    NO_BREAK,
     Badge,
     Block,
-    Drawing,
     Fold,
     Heading,
-    Number,
+    Numbers,
     Paragraph,
     Remark,
     Table,
     Text,
 )
-from .influence import Spread, inputs, left_out, sample_of
-from .subject import Subject
-from .words import NO_BREAK, compared
+from .spreadsheet import CHECK, as_csv, check_cells
+from .svg import Spread
+
+MOST_COLUMNS, MOST_ARMS = 3, 8
+"""A criterion that reads more has no plots of what it read."""
+_SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
+
+
+def bound_of(check: Check) -> str:
+    bound = bound_text(check)
+    if check.op in _SIGNS:
+        bound = _SIGNS[check.op] + NO_BREAK + bound.removeprefix(f"{check.op} ")
+    return f"{bound} of 0" if check.center == 0 and not check.against_band else bound
+
+
+def value_of(check: Check) -> str:
+    """The value, with its interval and n. A p-value has those of its estimate, which is given too."""
+    value, estimate = comparison(check)[0], check.estimate
+    if estimate is None:
+        return value
+    return (
+        estimate_text(check)
+        if estimate.figure is check.figure
+        else f"{value}; estimate {estimate_text(check)}"
+    )
+
+
+def check_row(check: Check) -> list[Text]:
+    """Its figure, value and bound, and whether it holds."""
+    notes = [*remarks(check)] if check.asserted else ["only consulted", *remarks(check)]
+    kind = str if check.figure is None else Numbers  # a decision is compared by the names of its options
+    label: Text = (check.label, *map(Remark, notes))
+    return [label, kind(value_of(check)), kind(bound_of(check)), "yes" if check.met else "no"]
 
 
 def check_table(name: str, checks: Sequence[Check]) -> Table:
-    header = ["Figure", "Value", "Bound", "Holds"]
-    rows: list[list[Text]] = []
-    for check in checks:
-        value, bound = compared(check)
-        figure: Text = (check.label, *map(Remark, remarks(check)))
-        cell = value if check.figure is None else Number(check.value, value)
-        rows.append([figure, cell, bound.replace(" ", NO_BREAK, 1), "yes" if check.met else "no"])
-    if any(estimates := [estimate_text(check) for check in checks]):
-        header.append("Estimate, interval and n")
-        for row, estimate in zip(rows, estimates, strict=True):
-            row.append(estimate)
-    # A decision is compared by the names of its options, which may be too long for one line.
-    numeric = [1] if all(check.figure is not None for check in checks) else []
-    download = Table("", spreadsheet.CHECK, [spreadsheet.check_cells(check) for check in checks])
-    return Table(f"{name} comparisons", header, rows, numeric, download=download)
+    rows, download = list(map(check_row, checks)), as_csv(CHECK, map(check_cells, checks))
+    return Table(f"{name} comparisons", ["Figure", "Value", "Bound", "Holds"], rows, download=download)
 
 
-def _merged(spreads: Sequence[tuple[str, Spread]]) -> list[tuple[str, Spread]]:
-    """The spreads, with those of one label joined where they agree on every arm that they share."""
-    merged: list[tuple[str, Spread]] = []
-    for label, (noun, by_arm) in spreads:
-        for earlier_label, earlier in merged:
-            agree = all(earlier.by_arm.get(arm, by_arm[arm]) == by_arm[arm] for arm in by_arm)
-            if (earlier_label, earlier.noun) == (label, noun) and agree:
-                earlier.by_arm.update(by_arm)
-                break
-        else:
-            merged.append((label, Spread(noun, dict(by_arm))))
-    return merged
+def label_of(query: Query) -> str:
+    label = filtered(query.column, query.where)
+    return f"{query.table}.{label}" if query.table else label
 
 
-def _level(unit: str | float) -> Text:
-    if isinstance(unit, str):
-        return unit
-    return Number(int(unit) if float(unit).is_integer() else unit, number(unit, 15))
+def _level_names(panel: Panel) -> Sequence[Any]:
+    if len(set(panel.levels)) == len(panel.levels):
+        return panel.levels
+    clusters = (name for name, size in zip(panel.clusters, panel.sizes, strict=True) for _ in range(size))
+    return [f"{level} of {cluster}" for level, cluster in zip(panel.levels, clusters, strict=True)]
 
 
-def _by_unit(name: str, lead: str, spreads: Sequence[tuple[str, Spread]]) -> Iterator[Block]:
-    """For each kind of unit, a table with a row for each unit of each arm, and a column for each label."""
-    merged = _merged(spreads)
-    for noun in dict.fromkeys(spread.noun for _, spread in merged):
-        columns = [(label, spread) for label, spread in merged if spread.noun == noun]
-        rows: dict[tuple[str, object], list[Text]] = {}
-        for column, (_, spread) in enumerate(columns, 2):
-            for arm, by_unit in spread.by_arm.items():
-                for unit, value in by_unit.items():
-                    if (arm, unit) not in rows:
-                        cell = _level(unit)
-                        rows[arm, unit] = [arm, cell, *[""] * len(columns)]
-                    rows[arm, unit][column] = Number(value)
-        title, header = f"{lead} {noun}", ["Arm", noun, *(label for label, _ in columns)]
-        numeric = range(2, len(header))
-        yield Fold(title, [Table(f"{name} {title}", header, [*rows.values()], numeric, MOST_RUNS_LISTED, 2)])
+def _columns_read(data: Data, result: Result) -> list[tuple[str, Spread]]:
+    """The columns that gave a criterion one number a unit, by label, if they are few enough to plot."""
+    by_column: dict[tuple[str, str], list[Query]] = defaultdict(list)
+    for query in dict.fromkeys(result.trace.averaged):
+        # A statistic's values by unit are the jackknife's pseudo-values, which no run measured.
+        if not query.by and not isinstance(query.column, Statistic):
+            by_column[label_of(query), query.over.key if query.over else data.plan.unit_name].append(query)
+    if len(by_column) > MOST_COLUMNS or any(len(arms) > MOST_ARMS for arms in by_column.values()):
+        return []
+
+    def by_unit(query: Query) -> dict[Any, float]:
+        if query.over is None:
+            return dict(zip(data.units(query.arm), data.values(query).tolist(), strict=True))
+        panel = data.panel(query)
+        return dict(zip(_level_names(panel), panel.values.mean(axis=0).tolist(), strict=True))
+
+    return [
+        (label, Spread(noun, {query.arm: by_unit(query) for query in arms}))
+        for (label, noun), arms in by_column.items()
+    ]
 
 
-def _measure(check: Check) -> str:
-    """What a figure's units have values of: a column, or else whatever the figure is called."""
-    assert check.estimate
-    origin = check.estimate.basis.samples[0].origin
-    return filtered(origin.measure, origin.where) if isinstance(origin.measure, str) else check.label
+def _sample_of(check: Check) -> tuple[str, Spread] | None:
+    """The value of each unit behind a mean, or behind the difference or the ratio of two, after its label."""
+    if check.figure is None or not check.figure.samples or check.figure.basis is None:
+        return None
+    samples, by_arm = check.figure.basis.samples, {}
+    if samples[0].is_jackknifed:
+        return None
+    for sample in samples:
+        names = _level_names(sample.panel) if sample.panel else sample.units
+        by_arm[sample.arm] = dict(zip(names, sample.values.tolist(), strict=True))
+    measure, where = samples[0].origin
+    return filtered(measure, where) if isinstance(measure, str) else check.label, Spread(
+        samples[0].noun, by_arm
+    )
 
 
-def _comparisons(name: str, result: Result, shown: Sequence[Check]) -> Iterator[Block]:
-    """What decides a criterion, and apart from that what its rule only consulted."""
-    if asserted := [check for check in shown if check.asserted]:
-        yield check_table(name, asserted)
-    if result.state == "met" and not all(check.met for check in asserted):
-        yield Paragraph("This rule does not ask that every comparison holds.", "aside")
-    others = consulted(result)
-    if others and others[0] in shown:
-        yield Paragraph("On the way there, the rule consulted these. It does not assert them.", "aside")
-        yield check_table(f"{name} consulted", others)
+def _plots(name: str, data: Data, result: Result, checks: Sequence[Check]) -> Iterator[Block]:
+    """A plot of each comparison, and a table of the units that they show."""
+    samples = {check: _sample_of(check) for check in checks if check.figure is not None}
+    # A figure that is no mean, such as a p-value, has no units of its own to show.
+    read = [] if all(samples.values()) else _columns_read(data, result)
+    yield from (svg.of_column(*column) for column in read)
+    for check, sample in samples.items():
+        outcome = f"{comparison(check)[0]} {bound_of(check)} {'holds' if check.met else 'does not hold'}"
+        yield svg.of_check(check, outcome.replace(NO_BREAK, " "), sample[1] if sample else None)
+    rows = dict.fromkeys(
+        (label, arm, f"{noun} {level_text(unit) if isinstance(unit, float) else unit}", value)
+        for label, (noun, by_arm) in (*read, *filter(None, samples.values()))
+        for arm, by_unit in by_arm.items()
+        for unit, value in by_unit.items()
+    )
+    if rows:
+        table = Table(f"{name} values", ["Column", "Arm", "Unit", "Value"], list(rows), [3], MOST_RUNS_LISTED)
+        yield Fold("The values in these plots", [table])
 
 
-def _note_rows(label: str, noted: object) -> list[list[Text]]:
-    """A row for each number of a note."""
-    values = noted if isinstance(noted, list) else [noted.value if isinstance(noted, Figure) else noted]
-    return [[label, spreadsheet.cell(value)] for value in values]
+def _notes(name: str, notes: Mapping[str, Any]) -> Fold:
+    numbers = []
+    for label, noted in notes.items():
+        values = noted if isinstance(noted, list) else [noted.value if isinstance(noted, Figure) else noted]
+        numbers += [[label, value] for value in values]
+    rows = [[label, number(noted)] for label, noted in notes.items()]
+    table = Table(f"{name} notes", ["Note", "Value"], rows, download=as_csv(["note", "value"], numbers))
+    return Fold(f"{count(len(rows), 'note')} that the rule made", [table])
 
 
-def _criterion(
-    subject: Subject, judgement: Judgement, result: Result, without: dict[Check, Spread]
-) -> Iterator[Block | Drawing]:
-    shown, name = main_checks(result), f"{subject.study.name} {judgement.name} {result.criterion.name}"
+def criterion(entry: str, data: Data, result: Result) -> Iterator[Block]:
+    """`entry` is what the names of its downloads begin with."""
+    shown, name = main_checks(result), f"{entry} {result.criterion.name}"
     state = Badge(f"✓{NO_BREAK}met") if result.state == "met" else Badge(f"✗{NO_BREAK}missed", "bad")
     yield Heading(5, (result.criterion.name, " ", state))
     if result.message:
         yield Paragraph(result.message)
-    yield from _comparisons(name, result, shown)
-    samples = {check: sample_of(check) for check in shown if check.figure is not None}
-    values, pulls = [], []
-    if not all(samples.values()):  # a mean or a comparison shows its units itself
-        values = inputs(judgement.data, subject.queries[judgement.name][result.criterion])
-        yield from (strips.of_input(label, spread) for label, spread in values)
-    for check, sample in samples.items():
-        yield strips.of_check(check, sample, without.get(check))
-        if sample:
-            values.append((_measure(check), sample))
-        elif check in without:
-            pulls.append((check.label, without[check]))
-    yield from _by_unit(name, "The values by", values)
-    yield from _by_unit(name, "The figures without one", pulls)
+    if shown:
+        yield check_table(name, shown)
+    if result.state == "met" and not all(check.met for check in shown if check.asserted):
+        yield Paragraph("This rule does not ask that every comparison holds.", "aside")
+    yield from _plots(name, data, result, shown)
     if len(shown) < len(every := deciding(result) + consulted(result)):
         yield Fold(f"All {len(every)} comparisons", [check_table(f"{name} all", every)])
-    if notes := result.trace.notes:
-        rows: list[list[Text]] = [[label, number(value)] for label, value in notes.items()]
-        download = Table("", ["note", "value"], [row for note in notes.items() for row in _note_rows(*note)])
-        table = Table(f"{name} notes", ["Note", "Value"], rows, download=download)
-        yield Fold(f"{count(len(rows), 'note')} that the rule made", [table])
+    if result.trace.notes:
+        yield _notes(name, result.trace.notes)
 
 
-def _needs_squares(subject: Subject, judgement: Judgement) -> bool:
-    """Whether the entry has a figure with no value per unit, and is over the plan's seeds or items alone."""
-    figures = (check.figure for result in judgement.outcome.results for check in main_checks(result))
-    if all(figure is None or figure.samples for figure in figures):
-        return False
-    return not any(query.over for asked in subject.queries[judgement.name].values() for query in asked)
-
-
-def of_entry(subject: Subject, judgement: Judgement) -> Iterator[Block | Drawing]:
-    without = left_out(subject.score, judgement) if _needs_squares(subject, judgement) else {}
-    if without:
-        unit = subject.plan.unit_name
-        yield Paragraph(
-            f"A figure that the rule computes itself has no value per {unit}. In its plot, each square is "
-            f"that figure with one {unit} left out. The squares show whether one {unit} decides it, and are "
-            "no interval.",
-            "aside",
-        )
-    for result in judgement.outcome.results:
-        yield from _criterion(subject, judgement, result, without)
+def side_by_side(name: str, outcomes: Mapping[str, Outcome]) -> Table:
+    """The main comparisons of the first outcome, each with its value in every outcome."""
+    rows: list[list[Text]] = []
+    numbers = []
+    for results in zip(*(outcome.results for outcome in outcomes.values()), strict=True):
+        first = results[0]
+        found = [counterparts(first.trace.comparisons, result.trace.comparisons) for result in results]
+        for check in (check for check in main_checks(first) if check.figure is not None):
+            alike = {
+                run_set: made[check] for run_set, made in zip(outcomes, found, strict=True) if check in made
+            }
+            cells = (value_of(alike[run_set]) if run_set in alike else "" for run_set in outcomes)
+            rows.append([(check.label, Remark(first.criterion.name)), *cells])
+            numbers += [[first.criterion.name, run_set, *check_cells(one)] for run_set, one in alike.items()]
+    return Table(name, ["Figure", *outcomes], rows, download=as_csv(["criterion", "set", *CHECK], numbers))

@@ -4,53 +4,82 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ..display.checks import main_checks
+from ..display.checks import firmness_text, main_checks
 from ..display.firmness import remarks as firmness_remarks
-from ..plan.schema import Entry
+from ..plan.schema import CONFIRMATORY, Entry
 from ..rules.outcome import Outcome
 from ..scoring.verdicts import Judgement
-from ..scoring.view import EntryView
+from ..scoring.view import EntryView, pooled
 from ..storage.slices import slice_of
 from ..storage.snapshot import Snapshot
-from . import criteria, findings
-from .blocks import Block, Bullets, Code, Drawing, Fold, Heading, Mono, Paragraph, Strong, joined
-from .subject import PARTS, Subject
-from .words import anchor, assignments, badge, entry_anchor, prose, sentence
+from . import criteria
+from .blocks import (
+    Block,
+    Bullets,
+    Code,
+    Fold,
+    Heading,
+    Mono,
+    Paragraph,
+    Strong,
+    anchor,
+    assignments,
+    entry_link,
+    joined,
+    prose,
+    sentences,
+)
+from .findings import badge
+from .subject import Subject
+
+PARTS = {
+    "confirmatory": ("Confirmatory entries", "Their rules were fixed before these runs were made."),
+    "selection": ("Selections", "These decisions choose an option and expect none, so they confirm nothing."),
+    "changed": ("Entries that no longer confirm", "The standing of each gives the reason."),
+    "exploratory": ("Exploratory entries", "These have rules too, and never count as confirmation."),
+    "post-hoc": ("Post hoc entries", "These were thought of after results were seen, and confirm nothing."),
+}
+"""The parts that a report keeps apart, each with its title and its opening line."""
 
 
-def part(subject: Subject, name: str) -> Iterator[Block | Drawing]:
-    if not (judgements := subject.members(name)):
+def _part_of(judgement: Judgement) -> str:
+    if not judgement.entry.confirms:
+        return judgement.entry.kind
+    if judgement.standing.labels:
+        return "changed"
+    return "selection" if judgement.selects else "confirmatory"
+
+
+def part(subject: Subject, name: str) -> Iterator[Block]:
+    study, score, run_set = subject.study, subject.score, subject.score.run_set
+    if not (judgements := [one for one in score.judgements.values() if _part_of(one) == name]):
         return
-    yield Heading(3, subject.part_title(name), anchor(subject.study, name))
-    if name == "confirmatory" and not subject.run_set.registered:
-        yield Paragraph(f"Scored here on {subject.run_set.standing} runs, which confirm nothing.", "notice")
-    elif name != "confirmatory" or subject.run_set.attempts:
-        yield Paragraph(PARTS[name])
+    title, lead = PARTS[name]
+    if name == "confirmatory" and not (study.frozen and run_set.standing == CONFIRMATORY):
+        title = "Hypotheses and decisions"
+    yield Heading(3, title, anchor(study, name))
+    if name == "confirmatory" and not run_set.registered:
+        yield Paragraph(f"Scored here on {run_set.standing} runs, which confirm nothing.", "notice")
+    elif name != "confirmatory" or run_set.attempts:
+        yield Paragraph(lead)
     for judgement in judgements:
+        entry, own = subject.view.entry(judgement.name), score.rules.criteria[judgement.name]
+        yield Heading(4, (entry.name, " ", badge(entry)), entry_link(study, entry.name).anchor)
+        facts = [entry.kind] if judgement.entry.confirms else []  # any other kind is part of the standing
+        facts += [entry.standing, "recorded in the ledger"] if entry.recorded else [entry.standing]
+        yield Paragraph(" · ".join(facts), "aside")
+        yield from _expected(subject, judgement)
         if subject.has_results:
-            yield from _entry(subject, judgement)
+            yield from _seen(subject, entry, judgement)
+            yield from _other_sets(subject, entry)
         else:
-            yield Heading(
-                4, f"{judgement.name} ({kind_of(judgement)})", entry_anchor(subject.study, judgement.name)
-            )
-            yield from _expected(judgement.entry, "Expected.")
-            yield Paragraph("Its criteria:")
-            yield Bullets([one.name for one in subject.score.rules.criteria[judgement.name]])
-        addresses = [criterion.address for criterion in subject.score.rules.criteria[judgement.name]]
-        yield Fold(f"The rule of {judgement.name}", list(_rule(subject.snapshot, addresses)))
+            yield Paragraph(f"Its criteria: {'; '.join(one.name for one in own)}.")
+        yield _rule(f"The rule of {entry.name}", subject.snapshot, [one.address for one in own])
 
 
-def kind_of(judgement: Judgement) -> str:
-    """An entry's kind, with whatever keeps it from confirming."""
-    words: list[str] = [judgement.entry.kind]
-    if judgement.selects:
-        words.append("selection")
-    return ", ".join(words + judgement.standing.labels)
-
-
-def _rule(snapshot: Snapshot, addresses: Sequence[str]) -> Iterator[Block]:
+def _rule(title: str, snapshot: Snapshot, addresses: Sequence[str]) -> Fold:
     """The functions, and after them all that they use of the frozen files."""
-    pieces = {}
+    pieces, blocks = {}, list[Block]()
     for (path, _), node in slice_of(snapshot.sources, addresses).items():
         if not isinstance(node, ast.Import | ast.ImportFrom):
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
@@ -59,12 +88,13 @@ def _rule(snapshot: Snapshot, addresses: Sequence[str]) -> Iterator[Block]:
             lines = snapshot.sources[path].split("\n")
             pieces[foreign, path, helper, first] = "\n".join(lines[first - 1 : node.end_lineno])
     for path, keys in groupby(sorted(pieces), lambda key: key[1]):
-        yield Paragraph(Mono(path), "aside")
-        yield Code("\n\n".join(pieces[key] for key in keys), "python")
+        blocks += [Paragraph(Mono(path), "aside"), Code("\n\n".join(pieces[key] for key in keys), "python")]
+    return Fold(title, blocks)
 
 
-def particulars(entry: Entry) -> Iterator[Block]:
-    """What the plan says of an entry, beyond its claim."""
+def claim(lead: str, entry: Entry) -> Iterator[Block]:
+    """All that the plan says of an entry."""
+    yield Paragraph((Strong(lead), " ", *prose(entry.claim)))
     if entry.notes:
         yield Paragraph(prose(entry.notes))
     if entry.options:
@@ -73,94 +103,75 @@ def particulars(entry: Entry) -> Iterator[Block]:
         yield Paragraph(("Params: ", *assignments(entry.params)), "aside")
 
 
-def _expected(entry: Entry, lead: str) -> Iterator[Block]:
-    yield Paragraph((Strong(lead), " ", *prose(entry.claim)))
-    yield from particulars(entry)
-
-
-def _seen(judgement: Judgement) -> str:
-    outcome = judgement.outcome
-    if judgement.selects:
-        return f"The decision is {outcome.decision}. No option was expected."
-    if not outcome.reached:
-        return f"It is {outcome.verdict}."
-    met = sum(result.state == "met" for result in outcome.results)
-    if len(outcome.results) > 1:
-        tally = f"{met} of {len(outcome.results)} criteria met."
-    else:
-        tally = f"Its criterion is {'met' if met else 'missed'}."
-    return tally if outcome.decision is None else f"The decision is {outcome.decision}. {tally}"
-
-
-def _entry(subject: Subject, judgement: Judgement) -> Iterator[Block | Drawing]:
-    study, name = subject.study, judgement.name
-    entry = subject.view.entry(name)
-    yield Heading(4, (name, " ", badge(entry)), entry_anchor(study, name))
-    facts = [entry.standing]
-    if judgement.entry.confirms:  # any other kind is part of the standing
-        facts.insert(0, judgement.entry.kind)
-    if entry.recorded:
-        facts.append("recorded in the ledger")
-    yield Paragraph(" · ".join(facts), "aside")
-    if judgement.hindsight:
-        yield from _expected(judgement.entry, f"Expected, {judgement.hindsight.label}.")
-        yield from _original(subject, judgement)
-    elif judgement.selects:
-        yield from _expected(judgement.entry, "To decide.")
-    else:
-        yield from _expected(
-            judgement.entry, "Expected, as frozen." if study.frozen else "Expected, in the draft."
-        )
-    yield Paragraph((Strong("Seen."), f" {_seen(judgement)}"))
-    if notes := [sentence(note) for note in (*entry.findings, *entry.caveats)]:
-        yield Bullets(notes)
-    yield from _first_attempts(subject, judgement)
-    yield from _firmness(subject, entry)
-    exhibits = [drawn for drawn in subject.exhibits if name in drawn.about]
-    for drawn in exhibits:
-        for text in drawn.highlights:
-            yield Paragraph(("From ", drawn.link, ", which is no part of the freeze: ", *prose(text)))
-    yield from criteria.of_entry(subject, judgement)
-    yield from findings.replications(subject, entry)
-    if exhibits:
-        yield Paragraph(("See also ", *joined((drawn.link for drawn in exhibits), "; "), "."), "aside")
-
-
-def _firmness(subject: Subject, entry: EntryView) -> Iterator[Block]:
-    if not (firmness := entry.firmness):
-        return
-    details = [sentence(detail) for detail in firmness_remarks(firmness, subject.plan.unit_name)]
-    if firmness["agreement"] is None:
-        yield Paragraph((Strong("Firmness."), " Not known: ", *details.pop(0)))
-    else:
-        total = firmness["resamples"]
-        recurs = f"the outcome recurs in {round(firmness['agreement'] * total):,} of {total:,} resamples"
-        if "release" in firmness:
-            recurs += f", by the method of release {firmness['release']}, which is not today's"
-        yield Paragraph((Strong("Firmness."), f" {'Firm' if firmness['firm'] else 'Fragile'}: {recurs}."))
-    if details:
-        yield Bullets(details, "aside")
-
-
 def _earlier_checks(name: str, lead: str, outcome: Outcome) -> Iterator[Block]:
     if checks := [check for result in outcome.results for check in main_checks(result)]:
         yield Paragraph(lead, "aside")
         yield criteria.check_table(name, checks)
 
 
-def _first_attempts(subject: Subject, judgement: Judgement) -> Iterator[Block]:
+def _expected(subject: Subject, judgement: Judgement) -> Iterator[Block]:
+    """The claim and, if it was changed after results, the entry as the first runs found it."""
+    name, hindsight = judgement.name, judgement.hindsight
+    how = hindsight.label if hindsight else "as frozen" if subject.study.frozen else "in the draft"
+    yield from claim(
+        "To decide." if judgement.selects and not hindsight else f"Expected, {how}.", judgement.entry
+    )
+    if hindsight and hindsight.original:
+        base = hindsight.version
+        entry = base.snapshot.plan.hypotheses[name]
+        yield from claim(f"Expected before the results, as frozen on {base.date} ({entry.kind}).", entry)
+        download = f"{subject.study.name} {name} original"
+        yield from _earlier_checks(download, "On these runs, the original rule gives:", hindsight.original)
+        yield _rule("The original rule", base.snapshot, base.body["rules"][name])
+
+
+def _tally(judgement: Judgement) -> str:
+    outcome = judgement.outcome
+    if not outcome.reached:
+        return f"It is {outcome.verdict}."
+    met = sum(result.state == "met" for result in outcome.results)
+    tally = (
+        "No option was expected." if judgement.selects else f"Criteria met: {met} of {len(outcome.results)}."
+    )
+    return tally if outcome.decision is None else f"The decision is {outcome.decision}. {tally}"
+
+
+def _seen(subject: Subject, entry: EntryView, judgement: Judgement) -> Iterator[Block]:
+    name = f"{subject.study.name} {entry.name}"
+    yield Paragraph((Strong("Seen."), f" {_tally(judgement)}"))
+    yield from sentences([*entry.findings, *entry.caveats])
     if first := judgement.standing.on_first_attempts:
-        name = f"{subject.study.name} {judgement.name} first attempts"
-        yield from _earlier_checks(name, "On each run's first finished attempt, the rule gives:", first)
+        lead = "On each run's first finished attempt, the rule gives:"
+        yield from _earlier_checks(f"{name} first attempts", lead, first)
+    if entry.firmness:
+        yield Paragraph((Strong("Firmness:"), f" {firmness_text(entry.firmness)}."))
+        yield from sentences(firmness_remarks(entry.firmness, subject.plan.unit_name), "aside")
+    exhibits = [drawn for drawn in subject.exhibits if entry.name in drawn.about]
+    for drawn in exhibits:
+        for text in drawn.highlights:
+            yield Paragraph(("From ", drawn.link, ", which is no part of the freeze: ", *prose(text)))
+    for result in judgement.outcome.results:
+        yield from criteria.criterion(name, judgement.data, result)
+    if exhibits:
+        yield Paragraph(("See also ", *joined((drawn.link for drawn in exhibits), "; "), "."), "aside")
 
 
-def _original(subject: Subject, judgement: Judgement) -> Iterator[Block]:
-    """An entry that was changed after results, as the first runs found it."""
-    if not (judgement.hindsight and (original := judgement.hindsight.original)):
+def _other_sets(subject: Subject, entry: EntryView) -> Iterator[Block]:
+    """An entry's figures on its own set and on each other, and on its replications pooled with its own."""
+    views = {view.score.run_set.name: view.entry(entry.name) for view in subject.views}
+    outcomes = {
+        name: one.judgement.outcome
+        for name, one in views.items()
+        if one.judgement and one.judgement.outcome.reached
+    }
+    others = [*entry.replicated, *(views[name] for name in outcomes if name != entry.run_set)]
+    if not others:
         return
-    base = judgement.hindsight.version
-    entry = base.snapshot.plan.hypotheses[judgement.name]
-    yield from _expected(entry, f"Expected before the results, as frozen on {base.date} ({entry.kind}).")
-    name = f"{subject.study.name} {judgement.name} original"
-    yield from _earlier_checks(name, "On these runs, the original rule gives:", original)
-    yield Fold("The original rule", list(_rule(base.snapshot, base.body["rules"][judgement.name])))
+    yield Heading(5, "On the other sets", f"{entry_link(subject.study, entry.name).anchor}.sets")
+    lines = {one.run_set: (f"{one.run_set}: ", badge(one), f" · {one.standing}") for one in others}
+    yield Bullets(list(lines.values()))
+    if together := pooled(subject.score, entry):
+        outcomes["pooled runs"] = together
+        yield Paragraph("The last column pools this set with its replications. It gives no verdict.", "aside")
+    if (table := criteria.side_by_side(f"{subject.study.name} {entry.name} by set", outcomes)).rows:
+        yield table

@@ -20,10 +20,9 @@ from ..scoring.load import as_made
 from ..scoring.verdicts import Score
 from ..scoring.view import SetView
 from ..storage.syntax import read_source
-from . import canvas, plots, spreadsheet
-from .blocks import Block, Fold, Heading, Link, Number, Paragraph, Picture, Strong, Table, Text, joined
-from .shown import Level, Show, Shown, level_text
-from .words import anchor, entry_anchor, prose
+from . import canvas, plots
+from .blocks import Block, Fold, Heading, Link, Paragraph, Table, anchor, entry_link, joined, prose
+from .shown import Show, Shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,10 +99,8 @@ class Sheet:
             )
         cells = [[cell.item() if hasattr(cell, "item") else cell for cell in row] for row in rows]
         numeric = [i for i in range(len(header)) if any(type(row[i]) in (int, float) for row in cells)]
-        table = Table(
-            f"{self._score.study.name} {title}", header, [list(map(_cell, row)) for row in cells], numeric
-        )
-        self._below.append(Fold(title, [table]))
+        texts = [[cell if type(cell) in (int, float) else number(cell) for cell in row] for row in cells]
+        self._below.append(Fold(title, [Table(f"{self._score.study.name} {title}", header, texts, numeric)]))
 
     def say(self, text: str) -> None:
         """A line of text under the panels."""
@@ -113,10 +110,6 @@ class Sheet:
     def highlight(self, text: str) -> None:
         """A line of text above the panels, which the entries that the exhibit is about repeat."""
         self._highlights.append(text)
-
-
-def _cell(value: Any) -> Text:
-    return Number(value) if type(value) in (int, float) else number(value)
 
 
 @dataclass(frozen=True)
@@ -183,9 +176,17 @@ class Drawn:
     """An exhibit as it came out on one set."""
 
     link: Link
-    about: tuple[str, ...]
-    highlights: list[str]
-    blocks: list[Block | Picture]
+    body: list[Block]
+    about: tuple[str, ...] = ()
+    highlights: Sequence[str] = ()
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [Heading(4, self.link.text, self.link.anchor), *self.body]
+
+
+def _link(study: Study, index: int, title: str) -> Link:
+    return Link(f"Exhibit {index}. {title}", anchor(study, "exhibit", index))
 
 
 def _draw(score: Score, index: int, one: Exhibit) -> Drawn:
@@ -202,56 +203,24 @@ def _draw(score: Score, index: int, one: Exhibit) -> Drawn:
             for panel, alt in sheet._panels
             if any(axes.has_data() for axes in panel.axes)
         ]
-    link = Link(f"Exhibit {index}. {one.title}", anchor(study, "exhibit", index))
-    blocks: list[Block | Picture] = [Heading(4, link.text, link.anchor)]
     caption = prose(" ".join((inspect.getdoc(one.draw) or "").split()))
     if one.about:
-        caption += (" See ", *joined(Link(entry, entry_anchor(study, entry)) for entry in one.about), ".")
-    if caption:
-        blocks.append(Paragraph(caption))
-    blocks += [Paragraph(prose(text)) for text in sheet._highlights]
-    return Drawn(link, one.about, sheet._highlights, [*blocks, *pictures, *sheet._below])
-
-
-def _result(shown: Shown, level: Level, arm: str) -> Text:
-    if (cell := shown.cells[level].get(arm)) is None:
-        return ""
-    mean, sd = shown.rounded(cell.mean), "" if cell.sd is None else f" ± {shown.rounded(cell.sd)}"
-    return (Strong(mean) if arm in shown.best(level) else mean, sd)
-
-
-def _results_table(shown: Shown) -> Table:
-    rows: list[list[Text]] = [
-        [level_text(level) or shown.label, *(_result(shown, level, arm) for arm in shown.arms)]
-        for level in shown.cells
-    ]
-    if ranks := shown.ranks:
-        rows.append(["mean rank", *(f"{ranks.means[arm]:.2f}" for arm in shown.arms)])
-    numbers = [
-        list(map(spreadsheet.cell, (*level, arm, *cell)))
-        for level, cells in shown.cells.items()
-        for arm, cell in cells.items()
-    ]
-    return Table(
-        f"{shown.score.study.name} {shown.show.name} results",
-        [", ".join(shown.by), *shown.arms],
-        rows,
-        range(1, 1 + len(shown.arms)),
-        download=Table("", [*shown.by, "arm", "mean", "sd", "n"], numbers),
+        caption += (" See ", *joined(entry_link(study, entry) for entry in one.about), ".")
+    above = [Paragraph(text) for text in (caption, *map(prose, sheet._highlights)) if text]
+    return Drawn(
+        _link(study, index, one.title), [*above, *pictures, *sheet._below], one.about, sheet._highlights
     )
 
 
-def _pictures(found: Iterable[plots.Plot]) -> Iterator[Block | Picture]:
+def _pictures(found: Iterable[plots.Plot]) -> Iterator[Block]:
     for plot in found:
         with canvas.styled():
             picture = canvas.picture(plot.figure(), plot.caption)
         yield from (picture, Paragraph(plot.caption, "aside"))
 
 
-def _of_shows(view: SetView, shows: Sequence[Show]) -> Iterator[tuple[str, list[Block | Picture]]]:
+def _of_shows(view: SetView, shows: Sequence[Show]) -> Iterator[tuple[str, list[Block]]]:
     """The exhibits that `prereg export --show` writes for a paper, each after its title."""
-    if not shows:
-        return
     canvas.require_matplotlib("--show")
     for show in shows:
         try:
@@ -261,16 +230,16 @@ def _of_shows(view: SetView, shows: Sequence[Show]) -> Iterator[tuple[str, list[
             continue
         note = Paragraph(shown.table_note, "aside")
         lacking = (Paragraph(line, "aside") for line in shown.not_drawn)
-        yield show.name, [_results_table(shown), note, *_pictures(plots.of_column(shown)), *lacking]
+        yield show.name, [shown.table, note, *_pictures(plots.of_column(shown)), *lacking]
     if pictures := list(_pictures(plots.of_entries(view))):
         yield "Each entry against its bound", pictures
 
 
-def draw_all(view: SetView, shows: Sequence[Show]) -> list[Drawn]:
-    study = view.score.study
-    drawn = [_draw(view.score, index, one) for index, one in enumerate(_load(study), 1)]
-    own = [show for show in shows if show.places(study.plan) and not study.plan.search]
-    for index, (title, blocks) in enumerate(_of_shows(view, own), len(drawn) + 1):
-        link = Link(f"Exhibit {index}. {title}", anchor(study, "exhibit", index))
-        drawn.append(Drawn(link, (), [], [Heading(4, link.text, link.anchor), *blocks]))
-    return drawn
+def of_study(score: Score) -> list[Drawn]:
+    return [_draw(score, index, one) for index, one in enumerate(_load(score.study), 1)]
+
+
+def of_shows(view: SetView, shows: Sequence[Show], first: int) -> list[Drawn]:
+    """They are numbered from `first`."""
+    numbered = enumerate(_of_shows(view, shows), first)
+    return [Drawn(_link(view.score.study, index, title), blocks) for index, (title, blocks) in numbered]

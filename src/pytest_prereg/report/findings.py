@@ -1,35 +1,109 @@
-"""The verdicts as a table, and an entry's figures on several run sets side by side."""
+"""What a report opens with: the table of verdicts, and the key to its terms."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
-from ..display.checks import deciding_text, estimate_text, firmness_text, number
+from ..display.checks import deciding_text, firmness_text
 from ..errors import count
-from ..rules.outcome import Outcome
-from ..rules.trace import Check, counterparts
-from ..scoring.view import EntryView, SetView, pooled
-from . import spreadsheet, strips
-from .blocks import Block, Bullets, Fold, Heading, Link, Paragraph, Remark, Strong, Table, Text
+from ..resampling.firmness import FIRM
+from ..rules.outcome import PARTIAL
+from ..scoring import standing
+from ..scoring.soundness import LIMIT
+from ..scoring.view import EntryView, SetView
+from . import spreadsheet, svg
+from .blocks import (
+    NO_BREAK,
+    Badge,
+    Block,
+    Bullets,
+    Heading,
+    Link,
+    Paragraph,
+    Remark,
+    Sparkline,
+    Strong,
+    Table,
+    Text,
+    anchor,
+    entry_link,
+    prose,
+    sentences,
+    with_stop,
+)
 from .subject import Subject
-from .words import NO_BREAK, anchor, badge, entry_anchor, prose, sentence
 
-HEADER = [
-    "Entry and claim",
-    "Verdict",
-    "Standing",
-    "False pass",
-    "Firmness",
-    "Estimate [interval], n; bound",
-    "Replications",
-]
+HEADER = ["Entry and claim", "Verdict", "Standing", "False pass", "Firmness", "Estimate [interval], n; bound"]
+_LABELS = {
+    "added after results": "the entry was written when its results could already be known",
+    "changed after results": "the entry, or something that it rests on, was amended after runs began",
+    standing.SPENT: "a decision or a search had chosen among runs of the same code on the entry's units",
+    standing.RERUN: "finished runs were made again, and the first ones do not give this outcome",
+    standing.MIXED_CODE: "the entry's runs were not all made by the same code",
+    standing.TOO_MANY_EXCLUDED: "the exclusion rules took more of an arm than the plan allows",
+    standing.MISSING_ROWS: "some rows have no value, and at their worst they would undo the pass",
+    standing.DECISION_CHANGED: "an arm took its settings from a decision that no longer comes out the same",
+    standing.LATER_RUNS_DISAGREE: "runs that were made beyond the entry's look give another outcome",
+    standing.OUTSIDE: "the entry's rules read something that the freeze does not hold",
+    "selection": "a decision chose an option and expected none, so it confirms nothing",
+    "settled": "the entry stopped at a planned look, since the missing seeds would hardly have changed its "
+    "verdict. Its figures and intervals are not adjusted for that",
+}
+_TERMS = {
+    "Verdict": "An entry of the plan makes a claim, and its criteria test that on the runs. It is a pass if "
+    "all are met, partial if some are, and a fail if none is. A decision picks one of its options.",
+    "Weak, inconclusive": "A pass is clear (✓) if it holds of the whole intervals that it rests on, and weak "
+    "(○) otherwise. A miss is inconclusive unless some interval lies wholly on the wrong side.",
+    "Standing": "Only a confirmatory entry, or its replication, was frozen before its results could be "
+    "known. Its clear pass is green, unless a replication missed. A weak, exploratory or post hoc pass is "
+    "uncoloured and confirms nothing. A miss is red.",
+    "False pass": "How often the entry's rule gives a clear pass in simulated experiments where its claim is "
+    f"just false. Where that is over {LIMIT} beyond doubt, its pass is weak.",
+    "Firmness": "The share of experiments, simulated from these runs, that come out the same. A verdict is "
+    f"firm at {FIRM} or more, and fragile below that.",
+    "Estimate": "The figure that says most about the verdict. Its interval has the true values that the runs "
+    "allow, at 95% confidence, over n seeds or whatever else the claim is about.",
+    "Plots": "A dashed line is the bound, and a comparison holds on its shaded side. The figure is a diamond "
+    "if it holds and a cross if not, with its interval to either side. A ring is one unit, such as a seed, "
+    "and an upright stroke is its arm's mean. A unit that lies far from the others is named.",
+}
+_BAND = "Two standard errors of a mean, or of a difference of means: about how far other seeds would move it."
+
+
+def key(subjects: Iterable[Subject]) -> Bullets:
+    """The terms of every report, and those labels of a verdict or a standing that this one uses."""
+    terms, used = dict(_TERMS), set()
+    for score in (score for subject in subjects for score in subject.scores):
+        for judgement in score.judgements.values():
+            used.update(judgement.standing.labels)
+            if any(
+                check.against_band for result in judgement.outcome.results for check in result.trace.checks
+            ):
+                terms["Seed band"] = _BAND
+            if judgement.selects:
+                used.add("selection")
+            if judgement.settled_at:
+                used.add("settled")
+    items: list[Text] = [(Strong(f"{term}."), f" {meaning}") for term, meaning in terms.items()]
+    items += [("“", Strong(label), f"” means that {_LABELS[label]}.") for label in _LABELS if label in used]
+    return Bullets(items, "aside")
+
+
+def badge(entry: EntryView) -> Badge:
+    """A verdict, with a mark if it is a pass or a miss."""
+    verdict = entry.verdict
+    if verdict.missed:
+        mark = "◐" if verdict.word == PARTIAL else "✗"
+    else:
+        mark = {True: "✓", False: "○", None: ""}[verdict.clear]
+    return Badge(f"{mark}{NO_BREAK}{verdict}" if mark else str(verdict), entry.tone)
 
 
 def _row(view: SetView, entry: EntryView) -> list[Text]:
-    study = view.score.study
-    name = Link(entry.name, entry_anchor(study, entry.name)) if entry.judgement else Strong(entry.name)
+    name: Strong | Link = Strong(entry.name)
     replications: Text = entry.replications_text
-    if entry.judgement and entry.replicated:
-        replications = Link(entry.replications_text, f"{entry_anchor(study, entry.name)}.replications")
+    if entry.judgement:  # one that was withdrawn has no section to link to
+        name = entry_link(view.score.study, entry.name)
+        if entry.replicated:
+            replications = Link(entry.replications_text, f"{name.anchor}.sets")
     has_rates = any(one.false_pass is not None for one in view.entries)  # or a note or a caveat says why
     return [
         (name, " ", *prose(entry.claim), *map(Remark, entry.caveats)),
@@ -37,114 +111,39 @@ def _row(view: SetView, entry: EntryView) -> list[Text]:
         entry.standing,
         entry.false_pass_text if has_rates else "",
         firmness_text(entry.firmness).replace(" ", NO_BREAK, 1),
-        (strips.in_a_row(entry.deciding), deciding_text(entry)) if entry.deciding else "",
+        Sparkline(deciding_text(entry), svg.sparkline(entry.deciding)) if entry.deciding else "",
         replications,
     ]
 
 
 def verdict_table(view: SetView) -> Iterator[Block]:
-    yield Paragraph(sentence(view.heading), "aside")
+    yield Paragraph(prose(with_stop(view.heading)), "aside")
     if view.notice:
         yield Paragraph(view.notice, "notice")
-    if view.chosen:
-        yield Bullets([sentence(line) for line in view.chosen])
-    if not view.entries:
-        return
-    columns = len(HEADER) if any(entry.replications for entry in view.entries) else len(HEADER) - 1
-    rows = [_row(view, entry)[:columns] for entry in view.entries]
-    name = f"{view.score.study.name} verdicts"
-    yield Table(name, HEADER[:columns], rows, download=spreadsheet.verdicts([view]), of_verdicts=True)
+    yield from sentences(view.chosen)
+    if view.entries:
+        header = [*HEADER, "Replications"] if any(entry.replications for entry in view.entries) else HEADER
+        rows = [_row(view, entry)[: len(header)] for entry in view.entries]
+        name = f"{view.score.study.name} verdicts"
+        yield Table(name, header, rows, download=spreadsheet.verdicts([view]), of_verdicts=True)
 
 
-def disclosures(view: SetView) -> Iterator[Block]:
-    if notes := view.disclosures:
-        yield Bullets([sentence(note) for note in notes])
-
-
-def _figure_cell(check: Check) -> Text:
-    if (estimate := check.estimate) is None:
-        return number(check.value)
-    if estimate.figure is check.figure:
-        return estimate_text(check)
-    return number(check.value), Remark(f"estimate {estimate_text(check)}")
-
-
-def _figures(name: str, outcomes: Mapping[str, Outcome]) -> Table:
-    """A row for each comparison that the rules make on any of some sets, with its figure on each of them."""
-    by_set = [
-        {result.criterion.name: result.trace.comparisons for result in outcome.results}
-        for outcome in outcomes.values()
-    ]
-    criteria_of: dict[str, set[str]] = defaultdict(set)
-    for criterion, checks in (pair for made in by_set for pair in made.items()):
-        for check in checks:
-            criteria_of[check.label].add(criterion)
-    rows: list[list[Text]] = []
-    numbers: list[list[Text]] = []
-    for criterion in dict.fromkeys(criterion for checks in by_set for criterion in checks):
-        alike: dict[Check, dict[str, Check]] = {}
-        for run_set, made in zip(outcomes, by_set, strict=True):
-            checks = made.get(criterion, [])
-            earlier = {check: first for first, check in counterparts(list(alike), checks).items()}
-            for check in checks:
-                alike.setdefault(earlier.get(check, check), {})[run_set] = check
-        for first, found in alike.items():
-            if first.asserted or first.estimate:
-                shared = len(criteria_of[first.label]) > 1
-                label: Text = (first.label, Remark(criterion)) if shared else first.label
-                rows.append([label, *(_figure_cell(found[one]) if one in found else "" for one in outcomes)])
-                numbers += [[criterion, one, *spreadsheet.check_cells(found[one])] for one in found]
-    download = Table("", ["criterion", "set", *spreadsheet.CHECK], numbers)
-    return Table(name, ["Figure", *outcomes], rows, download=download)
-
-
-def replications(subject: Subject, entry: EntryView) -> Iterator[Block]:
-    """An entry's estimates on its own set, on each replication, and on all their runs together."""
-    if not entry.replicated:
-        return
-    yield Heading(5, "Replications", f"{entry_anchor(subject.study, entry.name)}.replications")
-    yield Bullets([(f"{one.run_set}: ", badge(one), f" · {one.standing}") for one in entry.replicated])
-    outcomes = {
-        one.run_set: one.judgement.outcome
-        for one in (entry, *entry.replicated)
-        if one.judgement and one.judgement.outcome.reached
-    }
-    if together := pooled(subject.score, entry):
-        outcomes["pooled runs"] = together
-        yield Paragraph("The last column is the same rule on all these runs. It gives no verdict.", "aside")
-    if len(outcomes) > 1:
-        yield _figures(f"{subject.study.name} {entry.name} replications", outcomes)
-
-
-def _verdict_cell(view: SetView, name: str) -> Text:
-    for entry in view.entries:
-        if entry.name == name:
-            return badge(entry), Remark(entry.standing), *map(Remark, entry.own_caveats)
-    return ""
-
-
-def side_by_side(subject: Subject) -> Iterator[Block]:
+def by_set(subject: Subject) -> Iterator[Block]:
+    """The verdicts of every set, side by side."""
     if not subject.others:
         return
-    study = subject.study
-    views = subject.views if subject.run_set.attempts else subject.views[1:]
+    views = subject.views if subject.score.run_set.attempts else subject.views[1:]
     run_sets = [view.score.run_set for view in views]
-    yield Heading(3, "The run sets side by side", anchor(study, "sets"))
+    yield Heading(3, "The run sets side by side", anchor(subject.study, "sets"))
     yield Paragraph(
         "The same rules, on each set that has runs or is registered to have them. Only a confirmatory set or "
         "a replication can confirm a claim."
     )
-    rows: list[list[Text]] = [
-        [Strong("The set's standing"), *(run_set.standing for run_set in run_sets)],
-        [Strong("Size"), *(count(len(run_set.runs), "run") for run_set in run_sets)],
-    ]
-    for name, kind in {entry.name: entry.kind for view in views for entry in view.entries}.items():
-        label = Link(name, entry_anchor(study, name)) if name in study.plan.hypotheses else Strong(name)
-        rows.append([(label, f" {kind}"), *(_verdict_cell(view, name) for view in views)])
-    header = ["Entry", *(run_set.name for run_set in run_sets)]
-    yield Table(f"{study.name} verdicts by set", header, rows, download=spreadsheet.verdicts(views))
-    for name in study.plan.hypotheses:
-        outcomes = {view.score.run_set.name: view.score.judgements[name].outcome for view in views}
-        outcomes = {run_set: outcome for run_set, outcome in outcomes.items() if outcome.reached}
-        if (table := _figures(f"{study.name} {name} by set", outcomes)).rows:
-            yield Fold(f"The figures of {name} side by side", [table])
+    rows: dict[str, list[Text]] = {}
+    for column, view in enumerate(views, 1):
+        for entry in view.entries:
+            row = rows.setdefault(entry.name, [Strong(entry.name), *[""] * len(views)])
+            row[column] = (badge(entry), Remark(entry.standing), *map(Remark, entry.own_caveats))
+    header = ["Entry", *(f"{one.name} ({one.standing}, {count(len(one.runs), 'run')})" for one in run_sets)]
+    name = f"{subject.study.name} verdicts by set"
+    yield Table(name, header, list(rows.values()), download=spreadsheet.verdicts(views))

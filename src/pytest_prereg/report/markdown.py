@@ -4,22 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import assert_never
 
-from .blocks import (
-    Block,
-    Bullets,
-    Code,
-    Fold,
-    Heading,
-    Link,
-    Mono,
-    Paragraph,
-    Strong,
-    Table,
-    Text,
-    plain,
-    spans,
-    visible,
-)
+from . import blocks
+from .blocks import Block, Link, Mono, Strong, Text, plain, spans, visible
 
 _MARKUP = re.compile(
     r"""
@@ -55,26 +41,28 @@ def _text(text: Text) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case Heading(level, text):
+        case blocks.Heading(level, text):
             return f"{'#' * level} {_text(text)}"
-        case Paragraph(text, "notice"):
+        case blocks.Paragraph(text, "notice"):
             return f"> {_text(text)}"
-        case Paragraph(text):
+        case blocks.Paragraph(text):
             return _text(text)
-        case Bullets(items):
+        case blocks.Bullets(items):
             return "\n".join(f"- {_text(item)}" for item in items)
-        case Table(header=header, numeric=numeric):
+        case blocks.Table(header=header, numeric=numeric):
             rule = ["--:" if i in numeric else "---" for i in range(len(header))]
             lines = [map(_text, header), rule, *(map(_text, row) for row in block.shown)]
             return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        case Code(text, language):
+        case blocks.Code(text, language):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             return f"{fence}{language}\n{visible(text).rstrip()}\n{fence}"
-        case Fold(title, blocks):
-            return "\n\n".join([_text(Strong(title)), *map(_block, blocks)])
+        case blocks.Fold(title, folded):
+            return "\n\n".join([_text(Strong(title)), *map(_block, folded)])
+        case blocks.Image(alt):
+            return escape(alt)
         case _:
             assert_never(block)
 
 
-def document(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(map(_block, blocks)) + "\n"
+def document(content: Iterable[Block]) -> str:
+    return "\n\n".join(map(_block, content)) + "\n"

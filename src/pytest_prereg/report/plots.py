@@ -11,9 +11,9 @@ from ..display.checks import deciding_text, number
 from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView
 from . import canvas
-from .blocks import visible
-from .shown import Band, Ranks, Shown, level_text
-from .words import UNADJUSTED
+from .blocks import UNADJUSTED, visible
+from .shown import Band, Ranks, Shown, row_name
+from .svg import Comparison
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +27,8 @@ MOST_PANELS, MOST_INTERVALS = 8, 10
 """In one plot. Further ones go in a second."""
 _SMALL, _LETTERS = 7, 56
 """The size of small text in points, and how many of its letters fit across."""
+_ACROSS = 1000
+"""The steps across the plot of an interval."""
 _LINES = {"linewidth": 0.9, "markersize": 3.2, "markeredgecolor": canvas.INK, "markeredgewidth": 0.35}
 
 
@@ -137,65 +139,38 @@ def _draw_ranks(figure: Figure, ranks: Ranks) -> float:
     return 0.45 + (size + 1.7) * (0.04 + LINE * max(name.count("\n") + 1 for name in names))
 
 
-class _Interval(NamedTuple):
-    title: str
-    text: str
-    value: float | None = None
-    ends: tuple[float, ...] = ()
-    holds: tuple[float, ...] = ()
-    """From where to where the comparison is met. Empty if the bound is on another scale, as a p-value's."""
-
-
-def _interval(entry: EntryView, name: str) -> _Interval:
+def _interval(entry: EntryView, name: str) -> tuple[str, str, Comparison | None]:
+    """A title, a line of numbers, and what to draw under them."""
     title = f"{name}: {entry.verdict}" + (f" ({entry.standing})" if entry.qualified else "")
-    if (check := entry.deciding) is None:
-        return _Interval(title, "")
-    text, estimate = deciding_text(entry), check.estimate
-    value = float(estimate.figure.value if estimate else check.value)
-    holds: tuple[float, ...] = ()
-    if check.op != "!=" and (estimate is None or check.is_of_its_estimate):
-        bound, center = float(check.bound), check.center
-        if center is not None:
-            holds = (center - bound, center + bound)
-        else:
-            low = -math.inf if check.op in ("<", "<=", "below") else bound
-            holds = (low, math.inf if check.op in (">", ">=", "above") else bound)
-    text += f"; {UNADJUSTED}" if entry.verdict.settled else ""
-    return _Interval(title, text, value, (estimate and estimate.ends) or (), holds)
+    if entry.deciding is None:
+        return title, "", None
+    text = deciding_text(entry) + (f"; {UNADJUSTED}" if entry.verdict.settled else "")
+    return title, text, Comparison.of(entry.deciding)
 
 
-def _draw_interval(axes: Axes, row: _Interval, value: float, y: float) -> None:
+def _draw_interval(axes: Axes, comparison: Comparison, y: float) -> None:
     """On a scale of its own, since entries have different units."""
-    points = [x for x in (value, *row.ends, *row.holds) if math.isfinite(x)] or [0.0]
-    low, width = min(points), max(points) - min(points)
-
-    def at(x: float) -> float:
-        if math.isinf(x):
-            return 1.0 if x > 0 else 0.0
-        return 0.12 + 0.76 * (x - low) / width if width else 0.5
-
-    axes.plot([0, 1], [y, y], "-", color="0.75", linewidth=0.4)
-    if row.holds:
-        axes.fill_between(list(map(at, row.holds)), y - 0.5, y + 0.5, color="0.86", linewidth=0)
-    for bound in filter(math.isfinite, set(row.holds)):
-        axes.plot([at(bound)] * 2, [y - 0.6, y + 0.6], color=canvas.INK, linewidth=0.8, linestyle=(0, (2, 1)))
-    if row.ends:
-        axes.plot(list(map(at, row.ends)), [y, y], "|-", color=canvas.INK, markersize=5, clip_on=False)
-    axes.plot([at(value)], [y], "o", color=canvas.INK, markersize=3.5, clip_on=False)
+    at = comparison.own_scale(_ACROSS).x
+    axes.plot([0, _ACROSS], [y, y], "-", color="0.75", linewidth=0.4)
+    axes.fill_between(list(map(at, comparison.holds)), y - 0.5, y + 0.5, color="0.86", linewidth=0)
+    axes.vlines(list(map(at, comparison.bounds)), y - 0.6, y + 0.6, canvas.INK, (0, (2, 1)), linewidth=0.8)
+    if comparison.ends:
+        axes.plot(list(map(at, comparison.ends)), [y, y], "|-", color=canvas.INK, markersize=5)
+    axes.plot([at(comparison.value)], [y], "o", color=canvas.INK, markersize=3.5)
 
 
-def _draw_intervals(figure: Figure, rows: list[_Interval]) -> float:
+def _draw_intervals(figure: Figure, rows: list[tuple[str, str, Comparison | None]]) -> float:
     axes, y = figure.add_subplot(), 0.0
-    for row in rows:
-        for text, weight, letters in ((row.title, "bold", _LETTERS - 8), (row.text, "normal", _LETTERS)):
+    for title, numbers, comparison in rows:
+        for text, weight, letters in ((title, "bold", _LETTERS - 8), (numbers, "normal", _LETTERS)):
             for line in _wrapped(text, letters).splitlines():
                 axes.text(0, y, line, fontsize=_SMALL, fontweight=weight, va="center", in_layout=False)
                 y += 1
-        if row.value is not None:
-            _draw_interval(axes, row, row.value, y + 0.2)
+        if comparison:
+            _draw_interval(axes, comparison, y + 0.2)
             y += 1.4
         y += 0.5
-    axes.set(xlim=(0, 1), ylim=(y - 1, -0.6))
+    axes.set(xlim=(0, _ACROSS), ylim=(y - 1, -0.6))
     axes.set_axis_off()
     return LINE * y + 0.05
 
@@ -218,9 +193,9 @@ def of_entries(view: SetView) -> Iterator[Plot]:
         rows += [_interval(one, f"{entry.name} on {one.run_set}") for one in entry.replicated]
     caption = (
         "The estimate that decides each entry, with its interval, on a scale of its own. A dashed line is "
-        "the bound, and the comparison is met in the shade. A test of a p-value has no bound on that scale."
+        "the bound, and the comparison is met in the shade. Where a rule tests a p-value, that is drawn."
     )
-    if any(row.value is not None for row in rows):
+    if any(comparison for _, _, comparison in rows):
         for kind, part in _parts("intervals", rows, MOST_INTERVALS):
             yield Plot(kind, caption, _notice(view.score), _draw_intervals, (list(part),))
 
@@ -231,7 +206,7 @@ def of_column(shown: Shown) -> Iterator[Plot]:
     def plot(kind: str, caption: str, draw: Callable[..., float], *facts: Any) -> Plot:
         return Plot(kind, " ".join([caption, *shown.cautions]), _notice(shown.score), draw, facts)
 
-    panels = [(level_text(level), bands) for level, bands in shown.curves.items()]
+    panels = [(row_name(level), bands) for level, bands in shown.curves.items()]
     for kind, part in _parts("curves", panels, MOST_PANELS):
         band = "A band is the pointwise 95% t interval over" if shown.has_spread else "Each line is of"
         caption = (

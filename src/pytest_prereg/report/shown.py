@@ -18,15 +18,15 @@ import numpy as np
 
 from ..errors import Incomplete, PreregError, count, listing, suggest
 from ..plan.kinds import FLAG, guess_kind
-from ..plan.schema import StudyPlan
+from ..plan.schema import StudyPlan, level_text
 from ..project.project import Project
 from ..project.study import Study
 from ..rules.intervals import LEVEL
 from ..rules.ties import order
 from ..scoring.load import arms_with, as_made, tidy
 from ..scoring.verdicts import Score
-from ..storage.tables import number_text
-from .words import UNADJUSTED
+from .blocks import DIGIT_SPACE, UNADJUSTED, Strong, Table, Text
+from .spreadsheet import as_csv
 
 FEWEST_LEVELS = 5
 """For ranks and a profile. With fewer, Friedman's statistic is far from chi-square."""
@@ -36,7 +36,7 @@ MOST_LEVELS = 500
 RESAMPLES, THRESHOLDS = 2000, 200
 _OPTIONS = re.compile(r"percent|digits=\d|(by|along)=.*")
 
-Level = tuple[Any, ...]
+Levels = tuple[Any, ...]
 """A level of each of the keys and factors that the results are shown by."""
 
 
@@ -136,9 +136,9 @@ class Ranks(NamedTuple):
     """The longest stretches of arms that the tests do not tell apart."""
 
 
-def _unit_means(rows: dict[str, np.ndarray], column: str, keys: Sequence[str]) -> dict[Level, float]:
+def _unit_means(rows: dict[str, np.ndarray], column: str, keys: Sequence[str]) -> dict[Levels, float]:
     """The column's mean for each combination of the keys that has a value."""
-    cells: dict[Level, list[float]] = defaultdict(list)
+    cells: dict[Levels, list[float]] = defaultdict(list)
     for *at, value in zip(*(rows[name].tolist() for name in (*keys, column)), strict=True):
         if value == value:
             cells[tuple(at)].append(value)
@@ -161,8 +161,8 @@ def _rank(values: Sequence[float]) -> list[float]:
     return [0.5 + sum(1 + order(value, other) for other in values) / 2 for value in values]
 
 
-def level_text(level: Level) -> str:
-    return ", ".join(part if isinstance(part, str) else number_text(part) for part in level)
+def row_name(level: Levels) -> str:
+    return ", ".join(map(level_text, level))
 
 
 class Shown:
@@ -182,7 +182,7 @@ class Shown:
             raise Incomplete(f"no arm of the set {score.run_set.name} has all its runs, with {self.column}")
         self.arms = list(rows)
         self.by, self.along = self._axes(np.concatenate([part[self.column] for part in rows.values()]))
-        self._series: dict[Level, dict[str, dict[Any, dict[Any, float]]]] = defaultdict(dict)
+        self._series: dict[Levels, dict[str, dict[Any, dict[Any, float]]]] = defaultdict(dict)
         """By level, arm, unit and step. With no `along`, the only step is None."""
         for arm, part in rows.items():
             part[""] = np.full(len(part[self.column]), None)
@@ -240,7 +240,7 @@ class Shown:
     def label(self) -> str:
         return f"{self.column} (%)" if self.show.percent else self.column
 
-    def _steps(self, level: Level, arms: Sequence[str]) -> list[Any]:
+    def _steps(self, level: Levels, arms: Sequence[str]) -> list[Any]:
         """Those that all units reach. A mean of the runs that lasted longer would flatter an arm."""
         units = [steps for arm in arms for steps in self._series[level][arm].values()]
         if self.along not in self.spec.keys:  # each level of a factor is a run of its own
@@ -262,12 +262,12 @@ class Shown:
         )
 
     @cached_property
-    def last_steps(self) -> dict[Level, Any]:
+    def last_steps(self) -> dict[Levels, Any]:
         found = {level: self._steps(level, list(self._series[level])) for level in self.levels}
         return {level: steps[-1] for level, steps in found.items() if steps}
 
     @cached_property
-    def values(self) -> dict[Level, dict[str, dict[Any, float]]]:
+    def values(self) -> dict[Levels, dict[str, dict[Any, float]]]:
         """By level, arm and unit. Of a curve, it is the value at the last step that all arms reach."""
         return {
             level: {
@@ -278,7 +278,7 @@ class Shown:
         }
 
     @cached_property
-    def cells(self) -> dict[Level, dict[str, Cell]]:
+    def cells(self) -> dict[Levels, dict[str, Cell]]:
         return {
             level: {arm: _cell(np.array(list(units.values()))) for arm, units in arms.items()}
             for level, arms in self.values.items()
@@ -295,14 +295,37 @@ class Shown:
         size, digits = (np.median(sds), 1) if sds else (np.median(means or [1]), 2)
         return min(20, max(0, digits - math.floor(math.log10(size) + 1e-9)))
 
-    def rounded(self, value: float) -> str:
+    def _rounded(self, value: float) -> str:
         return f"{value:z.{self.digits}f}"
 
-    def best(self, level: Level) -> list[str]:
-        """The arms with the best mean as it is printed, so that bold tells no equal numbers apart."""
-        means = {arm: float(self.rounded(cell.mean)) for arm, cell in self.cells[level].items()}
-        top = (max if self.show.highest else min)(means.values())
-        return [arm for arm in means if means[arm] == top] if len(means) > 1 else []
+    def _row(self, level: Levels, widths: dict[str, int]) -> list[Text]:
+        """The best mean goes by how it is printed, so that bold tells no equal numbers apart."""
+        means = {arm: self._rounded(cell.mean) for arm, cell in self.cells[level].items()}
+        top = (max if self.show.highest else min)(map(float, means.values()))
+        cells: dict[str, Text] = dict.fromkeys(self.arms, "")
+        for arm, (_, sd, _) in self.cells[level].items():
+            mean = Strong(means[arm]) if float(means[arm]) == top and len(means) > 1 else means[arm]
+            # Spaces as wide as digits make the means stand under each other.
+            cells[arm] = (
+                mean if sd is None else (mean, f" ± {self._rounded(sd).ljust(widths[arm], DIGIT_SPACE)}")
+            )
+        return [row_name(level) or self.label, *cells.values()]
+
+    @property
+    def table(self) -> Table:
+        """The arms by level, for the page and the paper alike."""
+        every = [(level, arm, cell) for level, cells in self.cells.items() for arm, cell in cells.items()]
+        widths: dict[str, int] = defaultdict(int)
+        for _, arm, cell in every:
+            widths[arm] = max(widths[arm], len(self._rounded(cell.sd or 0)))
+        rows = [self._row(level, widths) for level in self.cells]
+        if ranks := self.ranks:
+            rows.append(["mean rank", *(f"{ranks.means[arm]:.2f}" for arm in self.arms)])
+        name, header = f"{self.score.study.name} {self.show.name} results", [", ".join(self.by), *self.arms]
+        download = as_csv(
+            [*self.by, "arm", *Cell._fields], ([*level, arm, *cell] for level, arm, cell in every)
+        )
+        return Table(name, header, rows, range(1, len(header)), download=download)
 
     @property
     def cautions(self) -> list[str]:
@@ -330,7 +353,7 @@ class Shown:
         words = self.label
         if self.along:
             steps = set(self.last_steps.values())
-            last = f"{self.along} {number_text(min(steps))}" if len(steps) == 1 else f"the last {self.along}"
+            last = f"{self.along} {level_text(min(steps))}" if len(steps) == 1 else f"the last {self.along}"
             words += f" at {last}" + ("" if len(steps) == 1 else " that all runs of a level reach")
         return words + self.averaged
 
@@ -357,11 +380,11 @@ class Shown:
         said = [f"Mean{spread} over {self.units} of {self.what}."]
         if len(self.arms) > 1:
             said.append(f"The {best} mean is in bold, which is no test.")
-        if lost := [level_text(level) for level in self.levels if level not in self.last_steps]:
+        if lost := [row_name(level) for level in self.levels if level not in self.last_steps]:
             said.append(f"The runs of {listing(lost, 20)} reach no {self.along} in common.")
         return " ".join([*said, *self.cautions])
 
-    def _curve(self, level: Level, arm: str) -> Band:
+    def _curve(self, level: Levels, arm: str) -> Band:
         from scipy.special import stdtrit
 
         steps = self._steps(level, [arm])
@@ -374,14 +397,14 @@ class Shown:
         return Band(steps, mean.tolist(), (mean - reach).tolist(), (mean + reach).tolist())
 
     @property
-    def curves(self) -> dict[Level, dict[str, Band]]:
+    def curves(self) -> dict[Levels, dict[str, Band]]:
         """Each arm's mean along the steps, with its t interval over the units."""
         if not self.along:
             return {}
         return {level: {arm: self._curve(level, arm) for arm in self._series[level]} for level in self.levels}
 
     @cached_property
-    def _whole_levels(self) -> list[Level]:
+    def _whole_levels(self) -> list[Levels]:
         """Those at which every arm has a value."""
         return [level for level, arms in self.values.items() if len(arms) == len(self.arms)]
 

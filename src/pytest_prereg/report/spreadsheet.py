@@ -1,16 +1,16 @@
-"""Tables as CSV files, in which a number is a number and a spreadsheet finds no formula."""
+"""CSV files, in which a number is a number and a spreadsheet finds no formula."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from ..rules.trace import Check
 from ..scoring.view import SetView
 from ..storage.tables import FORMULA_STARTS
-from .blocks import Number, Table, Text, plain, visible
-from .words import NO_BREAK
+from .blocks import NO_BREAK, Marked, plain, visible
 
 DIGITS = 10
 """Of a computed number. The last few differ between machines, and would make an export look stale."""
@@ -19,67 +19,55 @@ CHECK = ["label", "value", "op", "bound", "center", "met", "estimate", "low", "h
 _NEGATIVE = re.compile(r"-\d+\.?\d*(e[-+]?\d+)?")
 
 
-def cell(value: Any) -> Text:
-    if value is None or value != value:
+def _written(cell: Any) -> str:
+    if cell is None or cell != cell:
         return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return Number(value) if isinstance(value, int | float) else str(value)
-
-
-def computed(value: Any) -> Any:
-    return float(f"{value:.{DIGITS}g}") if isinstance(value, float) else value
-
-
-def op_text(check: Check) -> str:
-    return {"==": "equals", "!=": "differs from"}.get(check.op, check.op)  # `==` would start a formula
-
-
-def check_cells(check: Check | None, n: str = "") -> list[Text]:
-    """A comparison under the headings `CHECK`. `n` is for a number of the rule's own."""
-    if check is None:
-        return [""] * len(CHECK)
-    cells = [check.label, check.value, op_text(check), check.bound, check.center, check.met]
-    if estimate := check.estimate:
-        cells += [estimate.figure.value, *(estimate.ends or (None, None)), estimate.level]
-        cells += [estimate.sizes, estimate.basis.words]
-    else:
-        cells += [None, None, None, None, n, None]
-    return [cell(computed(value)) for value in cells]
-
-
-def verdicts(views: Iterable[SetView]) -> Table:
-    rows: list[list[Text]] = []
-    for view in views:
-        study = view.score.study.name
-        for entry in view.entries:
-            firmness = entry.firmness or {}
-            facts = [entry.kind, entry.claim, entry.verdict, entry.confirms, firmness.get("agreement")]
-            facts += ["; ".join(entry.caveats), entry.verdict.clear, firmness.get("release")]
-            facts = [study, entry.run_set, entry.name, entry.standing, *facts, entry.replications_text]
-            facts.append(entry.false_pass)
-            rows.append([*map(cell, facts), *check_cells(entry.deciding, entry.n)])
-        for run_set, outcomes in view.score.withdrawn_sets.items():
-            for name, outcome in outcomes.items():
-                facts = [study, run_set, name, "withdrawn after results", None, None, outcome, False]
-                rows.append(list(map(cell, facts)))
-    header = [*ENTRY, "kind", "claim", "verdict", "confirms", "firmness", "remarks", "clear"]
-    header += ["firmness_release", "replications", "false_pass", *CHECK]
-    return Table("", header, [[*row, *[""] * (len(header) - len(row))] for row in rows])
-
-
-def _written(cell: Text) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
     # A number is written in full. Python and R both read `inf`, and a spreadsheet takes `+inf` for a formula.
-    text = str(cell.value) if isinstance(cell, Number) else visible(plain(cell)).replace(NO_BREAK, " ")
+    text = visible(plain(cell) if isinstance(cell, tuple | Marked) else str(cell)).replace(NO_BREAK, " ")
     if text.lstrip().startswith(FORMULA_STARTS) and not _NEGATIVE.fullmatch(text):
         return f"'{text}"
     return text
 
 
-def as_csv(table: Table) -> bytes:
-    table = table.download or table
+def as_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
     # With every cell quoted, a spreadsheet that splits at semicolons cannot start a cell within one.
-    rows = (map(_written, row) for row in (table.header, *table.rows))
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_written, row) for row in chain([header], rows))
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel misreads non-Latin text
+
+
+def computed(*values: Any) -> list[Any]:
+    """Cells with only the digits that every machine agrees on."""
+    return [float(f"{value:.{DIGITS}g}") if isinstance(value, float) else value for value in values]
+
+
+def check_cells(check: Check | None, n: str = "") -> list[Any]:
+    """A comparison under the headings `CHECK`. `n` is for a number of the rule's own."""
+    if check is None:
+        return [None] * len(CHECK)
+    op = {"==": "equals", "!=": "differs from"}.get(check.op, check.op)  # `==` would start a formula
+    cells = computed(check.label, check.value, op, check.bound, check.center, check.met)
+    if (estimate := check.estimate) is None:
+        return [*cells, None, None, None, None, n, None]
+    numbers = computed(estimate.figure.value, *(estimate.ends or (None, None)), estimate.level)
+    return [*cells, *numbers, estimate.sizes, estimate.basis.words]
+
+
+def verdicts(views: Iterable[SetView]) -> bytes:
+    header = [*ENTRY, "kind", "claim", "verdict", "confirms", "firmness", "remarks", "clear"]
+    header += ["firmness_release", "replications", "false_pass", *CHECK]
+    rows: list[list[Any]] = []
+    for view in views:
+        study = view.score.study.name
+        for entry in view.entries:
+            firmness = entry.firmness or {}
+            row = [study, entry.run_set, entry.name, entry.standing, entry.kind, entry.claim, entry.verdict]
+            row += [entry.confirms, firmness.get("agreement"), "; ".join(entry.caveats), entry.verdict.clear]
+            row += [firmness.get("release"), entry.replications_text, entry.false_pass]
+            rows.append([*row, *check_cells(entry.deciding, entry.n)])
+        for run_set, outcomes in view.score.withdrawn_sets.items():
+            for name, outcome in outcomes.items():
+                rows.append([study, run_set, name, "withdrawn after results", None, None, outcome, False])
+    return as_csv(header, (row + [None] * (len(header) - len(row)) for row in rows))

@@ -13,8 +13,7 @@ from ..scoring.view import EntryView, SetView
 from ..storage.git import Repository
 from ..storage.ledger import Ledger
 from . import findings, markdown
-from .blocks import Block, Bullets, Code, Heading, Mono, Paragraph, Strong, Text
-from .words import prose, sentence
+from .blocks import Block, Bullets, Code, Heading, Mono, Paragraph, Strong, Text, prose, sentences, with_stop
 
 
 def _scored(project: Project) -> Results:
@@ -63,11 +62,8 @@ def _new_events(ledger: Ledger, before: Ledger | None) -> Iterator[Text]:
     verbs = {"freeze": "Frozen", "amend": "Amended", "retract": "Runs retracted", "retire": "Retired"}
     for event in ledger.events.values():
         if event.kind in verbs and not (before and event.id in before.events):
-            reason = event.body.get("reason")
-            yield (
-                Strong(verbs[event.kind]),
-                *sentence(f" on {event.date}" + (f": {reason}" if reason else "")),
-            )
+            reason = f": {given}" if (given := event.body.get("reason")) else ""
+            yield Strong(verbs[event.kind]), *prose(with_stop(f" on {event.date}{reason}"))
 
 
 def _changes(project: Project, results: Results, base: Project | None) -> Iterator[Block]:
@@ -80,7 +76,7 @@ def _changes(project: Project, results: Results, base: Project | None) -> Iterat
         items = list(_new_events(ledger, base.archive.ledger(name) if base else None))
         if name not in project.studies and name in earlier.studies:
             was = f" Its verdicts were: {views_before[name].in_brief}" if name in views_before else ""
-            items.append(sentence(f"It has left the plan.{was}"))
+            items.append(prose(with_stop(f"It has left the plan.{was}")))
         elif name in views and not _faults(earlier):
             items += _entry_changes(views_before.get(name), views[name])
         edits = []
@@ -116,12 +112,12 @@ def summary(project: Project, base: str | None = None) -> tuple[str, bool]:
     results = _scored(project)
     blocks: list[Block] = []
     if faults := _faults(results):
-        blocks += [Heading(2, "No verdict can be trusted"), Code("\n".join(faults), "sh")]
+        blocks += [Heading(2, "No verdict can be trusted"), Code("\n".join(faults), "text")]
     if base is not None:
         blocks += _since(project, results, base)
     for view in results.views.values():
         blocks.append(Heading(2, prose(view.score.study.plan.title or view.score.study.name)))
-        blocks += [*findings.verdict_table(view), *findings.disclosures(view)]
+        blocks += [*findings.verdict_table(view), *sentences(view.disclosures)]
     if results.notes:
-        blocks += [Heading(2, "Studies that have ended"), Bullets([sentence(note) for note in results.notes])]
+        blocks += [Heading(2, "Studies that have ended"), *sentences(results.notes)]
     return markdown.document(blocks), not faults
