@@ -1,6 +1,7 @@
-"""Preregistered computational experiments. This file and `pytest_prereg.stats` are the public API.
+"""Preregistered computational experiments.
 
-Names load on first use, because pytest imports this package in every project that has it installed.
+A rule gets `Runs` and `Params`, compares each `Figure` with a bound, and may call `figure`, `note`, `found`
+and `decide`. A runner gets a `Run`, and a loop of your own calls `start_run`. For analysis there is `load`.
 """
 
 from importlib import import_module
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .running.own_loop import start_run as start_run
     from .scoring.load import load as load
 
+# Names load on first use, because pytest imports this package in every project that has it installed.
 _NAMES = {
     "looks.loops": ["missing_runs"],
     "errors": ["Incomplete", "PreregError"],

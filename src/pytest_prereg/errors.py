@@ -15,7 +15,10 @@ _STEERING = re.compile(
 
 
 class PreregError(Exception):
-    """Something the user can mend. The message says what and how, and is shown with no traceback."""
+    """Something that the user can mend. The message says what and how.
+
+    Commands show it with no traceback, and end with status 10.
+    """
 
 
 class RuleError(PreregError):
@@ -27,7 +30,10 @@ class Undefined(RuleError):
 
 
 class Incomplete(PreregError):
-    """The run set lacks something that a rule needs."""
+    """A kind of `PreregError`: the runs lack something that was asked for, such as an arm or enough seeds.
+
+    In a rule, it leaves the entry incomplete, with the message as the reason.
+    """
 
 
 def listing(things: Iterable[object], most: int = 8) -> str:

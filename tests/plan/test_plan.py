@@ -4,6 +4,7 @@ import pytest
 
 from pytest_prereg import PreregError, Project
 from pytest_prereg.plan import yamlfile
+from pytest_prereg.plan.schema import StudyPlan
 
 PLAN = "hypotheses.yaml"
 
@@ -85,6 +86,7 @@ def test_text_is_kept_as_typed_or_refused(lab, typed):
         ("floor: 0.35", "floor: true", "must be a number or text"),
         ("floor: 0.35", "floor: 0,35", "Write decimals with a point"),
         ("params: {floor: 0.35}", "parms: {floor: 0.35}", "Did you mean 'params'?"),
+        ("settings: {rate: 0.1}", "origins: {confirmatory: mine}", "unknown key"),
         ("other: {seeds", "other: {seed", "Did you mean 'seeds'?"),
         ("other: {seeds: [1, 2, 3]", "other: {seeds: [1, 2, 2]", "2 is given twice"),
         ("other: {seeds: [1, 2, 3]", "other: {seeds: {first: 3, last: 1}", "`last` is below `first`"),
@@ -106,6 +108,13 @@ def test_a_fault_names_its_line_and_the_way_out(lab, old, new, says):
     lab.edit(PLAN, old, new)
     assert says in refusal(lab)
     assert f"{PLAN}:{line_of(lab, new)}:" in refusal(lab)
+
+
+def test_a_stored_plan_opens_though_it_could_no_longer_be_typed(lab):
+    stored = study(lab).snapshot.written | {"code": ["./train.py"]}
+    assert StudyPlan.model_validate(stored).code == ["./train.py"]
+    lab.append(PLAN, "    code: [./train.py]\n")
+    assert f"{PLAN}:{line_of(lab, 'code:')}: studies.demo.code.0" in refusal(lab)
 
 
 def test_a_misspelt_param_names_the_nearest(lab):

@@ -133,6 +133,8 @@ def test_the_schema_takes_real_plans_and_catches_a_misspelt_key(empty):
     empty.prereg("init", status=0)
     schema = json.loads(empty.prereg("schema", status=0).output)
     assert schema == json.loads((empty.root / "hypotheses.schema.json").read_bytes())
+    assert "seed" in schema["$defs"]["Arm"]["properties"]["seeds"]["description"]
+    assert "origins" not in schema["$defs"]["StudyPlan"]["properties"]
     for root in (Path(__file__).parents[2], empty.root):
         jsonschema.validate(yamlfile.load(root / "hypotheses.yaml").data, schema)
     empty.edit("hypotheses.yaml", "claim:", "clam:")

@@ -67,6 +67,6 @@ def init(
 @main.command()
 def schema() -> None:
     """Print the JSON Schema of hypotheses.yaml, for editors."""
-    from ..starter import json_schema
+    from ..plan.load import json_schema
 
     click.echo(json_schema(), nl=False)

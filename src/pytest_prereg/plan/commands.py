@@ -56,9 +56,6 @@ def arguments_of(plan: StudyPlan, arm: str) -> list[str]:
 
 def never_named(plan: StudyPlan, arm: str, settings: Iterable[str]) -> list[str]:
     """Those of some settings that an arm's command is not told. A runner is told them all."""
-    try:
-        words = arguments_of(plan, arm)
-    except ValueError:  # which is a fault of its own
-        return []
+    words = arguments_of(plan, arm)
     named = {name for field in fields_in(*words) for name in (field, field.partition(".")[0])}
     return [setting for setting in settings if words and setting not in named]

@@ -1,52 +1,19 @@
-"""A gate's part of the plan: what is wrong with it, and the inputs that its settings name."""
+"""The inputs that a set's runs read. Those of a gate may name settings, such as a candidate's checkpoint."""
 
 import glob
-from collections.abc import Iterator
 
-from ..errors import listing
 from . import commands
-from .schema import CONFIRMATORY, REHEARSAL, REPLICATION, Key, StudyPlan
-from .yamlfile import Place
-
-Faults = Iterator[tuple[Place, str]]
+from .schema import CONFIRMATORY, Key, StudyPlan
 
 
-def gate_faults(study: StudyPlan) -> Faults:
-    if not (arm := study.candidate_arm):
-        return
-    place, opened = ("arms", arm, "candidate"), study.arms[arm].candidate
-    if len(several := [name for name, spec in study.arms.items() if spec.candidate]) > 1:
-        yield place, f"only one arm may be the candidate, and {listing(several)} all are."
-    if not (study.runner or study.command or study.arms[arm].command):
-        yield place, "`prereg run` makes a candidate's runs, so it needs a `runner` or a `command`."
-    for key in ("looks", "search"):
-        if getattr(study, key):
-            yield (key,), f"a study with a candidate has no `{key}`."
-    for name in (name for name, spec in study.sets.items() if spec.standing == REPLICATION):
-        yield ("sets", name), "a study with a candidate has no replications. Give it more seeds."
-    for setting in opened:
-        if setting in (*study.grid, "arm", "seed", study.unit_name):
-            yield place, f"{setting} varies within a set, so a candidate cannot be given it."
-    for setting in commands.never_named(study, arm, opened):
-        yield place, f"the command never names {{{setting}}}, so every candidate would run alike."
-    for name in (REHEARSAL, *study.sets):
-        unset = [setting for setting in opened if study.settings_of(name, arm)[setting] is None]
-        if unset and arm in study.units_of(name):
-            yield place, f"the set {name} has no value for {unset[0]}. Give it one under its `settings`."
-    known = {name for one in study.arms for name in _fields_of(study, CONFIRMATORY, one)}.union(opened)
-    for index, pattern in enumerate(study.inputs):
-        for field in (field for field in commands.fields_in(pattern) if field not in known):
-            yield ("inputs", index), f"an input may name only settings, and no arm has one called {field!r}."
-
-
-def _fields_of(plan: StudyPlan, run_set: str, arm: str) -> dict[str, str]:
+def fields_of(plan: StudyPlan, run_set: str, arm: str) -> dict[str, str]:
     values = commands.values_of(plan, run_set, Key(arm, 0))
     return {name: text for name, text in values.items() if name not in ("seed", "item", plan.unit_name)}
 
 
 def _filled(plan: StudyPlan, run_set: str, arm: str, template: str) -> str | None:
     """None if the arm lacks a setting that the template names."""
-    values = _fields_of(plan, run_set, arm)
+    values = fields_of(plan, run_set, arm)
     if not values.keys() >= set(commands.fields_in(template)):
         return None
     return commands.fill(template, lambda field: glob.escape(values[field]))

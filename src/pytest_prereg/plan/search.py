@@ -1,82 +1,13 @@
-"""A search's part of the plan: what is wrong with it, and the settings of its trials."""
+"""The settings of a search's trials."""
 
 import hashlib
 import math
-from collections.abc import Iterator
 from typing import Any
 
-from ..errors import listing, suggest
-from . import commands
-from .schema import TRIAL, Range, StudyPlan, Trials
-from .yamlfile import Place
+from .schema import Range, StudyPlan, Trials
 
-Faults = Iterator[tuple[Place, str]]
 DIGITS = 4
 """A drawn setting is rounded to so many digits of its range, so that a paper can print it in full."""
-
-
-def search_faults(study: StudyPlan) -> Faults:
-    if not (search := study.search):
-        for name in (name for name, arm in study.arms.items() if arm.space):
-            yield (
-                ("arms", name, "space"),
-                "needs a `search` in the study, which says how many trials to make.",
-            )
-        yield from (
-            ((key,), "this key is required.") for key in ("frozen", "hypotheses") if not getattr(study, key)
-        )
-        return
-    if study.hypotheses:
-        yield ("hypotheses",), "a search only chooses. Test claims in a study that has `settings_from` it."
-    if study.looks:
-        yield ("looks",), "a search gives every trial the same budget, so it has no looks."
-    if study.exclusions:
-        yield ("exclusions",), "a search needs none: a trial that diverges is a bad trial, and is not chosen."
-    yield from _measure_faults(study)
-    if search.per is not None and search.per not in (factors := study.grid.keys() - {TRIAL}):
-        yield (
-            ("search", "per"),
-            f"the grid has no factor {search.per!r}. {suggest(search.per, sorted(factors))}",
-        )
-    for name in study.arms:
-        yield from _space_faults(study, name)
-    for place, spec in [
-        (("rehearsal",), study.rehearsal),
-        *((("sets", n), s) for n, s in study.sets.items()),
-    ]:
-        if spec and not set(spec.grid.get(TRIAL, ())) <= set(study.grid[TRIAL]):
-            yield (*place, "grid", TRIAL), f"the trials go from 0 to {search.trials - 1}."
-
-
-def _measure_faults(study: StudyPlan) -> Faults:
-    assert study.search
-    search = study.search
-    place = ("search", "highest" if search.highest else "lowest")
-    tables = study.tables_with(search.column, search.table)
-    if not tables:
-        known = [column for table in study.outputs.values() for column in table.values]
-        yield place, f"no such table has {search.column!r}. {suggest(search.column, known)}"
-        return
-    if len(tables) > 1:
-        yield place, f"{listing(tables)} all have {search.column!r}. Name one with `table`."
-        return
-    table = study.outputs[tables[0]]
-    for key in search.where.keys() - table.keys.keys():
-        yield ("search", "where", key), f"there is no key column {key!r}. {suggest(key, table.keys)}"
-    if lacking := [arm for arm in study.arms if search.column not in table.values_of(arm)]:
-        yield place, f"every arm needs {search.column!r}, and {listing(lacking)} lacks it."
-
-
-def _space_faults(study: StudyPlan, name: str) -> Faults:
-    arm, place = study.arms[name], ("arms", name, "space")
-    if not arm.space:
-        yield place, "each arm of a search needs one. An arm with nothing to tune belongs in the later study."
-    for setting in arm.space:
-        if setting in arm.settings or setting in study.grid:
-            where = "the grid" if setting in study.grid else "the arm's `settings`"
-            yield (*place, setting), f"{setting} is also in {where}. Keep one."
-    if unnamed := commands.never_named(study, name, arm.space):
-        yield (*place, unnamed[0]), f"the command never names {{{unnamed[0]}}}, so no trial would be told it."
 
 
 def trials_of(name: str, plan: StudyPlan, before: StudyPlan | None, stored: Trials) -> Trials:

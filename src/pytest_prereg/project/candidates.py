@@ -114,7 +114,7 @@ def proposed(study: Study, name: str, texts: Mapping[str, str]) -> Candidate:
         )
     if earlier:
         return earlier
-    facts = inputs.own_facts(study.root, plan.with_candidates({name: values}), name)
+    facts = inputs.own_facts(study.root, plan.filled(candidates={name: values}), name)
     return _candidate(
         plan, name, values, facts, now(), study.ledger.current.id if study.ledger.current else None
     )

@@ -49,17 +49,14 @@ class Study:
 
     def resolved(self, plan: StudyPlan) -> StudyPlan:
         """A plan with what it leaves open filled in from the record: seeds, trials and chosen settings."""
-        plan = plan.with_stand_ins(self.typed_plan.stand_ins)
         if current := self.ledger.current:
-            plan = plan.with_origins(self.ledger.origins(current))
+            plan = plan.filled(origins=self.ledger.origins(current))
         if plan.search:
             stored = current.body.get("trials", {}) if current else {}
-            plan = plan.with_trials(
-                trials_of(self.name, plan, current.snapshot.plan if current else None, stored)
-            )
-        return plan.with_chosen(self.choices).with_candidates(
-            {name: candidate.values for name, candidate in self.candidates.items()}
-        )
+            before = current.snapshot.plan if current else None
+            plan = plan.filled(trials=trials_of(self.name, plan, before, stored))
+        candidates = {name: candidate.values for name, candidate in self.candidates.items()}
+        return plan.filled(stand_ins=self.typed_plan.stand_ins, chosen=self.choices, candidates=candidates)
 
     @cached_property
     def candidates(self) -> dict[str, Candidate]:

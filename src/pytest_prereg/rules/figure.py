@@ -99,7 +99,10 @@ class Figure:
 
     @property
     def estimate(self) -> Figure:
-        """The figure itself or, for a p-value or the end of an interval, the estimate that it is about."""
+        """The figure itself or, for a p-value or the end of an interval, the estimate that it is about.
+
+        :meta private:
+        """
         return self if self.about is None else self.about
 
     def ends(self, level: float = LEVEL) -> Ends | str | None:

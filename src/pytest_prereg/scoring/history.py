@@ -144,7 +144,7 @@ class PlanHistory:
 
     def _plan_of(self, version: Version) -> StudyPlan:
         plan = self.study.plan
-        return version.snapshot.plan.with_chosen(plan.chosen).with_candidates(plan.candidates)
+        return version.snapshot.plan.filled(chosen=plan.chosen, candidates=plan.candidates)
 
     def settled_at(self, entry: str) -> int | None:
         return self.run_set.schedule.settled_at(entry) if self.run_set.schedule else None

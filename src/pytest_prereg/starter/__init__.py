@@ -14,10 +14,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from ..errors import PreregError, listing
-from ..files import to_json, write_whole
+from ..files import write_whole
 from ..paths import LEDGERS, PLAN_FILE, RULES, find_root
-from ..plan.load import load_plan
-from ..plan.schema import Plan
+from ..plan.load import json_schema, load_plan
 from ..storage.git import Repository
 from .draft import Script, fields_of
 
@@ -39,10 +38,6 @@ class Started(NamedTuple):
     written: list[str]
     kept: list[str]
     warnings: list[str]
-
-
-def json_schema() -> bytes:
-    return to_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **Plan.model_json_schema()})
 
 
 def _template(template: str, /, **fields: str) -> bytes:

@@ -68,7 +68,7 @@ class Snapshot:
 
     @cached_property
     def plan(self) -> StudyPlan:
-        return StudyPlan.model_validate(self.written).with_origins(self.origins)
+        return StudyPlan.model_validate(self.written).filled(origins=self.origins)
 
     @cached_property
     def digest(self) -> str:
