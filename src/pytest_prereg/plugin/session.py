@@ -50,6 +50,7 @@ class Session:
         (repository := Repository(self.root)).read_ahead()
         from .scoreboard import Scoreboard
 
+        gc.freeze()  # or each full collection during the scoring would go through all the modules
         return Scoreboard(repository, self.config.option.prereg_runs)
 
     @pytest.fixture(name="runs")

@@ -156,10 +156,15 @@ class _Arm:
             if any(not one["function"] and same_settings(one, other) for one in self.launches):
                 found.if_same_script.setdefault(self.name, _where(other))
 
-    def _expected_values(self, group: list[Launch], columns: set[Column]) -> Values | None:
+    @cached_property
+    def _twins(self) -> list[list[StoredRun]]:
+        """For each group: its stored runs of the same computation."""
+        alike = (filter(self._same_computation, group) for group in self.groups)
+        ids = ((run["id"] for other in group for run in other["finished"]) for group in alike)
+        return [list(filter(None, map(self.study.archive.attempt, group))) for group in ids]
+
+    def _expected_values(self, twins: list[StoredRun], columns: set[Column]) -> Values | None:
         """Before an arm's runs, those of the same computation stand for them if no seed changed anything."""
-        ids = (run["id"] for other in filter(self._same_computation, group) for run in other["finished"])
-        twins = list(filter(None, map(self.study.archive.attempt, ids)))
         values = Values(self.study.archive, twins, columns)
         several = self.study.plan.seeded and len({run.key.unit for run in twins}) > 1
         return values if several and values.ignore_the_seed(columns) else None
@@ -169,8 +174,8 @@ class _Arm:
             return
         every = set().union(*by_criterion)
         own = Values(self.study.archive, runs, every)
-        for group in self.groups:
-            values = own if runs else self._expected_values(group, every)
+        for place, group in enumerate(self.groups):
+            values = own if runs else self._expected_values(self._twins[place], every)
             if values and any(
                 values.repeat(group, some, alone=some == every) for some in (every, *by_criterion)
             ):

@@ -66,6 +66,7 @@ class PlanHistory:
         self._reads_under = cache(self._reads_if_whole)
         self.rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
         self.plan_of = cache(self._plan_of)
+        self.same = cache(self._same)
         self._data: dict[tuple[int, int, str, int | None], Data] = {}
 
     @cached_property
@@ -223,7 +224,7 @@ class PlanHistory:
         text = " ".join([*map(ast.unparse, reached), repr(version.snapshot.plan.hypotheses[entry].params)])
         return {path for path in files if path in opened or PurePosixPath(path).name in text}
 
-    def same(self, old: Version, new: Version, entry: str, arms: frozenset[str]) -> bool:
+    def _same(self, old: Version, new: Version, entry: str, arms: frozenset[str]) -> bool:
         """Whether two versions agree on all that the verdict of an entry that reads `arms` rests on."""
         if old is new:
             return True
@@ -251,7 +252,10 @@ class PlanHistory:
         # A run of format 1 does not list its files, so it may have read any.
         if files and any(files.intersection(manifest.get("code", files)) for manifest in made):
             return False
-        return not self._read_by_rules(old, entry, files) and _same_logic(old, new, entry)
+        if self._read_by_rules(old, entry, files):
+            return False
+        untouched = old.body["rules"][entry] == new.body["rules"][entry] and _only_adds_rules(old, new)
+        return untouched or _logic_of(old, entry) == _logic_of(new, entry)
 
     def _columns_read(self, version: Version, entry: str, among: Columns) -> Columns:
         """By an entry's rules, or by the exclusion rules."""
@@ -319,6 +323,10 @@ class PlanHistory:
             arms = original.arms if original.reached else outcome.arms | original.arms
             # Reading the source cannot see every side effect, so the figures have the last word.
             moved = _differ(original, outcome)
+        elif all(
+            _calls_alike(base, one, entry) and self.same(base, one, entry, frozenset()) for one in later
+        ):
+            return False  # whichever arms it reads, and to learn those takes made-up numbers
         elif reads := self._reads_under(base, entry):
             arms = reads.arms
             # A new arm moves the figures on made-up numbers if a rule loops over all arms.
@@ -423,9 +431,12 @@ def _logic_of(version: Version, entry: str) -> object:
     return logic_digests(version.snapshot.sources, version.body["rules"][entry])
 
 
-def _same_logic(old: Version, new: Version, entry: str) -> bool:
-    untouched = old.body["rules"][entry] == new.body["rules"][entry] and _only_adds_rules(old, new)
-    return untouched or _logic_of(old, entry) == _logic_of(new, entry)
+def _calls_alike(old: Version, new: Version, entry: str) -> bool:
+    """Whether an entry's rules are untouched, and have the same arms to go through."""
+    same_arms = old.snapshot.plan.arms.keys() == new.snapshot.plan.arms.keys()
+    return (
+        same_arms and old.body["rules"][entry] == new.body["rules"].get(entry) and _only_adds_rules(old, new)
+    )
 
 
 def first_attempts(run_set: RunSet, plan: StudyPlan) -> RunSet | None:

@@ -302,8 +302,12 @@ def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
     outcome, run_set = outcome_on(rules, name, data), data.run_set
     if outcome.reached and not same_figures(outcome, outcome_on(rules, name, data)):
         return Outcome(NO_VERDICT, reason=IMPURE)
-    untried = outcome.verdict != NO_VERDICT and not (study.frozen and run_set.attempts)
-    if untried and (mistake := first_mistake(study, name)):
+    has_run = run_set.attempts or (run_set.standing == REPLICATION and study.sets[CONFIRMATORY].attempts)
+    if (
+        outcome.verdict != NO_VERDICT
+        and not (study.frozen and has_run)
+        and (mistake := first_mistake(study, name))
+    ):
         return Outcome(NO_VERDICT, reason=mistake)
     lacked = sorted(outcome.arms - run_set.units.keys()) if run_set.standing == REPLICATION else []
     if outcome.verdict == INCOMPLETE and lacked:
