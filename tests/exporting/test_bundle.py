@@ -55,7 +55,7 @@ def test_an_anonymous_bundle_is_whole_nameless_and_the_same_each_time(lab, tmp_p
     lab.write("experiments/hidden.py", "SCALE = 100")
     lab.write("experiments/offset.txt", "0")
     lab.write("README.md", "By someone whom git does not know.")
-    lab.write("notes.txt", "No run reads this.")
+    lab.write("prepare.sh", "No run reads this.")
     lab.edit("hypotheses.yaml", "rate: 0.1}", "rate: 0.1, tag: '#1'}  # as zq@lab.example.test has it")
     sign(lab).prereg("freeze", "demo", status=0)
     lab.commit()
@@ -64,6 +64,7 @@ def test_an_anonymous_bundle_is_whole_nameless_and_the_same_each_time(lab, tmp_p
     lab.commit()
     done, target = bundle(lab, "--anonymous")
     assert f"The stored runs name the commits that they were made at ({ran_at:.10})" in done.text
+    assert "prepare.sh" in done.text
     with zipfile.ZipFile(target) as archive:
         files = {name: archive.read(name).decode() for name in archive.namelist()}
         archive.extractall(tmp_path / "review")
@@ -375,4 +376,3 @@ def test_a_script_that_no_run_read_is_listed(finished):
     finished.append("tools/prepare.sh", "\npip install -r requirements.txt")
     assert taken(finished).other_scripts[:2] == ["tools/prepare.sh", "a_plot.py"]
     assert "tools/prepare.sh" not in taken(finished, include=["tools"]).other_scripts
-    assert "tools/prepare.sh" in bundle(finished)[0].text

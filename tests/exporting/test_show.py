@@ -105,8 +105,7 @@ def bench(new_lab, tmp_path_factory):
         accuracy = ACCURACY[arm][DATA.index(levels[0][1]), seed - 1]
         with start_run("demo", arm, seed=seed, levels=dict(levels), root=lab.root) as run:
             run.log("runs", accuracy=accuracy)
-            for step in STEPS:
-                run.log("curve", step=step, loss=loss(accuracy, step))
+            run.log("curve", step=STEPS, loss=[loss(accuracy, step) for step in STEPS])
     export(lab, *SHOW)
     return lab
 

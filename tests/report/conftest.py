@@ -1,16 +1,15 @@
 """A study with an eventful history and awkward text, its report, and a browser to read it in."""
 
-import io
 import json
 import re
 import shutil
+import subprocess
 import unicodedata
 from collections import Counter
 from contextlib import chdir, suppress
 
 import pytest
 from playwright.sync_api import sync_playwright
-from pypdf import PdfReader
 
 from pytest_prereg import start_run
 from pytest_prereg.report import Report, html
@@ -150,7 +149,7 @@ def browser():
         browser.close()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def visit(browser):
     """Opens a file, by default with every fold open. Whatever else it asks for is noted, and not fetched."""
     context = browser.new_context(offline=True)
@@ -198,7 +197,20 @@ def letters(text):
 
 
 @pytest.fixture
-def assert_whole(visit):
+def on_paper():
+    """The text that a page prints, with a form feed after each sheet."""
+
+    def on_paper(page, paper):
+        command = ["pdftotext", "-raw", "-", "-"]
+        return subprocess.run(
+            command, input=page.pdf(format=paper), capture_output=True, check=True
+        ).stdout.decode()
+
+    return on_paper
+
+
+@pytest.fixture
+def assert_whole(visit, on_paper):
     """Holds a page to fit a screen of some width, or a paper, with nothing hidden or lost."""
 
     def assert_whole(path, medium):
@@ -210,13 +222,12 @@ def assert_whole(visit):
         assert page.trouble == [] and page.evaluate(OVERFLOW) == []
         assert [text for text, visible in texts if not visible] == []
         if medium in PRINTED_WIDTHS:
-            sheets = PdfReader(io.BytesIO(page.pdf(format=medium))).pages
-            printed = "".join(sheet.extract_text() for sheet in sheets)
+            printed = on_paper(page, medium)
             wanted = " ".join(text for text, _ in texts)
             assert letters(wanted) - letters(printed) == Counter()
             digests, unbroken = set(re.findall("[0-9a-f]{64}", wanted)), "".join(printed.split())
             assert digests and [digest for digest in digests if digest not in unbroken] == []
-        return page
+        page.close()
 
     return assert_whole
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from pytest_prereg import PreregError
+from pytest_prereg import PreregError, Runs
 from pytest_prereg.report import build
 
 NAMES = ["registration.md", "report.html", "report.ipynb", "verdicts.md"]
@@ -105,7 +105,8 @@ def test_the_notebook_refuses_too(copy, opened, spoil):
 
 
 def test_a_record_that_no_longer_comes_out_is_refused(eventful, opened, monkeypatch):
-    monkeypatch.setattr("pytest_prereg.rules.arguments._difference", lambda first, second: 0.3)
+    compare = Runs.compare
+    monkeypatch.setattr(Runs, "compare", lambda runs, column, one, other: compare(runs, column, other, one))
     with pytest.raises(PreregError, match="the recorded verdict no longer comes out"):
         opened(eventful.root)
 
@@ -127,8 +128,8 @@ def test_a_full_disk_leaves_the_earlier_report(eventful, copy, monkeypatch):
     [
         (["dmo", "--out", "new"], "Did you mean 'demo'?"),
         (["--runs", "pilt", "--out", "new"], "demo has no run set 'pilt'"),
-        (["--out", "hypotheses.yaml/new"], "is a file, and --out must be a folder"),
-        (["--out", "prereg/ledger/demo"], "holds ledger events only"),
+        (["--out", "hypotheses.yaml/new"], "is a file"),
+        (["--out", "prereg/ledger/demo"], "would lie in the record"),
         (["--out", "."], "would replace registration.md, which is frozen"),
         (["--out", "taken"], "report.html is a folder"),
     ],

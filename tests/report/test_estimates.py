@@ -54,6 +54,11 @@ def benchmark(new_lab, tmp_path_factory):
     return lab.root / "out/report.html"
 
 
+@pytest.fixture(scope="module")
+def page(benchmark, visit):
+    return visit(benchmark, unfolded=False)
+
+
 def row(page, text):
     cells = page.locator("tbody tr:not(.verdicts *)", has_text=text).first.locator("td").all_inner_texts()
     return [" ".join(cell.split()) for cell in cells]
@@ -69,8 +74,7 @@ def test_nothing_overflows_and_nothing_is_missing(benchmark, assert_whole, mediu
     assert_whole(benchmark, medium)
 
 
-def test_a_row_has_its_estimate_interval_and_what_it_is_over(benchmark, visit):
-    page = visit(benchmark, unfolded=False)
+def test_a_row_has_its_estimate_interval_and_what_it_is_over(page):
     gains = [np.mean(accuracies("ours", data) - accuracies("forest", data)) for data in DATA]
     estimate = f"{np.mean(gains):.4g} (95%: {interval(gains)}) over 6 paired levels of data"
     assert row(page, "accuracy: ours - forest, over data")[1:] == [estimate, "wholly above 0", "yes"]
@@ -78,21 +82,20 @@ def test_a_row_has_its_estimate_interval_and_what_it_is_over(benchmark, visit):
     assert row(page, "below 0.99")[1].endswith("over 24 questions in 8 passages")
 
 
-def test_a_plot_has_the_units_that_its_claim_is_over(benchmark, visit):
-    alts = visit(benchmark).locator("svg.plot").evaluate_all("all => all.map(plot => plot.ariaLabel)")
+def test_a_plot_has_the_units_that_its_claim_is_over(page):
+    alts = page.locator("svg.plot").evaluate_all("all => all.map(plot => plot.ariaLabel)")
     assert ["ours: 6 levels of data from" in alt for alt in alts] == [True, True, False, False, False, False]
     assert "ours: 24 questions from 0 to 1" in alts[-2]
 
 
-def test_a_check_that_is_met_while_its_interval_crosses_the_bound_says_so(benchmark, visit):
-    page = visit(benchmark, unfolded=False)
+def test_a_check_that_is_met_while_its_interval_crosses_the_bound_says_so(page):
     verdicts = page.locator(".verdicts td:nth-child(2)").all_inner_texts()[:5]
     assert ["weak" in verdict for verdict in verdicts] == [False, False, True, False, True]
     assert row(page, "> 0.61")[0].endswith("its interval crosses the bound")
 
 
-def test_the_arms_that_the_rules_read_are_tabled_by_factor(benchmark, visit):
-    table = visit(benchmark, unfolded=False).locator("table", has_text="forest (n = 3)")
+def test_the_arms_that_the_rules_read_are_tabled_by_factor(page):
+    table = page.locator("table", has_text="forest (n = 3)")
     assert table.locator("th").all_inner_texts() == ["data", "ours (n = 3)", "forest (n = 3)"]
     for data in DATA:
         values = [accuracies(arm, data) for arm in ("ours", "forest")]

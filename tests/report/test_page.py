@@ -5,12 +5,11 @@ import io
 import shlex
 
 import pytest
-from pypdf import PdfReader
 
 from pytest_prereg.display.checks import firmness_text
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def page(eventful, visit):
     return visit(eventful.out / "report.html")
 
@@ -73,10 +72,10 @@ def test_the_verdicts_open_the_page_and_the_key_follows(eventful, visit):
     assert "Seed band" not in key  # no rule here uses one
 
 
-def test_printing_gives_a_short_form_unless_everything_is_asked_for(eventful, visit):
+def test_printing_gives_a_short_form_unless_everything_is_asked_for(eventful, visit, on_paper):
     def printed():
-        sheets = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
-        return len(sheets), " ".join(" ".join(sheet.extract_text() for sheet in sheets).split())
+        text = on_paper(page, "A4")
+        return text.count("\f"), " ".join(text.split())
 
     page = visit(eventful.out / "report.html", unfolded=False)
     few, short = printed()
@@ -218,12 +217,9 @@ def test_the_timeline_explains_each_digest_and_its_commands_check_it(page, event
     assert commands[:2] == [["prereg", "verify"], ["pytest", "prereg/"]]
 
 
-def test_the_run_sets_stand_side_by_side(page):
-    sets = page.locator("table", has_text="pilot (retrospective, 6 runs)")
-    table = {row[0]: row[1:] for row in rows(sets)}
-    assert table["H1"] == [
-        "✓ pass confirmatory on the first attempts: pass",
-        "✗ fail retrospective",
-    ]
-    assert table["H2"][0].startswith("✓ pass changed after results under the original rule: fail")
-    assert "pilot has no runs of" in section(page, "The run sets side by side")
+def test_an_entry_has_its_verdict_and_its_figures_on_each_other_set(page):
+    text = section(page, "Confirmatory entries")
+    assert "pilot: ✗ fail · retrospective" in text and "pilot has no runs of" in text
+    table = page.locator("table", has=page.locator("th", has_text="pilot")).first
+    assert table.locator("th").all_inner_texts() == ["Figure", "confirmatory", "pilot"]
+    assert [[cell.split()[0] for cell in row[1:]] for row in rows(table)] == [["0.2", "0"]]

@@ -1,6 +1,7 @@
 """The sections and the plots, called as the notebook calls them."""
 
 import io
+import json
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,7 +10,8 @@ import pytest
 from PIL import Image
 
 from pytest_prereg import PreregError
-from pytest_prereg.report import canvas
+from pytest_prereg.report import canvas, html
+from pytest_prereg.report.criteria import criterion
 
 pytestmark = pytest.mark.filterwarnings("ignore:a warning from")
 HOOK = "experiments/demo/figures.py"
@@ -45,30 +47,49 @@ class Plot:
         return [[self.value_at(*place) for place in self._places(path)] for path in self.elements(kind)]
 
 
-@pytest.fixture
-def plots(opened):
-    def plots(root, part="confirmatory"):
-        return [Plot(block) for block in opened(root)["demo"].entries(part).blocks if hasattr(block, "alt")]
+def blocks_of(lab, runs="pilot", entries=("H1", "H2")):
+    """What the report shows of some entries' criteria."""
+    judgements = map(lab.score(runs).judgements.get, entries)
+    return [
+        block
+        for one in judgements
+        for result in one.outcome.results
+        for block in criterion("", one.data, result)
+    ]
 
-    return plots
+
+def plots(lab, *which):
+    return [Plot(block) for block in blocks_of(lab, *which) if hasattr(block, "alt")]
 
 
 def words(page):
     return " ".join(re.sub("<[^>]*>", " ", page).split())
 
 
-def with_h2(lab, rule):
+def with_h2(lab, rule, **seeds):
     lab.edit("prereg/test_demo.py", H2, rule)
     if "params" not in rule:
         lab.edit("hypotheses.yaml", "params: {floor: 0.35}", "")
     lab.edit("prereg/test_demo.py", "import pytest\n", "import pytest\nfrom pytest_prereg import figure\n")
-    lab.prereg("freeze", "demo", status=0)
-    lab.fill()
-    return lab.root
+    # A pilot needs no freeze, which would take most of the time.
+    arms = {
+        arm: {"seeds": own}
+        for arm, own in (dict.fromkeys(("base", "new", "other"), (1, 2, 3)) | seeds).items()
+    }
+    pilot = json.dumps({"pilot": {"standing": "retrospective", "arms": arms}})
+    lab.edit("hypotheses.yaml", "    outputs:", f"    sets: {pilot}\n    outputs:")
+    lab.write(
+        "hypotheses.yaml",
+        (lab.root / "hypotheses.yaml")
+        .read_text()
+        .replace("{seeds: [1, 2, 3]", "{seeds: {first: 101, last: 106}"),
+    )
+    lab.fill("pilot")
+    return lab
 
 
-def test_a_plot_has_every_seed_the_means_and_the_bound(finished, plots):
-    gain = plots(finished.root)[0]
+def test_a_plot_has_every_seed_the_means_and_the_bound(lab):
+    gain = plots(with_h2(lab, H2))[0]
     assert gain.alt == (
         "score: new - base. 0.2 ≥ 0.1 holds. new: 3 seeds from 0.71 to 0.73. base: 3 seeds from 0.51 to 0.53."
     )
@@ -83,7 +104,7 @@ def test_a_plot_has_every_seed_the_means_and_the_bound(finished, plots):
 @pytest.mark.parametrize(
     ("rule", "low"), [("above(params.floor)", 0.395), ("above(params.floor, level=0.9)", 0.403)]
 )
-def test_the_whiskers_are_the_interval_that_the_rule_judged(lab, plots, rule, low):
+def test_the_whiskers_are_the_interval_that_the_rule_judged(lab, rule, low):
     other = plots(with_h2(lab, f'assert runs.mean("score", "other").{rule}'))[-1]
     assert other.marks("whiskers") == [[low]]  # 0.42 less t·0.01/√3, with t = 4.303 or 2.920
     [shade] = other.elements("holds")
@@ -91,9 +112,9 @@ def test_the_whiskers_are_the_interval_that_the_rule_judged(lab, plots, rule, lo
     assert other.value_at(x, y) == 0.35 and other.value_at(x + width, y) > 0.43
 
 
-def test_a_figure_that_the_rule_computes_is_plotted_after_the_column_that_it_read(lab, plots):
-    root = with_h2(lab, 'assert figure("best", runs.values("score", "other").max()).within(0.01, of=0.5)')
-    *_, read, best = plots(root)
+def test_a_figure_that_the_rule_computes_is_plotted_after_the_column_that_it_read(lab):
+    with_h2(lab, 'assert figure("best", runs.values("score", "other").max()).within(0.01, of=0.5)')
+    *_, read, best = plots(lab)
     assert best.alt.endswith("does not hold.")
     assert read.alt == "score. As the rule read it. other: 3 seeds from 0.41 to 0.43."
     assert read.marks("ring") == [[0.41, 0.42, 0.43]]
@@ -101,54 +122,49 @@ def test_a_figure_that_the_rule_computes_is_plotted_after_the_column_that_it_rea
     assert best.marks("bound") == [[0.49, 0.51]]
 
 
-def test_a_run_far_from_the_others_is_named(lab, plots):
-    lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: [1, 2, 3, 4, 90]")
-    gain, _, other = plots(with_h2(lab, H2))
+def test_a_run_far_from_the_others_is_named(lab):
+    gain, _, other = plots(with_h2(lab, H2, other=[1, 2, 3, 4, 90]))
     assert [text for text in gain.texts + other.texts if re.fullmatch(r"seed \d+", text)] == ["seed 90"]
     assert other.alt.endswith("with seed 90 far out at 1.3.")
 
 
-def test_the_consulted_comparisons_are_folded_away_if_they_are_many(lab, opened, shown):
+def test_the_consulted_comparisons_are_folded_away_if_they_are_many(lab):
     rule = (
         'best = runs.values("score", "other").max()\n'
         '    below = [figure(f"cell {n}", best) < n / 10 for n in range(1, 13)]\n'
         '    assert figure("cells", sum(below)) > params.floor'
     )
-    page = shown(opened(with_h2(lab, rule))["demo"].entries("confirmatory"))[0]
+    page = html.fragment(blocks_of(with_h2(lab, rule)))
     in_view, folded = page.split("All 13 comparisons")
     assert ">cells<" in in_view and not re.findall(r">cell \d+<", in_view)
     assert len(re.findall(r">cell \d+<", folded)) == 12
 
 
 def test_a_statistical_test_is_plotted_with_the_runs_that_it_read(lab, opened, shown):
-    lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: {first: 1, last: 6}")
     lab.edit("prereg/test_demo.py", "import gain", "import gain\nfrom pytest_prereg import stats")
-    study = opened(
-        with_h2(lab, 'assert stats.welch(runs, "score", "new", "other", alternative="greater").p < 0.05')
-    )["demo"]
-    *_, read, p = shown(study.entries("confirmatory"))[1]
+    rule = 'assert stats.welch(runs, "score", "new", "other", alternative="greater").p < 0.05'
+    *_, read, p = plots(with_h2(lab, rule, other=[1, 2, 3, 4, 5, 6]))
     assert read.alt.endswith("new: 3 seeds from 0.71 to 0.73. other: 6 seeds from 0.41 to 0.46.")
     assert p.alt.endswith("< 0.05 holds.")
-    assert ">1 to 6<" in shown(study.design())[0]
+    assert ">101 to 106<" in shown(opened(lab.root)["demo"].design())[0]
 
 
-def test_a_paired_comparison_names_the_shared_seeds(lab, opened, shown):
-    lab.edit("hypotheses.yaml", "other: {seeds: [1, 2, 3]", "other: {seeds: [2, 3, 4, 5]")
-    root = with_h2(lab, 'assert runs.compare("score", "base", "other", paired=True) > 0')
-    page = shown(opened(root)["demo"].entries("confirmatory"))[0]
+def test_a_paired_comparison_names_the_shared_seeds(lab):
+    with_h2(lab, 'assert runs.compare("score", "base", "other", paired=True) > 0', other=[2, 3, 4, 5])
+    page = html.fragment(blocks_of(lab))
     assert "other seed 3 0.43" in words(page) and "other seed 4" not in words(page)
 
 
 @pytest.mark.parametrize("value", ["0.0", "1e-300", "1.7e308", "float('inf')", "-float('inf')"])
-def test_any_value_can_be_plotted(lab, plots, value):
-    root = with_h2(lab, f'runs.units("other"); assert figure("x", {value}) >= -abs({value})')
-    plot = plots(root)[-1]
+def test_any_value_can_be_plotted(lab, value):
+    with_h2(lab, f'runs.units("other"); assert figure("x", {value}) >= -abs({value})')
+    plot = plots(lab)[-1]
     marks = [element for kind in ("diamond", "infinite", "bound") for element in plot.elements(kind)]
     assert len(marks) >= 2 and all(0 < plot._places(mark)[0][0] < 372 for mark in marks)
 
 
-def test_infinity_is_shown_as_such(eventful, plots):
-    [cost] = plots(eventful.root, "post-hoc")
+def test_infinity_is_shown_as_such(eventful):
+    [cost] = plots(eventful, None, ["P1"])
     assert cost.alt == "cost: new. +inf > 100 holds. new: 4 seeds from 1 to +inf."
     assert cost.texts.count("+inf") == 2
 

@@ -3,12 +3,15 @@
 import hashlib
 import html
 import re
+import shutil
 import sys
 
 import pytest
 
 from pytest_prereg import start_run
 from pytest_prereg.project.timestamps import token_of
+from pytest_prereg.report.document import Section
+from pytest_prereg.report.entries import PARTS
 
 REPLICATION = "    sets:\n      again: {standing: replication, seeds: [4, 5, 6]}\n    outputs:"
 
@@ -49,13 +52,19 @@ def move_the_bound(lab):
     amend(lab)
 
 
-@pytest.fixture
-def planned(lab):
-    """A frozen study with a replication, and with a rule that excludes runs."""
+@pytest.fixture(scope="module")
+def template(new_lab, tmp_path_factory):
+    lab = new_lab(tmp_path_factory.mktemp("planned") / "project")
     exclusion = "    exclusions:\n      wild: {column: score, above: 5, reason: Wild.}\n"
     lab.edit("hypotheses.yaml", "    outputs:", exclusion + REPLICATION)
     lab.prereg("freeze", "demo", status=0)
     return lab
+
+
+@pytest.fixture
+def planned(template, tmp_path):
+    """A frozen study with a replication, and with a rule that excludes runs."""
+    return template.at(shutil.copytree(template.root, tmp_path / "project"))
 
 
 @pytest.mark.parametrize(
@@ -74,15 +83,15 @@ def test_a_label_and_its_remarks_go_with_the_verdict(planned, opened, shown, his
     assert str(score.judgements["H2"].outcome) == "pass" and standing.labels == [label] and standing.remarks
     report, of_the_replication = opened(planned.root), opened(planned.root, runs="again")
     study = report["demo"]
-    sections = [report.findings(), study.entries("changed"), study.run_sets()]
-    sections += [of_the_replication.findings(), of_the_replication["demo"].run_sets()]
+    sections = [report.findings(), study.entries("changed"), of_the_replication.findings()]
+    sections.append(Section(*(of_the_replication["demo"].entries(part).blocks for part in PARTS)))
     for text in (*(words(section, shown) for section in sections), report.texts()["verdicts.md"]):
         assert all(fact in text for fact in (label, *standing.remarks))
     assert f"“ {label} ” means" in words(report.findings(), shown)
     assert f"H2 (hypothesis, {label})" in of_the_replication.texts()["registration.md"]
     assert "The other arm" not in words(study.entries("confirmatory"), shown)
     green = sum(map(score.confirms, score.judgements.values()))
-    assert [shown(section)[0].count('good">✓') for section in sections] == [green, 0, green, 0, green]
+    assert [shown(section)[0].count('good">✓') for section in sections] == [green, 0, 0, green]
 
 
 def test_changed_code_is_named_by_file_and_by_batch(planned, opened, shown, assert_whole):
@@ -194,7 +203,7 @@ def test_a_command_is_shown_with_its_inputs_and_artifacts(lab, opened, shown):
     lab.prereg("run", "demo", "--only", "new", status=0)
     study = opened(lab.root)["demo"]
     design, origins = words(study.design(), shown), words(study.provenance(), shown)
-    assert all(fact in design for fact in ("train.py '{out}'", "data.txt", "model.pt", "read from out.csv"))
+    assert all(fact in design for fact in ("train.py '{out}'", "data.txt", "model.pt", 'from = "out.csv"'))
     old, new = (version.body["inputs"]["data.txt"] for version in lab.score().study.ledger.versions)
     assert f"the input data.txt {old} {new}" in origins
     assert origins.count(f"model.pt {hashlib.sha256(b'').hexdigest()}") == 3

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ import pytest
 from experiments.anchoring import figures as anchoring
 from experiments.synergy import figures as synergy
 from pytest_prereg import Project
-from pytest_prereg.report import Sheet, canvas
+from pytest_prereg.report import Sheet, canvas, html
+from pytest_prereg.report.exhibits import of_study
 from pytest_prereg.scoring.verdicts import score
 
 ROOT = Path(__file__).parents[2]
@@ -21,6 +23,16 @@ WITHOUT_TORCH = "raise ImportError('a report needs no torch')"
 @pytest.fixture(scope="module")
 def project():
     return Project(ROOT)
+
+
+@pytest.fixture(scope="module")
+def scored_on(project):
+    return cache(lambda study, run_set=None: score(project.study(study), run_set))
+
+
+@pytest.fixture(scope="module")
+def page(built, visit):
+    return visit(built, unfolded=False)
 
 
 def drawn(scored, exhibit):
@@ -41,10 +53,9 @@ def built(tmp_path_factory):
     return folder / "out/report.html"
 
 
-def test_the_studies_make_one_page_without_torch(project, built, visit):
-    page = visit(built)
-    for name, study in project.studies.items():
-        for index, verdict in enumerate(score(study).judgements.values(), 1):
+def test_the_studies_make_one_page_without_torch(project, scored_on, page):
+    for name in project.studies:
+        for index, verdict in enumerate(scored_on(name).judgements.values(), 1):
             assert str(verdict.verdict) in page.locator(f'[id="{name}.entry.{index}"]').inner_text()
     assert page.locator('[id*=".exhibit."]').count() == 14
     alts = page.locator("img, svg.plot").evaluate_all("all => all.map(image => image.alt || image.ariaLabel)")
@@ -56,8 +67,7 @@ def test_nothing_overflows_and_nothing_is_missing(built, assert_whole, medium):
     assert_whole(built, medium)
 
 
-def test_what_decides_a_verdict_is_in_plain_view(built, visit):
-    page = visit(built, unfolded=False)
+def test_what_decides_a_verdict_is_in_plain_view(page):
     assert "seed 703" in page.locator("svg.plot").first.text_content()
     row = page.locator("tr", has_text="H2 The anchor").inner_text()
     assert "weak pass" in row and "new-seeds: fail" in row
@@ -66,19 +76,20 @@ def test_what_decides_a_verdict_is_in_plain_view(built, visit):
 
 
 @pytest.mark.parametrize(("width", "screens"), [(1280, 2 * 800), (390, 3 * 844)])
-def test_all_verdicts_fit_the_first_screens_each_with_its_plot(built, visit, width, screens):
-    rows = visit(built, width, unfolded=False).locator(".verdicts tbody tr")
+def test_all_verdicts_fit_the_first_screens_each_with_its_plot(page, width, screens):
+    page.set_viewport_size({"width": width, "height": 800})
+    rows = page.locator(".verdicts tbody tr")
     last = rows.last.bounding_box()
     assert rows.count() == rows.locator(".spark").count() == 18 and last["y"] + last["height"] < screens
 
 
-def test_no_two_tables_share_the_name_of_a_download(built, visit):
-    links = visit(built).locator("a[download]").evaluate_all("all => all.map(a => [a.download, a.href])")
+def test_no_two_tables_share_the_name_of_a_download(page):
+    links = page.locator("a[download]").evaluate_all("all => all.map(a => [a.download, a.href])")
     assert len(links) > 100 and len({name for name, _ in links}) == len(set(map(tuple, links)))
 
 
-def test_the_net_drop_that_is_drawn_is_the_one_that_the_rule_judged(project):
-    scored = score(project.study("anchoring"), "reference")
+def test_the_net_drop_that_is_drawn_is_the_one_that_the_rule_judged(scored_on):
+    scored = scored_on("anchoring", "reference")
     trace = scored.judgements["E2"].outcome.results[0].trace
     checks = {check.label: check.value for check in trace.checks}
     axes = drawn(scored, anchoring.doses)[0].axes[1]
@@ -91,8 +102,8 @@ def test_the_net_drop_that_is_drawn_is_the_one_that_the_rule_judged(project):
     assert (grades.get_ydata()[0] / null.get_ydata()[0], selective.get_ydata()[0]) == (0.5, 0.02)
 
 
-def test_all_thirty_cells_are_drawn(project):
-    panels = drawn(score(project.study("anchoring"), "reference"), anchoring.cells)
+def test_all_thirty_cells_are_drawn(scored_on):
+    panels = drawn(scored_on("anchoring", "reference"), anchoring.cells)
     spill = [line for panel in panels for line in panel.axes[2].lines if line.get_marker() in "ox"]
     assert sum(len(line.get_xdata()) for line in spill) == 30
     assert all(
@@ -102,16 +113,18 @@ def test_all_thirty_cells_are_drawn(project):
     )
 
 
-def test_the_imported_runs_say_which_tables_they_lack(opened, shown):
-    page = shown(opened(ROOT, "anchoring", runs="reference")["anchoring"].figures())[0]
+def test_the_imported_runs_say_which_tables_they_lack(scored_on):
+    page = html.fragment(
+        [block for one in of_study(scored_on("anchoring", "reference")) for block in one.blocks]
+    )
     assert page.count("Not drawn") == 3
     assert all(
         f"reference has no table &#x27;{t}&#x27;" in page for t in ("evidence", "plausibility", "answers")
     )
 
 
-def test_each_infinite_h_s_stands_in_its_column(project):
-    scored = score(project.study("synergy"))
+def test_each_infinite_h_s_stands_in_its_column(scored_on):
+    scored = scored_on("synergy")
     axes = next(
         a for panel in drawn(scored, synergy.metrics) for a in panel.axes if a.get_title("left") == "H_s"
     )
@@ -121,8 +134,8 @@ def test_each_infinite_h_s_stands_in_its_column(project):
     assert finite == [check.value + check.bound for check in counts]
 
 
-def test_the_ancovas_lines_lie_apart_by_the_effect_that_was_tested(project):
-    scored = score(project.study("synergy"))
+def test_the_ancovas_lines_lie_apart_by_the_effect_that_was_tested(scored_on):
+    scored = scored_on("synergy")
     for panel, result in zip(
         drawn(scored, synergy.ancova), scored.judgements["I1"].outcome.results, strict=True
     ):

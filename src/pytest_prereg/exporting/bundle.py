@@ -18,13 +18,13 @@ from typing import Any
 
 from ..errors import PreregError, count, listing, one_line
 from ..files import staged, write
-from ..paths import RECORD, RULES
+from ..paths import RULES
 from ..plan.schema import CONFIRMATORY
 from ..project import audit, timestamps, trust, witness
 from ..project.project import Project
 from ..report import history, markdown
 from ..report.blocks import Block, Heading, Paragraph, Table, prose, sentences
-from ..report.build import NAMES
+from ..report.build import NAMES, require_room
 from ..scoring.results import Results
 from . import anonymity
 from .contents import Choices, Contents, gather
@@ -99,13 +99,10 @@ def _write_zip(target: Path, files: dict[str, bytes], executable: set[str]) -> N
             archive.writestr(member, files[path], zipfile.ZIP_DEFLATED)
 
 
-def _require_room(root: Path, target: Path, contents: Contents) -> None:
-    if target.is_relative_to(root):
-        path = target.relative_to(root).as_posix()
-        if RECORD.match(path) or path in contents.files or path in contents.left_out:
-            raise PreregError(
-                f"{path} would lie in the record, or replace a file of the study. Give another --out."
-            )
+def _require_room(project: Project, target: Path, contents: Contents) -> None:
+    require_room(project, [target])
+    if target in {project.root / path for path in (*contents.files, *contents.left_out)}:
+        raise PreregError(f"{target} is a file of the study. Give another --out.")
     if target.exists() and not zipfile.is_zipfile(target):
         raise PreregError(f"{target} is there already, and is no zip file. Give another --out.")
     if taken := contents.sealed & {GUIDE, *(f"{REPORT}/{name}" for name in NAMES)}:
@@ -165,7 +162,7 @@ def bundle(project: Project, target: Path, choices: Choices) -> tuple[int, list[
     faults = (fault for study in project.studies.values() for fault in audit.faults_of(study))
     trust.require("score", results.faults or faults)
     contents = gather(project, choices)
-    _require_room(project.root, target.resolve(), contents)
+    _require_room(project, target.resolve(), contents)
     notes, allow, cleaned = list(_left_out(contents)), choices.allow, list[str]()
     if choices.anonymous:
         clues = anonymity.clues_to_authors(project.archive.repository, choices.hide)

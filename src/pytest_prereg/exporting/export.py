@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from ..errors import Incomplete, PreregError, listing
 from ..files import digest_bytes, to_json, write_whole
-from ..paths import RECORD
 from ..plan.schema import CONFIRMATORY
 from ..project import trust
 from ..project.project import Project
 from ..report import appendices, canvas, markdown, plots, registration, shown, spreadsheet
 from ..report.blocks import visible
+from ..report.build import require_room
 from ..report.subject import Subject
 from ..scoring.view import SetView, view_of
 from . import latex, macros, statement, tables
@@ -56,7 +56,8 @@ class _Contents:
         shows, subject = shown.parse(show, project, [study]), Subject(study, CONFIRMATORY)
         trust.require("score", (fault for score in subject.scores if score.preview for fault in score.faults))
         # Each set has a table of its own, and the first is the confirmatory one.
-        views = [view_of(subject.score, subject.others), *map(view_of, subject.others)]
+        first = view_of(subject.score, subject.others)
+        views = [first, *first.others]
         self._heading = (
             f"% Written by `prereg export {name}`. Run that again in place of editing this file.\n"
         )
@@ -105,7 +106,8 @@ class _Contents:
     def _add_column(self, views: list[SetView], show: shown.Show) -> None:
         """Its table and plots for each set that has the runs, under a name that LaTeX and every disk take."""
         stem, before = re.sub(r"\W+", "_", show.name, flags=re.ASCII)[:80], len(self.files)
-        while stem.lower() in {"macros", *(file.partition(".")[0].lower() for file in self.files)}:
+        taken = {"macros", *(file.partition(".")[0].lower() for file in self.files if file.endswith(".tex"))}
+        while stem.lower() in taken:
             stem += "_"
         for view in views:
             with suppress(Incomplete):
@@ -166,17 +168,6 @@ def stale(project: Project, name: str, folder: Path, show: Sequence[str] | None 
             yield f"{folder / file} {'is out of date' if found == before.files.get(file) else 'was edited'}"
 
 
-def _require_room(project: Project, folder: Path, names: list[str]) -> None:
-    if not (place := folder.resolve()).is_relative_to(project.root):
-        return
-    frozen = {path for study in project.studies.values() for path in study.snapshot.paths}
-    for path in ((place / name).relative_to(project.root).as_posix() for name in names):
-        if RECORD.match(path) or path in frozen:
-            raise PreregError(
-                f"{path} would lie in the record, or replace a frozen file. Give another --out."
-            )
-
-
 def _drawn(plot: plots.Plot) -> bytes:
     canvas.require_matplotlib("--show")
     with canvas.styled():
@@ -195,7 +186,7 @@ def export(project: Project, name: str, folder: Path, show: Sequence[str] | None
     fresh = contents.files | {file: _drawn(plot) for file, plot in contents.plots.items()}
     digests = {file: digest_bytes(fresh[file]) for file in sorted(fresh)}
     fresh[INDEX] = to_json({"study": name, **_Index(digests, show, contents.plot_digests)._asdict()})
-    _require_room(project, folder, list(fresh))
+    require_room(project, [folder / file for file in fresh])
     ours = before.items() | {(file, digest_bytes(content)) for file, content in fresh.items()}
     found = {file: _digest_of(folder / file) for file in sorted((fresh.keys() | before.keys()) - {INDEX})}
     if foreign := [folder / file for file, digest in found.items() if digest and (file, digest) not in ours]:

@@ -6,14 +6,14 @@ gives when a reviewer runs it, and making it needs no Jupyter.
 
 import gc
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..errors import PreregError
 from ..files import write_whole
-from ..paths import LEDGERS
+from ..paths import RECORD
 from ..project.project import Project
 from . import html
 from .document import Report, Section
@@ -27,21 +27,21 @@ PREFACE = (
 )
 
 
-def _require_room(project: Project, folder: Path) -> None:
-    if folder.is_relative_to(project.root / LEDGERS):
-        raise PreregError(f"{LEDGERS} holds ledger events only. Give another --out.")
+def require_room(project: Project, targets: Iterable[Path]) -> None:
+    """Refuse to write files in the record, over a frozen file, or where no file can be."""
     frozen = {
-        (project.root / path).resolve(): path for s in project.studies.values() for path in s.snapshot.paths
+        (project.root / path).resolve() for study in project.studies.values() for path in study.snapshot.paths
     }
-    for target in (folder / name for name in NAMES):
+    for target in (target.resolve() for target in targets):
+        inner = target.relative_to(project.root).as_posix() if target.is_relative_to(project.root) else ""
         if target in frozen:
-            raise PreregError(
-                f"the report would replace {frozen[target]}, which is frozen. Give another --out."
-            )
+            raise PreregError(f"it would replace {inner or target}, which is frozen. Give another --out.")
+        if RECORD.match(inner):
+            raise PreregError(f"{inner} would lie in the record. Give another --out.")
         if target.is_dir():
             raise PreregError(f"{target} is a folder. Move it away, or give another --out.")
-    if not (nearest := next(path for path in (folder, *folder.parents) if path.exists())).is_dir():
-        raise PreregError(f"{nearest} is a file, and --out must be a folder.")
+        if not (nearest := next(path for path in target.parents if path.exists())).is_dir():
+            raise PreregError(f"{nearest} is a file, where a folder must be. Give another --out.")
 
 
 def _way_back(root: Path, folder: Path) -> str | None:
@@ -103,7 +103,7 @@ def _files(arguments: Mapping[str, Any]) -> dict[str, str]:
 def build(folder: Path, study: str | None, run_set: str | None, show: Sequence[str]) -> None:
     """Everything is made first, and only then does it replace an earlier report."""
     project, folder = Project("."), folder.resolve()
-    _require_room(project, folder)
+    require_room(project, [folder / name for name in NAMES])
     arguments = {
         "study": study,
         "runs": run_set,

@@ -175,18 +175,15 @@ def criterion(entry: str, data: Data, result: Result) -> Iterator[Block]:
         yield _notes(name, result.trace.notes)
 
 
-def side_by_side(name: str, outcomes: Mapping[str, Outcome]) -> Table:
-    """The main comparisons of the first outcome, each with its value in every outcome."""
-    rows: list[list[Text]] = []
-    numbers = []
-    for results in zip(*(outcome.results for outcome in outcomes.values()), strict=True):
-        first = results[0]
-        found = [counterparts(first.trace.comparisons, result.trace.comparisons) for result in results]
+def side_by_side(name: str, outcomes: Mapping[str, Outcome]) -> Iterator[Block]:
+    """For each criterion: its main comparisons in the first outcome, with their values in every outcome."""
+    for first, *later in zip(*(outcome.results for outcome in outcomes.values()), strict=True):
+        alike = [counterparts(first.trace.comparisons, result.trace.comparisons) for result in later]
+        rows, numbers = [], []
         for check in (check for check in main_checks(first) if check.figure is not None):
-            alike = {
-                run_set: made[check] for run_set, made in zip(outcomes, found, strict=True) if check in made
-            }
-            cells = (value_of(alike[run_set]) if run_set in alike else "" for run_set in outcomes)
-            rows.append([(check.label, Remark(first.criterion.name)), *cells])
-            numbers += [[first.criterion.name, run_set, *check_cells(one)] for run_set, one in alike.items()]
-    return Table(name, ["Figure", *outcomes], rows, download=as_csv(["criterion", "set", *CHECK], numbers))
+            found = dict(zip(outcomes, [check, *(pairs.get(check) for pairs in alike)], strict=True))
+            rows.append([check.label, *(value_of(one) if one else "" for one in found.values())])
+            numbers += [[run_set, *check_cells(one)] for run_set, one in found.items() if one]
+        if rows:
+            yield Paragraph(first.criterion.name, "aside")
+            yield Table(name, ["Figure", *outcomes], rows, download=as_csv(["set", *CHECK], numbers))

@@ -87,7 +87,7 @@ def _output(image: Image) -> dict[str, Any]:
 
 
 class StudyReport:
-    """The sections of one study. Notebooks that earlier releases wrote call them by these names."""
+    """The sections of one study. Saved notebooks call them by these names."""
 
     def __init__(self, subject: Subject, *, alone: bool) -> None:
         self._subject, self._alone = subject, alone
@@ -114,7 +114,8 @@ class StudyReport:
         return Section(appendices.factors(self._subject), long_form=True)
 
     def run_sets(self) -> Section:
-        return Section(findings.by_set(self._subject), long_form=True)
+        """Nothing: each entry shows its other sets. Notebooks that earlier releases wrote call this."""
+        return Section()
 
     def figures(self) -> Section:
         """The exhibits of the study's figures.py, and those of the columns to show."""
@@ -139,7 +140,7 @@ class StudyReport:
         cells = {"summary()": self.summary()} | {
             f"entries({part!r})": self.entries(part) for part in entries.PARTS
         }
-        for method in (self.trials, self.factors, self.run_sets, self.figures, self.design, self.provenance):
+        for method in (self.trials, self.factors, self.figures, self.design, self.provenance):
             cells[f"{method.__name__}()"] = method()
         return {call: section for call, section in cells.items() if section.blocks}
 

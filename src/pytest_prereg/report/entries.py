@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ..display.checks import firmness_text, main_checks
 from ..display.firmness import remarks as firmness_remarks
-from ..plan.schema import CONFIRMATORY, Entry
+from ..plan.schema import CONFIRMATORY, REPLICATION, Entry
 from ..rules.outcome import Outcome
 from ..scoring.verdicts import Judgement
 from ..scoring.view import EntryView, pooled
@@ -21,6 +21,7 @@ from .blocks import (
     Heading,
     Mono,
     Paragraph,
+    Remark,
     Strong,
     anchor,
     assignments,
@@ -71,9 +72,10 @@ def part(subject: Subject, name: str) -> Iterator[Block]:
         yield from _expected(subject, judgement)
         if subject.has_results:
             yield from _seen(subject, entry, judgement)
-            yield from _other_sets(subject, entry)
         else:
             yield Paragraph(f"Its criteria: {'; '.join(one.name for one in own)}.")
+        if any(one.run_set.attempts for one in subject.scores):
+            yield from _other_sets(subject, entry)
         yield _rule(f"The rule of {entry.name}", subject.snapshot, [one.address for one in own])
 
 
@@ -157,21 +159,22 @@ def _seen(subject: Subject, entry: EntryView, judgement: Judgement) -> Iterator[
 
 
 def _other_sets(subject: Subject, entry: EntryView) -> Iterator[Block]:
-    """An entry's figures on its own set and on each other, and on its replications pooled with its own."""
-    views = {view.score.run_set.name: view.entry(entry.name) for view in subject.views}
-    outcomes = {
-        name: one.judgement.outcome
-        for name, one in views.items()
-        if one.judgement and one.judgement.outcome.reached
-    }
-    others = [*entry.replicated, *(views[name] for name in outcomes if name != entry.run_set)]
+    """An entry on each other set, with the figures side by side and pooled over its replications."""
+    views = (view for view in subject.view.others if view.score.run_set.standing != REPLICATION)
+    others = [*entry.replicated, *(view.entry(entry.name) for view in views)]
     if not others:
         return
     yield Heading(5, "On the other sets", f"{entry_link(subject.study, entry.name).anchor}.sets")
-    lines = {one.run_set: (f"{one.run_set}: ", badge(one), f" · {one.standing}") for one in others}
-    yield Bullets(list(lines.values()))
+    yield Bullets(
+        [
+            (f"{one.run_set}: ", badge(one), f" · {one.standing}", *map(Remark, one.own_caveats))
+            for one in others
+        ]
+    )
+    judged = {one.run_set: one.judgement.outcome for one in (entry, *others) if one.judgement}
+    outcomes = {name: outcome for name, outcome in judged.items() if outcome.reached}
     if together := pooled(subject.score, entry):
         outcomes["pooled runs"] = together
         yield Paragraph("The last column pools this set with its replications. It gives no verdict.", "aside")
-    if (table := criteria.side_by_side(f"{subject.study.name} {entry.name} by set", outcomes)).rows:
-        yield table
+    if outcomes.keys() - {entry.run_set}:
+        yield from criteria.side_by_side(f"{subject.study.name} {entry.name} by set", outcomes)

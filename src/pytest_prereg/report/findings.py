@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from ..display.checks import deciding_text, firmness_text
-from ..errors import count
 from ..resampling.firmness import FIRM
 from ..rules.outcome import PARTIAL
 from ..scoring import standing
@@ -15,7 +14,6 @@ from .blocks import (
     Badge,
     Block,
     Bullets,
-    Heading,
     Link,
     Paragraph,
     Remark,
@@ -23,7 +21,6 @@ from .blocks import (
     Strong,
     Table,
     Text,
-    anchor,
     entry_link,
     prose,
     sentences,
@@ -126,24 +123,3 @@ def verdict_table(view: SetView) -> Iterator[Block]:
         rows = [_row(view, entry)[: len(header)] for entry in view.entries]
         name = f"{view.score.study.name} verdicts"
         yield Table(name, header, rows, download=spreadsheet.verdicts([view]), of_verdicts=True)
-
-
-def by_set(subject: Subject) -> Iterator[Block]:
-    """The verdicts of every set, side by side."""
-    if not subject.others:
-        return
-    views = subject.views if subject.score.run_set.attempts else subject.views[1:]
-    run_sets = [view.score.run_set for view in views]
-    yield Heading(3, "The run sets side by side", anchor(subject.study, "sets"))
-    yield Paragraph(
-        "The same rules, on each set that has runs or is registered to have them. Only a confirmatory set or "
-        "a replication can confirm a claim."
-    )
-    rows: dict[str, list[Text]] = {}
-    for column, view in enumerate(views, 1):
-        for entry in view.entries:
-            row = rows.setdefault(entry.name, [Strong(entry.name), *[""] * len(views)])
-            row[column] = (badge(entry), Remark(entry.standing), *map(Remark, entry.own_caveats))
-    header = ["Entry", *(f"{one.name} ({one.standing}, {count(len(one.runs), 'run')})" for one in run_sets)]
-    name = f"{subject.study.name} verdicts by set"
-    yield Table(name, header, list(rows.values()), download=spreadsheet.verdicts(views))

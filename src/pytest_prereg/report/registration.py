@@ -160,27 +160,17 @@ def _settings(study: Study) -> Iterator[Block]:
         yield Fold("The settings of every arm", [Table(f"{study.name} settings", ["Setting", "Value"], rows)])
 
 
-def _outputs(study: Study) -> Table:
+def _outputs(subject: Subject) -> Table:
+    """Each table's columns with their kinds, and its other keys as the plan has them."""
     rows: list[list[Text]] = []
-    for name, table in study.plan.outputs.items():
+    for name, table in subject.plan.outputs.items():
         kinds = {column: table.kind_of(column) for column in table.values}
-        values = [", ".join(f"{column} ({kind.words})" if kind else column for column, kind in kinds.items())]
-        if table.rows:
-            values.append(f"{count(table.rows, 'row')} in each run")
-        values += [f"a missing {column} counts as {value:g}" for column, value in table.missing.items()]
-        if table.arms:
-            values.append(f"only for {', '.join(table.arms)}")
-        values += [f"{column} only for {', '.join(arms)}" for column, arms in table.only.items()]
-        if table.infinite:
-            values.append(f"+inf is legal in {', '.join(table.infinite)}")
-        if table.from_:
-            values.append(f"read from {table.from_}")
-        values += [f"{column} is called {name_there} there" for column, name_there in table.columns.items()]
-        if reading := table.read.model_dump(exclude_defaults=True):
-            values.append(f"read with {value_text(reading)}")
-        keys = ", ".join(table.keys) or "run"
-        rows.append([(Strong(name), " ", *prose(table.description)), keys, "; ".join(values)])
-    return Table(f"{study.name} tables", ["Table", "A row for each", "Values"], rows)
+        values = ", ".join(f"{column} ({kind.words})" if kind else column for column, kind in kinds.items())
+        written = subject.snapshot.written["outputs"][name]
+        rest = {key: written[key] for key in written if key not in ("description", "keys", "values")}
+        title = (Strong(name), " ", *prose(table.description))
+        rows.append([title, ", ".join(table.keys) or "run", (values, ". ", *assignments(rest))])
+    return Table(f"{subject.study.name} tables", ["Table", "A row for each", "Values"], rows)
 
 
 def _further_sets(study: Study) -> Iterator[Block]:
@@ -232,11 +222,10 @@ def _exclusions(study: Study) -> Iterator[Block]:
         "The plan leaves out runs by these rules. If one takes more than it may, the entries that read that "
         "arm do not confirm."
     )
-    texts = {
-        name: f"a run is left out if {_condition(rule)}. It may take {_allowance(rule)}."
+    yield from sentences(
+        f"`{name}`: a run is left out if {_condition(rule)}. It may take {_allowance(rule)}. {rule.reason}"
         for name, rule in rules.items()
-    }
-    yield Bullets([(Strong(name), f": {texts[name]} ", *prose(rule.reason)) for name, rule in rules.items()])
+    )
 
 
 def _sources(subject: Subject) -> Iterator[Block]:
@@ -253,7 +242,7 @@ def design(subject: Subject) -> Iterator[Block]:
     if study.plan.looks:
         yield Paragraph(stopping_rule(study.plan))
     yield from _settings(study)
-    yield Fold("What each run measures", [_outputs(study)])
+    yield Fold("What each run measures", [_outputs(subject)])
     yield from _further_sets(study)
     yield from _exclusions(study)
     yield from _sources(subject)
@@ -262,11 +251,8 @@ def design(subject: Subject) -> Iterator[Block]:
 def _claims(subject: Subject, judgements: Iterable[Judgement]) -> Iterator[Block]:
     """Each entry with its kind, whatever keeps it from confirming, and the names of its criteria."""
     for judgement in judgements:
-        kind = [
-            judgement.entry.kind,
-            *(["selection"] if judgement.selects else []),
-            *judgement.standing.labels,
-        ]
+        kind: list[str] = [judgement.entry.kind, "selection"] if judgement.selects else [judgement.entry.kind]
+        kind += judgement.standing.labels
         yield from entries.claim(f"{judgement.name} ({', '.join(kind)}).", judgement.entry)
         criteria = subject.score.rules.criteria[judgement.name]
         files = joined(map(Mono, dict.fromkeys(criterion.path for criterion in criteria)))
@@ -335,7 +321,7 @@ def _osf(subject: Subject) -> dict[str, dict[str, list[Block | str]]]:
         },
         "Variables": {
             "Manipulated variables": [*_conditions(study)],
-            "Measured variables": [_outputs(study)],
+            "Measured variables": [_outputs(subject)],
             "Indices": ["The rules compute any. They are given in full under Other."],
         },
         "Analysis Plan": {

@@ -35,10 +35,6 @@ class Subject:
         unrecorded = [name for name, judgement in self.score.judgements.items() if not judgement.recorded]
         return view_of(self.score, self.others, firmness_of(self.score, unrecorded) if unrecorded else {})
 
-    @cached_property
-    def views(self) -> list[SetView]:
-        return [self.view, *map(view_of, self.others)]
-
     @property
     def confirmatory(self) -> Score:
         """The score of the confirmatory set. Until that set has runs, the one shown in full stands in."""
