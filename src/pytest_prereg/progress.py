@@ -45,7 +45,6 @@ class Meter(Progress):
     """
 
     def __init__(self, title: str, keys: Iterable[Hashable], noun: str = "run") -> None:
-        from rich import progress
         from rich.console import Console
 
         self.title, self.noun = title, noun
@@ -57,23 +56,21 @@ class Meter(Progress):
         self.console = Console(
             stderr=True, force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
-        columns = (
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-        )
-        self.bar = progress.Progress(
-            *columns, console=self.console, transient=True, disable=not self.console.is_terminal
-        )
-        self.task = self.bar.add_task(title, total=len(self.shares))
+        self.bar: Any = None
 
     def __enter__(self) -> Self:
         if self.console.is_terminal:
+            from rich import progress
+
+            text = progress.TextColumn("{task.description}", markup=False)
+            columns = text, progress.BarColumn(), progress.TaskProgressColumn()
+            self.bar = progress.Progress(*columns, console=self.console, transient=True)
+            self.task = self.bar.add_task(self.title, total=len(self.shares))
             self.bar.start()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        if self.console.is_terminal:
+        if self.bar:
             self.bar.stop()
 
     def say(self, text: str) -> None:
@@ -113,8 +110,8 @@ class Meter(Progress):
                 where = "" if device == "unknown" else f" on {device}"
                 self.say(f"{self.title}: {runs} will take about {left}{where}.")
                 self.announced, self.logged = True, now
-            elif not self.console.is_terminal and now - self.logged >= LOG_EVERY:
+            elif not self.bar and now - self.logged >= LOG_EVERY:
                 self.say(f"{text} ({self.done / total:.0%} done)")
                 self.logged = now
-        if not self.bar.disable:
+        if self.bar:
             self.bar.update(self.task, completed=self.done, description=text)

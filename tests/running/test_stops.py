@@ -255,6 +255,22 @@ def test_a_script_that_a_stop_has_reached_starts_no_further_run(frozen, stored):
     assert frozen.python("train.py").status == 0  # at a prompt, an earlier interrupt is over
 
 
+@pytest.mark.parametrize("indent", ["    ", ""])
+@pytest.mark.parametrize("event", ["signal.raise_signal(signal.SIGINT)", "1 / 0"])
+def test_ctrl_c_ends_a_loop_with_no_traceback_and_an_error_keeps_its_own(frozen, stored, indent, event):
+    script = f"""
+    from pytest_prereg import start_run
+    import signal
+    with start_run("demo", "base", seed=1) as run:
+        run.log(score=1)
+    {indent}{event}
+    """
+    frozen.write("train.py", script)
+    done = frozen.python("train.py")
+    assert (done.status, "Traceback" in done.text) == ((1, True) if "/" in event else (-signal.SIGINT, False))
+    assert [run.failed for run in stored(frozen).attempts] == [bool(indent)]
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_other_signals_and_the_end_of_a_pool_are_no_stop(frozen, stored, method):
     script = f"""

@@ -232,6 +232,19 @@ def test_a_runner_that_changed_after_its_runs_is_mentioned(frozen):
         )
 
 
+def test_a_pilots_older_code_is_mentioned_until_the_study_is_amended(lab):
+    lab.append(PLAN, "    sets: {pilot: {standing: retrospective, seeds: [7]}}\n")
+    lab.prereg("freeze", "demo", status=0)
+    lab.prereg("run", "demo", "--as", "pilot", status=0)
+    lab.prereg("run", "demo", "--only", "base", status=0)
+    lab.edit(RUNNER, "/ 100", "/ 10")
+    assert lab.prereg("verify", status=0).text.count("the code has changed") == 2
+    lab.prereg("amend", "demo", "--reason", "a fix", status=0)
+    assert "the code has changed" not in lab.prereg("verify", status=0).text
+    lab.edit(RUNNER, "/ 10", "/ 20")
+    assert lab.prereg("verify", status=0).text.count("the code has changed") == 1
+
+
 def test_a_failure_that_escapes_a_pack_excludes_none_of_its_runs(lab):
     lab.append(PLAN, "    exclusions: {blew-up: {diverged: true, reason: Unstable.}}\n")
     lab.write(

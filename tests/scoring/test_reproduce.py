@@ -7,6 +7,7 @@ import pytest
 
 from pytest_prereg import PreregError, Project
 from pytest_prereg.plan.schema import Key
+from pytest_prereg.progress import Progress
 from pytest_prereg.running.remake import remake
 
 # The environment stands for all that differs between machines, since it is no part of a run's code.
@@ -190,7 +191,7 @@ def test_it_makes_no_run_that_is_not_stored(frozen):
     assert "has no arm 'other'" in reproduce(frozen, "--only", "other", status=10).text
     study = Project(frozen.root).study("demo")
     with pytest.raises(PreregError, match="new seed 3 would be no stored run"):
-        remake(study, study.run_set(), [Key("new", 3)])
+        remake(study, study.run_set(), [Key("new", 3)], 0, Progress)
 
 
 def test_an_import_or_a_pilot_is_no_way_to_see_a_registered_run(lab):

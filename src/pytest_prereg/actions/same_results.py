@@ -3,13 +3,12 @@
 from collections import defaultdict
 
 from ..errors import PreregError, listing
-from ..plan.schema import Key, combinations
+from ..plan.schema import combinations
 from ..progress import Progress
 from ..project import code
 from ..project.study import Study
 from ..rules.outcome import RELATIVE
-from ..running.remake import obstacle, remake
-from ..scoring.reproduction import CLOSE, IDENTICAL, Comparison, compare_runs
+from ..running.remake import CLOSE, IDENTICAL, obstacle, remake
 from ..storage.format import SameResults
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
@@ -43,12 +42,6 @@ def _picked(run_set: RunSet, later: dict[StoredRun, list[tuple[str, str]]]) -> l
     return [run for group in groups.values() for run in group[:size]]
 
 
-def _difference(comparison: Comparison) -> str:
-    if gap := comparison.gap:
-        return f"{gap.place} was {gap.stored:.9g}, and is now {gap.remade:.9g}"
-    return comparison.problem.removesuffix(".") or "it was not made"
-
-
 def show_same_results(study: Study, run_set: RunSet, progress: type[Progress]) -> SameResults:
     """Refuses unless each run that is made again gives its stored values, but for its times."""
     name_of, later = study.plan.name_of, _later_code(study, run_set)
@@ -57,14 +50,12 @@ def show_same_results(study: Study, run_set: RunSet, progress: type[Progress]) -
     for run in runs:
         if why := obstacle(study, run_set, run):
             raise PreregError(f"runs such as {name_of(*run.key)} cannot be made again: they {why}. {way_out}")
-    keys: list[Key] = [run.key for run in runs]
-    remade = remake(study, run_set, keys, progress=progress)
-    comparisons, _ = compare_runs(run_set, keys, remade, RELATIVE)
-    if differing := [one for one in comparisons if one.state not in (IDENTICAL, CLOSE)]:
-        problems = [f"{name_of(*one.run.key)} ({_difference(one)})" for one in differing]
+    remade = remake(study, run_set, [run.key for run in runs], RELATIVE, progress)
+    if differing := [one for one in remade.comparisons.values() if one.state not in (IDENTICAL, CLOSE)]:
+        problems = [f"{name_of(*one.run.key)} ({one.difference or one.state})" for one in differing]
         raise PreregError(
             f"the new code does not give the same results in {run_set.name}: "
-            f"{listing([*filter(None, remade.broken), *problems], 3)}. {way_out} If a column is a duration, "
+            f"{listing([*remade.broken, *problems], 3)}. {way_out} If a column is a duration, "
             "give it the kind `time`."
         )
     checked = {(run.key.arm, run.key.levels) for run in run_set.counted if run not in later}

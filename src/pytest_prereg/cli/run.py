@@ -116,11 +116,9 @@ def _report_one(done: "Sweep") -> int:
 
 
 def _report_set(done: "Sweep", name: str) -> int:
-    from ..display import verdict_table
     from ..display.lines import bullet, fault_lines
     from ..project import audit, disclosures
     from ..project.project import Project
-    from ..scoring.verdicts import score
 
     status = _report_problems(done)
     study = Project().study(done.study.name)
@@ -137,6 +135,9 @@ def _report_set(done: "Sweep", name: str) -> int:
         for note in (*disclosures.of_set(study, made), *disclosures.of_code(study)):
             show(bullet(note))
     if name == "rehearsal":
+        from ..display import verdict_table
+        from ..scoring.verdicts import score
+
         scored = score(study, name)
         show(verdict_table.table(scored))
         return max(status, scored.status())

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from ..errors import count, listing
 from ..plan.commands import arguments_of
-from ..scoring.reproduction import CLOSE, DIFFERENT, IDENTICAL, NOT_MADE, Comparison, Reproduction
+from ..running.remake import CLOSE, DIFFERENT, IDENTICAL, NOT_MADE
+from ..scoring.reproduction import Reproduction
 from .lines import Line, bullet, wrapped
 
 _COLOURS = {IDENTICAL: "green", CLOSE: "green", DIFFERENT: "red", NOT_MADE: "red"}
@@ -30,26 +31,15 @@ def _run_lines(reproduction: Reproduction) -> Iterator[Line]:
                 versions = "not known"
             row += f"  {share:<10}  {_sameness(comparison.changed_code):<5}  {versions}"
         yield Line(row.rstrip(), _COLOURS[comparison.state])
-        if comparison.problem:
-            yield from wrapped(comparison.problem, 2, hang=2)
-        elif comparison.state == DIFFERENT:
-            yield from wrapped(_gap_text(comparison), 2, hang=2)
-
-
-def _gap_text(comparison: Comparison) -> str:
-    assert comparison.gap
-    _, place, stored, remade = comparison.gap
-    return f"{place} was {stored:.9g}, and is now {remade:.9g}"
+        if comparison.state in (DIFFERENT, NOT_MADE):
+            yield from wrapped(comparison.difference, 2, hang=2)
 
 
 def _notes(reproduction: Reproduction) -> Iterator[str]:
     comparisons, plan = reproduction.comparisons, reproduction.score.study.plan
     if close := [comparison for comparison in comparisons if comparison.state == CLOSE]:
         worst = max(close, key=lambda comparison: comparison.gap or ())
-        yield (
-            f"The largest difference within tolerance is in {plan.name_of(*worst.run.key)}: "
-            f"{_gap_text(worst)}."
-        )
+        yield f"Within tolerance, {plan.name_of(*worst.run.key)} differs most: {worst.difference}."
     if paths := dict.fromkeys(path for comparison in comparisons for path in comparison.changed_code):
         yield f"The code is not that of the stored runs: {listing(paths)}."
     if versions := dict.fromkeys(text for comparison in comparisons for text in comparison.changed_versions):
@@ -69,14 +59,14 @@ def _entry_lines(reproduction: Reproduction) -> Iterator[Line]:
         judgement = score.judgements[name]
         stored = f"{judgement.verdict} ({score.standing_text(judgement)})"
         if not reproduction.changes(name):
-            yield from wrapped(f"{name} stays {stored}", hang=2)
+            text = f"stays {stored}"
         elif str(outcome) == str(judgement.outcome):
-            yield from wrapped(
-                f"{name} stays {stored}, with other criteria met or things found", 0, "red", hang=2
-            )
+            text = f"stays {stored}, with other criteria met or things found"
         else:
-            why = "" if outcome.reached else f": {outcome.reason}"
-            yield from wrapped(f"{name} would change from {stored} to {outcome}{why}", 0, "red", hang=2)
+            text = (
+                f"would change from {stored} to {outcome}{'' if outcome.reached else f': {outcome.reason}'}"
+            )
+        yield from wrapped(f"{name} {text}", 0, "red" if reproduction.changes(name) else None, hang=2)
 
 
 def reproduction_lines(reproduction: Reproduction) -> Iterator[Line]:

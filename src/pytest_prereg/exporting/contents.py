@@ -15,7 +15,7 @@ from ..errors import PreregError, listing
 from ..files import document_id, to_json
 from ..paths import LEDGERS, MANIFEST, PLAN_FILE, RULES, files_matching, runs_folder, texts_in
 from ..plan.commands import arguments_of
-from ..plan.gate import inputs_of
+from ..plan.gate import input_patterns
 from ..project import code, inputs, tree
 from ..project.project import Project
 from ..project.study import Study
@@ -116,7 +116,7 @@ def _behind_the_runs(study: Study, listed: Collection[str]) -> Iterator[str]:
     # Once a command has run, its runs say which of the project's files count as its code.
     if plan.code or (words and not any(run_set.counted for run_set in study.sets.values())):
         yield from tree.presumed_code(root, plan, listed)
-    for pattern in inputs_of(plan):
+    for pattern in input_patterns(plan):
         yield from files_matching(root, pattern)
     # A run of format 1 lists no files, and a library may open one unseen, so those that the plan names count.
     settings = [plan.settings_of(name, arm) for name in study.sets for arm in plan.arms]

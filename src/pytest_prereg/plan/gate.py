@@ -47,7 +47,7 @@ def fixed_inputs(plan: StudyPlan, run_set: str = CONFIRMATORY) -> list[str]:
     return list(dict.fromkeys(filter(None, filled)))
 
 
-def inputs_of(plan: StudyPlan, *run_sets: str) -> list[str]:
+def input_patterns(plan: StudyPlan, *run_sets: str) -> list[str]:
     """The patterns of all that some sets read: by default, all the study's sets."""
     names = run_sets or (CONFIRMATORY, *plan.sets, *plan.candidates)
     patterns = (

@@ -18,7 +18,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..paths import ID_LENGTH, LOCAL, files_matching
 from ..storage.format import Code
@@ -161,25 +161,24 @@ def differences(runs: list[StoredRun], coming: Coming | None = None) -> Differen
     return {name: {form: oldest_first(list(had)) for form, had in found[name].items()} for name in found}
 
 
+def _accepts(amendment: Any, run_set: str, path: str, digests: Iterable[str]) -> bool:
+    by_path = amendment.get("code", {}).get(run_set, {})
+    accepted = by_path.get(path, amendment["runners"].get(run_set, ()) if path == WHOLE_RUNNER else ())
+    return set(digests) <= set(accepted)
+
+
 def is_shown_harmless(study: Study, run_set: str, path: str, digests: Iterable[str]) -> bool:
     """Whether an amendment found the same results under these forms of a file."""
-    return any(
-        set(digests) <= set(event.body.get("code", {}).get(run_set, {}).get(path, ()))
-        for event in study.ledger.amendments
-        if run_set in event.body.get("same_results", {})
-    )
+    showings = (event for event in study.ledger.amendments if run_set in event.body.get("same_results", {}))
+    return any(_accepts(event.body, run_set, path, digests) for event in showings)
 
 
 def unaccepted(study: Study, run_set: RunSet, coming: Coming | None = None) -> Differences:
     """The differences in a set that no amendment accepts."""
-    accepted = [
-        {WHOLE_RUNNER: body["runners"].get(run_set.name, [])} | body.get("code", {}).get(run_set.name, {})
-        for body in (event.body for event in study.ledger.amendments)
-    ]
     return {
         path: forms
         for path, forms in differences(run_set.counted, coming).items()
-        if not any(forms.keys() <= set(by_path.get(path, ())) for by_path in accepted)
+        if not any(_accepts(event.body, run_set.name, path, forms) for event in study.ledger.amendments)
     }
 
 

@@ -95,12 +95,17 @@ def of_ledger(study: Study) -> dict[str, str]:
 def of_code(study: Study) -> Iterator[str]:
     """The files that have changed since they made a set's runs. It reads them, so scoring leaves it out."""
     earlier = _earlier_candidates(study)
+    amended_at = max((event.body["time"] for event in study.ledger.amendments), default="")
     for name, run_set in study.sets.items():
-        if name in earlier:
+        # A pilot confirms nothing, and a study that was amended since has moved on from it.
+        is_past = not run_set.registered and all(
+            run.manifest["stored"] < amended_at for run in run_set.counted
+        )
+        if name in earlier or is_past:
             continue
         with suppress(PreregError):  # a runner that does not parse is `prereg run`'s to report
-            found = code.differences(run_set.counted, code.on_disk(study, run_set))
-            if changed := [path for path, digests in found.items() if not all(digests.values())]:
+            found = code.unaccepted(study, run_set, code.on_disk(study, run_set))
+            if changed := [path for path, forms in found.items() if not all(forms.values())]:
                 yield f"the code has changed since it made the runs of {name}: {listing(changed, 4)}."
 
 

@@ -17,19 +17,14 @@ def _sample_run_files(study: Study, sets: tuple[str, ...]) -> list[str]:
     plan, some_id = study.plan, "0" * ID_LENGTH
     levels = combinations(plan.grid)[0]
     places = [place_of(Key(arm, units[0], levels)) for arm, units in plan.units_of(CONFIRMATORY).items()]
-    runs = [
-        f"runs/{name}/{places[0]}/{some_id}" for name in (CONFIRMATORY, *plan.sets, *plan.candidates, *sets)
-    ]
-    runs += [f"runs/{CONFIRMATORY}/{place}/{some_id}" for place in places[1:MOST_PROBED]]
-    tables = [f"{runs[0]}/{table}.csv" for table in plan.outputs]
-    tables += [
-        f"{runs[0]}/{name}.parquet" for name, table in plan.outputs.items() if table.keys
-    ]  # it may be long
-    return [
-        *(f"{run}/{MANIFEST}" for run in runs),
-        *tables,
-        *(f"runs/{kind}-{some_id}.json" for kind in ("begun", "files")),
-    ]
+    others = (*plan.sets, *plan.candidates, *sets)
+    runs = [f"{CONFIRMATORY}/{place}" for place in places[:MOST_PROBED]]
+    runs += [f"{name}/{places[0]}" for name in others]
+    files = [f"{run}/{some_id}/{MANIFEST}" for run in runs]
+    for name, table in plan.outputs.items():
+        kinds = ("csv", "parquet") if table.keys else ("csv",)  # a table with keys may be long
+        files += [f"{runs[0]}/{some_id}/{name}.{kind}" for kind in kinds]
+    return [f"runs/{file}" for file in (*files, f"begun-{some_id}.json", f"files-{some_id}.json")]
 
 
 def keep_in_git(study: Study, *sets: str) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from ..errors import PreregError
 from ..paths import LOCAL, PLAN_FILE, RECORD, RULES, files_matching
 from ..plan.commands import fill
-from ..plan.gate import inputs_of
+from ..plan.gate import input_patterns
 from ..plan.schema import StudyPlan
 from ..storage.git import GitError, Repository
 from ..storage.listings import MOST_INLINE, Listing, unnamed
@@ -97,7 +97,7 @@ def data_files(root: Path, plan: StudyPlan) -> set[str]:
     """The files that the plan calls inputs, outputs, artifacts or secrets, which are therefore no code."""
     written = [*(table.from_ for table in plan.outputs.values() if table.from_), *plan.artifacts]
     outputs = (fill(template, lambda field: "*") for template in written)
-    return set(files_matching(root, *inputs_of(plan), *plan.secrets, *outputs))
+    return set(files_matching(root, *input_patterns(plan), *plan.secrets, *outputs))
 
 
 def presumed_code(root: Path, plan: StudyPlan, listed: Collection[str]) -> list[str]:

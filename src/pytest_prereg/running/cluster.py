@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic, sleep
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..errors import PreregError
 from ..files import digest_bytes, staged
@@ -31,33 +31,31 @@ MOST_SENT = 200_000_000
 """Bytes of project files."""
 
 
-class _Project(NamedTuple):
-    """The project, as a worker finds it."""
+def _pack(root: Path, paths: Iterable[str]) -> bytes:
+    files = sorted(path for path in paths if (root / path).is_file())
+    if (size := sum((root / path).stat().st_size for path in files)) > MOST_SENT:
+        raise PreregError(
+            f"the workers would be sent {size:,} bytes, over the limit of {MOST_SENT:,}. Name the files that "
+            "are code under the plan's `code`, and large data under `inputs`."
+        )
+    return pickle.dumps([(path, (root / path).read_bytes(), (root / path).stat().st_mode) for path in files])
 
-    files: Mapping[str, tuple[bytes, int]]
-    """The content and the mode of each file that the runs need."""
-    token: Path | None
-    """A file in the project's own folder. A worker that can see it shares the disk, and works there."""
 
-    def root_on(self, worker: Any) -> Path:
-        if self.token and self.token.exists():
-            return self.token.parents[1]
-        home = Path(worker.local_directory).resolve() / "prereg"
-        root = home / digest_bytes(pickle.dumps(sorted(self.files.items())))
-        if not root.exists():
-            with suppress(OSError), staged(root, within=home) as stage:  # it fails if another task came first
-                for path, (content, mode) in self.files.items():
-                    (stage / path).parent.mkdir(parents=True, exist_ok=True)
-                    (stage / path).write_bytes(content)
-                    (stage / path).chmod(mode)
-        return root
+def _unpack(files: bytes, home: Path) -> Path:
+    """Gives the project's root on this worker."""
+    if not (root := home / digest_bytes(files)).exists():
+        with suppress(OSError), staged(root) as stage:  # it fails if another task came first
+            for path, content, mode in pickle.loads(files):
+                (stage / path).parent.mkdir(parents=True, exist_ok=True)
+                (stage / path).write_bytes(content)
+                (stage / path).chmod(mode & 0o777)
+    return root
 
 
 class _Relay(Progress):
     """Passes what happens on a worker to the command. The scheduler remembers which runs were done."""
 
     def __init__(self, outbox: Any, halt: Any, piece: str) -> None:
-        self.meter: Progress = self
         self.outbox, self.halt, self.place = outbox, halt, [outbox.name, piece]
 
     def begin(self, keys: list[Key], used: Used) -> None:
@@ -72,7 +70,7 @@ class _Relay(Progress):
         self.outbox.client.set_metadata([*self.place, repr(attempt.key)], True)
 
 
-def _on_worker(project: _Project, job: Job, keys: list[Key], outbox: Any, halt: Any, piece: str) -> list[str]:
+def _on_worker(job: Job, keys: list[Key], files: bytes, outbox: Any, halt: Any, piece: str) -> list[str]:
     """Gives the reasons why it could not go on. If its worker dies, Dask calls this again on another."""
     from distributed import get_client, get_worker
 
@@ -83,22 +81,13 @@ def _on_worker(project: _Project, job: Job, keys: list[Key], outbox: Any, halt: 
         """Dask cancels a task when its command has ended, but lets it run on."""
         return task.state == "cancelled" or worker.status.name in ("closing", "closed")
 
-    job = replace(job, root=project.root_on(worker))
-    with suppress(Stopped), open_pool(job, relay, 1, 1, is_called_off) as pool:
+    if not (job.root / LOCAL / outbox.name).exists():  # a worker that sees that file shares the disk
+        job = replace(job, root=_unpack(files, Path(worker.local_directory).resolve() / "prereg"))
+    with suppress(Stopped), open_pool(job, relay, relay, 1, is_called_off) as pool:
         pool.make([key for key in keys if repr(key) not in done])
     if pool.broken:
         halt.set()
     return pool.broken
-
-
-def _packed_up(root: Path, paths: Iterable[str]) -> dict[str, tuple[bytes, int]]:
-    states = {path: (root / path).stat() for path in paths if (root / path).is_file()}
-    if (size := sum(state.st_size for state in states.values())) > MOST_SENT:
-        raise PreregError(
-            f"the workers would be sent {size:,} bytes, over the limit of {MOST_SENT:,}. Name the files that "
-            "are code under the plan's `code`, and large data under `inputs`."
-        )
-    return {path: ((root / path).read_bytes(), state.st_mode & 0o777) for path, state in states.items()}
 
 
 def _connect(address: str) -> Any:
@@ -115,19 +104,18 @@ def _connect(address: str) -> Any:
 def on_cluster(address: str, pool: Pool, keys: list[Key], sources: Iterable[str]) -> None:
     """Have the workers make a pool's runs. They are sent `sources`, and all else that is known to be code."""
     job, token = pool.job, pool.job.root / LOCAL / f"shared-{uuid.uuid4().hex}"
-    coming = {key: pool.used_before(key) for key in {key.arm: key for key in keys}.values()}
+    coming = pool.used_before(keys)
     paths = {*sources, *(path for used in coming.values() for path in used.code)}
     paths.update(path for key in keys if pool.has_command(key) for path in pool.commands.named_by(key))
     if any(used.presumes for used in coming.values()):
         paths.update(job.scope.presumed)
-    in_place = any(map(pool.has_command, coming)) or job.plan.inputs or job.plan.artifacts
-    project = _Project(_packed_up(job.root, paths), token if in_place else None)
+    files = _pack(job.root, paths)
 
     with _connect(address) as client:
         from distributed import Event, Queue
 
         if not client.nthreads():
-            pool.listener.meter.say(f"Waiting for a first worker at {address}.")
+            pool.meter.say(f"Waiting for a first worker at {address}.")
         while not (threads := client.nthreads()):
             if pool.children.stop or job.is_out_of_time:
                 return pool.halt(f"no worker joined the cluster at {address} in the time given.")
@@ -135,18 +123,19 @@ def on_cluster(address: str, pool: Pool, keys: list[Key], sources: Iterable[str]
         # A pack fills a whole worker.
         pieces = len(threads) if any(map(pool.is_packed, keys)) else PIECES_PER_SLOT * sum(threads.values())
         size = math.ceil(len(keys) / pieces)
-        inbox, halt = Queue(), Event()
+        inbox, halt = Queue(token.name), Event()
         for key, used in coming.items():
             pool.listener.begin([key], used)
-        token.touch()
+        if any(map(pool.has_command, coming)) or job.plan.inputs or job.plan.artifacts:
+            token.touch()
         try:
             futures = [
-                client.submit(_on_worker, project, job, keys[i : i + size], inbox, halt, str(i), pure=False)
+                client.submit(_on_worker, job, keys[i : i + size], files, inbox, halt, str(i), pure=False)
                 for i in range(0, len(keys), size)
             ]
             _receive(client, futures, inbox, halt, pool)
         finally:
-            token.unlink()
+            token.unlink(missing_ok=True)
             with suppress(OSError):
                 halt.set()
 

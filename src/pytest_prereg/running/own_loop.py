@@ -8,16 +8,16 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from time import monotonic, sleep
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import PreregError, listing, printable, suggest
 from ..files import document_id
 from ..paths import PLAN_FILE, files_matching, find_root, runs_folder
-from ..plan.gate import inputs_of
+from ..plan.gate import input_patterns
 from ..plan.schema import CONFIRMATORY, REHEARSAL, Key, Level, Unit
 from ..project.code import digest_file, script_fact
 from ..project.project import Project, root_of
@@ -188,7 +188,16 @@ def start_run(
     if (seed is None) == (item is None):
         raise PreregError("start_run takes seed=... or item=..., and not both.")
     unit = str(item) if seed is None else operator.index(seed)
-    return _open(root_of(root), study, runs, _calling_script(sys._getframe(1)), arm, unit, levels or {})
+    return _open(
+        _Caller(root_of(root), study, runs, _calling_script(sys._getframe(1))), arm, unit, levels or {}
+    )
+
+
+class _Caller(NamedTuple):
+    root: Path
+    study: str
+    run_set: str
+    script: Path | None
 
 
 class _Exit(SystemExit, PreregError):
@@ -199,29 +208,37 @@ def _at_a_prompt() -> bool:
     return hasattr(sys, "ps1")
 
 
+@cache
+def _hide_the_traceback_of_ctrl_c() -> None:
+    """The script still gets its `KeyboardInterrupt`, and still ends by the signal, as a shell expects."""
+    earlier = sys.excepthook
+
+    def report(kind: type[BaseException], *details: Any) -> None:
+        if issubclass(kind, KeyboardInterrupt):
+            _say("Stopped. The finished runs are stored.")
+        else:
+            earlier(kind, *details)
+
+    sys.excepthook = report
+
+
 @contextmanager
-def _open(
-    root: Path,
-    name: str,
-    run_set: str,
-    script: Path | None,
-    arm: str,
-    unit: Unit,
-    levels: Mapping[str, Level],
-) -> Iterator[OpenRun]:
+def _open(caller: _Caller, arm: str, unit: Unit, levels: Mapping[str, Level]) -> Iterator[OpenRun]:
     stops.listen()
+    if caller.script:
+        _hide_the_traceback_of_ctrl_c()
     # At a prompt, the user decides what comes after an interrupt. A script may be winding down.
     if stops.heard() and not _at_a_prompt():
         raise _Exit("prereg: a stop signal has reached this process, so it starts no further run.")
     with ExitStack() as held:
         with _ONE_THREAD, unwatched():
-            loop = _Loop.of(root, name, run_set, script)
+            loop = _Loop.of(caller)
             key = loop.key_of(arm, unit, levels)
             if key in loop.stored:  # it may have been taken away since, by a switch of branches
-                loop = _Loop.of(root, name, run_set, script, afresh=True)
+                loop = _Loop(caller)
             if not (follows := _is_later_rank()):
                 held.enter_context(loop.claim(key))
-            run, recorder, earlier = loop.begin(key)
+            run, earlier = loop.begin(key)
         process, folder, scratch, began = os.getpid(), os.getcwd(), run.scratch, monotonic()
         error: BaseException | None = None
         try:
@@ -236,14 +253,14 @@ def _open(
             with _ONE_THREAD, unwatched():
                 run.release()
                 # What a notebook writes between its runs, as with %%writefile, is an edit.
-                loop.watch.writes_are_outputs = script is not None
+                loop.watch.writes_are_outputs = caller.script is not None
                 if os.getpid() != process:
                     pass  # a fork that leaves the block leaves the run to its parent
                 elif not follows:
-                    loop.end(run, recorder, error)
+                    loop.end(run, error)
                 elif run.rows and not error and loop.has_no_rank_0(key, began, earlier):
                     with loop.claim(key):
-                        loop.end(run, recorder, None)
+                        loop.end(run, None)
 
 
 def _calling_script(frame: FrameType) -> Path | None:
@@ -298,40 +315,38 @@ def _say(note: str) -> None:
 class _Loop:
     """What one process has found out about a set, so that each further `start_run` costs little.
 
-    It is kept until the plan, a frozen file, an input or the ledger changes, or a launch record goes missing.
+    It is kept until the plan, a frozen file, an input or the ledger changes, a launch record goes missing, or
+    the script imports the plan's runner.
     """
 
     _latest: "_Loop | None" = None
 
-    def __init__(self, study: Study, run_set: str, script: Path | None) -> None:
-        self.study, self.run_set, self.script = study, run_set, script
-        self.state = self._state()
-        self.units = {arm: set(units) for arm, units in planned_units(study, run_set).items()}
-        self.claims = Claims(study, run_set)
-        self.watch = Watch.of(study.root)
+    def __init__(self, caller: _Caller) -> None:
+        self.caller, self.run_set, self.script = caller, caller.run_set, caller.script
+        self.study = study = Project(caller.root).study(caller.study)
+        self.watch, self.claims = Watch.of(study.root), Claims(study, self.run_set)
+        self.units = {arm: set(units) for arm, units in planned_units(study, self.run_set).items()}
         self.stored: set[Key] = set()
-        self._recorders: dict[bool, Recorder] = {}
+        self._state_at_first = self._state()
         self._records: set[Path] = set()
+        _Loop._latest = self
 
     @classmethod
-    def of(cls, root: Path, name: str, run_set: str, script: Path | None, *, afresh: bool = False) -> "_Loop":
+    def of(cls, caller: _Caller) -> "_Loop":
         loop = cls._latest
         # In a notebook, hours and edits may lie between two runs.
-        if loop and script and not afresh and loop._serves(root, name, run_set, script):
-            return loop
-        cls._latest = cls(Project(root).study(name), run_set, script)
-        return cls._latest
+        if loop and caller.script and loop.caller == caller and loop._state() == loop._state_at_first:
+            return loop if all(file.exists() for file in loop._records) else cls(caller)
+        return cls(caller)
 
     def _state(self) -> list[Any]:
-        root, patterns = self.study.root, [*self.study.plan.frozen, *inputs_of(self.study.plan, self.run_set)]
-        files = [root / path for path in files_matching(root, *patterns)]
+        root, plan = self.study.root, self.study.plan
+        files = [
+            root / path for path in files_matching(root, *plan.frozen, *input_patterns(plan, self.run_set))
+        ]
         files += sorted((root / self.study.ledger.folder).glob("*.json"))
         states = [(file, (state := file.stat()).st_size, state.st_ctime_ns) for file in files]
-        return [(root / PLAN_FILE).read_bytes(), states]
-
-    def _serves(self, *wanted: Any) -> bool:
-        same = wanted == (self.study.root, self.study.name, self.run_set, self.script)
-        return same and self.state == self._state() and all(file.exists() for file in self._records)
+        return [(root / PLAN_FILE).read_bytes(), states, self._has_the_runner()]
 
     def key_of(self, arm: str, unit: Unit, levels: Mapping[str, Level]) -> Key:
         plan, grid = self.study.plan, self.study.plan.grid_of(self.run_set)
@@ -398,8 +413,8 @@ class _Loop:
             return not files.isdisjoint(self.watch.modules)
         return module in sys.modules
 
-    def _stamp(self, arm: str, *, by_the_plan: bool) -> Stamp:
-        study, script = self.study, self.script
+    def _stamp(self, arm: str) -> Stamp:
+        study, script, by_the_plan = self.study, self.script, self._has_the_runner()
         stamp = bare_stamp(study, self.run_set, arm)
         code = maker_facts(study.plan, arm, by_the_plan=by_the_plan and not study.plan.arms[arm].command)
         name = None
@@ -414,33 +429,34 @@ class _Loop:
             stamp["function"] = str(study.plan.runner).partition(":")[2]
         return stamp
 
-    def begin(self, key: Key) -> tuple[OpenRun, Recorder, int]:
+    @cached_property
+    def _recorder(self) -> Recorder:
+        recorder = Recorder(self.study, self.run_set, {arm: self._stamp(arm) for arm in self.units}, _say)
+        self.watch.follow(recorder.job.scope)
+        return recorder
+
+    def begin(self, key: Key) -> tuple[OpenRun, int]:
         """It also gives the number of the run's earlier attempts."""
         study, watch = self.study, self.watch
         stored = attempts_at(study, self.run_set, key)
-        if stored.damage or not self._recorders:
+        if stored.damage or not self.stored:
             checked_runs(study, self.run_set, key)
-        # The script may import the runner late, which changes the stamps.
-        if (by_the_plan := self._has_the_runner()) not in self._recorders:
-            stamps = {arm: self._stamp(arm, by_the_plan=by_the_plan) for arm in self.units}
-            self._recorders[by_the_plan] = Recorder(study, self.run_set, stamps, _say)
-            watch.follow(self._recorders[by_the_plan].job.scope)
-        recorder = self._recorders[by_the_plan]
+        recorder = self._recorder
         watch.is_blind |= not self.script
         watch.next_run()
         run = OpenRun.of(recorder.job, key)
         recorder.begin([key], watch.so_far(run.settings))
         self._records = set((study.root / runs_folder(study.name)).glob("begun-*"))
         watch.writes_are_outputs = True
-        return run, recorder, len(stored.attempts)
+        return run, len(stored.attempts)
 
-    def end(self, run: OpenRun, recorder: Recorder, error: BaseException | None) -> None:
+    def end(self, run: OpenRun, error: BaseException | None) -> None:
         plan, name = self.study.plan, self.study.plan.name_of(*run.key)
         cause = KeyboardInterrupt() if run.is_stopped else error
         with stops.held_back():
             in_time = {table: rows for table, rows in run.rows.items() if table not in run.cut_short}
             attempt = run.end(None if cause and not in_time else in_time, cause, gaps=True)
-            stored = recorder.store(attempt)
+            stored = self._recorder.store(attempt)
         self.stored.add(run.key)
         problem = f"{name} is stored as failed, since {attempt.reason}"
         if isinstance(error, SystemExit):  # which would end the script with no word
@@ -451,7 +467,7 @@ class _Loop:
             raise _Exit(f"prereg: {problem}")
         if stored.failed:
             raise PreregError(problem)
-        recorder.code.after(stored, attempt.used)
+        self._recorder.code.after(stored, attempt.used)
         if plan.divergence_rule is None and (illegal := illegal_values(plan, stored.manifest["tables"])):
             raise PreregError(f"{name} has {listing(illegal)}. `prereg verify` gives the way out.")
 

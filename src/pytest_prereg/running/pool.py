@@ -29,8 +29,6 @@ BATCH_SECONDS = 0.2
 class Listener(Protocol):
     """Is told of a pool's runs, one call at a time. By raising a `PreregError`, it stops further runs."""
 
-    meter: Progress
-
     def begin(self, keys: list[Key], used: Used) -> None:
         """These runs are about to start, with this code."""
 
@@ -39,21 +37,18 @@ class Listener(Protocol):
 
 @contextmanager
 def open_pool(
-    job: Job,
-    listener: Listener,
-    slots: int,
-    threads: int | None = None,
-    is_called_off: Callable[[], bool] = bool,
+    job: Job, listener: Listener, meter: Progress, slots: int, is_called_off: Callable[[], bool] | None = None
 ) -> Iterator["Pool"]:
     """While a pool is open, a stop signal interrupts nothing here.
 
     It is passed on to every process, the runs that had ended are delivered, and then `Stopped` is raised.
+    On a cluster's worker, `is_called_off` tells of a stop too, and a run gets one thread.
     """
     with ExitStack() as stack:
         stack.callback(stack.enter_context(stops.held_back()).clear)
-        threads = max(1, allowed_cores() // slots) if slots > 1 else threads
-        children = stack.enter_context(closing(Children(threads, is_called_off)))
-        pool = stack.enter_context(closing(Pool(job, listener, slots, children)))
+        threads = 1 if is_called_off else max(1, allowed_cores() // slots) if slots > 1 else None
+        children = stack.enter_context(closing(Children(threads, is_called_off or bool)))
+        pool = stack.enter_context(closing(Pool(job, listener, meter, slots, children)))
         with pool.stopping_on_errors():
             yield pool
     if children.stop:
@@ -68,8 +63,9 @@ class Pool:
     queue, and the slot starts another worker.
     """
 
-    def __init__(self, job: Job, listener: Listener, slots: int, children: Children) -> None:
-        self.job, self.listener, self.children, self._slots = job, listener, children, slots
+    def __init__(self, job: Job, listener: Listener, meter: Progress, slots: int, children: Children) -> None:
+        self.job, self.listener, self.meter, self.children = job, listener, meter, children
+        self._slots = slots
         self.commands = Commands(job, children)
         self.broken: list[str] = []
         """Why no further run was made."""
@@ -101,11 +97,15 @@ class Pool:
             self._workers[slot] = Worker(self.job, self.children)
         return self._workers[slot]
 
-    def used_before(self, key: Key) -> Used:
-        """What is known of a run's code before it starts. For that, a runner is loaded."""
-        if self.has_command(key):
-            return Used(self.commands.unseen(key).code, presumes=True)
-        return self._worker(0).ready.used
+    def used_before(self, keys: list[Key]) -> dict[Key, Used]:
+        """What is known beforehand of the code of each arm's first run. For that, a runner is loaded."""
+        coming = {}
+        for key in reversed({key.arm: key for key in reversed(keys)}.values()):
+            if self.has_command(key):
+                coming[key] = Used(self.commands.unseen(key).code, presumes=True)
+            else:
+                coming[key] = self._worker(0).ready.used
+        return coming
 
     def is_packed(self, key: Key, slot: int = 0) -> bool:
         return not self.has_command(key) and self._worker(slot).ready.packed
@@ -191,7 +191,7 @@ class Pool:
     def deliver(self, message: Advanced | Attempt) -> None:
         with self._lock:
             if isinstance(message, Advanced):
-                return self.listener.meter.update(*message)
+                return self.meter.update(*message)
             if message.failure is Failure.STOPPED and not message.tables:
                 return  # it has not failed, and its launch record tells of it
             key = message.key
@@ -202,4 +202,4 @@ class Pool:
                 self.listener.end(message)
             except PreregError as error:  # the runs that have ended meanwhile are still delivered
                 self.halt(str(error))
-            self.listener.meter.finish(key, message.device)
+            self.meter.finish(key, message.device)

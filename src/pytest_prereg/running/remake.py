@@ -1,9 +1,15 @@
-"""Makes stored runs again, and hands back what they gave. Nothing is added to the record."""
+"""Makes stored runs again, and sets what they give against what was stored. Nothing goes on record."""
 
+import math
 import shutil
 import uuid
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
 
 from ..errors import PreregError, listing
 from ..files import document_id, now, untracked_folder
@@ -15,6 +21,7 @@ from ..project import code, inputs, tree
 from ..project.launches import refuse_overlap
 from ..project.provenance import maker_facts, stamp
 from ..project.study import Study
+from ..storage.cells import decode, numbers
 from ..storage.format import Code
 from ..storage.launches import Journal, launch_of
 from ..storage.runs import StoredRun
@@ -22,6 +29,41 @@ from ..storage.runsets import RunSet
 from .attempt import Attempt, Job, Scratch, Used
 from .pool import open_pool
 from .set_code import scope_of
+
+IDENTICAL, CLOSE, DIFFERENT, NOT_MADE = "identical", "within tolerance", "different", "not made"
+
+
+class Gap(NamedTuple):
+    """How one stored value differs from the new one."""
+
+    share: float
+    """Of the stored value's size or, if that is more, of the median size of its column in the arm."""
+    place: str
+    stored: float
+    remade: float
+
+
+@dataclass
+class Comparison:
+    """One stored run against the same run made again."""
+
+    run: StoredRun
+    state: str = NOT_MADE
+    gap: Gap | None = None
+    """The largest."""
+    problem: str = ""
+    """What differs, if it is more than values, or why the run was not made."""
+    changed_code: list[str] = field(default_factory=list)
+    changed_versions: list[str] = field(default_factory=list)
+    same_artifacts: bool | None = None
+    new: StoredRun | None = None
+    """What the run gave this time, in the guise of the stored one."""
+
+    @property
+    def difference(self) -> str:
+        if self.gap:
+            return f"{self.gap.place} was {self.gap.stored:.9g}, and is now {self.gap.remade:.9g}"
+        return self.problem
 
 
 def obstacle(study: Study, run_set: RunSet, run: StoredRun) -> str | None:
@@ -36,22 +78,38 @@ def obstacle(study: Study, run_set: RunSet, run: StoredRun) -> str | None:
     return None
 
 
+def _cells(run: StoredRun, table: str, keys: Sequence[str]) -> dict[str, Sequence[str]]:
+    """Less the rows that have no value, which an earlier release did not store."""
+    columns = decode(run.tables[table], run.manifest["tables"][table])
+    scored = [any(row) for row in zip(*(columns[name] for name in columns if name not in keys), strict=True)]
+    return {name: list(compress(cells, scored)) for name, cells in columns.items()}
+
+
+def _changed_versions(stored: StoredRun, attempt: Attempt) -> list[str]:
+    before = (stored.manifest["versions"] or {}) | {"device": stored.manifest["device"]}
+    after = attempt.versions | {"device": attempt.device}
+    # Which libraries a process has loaded depends on the runs that it made before.
+    shared = (name for name in before if name in after and name != "pytest-prereg")
+    return [f"{name} {before[name]} -> {after[name]}" for name in shared if before[name] != after[name]]
+
+
 class Remade:
-    """Listens to the pool that makes runs again, and keeps what they give."""
+    """Listens to the pool that makes runs again, and compares each with the stored one.
 
-    def __init__(self, study: Study, run_set: RunSet, keys: Sequence[Key], meter: Progress) -> None:
-        self.study, self.run_set, self.keys, self.meter = study, run_set, keys, meter
-        self.attempts: dict[Key, Attempt] = {}
-        self.changed_code: dict[Key, list[str]] = {}
-        """For each attempt: the parts of its stored code that are now missing or different."""
+    A difference counts as a share of the stored value, so that the units of a column play no part. But a
+    value near zero is often what is left of two larger ones, and has their rounding errors. So a value
+    counts as no smaller than the median of its column.
+    """
+
+    def __init__(self, study: Study, run_set: RunSet, keys: Sequence[Key], tolerance: float) -> None:
+        self.study, self.run_set, self.tolerance = study, run_set, tolerance
+        self.comparisons = {key: Comparison(run_set.runs[key]) for key in keys}
         self.broken: list[str] = []
-        """Why the other runs were not made."""
+        """Why some runs were not made."""
         self._inputs = inputs.facts(study, run_set.name, registered=False)  # a change is reported, as in code
+        self._on_disk = cache(lambda: code.on_disk(study, run_set))
+        self._median_size = cache(self._median_size_of)
         self._noted: set[str] = set()
-
-    @cached_property
-    def _on_disk(self) -> code.Coming:
-        return code.on_disk(self.study, self.run_set)
 
     def _compare_code(self, key: Key, files: Code) -> list[str]:
         study, run = self.study, self.run_set.runs[key]
@@ -60,7 +118,7 @@ class Remade:
         changed = [
             name
             for name, digest in stored.items()
-            if digest != (known.get(name) or self._on_disk.get(name) or code.digest_file(study.root, name))
+            if digest != (known.get(name) or self._on_disk().get(name) or code.digest_file(study.root, name))
         ]
         if changed and key.arm not in self._noted:
             self._note_in_journal(key.arm, files)
@@ -71,7 +129,7 @@ class Remade:
         known = stamp(self.study, self.run_set.name, arm)
         known["set"], known["standing"], known["ledger"] = f"{known['set']}, reproduced", RETROSPECTIVE, None
         known["code"] = files
-        units = list(dict.fromkeys(key.unit for key in self.keys if key.arm == arm))
+        units = list(dict.fromkeys(key.unit for key in self.comparisons if key.arm == arm))
         begun = launch_of(known, arm, units, self.run_set.grid, now())
         Journal(self.study.repository).note_begun(document_id({**begun, "started": None}), begun)
         self._noted.add(arm)
@@ -81,15 +139,84 @@ class Remade:
             self._compare_code(key, used.code)
 
     def end(self, attempt: Attempt) -> None:
-        self.attempts[attempt.key] = attempt
-        self.changed_code[attempt.key] = self._compare_code(attempt.key, attempt.used.code)
-        if attempt.out and attempt.came_to_an_end:  # a failure names its log, which must stay
+        found = self.comparisons[attempt.key]
+        found.changed_code, stored = self._compare_code(attempt.key, attempt.used.code), found.run
+        if not attempt.came_to_an_end:
+            found.problem = attempt.reason
+            return
+        if attempt.out:  # any other failure names its log, which must stay
             shutil.rmtree(attempt.out, ignore_errors=True)
             attempt.out.with_suffix(".log").unlink(missing_ok=True)
+        manifest = stored.manifest.copy()
+        manifest["tables"] = {name: table.summary for name, table in attempt.tables.items()}
+        manifest["error"], manifest["given_up"] = attempt.failure, attempt.failure is not None
+        tables = {name: table.content for name, table in attempt.tables.items()}
+        found.new = new = replace(stored, manifest=manifest, tables=tables)
+        found.changed_versions = _changed_versions(stored, attempt)
+        if artifacts := manifest.get("artifacts"):  # their paths have a folder for each attempt
+            found.same_artifacts = sorted(artifacts.values()) == sorted(attempt.artifacts.values())
+        try:
+            found.gap = max(self._gaps(stored, new, attempt.reason), default=None)
+        except _Unlike as difference:
+            found.state, found.problem = DIFFERENT, str(difference)
+        else:
+            found.state = (
+                IDENTICAL if not found.gap else CLOSE if found.gap.share <= self.tolerance else DIFFERENT
+            )
+
+    def _median_size_of(self, arm: str, table: str, column: str) -> float:
+        sizes = np.concatenate(
+            [
+                np.abs(numbers(run.tables[table], summary, column))
+                for run in self.run_set.counted
+                if run.key.arm == arm and (summary := run.manifest["tables"].get(table))
+                if column in summary["columns"]
+            ]
+        )
+        sizes = sizes[np.isfinite(sizes)]
+        return float(np.median(sizes)) if len(sizes) else 0.0
+
+    def _gaps(self, stored: StoredRun, new: StoredRun, reason: str) -> Iterator[Gap]:
+        """The largest in each column that differs."""
+        if stored.failed != new.failed:
+            raise _Unlike(f"the runner gave up: {reason}" if new.failed else "the stored run had given up")
+        if new.failed or new.result == stored.result:
+            return
+        if not (tables := [table for table in stored.tables if table in new.tables]):
+            raise _Unlike("it has none of the stored tables")
+        for table in tables:
+            yield from self._gaps_in(stored, new, table)
+
+    def _gaps_in(self, stored: StoredRun, new: StoredRun, table: str) -> Iterator[Gap]:
+        spec = self.run_set.plan.outputs[table]
+        keys = sorted(spec.keys)
+        before, after = _cells(stored, table, keys), _cells(new, table, keys)
+        if any(before.get(key) != after[key] for key in keys):
+            rows = [run.manifest["tables"][table]["rows"] for run in (stored, new)]
+            raise _Unlike(f"the rows of {table} have other keys: {rows[0]} were stored, and {rows[1]} came")
+        # An amendment may have added a column, or dropped one.
+        for column in (name for name in spec.values if name in before and name in after):
+            if before[column] == after[column] or ((kind := spec.kind_of(column)) and kind.name == "time"):
+                continue
+            old, now = (np.array([cell or "nan" for cell in one[column]], float) for one in (before, after))
+            with np.errstate(all="ignore"):
+                sizes = np.maximum(np.abs(old), self._median_size(stored.key.arm, table, column))
+                shares = np.nan_to_num(np.abs(now - old) / sizes, nan=math.inf, posinf=math.inf)
+            shares[(old == now) | (np.isnan(old) & np.isnan(now))] = 0
+            row = int(shares.argmax())
+            place = f"{table}.{column}"
+            if keys:
+                place += f" [{', '.join(f'{key}={before[key][row]}' for key in keys)}]"
+            if shares[row]:
+                yield Gap(float(shares[row]), place, float(old[row]), float(now[row]))
+
+
+class _Unlike(Exception):
+    """Two runs differ in more than their values."""
 
 
 def remake(
-    study: Study, run_set: RunSet, keys: Sequence[Key], *, jobs: int = 1, progress: type[Progress] = Progress
+    study: Study, run_set: RunSet, keys: list[Key], tolerance: float, progress: type[Progress], jobs: int = 1
 ) -> Remade:
     """Make runs of a set again. Any other run would show a result with no launch record, so it is refused."""
     root, plan, stored = study.root, study.plan, run_set.runs
@@ -99,15 +226,16 @@ def remake(
         refuse_overlap(study, run_set.name, ((key, stored[key].manifest["settings"]) for key in keys))
     untracked_folder(root / LOCAL)
     recipes = dict.fromkeys(plan.arms, uuid.uuid4().hex)  # no saved state has this, so each run starts afresh
-    job = Job(
-        root, study.name, plan, run_set.name, scope_of(study, run_set, tree.Tree(root, plan, None)), recipes
-    )
+    scope = scope_of(study, run_set, tree.Tree(root, plan, None))
+    job = Job(root, study.name, plan, run_set.name, scope, recipes)
+    remade = Remade(study, run_set, keys, tolerance)
     try:
-        with progress(f"{study.name}, {run_set.name}", keys) as meter:
-            remade = Remade(study, run_set, keys, meter)
-            with open_pool(job, remade, jobs) as pool:
-                pool.used_before(keys[0])  # a runner that cannot be loaded is refused, and is no difference
-                pool.make(list(keys))
+        with (
+            progress(f"{study.name}, {run_set.name}", keys) as meter,
+            open_pool(job, remade, meter, jobs) as pool,
+        ):
+            pool.used_before(keys)  # a runner that cannot be loaded is refused, and is no difference
+            pool.make(keys)
     finally:
         for key in keys:
             Scratch(job, key).remove()

@@ -7,7 +7,7 @@ from time import monotonic
 from ..errors import PreregError, listing
 from ..files import document_id
 from ..paths import files_matching
-from ..plan.gate import inputs_of
+from ..plan.gate import input_patterns
 from ..plan.schema import REHEARSAL
 from ..project import code, inputs, tree
 from ..project.study import Study
@@ -39,7 +39,7 @@ def scope_of(study: Study, run_set: RunSet, files: tree.Tree) -> Scope:
         presumed=files.presumed,
         is_declared=bool(plan.code),
         frozen=frozenset(study.snapshot.files),
-        inputs=set(files_matching(root, *inputs_of(plan, run_set.name))),
+        inputs=set(files_matching(root, *input_patterns(plan, run_set.name))),
         data=tree.data_files(root, plan),
         shared_inputs=code.shared_inputs(run_set.counted),
         basis=document_id([inputs.digests(study), shared]),

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from socket import socket, socketpair
 from time import monotonic, sleep
 
 POSIX = os.name == "posix"
@@ -26,54 +27,40 @@ class Stopped(KeyboardInterrupt):
         self.status = 128 + number
 
 
-class _Listener:
-    """Python writes each signal that has a handler to its wakeup file, so no handler can hide one."""
-
-    def __init__(self) -> None:
-        self.heard: list[int] = []
-        self.lock = threading.Lock()
-        if POSIX:
-            reader, self.writer = os.pipe()
-            for end in (reader, self.writer):
-                os.set_blocking(end, False)
-            self.read = lambda: os.read(reader, 4096)
-        else:  # Windows takes only a socket
-            import socket
-
-            self._ends = socket.socketpair()
-            for one in self._ends:
-                one.setblocking(False)
-            self.read, self.writer = lambda: self._ends[0].recv(4096), self._ends[1].fileno()
-
-
-_listener: _Listener | None = None
+_ends: tuple[socket, socket] | None = None
+"""Python writes each signal that has a handler to its wakeup file, so no handler can hide one."""
+_heard: list[int] = []
+_lock = threading.Lock()
 
 
 def listen() -> None:
     """Begin to hear of stops, or go on. Only the main thread can, and not while an event loop does."""
-    global _listener
-    if threading.current_thread() is threading.main_thread():
-        _listener = _listener or _Listener()
-        if (earlier := signal.set_wakeup_fd(_listener.writer, warn_on_full_buffer=False)) > 0:
-            signal.set_wakeup_fd(earlier, warn_on_full_buffer=earlier != _listener.writer)
+    global _ends
+    if threading.current_thread() is not threading.main_thread():
+        return
+    _ends = _ends or socketpair()  # Windows takes no pipe
+    for end in _ends:
+        end.setblocking(False)
+    if (earlier := signal.set_wakeup_fd(_ends[1].fileno(), warn_on_full_buffer=False)) > 0:
+        signal.set_wakeup_fd(earlier, warn_on_full_buffer=earlier != _ends[1].fileno())
 
 
 def heard() -> list[int]:
     """The stop signals that this process has had since it began to listen."""
-    if not _listener:
-        return []
-    with _listener.lock, suppress(BlockingIOError):
-        while numbers := _listener.read():
-            _listener.heard += [number for number in numbers if number in SIGNALS]
-    return _listener.heard
+    with _lock, suppress(BlockingIOError):
+        while _ends and (numbers := _ends[0].recv(4096)):
+            _heard.extend(number for number in numbers if number in SIGNALS)
+    return _heard
 
 
 def _forget() -> None:
     """A signal to a fork, such as the one that ends a pool's worker, is none to its parent."""
-    global _listener
-    if _listener and (earlier := signal.set_wakeup_fd(-1)) != _listener.writer:
+    global _ends, _heard, _lock
+    if _ends and (earlier := signal.set_wakeup_fd(-1)) != _ends[1].fileno():
         signal.set_wakeup_fd(earlier)
-    _listener = None
+    for end in _ends or ():
+        end.close()
+    _ends, _heard, _lock = None, [], threading.Lock()
 
 
 if POSIX:

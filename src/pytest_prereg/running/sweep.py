@@ -1,7 +1,7 @@
 """`prereg run`: makes the runs that a set lacks."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic, time
@@ -127,13 +127,38 @@ def sweep(
         if announce:
             announce(study)
         stamps = {arm: stamp(study, run_set, arm) for arm in {key.arm for key in result.wanted}}
-        for arm, known in stamps.items():
+        for arm, known in stamps.items():  # the files are left to the watch
             known["code"] = maker_facts(study.plan, arm)
         whole = existing if index is None else None
         recorder = Recorder(study, run_set, stamps, say or result.notes.append, whole, deadline)
-        with progress(f"{name}, {run_set}", result.wanted) as meter:
-            _Storing(result, recorder, meter).make(jobs, scheduler)
+        with (
+            progress(f"{name}, {run_set}", result.wanted) as meter,
+            open_pool(recorder.job, _Storing(result, recorder), meter, jobs) as pool,
+        ):
+            _admit(pool, recorder, result.wanted)
+            if scheduler:
+                from .cluster import on_cluster
+
+                sources = [*study.snapshot.paths, *(study.runner_sources if study.plan.runner else ())]
+                on_cluster(scheduler, pool, result.wanted, sources)
+            else:
+                pool.make(result.wanted)
+    result.broken = pool.broken
     return result
+
+
+def _admit(pool: Pool, recorder: Recorder, keys: list[Key]) -> None:
+    """Refuse all the runs if any arm's code differs, and say what may not be as the user meant it."""
+    coming = pool.used_before(keys)
+    for key, used in coming.items():
+        recorder.admit(key.arm, used)
+    if arms := [key.arm for key in coming if pool.has_command(key)]:
+        recorder.say(*pool.commands.notes_on(arms))
+    if any(used.presumes for used in coming.values()) and not pool.job.plan.code:
+        recorder.say(
+            "The plan has no `code`, so every file that git does not ignore counts as code: edit none until "
+            "the set is complete."
+        )
 
 
 @dataclass
@@ -142,24 +167,6 @@ class _Storing:
 
     result: Sweep
     recorder: Recorder
-    meter: Progress
-
-    def make(self, jobs: int, scheduler: str | None) -> None:
-        study, wanted = self.result.study, self.result.wanted
-        with open_pool(self.recorder.job, self, jobs) as pool:
-            # If any arm's code differs, the whole sweep is refused.
-            coming = {key: pool.used_before(key) for key in {key.arm: key for key in wanted[::-1]}.values()}
-            for key, used in coming.items():
-                self.recorder.admit(key.arm, used)
-            self.recorder.say(*_notes(pool, coming))
-            if scheduler:
-                from .cluster import on_cluster
-
-                sources = [*study.snapshot.paths, *(study.runner_sources if study.plan.runner else ())]
-                on_cluster(scheduler, pool, wanted, sources)
-            else:
-                pool.make(wanted)
-        self.result.broken = pool.broken
 
     def begin(self, keys: list[Key], used: Used) -> None:
         self.recorder.begin(keys, used)
@@ -171,17 +178,6 @@ class _Storing:
         else:
             self.result.failed[run.key] = attempt.reason
         self.recorder.code.after(run, attempt.used)
-
-
-def _notes(pool: Pool, coming: Mapping[Key, Used]) -> Iterator[str]:
-    """What may not be as the user meant it."""
-    if arms := [key.arm for key in coming if pool.has_command(key)]:
-        yield from pool.commands.notes_on(arms)
-    if any(used.presumes for used in coming.values()) and not pool.job.plan.code:
-        yield (
-            "The plan has no `code`, so every file that git does not ignore counts as code: edit none until "
-            "the set is complete."
-        )
 
 
 def sweep_candidate(
