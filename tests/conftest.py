@@ -1,5 +1,6 @@
 """A small study in a scratch folder, and ways to drive it as a user would."""
 
+import hashlib
 import json
 import os
 import signal
@@ -17,7 +18,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from pytest_prereg import Project, Runs, start_run
+from pytest_prereg import Project, Runs, resampling, start_run
 from pytest_prereg.cli import main
 from pytest_prereg.plan.kinds import guess_kind
 from pytest_prereg.rules.arrays import Scale
@@ -198,6 +199,29 @@ class Lab:
         other = object.__new__(Lab)
         other.root = Path(root)
         return other
+
+
+@pytest.fixture(autouse=True)
+def false_passes_measured_once(request, tmp_path_factory):
+    """Most of a freeze's time goes to them, and most tests freeze one of a few studies.
+
+    They are kept in files, so that a command in a fork shares them. Their own tests measure afresh.
+    """
+    measure, folder = resampling.false_passes_of, tmp_path_factory.getbasetemp() / "false-passes"
+
+    def once(study, names=None, **options):
+        pilots = [(name, run.key, run.result) for name, one in study.sets.items() for run in one.counted]
+        inputs = [study.name, study.snapshot.digest, study.choices, names, sorted(map(repr, pilots))]
+        file = folder / hashlib.sha256(repr(inputs).encode()).hexdigest()
+        if not file.exists():
+            folder.mkdir(exist_ok=True)
+            file.write_text(json.dumps(measure(study, names, **options | {"jobs": 1})))
+        return json.loads(file.read_bytes())
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name != "resampling":
+            patch.setattr(resampling, "false_passes_of", once)
+        yield
 
 
 @pytest.fixture

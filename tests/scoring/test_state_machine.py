@@ -8,22 +8,25 @@ outside the project, which stands for the author's eyes. The model keeps only ho
 entry was last written.
 """
 
+import gc
 import json
 import os
+import pkgutil
 import re
 import shlex
 import shutil
 import subprocess
-import tempfile
 import traceback
+from importlib import import_module
 from pathlib import Path
 from statistics import mean
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import invariant, rule
 
+import pytest_prereg
 from pytest_prereg import PreregError, Project
 from pytest_prereg.cli import main
 from pytest_prereg.looks import taking
@@ -31,6 +34,7 @@ from pytest_prereg.project import code, launches
 from pytest_prereg.scoring import foreknowledge, history
 from pytest_prereg.scoring.results import Results
 from pytest_prereg.scoring.verdicts import score
+from tests.scoring.machines import Machine, explore
 
 RUNNER = """
 import json, os, signal
@@ -65,19 +69,24 @@ sets = st.sampled_from(list(SEEDS))
 arms = st.sampled_from(list(LEVELS))
 
 
-class AtATerminal(RuleBasedStateMachine):
+@pytest.fixture(autouse=True, scope="module")
+def loaded():
+    """What the commands import lazily, or each fork would spend half its time on that."""
+    for module in pkgutil.walk_packages(pytest_prereg.__path__, "pytest_prereg."):
+        if not module.name.endswith("__main__"):
+            import_module(module.name)
+    for name in ("filelock", "rich.progress", "scipy.special"):
+        import_module(name)
+
+
+class AtATerminal(Machine):
     """Runs commands in an empty project, and holds each to what it foretold."""
 
-    def __init__(self, new_lab, opening):
-        super().__init__()
-        self.folder, self.opening = Path(tempfile.mkdtemp()), opening
-        self.lab, self.eyes = new_lab(self.folder / "project"), self.folder / "eyes"
+    def begin(self, lab):
+        self.lab, self.folder, self.eyes = lab, lab.root.parent, lab.root.parent / "eyes"
         shutil.rmtree(self.lab.root / "prereg")
         self.eyes.touch()
         self.lab.write(".gitignore", "__pycache__/\n")
-
-    def teardown(self):
-        shutil.rmtree(self.folder, ignore_errors=True)
 
     def command(self, *arguments, kill=False):
         """In a fork, which starts at once, imports the runner afresh and can be killed."""
@@ -85,6 +94,7 @@ class AtATerminal(RuleBasedStateMachine):
         if not (pid := os.fork()):
             status = 99
             try:
+                gc.freeze()  # or a collection would copy all the parent's memory
                 os.chdir(self.lab.root)
                 os.environ["EYES"] = str(self.eyes)
                 if kill:
@@ -134,8 +144,8 @@ class AtATerminal(RuleBasedStateMachine):
 
 
 class Author(AtATerminal):
-    def __init__(self, new_lab, opening):
-        super().__init__(new_lab, opening)
+    def begin(self, lab):
+        super().begin(lab)
         self.lab.write("trainer.py", RUNNER)
         self.lab.write("config.json", '{"bonus": 0}')
         self.plans = {"first": {"floors": {"low": STRICT}, "again": False, "suffix": ""}}
@@ -181,12 +191,6 @@ class Author(AtATerminal):
         for entry, floor in self.plans[study]["floors"].items():
             if entries.get(entry, [None])[0] != floor:
                 entries[entry] = floor, len(self.seen())
-
-    @initialize()
-    def start(self):
-        for name, *arguments in self.opening:
-            getattr(self, name)(*arguments)
-            self.no_entry_confirms_with_hindsight()
 
     @rule(study=studies)
     def register(self, study):
@@ -310,8 +314,13 @@ class Author(AtATerminal):
                     break
         raise AssertionError(f"a dead end:\n{output}")
 
+    def teardown(self):
+        self.follow_the_messages()
+        self.check()
+
     @invariant()
-    def no_entry_confirms_with_hindsight(self):
+    def check(self):
+        """No entry confirms with hindsight."""
         results, seen = Results(Project(self.lab.root)), self.seen()
         for study in results.studies:
             results.settle(study)
@@ -383,18 +392,8 @@ OPENINGS = {  # so that each kind of trouble is met, whatever is drawn
 
 
 @pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
-def test_no_confirmation_with_hindsight_and_no_dead_end(new_lab, opening):
-    class Finishing(Author):
-        def teardown(self):
-            try:
-                self.follow_the_messages()
-                self.no_entry_confirms_with_hindsight()
-            finally:
-                super().teardown()
-
-    examples = max(2, settings().max_examples // 30)
-    budget = settings(max_examples=examples, stateful_step_count=12, phases=["generate"])
-    run_state_machine_as_test(lambda: Finishing(new_lab, opening), settings=budget)
+def test_no_confirmation_with_hindsight_and_no_dead_end(lab, opening):
+    explore(Author, lab, opening, sequences=max(2, settings().max_examples // 30), steps=12)
 
 
 def refuse(*_):
@@ -452,14 +451,10 @@ PLANTED = [
 
 
 @pytest.mark.parametrize(("opening", "plant", "caught"), PLANTED, ids=[case[0] for case in PLANTED])
-def test_the_model_catches_a_planted_fault(new_lab, monkeypatch, opening, plant, caught):
+def test_the_model_catches_a_planted_fault(lab, monkeypatch, opening, plant, caught):
     plant(monkeypatch)
-    author = Author(new_lab, OPENINGS[opening])
-    try:
-        with pytest.raises(AssertionError, match=caught):
-            author.start()
-    finally:
-        author.teardown()
+    with pytest.raises(AssertionError, match=caught):
+        Author().open(lab, OPENINGS[opening])
 
 
 HONEST_RUNNER = """
@@ -484,8 +479,8 @@ def test_{arm}(runs):
 class HonestAuthor(AtATerminal):
     """Each study sets the arm `ours` against some baselines, with an entry for each."""
 
-    def __init__(self, new_lab, opening):
-        super().__init__(new_lab, opening)
+    def begin(self, lab):
+        super().begin(lab)
         self.lab.write("trainer.py", HONEST_RUNNER)
         self.plans, self.steps = {}, 0
         self.add_study("first", [1, 2, 3], 0.8, [])
@@ -527,12 +522,6 @@ class HonestAuthor(AtATerminal):
             self.must(*arguments)
         finally:
             self.lab = home
-
-    @initialize()
-    def start(self):
-        for name, *arguments in self.opening:
-            getattr(self, name)(*arguments)
-            self.every_entry_keeps_its_standing()
 
     @rule(study=studies)
     def run(self, study):
@@ -590,8 +579,15 @@ class HonestAuthor(AtATerminal):
                 self.in_another_folder(folder, "run", study, "--index", str(run_set.planned.index(key)))
             self.lab.git("merge", "-q", "--no-edit", branch)
 
+    def teardown(self):
+        for study in self.plans:
+            self.run(study)
+        self.check()
+        assert all(score(one).status(strict=True) == 0 for one in Project(self.lab.root).studies.values())
+
     @invariant()
-    def every_entry_keeps_its_standing(self):
+    def check(self):
+        """Every entry keeps its standing."""
         for study in Project(self.lab.root).studies.values():
             scored = score(study)
             assert not scored.faults
@@ -621,22 +617,8 @@ HONEST_OPENINGS = {
 
 
 @pytest.mark.parametrize("opening", HONEST_OPENINGS.values(), ids=HONEST_OPENINGS)
-def test_honest_steps_never_lose_standing(new_lab, opening):
-    class Finishing(HonestAuthor):
-        def teardown(self):
-            try:
-                for study in self.plans:
-                    self.run(study)
-                self.every_entry_keeps_its_standing()
-                assert all(
-                    score(one).status(strict=True) == 0 for one in Project(self.lab.root).studies.values()
-                )
-            finally:
-                super().teardown()
-
-    examples = max(2, settings().max_examples // 30)
-    budget = settings(max_examples=examples, stateful_step_count=6, phases=["generate"])
-    run_state_machine_as_test(lambda: Finishing(new_lab, opening), settings=budget)
+def test_honest_steps_never_lose_standing(lab, opening):
+    explore(HonestAuthor, lab, opening, sequences=max(2, settings().max_examples // 30), steps=6)
 
 
 @pytest.mark.parametrize(
@@ -654,12 +636,8 @@ def test_honest_steps_never_lose_standing(new_lab, opening):
     ids=["silence", "unfairness"],
 )
 def test_the_second_invariant_catches_a_planted_fault(
-    new_lab, monkeypatch, machine, opening, target, planted, caught
+    lab, monkeypatch, machine, opening, target, planted, caught
 ):
     monkeypatch.setattr(f"pytest_prereg.{target}", planted)
-    author = machine(new_lab, opening)
-    try:
-        with pytest.raises(AssertionError, match=caught):
-            author.start()
-    finally:
-        author.teardown()
+    with pytest.raises(AssertionError, match=caught):
+        machine().open(lab, opening)

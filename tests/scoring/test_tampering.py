@@ -4,22 +4,14 @@ The model knows nothing of digests. It holds what was last frozen, amended and s
 """
 
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
+from hypothesis.stateful import invariant, precondition, rule
 
 from pytest_prereg import PreregError
+from tests.scoring.machines import Machine, explore
 
 PLAN, RULES, HELPERS = "hypotheses.yaml", "prereg/test_demo.py", "prereg/helpers.py"
 EDITS = {  # each flips a verdict: the entry, the file, and the text before and after
@@ -34,32 +26,22 @@ STORED = EVENTS, MANIFESTS, TABLES = (
 )
 
 
-class Study(RuleBasedStateMachine):
-    def __init__(self, new_lab, opening):
-        super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.lab, self.opening = new_lab(self.folder / "project"), opening
+class Study(Machine):
+    def begin(self, lab):
+        self.lab = lab
         self.edits = frozenset()
         self.declared = None  # the edits as last frozen or amended
         self.ran = False
         self.tainted = set()
         self.stored = {}  # each file that a command wrote, as it wrote it
-        self.damaged = {}
-
-    def teardown(self):
-        shutil.rmtree(self.folder)
+        self.damaged = set()
+        self.checked = None  # the state that was last found sound
 
     def command(self, *arguments):
         done = self.lab.prereg(*arguments)
         assert done.status in (0, 10), done.output
         assert not (done.status == 0 and self.damaged), "it wrote past damage"
         return done.status == 0
-
-    @initialize()
-    def start(self):
-        for name, *arguments in self.opening:
-            getattr(self, name)(*arguments)
-            self.a_clean_status_means_unchanged_rules_and_results()
 
     @rule()
     def freeze(self):
@@ -156,11 +138,22 @@ class Study(RuleBasedStateMachine):
         self.damaged = set()
 
     @invariant()
-    def a_clean_status_means_unchanged_rules_and_results(self):
-        for file in {file for kind in STORED for file in self.lab.root.glob(kind)} - set(self.damaged):
-            assert self.stored.setdefault(file, file.read_bytes()) == file.read_bytes()
-        assert all(file.exists() for file in self.stored.keys() - set(self.damaged))
+    def check(self):
+        """A refused command leaves the state as it was, and that is not scored again."""
+        files = {file: file.read_bytes() for kind in STORED for file in self.lab.root.glob(kind)}
+        written = [(self.lab.root / path).read_bytes() for path in (PLAN, RULES, HELPERS)]
+        state = files, written, self.edits, self.declared, self.ran, set(self.tainted), set(self.damaged)
+        if state != self.checked:
+            self.nothing_stored_has_changed(files)
+            self.a_clean_status_means_unchanged_rules_and_results()
+            self.checked = state
 
+    def nothing_stored_has_changed(self, files):
+        for file in files.keys() - self.damaged:
+            assert self.stored.setdefault(file, files[file]) == files[file]
+        assert files.keys() >= self.stored.keys() - self.damaged
+
+    def a_clean_status_means_unchanged_rules_and_results(self):
         changed = bool(self.damaged) or self.declared not in (None, self.edits)
         assert self.lab.prereg("verify").status == (10 if changed else 0)
         score = self.lab.score()
@@ -190,7 +183,5 @@ OPENINGS = {  # so that each kind of trouble is met, whatever is drawn
 
 
 @pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
-def test_no_path_to_a_clean_status_with_changed_rules_or_results(new_lab, opening):
-    examples = settings().max_examples // 15
-    budget = settings(max_examples=examples, stateful_step_count=20, phases=["generate"])
-    run_state_machine_as_test(lambda: Study(new_lab, opening), settings=budget)
+def test_no_path_to_a_clean_status_with_changed_rules_or_results(lab, opening):
+    explore(Study, lab, opening, sequences=settings().max_examples // len(OPENINGS), steps=20)
