@@ -1,4 +1,4 @@
-# The plan of each study. docs/plan.md describes the keys, and prereg/ holds the rules.
+# The plan of each study. docs/reference/plan.md describes the keys, and prereg/ holds the rules.
 studies:
   anchoring:
     title: Anchoring an inferred op in a small transformer
