@@ -16,7 +16,7 @@ from .paths import ID_LENGTH, PLAN_FILE, RECORD, find_root
 
 def digest_bytes(content: bytes) -> str:
     """SHA-256, with CRLF read as LF in text. As for git, text is whatever holds no NUL."""
-    if b"\0" not in content:
+    if b"\0" not in content and b"\r" in content:  # to look is far quicker than to replace nothing
         content = content.replace(b"\r\n", b"\n")
     return hashlib.sha256(content).hexdigest()
 

@@ -22,7 +22,8 @@ Rows = Iterator[tuple[int, Sequence[Any]]]
 
 def read_delimited(name: str, text: bytes, wanted: Wanted) -> Worksheet:
     """`text` is UTF-8."""
-    rows = (text.count(b"\n") or text.count(b"\r")) - 1
+    ends = text.count(b"\n")
+    rows = (ends or text.count(b"\r")) - 1
     limit(name, rows=rows)
     csv.field_size_limit(2**30)  # trackers export whole histograms in one cell
     lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", errors="replace", newline="")
@@ -46,8 +47,9 @@ def read_delimited(name: str, text: bytes, wanted: Wanted) -> Worksheet:
     sheet = Worksheet(name, [], np.arange(0), from_program=separator == ",")
     parsed = chain(titles, _parse(sheet, chain(start[place:], lines), place + 1, separator))
     names = _take_header(sheet, parsed, place, joined)
-    if rows >= LONG and (columns := _plain_columns(text, separator, place + 1, names)):
-        sheet.columns, sheet.lines = columns, np.arange(len(columns[0].codes), dtype=np.int32) + place + 2
+    below = np.arange(place + 1, ends + (not text.endswith(b"\n")), dtype=np.int32) + 1
+    if rows >= LONG and (columns := _plain_columns(text, separator, place + 1, names, len(below))):
+        sheet.columns, sheet.lines = columns, below
     else:
         _take_rows(sheet, parsed, names)
     return sheet
@@ -64,8 +66,10 @@ def read_tab(name: str, rows: Sequence[Sequence[Any]], wanted: Wanted) -> Worksh
     return sheet
 
 
-def _plain_columns(text: bytes, separator: str, top: int, header: Sequence[str]) -> list[Column] | None:
-    """The columns below line `top`, if each line is one whole row of data, as programs write them.
+def _plain_columns(
+    text: bytes, separator: str, top: int, header: Sequence[str], lines: int
+) -> list[Column] | None:
+    """The columns below line `top`, if each of the `lines` there is one whole row, as programs write them.
 
     pyarrow parses those ten times as fast as Python does, but it cannot tell on which line a row stands.
     """
@@ -82,27 +86,30 @@ def _plain_columns(text: bytes, separator: str, top: int, header: Sequence[str])
     try:
         table = arrow_csv.read_csv(
             pyarrow.BufferReader(text),
-            arrow_csv.ReadOptions(use_threads=False, skip_rows=top, column_names=places),
+            arrow_csv.ReadOptions(
+                use_threads=False, block_size=len(text) + 1, skip_rows=top, column_names=places
+            ),
             arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in text),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(places, "string"), null_values=[""], strings_can_be_null=True
             ),
+            pyarrow.system_memory_pool(),  # its own keeps whole huge pages for what it has freed
         )
     except pyarrow.ArrowInvalid:
         return None
-    if top + len(table) != text.count(b"\n") + (not text.endswith(b"\n")):
+    if len(table) != lines:
         return None
+    columns = list(map(from_arrow, names, table))
+    cells = [column.distinct.array for column in columns]  # type: ignore[attr-defined]
 
     def any_cell(test: Any, column: Any, *arguments: Any) -> bool:
         return bool(compute.any(test(column, *arguments)).as_py())
 
     headers = from_texts(list(filter(None, names))).cast("string")
-    empty_row = all(column.null_count or any_cell(compute.utf8_is_space, column) for column in table)
-    another_header = any(any_cell(compute.is_in, column, headers) for column in table)
-    late_quote = b'"' in text and any(any_cell(compute.match_substring_regex, one, '^ +"') for one in table)
-    if empty_row or another_header or late_quote:
-        return None
-    return list(map(from_arrow, names, table))
+    empty_row = all(one.null_count or any_cell(compute.utf8_is_space, one) for one in cells)
+    another_header = any(any_cell(compute.is_in, one, headers) for one in cells)
+    late_quote = b'"' in text and any(any_cell(compute.match_substring_regex, one, '^ +"') for one in cells)
+    return None if empty_row or another_header or late_quote else columns
 
 
 def _two_rows(start: Sequence[Sequence[Any]], wanted: Wanted) -> tuple[int, list[str]] | None:

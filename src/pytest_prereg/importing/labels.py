@@ -5,6 +5,8 @@ import unicodedata
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
 from ..errors import listing, suggest
 from ..plan.schema import CONFIRMATORY, StudyPlan
 from ..storage.encoding import CONTROL, MAX_KEY_LENGTH
@@ -14,6 +16,8 @@ from .options import Options
 from .sheets import Column, Worksheet, text_of
 
 NEEDED = "is empty. Fill it in for each row, and remove rows of totals or notes."
+_PLAIN = re.compile(r"(?! )[ -~]{0,200}[!-~]").fullmatch
+"""Most labels are such text, which needs no closer look."""
 
 
 def label(sheet: Worksheet, column: Column, row: int, options: Options, most: int = MAX_KEY_LENGTH) -> str:
@@ -30,6 +34,12 @@ def label(sheet: Worksheet, column: Column, row: int, options: Options, most: in
     else:
         return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
     raise sheet.refusal(column, row, problem)
+
+
+def labels(sheet: Worksheet, column: Column, rows: list[int], options: Options) -> list[str]:
+    """The `label` of each of these rows."""
+    pairs = zip(rows, column.take(np.array(rows, int)).cells() if rows else [], strict=True)
+    return [c if type(c) is str and _PLAIN(c) else label(sheet, column, row, options) for row, c in pairs]
 
 
 class Labels:

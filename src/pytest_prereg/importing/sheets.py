@@ -24,7 +24,7 @@ class Column:
 
     header: str
     distinct: Sequence[Any]
-    """It may also have cells that no row has, once rows were left out."""
+    """It may repeat a few, and have cells that no row has, once rows were left out."""
     codes: np.ndarray
     """For each row, the place of its cell in `distinct`."""
 
@@ -92,8 +92,8 @@ class ArrowCells(Sequence[Any]):
 def from_arrow(header: str, cells: Any) -> Column:
     from ..storage import arrow
 
-    coded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-    return Column(header, ArrowCells(coded.dictionary), arrow.to_numpy(coded.indices, np.int32))
+    distinct, codes = arrow.factorize(cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks())
+    return Column(header, ArrowCells(distinct), codes)
 
 
 def group_rows(columns: Iterable[Column], rows: np.ndarray) -> tuple[list[int], np.ndarray]:
@@ -159,7 +159,7 @@ class Worksheet:
 
     @property
     def rows(self) -> np.ndarray:
-        return np.arange(len(self.lines))
+        return np.arange(len(self.lines), dtype=np.int32)
 
     def at(self, row: int | None = None) -> str:
         return self.name + (self.top if row is None else f"{self.prefix}{self.lines[row]}")

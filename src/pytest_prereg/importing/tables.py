@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..errors import PreregError, listing
 from ..plan.schema import Key, StudyPlan
 from ..storage.encoding import contradiction, may_be_unscored
 from . import states
-from .labels import NEEDED, label
+from .labels import NEEDED, labels
 from .names import folded
 from .numbers import EMPTY, MEASURED, NOT_LOGGED, Numbers
 from .options import Options
@@ -49,17 +50,13 @@ class _Levels:
     def read(self, sheet: Worksheet, column: Column, options: Options) -> np.ndarray:
         if not (isinstance(column.distinct, ArrowCells) and column.distinct == self._last[0]):
             self._last = column.distinct, np.full(len(column.distinct), -1)
-        places, known = self._last[1], len(self.texts)
-        if len(unread := np.flatnonzero(places[column.codes] < 0)):
-            column = Column(column.header, list(column.distinct), column.codes)
-        for row in group_rows([column], unread)[0]:
-            text = column[row]
-            if type(text) is not str or text not in self._places:
-                text = label(sheet, column, row, options)
-                if self._places.setdefault(text, len(self.texts)) == len(self.texts):
-                    self.texts.append(text)
-            places[column.codes[row]] = self._places[text]
-        new = self.texts[known:]
+        places = self._last[1]
+        rows = group_rows([column], np.flatnonzero(places[column.codes] < 0))[0]
+        texts = labels(sheet, column, rows, options)
+        new = [text for text in dict.fromkeys(texts) if text not in self._places]
+        self._places.update(zip(new, count(len(self.texts))))
+        self.texts += new
+        places[column.codes[rows]] = [self._places[text] for text in texts]
         pairs = ((self._folded.setdefault(folded(text), text), text) for text in new)
         if alike := sorted({repr(text) for pair in pairs if pair[0] != pair[1] for text in pair}):
             sheet.notes.append(f"{column.header!r} has {listing(alike)}, which stay distinct keys")

@@ -5,7 +5,9 @@ arrays are passed as buffers.
 """
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
+from random import Random
 
 import numpy as np
 import pyarrow as pa
@@ -37,16 +39,26 @@ def to_numpy(array: pa.Array, dtype: type = float) -> np.ndarray:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
 
 
+def factorize(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The distinct cells, and each row's place among them. A column with few repeats is left as it is."""
+    # To look for repeats takes longer than to parse. Where there are many, a sample of this size has some.
+    sample = Random(0).sample(range(len(cells)), min(len(cells), 4 * math.isqrt(len(cells))))
+    if len(cells.take(from_numpy(np.array(sample, int))).unique()) == len(sample):
+        return cells, np.arange(len(cells), dtype=np.int32)
+    coded = cells.dictionary_encode(null_encoding="encode")
+    return coded.dictionary, to_numpy(coded.indices, np.int32)
+
+
 def number_texts(values: np.ndarray, gaps: np.ndarray) -> pa.Array:
     """The `number_text` of each value, and an empty text for a gap."""
-    sizes = np.abs(values)
-    alike = (sizes == 0) | ((sizes >= SPELT_ALIKE[0]) & (sizes < SPELT_ALIKE[1]))
-    others = np.flatnonzero(~(alike | gaps))
-    spelt = from_texts([*map(number_text, values[others].tolist()), ""])
-    places = np.arange(len(values))
-    places[others] = len(values) + np.arange(len(others))
-    places[gaps] = len(values) + len(others)
-    return pa.concat_arrays([from_numpy(values).cast(pa.large_string()), spelt]).take(from_numpy(places))
+    bits, codes = factorize(from_numpy(values.view(np.int64)))  # as floats, -0 might be taken for 0
+    distinct = to_numpy(bits)
+    sizes, places = np.abs(distinct), np.arange(len(distinct))
+    others = np.flatnonzero(~((sizes >= SPELT_ALIKE[0]) & (sizes < SPELT_ALIKE[1])))
+    places[others] = len(distinct) + np.arange(len(others))
+    spelt = from_texts([*map(number_text, distinct[others].tolist()), ""])
+    texts = pa.concat_arrays([from_numpy(distinct).cast(pa.large_string()), spelt])
+    return texts.take(from_numpy(np.where(gaps, len(texts) - 1, places[codes])))
 
 
 def digest_of_csv(header: str, fields: Sequence[pa.Array]) -> str:

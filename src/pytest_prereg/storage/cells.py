@@ -1,22 +1,21 @@
 """Reads one column of a stored table, and makes no objects of the others."""
 
-import csv
 import io
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from .format import TableSummary
-from .tables import file_type, number_text
+from .tables import csv_columns, file_type, number_text
 
-
-def _from_csv(content: bytes, place: int, dtype: type) -> np.ndarray:
-    form: dict[str, Any] = {"delimiter": ",", "quotechar": '"', "comments": None, "encoding": "utf-8"}
-    return np.loadtxt(io.BytesIO(content), dtype, skiprows=1, usecols=place, ndmin=1, **form)
+_parse = partial(
+    np.loadtxt, delimiter=",", quotechar='"', comments=None, encoding="utf-8", skiprows=1, ndmin=1
+)
 
 
 def _stored(content: bytes, summary: TableSummary, column: str, *, as_text: bool) -> Any:
@@ -36,8 +35,8 @@ def _stored(content: bytes, summary: TableSummary, column: str, *, as_text: bool
     else:
         with suppress(ValueError):  # as it is raised for a gap
             if not as_text:
-                return _from_csv(content, place, float)
-        cells = _from_csv(content, place, object).tolist()
+                return _parse(io.BytesIO(content), float, usecols=place)
+        cells = _parse(io.BytesIO(content), object, usecols=place).tolist()
     return [cell.removeprefix("'") for cell in cells] if summary.get("quoted") else cells
 
 
@@ -87,9 +86,6 @@ def _same(cells: Any, others: Any) -> bool:
 
 def decode(content: bytes, summary: TableSummary) -> dict[str, Sequence[str]]:
     """The text of each column."""
-    if file_type(summary) != "csv":
-        return {column: tuple(texts(content, summary, column).tolist()) for column in summary["columns"]}
-    _, *rows = csv.reader(line.decode() for line in content.splitlines())  # one pass, however wide it is
-    if summary.get("quoted"):
-        rows = [[cell.removeprefix("'") for cell in row] for row in rows]
-    return dict(zip(summary["columns"], zip(*rows, strict=True), strict=True))
+    if file_type(summary) == "csv":
+        return csv_columns(content, summary)  # one pass, however wide it is
+    return {column: tuple(texts(content, summary, column).tolist()) for column in summary["columns"]}

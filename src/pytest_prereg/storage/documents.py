@@ -1,11 +1,14 @@
-"""Reads a stored JSON document, and holds it to the digest that names it."""
+"""Reads a stored file, and holds it to its digest.
+
+An error's message goes on from the file's name, which the caller puts before it.
+"""
 
 import json
 from pathlib import Path
 from typing import Any
 
 from ..errors import PreregError
-from ..files import document_id
+from ..files import digest_bytes, document_id
 from .format import FORMAT
 
 
@@ -18,14 +21,23 @@ def refuse_pointer(content: bytes) -> None:
         raise Unreadable("is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`")
 
 
-def read_document(path: str | Path, expected_id: str) -> Any:
-    """An error's message goes on from the file's name, which the caller puts before it."""
+def read_stored(path: str | Path) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
-            content = file.read()
+            return file.read()
     except OSError as error:
         raise PreregError(f"cannot be read ({error.strerror})") from None
-    return parse_document(content, expected_id)
+
+
+def read_document(path: str | Path, expected_id: str) -> Any:
+    return parse_document(read_stored(path), expected_id)
+
+
+def read_table(path: str, digest: str) -> bytes:
+    if (found := digest_bytes(content := read_stored(path))) != digest:
+        refuse_pointer(content)
+        raise PreregError(f"was altered (digest {digest:.12} -> {found:.12})")
+    return content
 
 
 def parse_document(content: bytes, expected_id: str) -> Any:

@@ -1,6 +1,5 @@
 """Marks, which say that registered runs began, and the journal, which remembers that apart."""
 
-import csv
 import json
 import os
 import zlib
@@ -12,11 +11,12 @@ from typing import Any
 from ..errors import PreregError
 from ..files import document_id, to_json, untracked_folder, write_whole
 from ..paths import LOCAL, MARK_FILE, runs_folder
-from ..plan.schema import Key, Level, Levels, Unit
-from .documents import Unreadable, read_document
+from ..plan.schema import Key, Level, Unit
+from .documents import read_document
 from .format import Launch, LaunchRecord, SeenRun, Stamp
 from .git import Repository
 from .runs import Damage, StoredRun
+from .tables import csv_columns
 
 MOST_ROWS, MOST_COLUMNS = 2000, 50
 """A larger table is compared with others only as a whole."""
@@ -30,10 +30,8 @@ def read_launch_records(root: Path, study: str) -> tuple[dict[str, LaunchRecord]
             path = f"{runs_folder(study)}/{file.name}"
             try:
                 marks[name[1]] = read_document(file, name[1])
-            except Unreadable as error:
-                damage.append(Damage(f"{path} {error}"))
             except PreregError as error:
-                damage.append(Damage(f"{path} {error}", name[1], path))
+                damage.append(Damage.of(path, error, name[1], path))
     return marks, damage
 
 
@@ -75,8 +73,7 @@ def column_digests(run: StoredRun) -> dict[tuple[str, str], str]:
     digests = {}
     for table, summary in run.manifest["tables"].items():
         if summary["rows"] <= MOST_ROWS and len(summary["columns"]) <= MOST_COLUMNS and table in run.tables:
-            _, *rows = csv.reader(line.decode() for line in run.tables[table].splitlines())
-            for column, cells in zip(summary["columns"], zip(*rows, strict=True), strict=False):
+            for column, cells in csv_columns(run.tables[table], summary).items():
                 digests[table, column] = f"{zlib.crc32(','.join(cells).encode()):08x}"
     return digests
 
@@ -91,25 +88,16 @@ def launches_of(attempts: Iterable[StoredRun]) -> list[Launch]:
     for run in attempts:
         manifest, (arm, unit, levels) = run.manifest, run.key
         started = manifest.get("started", manifest["stored"])
-        origin = (
-            manifest["study"],
-            manifest["set"],
-            manifest["plan"],
-            manifest["ledger"],
-            manifest["runner"],
-        )
+        origin = map(manifest.get, ("study", "set", "plan", "ledger", "runner"))
         group = (*origin, arm, levels, *manifest.get("code", {}).values())
         if (found := groups.get(group)) is None:
-            found = groups[group] = launch_of(manifest, arm, [], _as_grid(levels), started)
+            grid = {factor: [level] for factor, level in levels}
+            found = groups[group] = launch_of(manifest, arm, [], grid, started)
         found["started"] = min(found["started"], started)
         found["units"].append(unit)
         if run.shows_a_result:
             found["finished"].append(_seen(run))
     return list(groups.values())
-
-
-def _as_grid(levels: Levels) -> dict[str, list[Level]]:
-    return {factor: [level] for factor, level in levels}
 
 
 class Journal:
@@ -137,9 +125,8 @@ class Journal:
     def note_finished(self, mark_id: str, run: StoredRun) -> None:
         columns: Any = {"columns": list(column_digests(run).values())}
         with open(f"{self._folders[-1]}/{mark_id}.finished", "ab", buffering=0) as file:
-            file.write(
-                b"\n" + json.dumps(_seen(run) | columns).encode()
-            )  # a line that a kill cut short spoils no other
+            # It begins with the line end, so that a line that a kill cut short spoils no other.
+            file.write(b"\n" + json.dumps(_seen(run) | columns).encode())
 
     def launches(self) -> dict[str, Launch]:
         """By the id of the mark, each with the runs that finished under it."""

@@ -99,11 +99,9 @@ class Ledger:
             return None
         try:
             body: EventBody = read_document(file, name[3])
-        except Unreadable as error:
-            self.damage.append(f"{path} {error}.")
-            return None
         except PreregError as error:
-            self.damage.append(f"{path} {error}. Restore it from git or a backup.")
+            way_out = "" if isinstance(error, Unreadable) else " Restore it from git or a backup."
+            self.damage.append(f"{path} {error}.{way_out}")
             return None
         if body["study"] != self.study or _file_name(body) != file.name:
             self.damage.append(
@@ -161,16 +159,9 @@ class Ledger:
                     known.update(earlier.body["parents"])
         return self._ancestors[event.id]
 
-    def versions_since(self, event: Event[EventBody]) -> list[Version]:
-        """The versions of the plan that `event` knew nothing of: later ones, and those of other branches."""
-        return [other for other in self.versions if other.id not in self.known_to(event)]
-
     def versions_after(self, event: Event[EventBody]) -> list[Version]:
-        """The versions that follow from `event`.
-
-        Another branch's count through the amendment that joins it.
-        """
-        return [other for other in self.versions_since(event) if event.id in self.known_to(other)]
+        """Those that follow from `event`. Another branch's count through the amendment that joins it."""
+        return [other for other in self.versions if other.id != event.id and event.id in self.known_to(other)]
 
     @property
     def retracted(self) -> dict[str, Event[RetractBody]]:

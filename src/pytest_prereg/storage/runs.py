@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import PreregError
-from ..files import digest_bytes, document_id, now, staged, to_json, write
+from ..files import document_id, now, staged, to_json, write
 from ..paths import ID_LENGTH, ID_PATTERN, LOCAL, MANIFEST, RESERVED, runs_folder
 from ..plan.schema import REHEARSAL, RETROSPECTIVE, Key
-from .documents import Unreadable, read_document, refuse_pointer
+from .documents import Unreadable, read_document, read_table
 from .format import FORMAT, ImportManifest, Manifest, Stamp
 from .listings import Listing
 from .tables import Output, file_name
@@ -52,10 +52,8 @@ class StoredRun:
     key: Key = field(init=False)
 
     def __post_init__(self) -> None:
-        levels = self.manifest.get("levels")
-        self.key = Key(
-            self.manifest["arm"], self.manifest["unit"], tuple(sorted(levels.items())) if levels else ()
-        )
+        levels = tuple(sorted(self.manifest.get("levels", {}).items()))
+        self.key = Key(self.manifest["arm"], self.manifest["unit"], levels)
 
     @property
     def failed(self) -> bool:
@@ -157,6 +155,13 @@ class Damage(NamedTuple):
     run: StoredRun | None = None
     """The run, if only its tables are damaged."""
 
+    @classmethod
+    def of(
+        cls, file: str, error: Exception, lost_id: str, path: str, run: StoredRun | None = None
+    ) -> "Damage":
+        problem = f"{file} {error}"
+        return cls(problem) if isinstance(error, Unreadable) else cls(problem, lost_id, path, run)
+
 
 class Reader:
     """Reads the runs under a set's folder, and notes each one that is not as it was written."""
@@ -180,12 +185,8 @@ class Reader:
     def read_attempts(self, folder: str, key: Key, *, imports: bool) -> None:
         """Read the folders of one run alone, so that a loop over thousands of runs stays linear."""
         place = place_of(key)
-        homes = [folder]
-        if imports:
-            homes += [
-                f"{folder}/{name}" for name in os.listdir(f"{self.root}/{folder}") if _IMPORT.fullmatch(name)
-            ]
-        for home in homes:
+        batches = filter(_IMPORT.fullmatch, os.listdir(f"{self.root}/{folder}")) if imports else ()
+        for home in (folder, *(f"{folder}/{name}" for name in batches)):
             # Format 1 gave the names that Windows reserves no underscore.
             for name in {place, place.replace("_.", ".", 1)}:
                 self.read_place(f"{home}/{name}")
@@ -203,7 +204,7 @@ class Reader:
         try:
             manifest: ImportManifest = read_document(f"{self.root}/{folder}/{IMPORT_MANIFEST}", batch_id)
         except PreregError as error:
-            self._note(folder, IMPORT_MANIFEST, batch_id, error)
+            self.damage.append(Damage.of(f"{folder}/{IMPORT_MANIFEST}", error, batch_id, folder))
             return
         listed, found = {f"{folder}/{path}" for path in manifest["runs"]}, self.paths - before
         for path in sorted(listed - found):
@@ -211,20 +212,11 @@ class Reader:
         for path in sorted(found - listed):
             self.damage.append(Damage(f"the run {path} is no part of this import. Move it away"))
 
-    def _note(
-        self, folder: str, file: str, lost_id: str, error: Exception, run: StoredRun | None = None
-    ) -> None:
-        problem = f"{folder}/{file} {error}"
-        if isinstance(error, Unreadable):
-            self.damage.append(Damage(problem))
-        else:
-            self.damage.append(Damage(problem, lost_id, folder, run))
-
     def _read_run(self, path: str, run_id: str) -> None:
         try:
             manifest: Manifest = read_document(f"{self.root}/{path}/{MANIFEST}", run_id)
         except PreregError as error:
-            self._note(path, MANIFEST, run_id, error)
+            self.damage.append(Damage.of(f"{path}/{MANIFEST}", error, run_id, path))
             return
         # A draft may be renamed with its pilots, which confirm nothing under either name.
         same_study = manifest["study"] == self.study or manifest["standing"] == RETROSPECTIVE
@@ -236,9 +228,10 @@ class Reader:
         for name, summary in manifest["tables"].items():
             file = file_name(name, summary)
             try:
-                content = _read_table(f"{folder}/{file}", summary["digest"])
+                content = read_table(f"{folder}/{file}", summary["digest"])
             except PreregError as error:
-                self._note(path, file, run_id, error, StoredRun(run_id, path, manifest, {}))
+                bare = StoredRun(run_id, path, manifest, {})
+                self.damage.append(Damage.of(f"{path}/{file}", error, run_id, path, bare))
                 return
             if len(content) <= MOST_KEPT:
                 kept[name] = content
@@ -261,7 +254,7 @@ class _TablesOnDisk(Mapping[str, bytes]):
             return self._kept[name]
         file = file_name(name, self._summaries[name])
         try:
-            return _read_table(f"{self._folder}/{file}", self._summaries[name]["digest"])
+            return read_table(f"{self._folder}/{file}", self._summaries[name]["digest"])
         except PreregError as error:
             raise PreregError(f"{self._path}/{file} {error}. It was sound when the set was opened.") from None
 
@@ -273,15 +266,3 @@ class _TablesOnDisk(Mapping[str, bytes]):
 
     def __len__(self) -> int:
         return len(self._summaries)
-
-
-def _read_table(path: str, digest: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            content = file.read()
-    except OSError as error:
-        raise PreregError(f"cannot be read ({error.strerror})") from None
-    if (found := digest_bytes(content)) != digest:
-        refuse_pointer(content)
-        raise PreregError(f"was altered (digest {digest:.12} -> {found:.12})")
-    return content

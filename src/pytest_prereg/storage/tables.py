@@ -1,5 +1,6 @@
 """A run's tables: the forms in which they are given, and what their summaries say. It needs no numpy."""
 
+import csv
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -33,6 +34,14 @@ def file_type(summary: TableSummary) -> str:
 
 def file_name(table: str, summary: TableSummary) -> str:
     return f"{table}.{file_type(summary)}"
+
+
+def csv_columns(content: bytes, summary: TableSummary) -> dict[str, Sequence[str]]:
+    """The text of each column of a table that is stored as CSV."""
+    _, *rows = csv.reader(line.decode() for line in content.splitlines())
+    if summary.get("quoted"):
+        rows = [[cell.removeprefix("'") for cell in row] for row in rows]
+    return dict(zip(summary["columns"], zip(*rows, strict=True), strict=True))
 
 
 def _is_column(value: Any) -> bool:
