@@ -17,6 +17,7 @@ from benchmarks.timing import PREREG, PYTEST, Command, cost
 
 PYTHON = [sys.executable, "-c"]
 VALUES = {"right": "flag", "loss": "number", "seconds": "time"}
+OVER = {"seeds": "runs", "questions": 'runs.over("question")'}
 RUNNER = """
 import numpy as np
 
@@ -40,12 +41,8 @@ RULES = """
 import pytest
 
 @pytest.mark.prereg("quiz", "H1")
-def test_over_seeds(runs):
-    assert runs.compare("right", "new", "base") > 0
-
-@pytest.mark.prereg("quiz", "H2")
-def test_over_questions(runs):
-    assert runs.over("question").compare("right", "new", "base") > 0
+def test_more_are_right(runs):
+    assert {runs}.compare("right", "new", "base") > 0
 """
 WRITE_CSV = """
 import pyarrow, pyarrow.csv
@@ -83,7 +80,7 @@ for file in glob.glob("../*.csv"):
 """
 
 
-def write_project(folder: Path, runs: int, rows: int, values: int) -> None:
+def write_project(folder: Path, runs: int, rows: int, values: int, over: str) -> None:
     kinds = dict(list(VALUES.items())[:values])
     study = {
         "runner": "experiments.quiz:run",
@@ -91,14 +88,11 @@ def write_project(folder: Path, runs: int, rows: int, values: int) -> None:
         "seeds": {"first": 0, "last": runs // 2 - 1},
         "arms": {"base": {}, "new": {}},
         "outputs": {"answers": {"keys": {"question": "text"}, "values": kinds}},
-        "hypotheses": {
-            "H1": {"kind": "hypothesis", "claim": "The new model is right more often under other seeds."},
-            "H2": {"kind": "hypothesis", "claim": "The new model is right more often on other questions."},
-        },
+        "hypotheses": {"H1": {"kind": "hypothesis", "claim": "The new model is right more often."}},
     }
     for path, text in {
         "hypotheses.yaml": json.dumps({"studies": {"quiz": study}}, indent=1),
-        "prereg/test_quiz.py": RULES,
+        "prereg/test_quiz.py": RULES.format(runs=OVER[over]),
         "experiments/quiz.py": RUNNER.format(rows=rows, seeds=runs // 2, values=list(kinds)),
     }.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -118,23 +112,26 @@ def compare(work: str, ours: Command, theirs: Command, project: Path, rounds: in
     print(f"{work:26}{'    '.join(cells)}{here.cpu_seconds / pandas.cpu_seconds:14.2f}", flush=True)
 
 
-def verdict(project: Path, rounds: int) -> None:
+def verdict(project: Path, options: argparse.Namespace) -> None:
     cost([*PREREG, "run", "quiz"], project)
     commit(project)
     cost([*PYTHON, WRITE_CSV], project)
-    for over in ("seeds", "questions"):
-        ours, theirs = [*PYTEST, "prereg/", "-k", over], [*PYTHON, PANDAS_COMPARES, over]
-        compare(f"a verdict over {over}", ours, theirs, project, rounds, fresh=False)
+    theirs = [*PYTHON, PANDAS_COMPARES, options.over]
+    compare(
+        f"a verdict over {options.over}", [*PYTEST, "prereg/"], theirs, project, options.rounds, fresh=False
+    )
 
 
-def store(project: Path, rounds: int) -> None:
-    compare("storing", [*PREREG, "run", "quiz"], [*PYTHON, PANDAS_STORES], project, rounds, fresh=True)
+def store(project: Path, options: argparse.Namespace) -> None:
+    compare(
+        "storing", [*PREREG, "run", "quiz"], [*PYTHON, PANDAS_STORES], project, options.rounds, fresh=True
+    )
 
 
-def import_(project: Path, rounds: int) -> None:
+def import_(project: Path, options: argparse.Namespace) -> None:
     cost([*PYTHON, WRITE_CSV], project)
     ours = [*PREREG, "import", "quiz", "..", "--as", "old", "--file", "answers={arm}-{seed}.csv"]
-    compare("importing", ours, [*PYTHON, PANDAS_CONVERTS], project, rounds, fresh=True)
+    compare("importing", ours, [*PYTHON, PANDAS_CONVERTS], project, options.rounds, fresh=True)
 
 
 WORK = {"verdict": (verdict, 200), "store": (store, 200), "import": (import_, 20)}
@@ -146,12 +143,13 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int)
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--values", type=int, choices=[1, 2, 3], default=3, help=f"Of {', '.join(VALUES)}.")
+    parser.add_argument("--over", choices=OVER, default="seeds", help="What the claim is over.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="An empty folder in which to leave the files.")
     options = parser.parse_args()
     measure, usual = WORK[options.work]
     with tempfile.TemporaryDirectory() as temporary:
         project = (options.keep or Path(temporary)) / "project"
-        write_project(project, options.runs or usual, options.rows, options.values)
+        write_project(project, options.runs or usual, options.rows, options.values, options.over)
         print(f"{'':26}here: CPU  clock    MB  pandas: CPU  clock    MB  ratio of CPU")
-        measure(project, options.rounds)
+        measure(project, options)

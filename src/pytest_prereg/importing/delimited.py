@@ -93,7 +93,6 @@ def _plain_columns(
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(places, "string"), null_values=[""], strings_can_be_null=True
             ),
-            pyarrow.system_memory_pool(),  # its own keeps whole huge pages for what it has freed
         )
     except pyarrow.ArrowInvalid:
         return None

@@ -148,29 +148,19 @@ class Columns:
             prints = prints + np.array([hash(repr((key, level))) for level in levels])[codes]
         return prints
 
-    def groups(self, keys: Sequence[str], rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The combinations of some keys that these rows have, and the place of each row's among them.
-
-        The combinations are sorted, and are given as the codes of each key.
-        """
-        shape, codes = zip(
-            *((len(levels), codes[rows]) for levels, codes in map(self.codes, keys)), strict=True
-        )
-        flat = np.ravel_multi_index(codes, shape) if keys[1:] else codes[0]
+    def groups(self, keys: Sequence[str], rows: Rows) -> tuple[list[list[Level]], np.ndarray]:
+        """The sorted combinations of some keys in these rows, key by key, and each row's place among them."""
+        levels, codes = zip(*map(self.codes, keys), strict=True)
+        shape = list(map(len, levels))
+        flat = np.ravel_multi_index([one[rows] for one in codes], shape) if keys[1:] else codes[0][rows]
         if math.prod(shape) > 4 * len(flat):
             found, places = np.unique(flat, return_inverse=True)
         else:  # to mark them is ten times as fast as to sort them
             present = np.zeros(math.prod(shape), bool)
             present[flat] = True
-            found, places = np.flatnonzero(present), flat if present.all() else np.cumsum(present)[flat] - 1
-        return np.array(np.unravel_index(found, shape)), places
-
-    def combinations(self, keys: Sequence[str], rows: Rows) -> list[tuple[Level, ...]]:
-        """The levels that `groups` has the codes of."""
-        pairs = zip(keys, self.groups(keys, rows)[0].tolist(), strict=True)
-        return list(
-            zip(*(map(list(self.codes(key)[0]).__getitem__, codes) for key, codes in pairs), strict=True)
-        )
+            found, places = np.flatnonzero(present), flat if present.all() else (np.cumsum(present) - 1)[flat]
+        pairs = zip(levels, np.unravel_index(found, shape), strict=True)
+        return [list(map(list(named).__getitem__, at.tolist())) for named, at in pairs], places
 
     def replacing(self, changed: Mapping[str, np.ndarray]) -> "Columns":
         """The same rows, with other values in some columns."""

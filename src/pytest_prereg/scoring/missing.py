@@ -109,8 +109,10 @@ class _Completion:
             theirs = self.data.columns_of(peer)
             if peer.arm == self.query.arm or peer.apart:
                 continue
-            own = self.columns.fingerprints(over)[self._selected(self.columns)]
-            selected, shared = self._selected(theirs), np.isin(theirs.fingerprints(over), own)
+            mine, selected = self._selected(self.columns), self._selected(theirs)
+            if self.columns.groups(over, mine)[0] == theirs.groups(over, selected)[0]:
+                continue
+            shared = np.isin(theirs.fingerprints(over), self.columns.fingerprints(over)[mine])
             # Arms with no level in common are separate samples.
             if (selected & shared).any() and len(lacking := np.flatnonzero(selected & ~shared)):
                 lacking = lacking[np.unique(theirs.fingerprints(theirs.keys)[lacking], return_index=True)[1]]
