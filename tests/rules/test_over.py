@@ -87,13 +87,13 @@ def test_an_entry_reads_only_the_levels_of_its_plan(study):
 
 
 def test_an_excluded_run_takes_its_seed_out_only_where_seeds_are_the_units(study):
-    rule = {"reason": "r", "column": "score", "where": {"data": "moons"}, "above": 11.9}
+    rule = {"reason": "r", "column": "score", "above": 21.9}
     runs = runs_under(study, exclusions={"high": rule})
     assert [excluded.key for excluded in runs._selection.arrays.excluded("a")] == [
-        ("a", 2, (("data", "moons"),))
+        ("a", 2, (("data", "wine"),))
     ]
     assert (runs.units("a"), runs.values("score", "a").tolist()) == ((0, 1), [10, 11])
-    assert runs.over("data").values("score", "a").tolist() == [1, 10.5, 21]
+    assert runs.over("data").values("score", "a").tolist() == [1, 11, 20.5]
 
 
 def test_over_a_factor_each_level_is_a_unit(runs, rows):

@@ -7,7 +7,6 @@ from statsmodels.stats.contingency_tables import mcnemar
 
 from pytest_prereg import Incomplete, stats
 from pytest_prereg.errors import RuleError
-from pytest_prereg.stats import ranks
 
 SIDES = ["two-sided", "greater", "less"]
 
@@ -45,9 +44,7 @@ def test_mean_ranks_and_friedman_agree_with_scipy(runs_of):
         assert t.low - 0.1 < low < t.low + 0.02 and t.high - 0.02 < high < t.high + 0.1
 
 
-@pytest.mark.parametrize("most_pairs", [0, 10**6])
-def test_improvement_is_the_mean_of_mann_whitneys_statistics(runs_of, monkeypatch, most_pairs):
-    monkeypatch.setattr(ranks, "MOST_PAIRS", most_pairs)
+def test_improvement_is_the_mean_of_mann_whitneys_statistics(runs_of):
     a, b = scores(9, 5, places=0), scores(7, 5, places=0)
     chance = stats.improvement(runs_of(a=a, b=b), "x", "a", "b", strata="data")
     assert chance.value == pytest.approx(scipy.stats.mannwhitneyu(a, b).statistic.mean() / 63)

@@ -6,7 +6,7 @@ rests on it is measured: the rule is called again, and given other answers to th
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from itertools import chain, combinations, count, islice
 from operator import eq
@@ -16,7 +16,7 @@ from .figure import SIGNS, End, Ends, Figure, PValue
 from .intervals import LEVEL
 from .rulebook import Result, Rulebook
 from .ties import order
-from .trace import Check
+from .trace import Check, Predicate
 
 MOST_MIXTURES = 32
 """Besides "no" to all and "yes" to all, a rule is given at most this many mixtures of answers."""
@@ -101,9 +101,6 @@ def doubt(check: Check) -> Doubt | None:
     return None
 
 
-Test = Callable[[Check], bool]
-
-
 class _Reruns:
     """What a criterion gives on the same runs when some of its comparisons are answered otherwise."""
 
@@ -117,17 +114,17 @@ class _Reruns:
             self._doubts[check] = doubt(check) is not None
         return self._doubts[check]
 
-    def open_among(self, checks: Iterable[Check], is_open: Test) -> list[Check]:
+    def open_among(self, checks: Iterable[Check], is_open: Predicate) -> list[Check]:
         return [check for check in checks if self._is_claimed(check) and is_open(check)]
 
     def _is_claimed(self, check: Check) -> bool:
         """The order that `max` or a sort found is no claim, unless the entry is there to choose."""
         return not check.picks or bool(self._result.trace.options)
 
-    def given(self, is_open: Test, answer: bool | tuple[int, ...]) -> Result:
+    def given(self, is_open: Predicate, answer: bool | tuple[int, ...]) -> Result:
         """The result if each open comparison gets `answer`, or if those at some places are reversed."""
 
-        def answering() -> Test:
+        def answering() -> Predicate:
             places = count()
 
             def of(check: Check) -> bool:
@@ -144,14 +141,14 @@ class _Reruns:
         self._made.append(self._rules.call(self._result.criterion, self._runs, answer=answering()))
         return self._made[-1]
 
-    def otherwise(self, is_open: Test) -> Iterator[Result]:
+    def otherwise(self, is_open: Predicate) -> Iterator[Result]:
         """The results under other answers to the open comparisons."""
         if size := len(self.open_among(self._result.trace.comparisons, is_open)):
             mixtures = chain.from_iterable(combinations(range(size), many) for many in range(1, size + 1))
             yield from (self.given(is_open, answer) for answer in (False, True))
             yield from (self.given(is_open, places) for places in islice(mixtures, MOST_MIXTURES))
 
-    def can_be_met(self, is_open: Test) -> bool:
+    def can_be_met(self, is_open: Predicate) -> bool:
         return any(other.state == "met" for other in self.otherwise(is_open))
 
 

@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce, wraps
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from ..errors import Incomplete, PreregError, RuleError, listing, opening
 from ..plan.kinds import guess_kind
 from ..plan.schema import Exclusion, Key, StudyPlan, Unit, combinations
-from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from ..storage.tables import LONG, illegal_values, number_text
 from .arrays import (
@@ -40,10 +38,10 @@ MOST_CELLS = 50_000_000
 class RowSet(NamedTuple):
     """The rows behind one mean."""
 
-    place: tuple[Level, ...]
-    """The levels of what the claim is over, and of the grid. Sets in one place should be alike."""
+    place: int
+    """Stands for the levels of the claim's key and of the grid. Sets in one place should be alike."""
     size: int
-    hash_of_keys: int
+    fingerprint: int
 
 
 class Excluded(NamedTuple):
@@ -71,33 +69,31 @@ def _kept(method: _Method) -> _Method:
 class Data:
     """The stored runs of one set, as `plan` describes them. By default that is the plan in force.
 
-    An arm has one run for each unit and each combination of the grid. `_runs` gives those that no exclusion
-    rule takes, and `_columns` lays their rows end to end. A query then gives each selected row a cell, and
-    averages the rows of each cell. A unit that has lost a run would be a mean over other levels than the
+    An arm has one run for each unit and each combination of the grid. `_included` names those that no
+    exclusion takes, and `_columns` lays their rows end to end. A query then gives each selected row a cell,
+    and averages the rows of each cell. A unit that has lost a run would be a mean over other levels than the
     rest, so it is not among `units`. Its other runs count only in a panel, where the units are averaged.
     A row that has no value is passed over, and scoring/missing.py holds it against the claim.
     """
 
-    def __init__(self, run_set: RunSet, plan: StudyPlan | None = None, *, exclude: bool = True) -> None:
+    def __init__(self, run_set: RunSet, plan: StudyPlan | None = None) -> None:
         self.run_set = run_set
         self.plan = plan or run_set.plan
-        self.exclude = exclude
         self._planned = (plan.units_of(run_set.name) if plan else {}) or run_set.units
         grid = self.plan.grid_of(run_set.name)
         if not run_set.plan.units_of(run_set.name):  # an imported set has the levels that came with it
             grid = {f: [level for level in grid[f] if level in run_set.grid.get(f, ())] for f in grid}
         self._combinations = combinations(grid)
         self._answers: dict[Any, Any] = {}
-        self._unaltered: Data | None = None
+        self._stored: dict[tuple[str, tuple[Key, ...]], Columns] = {}
         self._altered: dict[tuple[str, str], Columns] = {}
 
     def _keys(self, arm: str) -> list[Key]:
         return [Key(arm, unit, levels) for unit in self._planned[arm] for levels in self._combinations]
 
     @_kept
-    def _runs(self, arm: str) -> list[StoredRun]:
-        if self._unaltered:
-            return self._unaltered._runs(arm)
+    def _finished(self, arm: str) -> tuple[Key, ...]:
+        """The runs that have values for the exclusion rules to judge. None may be lacking."""
         plan, run_set = self.plan, self.run_set
         require_arm(plan.arms, arm)
         if arm not in self._planned or not self._combinations:
@@ -113,54 +109,42 @@ class Data:
                 )
             units = listing(repr(key.unit) for key in missing)
             raise Incomplete(f"{run_set.name} lacks {arm} {plan.unit_name} {units}")
-        left_out = {excluded.key for excluded in self.excluded(arm)}
-        if not (runs := [run_set.runs[key] for key in self._keys(arm) if key not in left_out]):
-            raise Incomplete(f"the exclusion rules leave no run of {arm}")
-        return runs
+        return _without(self._keys(arm), self._diverged(arm))
 
     @_kept
-    def _unexcluded(self) -> "Data":
-        """All the runs that have values to judge."""
-        return Data(self.run_set, self.plan, exclude=False)
+    def _included(self, arm: str) -> tuple[Key, ...]:
+        return _without(self._finished(arm), self.excluded(arm))
 
     @_kept
     def excluded(self, arm: str) -> list[Excluded]:
         """The runs of an arm that the plan's exclusion rules leave out."""
         found = self._diverged(arm)
-        if not self.exclude:
-            return found
         for name, rule in sorted(self.plan.exclusions.items()):
-            for key, value in self._unexcluded()._judged_by(name, rule, arm):
-                above = rule.above is not None and order(value, rule.above) > 0
-                if above or (rule.below is not None and order(value, rule.below) < 0):
-                    found.append(Excluded(key, name, f"with {rule.column} {value:.6g}"))
+            try:
+                found += self._out_of_bounds(name, rule, arm)
+            except PreregError as error:
+                raise type(error)(f"for the exclusion rule {name!r}, {error}") from None
         return found
 
-    def _judged_by(self, name: str, rule: Exclusion, arm: str) -> Iterator[tuple[Key, float]]:
-        """The runs of an arm that an exclusion rule applies to, each with the value that it looks at."""
+    def _out_of_bounds(self, name: str, rule: Exclusion, arm: str) -> Iterator[Excluded]:
         if rule.column is None:
             return
-        where = tuple(
-            (key, (level,)) for key, level in sorted(rule.where.items()) if key not in self.plan.grid
-        )
-        levels = {(key, level) for key, level in rule.where.items() if key in self.plan.grid}
+        where = tuple((key, (level,)) for key, level in sorted(rule.where.items()))
         query = Query(rule.table, where, rule.column, arm)
         table = table_holding(self.plan, query, keys=False, values=True)
         if rule.column not in self.plan.outputs[table].values_of(arm):
             return
-        try:
-            columns = self._columns(table_of(self.plan, query), arm)
-            selected = columns.select(rule.column, where)[0]
-            run_of_row = columns.run_of_row[selected]
-            sizes = np.bincount(run_of_row, minlength=len(columns.runs)).tolist()
-            sums = np.bincount(run_of_row, columns.column(rule.column)[selected], len(sizes)).tolist()
-            for run, total, size in zip(columns.runs, sums, sizes, strict=True):
-                if levels <= set(run.key.levels):
-                    if not size:
-                        raise RuleError(_no_row(table, self.plan.name_of(*run.key), where) + ".")
-                    yield run.key, total / size
-        except PreregError as error:
-            raise type(error)(f"for the exclusion rule {name!r}, {error}") from None
+        columns = self._read(table_of(self.plan, query), self._finished(arm))
+        selected = columns.select(rule.column, where)[0]
+        run_of_row = columns.run_of_row[selected]
+        sizes = np.bincount(run_of_row, minlength=len(columns.runs)).tolist()
+        sums = np.bincount(run_of_row, columns.column(rule.column)[selected], len(sizes)).tolist()
+        for run, total, size in zip(columns.runs, sums, sizes, strict=True):
+            if not size:
+                raise RuleError(_no_row(table, self.plan.name_of(*run.key), where) + ".")
+            above = rule.above is not None and order(total / size, rule.above) > 0
+            if above or (rule.below is not None and order(total / size, rule.below) < 0):
+                yield Excluded(run.key, name, f"with {rule.column} {total / size:.6g}")
 
     def _diverged(self, arm: str) -> list[Excluded]:
         if (rule := self.plan.divergence_rule) is None:
@@ -175,34 +159,37 @@ class Data:
 
     @_kept
     def units(self, arm: str) -> tuple[Unit, ...]:
-        self._runs(arm)
-        broken = {excluded.key.unit for excluded in (self._unaltered or self).excluded(arm)}
+        self._included(arm)
+        broken = {excluded.key.unit for excluded in self.excluded(arm)}
         if not (units := tuple(unit for unit in self._planned[arm] if unit not in broken)):
             raise Incomplete(f"the exclusion rules take a run from every {self.plan.unit_name} of {arm}")
         return units
 
+    def _read(self, table: str, keys: tuple[Key, ...]) -> Columns:
+        if (table, keys) not in self._stored:
+            runs = [self.run_set.runs[key] for key in keys]
+            self._stored[table, keys] = Columns(self.plan, self.run_set.name, table, runs)
+        return self._stored[table, keys]
+
     @_kept
     def _columns(self, table: str, arm: str) -> Columns:
-        if self._unaltered:
-            return self._altered.get((table, arm)) or self._unaltered._columns(table, arm)
-        return Columns(self.plan, self.run_set.name, table, self._runs(arm))
+        return self._altered.get((table, arm)) or self._read(table, self._included(arm))
+
+    def columns_of(self, query: Query, *, keys: bool = True, values: bool = True) -> Columns:
+        """All the rows of the table that a query reads, in its arm. The rest is as for `table_of`."""
+        return self._columns(table_of(self.plan, query, keys=keys, values=values), query.arm)
 
     def altered(self, query: Query, change: Callable[[np.ndarray], np.ndarray]) -> "Data":
         """The same runs and exclusions, with `change` applied to the rows that `query` selects."""
-        table = table_of(self.plan, query)
-        columns = self._columns(table, query.arm)
+        columns = self.columns_of(query, keys=False)
         selected, column = columns.select(query.column, query.where)[0], columns.column(query.column).copy()
         column[selected] = change(column[selected])
         return self.with_columns(columns.replacing({query.column: column}))
 
-    def columns_of(self, query: Query) -> Columns:
-        """All the rows of the table that a query reads, in its arm."""
-        return self._columns(table_of(self.plan, query, keys=True), query.arm)
-
     def with_columns(self, columns: Columns) -> "Data":
         """The same runs and exclusions, with other rows in one table of one arm."""
         other = copy.copy(self)
-        other._answers, other._unaltered, other._altered = {}, self, {(columns.table, columns.arm): columns}
+        other._answers, other._altered = {}, self._altered | {(columns.table, columns.arm): columns}
         return other
 
     @_kept
@@ -214,22 +201,21 @@ class Data:
         selected = columns.select(query.column, query.where, query.by, gaps)[0]
         return columns.fingerprints(columns.keys, by_unit=True)[selected]
 
-    def _usable(self, table: str, query: Query) -> np.ndarray:
+    def _usable(self, columns: Columns, query: Query) -> np.ndarray:
         """Which rows have a value, both here and in all that the query is alongside, under the same unit."""
-        columns = self._columns(table, query.arm)
         usable = ~columns.gaps(query.column)
         for other in query.alongside:
             # A seed's means of two columns go together, whichever rows each has.
-            matters = (query.over or other.column == query.column) and table_of(self.plan, other) == table
-            if matters and len(lost := self._gaps_met(other)):
+            alike = query.over or other.column == query.column
+            if alike and table_of(self.plan, other) == columns.table and len(lost := self._gaps_met(other)):
                 usable &= ~np.isin(columns.fingerprints(columns.keys, by_unit=True), lost)
         return usable
 
     @_kept
     def line_up(self, queries: tuple[Query, ...]) -> bool:
         for query in queries if any(len(self._gaps_met(query)) for query in queries) else ():
-            table, columns = table_of(self.plan, query), self.columns_of(query)
-            lost = ~(self._usable(table, query._replace(alongside=queries)) | columns.gaps(query.column))
+            columns = self.columns_of(query)
+            lost = ~(self._usable(columns, query._replace(alongside=queries)) | columns.gaps(query.column))
             if len(columns.select(query.column, query.where, query.by, lost)[1]):
                 return False
         panels = [self.panel(query) for query in queries if query.over]
@@ -239,7 +225,7 @@ class Data:
         """The fingerprints of the levels of `query.over` that have a usable row in each cell of theirs."""
         assert query.over
         columns = self.columns_of(query)
-        prints, usable = columns.fingerprints(query.over.keys), self._usable(columns.table, query)
+        prints, usable = columns.fingerprints(query.over.keys), self._usable(columns, query)
         selected = columns.select(query.column, query.where, query.by, np.ones_like(usable))[0]
         held = np.unique(prints[selected][usable[selected]])
         if usable[selected].all():
@@ -248,24 +234,22 @@ class Data:
         filled = usable[selected] if query.whole_levels else np.isin(cells, cells[usable[selected]])
         return np.setdiff1d(held, prints[selected][~filled])
 
-    def _selectable(self, table: str, query: Query) -> np.ndarray | None:
+    def _selectable(self, columns: Columns, query: Query) -> np.ndarray | None:
         """Which rows a query may select. None for all that have a value."""
-        columns = self._columns(table, query.arm)
         if not (query.alongside or (query.over and columns.gaps(query.column).any())):
             return None
-        usable = self._usable(table, query)
         if not query.over:
-            return usable
+            return self._usable(columns, query)
         others = [other._replace(alongside=query.alongside) for other in query.alongside if other.over]
-        held = map(self._levels_held, [query, *others])
-        return usable & np.isin(columns.fingerprints(query.over.keys), reduce(np.intersect1d, held))
+        held = reduce(np.intersect1d, map(self._levels_held, [query, *others]))
+        return self._usable(columns, query) & np.isin(columns.fingerprints(query.over.keys), held)
 
     def _rows_of(
-        self, units: Sequence[Unit], table: str, query: Query
+        self, units: Sequence[Unit], columns: Columns, query: Query
     ) -> tuple[Rows, np.ndarray, np.ndarray]:
         """The selected rows of some units, the place of each row's unit, and its flat index along `by`."""
-        columns, places = self._columns(table, query.arm), {unit: i for i, unit in enumerate(units)}
-        rows, cell = columns.select(query.column, query.where, query.by, self._selectable(table, query))
+        places = {unit: i for i, unit in enumerate(units)}
+        rows, cell = columns.select(query.column, query.where, query.by, self._selectable(columns, query))
         unit_of_run = np.array([places.get(unit, -1) for unit in columns.unit_of_run], np.int32)
         unit_of_row = unit_of_run[columns.run_of_row[rows]]
         if unit_of_run.min() >= 0:
@@ -273,24 +257,22 @@ class Data:
         kept = unit_of_row >= 0
         return np.arange(len(columns.run_of_row))[rows][kept], unit_of_row[kept], cell[kept]
 
-    def _select(self, table: str, query: Query) -> tuple[Rows, np.ndarray, np.ndarray]:
+    def _select(self, columns: Columns, query: Query) -> tuple[Rows, np.ndarray, np.ndarray]:
         """The selected rows, the cell (unit, then each `by` key) of each, and the rows in each cell."""
         units = self.units(query.arm)
-        selected, unit_of_row, cell = self._rows_of(units, table, query)
-        shape = [len(units), *(len(wanted) for _, wanted in query.by)]
-        _require_room(shape)
-        cell += unit_of_row * math.prod(shape[1:])
-        sizes = _counted(cell, shape)
+        selected, unit_of_row, cell = self._rows_of(units, columns, query)
+        cell, sizes = _cells(unit_of_row, cell, query.by, len(units))
         if not sizes.all():
             unit, *at = np.argwhere(sizes == 0)[0]
             name = self.plan.name_of(query.arm, units[unit])
-            raise self._lack(table, query, _no_row(table, name, query.where + _cell(query.by, at)))
+            raise self._lack(
+                columns, query, _no_row(columns.table, name, query.where + _levels_at(query.by, at))
+            )
         return selected, cell, sizes
 
-    def _lack(self, table: str, query: Query, problem: str) -> PreregError:
+    def _lack(self, columns: Columns, query: Query, problem: str) -> PreregError:
         """To ask for rows that no run has is a fault of the rule. That they have no value is not."""
-        columns = self._columns(table, query.arm)
-        unusable = ~self._usable(table, query)
+        unusable = ~self._usable(columns, query)
         if len(columns.select(query.column, query.where, query.by, unusable)[1]):
             return Incomplete(f"{problem} with a value of {query.column}")
         if query.over and query.alongside:
@@ -300,15 +282,11 @@ class Data:
             )
         return RuleError(f"{problem}.")
 
-    def _column(self, table: str, arm: str, column: str) -> np.ndarray:
-        return self._columns(table, arm).column(column)
-
     @_kept
     def values(self, query: Query) -> np.ndarray:
-        table = table_of(self.plan, query)
-        columns = self._columns(table, query.arm)
+        columns = self.columns_of(query, keys=False)
         if isinstance(query.column, Statistic):
-            selected, unit_of_row, _ = self._select(table, query)
+            selected, unit_of_row, _ = self._select(columns, query)
             inputs = [columns.column(name)[selected] for name in query.column.columns]
             return read_only(pseudo_values(query.column, query.arm, inputs, unit_of_row))
         # Long runs that count whole need no cell for each row, which would cost more than reading them.
@@ -319,19 +297,19 @@ class Data:
             means = group_sums(columns.column(query.column), sizes) / sizes
             if not np.isnan(means).any():  # which is a gap
                 return read_only(means)
-        selected, cell, sizes = self._select(table, query)
-        sums = np.bincount(cell, self._column(table, query.arm, query.column)[selected], sizes.size)
+        selected, cell, sizes = self._select(columns, query)
+        sums = np.bincount(cell, columns.column(query.column)[selected], sizes.size)
         return read_only(sums.reshape(sizes.shape) / sizes)
 
     @_kept
     def scale(self, query: Query) -> Scale:
         if isinstance(query.column, Statistic):
             return NUMBERS
-        table, over = table_of(self.plan, query), query.over
-        columns, declared = self._columns(table, query.arm), self.plan.outputs[table].kind_of(query.column)
+        columns, over = self.columns_of(query, keys=False), query.over
+        declared = self.plan.outputs[columns.table].kind_of(query.column)
         if declared and not declared.is_trial:
             return Scale(declared, declared=True)
-        selected = self._rows_of(self._planned[query.arm], table, query)[0]
+        selected = self._rows_of(self._planned[query.arm], columns, query)[0]
         values = columns.column(query.column)[selected]
         if not (kind := declared or guess_kind(values)).is_trial:
             return NUMBERS
@@ -349,56 +327,50 @@ class Data:
 
         There are none if the query itself names every row.
         """
-        table, over = table_of(self.plan, query), query.over
-        columns = self._columns(table, query.arm)
+        columns, over = self.columns_of(query), query.over
         fixed = {key for key, _ in query.by} | {key for key, wanted in query.where if len(wanted) == 1}
         fixed.update(over.keys if over else ())
-        if not (keys := [key for key in self.plan.outputs[table].keys if key not in fixed]):
+        if not (keys := [key for key in self.plan.outputs[columns.table].keys if key not in fixed]):
             return frozenset()
         # Reading the keys of long runs would cost more than the rule itself, so their sizes must do.
         if not (query.keys or self.plan.grid) and columns.rows_of_run.min() >= LONG:
-            return frozenset(RowSet((), size, 0) for size in columns.rows_of_run.tolist())
+            return frozenset(RowSet(0, size, 0) for size in columns.rows_of_run.tolist())
         if over:
             # Each run counts apart, since one that is excluded takes no rows from the others.
             selected = columns.select(query.column, query.where, query.by)[0]
-            owners, places = columns.run_of_row[selected], [*over.keys, *self.plan.grid]
+            owners, placed_by = columns.run_of_row[selected], [*over.keys, *self.plan.grid]
         else:
-            selected, owners, _ = self._rows_of(self.units(query.arm), table, query)
-            places = []
-        groups = np.array([owners, *(columns.codes(key)[1][selected] for key in places)])
-        in_order = np.lexsort(groups)
-        starts = np.flatnonzero(np.diff(groups[:, in_order], prepend=-1).any(axis=0))
-        rows = np.arange(len(columns.run_of_row))[selected][in_order]
-        levels = [columns.column(key)[rows].tolist() for key in keys]
-        names = [columns.column(key)[rows[starts]].tolist() for key in places]
-        return frozenset(
-            RowSet(tuple(place), end - start, hash(tuple(tuple(of_key[start:end]) for of_key in levels)))
-            for (start, end), *place in zip(pairwise([*starts.tolist(), len(rows)]), *names, strict=True)
-        )
+            selected, owners, _ = self._rows_of(self.units(query.arm), columns, query)
+            placed_by = []
+        places, prints = columns.fingerprints(placed_by)[selected], columns.fingerprints(keys)[selected]
+        in_order = np.argsort(places + owners, kind="stable")
+        _, starts, sizes = np.unique((places + owners)[in_order], return_index=True, return_counts=True)
+        # A row's fingerprint is a sum over its keys. Unless it is scrambled, rows could swap levels unseen.
+        sums = group_sums((prints * (prints >> 32))[in_order], sizes)
+        return frozenset(map(RowSet, places[in_order[starts]].tolist(), sizes.tolist(), sums.tolist()))
 
     @_kept
     def rows(self, query: Query) -> Sequence[np.ndarray]:
-        table = table_of(self.plan, query, keys=True)
-        selected, _, sizes = self._select(table, query)
-        column = read_only(self._column(table, query.arm, query.column)[selected])
+        columns = self.columns_of(query)
+        selected, _, sizes = self._select(columns, query)
+        column = read_only(columns.column(query.column)[selected])
         return tuple(np.split(column, np.cumsum(sizes)[:-1]))
 
     @_kept
     def levels(self, query: Query) -> tuple[Level, ...]:
-        table = table_of(self.plan, query, keys=True, values=False)
-        selected = self._select(table, query)[0]
-        levels, codes = self._columns(table, query.arm).codes(query.column)
+        columns = self.columns_of(query, values=False)
+        selected = self._select(columns, query)[0]
+        levels, codes = columns.codes(query.column)
         return tuple(map(list(levels).__getitem__, np.unique(codes[selected]).tolist()))
 
     @_kept
     def panel(self, query: Query) -> Panel:
-        table, arm, over = table_of(self.plan, query), query.arm, query.over
+        columns, arm, over = self.columns_of(query, keys=False), query.arm, query.over
         assert over
-        columns = self._columns(table, arm)
         seeds = self.units(arm) if over.seeds else self._planned[arm]
-        selected, seed_of_row, cell = self._rows_of(seeds, table, query)
+        selected, seed_of_row, cell = self._rows_of(seeds, columns, query)
         if not len(cell):
-            raise self._lack(table, query, _no_row(table, arm, query.where + query.by))
+            raise self._lack(columns, query, _no_row(columns.table, arm, query.where + query.by))
 
         # Question 1 of one passage is not question 1 of the next, so a level is known by its cluster too.
         level_names, level_codes = columns.codes(over.key)
@@ -410,12 +382,8 @@ class Data:
         clusters, sizes = np.unique(pairs // len(level_names), return_counts=True)
         levels = tuple(map(list(level_names).__getitem__, (pairs % len(level_names)).tolist()))
 
-        shape = [len(seeds), len(levels), *(len(wanted) for _, wanted in query.by)]
-        _require_room(shape)
-        cell = (seed_of_row * len(levels) + place) * math.prod(shape[2:]) + cell
-        rows = by_seed = _counted(cell, shape)
-        if not over.seeds:
-            rows = rows.sum(axis=0, keepdims=True)
+        cell, by_seed = _cells(seed_of_row * len(levels) + place, cell, query.by, len(seeds), len(levels))
+        rows = by_seed if over.seeds else by_seed.sum(axis=0, keepdims=True)
         if not rows.all():
             seed, level, *at = np.argwhere(rows == 0)[0]
             name = self.plan.name_of(arm, seeds[seed]) if over.seeds else arm
@@ -423,7 +391,7 @@ class Data:
             if over.clusters:
                 cluster = list(cluster_names)[pairs[level] // len(level_names)]
                 lacking = ((over.clusters, (cluster,)), *lacking)
-            raise Incomplete(_no_row(table, name, query.where + lacking + _cell(query.by, at)))
+            raise Incomplete(_no_row(columns.table, name, query.where + lacking + _levels_at(query.by, at)))
         inputs = [columns.column(name)[selected] for name in inputs_of(query.column)]
         if isinstance(query.column, Statistic):
             values = pseudo_values(query.column, arm, inputs, place, sizes)[None]
@@ -431,7 +399,8 @@ class Data:
                 of_seeds = pseudo_values(query.column, arm, inputs, seed_of_row)
                 values = values + (of_seeds - of_seeds.mean())[:, None]
         else:
-            values = np.bincount(cell, inputs[0], by_seed.size).reshape(shape) / np.maximum(by_seed, 1)
+            sums = np.bincount(cell, inputs[0], by_seed.size).reshape(by_seed.shape)
+            values = sums / np.maximum(by_seed, 1)
             if not over.seeds:
                 values = values.sum(axis=0, keepdims=True) / (by_seed > 0).sum(axis=0)
         return Panel(
@@ -445,16 +414,23 @@ class Data:
         )
 
 
-def _require_room(shape: list[int]) -> None:
+def _without(keys: Sequence[Key], excluded: list[Excluded]) -> tuple[Key, ...]:
+    left_out = {one.key for one in excluded}
+    if not (kept := tuple(key for key in keys if key not in left_out)):
+        raise Incomplete(f"the exclusion rules leave no run of {keys[0].arm}")
+    return kept
+
+
+def _cells(unit: np.ndarray, along: np.ndarray, by: Filters, *units: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cell, from its flat index among `units` and that `along` the keys. And each cell's size."""
+    shape = [*units, *(len(wanted) for _, wanted in by)]
     if (cells := math.prod(shape)) > MOST_CELLS:
         raise RuleError(f"{cells:,} cells are over the limit of {MOST_CELLS:,}. Select fewer with `where`.")
+    along += unit * math.prod(shape[len(units) :])  # in place, since a table may be long
+    return along, np.bincount(along, minlength=cells).reshape(shape)
 
 
-def _counted(cell: np.ndarray, shape: list[int]) -> np.ndarray:
-    return np.bincount(cell, minlength=math.prod(shape)).reshape(shape)
-
-
-def _cell(by: Filters, places: Sequence[int]) -> Filters:
+def _levels_at(by: Filters, places: Sequence[int]) -> Filters:
     return tuple((key, (wanted[place],)) for (key, wanted), place in zip(by, places, strict=True))
 
 

@@ -4,6 +4,7 @@ Nothing is worked out until a rule or a display asks, since firmness calls a rul
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import add
@@ -283,18 +284,13 @@ def _variances(axes: list[Axis]) -> list[_Part]:
     if all(axis.names == axes[0].names for axis in axes[1:]):
         pulls = reduce(add, [axis.pulls for axis in axes])
         return [_Part.of(pulls, min(axis.freedom for axis in axes))]
-    names = [set(axis.names) for axis in axes]
-    if len(set().union(*names)) == sum(map(len, names)):  # no unit is shared
-        return [_Part.of(axis.pulls, axis.freedom) for axis in axes]
-    pull_of: dict[tuple[Hashable, int], float] = {}
-    holders: dict[tuple[Hashable, int], tuple[int, ...]] = {}
+    by_unit: dict[Hashable, dict[int, float]] = defaultdict(dict)
     for number, axis in enumerate(axes):
         for unit, pull in zip(places_of(axis.names), axis.pulls.tolist(), strict=True):
-            pull_of[unit] = pull_of.get(unit, 0.0) + pull
-            holders[unit] = (*holders.get(unit, ()), number)
-    shared: dict[tuple[int, ...], list[float]] = {}
-    for unit, pull in pull_of.items():
-        shared.setdefault(holders[unit], []).append(pull)
+            by_unit[unit][number] = pull
+    shared: dict[tuple[int, ...], list[float]] = defaultdict(list)  # by the terms that have the units
+    for by_term in by_unit.values():
+        shared[tuple(by_term)].append(sum(by_term.values()))
     parts = []
     for numbers, part in shared.items():
         freedom = min(axes[number].freedom for number in numbers)

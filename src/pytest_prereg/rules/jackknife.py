@@ -5,7 +5,7 @@ a statistic goes wherever a column does: into comparisons, arithmetic, t tests a
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Real
 from types import FunctionType
@@ -21,16 +21,16 @@ class Statistic(str):
 
     function: Callable[..., Any]
     columns: tuple[str, ...]
-    _identity: Hashable
+    _makeup: object
 
     def __new__(cls, function: Callable[..., Any], columns: tuple[str, ...]) -> Self:
         name = getattr(getattr(function, "func", function), "__name__", "<lambda>")
         self = super().__new__(cls, f"{'statistic' if name == '<lambda>' else name}({', '.join(columns)})")
-        self.function, self.columns, self._identity = function, columns, (_identity(function, ()), columns)
+        self.function, self.columns, self._makeup = function, columns, (_makeup(function, ()), columns)
         return self
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Statistic) and self._identity == other._identity
+        return isinstance(other, Statistic) and self._makeup == other._makeup
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -50,40 +50,23 @@ class Statistic(str):
         return float(value)
 
 
-class _Same:
-    """Equal only for one and the same object, which it keeps alive."""
-
-    def __init__(self, thing: Any) -> None:
-        self.thing = thing
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.thing is self.thing
-
-    def __hash__(self) -> int:
-        return id(self.thing)
-
-
-def _identity(thing: Any, within: tuple[int, ...]) -> Hashable:
+def _makeup(thing: Any, within: tuple[int, ...]) -> object:
     """What a function is made of. A rule makes its lambda anew at each call, and the jackknife is costly."""
     if thing is None or isinstance(thing, str | int | float):
         return repr(thing)
     if id(thing) in within:  # a function that calls itself
         return within.index(id(thing))
-    of = partial(_identity, within=(*within, id(thing)))
+    of = partial(_makeup, within=(*within, id(thing)))
     if isinstance(thing, FunctionType):
         captured = [cell.cell_contents for cell in thing.__closure__ or ()]
-        return (
-            thing.__code__,
-            _Same(thing.__globals__),
-            of([thing.__defaults__, thing.__kwdefaults__, captured]),
-        )
+        return thing.__code__, id(thing.__globals__), of([thing.__defaults__, thing.__kwdefaults__, captured])
     if isinstance(thing, partial):
         return of([thing.func, thing.args, thing.keywords])
     if isinstance(thing, np.ndarray):
         return thing.dtype.str, of(thing.tolist())
     if isinstance(thing, list | tuple | set | dict):
         return type(thing), tuple(map(of, thing.items() if isinstance(thing, dict) else thing))
-    return _Same(thing)
+    return id(thing), thing  # equal only for the same object, which is kept so that its id stays taken
 
 
 def inputs_of(column: str) -> tuple[str, ...]:

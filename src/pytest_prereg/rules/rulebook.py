@@ -22,7 +22,7 @@ from .asserts import Missed
 from .loader import Loader
 from .readings import Reading, closely
 from .selection import Selection
-from .trace import ACTIVE, Answer, Trace
+from .trace import ACTIVE, Predicate, Trace
 
 MARK = "prereg"
 REFUSED_MARKS = ("skip", "skipif", "xfail", "usefixtures")
@@ -194,7 +194,7 @@ class Rulebook:
         return [self.call(criterion, arrays, lenient=lenient) for criterion in self.criteria[entry]]
 
     def call(
-        self, criterion: Criterion, arrays: Arrays, *, lenient: bool = False, answer: Answer | None = None
+        self, criterion: Criterion, arrays: Arrays, *, lenient: bool = False, answer: Predicate | None = None
     ) -> Result:
         """Call one criterion. With `answer`, that decides each of its comparisons."""
         trace = Trace(self.snapshot.plan.hypotheses[criterion.entry].options, lenient, answer)

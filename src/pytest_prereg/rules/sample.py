@@ -45,12 +45,9 @@ class Axis(NamedTuple):
 class Origin(NamedTuple):
     """Where a sample's numbers come from."""
 
-    measure: str | Callable[..., Any] | None
+    measure: str | Callable[..., Any] | None = None
     """A column, or a rule's function. None if a method of `stats` derived them."""
     where: Filters = ()
-
-
-DERIVED = Origin(None)
 
 
 @dataclass(eq=False)
@@ -87,7 +84,7 @@ class Sample:
     def holding(self, cells: np.ndarray, scale: Scale = NUMBERS) -> "Sample":
         """The same units with other numbers, such as their ranks."""
         panel = self.panel and self.panel._replace(values=np.atleast_2d(cells), trials=0)
-        return Sample(self.arm, cells, self.units, self.unit_name, self.over, panel, DERIVED, lambda: scale)
+        return Sample(self.arm, cells, self.units, self.unit_name, self.over, panel, Origin(), lambda: scale)
 
     @property
     def noun(self) -> str:
@@ -175,8 +172,8 @@ class Sample:
 
     @property
     def _seeds(self) -> tuple[Any, ...]:
-        """Those that are crossed with its units. One stands for their mean."""
-        return self.panel.seeds if self.panel and self.crossed else (None,)
+        """The seeds or items along the first axis of its cells. It has none if they were averaged."""
+        return self.panel.seeds if self.panel else self.units
 
     def has_levels_of(self, other: "Sample") -> bool:
         """Whether two samples have the same units, in the same order and clusters."""
@@ -189,34 +186,22 @@ class Sample:
         return self.has_levels_of(other) and self._seeds == other._seeds
 
     def shared_with(self, other: "Sample") -> tuple["Sample", "Sample"] | None:
-        """Both samples on the units that both have, or None if there are none."""
+        """Both samples on the seeds or items that both have, or None if there are none.
+
+        The levels of a key need no such step, since the arrays gave only those that both have.
+        """
         if self.lines_up_with(other):
             return self, other
-        units, other_units = shared_places(self._full_names(), other._full_names())
-        seeds, other_seeds = shared_places(self._seeds, other._seeds)
-        return (self._part(seeds, units), other._part(other_seeds, other_units)) if units and seeds else None
+        places, other_places = shared_places(self._seeds, other._seeds)
+        if not places or (self.panel and not self.has_levels_of(other)):
+            return None
+        return self._part(places), other._part(other_places)
 
-    def _full_names(self) -> Sequence[Hashable]:
+    def _part(self, places: list[int]) -> "Sample":
+        cells, seeds = self.cells[places], tuple(self._seeds[place] for place in places)
         if self.panel is None:
-            return self.units
-        clusters = np.repeat(np.array(self.panel.clusters, dtype=object), self.panel.sizes)
-        return list(zip(clusters.tolist(), self.units, strict=True))
-
-    def _part(self, seeds: list[int], places: list[int]) -> "Sample":
-        units = tuple(map(self.units.__getitem__, places))
-        if (panel := self.panel) is None:
-            return replace(self, cells=self.cells[places], units=units)
-        cluster_of_unit = np.repeat(np.arange(len(panel.sizes)), panel.sizes)[places]
-        starts = np.flatnonzero(np.diff(cluster_of_unit, prepend=-1))
-        panel = panel._replace(
-            values=panel.values[np.ix_(seeds, places)],
-            seeds=tuple(panel.seeds[seed] for seed in seeds) if self.crossed else (),
-            levels=units,
-            clusters=tuple(panel.clusters[cluster] for cluster in cluster_of_unit[starts]),
-            sizes=np.diff(starts, append=len(places)),
-        )
-        cells = panel.values if self.crossed else panel.values[0]
-        return replace(self, cells=cells, units=units, panel=panel)
+            return replace(self, cells=cells, units=seeds)
+        return replace(self, cells=cells, panel=self.panel._replace(values=cells, seeds=seeds))
 
 
 def independent(samples: Sequence[Sample], *, paired: bool) -> dict[str, Sample]:

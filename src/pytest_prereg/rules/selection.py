@@ -4,8 +4,7 @@
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -28,16 +27,6 @@ _Function = Callable[[Arrays], Any]
 """A rule's function of one arm, as it is called on any arrays."""
 
 
-@dataclass(slots=True)
-class _Reader:
-    """How the rows are read for one figure."""
-
-    alongside: tuple[Query, ...] = ()
-    apart: bool = False
-    read: dict[Query, Panel | None] = field(default_factory=dict)
-    """The queries of value columns so far. Their panels tell the units of a function's numbers."""
-
-
 class Selection(NamedTuple):
     """Some rows of the runs, and what a claim about them is over."""
 
@@ -47,7 +36,10 @@ class Selection(NamedTuple):
     table: str | None = None
     where: Filters = ()
     over: Over | None = None
-    reader: _Reader | None = None
+    alongside: tuple[Query, ...] = ()
+    apart: bool = False
+    read: dict[Query, Panel | None] | None = None
+    """Within a rule's function: its queries of value columns. Their panels tell the units of its numbers."""
 
     def ask(self, question: Callable[[Any], _Answer], about: Any, *arms: str) -> _Answer:
         """Put a question about some arms to the arrays."""
@@ -64,10 +56,8 @@ class Selection(NamedTuple):
         return self.ask(question, query, query.arm)
 
     def query(self, column: str, arm: str, by: Filters = ()) -> Query:
-        if self.reader is None:
-            return Query(self.table, self.where, column, arm, by, self.over)
-        apart = self.reader.apart and self.over is not None
-        return Query(self.table, self.where, column, arm, by, self.over, self.reader.alongside, apart)
+        apart = self.apart and self.over is not None
+        return Query(self.table, self.where, column, arm, by, self.over, self.alongside, apart)
 
     def cells(self, query: Query) -> tuple[np.ndarray, Panel | None]:
         """Each unit's mean and, in a claim over a key, the panel that they come from."""
@@ -78,8 +68,8 @@ class Selection(NamedTuple):
         else:
             panel = self._average(self.arrays.panel, query)
             cells = panel.values if self.over.seeds else panel.values[0]
-        if self.reader:
-            self.reader.read[query] = panel
+        if self.read is not None:
+            self.read[query] = panel
         return cells, panel
 
     def rows(self, column: str, arm: str) -> Sequence[np.ndarray]:
@@ -88,8 +78,8 @@ class Selection(NamedTuple):
         query = Query(self.table, self.where, column, arm)
         if trace := ACTIVE.get() or self.trace:
             trace.listed.append(query)
-        if self.reader and self.arrays.plan.tables_with(column, None):
-            self.reader.read[query] = None
+        if self.read is not None and self.arrays.plan.tables_with(column, None):
+            self.read[query] = None
         return self.ask(self.arrays.rows, query, arm)
 
     def units(self, arm: str) -> tuple[Any, ...]:
@@ -103,9 +93,6 @@ class Selection(NamedTuple):
     def lines_up(self, queries: tuple[Query, ...]) -> bool:
         return self.ask(self.arrays.line_up, queries, *[query.arm for query in queries])
 
-    def through(self, reader: _Reader) -> "Selection":
-        return Selection(self.arrays, self.trace, self.table, self.where, self.over, reader)
-
 
 class Sampler:
     """Takes samples of one column or function from a selection."""
@@ -117,9 +104,6 @@ class Sampler:
         self.selection, self.measure, self._as_runs = selection, measure, as_runs
         name = measure if isinstance(measure, str) else getattr(measure, "__name__", "<lambda>")
         self.name = "derived value" if name == "<lambda>" else name
-
-    def one(self, arm: str) -> Sample:
-        return self.each(arm)[0]
 
     def two(self, arm: str, other: str, paired: bool | None) -> Sequence[Sample]:
         """If they are `paired`, of only the units that both arms have."""
@@ -137,12 +121,10 @@ class Sampler:
         """A sample of each arm, from the rows that all of them have."""
         if not isinstance(column := self.measure, str):
             return self._of_function(arms, apart)
-        outer = self.selection.reader or _Reader()  # a function may call on a figure, and so read through it
-        reader = _Reader(outer.alongside, apart, outer.read)
-        rows = self.selection.through(reader)
-        if len(arms) > 1 and not reader.alongside:
+        rows = self.selection if apart == self.selection.apart else self.selection._replace(apart=apart)
+        if len(arms) > 1 and not rows.alongside:  # within a function, that may be settled already
             together = tuple([rows.query(column, arm) for arm in sorted(arms)])
-            reader.alongside = () if rows.lines_up(together) else together
+            rows = rows if rows.lines_up(together) else rows._replace(alongside=together)
         queries = [rows.query(column, arm) for arm in arms]
         return [self._sample(one.arm, *rows.cells(one), partial(rows.arrays.scale, one)) for one in queries]
 
@@ -159,29 +141,29 @@ class Sampler:
         """Only a call shows what a function reads. If some of that lacks rows, it is called again without."""
         alongside: tuple[Query, ...] = ()
         while True:
-            readers = {arm: _Reader(alongside, apart) for arm in arms}
+            each = {arm: self.selection._replace(alongside=alongside, apart=apart, read={}) for arm in arms}
             try:
-                given = {arm: self._call(self.selection.through(readers[arm]), arm) for arm in arms}
+                given = {arm: self._call(each[arm], arm) for arm in arms}
             except ValueError:  # as numpy raises for columns of two lengths
-                if not (alongside := self._out_of_line(alongside, readers)):
+                if not (alongside := self._out_of_line(alongside, each.values())):
                     raise
             else:
-                if not (alongside := self._out_of_line(alongside, readers)):
-                    return [self._of_cells(arm, np.asarray(given[arm], float), readers[arm]) for arm in arms]
+                if not (alongside := self._out_of_line(alongside, each.values())):
+                    return [self._of_cells(arm, np.asarray(given[arm], float), each[arm]) for arm in arms]
 
-    def _out_of_line(self, before: tuple[Query, ...], readers: Mapping[str, _Reader]) -> tuple[Query, ...]:
+    def _out_of_line(self, before: tuple[Query, ...], each: Iterable[Selection]) -> tuple[Query, ...]:
         """All that has been read, if more of it must be read alongside the rest. Otherwise nothing."""
-        read = [q._replace(alongside=()) if before else q for one in readers.values() for q in one.read]
+        read = [q._replace(alongside=()) if before else q for rows in each for q in rows.read or ()]
         queries = tuple(dict.fromkeys([*before, *read]))
         return () if len(queries) < 2 or queries == before or self.selection.lines_up(queries) else queries
 
-    def _of_cells(self, arm: str, cells: np.ndarray, reader: _Reader) -> Sample:
-        """The sample of what the function gave."""
-        rows, name, panel = self.selection, self.name, None
+    def _of_cells(self, arm: str, cells: np.ndarray, rows: Selection) -> Sample:
+        """The sample of what the function gave, when it was called on `rows`."""
+        read, name, panel = rows.read or {}, self.name, None
         if rows.over is None:
             shape: tuple[int, ...] = (len(rows.units(arm)),)
         else:
-            panels = list(filter(None, reader.read.values()))
+            panels = list(filter(None, read.values()))
             if not panels or any(other.levels != panels[0].levels for other in panels):
                 raise refuse(f"{name} must read `values` of its `runs`, each with the same {rows.over.key}.")
             shape = panels[0].values.shape[0 if rows.over.seeds else 1 : 2]
@@ -195,13 +177,13 @@ class Sampler:
             raise refuse(f"{name} gave NaN for {arm}, and no verdict can rest on that.", Undefined)
         if cells.min() == -math.inf:
             raise refuse(f"{name} gave -inf for {arm}, which no test can use", Incomplete)
-        if rows.reader:
-            rows.reader.read |= reader.read
+        if self.selection.read is not None:
+            self.selection.read.update(read)
 
         def on(arrays: Arrays) -> Any:
-            return self._call(rows._replace(arrays=arrays, trace=None, reader=replace(reader, read={})), arm)
+            return self._call(rows._replace(arrays=arrays, trace=None, read={}), arm)
 
-        return self._sample(arm, cells, panel, partial(_scale_of, on, rows.arrays, list(reader.read), cells))
+        return self._sample(arm, cells, panel, partial(_scale_of, on, rows.arrays, list(read), cells))
 
     def label(self, arms: str) -> str:
         label = f"{filtered(self.name, self.selection.where)}: {arms}"

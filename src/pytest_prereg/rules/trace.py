@@ -131,7 +131,7 @@ def counterparts(checks: Sequence[Check], others: Sequence[Check]) -> dict[Check
     return pairs
 
 
-Answer = Callable[[Check], bool]
+Predicate = Callable[[Check], bool]
 
 
 @dataclass(slots=True, eq=False)
@@ -139,7 +139,7 @@ class Trace:
     options: Sequence[str] = ()
     lenient: bool = False
     """Whether the rule goes on past a miss."""
-    answer: Answer | None = None
+    answer: Predicate | None = None
     """What to tell the rule in place of a comparison's own result, to learn whether the verdict needs it."""
     picking: int = 0
     """How many calls of `max`, `min` or a sort are under way."""

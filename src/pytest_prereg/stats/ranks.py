@@ -21,12 +21,10 @@ from ..rules.ties import TIE
 from ..rules.trace import refuse
 from .samples import BESTS, Alternative, Best, Samples, Test, by_stratum, one_of, require_own_values
 
-MOST_EXACT = 50
+MOST_FLIPPED_EXACTLY = 50
 """Scores of differing sizes whose signs are flipped. With more, their sum is close to normal."""
 FINEST = 200
 """Larger or fractional scores are rounded to whole numbers up to this. Any scores give a valid test."""
-MOST_PAIRS = 20_000
-"""Of one arm's unit with another's, in all strata, that are compared one by one. More are sorted."""
 
 
 def _beats(values: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -45,6 +43,11 @@ def _margins(*values: np.ndarray) -> np.ndarray:
     return TIE * np.nan_to_num(np.abs(values).max(axis=0), posinf=0)
 
 
+def _share_beaten(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each unit, the share of the other arm's that it beats. Both arrays are units × strata."""
+    return sum(map(_beaten, values.T, others.T, _margins(values).T), np.zeros(len(values))) / others.size
+
+
 def _sign_flip_tails(scores: np.ndarray) -> tuple[float, float]:
     """The chances of a sum at most the scores', and of one at least as large, if each sign is by chance."""
     from scipy.special import bdtr, ndtr
@@ -56,7 +59,7 @@ def _sign_flip_tails(scores: np.ndarray) -> tuple[float, float]:
     if np.ptp(sizes) <= 1e-9:
         positive = int((scores > 0).sum())
         return float(bdtr(positive, n, 0.5)), float(bdtr(n - positive, n, 0.5))
-    if n > MOST_EXACT:
+    if n > MOST_FLIPPED_EXACTLY:
         z = scores.sum() / math.sqrt(scores @ scores)
         return float(ndtr(z)), float(ndtr(-z))
     if sizes.max() > FINEST or not np.allclose(sizes, sizes.round()):
@@ -204,13 +207,7 @@ def improvement(runs: Runs, column: Measure, arm: str, other: str, *, strata: st
         label += f", within {strata}"
 
     # Each run's share of wins, averaged over the strata. Their spread gives DeLong's variance.
-    if ours.size * len(theirs) <= MOST_PAIRS:
-        wins = _beats(ours[:, None], theirs[None]).mean(axis=2)
-        won, lost = wins.mean(axis=1), wins.mean(axis=0)
-    else:
-        strata_of_both = list(zip(ours.T, theirs.T, strict=True))
-        won = np.mean([_beaten(a, b, _margins(a)) for a, b in strata_of_both], axis=0) / len(theirs)
-        lost = 1 - np.mean([_beaten(b, a, _margins(b)) for a, b in strata_of_both], axis=0) / len(ours)
+    won, lost = _share_beaten(ours, theirs), 1 - _share_beaten(theirs, ours)
     linear = Linear(Term(1, first.holding(won), apart=True), Term(1, second.holding(lost), apart=True))
     chance = min(1.0, float(won.mean()))
 

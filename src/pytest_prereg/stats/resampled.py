@@ -119,7 +119,7 @@ def iqm(runs: Runs, column: Measure, arm: str) -> Figure:
     It needs four units, and can be finite where a few are infinite. Its interval is Tukey and McLaughlin's.
     """
     sampler = sampler_of(runs, column)
-    sample, label = sampler.one(arm), sampler.label(arm)
+    sample, label = sampler.each(arm)[0], sampler.label(arm)
     require_own_values("interquartile mean", sample)
     values = np.sort(sample.values)
     if not (trim := TRIMS["iqm"](len(values))):

@@ -52,7 +52,7 @@ def by_stratum(runs: Runs, column: Measure, arms: Sequence[str], strata: str) ->
     if isinstance(column, str):
         return [runs.values(column, arm, by={strata: levels}) for arm in arms]
     samplers = [sampler_of(runs.where({strata: level}), column) for level in levels]
-    return [np.column_stack([sampler.one(arm).values for sampler in samplers]) for arm in arms]
+    return [np.column_stack([sampler.each(arm)[0].values for sampler in samplers]) for arm in arms]
 
 
 class Samples:
