@@ -66,12 +66,13 @@ class Column:
         return np.array([bool(holds(self.distinct[code])) for code in used.tolist()], bool)[places]
 
     def has(self, kind: type) -> bool:
-        cells = self.distinct[:2] if isinstance(self.distinct, ArrowCells) else self.distinct
-        return kind in map(type, cells)
+        if isinstance(self.distinct, ArrowCells):
+            return kind is str and self.distinct.array.type in ("string", "large_string")
+        return kind in map(type, self.distinct)
 
 
 class ArrowCells(Sequence[Any]):
-    """The distinct cells of a long column, in an array of pyarrow's. They have one type, or are None."""
+    """The distinct cells of a long column, in an array of pyarrow's. They are texts or numbers, or None."""
 
     def __init__(self, array: Any) -> None:
         self.array = array
@@ -80,7 +81,7 @@ class ArrowCells(Sequence[Any]):
         return len(self.array)
 
     def __getitem__(self, place: Any) -> Any:
-        return self.array[place].to_pylist() if isinstance(place, slice) else self.array[place].as_py()
+        return self.array[place].as_py()
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.array.to_pylist())
