@@ -224,6 +224,29 @@ def test_an_exhibit_names_the_arms_that_it_leaves_out(frozen, opened, shown):
     assert "other 0.42" in words(page) and picture.alt == "Scores."
 
 
+def test_exhibits_keep_their_order_and_their_warnings_whichever_ends_first(finished):
+    finished.write(
+        HOOK,
+        """\
+        import time, warnings
+        from pytest_prereg.report import exhibit
+
+        @exhibit("Slow")
+        def slow(sheet):
+            time.sleep(0.2)
+            sheet.table("Arms", {"Arm": 1}.keys(), [["base"]])
+
+        @exhibit("Quick")
+        def quick(sheet):
+            warnings.warn("Mind the scale.")
+        """,
+    )
+    done = finished.python("-m", "pytest_prereg", "report", "--out", "out")
+    assert done.status == 0 and "Mind the scale." in done.text
+    page = (finished.root / "out/report.html").read_text(encoding="utf-8")
+    assert re.findall(r"Exhibit \d\. \w+", page) == ["Exhibit 1. Slow", "Exhibit 2. Quick"]
+
+
 def test_a_log_axis_has_plain_numbers():
     with canvas.styled():
         axes = canvas.panel(2).subplots()

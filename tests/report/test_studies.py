@@ -13,8 +13,9 @@ from experiments.anchoring import figures as anchoring
 from experiments.synergy import figures as synergy
 from pytest_prereg import Project
 from pytest_prereg.report import Sheet, canvas, html
-from pytest_prereg.report.exhibits import of_study
+from pytest_prereg.report.exhibits import draw
 from pytest_prereg.scoring.verdicts import score
+from pytest_prereg.scoring.view import view_of
 
 ROOT = Path(__file__).parents[2]
 WITHOUT_TORCH = "raise ImportError('a report needs no torch')"
@@ -114,9 +115,8 @@ def test_all_thirty_cells_are_drawn(scored_on):
 
 
 def test_the_imported_runs_say_which_tables_they_lack(scored_on):
-    page = html.fragment(
-        [block for one in of_study(scored_on("anchoring", "reference")) for block in one.blocks]
-    )
+    exhibits = draw(view_of(scored_on("anchoring", "reference")), ())
+    page = html.fragment([block for one in exhibits.values() for block in one.blocks])
     assert page.count("Not drawn") == 3
     assert all(
         f"reference has no table &#x27;{t}&#x27;" in page for t in ("evidence", "plausibility", "answers")

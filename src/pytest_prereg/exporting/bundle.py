@@ -70,6 +70,7 @@ def _tried_and_reported(contents: Contents, results: Results) -> dict[str, bytes
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             write(folder / path, content, sync=False)
         plain = ["--disable-plugin-autoload", "-p", "pytest_prereg.plugin", "-p", "no:cacheprovider"]
+        plain.append("--assert=plain")  # the harness calls the rules, so pytest need rewrite nothing
         with ThreadPoolExecutor() as pool:  # both run while this process scores the project itself
             reported = pool.submit(_in_the_copy, folder, "-m", "pytest_prereg", "report", "--out", REPORT)
             tried = pool.submit(

@@ -12,7 +12,7 @@ from ..files import digest_bytes, to_json, write_whole
 from ..plan.schema import CONFIRMATORY
 from ..project import trust
 from ..project.project import Project
-from ..report import appendices, canvas, markdown, plots, registration, shown, spreadsheet
+from ..report import appendices, markdown, plots, registration, shown, spreadsheet
 from ..report.blocks import visible
 from ..report.build import require_room
 from ..report.subject import Subject
@@ -168,12 +168,6 @@ def stale(project: Project, name: str, folder: Path, show: Sequence[str] | None 
             yield f"{folder / file} {'is out of date' if found == before.files.get(file) else 'was edited'}"
 
 
-def _drawn(plot: plots.Plot) -> bytes:
-    canvas.require_matplotlib("--show")
-    with canvas.styled():
-        return canvas.pdf(plot.figure())
-
-
 def export(project: Project, name: str, folder: Path, show: Sequence[str] | None = None) -> list[str]:
     """Write the files, and give the lines that tell the author so.
 
@@ -183,7 +177,7 @@ def export(project: Project, name: str, folder: Path, show: Sequence[str] | None
     before, shown_before, _ = _written_before(folder, name)
     show = shown_before if show is None else list(show)
     contents = _Contents(project, name, show)
-    fresh = contents.files | {file: _drawn(plot) for file, plot in contents.plots.items()}
+    fresh = contents.files | {file: plot.pdf() for file, plot in contents.plots.items()}
     digests = {file: digest_bytes(fresh[file]) for file in sorted(fresh)}
     fresh[INDEX] = to_json({"study": name, **_Index(digests, show, contents.plot_digests)._asdict()})
     require_room(project, [folder / file for file in fresh])

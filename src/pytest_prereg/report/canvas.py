@@ -88,6 +88,8 @@ def styled() -> Iterator[None]:
     import matplotlib.style
 
     with matplotlib.style.context(["default", _style()]), warnings.catch_warnings():
+        warnings.simplefilter("default")  # `spread` would silence an exhibit's
+        warnings.simplefilter("ignore", DeprecationWarning)
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser finds a font for it
         yield
 
@@ -99,12 +101,6 @@ def panel(height: float, width: float = WIDTH) -> Figure:
     blank = Figure((width, round(height * 96) / 96), DPI, layout="constrained")
     FigureCanvasAgg(blank)
     return blank
-
-
-def pdf(drawn: Figure) -> bytes:
-    """With no date in it, so that the same plot gives the same bytes."""
-    drawn.savefig(file := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
-    return file.getvalue()
 
 
 def picture(drawn: Figure, alt: str) -> Image:

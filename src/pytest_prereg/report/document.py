@@ -124,7 +124,8 @@ class StudyReport:
             return Section()
         lead = f"These are drawn from the set {subject.score.run_set.name!r}, and are no part of the freeze."
         opening: list[Block] = [Heading(3, "Exhibits", anchor(subject.study, "exhibits")), Paragraph(lead)]
-        return Section(opening, *(drawn.blocks for drawn in subject.exhibits), long_form=True)
+        every = ([Heading(4, link.text, link.anchor), *one.blocks] for link, one in subject.exhibits.items())
+        return Section(opening, *every, long_form=True)
 
     def design(self) -> Section:
         return Section(registration.design(self._subject), long_form=self._subject.has_results)

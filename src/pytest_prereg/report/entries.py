@@ -148,14 +148,14 @@ def _seen(subject: Subject, entry: EntryView, judgement: Judgement) -> Iterator[
     if entry.firmness:
         yield Paragraph((Strong("Firmness:"), f" {firmness_text(entry.firmness)}."))
         yield from sentences(firmness_remarks(entry.firmness, subject.plan.unit_name), "aside")
-    exhibits = [drawn for drawn in subject.exhibits if entry.name in drawn.about]
-    for drawn in exhibits:
+    exhibits = {link: drawn for link, drawn in subject.exhibits.items() if entry.name in drawn.about}
+    for link, drawn in exhibits.items():
         for text in drawn.highlights:
-            yield Paragraph(("From ", drawn.link, ", which is no part of the freeze: ", *prose(text)))
+            yield Paragraph(("From ", link, ", which is no part of the freeze: ", *prose(text)))
     for result in judgement.outcome.results:
         yield from criteria.criterion(name, judgement.data, result)
     if exhibits:
-        yield Paragraph(("See also ", *joined((drawn.link for drawn in exhibits), "; "), "."), "aside")
+        yield Paragraph(("See also ", *joined(exhibits, "; "), "."), "aside")
 
 
 def _other_sets(subject: Subject, entry: EntryView) -> Iterator[Block]:

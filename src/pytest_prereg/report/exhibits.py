@@ -8,12 +8,14 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..display.checks import number
 from ..errors import Incomplete, PreregError, listing, suggest
 from ..project.study import Study
+from ..resampling.workers import spread
 from ..rules.arguments import Params, Runs
 from ..rules.trace import Trace
 from ..scoring.load import as_made
@@ -21,7 +23,7 @@ from ..scoring.verdicts import Score
 from ..scoring.view import SetView
 from ..storage.syntax import read_source
 from . import canvas, plots
-from .blocks import Block, Fold, Heading, Link, Paragraph, Table, anchor, entry_link, joined, prose
+from .blocks import Block, Fold, Link, Paragraph, Table, anchor, entry_link, joined, prose, sentences
 from .shown import Show, Shown
 
 if TYPE_CHECKING:
@@ -100,7 +102,8 @@ class Sheet:
         cells = [[cell.item() if hasattr(cell, "item") else cell for cell in row] for row in rows]
         numeric = [i for i in range(len(header)) if any(type(row[i]) in (int, float) for row in cells)]
         texts = [[cell if type(cell) in (int, float) else number(cell) for cell in row] for row in cells]
-        self._below.append(Fold(title, [Table(f"{self._score.study.name} {title}", header, texts, numeric)]))
+        table = Table(f"{self._score.study.name} {title}", list(header), texts, numeric)
+        self._below.append(Fold(title, [table]))
 
     def say(self, text: str) -> None:
         """A line of text under the panels."""
@@ -175,21 +178,13 @@ def _load(study: Study) -> list[Exhibit]:
 class Drawn:
     """An exhibit as it came out on one set."""
 
-    link: Link
-    body: list[Block]
+    title: str
+    blocks: list[Block]
     about: tuple[str, ...] = ()
     highlights: Sequence[str] = ()
 
-    @property
-    def blocks(self) -> list[Block]:
-        return [Heading(4, self.link.text, self.link.anchor), *self.body]
 
-
-def _link(study: Study, index: int, title: str) -> Link:
-    return Link(f"Exhibit {index}. {title}", anchor(study, "exhibit", index))
-
-
-def _draw(score: Score, index: int, one: Exhibit) -> Drawn:
+def _draw(score: Score, one: Exhibit) -> Drawn:
     study, sheet = score.study, Sheet(score)
     with _running(study), canvas.styled():
         try:
@@ -207,39 +202,37 @@ def _draw(score: Score, index: int, one: Exhibit) -> Drawn:
     if one.about:
         caption += (" See ", *joined(entry_link(study, entry) for entry in one.about), ".")
     above = [Paragraph(text) for text in (caption, *map(prose, sheet._highlights)) if text]
-    return Drawn(
-        _link(study, index, one.title), [*above, *pictures, *sheet._below], one.about, sheet._highlights
-    )
+    return Drawn(one.title, [*above, *pictures, *sheet._below], one.about, sheet._highlights)
 
 
 def _pictures(found: Iterable[plots.Plot]) -> Iterator[Block]:
     for plot in found:
-        with canvas.styled():
-            picture = canvas.picture(plot.figure(), plot.caption)
+        with plot.figure() as figure:
+            picture = canvas.picture(figure, plot.caption)
         yield from (picture, Paragraph(plot.caption, "aside"))
 
 
-def _of_shows(view: SetView, shows: Sequence[Show]) -> Iterator[tuple[str, list[Block]]]:
-    """The exhibits that `prereg export --show` writes for a paper, each after its title."""
-    canvas.require_matplotlib("--show")
-    for show in shows:
-        try:
-            shown = Shown(view.score, show)
-        except Incomplete as error:
-            yield show.name, [Paragraph(f"Not drawn: {error}.", "notice")]
-            continue
-        note = Paragraph(shown.table_note, "aside")
-        lacking = (Paragraph(line, "aside") for line in shown.not_drawn)
-        yield show.name, [shown.table, note, *_pictures(plots.of_column(shown)), *lacking]
-    if pictures := list(_pictures(plots.of_entries(view))):
-        yield "Each entry against its bound", pictures
+def _of_show(score: Score, show: Show) -> Drawn:
+    try:
+        shown = Shown(score, show)
+    except Incomplete as error:
+        return Drawn(show.name, [Paragraph(f"Not drawn: {error}.", "notice")])
+    note, lacking = Paragraph(shown.table_note, "aside"), sentences(shown.not_drawn, "aside")
+    return Drawn(show.name, [shown.table, note, *_pictures(plots.of_column(shown)), *lacking])
 
 
-def of_study(score: Score) -> list[Drawn]:
-    return [_draw(score, index, one) for index, one in enumerate(_load(score.study), 1)]
+def draw(view: SetView, shows: Sequence[Show]) -> dict[Link, Drawn]:
+    """The study's own exhibits, and then those that `prereg export --show` writes, each under its link.
 
-
-def of_shows(view: SetView, shows: Sequence[Show], first: int) -> list[Drawn]:
-    """They are numbered from `first`."""
-    numbered = enumerate(_of_shows(view, shows), first)
-    return [Drawn(_link(view.score.study, index, title), blocks) for index, (title, blocks) in numbered]
+    They take most of a report's time, so every core draws.
+    """
+    score, study = view.score, view.score.study
+    tasks = [partial(_draw, score, one) for one in _load(study)]
+    tasks += [partial(_of_show, score, show) for show in shows]
+    every = [one for _, one in sorted(spread(dict(enumerate(tasks)), None))]
+    if shows and (pictures := list(_pictures(plots.of_entries(view)))):
+        every.append(Drawn("Each entry against its bound", pictures))
+    return {
+        Link(f"Exhibit {number}. {one.title}", anchor(study, "exhibit", number)): one
+        for number, one in enumerate(every, 1)
+    }

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..display.checks import deciding_text, number
@@ -44,15 +46,24 @@ class Plot(NamedTuple):
     """Given a figure and the facts, it draws them, and gives the height that they need in inches."""
     facts: tuple[Any, ...]
 
-    def figure(self) -> Figure:
-        """Call it within `canvas.styled`."""
-        figure = canvas.panel(1, WIDTH)
-        height = self.draw(figure, *self.facts)
-        if self.notice:
-            figure.suptitle(notice := _wrapped(self.notice), fontsize=_SMALL, fontstyle="italic")
-            height += LINE * (notice.count("\n") + 1.5)
-        figure.set_figheight(round(height * 96) / 96)
-        return figure
+    @contextmanager
+    def figure(self) -> Iterator[Figure]:
+        """Save it within the block, where the report's style holds."""
+        canvas.require_matplotlib("--show")
+        with canvas.styled():
+            figure = canvas.panel(1, WIDTH)
+            height = self.draw(figure, *self.facts)
+            if self.notice:
+                figure.suptitle(notice := _wrapped(self.notice), fontsize=_SMALL, fontstyle="italic")
+                height += LINE * (notice.count("\n") + 1.5)
+            figure.set_figheight(round(height * 96) / 96)
+            yield figure
+
+    def pdf(self) -> bytes:
+        """With no date in it, so that the same plot gives the same bytes."""
+        with self.figure() as figure:
+            figure.savefig(file := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+        return file.getvalue()
 
 
 def _wrapped(text: str, letters: int = _LETTERS) -> str:

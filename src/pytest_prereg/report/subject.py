@@ -11,6 +11,7 @@ from ..scoring.verdicts import Score, further_scores, score
 from ..scoring.view import SetView, view_of
 from ..storage.snapshot import Snapshot
 from . import exhibits
+from .blocks import Link
 from .shown import Show
 
 
@@ -60,10 +61,6 @@ class Subject:
         return current.snapshot if current else self.study.snapshot
 
     @cached_property
-    def exhibits(self) -> list[exhibits.Drawn]:
-        if not self.has_results:
-            return []
-        drawn = exhibits.of_study(self.score)
-        if shows := [show for show in self._shows if show.places(self.plan) and not self.plan.search]:
-            drawn += exhibits.of_shows(self.view, shows, len(drawn) + 1)
-        return drawn
+    def exhibits(self) -> dict[Link, exhibits.Drawn]:
+        shows = [show for show in self._shows if show.places(self.plan) and not self.plan.search]
+        return exhibits.draw(self.view, shows) if self.has_results else {}

@@ -7,7 +7,7 @@ source. Python's trees change between releases, and `_as_lists` writes each in t
 import ast
 import json
 import tokenize
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from importlib.util import decode_source
@@ -94,13 +94,16 @@ def digest_tree(*nodes: ast.AST) -> str:
     return digest_bytes(json.dumps(_as_lists(list(nodes))).encode())
 
 
-def imports(node: ast.AST) -> Iterator[tuple[str, int, list[str]]]:
-    """Each import at any depth, as the arguments of `__import__`: module, level, names."""
+@lru_cache(maxsize=256)
+def imports(node: ast.AST) -> list[tuple[str, int, list[str]]]:
+    """Each import at any depth, as the arguments of `__import__`: module, level, names. Do not change it."""
+    found: list[tuple[str, int, list[str]]] = []
     for child in ast.walk(node):
         if isinstance(child, ast.Import):
-            yield from ((alias.name, 0, []) for alias in child.names)
+            found += [(alias.name, 0, []) for alias in child.names]
         elif isinstance(child, ast.ImportFrom):
-            yield child.module or "", child.level, [alias.name for alias in child.names]
+            found.append((child.module or "", child.level, [alias.name for alias in child.names]))
+    return found
 
 
 def module_file(stem: PurePosixPath, exists: Exists) -> str | None:
