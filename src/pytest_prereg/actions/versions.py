@@ -147,8 +147,8 @@ def amend(
     With `same_results`, the new code must give the results of earlier runs, and then counts as the old.
     """
     reason = checked_reason(reason)
-    respelt = repr(study.plan) != repr(study.typed_plan)
-    study.plan = study.resolved(study.typed_plan)  # here alone, 20.0 for 20 is meant
+    as_typed = study.resolved(study.typed_plan)  # here alone, 20.0 for 20 is meant
+    respelt, study.plan = repr(as_typed) != repr(study.plan), as_typed
     trust.require("amend", audit.faults_of(study))
     changes = study.snapshot.changes_since(require_frozen(study).snapshot)
     if changes:
