@@ -70,23 +70,35 @@ class _Relay(Progress):
         self.outbox.client.set_metadata([*self.place, repr(attempt.key)], True)
 
 
-def _on_worker(job: Job, keys: list[Key], files: bytes, outbox: Any, halt: Any, piece: str) -> list[str]:
+def _channels(client: Any, name: str) -> tuple[Any, Any]:
+    """The queue of messages to the command, and the event by which either side halts the rest.
+
+    Tasks are given only the name. A scheduler unpickles their arguments, and a queue then waits for that same
+    scheduler if the two share a process.
+    """
+    from distributed import Event, Queue
+
+    return Queue(name, client), Event(name, client)
+
+
+def _on_worker(job: Job, keys: list[Key], files: bytes, name: str, piece: str) -> list[str]:
     """Gives the reasons why it could not go on. If its worker dies, Dask calls this again on another."""
     from distributed import get_client, get_worker
 
-    worker, relay = get_worker(), _Relay(outbox, halt, piece)
-    task, done = worker.state.tasks[worker.get_current_task()], get_client().get_metadata(relay.place, {})
+    worker, client = get_worker(), get_client()
+    relay = _Relay(*_channels(client, name), piece)
+    task, done = worker.state.tasks[worker.get_current_task()], client.get_metadata(relay.place, {})
 
     def is_called_off() -> bool:
         """Dask cancels a task when its command has ended, but lets it run on."""
         return task.state == "cancelled" or worker.status.name in ("closing", "closed")
 
-    if not (job.root / LOCAL / outbox.name).exists():  # a worker that sees that file shares the disk
+    if not (job.root / LOCAL / name).exists():  # a worker that sees that file shares the disk
         job = replace(job, root=_unpack(files, Path(worker.local_directory).resolve() / "prereg"))
     with suppress(Stopped), open_pool(job, relay, relay, 1, is_called_off) as pool:
         pool.make([key for key in keys if repr(key) not in done])
     if pool.broken:
-        halt.set()
+        relay.halt.set()
     return pool.broken
 
 
@@ -96,7 +108,7 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise PreregError("--scheduler needs Dask. Install pytest-prereg with its `cluster` extra.") from None
     try:
-        return Client(address, timeout=15)
+        return Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
         raise PreregError(f"no Dask scheduler answers at {address}: {describe(error):.500}") from None
 
@@ -112,8 +124,6 @@ def on_cluster(address: str, pool: Pool, keys: list[Key], sources: Iterable[str]
     files = _pack(job.root, paths)
 
     with _connect(address) as client:
-        from distributed import Event, Queue
-
         if not client.nthreads():
             pool.meter.say(f"Waiting for a first worker at {address}.")
         while not (threads := client.nthreads()):
@@ -123,14 +133,14 @@ def on_cluster(address: str, pool: Pool, keys: list[Key], sources: Iterable[str]
         # A pack fills a whole worker.
         pieces = len(threads) if any(map(pool.is_packed, keys)) else PIECES_PER_SLOT * sum(threads.values())
         size = math.ceil(len(keys) / pieces)
-        inbox, halt = Queue(token.name), Event()
+        inbox, halt = _channels(client, token.name)
         for key, used in coming.items():
             pool.listener.begin([key], used)
         if any(map(pool.has_command, coming)) or job.plan.inputs or job.plan.artifacts:
             token.touch()
         try:
             futures = [
-                client.submit(_on_worker, job, keys[i : i + size], files, inbox, halt, str(i), pure=False)
+                client.submit(_on_worker, job, keys[i : i + size], files, token.name, str(i), pure=False)
                 for i in range(0, len(keys), size)
             ]
             _receive(client, futures, inbox, halt, pool)
