@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 PARALLEL := -n auto --maxprocesses 8 --dist worksteal
+NO_HANG := -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
 
 # Packages are installed uncompiled, which is quick, so Python must be free to cache what it does import.
 unexport PYTHONDONTWRITEBYTECODE
@@ -14,7 +15,7 @@ verdicts: .venv/has-harness
 
 test: .venv/has-dev
 	$(BIN)/python -m compileall -q src
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) $(NO_HANG) $(ARGS)
 
 test-oldest: .venv/has-dev
 	$(BIN)/python .ci/oldest-check $(PARALLEL) $(ARGS)
