@@ -1,11 +1,13 @@
 """The templates of a plan: a command and the paths of its files, with fields such as {seed} to fill in."""
 
+import glob
 import json
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from ..errors import PreregError
 from .schema import Key, StudyPlan
 
 FOLDERS = ("out", "scratch")
@@ -31,6 +33,29 @@ def fill(template: str, value_of: Callable[[str], str], literal: Callable[[str],
         parts.append(value_of(found[2]) if found[2] else literal(found[1]))
         end = found.end()
     return "".join([*parts, literal(template[end:])])
+
+
+def pattern_of(template: str, values: Mapping[str, str]) -> str:
+    """One run's pattern for some files. A field that has no value is a key column, which the path gives."""
+    return fill(template, lambda field: glob.escape(values[field]) if field in values else "*")
+
+
+def keys_in(template: str, values: Mapping[str, str], path: str) -> dict[str, str]:
+    """The values that a path which fits `pattern_of` gives to key columns."""
+    keys = [field for field in fields_in(template) if field not in values]
+    if not keys:
+        return {}
+    expression = fill(
+        template, lambda field: re.escape(values[field]) if field in values else "([^/]+)", _as_expression
+    )
+    if not (found := re.fullmatch(expression, path)):
+        raise PreregError(f"{path} does not have the form {template}.")
+    return dict(zip(keys, found.groups(), strict=True))
+
+
+def _as_expression(pattern: str) -> str:
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    return "".join(wildcards.get(part) or re.escape(part) for part in re.split(r"(\*\*/?|\*|\?)", pattern))
 
 
 def _as_texts(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

@@ -12,12 +12,19 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import PreregError, count, listing
-from ..files import document_id
-from ..paths import runs_folder
+from ..files import document_id, write_whole
+from ..paths import LOCAL, runs_folder
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, StudyPlan, Unit
 from ..storage.documents import parse_document
 from ..storage.format import FORMAT, Launch, LaunchRecord, Stamp
-from ..storage.launches import Journal, launch_of, launches_of, read_launch_records, write_launch_record
+from ..storage.launches import (
+    Journal,
+    key_of,
+    launch_of,
+    launches_of,
+    read_launch_records,
+    write_launch_record,
+)
 from ..storage.runs import StoredRun, subfolders
 
 if TYPE_CHECKING:
@@ -204,49 +211,66 @@ def told(study: Study, launches: Iterable[Launch]) -> Iterator[str]:
             yield f"{run_set} runs of {arms} began {where} ({count(finished, 'finished run')})."
 
 
-class Beginning:
-    """Notes that runs of one set begin, before the runner is called, and then each one that finishes."""
+class Launcher:
+    """Leaves a launch record before the runs of each arm begin, and notes each one that finishes.
 
-    def __init__(self, study: Study, run_set: str) -> None:
-        self.study, self.run_set = study, run_set
+    A record stands for all its arm's units in the set, so that a resumed or parallel job needs no new one. Of
+    a set that is not registered, only the journal tells. One job of an array cannot afford to search git's
+    other refs, so with `is_one_job` that is done only if there may be news.
+    """
+
+    def __init__(self, study: Study, run_set: str, *, is_one_job: bool) -> None:
+        self.study, self.run_set, self._is_one_job = study, run_set, is_one_job
+        self._registered = study.plan.standing_of(run_set) in REGISTERED
         self._journal = Journal(study.repository)
-        self._mark_ids: dict[str, str] = {}
+        self.records: dict[str, str] = {}
+        """By arm: the id of its record."""
 
-    def begin(self, stamps: Mapping[str, Stamp], keys: Iterable[Key], *, look: bool = True) -> list[str]:
-        """Leave a mark for each arm of `keys`, and give what the user should be told.
+    def begin(self, stamps: Mapping[str, Stamp], first: Key) -> list[str]:
+        """`stamps` are by arm. This gives what the user should be told."""
+        study, plan, repository = self.study, self.study.plan, self.study.repository
+        searched, refs, found = study.root / LOCAL / study.name / f"refs-{self.run_set}", b"", []
+        if self._registered and not self.records:
+            refs = repository.ask("for-each-ref", "--no-merged", "HEAD").encode() if repository.head else b""
+            are_new = refs and not (searched.exists() and searched.read_bytes() == refs)
+            # Whoever wrote the first record has searched.
+            if are_new or not self._is_one_job or not study.marks or self._journal_has_news(first):
+                found = find_elsewhere(study)
+        for place, (arm, stamp) in enumerate(stamps.items()):
+            units = plan.units_of(self.run_set)[arm]
+            begun = launch_of(stamp, arm, units, plan.grid_of(self.run_set), stamp["started"])
+            self.records[arm] = self._record(begun, [] if place else found)
+            self._journal.note_begun(self.records[arm], begun)
+        if refs:
+            write_whole({searched: refs}, sync=False)
+        return list(told(study, found))
 
-        A mark stands for all its arm's units in the set, so that a resumed or parallel job needs no new one.
-        Without `look`, other refs and the journal are not searched: a loop need do that only once.
-        """
-        study, plan = self.study, self.study.plan
-        registered = plan.standing_of(self.run_set) in REGISTERED
-        elsewhere = find_elsewhere(study) if registered and look else []
-        notes = list(told(study, elsewhere))
-        units, grid = plan.units_of(self.run_set), plan.grid_of(self.run_set)
-        for arm in dict.fromkeys(key.arm for key in keys):
-            begun = launch_of(stamps[arm], arm, units[arm], grid, stamps[arm]["started"])
-            if not registered:  # only the journal tells of it, and the first time is the one that matters
-                mark_id = document_id({**begun, "started": None})
-            elif not elsewhere and (earlier := self._like(begun)):
-                mark_id = earlier
-            else:
-                mark: LaunchRecord = {"format": FORMAT, "begun": begun, "elsewhere": elsewhere}
-                write_launch_record(study.root, mark)
-                mark_id, elsewhere = document_id(mark), []
-            self._journal.note_begun(mark_id, begun)
-            self._mark_ids[arm] = mark_id
-        return notes
+    def _journal_has_news(self, key: Key) -> bool:
+        for record, launch in self._journal.launches().items():
+            finished = (key_of(launch["arm"], run) for run in launch["finished"] if run["unit"] == key.unit)
+            is_of_the_set = (launch["study"], launch["set"]) == (self.study.name, self.run_set)
+            if is_of_the_set and (record not in self.study.marks or key in finished):
+                return True
+        return False
 
-    def _like(self, begun: Launch) -> str | None:
-        """The id of a mark that says the same, but for the time."""
-        for mark_id, mark in self.study.marks.items():
-            if {**mark["begun"], "started": None} == {**begun, "started": None}:
-                return mark_id
-        return None
+    def _record(self, begun: Launch, elsewhere: list[Launch]) -> str:
+        """The id of a record that says the same but for the time, or else of a new one."""
+        if not self._registered:
+            return document_id({**begun, "started": None})
+        for record_id, record in () if elsewhere else self.study.marks.items():
+            earlier = record["begun"]
+            # Runs may each have a file of their own, which is no reason for a record of their own.
+            agrees = all(begun["code"].get(path, one) == one for path, one in earlier["code"].items())
+            if agrees and earlier == {**begun, "code": earlier["code"], "started": earlier["started"]}:
+                begun["code"] = earlier["code"]
+                return record_id
+        new: LaunchRecord = {"format": FORMAT, "begun": begun, "elsewhere": elsewhere}
+        write_launch_record(self.study.root, new)
+        return document_id(new)
 
     def finish(self, run: StoredRun) -> None:
         if run.shows_a_result:
-            self._journal.note_finished(self._mark_ids[run.key.arm], run)
+            self._journal.note_finished(self.records[run.key.arm], run)
 
 
 def refuse_overlap(study: Study, name: str, runs: Iterable[tuple[Key, Any]]) -> None:

@@ -4,7 +4,6 @@ import glob
 import hashlib
 import math
 import os
-import re
 import shutil
 import subprocess
 from collections.abc import Callable, Collection, Iterator
@@ -92,17 +91,12 @@ class _Files:
         self.values = commands.values_of(job.plan, job.run_set, key)
         self.stopped = math.inf
         """When a stop came, by the disk's clock. What was written after that is no result."""
-        patterns = map(self.pattern, (*_templates(job.plan, key.arm).values(), *job.plan.artifacts))
-        paths = files_matching(base, *patterns)
+        templates = (*_templates(job.plan, key.arm).values(), *job.plan.artifacts)
+        paths = files_matching(base, *(commands.pattern_of(template, self.values) for template in templates))
         self.before = {path: (_state(base / path), sha256(base / path)) for path in paths}
 
-    def pattern(self, template: str) -> str:
-        """A field that has no value is a key column, which the path gives."""
-        values = self.values
-        return commands.fill(template, lambda field: glob.escape(values[field]) if field in values else "*")
-
     def written(self, template: str) -> list[str]:
-        pattern = self.pattern(template)
+        pattern = commands.pattern_of(template, self.values)
         paths = files_matching(self.base, pattern)
         fresh = [path for path in paths if self._is_fresh(path)]
         if paths and not fresh:
@@ -125,7 +119,7 @@ class _Files:
             )
         if any((self.base / path).stat().st_mtime >= self.stopped for path in paths):
             raise PreregError(f"{template} was written after the stop.")
-        return [(self.base / path, self._keys_in(template, path)) for path in paths]
+        return [(self.base / path, commands.keys_in(template, self.values, path)) for path in paths]
 
     def _is_fresh(self, path: str) -> bool:
         if path not in self.before:
@@ -136,25 +130,6 @@ class _Files:
                 f"the command added to {path}, which holds older rows. Have it write to {{out}}."
             )
         return _state(file) != state
-
-    def _keys_in(self, template: str, path: str) -> dict[str, str]:
-        """The values that a file's path gives to key columns."""
-        keys = [field for field in commands.fields_in(template) if field not in self.values]
-        if not keys:
-            return {}
-        expression = commands.fill(
-            template,
-            lambda field: re.escape(self.values[field]) if field in self.values else "([^/]+)",
-            _glob_as_expression,
-        )
-        if not (found := re.fullmatch(expression, path)):
-            raise PreregError(f"{path} does not have the form {template}.")
-        return dict(zip(keys, found.groups(), strict=True))
-
-
-def _glob_as_expression(text: str) -> str:
-    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    return "".join(wildcards.get(part) or re.escape(part) for part in re.split(r"(\*\*/?|\*|\?)", text))
 
 
 class Commands:

@@ -1,6 +1,5 @@
 """A run that Python code makes in this process, in the plan's runner or in a block of `start_run`."""
 
-import glob
 import json
 import pickle
 from collections.abc import Mapping
@@ -104,10 +103,7 @@ class WatchedRun(Run):
         if ignored:
             attempt.notes.append(f"Ignored what the plan does not list: {listing(ignored)}.")
         for template in job.plan.artifacts:
-            values = commands.values_of(job.plan, job.run_set, self.key)
-            pattern = commands.fill(
-                template, {name: glob.escape(values[name]) for name in values}.__getitem__
-            )
+            pattern = commands.pattern_of(template, commands.values_of(job.plan, job.run_set, self.key))
             if not (paths := files_matching(self.scratch, pattern)):
                 raise PreregError(f"it left no artifact {pattern} in `run.scratch`.")
             attempt.keep_artifacts(job, self.scratch, paths)

@@ -16,12 +16,11 @@ from ..paths import LOCAL
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
 from ..project import audit, inputs, trust
 from ..project.gitignore import keep_in_git
-from ..project.launches import Beginning, refuse_overlap
+from ..project.launches import Launcher, refuse_overlap
 from ..project.project import locked
 from ..project.provenance import git_state
 from ..project.study import Study
-from ..storage.format import Code, Stamp
-from ..storage.launches import Journal, key_of
+from ..storage.format import Stamp
 from ..storage.runs import Reader, StoredRun, new_run, subfolders, write_run
 from ..storage.runsets import RunSet
 from . import unsaved
@@ -112,12 +111,14 @@ class Recorder:
         whole: RunSet | None = None,
         deadline: float | None = None,
     ) -> None:
-        self.study, self.run_set, self._say, self._is_alone = study, run_set, say, whole is None
+        self.study, self.run_set, self._say = study, run_set, say
         self._stamps = dict(stamps)
         self._registered = study.plan.standing_of(run_set) in REGISTERED
         self._local = untracked_folder(study.root / LOCAL) / study.name
-        self._beginning = Beginning(study, run_set)
-        self._launched: set[str] = set()
+        self._launcher = Launcher(study, run_set, is_one_job=whole is None)
+        self.finished: set[Key] = set()
+        self.failed: dict[Key, str] = {}
+        """Each with the reason."""
         self._said: set[str] = set()
         self._began, self._stored = monotonic(), 0
         self.code = SetCode(study, whole or sample_of(study, run_set), lambda: sample_of(study, run_set))
@@ -153,11 +154,11 @@ class Recorder:
 
     def begin(self, keys: list[Key], used: Used) -> None:
         """Leave a launch record for each arm that has none yet."""
-        study = self.study
+        study, launched = self.study, self._launcher.records
         self.admit(keys[0].arm, used)
-        if not (firsts := {key.arm: key for key in keys if key.arm not in self._launched}):
+        if not (stamps := {key.arm: self._stamps[key.arm] for key in keys if key.arm not in launched}):
             return
-        if not self._launched:
+        if not launched:
             self.say(*(keep_in_git(study) if self.run_set != REHEARSAL else ()))
             if state := git_state(study.repository):
                 for stamp in self._stamps.values():
@@ -165,43 +166,12 @@ class Recorder:
         # The jobs of an array begin together, and one record is to serve them all.
         with locked(study.root, f"{study.name}-marks", wait=-1):
             study.archive.marks.cache_clear()
-            stamps = {arm: self._stamp_at_launch(arm, used.code) for arm in firsts}
-            refs = self._other_refs() if self._registered and not self._launched else None
-            look = refs is not None and self._may_lie_elsewhere(keys[0], refs)
-            self.say(*self._beginning.begin(stamps, firsts.values(), look=look))
-            if look and refs:
-                write_whole({self._local / f"refs-{self.run_set}": refs}, sync=False)
-        for arm in firsts:
-            self._launched.add(arm)
+            for arm, stamp in stamps.items():
+                stamp["started"] = now()
+                stamps[arm] = stamp | {"code": stamp["code"] | inline(used.code)}
+            self.say(*self._launcher.begin(stamps, keys[0]))
+        for arm in stamps:
             self._keep_first_stamp(arm)
-
-    def _other_refs(self) -> bytes:
-        repository = self.study.repository
-        return repository.ask("for-each-ref", "--no-merged", "HEAD").encode() if repository.head else b""
-
-    def _may_lie_elsewhere(self, key: Key, refs: bytes) -> bool:
-        """Whether a search of git's other refs and the journal could find runs that the last one did not."""
-        study, searched = self.study, self._local / f"refs-{self.run_set}"
-        are_new = refs and not (searched.exists() and searched.read_bytes() == refs)
-        if are_new or not self._is_alone or not study.marks:  # whoever wrote the first record has searched
-            return True
-        for record, launch in Journal(study.repository).launches().items():
-            finished = (key_of(launch["arm"], run) for run in launch["finished"] if run["unit"] == key.unit)
-            is_of_the_set = (launch["study"], launch["set"]) == (study.name, self.run_set)
-            if is_of_the_set and (record not in study.marks or key in finished):
-                return True
-        return False
-
-    def _stamp_at_launch(self, arm: str, files: Code) -> Stamp:
-        self._stamps[arm]["started"] = now()
-        stamp = self._stamps[arm].copy()
-        stamp["code"] = coming = stamp["code"] | inline(files)
-        # Runs may each have a file of their own, which is no reason for a record of their own.
-        for launch in (record["begun"] for record in self.study.marks.values()):
-            is_of_the_arm = (launch["set"], launch["arm"]) == (self.run_set, arm)
-            if is_of_the_arm and all(coming.get(path, one) == one for path, one in launch["code"].items()):
-                stamp["code"] = launch["code"]
-        return stamp
 
     def _keep_first_stamp(self, arm: str) -> None:
         """Runs that go on from saved state keep the plan that they began under."""
@@ -231,7 +201,7 @@ class Recorder:
             raise unsaved.keep(study, self.run_set, run, failure) from None
         finally:
             with suppress(OSError):  # with no room for the journal, the launch record still tells of the run
-                self._beginning.finish(run)
+                self._launcher.finish(run)
         if attempt.failure:
             log = self._local / "failures.log"
             with suppress(OSError), log.open("a", encoding="utf-8", errors="replace") as file:
@@ -240,3 +210,12 @@ class Recorder:
             Scratch(self.job, attempt.key).remove()
         self.say(*attempt.notes)
         return run
+
+    def end(self, attempt: Attempt) -> None:
+        """Store an attempt of a pool, and refuse to go on if its code turned out to differ."""
+        run = self.store(attempt)
+        if not run.failed or (run.given_up and self.study.plan.divergence_rule is not None):
+            self.finished.add(run.key)
+        else:
+            self.failed[run.key] = attempt.reason
+        self.code.after(run, attempt.used)

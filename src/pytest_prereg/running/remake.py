@@ -1,15 +1,10 @@
 """Makes stored runs again, and sets what they give against what was stored. Nothing goes on record."""
 
-import math
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import compress
-from typing import NamedTuple
-
-import numpy as np
 
 from ..errors import PreregError, listing
 from ..files import document_id, now, untracked_folder
@@ -21,7 +16,7 @@ from ..project import code, inputs, tree
 from ..project.launches import refuse_overlap
 from ..project.provenance import maker_facts, stamp
 from ..project.study import Study
-from ..storage.cells import decode, numbers
+from ..storage.differences import Differences, Gap, Unlike
 from ..storage.format import Code
 from ..storage.launches import Journal, launch_of
 from ..storage.runs import StoredRun
@@ -31,16 +26,6 @@ from .pool import open_pool
 from .set_code import scope_of
 
 IDENTICAL, CLOSE, DIFFERENT, NOT_MADE = "identical", "within tolerance", "different", "not made"
-
-
-class Gap(NamedTuple):
-    """How one stored value differs from the new one."""
-
-    share: float
-    """Of the stored value's size or, if that is more, of the median size of its column in the arm."""
-    place: str
-    stored: float
-    remade: float
 
 
 @dataclass
@@ -78,13 +63,6 @@ def obstacle(study: Study, run_set: RunSet, run: StoredRun) -> str | None:
     return None
 
 
-def _cells(run: StoredRun, table: str, keys: Sequence[str]) -> dict[str, Sequence[str]]:
-    """Less the rows that have no value, which an earlier release did not store."""
-    columns = decode(run.tables[table], run.manifest["tables"][table])
-    scored = [any(row) for row in zip(*(columns[name] for name in columns if name not in keys), strict=True)]
-    return {name: list(compress(cells, scored)) for name, cells in columns.items()}
-
-
 def _changed_versions(stored: StoredRun, attempt: Attempt) -> list[str]:
     before = (stored.manifest["versions"] or {}) | {"device": stored.manifest["device"]}
     after = attempt.versions | {"device": attempt.device}
@@ -94,12 +72,7 @@ def _changed_versions(stored: StoredRun, attempt: Attempt) -> list[str]:
 
 
 class Remade:
-    """Listens to the pool that makes runs again, and compares each with the stored one.
-
-    A difference counts as a share of the stored value, so that the units of a column play no part. But a
-    value near zero is often what is left of two larger ones, and has their rounding errors. So a value
-    counts as no smaller than the median of its column.
-    """
+    """Listens to the pool that makes runs again, and compares each with the stored one."""
 
     def __init__(self, study: Study, run_set: RunSet, keys: Sequence[Key], tolerance: float) -> None:
         self.study, self.run_set, self.tolerance = study, run_set, tolerance
@@ -108,7 +81,7 @@ class Remade:
         """Why some runs were not made."""
         self._inputs = inputs.facts(study, run_set.name, registered=False)  # a change is reported, as in code
         self._on_disk = cache(lambda: code.on_disk(study, run_set))
-        self._median_size = cache(self._median_size_of)
+        self._differences = Differences(run_set)
         self._noted: set[str] = set()
 
     def _compare_code(self, key: Key, files: Code) -> list[str]:
@@ -156,63 +129,13 @@ class Remade:
         if artifacts := manifest.get("artifacts"):  # their paths have a folder for each attempt
             found.same_artifacts = sorted(artifacts.values()) == sorted(attempt.artifacts.values())
         try:
-            found.gap = max(self._gaps(stored, new, attempt.reason), default=None)
-        except _Unlike as difference:
+            found.gap = self._differences.largest(stored, new, attempt.reason)
+        except Unlike as difference:
             found.state, found.problem = DIFFERENT, str(difference)
         else:
             found.state = (
                 IDENTICAL if not found.gap else CLOSE if found.gap.share <= self.tolerance else DIFFERENT
             )
-
-    def _median_size_of(self, arm: str, table: str, column: str) -> float:
-        sizes = np.concatenate(
-            [
-                np.abs(numbers(run.tables[table], summary, column))
-                for run in self.run_set.counted
-                if run.key.arm == arm and (summary := run.manifest["tables"].get(table))
-                if column in summary["columns"]
-            ]
-        )
-        sizes = sizes[np.isfinite(sizes)]
-        return float(np.median(sizes)) if len(sizes) else 0.0
-
-    def _gaps(self, stored: StoredRun, new: StoredRun, reason: str) -> Iterator[Gap]:
-        """The largest in each column that differs."""
-        if stored.failed != new.failed:
-            raise _Unlike(f"the runner gave up: {reason}" if new.failed else "the stored run had given up")
-        if new.failed or new.result == stored.result:
-            return
-        if not (tables := [table for table in stored.tables if table in new.tables]):
-            raise _Unlike("it has none of the stored tables")
-        for table in tables:
-            yield from self._gaps_in(stored, new, table)
-
-    def _gaps_in(self, stored: StoredRun, new: StoredRun, table: str) -> Iterator[Gap]:
-        spec = self.run_set.plan.outputs[table]
-        keys = sorted(spec.keys)
-        before, after = _cells(stored, table, keys), _cells(new, table, keys)
-        if any(before.get(key) != after[key] for key in keys):
-            rows = [run.manifest["tables"][table]["rows"] for run in (stored, new)]
-            raise _Unlike(f"the rows of {table} have other keys: {rows[0]} were stored, and {rows[1]} came")
-        # An amendment may have added a column, or dropped one.
-        for column in (name for name in spec.values if name in before and name in after):
-            if before[column] == after[column] or ((kind := spec.kind_of(column)) and kind.name == "time"):
-                continue
-            old, now = (np.array([cell or "nan" for cell in one[column]], float) for one in (before, after))
-            with np.errstate(all="ignore"):
-                sizes = np.maximum(np.abs(old), self._median_size(stored.key.arm, table, column))
-                shares = np.nan_to_num(np.abs(now - old) / sizes, nan=math.inf, posinf=math.inf)
-            shares[(old == now) | (np.isnan(old) & np.isnan(now))] = 0
-            row = int(shares.argmax())
-            place = f"{table}.{column}"
-            if keys:
-                place += f" [{', '.join(f'{key}={before[key][row]}' for key in keys)}]"
-            if shares[row]:
-                yield Gap(float(shares[row]), place, float(old[row]), float(now[row]))
-
-
-class _Unlike(Exception):
-    """Two runs differ in more than their values."""
 
 
 def remake(

@@ -18,7 +18,6 @@ from ..project.provenance import maker_facts, stamp
 from ..project.study import Study
 from ..storage.tables import illegal_values
 from . import unsaved
-from .attempt import Attempt, Used
 from .claims import Claims
 from .pool import Pool, open_pool
 from .recording import Recorder, checked_runs, planned_units
@@ -133,7 +132,7 @@ def sweep(
         recorder = Recorder(study, run_set, stamps, say or result.notes.append, whole, deadline)
         with (
             progress(f"{name}, {run_set}", result.wanted) as meter,
-            open_pool(recorder.job, _Storing(result, recorder), meter, jobs) as pool,
+            open_pool(recorder.job, recorder, meter, jobs) as pool,
         ):
             _admit(pool, recorder, result.wanted)
             if scheduler:
@@ -143,7 +142,8 @@ def sweep(
                 on_cluster(scheduler, pool, result.wanted, sources)
             else:
                 pool.make(result.wanted)
-    result.broken = pool.broken
+    result.stored |= recorder.finished
+    result.failed, result.broken = recorder.failed, pool.broken
     return result
 
 
@@ -159,25 +159,6 @@ def _admit(pool: Pool, recorder: Recorder, keys: list[Key]) -> None:
             "The plan has no `code`, so every file that git does not ignore counts as code: edit none until "
             "the set is complete."
         )
-
-
-@dataclass
-class _Storing:
-    """Listens to a sweep's pool, and puts its runs on record."""
-
-    result: Sweep
-    recorder: Recorder
-
-    def begin(self, keys: list[Key], used: Used) -> None:
-        self.recorder.begin(keys, used)
-
-    def end(self, attempt: Attempt) -> None:
-        run = self.recorder.store(attempt)
-        if not run.failed or (run.given_up and self.result.study.plan.divergence_rule is not None):
-            self.result.stored.add(run.key)
-        else:
-            self.result.failed[run.key] = attempt.reason
-        self.recorder.code.after(run, attempt.used)
 
 
 def sweep_candidate(
