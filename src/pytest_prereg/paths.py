@@ -17,7 +17,7 @@ MANIFEST = "run.json"
 ID_LENGTH = 16
 ID_PATTERN = f"[0-9a-f]{{{ID_LENGTH}}}"
 EVENT_FILE = re.compile(rf"(\d{{4,}})-(freeze|amend|record|retract|retire|look)-({ID_PATTERN})\.json")
-MARK_FILE = re.compile(rf"begun-({ID_PATTERN})\.json")
+LAUNCH_FILE = re.compile(rf"begun-({ID_PATTERN})\.json")
 RECORD = re.compile(rf"({LEDGERS}|experiments/[^/]+/runs)/")
 """Matches the start of each path at which the harness stores what gets committed."""
 RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)

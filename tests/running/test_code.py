@@ -59,7 +59,7 @@ def test_an_edit_between_arms_is_refused_until_it_is_undone(frozen, stored, rout
     assert all(path in files(run) for run in stored(frozen).attempts)
     frozen.edit(path, "1", "2")
     assert f"confirmatory: {path}." in frozen.prereg("run", "demo", status=10).text
-    assert len(Project(frozen.root).study("demo").marks) == 1
+    assert len(Project(frozen.root).study("demo").launch_records) == 1
 
 
 @pytest.mark.parametrize("git", [True, False])

@@ -95,7 +95,7 @@ def test_a_stop_reaches_a_command_that_is_being_started(lab, stored, launch, wai
     sweep.send_signal(stop)
     sweep.wait()
     wait_until(lambda: not is_running((lab.root / ".prereg/child").read_text().strip()))
-    assert not stored(lab).attempts and study(lab).marks
+    assert not stored(lab).attempts and study(lab).launch_records
 
 
 @pytest.mark.parametrize(

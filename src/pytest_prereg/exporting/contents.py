@@ -67,7 +67,7 @@ def _record(project: Project) -> Iterator[str]:
         yield from (file.relative_to(root).as_posix() for file in (root / LEDGERS).glob(pattern))
     for name in archive.studies_with_runs:
         folder = runs_folder(name)
-        yield from (f"{folder}/begun-{mark}.json" for mark in archive.marks(name)[0])
+        yield from (f"{folder}/begun-{one}.json" for one in archive.launch_records(name)[0])
         imports = (root / folder).glob(f"*/import-*/{IMPORT_MANIFEST}")
         yield from (file.relative_to(root).as_posix() for file in imports)
         for run_set in archive.sets_of(name):

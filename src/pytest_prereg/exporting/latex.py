@@ -8,7 +8,7 @@ from ..report.blocks import (
     DIGIT_SPACE,
     NO_BREAK,
     Mono,
-    Numbers,
+    Numeric,
     Strong,
     Table,
     Text,
@@ -80,7 +80,7 @@ def number(shown: str) -> str:
 def markup(cell: Text) -> str:
     parts = []
     for span in spans(cell):
-        if isinstance(span, Numbers):
+        if isinstance(span, Numeric):
             pieces = enumerate(_NUMBER.split(span.text))
             parts += [number(piece) if place % 2 else text(piece) for place, piece in pieces]
         elif isinstance(span, Mono | Strong):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ..display.checks import MOST_DETAILS, consulted, deciding, digits_for, firmness_text, number
 from ..errors import Incomplete, count
 from ..plan.schema import level_text
-from ..report.blocks import UNADJUSTED, Numbers, Strong, Text, prose
+from ..report.blocks import UNADJUSTED, Numeric, Strong, Text, prose
 from ..report.criteria import bound_of, check_row, value_of
 from ..report.spreadsheet import CHECK, ENTRY, as_csv, check_cells, computed
 from ..rules.figure import Figure
@@ -79,7 +79,7 @@ def _verdict_rows(entry: EntryView) -> Iterator[Sequence[Text]]:
     yield [prose(entry.claim)]
     if check := entry.deciding:
         value = value_of(check) + ("" if check.estimate else f", n = {entry.n}")
-        yield [(f"{check.label}: ", Numbers(f"{value}; {bound_of(check)}"))]
+        yield [(f"{check.label}: ", Numeric(f"{value}; {bound_of(check)}"))]
     facts = {
         "False pass": entry.false_pass_text,
         "Firmness": firmness_text(entry.firmness),

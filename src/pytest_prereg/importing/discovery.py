@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import PreregError, listing, suggest
 from ..plan.schema import StudyPlan
 from .files import FORMATS, File, link_resumed
-from .names import FIELD, fields_of, loose
+from .names import FIELD, fields_matching, loose
 from .options import Options
 from .parts import Part
 
@@ -55,7 +55,7 @@ class Folder:
         for path in map(Path, [pattern] if literal else self._glob(pattern)):
             fields: dict[str, str] | None = {}
             if FIELD.search(pattern) and not literal:
-                fields = fields_of(path.as_posix(), pattern.removeprefix("./"), self.plan, more)
+                fields = fields_matching(path.as_posix(), pattern.removeprefix("./"), self.plan, more)
             if fields is None:
                 raise PreregError(f"{path} does not fit {pattern!r}. Mend the template, or move the file.")
             if (self.root / path).is_file():

@@ -56,7 +56,9 @@ def as_pattern(text: str) -> str:
     return "[ _]".join(map(re.escape, re.split("[ _]", text)))
 
 
-def fields_of(name: str, template: str, plan: StudyPlan, more: Sequence[str] = ()) -> dict[str, str] | None:
+def fields_matching(
+    name: str, template: str, plan: StudyPlan, more: Sequence[str] = ()
+) -> dict[str, str] | None:
     """The fields that a name has in a template such as `{arm}-seed{seed}`, or None if it does not fit."""
     fields, known = list(dict.fromkeys(FIELD.findall(template))), ["arm", plan.unit_name, *plan.grid, *more]
     if not fields or not set(fields) <= set(known) or ("}{" in template and not plan.seeded):

@@ -14,7 +14,7 @@ from ..plan.schema import CONFIRMATORY, StudyPlan
 from . import reshape, states
 from .files import File
 from .labels import Labels
-from .names import FIELD, fields_of, loose, meaning
+from .names import FIELD, fields_matching, loose, meaning
 from .options import Options, scoped
 from .sheets import NONE, ROW, Column, Wanted, Worksheet, group_rows, text_of
 
@@ -164,7 +164,9 @@ class Part:
         for name, template in templates:
             # A template that is one field and no more fits any header, so the header must be a level.
             bare = FIELD.fullmatch(template)
-            fields = {bare[1]: header} if bare else fields_of(header, template, self.plan, list(self.keys))
+            fields = (
+                {bare[1]: header} if bare else fields_matching(header, template, self.plan, list(self.keys))
+            )
             strict = bare or template != self.headers[name]
             if fields and (not strict or all(self._is_level(*field) for field in fields.items())):
                 return self.headers[name], {self.headers[field]: text for field, text in fields.items()}
@@ -201,7 +203,7 @@ class Part:
         return rows
 
     def _split(self, names: Column, template: str) -> None:
-        fields = [fields_of(text_of(cell), template, self.plan) for cell in names.distinct]
+        fields = [fields_matching(text_of(cell), template, self.plan) for cell in names.distinct]
         for row in group_rows([names], self.of_runs)[0]:
             if not fields[names.codes[row]]:
                 raise self.sheet.refusal(names, row, "does not fit --split. Mend that, or use --without.")

@@ -68,7 +68,7 @@ def require_no_error(
             )
 
 
-class Units:
+class ColumnUnits:
     """The unit of each of the plan's columns, as its first row gives it."""
 
     def __init__(self) -> None:

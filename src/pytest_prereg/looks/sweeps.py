@@ -24,7 +24,7 @@ def sweep_by_looks(
 
     def foretell(study: Study) -> None:
         # Of an array's jobs only the first to begin does, since each would have to read all the runs.
-        begun_under = {mark["begun"]["ledger"] for mark in study.marks.values()}
+        begun_under = {one["begun"]["ledger"] for one in study.launch_records.values()}
         has_begun = study.ledger.current and study.ledger.current.id in begun_under
         if study.plan.standing_of(run_set) in REGISTERED and (options.get("index") is None or not has_begun):
             from ..scoring.standing import forecast

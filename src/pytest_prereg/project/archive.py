@@ -31,7 +31,7 @@ class Archive:
         self.root, self.repository = root, repository
         self.ledger = cache(self._ledger)
         self.reader = cache(self._reader)
-        self.marks = cache(self._marks)
+        self.launch_records = cache(self._launch_records)
         self.launches = cache(self._launches)
         self.column_digests = cache(column_digests)
 
@@ -77,12 +77,12 @@ class Archive:
             reader.read_set(f"{runs_folder(study)}/{run_set}")
         return reader
 
-    def _marks(self, study: str) -> tuple[dict[str, LaunchRecord], list[Damage]]:
+    def _launch_records(self, study: str) -> tuple[dict[str, LaunchRecord], list[Damage]]:
         return read_launch_records(self.root, study)
 
     def _launches(self, study: str) -> list[Launch]:
-        """What a study's own marks and attempts show to have begun."""
-        found = [mark["begun"] for mark in self.marks(study)[0].values()]
+        """What a study's own launch records and attempts show to have begun."""
+        found = [one["begun"] for one in self.launch_records(study)[0].values()]
         for name in self.sets_of(study):
             reader = self.reader(study, name)
             found += launches_of([*reader.runs, *(damage.run for damage in reader.damage if damage.run)])

@@ -88,7 +88,7 @@ def _ledger_faults(study: Study) -> list[Fault]:
 
 
 class Loss(NamedTuple):
-    """A run, an import's list or a mark whose content is not on disk, and which is not retracted yet."""
+    """A run, an import's list or a launch record that is not on disk, and not yet retracted."""
 
     id: str
     run_set: str
@@ -104,14 +104,17 @@ def written_off(study: Study) -> set[str]:
 def _present(study: Study) -> set[str]:
     """The names of the study's stored files that are on disk, sound or not."""
     names = {path.rpartition("/")[2] for run_set in study.sets.values() for path in run_set.paths}
-    marks, damaged = study.archive.marks(study.name)
-    names |= {*marks, *(damage.lost_id or damage.problem.partition("begun-")[2][:16] for damage in damaged)}
+    launch_records, damaged = study.archive.launch_records(study.name)
+    names |= {
+        *launch_records,
+        *(damage.lost_id or damage.problem.partition("begun-")[2][:16] for damage in damaged),
+    }
     return names | {file.name for file in (study.root / study.ledger.folder).rglob("*")}
 
 
 def _damage_by_set(study: Study) -> dict[str, list[Damage]]:
     by_set = {name: run_set.damage for name, run_set in study.sets.items()}
-    by_set[CONFIRMATORY] = by_set[CONFIRMATORY] + study.archive.marks(study.name)[1]
+    by_set[CONFIRMATORY] = by_set[CONFIRMATORY] + study.archive.launch_records(study.name)[1]
     return by_set
 
 
@@ -168,7 +171,7 @@ def _record_faults(study: Study) -> list[Fault]:
         problem = f"{path} names runs that are gone: {listing(loss.name for loss in gone)}"
         faults.append(_lost(study, gone[0].run_set, problem))
     if not study.ledger.damage:
-        used = {mark["begun"]["ledger"] for mark in study.marks.values()}
+        used = {one["begun"]["ledger"] for one in study.launch_records.values()}
         used |= {run.manifest["ledger"] for run_set in study.sets.values() for run in run_set.attempts}
         for event in sorted(filter(None, used - study.ledger.events.keys())):
             problem = f"runs began under the ledger event {event}, which is gone."

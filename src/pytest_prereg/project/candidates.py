@@ -1,4 +1,4 @@
-"""A gate's candidates. Each is a registered set of one arm, and is known by the marks that its runs left."""
+"""A gate's candidates. Each is a registered set of one arm, and is known by its launch records."""
 
 from __future__ import annotations
 
@@ -78,10 +78,10 @@ def every_candidate(study: Study) -> list[Candidate]:
 
 
 def candidates_of(archive: Archive, study: str, plan: StudyPlan) -> dict[str, Candidate]:
-    """By name, oldest first. Runs are read only where their mark is gone, so that a job starts quickly."""
+    """By name, oldest first. Runs are read only where their launch record is gone, which saves time."""
     if not plan.candidate_arm:
         return {}
-    begun = [mark["begun"] for mark in archive.marks(study)[0].values()]
+    begun = [one["begun"] for one in archive.launch_records(study)[0].values()]
     marked = {CONFIRMATORY, *plan.sets, *(found["set"] for found in begun)}
     for name in set(archive.sets_of(study)) - marked:
         begun += launches_of(archive.reader(study, name).runs)

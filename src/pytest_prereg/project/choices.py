@@ -57,7 +57,8 @@ def pinned_choices(archive: Archive, study: str) -> dict[str, Choice]:
     """The choices under which a study's registered runs first began. They hold for the rest of its runs."""
     pinned: dict[str, Choice] = {}
     for begun in sorted(
-        (mark["begun"] for mark in archive.marks(study)[0].values()), key=lambda found: found["started"]
+        (one["begun"] for one in archive.launch_records(study)[0].values()),
+        key=lambda found: found["started"],
     ):
         pinned = begun.get("chosen", {}) | pinned
     return pinned

@@ -127,7 +127,7 @@ def of_set(study: Study, run_set: RunSet) -> Iterator[str]:
         repeated = [plan.name_of(*key) for key in run_set.planned if key in earlier]
         yield f"{count(len(repeated), 'run')} in {name} took several attempts: {listing(repeated, 4)}"
     if run_set.registered:
-        yield from _of_marks(study, run_set)
+        yield from _of_launches(study, run_set)
         unfiled = [run for run in run_set.counted if not run.manifest["runner"] and run.key.arm in plan.arms]
         unfiled = [run for run in unfiled if not arguments_of(plan, run.key.arm)]
         if unfiled := [run for run in unfiled if not code.has_an_outside_script(run)]:
@@ -144,10 +144,12 @@ def of_set(study: Study, run_set: RunSet) -> Iterator[str]:
             yield f"runs in {name} were made when the study was called {listing(names)}."
 
 
-def _of_marks(study: Study, run_set: RunSet) -> Iterator[str]:
+def _of_launches(study: Study, run_set: RunSet) -> Iterator[str]:
     """Runs that were stopped may have shown something, for which the code was then changed."""
     arms, changed = {}, set[str]()
-    for begun in (mark["begun"] for mark in study.marks.values() if mark["begun"]["set"] == run_set.name):
+    for begun in (
+        one["begun"] for one in study.launch_records.values() if one["begun"]["set"] == run_set.name
+    ):
         attempts = [run for run in run_set.attempts if run.key.arm == begun["arm"]]
         had_this_code = (begun["code"].items() <= run.manifest.get("code", {}).items() for run in attempts)
         if not any(had_this_code) and (found := code.differences(attempts, begun["code"])):

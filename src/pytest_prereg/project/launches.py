@@ -40,11 +40,11 @@ class Seen(NamedTuple):
 
 
 def noted(study: Study) -> Iterator[Seen]:
-    """What the study's own events and marks say that commands found elsewhere."""
+    """What the study's own events and launch records say that commands found elsewhere."""
     for event in (*study.ledger.versions, *study.ledger.retractions):
         yield from (Seen(found, event.id) for found in event.body.get("elsewhere", ()))
-    for mark in study.marks.values():
-        yield from map(Seen, mark["elsewhere"])
+    for one in study.launch_records.values():
+        yield from map(Seen, one["elsewhere"])
 
 
 def on_record(study: Study) -> list[Seen]:
@@ -72,7 +72,7 @@ def is_on_another_ref(found: Launch) -> bool:
 
 
 def _ids_on_disk(study: Study) -> set[str]:
-    """The ids of every mark and attempt in the project, from the names of files alone."""
+    """The ids of every launch record and attempt in the project, from the names of files alone."""
     ids: set[str] = set()
     for name in subfolders(study.root / "experiments"):
         ids.update(read_launch_records(study.root, name)[0])
@@ -92,14 +92,16 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Launch]:
     files = {
         file.name: file
         for file in repository.on_any_ref()
-        if file.kind in ("run", "mark") and file.name not in known
+        if file.kind in ("run", "launch") and file.name not in known
     }
     by_commit: dict[str, tuple[list[Launch], list[StoredRun]]] = {}
     for file, content in zip(files.values(), repository.contents(files.values()), strict=True):
         begun, attempts = by_commit.setdefault(file.commit, ([], []))
-        with suppress(PreregError):  # it was committed damaged. Its mark, or the journal, still tells of it
+        with suppress(
+            PreregError
+        ):  # it was committed damaged. Its launch record, or the journal, still tells of it
             document = parse_document(content, file.name)
-            if file.kind == "mark":
+            if file.kind == "launch":
                 begun.append(document["begun"])
             else:
                 attempts.append(StoredRun(file.name, file.path, document, {}))
@@ -112,11 +114,11 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Launch]:
 
 
 def _in_the_journal(journal: dict[str, Launch], known: set[str]) -> Iterator[Launch]:
-    for mark_id, found in journal.items():
+    for launch_id, found in journal.items():
         absent = [run for run in found["finished"] if run["id"] not in known]
         if found["standing"] in REGISTERED:
-            all_here = mark_id in known and not absent
-        else:  # it has no mark in the project, and may have been stopped partway
+            all_here = launch_id in known and not absent
+        else:  # it has no launch record in the project, and may have been stopped partway
             stored = {run["unit"] for run in found["finished"]}
             all_here = not absent and stored.issuperset(found["units"])
         if not all_here:
@@ -187,12 +189,12 @@ def find_beside(study: Study) -> list[Launch]:
 
 def still_elsewhere(study: Study) -> Iterator[Launch]:
     """What the study's record says was found elsewhere, less all that has come into the project since."""
-    marks = {_identity({**mark["begun"], "started": ""}) for mark in study.marks.values()}
+    launch_records = {_identity({**one["begun"], "started": ""}) for one in study.launch_records.values()}
     for found, _ in noted(study):
         if "where" in found and is_of(study, found):
             absent = [run for run in found["finished"] if not study.archive.attempt(run["id"])]
-            as_a_mark: Launch = {**found, "started": "", "finished": []}
-            if absent or not (found["finished"] or _identity(as_a_mark) in marks):
+            as_launched: Launch = {**found, "started": "", "finished": []}
+            if absent or not (found["finished"] or _identity(as_launched) in launch_records):
                 yield {**found, "finished": absent}
 
 
@@ -234,7 +236,7 @@ class Launcher:
             refs = repository.ask("for-each-ref", "--no-merged", "HEAD").encode() if repository.head else b""
             are_new = refs and not (searched.exists() and searched.read_bytes() == refs)
             # Whoever wrote the first record has searched.
-            if are_new or not self._is_one_job or not study.marks or self._journal_has_news(first):
+            if are_new or not self._is_one_job or not study.launch_records or self._journal_has_news(first):
                 found = find_elsewhere(study)
         for place, (arm, stamp) in enumerate(stamps.items()):
             units = plan.units_of(self.run_set)[arm]
@@ -249,7 +251,7 @@ class Launcher:
         for record, launch in self._journal.launches().items():
             finished = (key_of(launch["arm"], run) for run in launch["finished"] if run["unit"] == key.unit)
             is_of_the_set = (launch["study"], launch["set"]) == (self.study.name, self.run_set)
-            if is_of_the_set and (record not in self.study.marks or key in finished):
+            if is_of_the_set and (record not in self.study.launch_records or key in finished):
                 return True
         return False
 
@@ -257,7 +259,7 @@ class Launcher:
         """The id of a record that says the same but for the time, or else of a new one."""
         if not self._registered:
             return document_id({**begun, "started": None})
-        for record_id, record in () if elsewhere else self.study.marks.items():
+        for record_id, record in () if elsewhere else self.study.launch_records.items():
             earlier = record["begun"]
             # Runs may each have a file of their own, which is no reason for a record of their own.
             agrees = all(begun["code"].get(path, one) == one for path, one in earlier["code"].items())

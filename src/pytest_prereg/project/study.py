@@ -109,8 +109,8 @@ class Study:
         return digest_program(str(self.plan.runner), self.runner_sources)
 
     @property
-    def marks(self) -> dict[str, LaunchRecord]:
-        return self.archive.marks(self.name)[0]
+    def launch_records(self) -> dict[str, LaunchRecord]:
+        return self.archive.launch_records(self.name)[0]
 
     def folder_of(self, run_set: str) -> str:
         if run_set == REHEARSAL:

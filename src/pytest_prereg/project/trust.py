@@ -19,7 +19,7 @@ class Kind(Enum):
     LEDGER = auto()
     """A ledger event is damaged or gone, and there may be no copy."""
     LOST_RUN = auto()
-    """A run or a mark is damaged or gone, and there may be no copy."""
+    """A run or a launch record is damaged or gone, and there may be no copy."""
     TOKEN = auto()
     """A timestamp token is damaged, gone or for another event."""
     FORK = auto()

@@ -39,7 +39,7 @@ class Mono(Marked):
     """A name or a value, set as code."""
 
 
-class Numbers(Marked):
+class Numeric(Marked):
     """Words with numbers among them, which LaTeX sets as mathematics."""
 
 

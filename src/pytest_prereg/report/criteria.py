@@ -31,7 +31,7 @@ from .blocks import (
     Block,
     Fold,
     Heading,
-    Numbers,
+    Numeric,
     Paragraph,
     Remark,
     Table,
@@ -67,7 +67,7 @@ def value_of(check: Check) -> str:
 def check_row(check: Check) -> list[Text]:
     """Its figure, value and bound, and whether it holds."""
     notes = [*remarks(check)] if check.asserted else ["only consulted", *remarks(check)]
-    kind = str if check.figure is None else Numbers  # a decision is compared by the names of its options
+    kind = str if check.figure is None else Numeric  # a decision is compared by the names of its options
     label: Text = (check.label, *map(Remark, notes))
     return [label, kind(value_of(check)), kind(bound_of(check)), "yes" if check.met else "no"]
 

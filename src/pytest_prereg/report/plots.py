@@ -15,7 +15,7 @@ from ..scoring.view import EntryView, SetView
 from . import canvas
 from .blocks import UNADJUSTED, visible
 from .shown import Band, Ranks, Shown, row_name
-from .svg import Comparison
+from .svg import Plotted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -150,16 +150,16 @@ def _draw_ranks(figure: Figure, ranks: Ranks) -> float:
     return 0.45 + (size + 1.7) * (0.04 + LINE * max(name.count("\n") + 1 for name in names))
 
 
-def _interval(entry: EntryView, name: str) -> tuple[str, str, Comparison | None]:
+def _interval(entry: EntryView, name: str) -> tuple[str, str, Plotted | None]:
     """A title, a line of numbers, and what to draw under them."""
     title = f"{name}: {entry.verdict}" + (f" ({entry.standing})" if entry.qualified else "")
     if entry.deciding is None:
         return title, "", None
     text = deciding_text(entry) + (f"; {UNADJUSTED}" if entry.verdict.settled else "")
-    return title, text, Comparison.of(entry.deciding)
+    return title, text, Plotted.of(entry.deciding)
 
 
-def _draw_interval(axes: Axes, comparison: Comparison, y: float) -> None:
+def _draw_interval(axes: Axes, comparison: Plotted, y: float) -> None:
     """On a scale of its own, since entries have different units."""
     at = comparison.own_scale(_ACROSS).x
     axes.plot([0, _ACROSS], [y, y], "-", color="0.75", linewidth=0.4)
@@ -170,7 +170,7 @@ def _draw_interval(axes: Axes, comparison: Comparison, y: float) -> None:
     axes.plot([at(comparison.value)], [y], "o", color=canvas.INK, markersize=3.5)
 
 
-def _draw_intervals(figure: Figure, rows: list[tuple[str, str, Comparison | None]]) -> float:
+def _draw_intervals(figure: Figure, rows: list[tuple[str, str, Plotted | None]]) -> float:
     axes, y = figure.add_subplot(), 0.0
     for title, numbers, comparison in rows:
         for text, weight, letters in ((title, "bold", _LETTERS - 8), (numbers, "normal", _LETTERS)):

@@ -31,7 +31,7 @@ _MARKS = {  # each with the steps that draw it around a point, its colour and th
 }
 
 
-class Comparison(NamedTuple):
+class Plotted(NamedTuple):
     """A check as every plot has it: a value with its interval, against the stretch in which it holds."""
 
     value: float
@@ -41,7 +41,7 @@ class Comparison(NamedTuple):
     met: bool
 
     @classmethod
-    def of(cls, check: Check) -> "Comparison":
+    def of(cls, check: Check) -> "Plotted":
         value, ends = check.value, tuple[float, ...]()
         if (estimate := check.estimate) and check.is_of_its_estimate:
             value, ends = estimate.figure.value, estimate.ends or ()
@@ -55,9 +55,9 @@ class Comparison(NamedTuple):
     def extent(self) -> list[float]:
         return [self.value, *self.ends, *self.bounds]
 
-    def own_scale(self, width: float) -> "Scale":
+    def own_scale(self, width: float) -> "Ruler":
         # With no interval to give it a scale, any gap would fill the plot. So it reaches to zero.
-        return Scale(self.extent if self.ends else [*self.extent, 0.0], 0, width)
+        return Ruler(self.extent if self.ends else [*self.extent, 0.0], 0, width)
 
 
 class Spread(NamedTuple):
@@ -72,7 +72,7 @@ class Spread(NamedTuple):
         return [value for by_unit in self.by_arm.values() for value in by_unit.values()]
 
 
-class Scale:
+class Ruler:
     """Places values across the plot, with the finite ones inside and the infinite ones at the edge."""
 
     def __init__(self, values: Iterable[float], left: float = MARGIN, right: float = WIDTH - MARGIN) -> None:
@@ -139,7 +139,7 @@ def _marks(kind: str, places: Iterable[tuple[float, float]]) -> str:
     return _path(kind, steps, colour, width) if steps else ""
 
 
-def _shade(scale: Scale, comparison: Comparison, top: float, bottom: float) -> str:
+def _shade(scale: Ruler, comparison: Plotted, top: float, bottom: float) -> str:
     """The bound, and a shade on the side where the comparison holds."""
     left, right = map(scale.x, comparison.holds)
     lines = "".join(f"M{scale.x(bound):g} {top:g}V{bottom:g}" for bound in comparison.bounds)
@@ -150,7 +150,7 @@ def _shade(scale: Scale, comparison: Comparison, top: float, bottom: float) -> s
     )
 
 
-def _estimate(scale: Scale, comparison: Comparison, y: float) -> str:
+def _estimate(scale: Ruler, comparison: Plotted, y: float) -> str:
     """A value with its interval: a diamond if the comparison holds, and a cross if not."""
     kind, whiskers = "diamond" if comparison.met else "cross", ""
     if comparison.ends:
@@ -198,7 +198,7 @@ class _Plot:
             f"{escape(text)}</text>"
         )
 
-    def axis(self, scale: Scale, ticks: Mapping[float, str] | None = None) -> None:
+    def axis(self, scale: Ruler, ticks: Mapping[float, str] | None = None) -> None:
         ticks = ticks or scale.ticks()
         strokes = "".join(f"M{scale.x(value):g} {self.y:g}v3" for value in ticks)
         self.elements.append(_path("axis", f"M{scale.left} {self.y:g}H{scale.right}{strokes}", GREY))
@@ -206,7 +206,7 @@ class _Plot:
             self.label(scale.x(value), self.y + 14, text)
         self.y += ROW
 
-    def infinities(self, scale: Scale, y: float, values: Sequence[float]) -> None:
+    def infinities(self, scale: Ruler, y: float, values: Sequence[float]) -> None:
         for value, way in ((math.inf, 1), (-math.inf, -1)):
             if times := values.count(value):
                 x = scale.x(value)
@@ -214,7 +214,7 @@ class _Plot:
                 text = number(value) if times == 1 else f"{number(value)} ×{times}"
                 self.label(x - way * (8 + 3 * len(text)), y + 3, text)
 
-    def strip(self, scale: Scale, arm: str, noun: str, values: Mapping[Any, float]) -> None:
+    def strip(self, scale: Ruler, arm: str, noun: str, values: Mapping[Any, float]) -> None:
         """A row with a ring for each of an arm's units, and their mean."""
         size, every = counted([len(values)], noun), list(values.values())
         self.text(f"{_shortened(arm, 24)}, {_shortened(size, 24)}")
@@ -236,7 +236,7 @@ class _Plot:
             words += f", with {noun} {unit} far out at {number(values[unit])}"
         self.words.append(f"{words}.")
 
-    def strips(self, scale: Scale, spread: Spread) -> None:
+    def strips(self, scale: Ruler, spread: Spread) -> None:
         for arm, values in spread.by_arm.items():
             self.strip(scale, arm, spread.noun, values)
 
@@ -253,7 +253,7 @@ class _Plot:
 
 def sparkline(check: Check) -> str:
     """A comparison, small enough for a table's cell."""
-    comparison = Comparison.of(check)
+    comparison = Plotted.of(check)
     scale = comparison.own_scale(96)
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" class="spark" aria-hidden="true" width="96" height="20" '
@@ -262,7 +262,7 @@ def sparkline(check: Check) -> str:
 
 
 def of_column(label: str, spread: Spread) -> Image:
-    plot, scale = _Plot(label, "As the rule read it"), Scale(spread.values)
+    plot, scale = _Plot(label, "As the rule read it"), Ruler(spread.values)
     plot.strips(scale, spread)
     plot.axis(scale)
     return plot.image()
@@ -270,14 +270,14 @@ def of_column(label: str, spread: Spread) -> Image:
 
 def of_check(check: Check, outcome: str, sample: Spread | None) -> Image:
     """A comparison, under the units of `sample` if its figure is a mean or comes from two."""
-    plot, comparison = _Plot(check.label, outcome), Comparison.of(check)
-    top, scale = plot.y, Scale(comparison.extent)
+    plot, comparison = _Plot(check.label, outcome), Plotted.of(check)
+    top, scale = plot.y, Ruler(comparison.extent)
     if sample and len(sample.by_arm) > 1:  # a difference or a ratio has a scale of its own
-        plot.strips(Scale(sample.values), sample)
-        plot.axis(Scale(sample.values))
+        plot.strips(Ruler(sample.values), sample)
+        plot.axis(Ruler(sample.values))
         top = plot.y + LINE
     elif sample:
-        scale = Scale(sample.values + comparison.extent)
+        scale = Ruler(sample.values + comparison.extent)
         plot.strips(scale, sample)
     level = 100 * (check.level or LEVEL)
     plot.text(f"the estimate, with its {level:g}% interval" if comparison.ends else "the figure")
@@ -291,8 +291,8 @@ def of_check(check: Check, outcome: str, sample: Spread | None) -> Image:
 
 def forest(title: str, subtitle: str, rows: Sequence[tuple[str, Check]]) -> Image:
     """Named comparisons under each other, on one scale."""
-    plot, comparisons = _Plot(title, subtitle), [(name, Comparison.of(check)) for name, check in rows]
-    scale = Scale((value for _, comparison in comparisons for value in comparison.extent), left=110)
+    plot, comparisons = _Plot(title, subtitle), [(name, Plotted.of(check)) for name, check in rows]
+    scale = Ruler((value for _, comparison in comparisons for value in comparison.extent), left=110)
     for name, comparison in comparisons:
         top = plot.y
         plot.text(_shortened(name, 14))
@@ -311,8 +311,8 @@ def scatter(
 
     `ticks` name places along the bottom. With none, round numbers do.
     """
-    plot, across = _Plot(title, subtitle), Scale([*(x for _, x, _ in points), *ticks], left=58)
-    up = Scale((y for _, _, y in points if y is not None), plot.y + 130, plot.y + 4)
+    plot, across = _Plot(title, subtitle), Ruler([*(x for _, x, _ in points), *ticks], left=58)
+    up = Ruler((y for _, _, y in points if y is not None), plot.y + 130, plot.y + 4)
     for value, text in up.ticks().items():
         plot.elements.append(_path("rule", f"M{across.left} {up.x(value):g}H{across.right}", GREY, 0.25))
         plot.label(across.left - 6 - 3 * len(text), up.x(value) + 3, text)

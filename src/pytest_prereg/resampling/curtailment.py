@@ -18,7 +18,7 @@ from .draws import Draws
 from .experiments import Experiments, Method
 from .roster import ByArm, Roster, Units
 from .simulated import Relay
-from .simulation import EXTREMES, Simulation, TooFew, Trial, quietly, require
+from .simulation import EXTREMES, Repeat, Simulation, TooFew, quietly, require
 
 COMPLETIONS, BATCH, CLEAR = 1024, 64, 3
 """Completions stop early once their agreement lies `CLEAR` standard errors from what settles an entry."""
@@ -128,7 +128,7 @@ class Curtailment:
 
     def completions(
         self, runs: Arrays, start: int, size: int, read: set[str] | None = None
-    ) -> Iterator[Trial]:
+    ) -> Iterator[Repeat]:
         """How the entry comes out on `runs` once they are completed.
 
         The arms that it reads are added to `read`.
@@ -140,7 +140,7 @@ class Curtailment:
             # An error on predicted runs counts against settling, since whole runs would agree too readily.
             yield simulation.at_a_look(_Completed(runs, batch, new, index), read)
 
-    def agreement(self, runs: Arrays, now: Trial, goal: float, read: set[str] | None = None) -> float:
+    def agreement(self, runs: Arrays, now: Repeat, goal: float, read: set[str] | None = None) -> float:
         """The share of completions that come out as `now`. It is precise only where it is near `goal`."""
         agreed = 0
         for total in range(BATCH, COMPLETIONS + 1, BATCH):
@@ -151,7 +151,7 @@ class Curtailment:
         return agreed / total
 
 
-def threshold(plan: StudyPlan, trial: Trial) -> float:
+def threshold(plan: StudyPlan, trial: Repeat) -> float:
     """The agreement that settles an entry with this outcome.
 
     A criterion that is met, or an option that is taken, is something that readers will act on. Only giving up

@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from .draws import Draws
-from .simulation import Trial, standard_error
+from .simulation import Repeat, standard_error
 
 FIRST, BATCH, MOST = 32, 128, 4096
 PRECISION = 0.01
@@ -17,15 +17,15 @@ CLEAR = 3
 """A chance that lies this many standard errors from a goal is taken to lie on that side of it."""
 NEAR = 50
 """A size is found to within one part in this many."""
-Event = Callable[[Trial], bool]
+Event = Callable[[Repeat], bool]
 
 
 class Tally:
     """The trials of one design under the pilot's own truth. `more` adds a batch."""
 
-    def __init__(self, simulate: Callable[[Draws], list[Trial]]) -> None:
+    def __init__(self, simulate: Callable[[Draws], list[Repeat]]) -> None:
         self._simulate = simulate
-        self.trials: list[Trial] = []
+        self.trials: list[Repeat] = []
 
     def more(self) -> None:
         done = len(self.trials)
@@ -80,7 +80,7 @@ def fewest(chance_at: Callable[[int], float], goal: float, least: int, most: int
             size = min(max(math.ceil(root**2), low[0] + margin), high[0] - margin)
 
 
-def interval(batches: Sequence[Sequence[Trial]], event: Event, chance: float) -> list[float]:
+def interval(batches: Sequence[Sequence[Repeat]], event: Event, chance: float) -> list[float]:
     """The middle of an event's chances under many truths, given a few trials under each.
 
     A few trials scatter far more than the chances do. So the distribution of chances that would give this

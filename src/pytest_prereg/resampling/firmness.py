@@ -16,7 +16,7 @@ from ..scoring.verdicts import Score
 from .axes import Axes, cluster_means
 from .draws import Draws
 from .simulated import WithoutCluster, without
-from .simulation import Simulation, TooFew, Trial, standard_error
+from .simulation import Repeat, Simulation, TooFew, standard_error
 from .workers import spread
 
 FIRM = 0.8
@@ -30,7 +30,7 @@ MOST_OTHERS = 6
 Firmness = dict[str, Any]
 
 
-def _change(real: Trial, other: Trial) -> str:
+def _change(real: Repeat, other: Repeat) -> str:
     """An outcome in words, with its findings as a change from the real ones."""
     if other.problem:
         return other.verdict
@@ -46,7 +46,7 @@ def _change(real: Trial, other: Trial) -> str:
     return ", where ".join([other.verdict, "; ".join(changes)] if changes else [other.verdict])
 
 
-def _others(real: Trial, trials: list[Trial]) -> list[dict[str, Any]]:
+def _others(real: Repeat, trials: list[Repeat]) -> list[dict[str, Any]]:
     unlike = [trial for trial in trials if trial.outcome != real.outcome]
     example = {trial.outcome: trial for trial in reversed(unlike)}
     counts = Counter(trial.outcome for trial in unlike).most_common()
@@ -63,22 +63,22 @@ def _others(real: Trial, trials: list[Trial]) -> list[dict[str, Any]]:
     return others
 
 
-def _agreeing(simulation: Simulation, trials: list[Trial]) -> int:
+def _agreeing(simulation: Simulation, trials: list[Repeat]) -> int:
     return sum(trial.outcome == simulation.real.outcome for trial in trials)
 
 
-def _agreement(simulation: Simulation, trials: list[Trial]) -> float:
+def _agreement(simulation: Simulation, trials: list[Repeat]) -> float:
     return _agreeing(simulation, trials) / len(trials)
 
 
-def _precise(simulation: Simulation, trials: list[Trial]) -> bool:
+def _precise(simulation: Simulation, trials: list[Repeat]) -> bool:
     counts = [_agreeing(simulation, trials)]
     counts += [states.count("met") for states in zip(*(trial.states for trial in trials), strict=True)]
     return len(trials) >= LEAST and all(standard_error(hits, len(trials)) <= PRECISION for hits in counts)
 
 
-def _resample(simulation: Simulation, axes: Axes, resamples: int | None) -> list[Trial]:
-    trials: list[Trial] = []
+def _resample(simulation: Simulation, axes: Axes, resamples: int | None) -> list[Repeat]:
+    trials: list[Repeat] = []
     for first in range(0, end := resamples or RESAMPLES, BATCH):
         draws = Draws(first, min(BATCH, end - first), each=1)
         trials += simulation.trials(partial(simulation.experiments, simulation.data, axes, draws))
@@ -116,7 +116,7 @@ def _deciding(simulation: Simulation) -> Iterator[dict[str, Any]]:
                 yield {"unit": unit, "outcome": _change(simulation.real, trial)} | of
 
 
-def _summary(simulation: Simulation, trials: list[Trial]) -> Firmness:
+def _summary(simulation: Simulation, trials: list[Repeat]) -> Firmness:
     real = simulation.real
 
     def share(flags: Iterable[bool]) -> float:

@@ -18,7 +18,7 @@ from .estimates import Event, Tally, fewest, interval
 from .false_passes import false_passes_of
 from .roster import evenly
 from .shifts import gaps_in, shifted
-from .simulation import FEWEST, Simulation, TooFew, Trial, quietly, require
+from .simulation import FEWEST, Repeat, Simulation, TooFew, quietly, require
 from .stopping import Stopping
 from .workers import spread
 
@@ -36,13 +36,13 @@ Power = dict[str, Any]
 class Replays(NamedTuple):
     """The same experiments, made in full and stopped by the study's looks."""
 
-    in_full: list[Trial]
-    stopped: list[Trial]
+    in_full: list[Repeat]
+    stopped: list[Repeat]
     expected_runs: float
     most_runs: int
 
 
-def _all_met(trial: Trial) -> bool:
+def _all_met(trial: Repeat) -> bool:
     return trial.all_met
 
 
@@ -110,21 +110,21 @@ class _Forecast:
             sizes += [(noun, number) for number in numbers if planned != {number}]
         return sizes
 
-    def _simulate(self, axes: Axes, draws: Draws) -> list[Trial]:
+    def _simulate(self, axes: Axes, draws: Draws) -> list[Repeat]:
         return self.simulation.trials(partial(self.stated.experiments, axes, draws))
 
     def _tally(self, size: Size) -> Tally:
         return Tally(partial(self._simulate, self._axes(size)))
 
-    def chances(self, size: Size) -> tuple[list[Trial], list[dict[str, str]]]:
+    def chances(self, size: Size) -> tuple[list[Repeat], list[dict[str, str]]]:
         """Trials under the pilot's own truth and, for the plan's size, the criteria that are stuck."""
         tally = self._tally(size)
         tally.settle(lambda: [_all_met, *map(_gives, {trial.verdict for trial in tally.trials})])
         return tally.trials, [] if size else list(self._stuck(tally.trials))
 
-    def doubts(self, size: Size) -> list[list[Trial]]:
+    def doubts(self, size: Size) -> list[list[Repeat]]:
         """Trials under each of the other truths that the pilot leaves plausible."""
-        axes, trials = self._axes(size), list[Trial]()
+        axes, trials = self._axes(size), list[Repeat]()
         step = UNDER_EACH * (1 if self.stated.reaching else 20)  # a stated effect is fitted to each truth
         for start in range(0, TRUTHS * UNDER_EACH, step):
             trials += self._simulate(axes, Draws(start, step, each=UNDER_EACH))
@@ -140,7 +140,7 @@ class _Forecast:
         return Replays(self.simulation.trials(experiments), stopped, runs, stopping.runs(None))
 
     def design(
-        self, size: Size, trials: list[Trial], doubts: list[list[Trial]], replays: Replays | None
+        self, size: Size, trials: list[Repeat], doubts: list[list[Repeat]], replays: Replays | None
     ) -> dict[str, Any]:
         def estimate(event: Event) -> dict[str, Any]:
             chance = sum(map(event, trials)) / len(trials)
@@ -187,7 +187,7 @@ class _Forecast:
             for arrays in shifted(runs, pilot, simulation.read[result.criterion], gaps, seed):
                 yield simulation.evaluate(arrays)[criterion].state
 
-    def _stuck(self, trials: list[Trial]) -> Iterator[dict[str, str]]:
+    def _stuck(self, trials: list[Repeat]) -> Iterator[dict[str, str]]:
         """The criteria that were never met, or never missed, under any shift."""
         for i, result in enumerate(self.simulation.results):
             unseen = {"met": "pass", "missed": "fail"}

@@ -34,7 +34,7 @@ class TooFew(Exception):
     """The runs cannot say how another experiment would come out. The message says which."""
 
 
-class Trial(NamedTuple):
+class Repeat(NamedTuple):
     """How an entry came out in one experiment."""
 
     verdict: str
@@ -61,11 +61,11 @@ class Trial(NamedTuple):
         return not self.problem and all(state == "met" for state in self.states)
 
 
-def _trial(outcome: Outcome, results: Iterable[Result]) -> Trial:
+def _trial(outcome: Outcome, results: Iterable[Result]) -> Repeat:
     verdict = ERROR if outcome.verdict == NO_VERDICT else str(outcome)
     states = tuple(result.state for result in results)
     problem = "" if outcome.reached else outcome.reason
-    return Trial(
+    return Repeat(
         verdict, tuple(sorted(outcome.findings.items())), states, problem, outcome.decision is not None
     )
 
@@ -190,11 +190,11 @@ class Simulation:
     def evaluate(self, arrays: Arrays) -> list[Result]:
         return self._rules.evaluate(self.name, arrays)
 
-    def trial(self, arrays: Arrays) -> Trial:
+    def trial(self, arrays: Arrays) -> Repeat:
         results = self.evaluate(arrays)
         return _trial(conclude(self._entry, results), results)
 
-    def at_a_look(self, arrays: Arrays, read: set[str] | None = None) -> Trial:
+    def at_a_look(self, arrays: Arrays, read: set[str] | None = None) -> Repeat:
         """A trial in which a weak pass is another outcome than a clear one. Its arms are added to `read`."""
         results = self.evaluate(arrays)
         if read is not None:
@@ -218,8 +218,8 @@ class Simulation:
         return Experiments(base, axes, draws, method, shifts)
 
     def trials(
-        self, make: Callable[[bool], Iterable[Arrays]], judge: Callable[[Arrays], Trial] | None = None
-    ) -> list[Trial]:
+        self, make: Callable[[bool], Iterable[Arrays]], judge: Callable[[Arrays], Repeat] | None = None
+    ) -> list[Repeat]:
         """How the entry comes out in each experiment that `make` gives. Its argument is `whole`."""
         judge = judge or self.trial
         if self.reason:

@@ -13,7 +13,7 @@ from .curtailment import Curtailment, threshold
 from .experiments import Method
 from .roster import ByArm, Units
 from .simulated import Picked
-from .simulation import Simulation, Trial
+from .simulation import Repeat, Simulation
 
 FEWEST_COMPLETIONS, MOST_COMPLETIONS = 32, 320
 DISSENT = 1.6
@@ -58,7 +58,7 @@ class Stopping:
         levels = len(combinations(self._simulation.data.plan.grid_of(CONFIRMATORY)))
         return levels * sum(len(units[:look]) for units in self._planned.values())
 
-    def _settles(self, curtailment: Curtailment, runs: Arrays, now: Trial) -> bool:
+    def _settles(self, curtailment: Curtailment, runs: Arrays, now: Repeat) -> bool:
         room = 1 - threshold(self._plan, now)
         size = min(max(math.ceil(DISSENT / max(room, 1e-9)), FEWEST_COMPLETIONS), MOST_COMPLETIONS)
         dissent = 0
@@ -75,7 +75,7 @@ class Stopping:
             self._curtailments[name] = Curtailment(self._simulation, made, kept, self._planned)
         return self._curtailments[name], _AtLook(experiment, lambda arm: np.arange(len(kept.get(arm, ()))))
 
-    def trial(self, experiment: Arrays) -> Trial:
+    def trial(self, experiment: Arrays) -> Repeat:
         self._turn += 1
         for look in self._looks:
             try:

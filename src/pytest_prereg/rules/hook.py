@@ -25,7 +25,7 @@ class Act(Enum):
     CONNECT = auto()
 
 
-class Event(NamedTuple):
+class AuditEvent(NamedTuple):
     act: Act
     caller: FrameType | None
     file: str = ""
@@ -33,7 +33,7 @@ class Event(NamedTuple):
     """The command of a process that is started. A copy of this process has none."""
 
 
-observers: list[Callable[[Event], None]] = []
+observers: list[Callable[[AuditEvent], None]] = []
 _thread = threading.local()
 
 # Each of Python's audit events, with what it means and the place of its subject among the arguments.
@@ -80,22 +80,24 @@ def _words(command: Any) -> tuple[str, ...]:
     return tuple(re.sub(r'^\S*cmd\.exe /c "(.*)"$', r"\1", words[2]).split())
 
 
-def _event(name: str, arguments: tuple[Any, ...], caller: FrameType | None) -> Event | None:
+def _event(name: str, arguments: tuple[Any, ...], caller: FrameType | None) -> AuditEvent | None:
     act, place = _MEANINGS[name]
     if place is None or (name == "import" and _SPAWNERS.match(arguments[0])):
-        return Event(Act.START, caller)
+        return AuditEvent(Act.START, caller)
     subject = arguments[place]
     if act is Act.START:
-        return Event(act, caller, words=_words(subject))
+        return AuditEvent(act, caller, words=_words(subject))
     if act is Act.CONNECT:
-        return Event(act, caller) if isinstance(subject, tuple) else None
+        return AuditEvent(act, caller) if isinstance(subject, tuple) else None
     if name == "open" and arguments[2] & (os.O_TRUNC | os.O_EXCL):
         act = Act.CREATE
     elif name == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT | os.O_APPEND):
         act = Act.WRITE
     subject = subject or "." if act is Act.LIST else getattr(subject, "co_filename", subject)
     return (
-        Event(act, caller, os.fsdecode(subject)) if isinstance(subject, str | bytes | os.PathLike) else None
+        AuditEvent(act, caller, os.fsdecode(subject))
+        if isinstance(subject, str | bytes | os.PathLike)
+        else None
     )
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..storage.snapshot import Snapshot
 from ..storage.syntax import imports, parse
 from . import hook
-from .hook import Act, Event
+from .hook import Act, AuditEvent
 from .trace import refuse
 
 LOG = "__prereg_log__"
@@ -153,7 +153,7 @@ def _is_for_a_library(file: Path, caller: _Caller) -> bool:
     return any(map(file.is_relative_to, [*map(Path, _SYSTEM_FOLDERS), *homes, *caches]))
 
 
-def _on_event(event: Event) -> None:
+def _on_event(event: AuditEvent) -> None:
     if event.act is Act.LOAD or not (caller := _caller(event.caller)):
         return
     if event.act is Act.CONNECT:

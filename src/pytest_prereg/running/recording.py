@@ -164,8 +164,8 @@ class Recorder:
                 for stamp in self._stamps.values():
                     stamp["commit"], stamp["clean"] = state
         # The jobs of an array begin together, and one record is to serve them all.
-        with locked(study.root, f"{study.name}-marks", wait=-1):
-            study.archive.marks.cache_clear()
+        with locked(study.root, f"{study.name}-launches", wait=-1):
+            study.archive.launch_records.cache_clear()
             for arm, stamp in stamps.items():
                 stamp["started"] = now()
                 stamps[arm] = stamp | {"code": stamp["code"] | inline(used.code)}

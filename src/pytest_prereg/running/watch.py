@@ -21,7 +21,7 @@ from ..project import inputs, tree
 from ..project.code import digest_file, digests, edited
 from ..project.provenance import mentions_arm
 from ..rules import hook
-from ..rules.hook import Act, Event, unwatched
+from ..rules.hook import Act, AuditEvent, unwatched
 from ..storage.format import Code
 from ..storage.listings import MOST_INLINE
 from ..storage.syntax import HARNESS, parse, read_source
@@ -233,7 +233,7 @@ class Watch:
         path = whole[len(start) :].replace(os.sep, "/")
         return path if tree.can_be_code(path) else None
 
-    def observe(self, event: Event) -> None:
+    def observe(self, event: AuditEvent) -> None:
         if self._process not in (None, os.getpid()):  # a run's fork can tell it nothing
             return
         with suppress(OSError, ValueError):  # the call that is being watched reports its own errors

@@ -198,7 +198,7 @@ class _Completion:
         return self.stored_rows(self._selected(self.stored, np.any(marks, axis=0))) if marks else set()
 
 
-class _Completed(Relay):
+class _Refilled(Relay):
     """The runs with every missing row put back: at its highest in the `raised` cells, else at its lowest."""
 
     def __init__(self, data: Data, completions: Mapping[Query, _Completion], raised: frozenset[Cell]) -> None:
@@ -271,10 +271,10 @@ def missing_of(rules: Rulebook, name: str, data: Data, outcome: Outcome) -> Miss
     clear = [place for place, result in enumerate(outcome.results) if is_clear(rules, result, data)]
 
     def call(raised: frozenset[Cell]) -> list[Result]:
-        return rules.evaluate(name, _Completed(data, completions, raised), lenient=True)
+        return rules.evaluate(name, _Refilled(data, completions, raised), lenient=True)
 
     def holds(raised: frozenset[Cell]) -> bool:
-        arrays = _Completed(data, completions, raised)
+        arrays = _Refilled(data, completions, raised)
         again = conclude(rules.snapshot.plan.hypotheses[name], rules.evaluate(name, arrays))
         if str(again) != str(outcome) or again.missed:
             return False

@@ -75,7 +75,7 @@ def same_method(plan: StudyPlan, ours: Launch, other: Launch) -> bool:
 
 
 def same_code(ours: Launch, other: Launch, *, planned_in: Path | None = None) -> bool:
-    """Paths do not count, so that a copy of the code is the same. A mark lists only part of a run's files.
+    """Paths do not count, so that a copy of the code is the same. A launch lists only some of its files.
 
     Runs that are only planned would read the project's files as these are now.
     """

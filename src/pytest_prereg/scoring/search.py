@@ -35,7 +35,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection:
+class SearchedArm:
     """What a search makes of one arm."""
 
     arm: str
@@ -108,7 +108,7 @@ def bad_trials(bad: int, crashed: int, trials: int) -> str:
     return f"{text} ({crashed} crashed)" if crashed else text
 
 
-def selections(run_set: RunSet, only: str | None = None) -> list[Selection]:
+def selections(run_set: RunSet, only: str | None = None) -> list[SearchedArm]:
     """One for each arm, or for `only` one, if the study is a search."""
     if not (search := run_set.plan.search):
         return []
@@ -120,9 +120,9 @@ def selections(run_set: RunSet, only: str | None = None) -> list[Selection]:
     found = []
     for arm in (arm for arm in keys if only in (None, arm)):
         try:
-            found.append(Selection(arm, search, _trials(run_set, keys[arm], crashed)))
+            found.append(SearchedArm(arm, search, _trials(run_set, keys[arm], crashed)))
         except Incomplete as lack:
-            found.append(Selection(arm, search, [], str(lack)))
+            found.append(SearchedArm(arm, search, [], str(lack)))
     return found
 
 
@@ -201,7 +201,7 @@ def is_search(study: Study, source: str) -> bool:
     return any("search" in version.body["plan"] for version in versions)
 
 
-def as_recorded(study: Study, selection: Selection) -> Searched:
+def as_recorded(study: Study, selection: SearchedArm) -> Searched:
     """A selection for the ledger, with the settings that a later arm takes from it."""
     arm, per = study.plan.arms[selection.arm], selection.search.per
     earlier = study.choices.get(arm.settings_from or "")

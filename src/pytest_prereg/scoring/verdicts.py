@@ -28,7 +28,7 @@ from ..rules.rulebook import Result, Rulebook
 from ..storage.runsets import RunSet
 from .history import Hindsight, PlanHistory
 from .records import OldRecord, Records, records_of
-from .search import Selection, selections
+from .search import SearchedArm, selections
 from .soundness import Soundness, soundness_of
 from .standing import Judge, Standing
 from .tryout import IMPURE, first_mistake
@@ -173,7 +173,7 @@ class Score:
         return self.run_set.name in self.study.candidates
 
     @cached_property
-    def selections(self) -> list[Selection]:
+    def selections(self) -> list[SearchedArm]:
         """What a search makes of each arm."""
         return [] if self.faults else selections(self.run_set)
 

@@ -18,7 +18,7 @@ from ..files import write_whole
 from ..paths import LEDGERS, PLAN_FILE, RULES, find_root
 from ..plan.load import json_schema, load_plan
 from ..storage.git import Repository
-from .draft import Script, fields_of
+from .draft import Script, placeholders_of
 
 SCHEMA_FILE = "hypotheses.schema.json"
 WORKFLOW = ".github/workflows/prereg.yml"
@@ -86,7 +86,7 @@ def _study(root: Path, name: str, script: Script | None, declared: Declared) -> 
     rules = f"{RULES}/test_{name}.py"
     secrets = SECRETS if (root / ".env").is_file() else ""
     if script:
-        fields = fields_of(script) | {"name": name, "secrets": secrets}
+        fields = placeholders_of(script) | {"name": name, "secrets": secrets}
         fields |= {key: json.dumps(paths, ensure_ascii=False) for key, paths in declared._asdict().items()}
         sources, plan = {rules: _template("command_rules", **fields)}, _template("command_plan", **fields)
         _require_valid(plan)

@@ -99,7 +99,7 @@ def _pattern(words: list[str], sample: str) -> str:
     return path.name if len(path.parts) <= 2 else f"**/{path.name}"
 
 
-def fields_of(script: Script) -> dict[str, str]:
+def placeholders_of(script: Script) -> dict[str, str]:
     """What the templates of the plan and the rules are filled in with."""
     try:
         words = commands.words_of(script.command)

@@ -291,7 +291,7 @@ class RetractBody(EventBody):
     reason: str
     runs: dict[str, str]
     lost: NotRequired[list[str]]
-    """The ids of the runs, and the names of the marks, whose files were damaged or gone."""
+    """The ids of the runs, and the names of the launch records, whose files were damaged or gone."""
     elsewhere: NotRequired[list[Launch]]
 
 

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import PreregError, one_line
-from ..paths import EVENT_FILE, ID_PATTERN, LEDGERS, MANIFEST, MARK_FILE, PLAN_FILE, TIMESTAMPS
+from ..paths import EVENT_FILE, ID_PATTERN, LAUNCH_FILE, LEDGERS, MANIFEST, PLAN_FILE, TIMESTAMPS
 
 _STORED = {
     "event": re.compile(rf"{LEDGERS}/(?P<study>[^/]+)/(?P<name>{EVENT_FILE.pattern})"),
     "token": re.compile(rf"{LEDGERS}/(?P<study>[^/]+)/{TIMESTAMPS}/(?P<name>{ID_PATTERN}-{ID_PATTERN}\.tsr)"),
-    "mark": re.compile(rf"experiments/(?P<study>[^/]+)/runs/{MARK_FILE.pattern.replace('(', '(?P<name>')}"),
+    "launch": re.compile(
+        rf"experiments/(?P<study>[^/]+)/runs/{LAUNCH_FILE.pattern.replace('(', '(?P<name>')}"
+    ),
     "run": re.compile(
         rf"experiments/(?P<study>[^/]+)/runs/(?:[^./][^/]*/)+(?P<name>{ID_PATTERN})/{MANIFEST}"
     ),
@@ -49,12 +51,12 @@ class Place(NamedTuple):
 
 
 class Committed(NamedTuple):
-    """A ledger event, a token, a run's manifest or a mark, as a commit added it."""
+    """A ledger event, a token, a run's manifest or a launch record, as a commit added it."""
 
     kind: str
     study: str
     name: str
-    """The file name of the event or token, or the id of the run or mark."""
+    """The file name of the event or token, or the id of the run or launch record."""
     path: str
     """From the project's root."""
     prefix: str

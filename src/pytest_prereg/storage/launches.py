@@ -1,4 +1,4 @@
-"""Marks, which say that registered runs began, and the journal, which remembers that apart."""
+"""Launch records, which say that registered runs began, and the journal, which remembers that apart."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import PreregError
 from ..files import document_id, to_json, untracked_folder, write_whole
-from ..paths import LOCAL, MARK_FILE, runs_folder
+from ..paths import LAUNCH_FILE, LOCAL, runs_folder
 from ..plan.schema import Key, Level, Unit
 from .documents import read_document
 from .format import Launch, LaunchRecord, SeenRun, Stamp
@@ -23,21 +23,21 @@ MOST_ROWS, MOST_COLUMNS = 2000, 50
 
 
 def read_launch_records(root: Path, study: str) -> tuple[dict[str, LaunchRecord], list[Damage]]:
-    """A study's marks by their ids, and those that cannot be read."""
-    marks, damage = {}, []
+    """A study's launch records by their ids, and those that cannot be read."""
+    launch_records, damage = {}, []
     for file in sorted((root / runs_folder(study)).glob("begun-*")):
-        if name := MARK_FILE.fullmatch(file.name):
+        if name := LAUNCH_FILE.fullmatch(file.name):
             path = f"{runs_folder(study)}/{file.name}"
             try:
-                marks[name[1]] = read_document(file, name[1])
+                launch_records[name[1]] = read_document(file, name[1])
             except PreregError as error:
                 damage.append(Damage.of(path, error, name[1], path))
-    return marks, damage
+    return launch_records, damage
 
 
-def write_launch_record(root: Path, mark: LaunchRecord) -> None:
-    folder = root / runs_folder(mark["begun"]["study"])
-    write_whole({folder / f"begun-{document_id(mark)}.json": to_json(mark)}, within=folder)
+def write_launch_record(root: Path, record: LaunchRecord) -> None:
+    folder = root / runs_folder(record["begun"]["study"])
+    write_whole({folder / f"begun-{document_id(record)}.json": to_json(record)}, within=folder)
 
 
 def launch_of(
@@ -105,7 +105,7 @@ class Journal:
 
     It lies in git's own folder, where no switch, stash, reset or clean reaches it, or with no repository in
     .prereg/. It is never read for a verdict: commands copy into the record what it has and the project lacks.
-    For each mark it has ID.json, and ID.finished with a line for each run, to which any process may append.
+    For each launch it has ID.json, and ID.finished with a line for each run. Any process may append there.
     """
 
     def __init__(self, repository: Repository) -> None:
@@ -116,20 +116,20 @@ class Journal:
             if os.access(place.git_folder, os.W_OK):
                 self._folders.append(place.git_folder / "prereg-journal")
 
-    def note_begun(self, mark_id: str, begun: Launch) -> None:
+    def note_begun(self, launch_id: str, begun: Launch) -> None:
         folder = self._folders[-1]
-        if not (folder / f"{mark_id}.json").exists():
+        if not (folder / f"{launch_id}.json").exists():
             content = json.dumps({"prefix": self._prefix, "begun": begun}).encode()
-            write_whole({folder / f"{mark_id}.json": content}, within=untracked_folder(folder), sync=False)
+            write_whole({folder / f"{launch_id}.json": content}, within=untracked_folder(folder), sync=False)
 
-    def note_finished(self, mark_id: str, run: StoredRun) -> None:
+    def note_finished(self, launch_id: str, run: StoredRun) -> None:
         columns: Any = {"columns": list(column_digests(run).values())}
-        with open(f"{self._folders[-1]}/{mark_id}.finished", "ab", buffering=0) as file:
+        with open(f"{self._folders[-1]}/{launch_id}.finished", "ab", buffering=0) as file:
             # It begins with the line end, so that a line that a kill cut short spoils no other.
             file.write(b"\n" + json.dumps(_seen(run) | columns).encode())
 
     def launches(self) -> dict[str, Launch]:
-        """By the id of the mark, each with the runs that finished under it."""
+        """By the id of the launch record, each with the runs that finished under it."""
         found: dict[str, Launch] = {}
         for file in sorted(file for folder in self._folders for file in folder.glob("*.json")):
             for noted in _whole_lines(file):

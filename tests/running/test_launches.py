@@ -17,7 +17,7 @@ def run(runs):
 
 
 def marked_arms(lab):
-    return sorted(mark["begun"]["arm"] for mark in Project(lab.root).study("demo").marks.values())
+    return sorted(mark["begun"]["arm"] for mark in Project(lab.root).study("demo").launch_records.values())
 
 
 @pytest.mark.parametrize("options", [[], ["--jobs", "2"], ["--index", "3"]])
@@ -103,5 +103,5 @@ def test_the_jobs_of_an_array_share_one_mark(frozen, launch):
     frozen.commit()
     jobs = [launch(frozen, "-m", "pytest_prereg", "run", "demo", "--index", index) for index in "012"]
     assert [job.wait() for job in jobs] == [0, 0, 0]
-    [mark] = Project(frozen.root).study("demo").marks.values()
+    [mark] = Project(frozen.root).study("demo").launch_records.values()
     assert mark["elsewhere"] == []
