@@ -55,9 +55,7 @@ class Worker:
         streams = {"stdin": os.dup(0)} if stops.POSIX and on_terminal else {}
         if stops.POSIX:
             streams["stdout"] = os.dup(1)
-        # To collect garbage among the imports would add a fifth to the start.
-        serve = f"import gc; gc.disable(); from {__name__} import serve; gc.freeze(); gc.enable()\n"
-        serve += f"serve({streams.get('stdin')}, {streams.get('stdout', 2)})"
+        serve = f"from {__name__} import serve; serve({streams.get('stdin')}, {streams.get('stdout', 2)})"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": list(streams.values())}
         try:
             self._process: Any = children.start(
