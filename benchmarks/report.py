@@ -1,4 +1,4 @@
-"""`prereg report` beside that of release 0.1.0, in time and in size: `python -m benchmarks.report [ROUNDS]`.
+"""`prereg report` beside that of release 0.2.0, in time and in size: `python -m benchmarks.report [ROUNDS]`.
 
 It needs a full clone, from which it checks that release out, and the extra `dev`.
 """
@@ -14,7 +14,7 @@ from .scale import commit, write_study
 from .timing import PREREG, Command, cost
 
 ROOT = Path(__file__).parents[1]
-RELEASE = "1eb543d"
+RELEASE = "5c1e28e"
 
 
 def prereg_of(checkout: Path) -> Command:
@@ -40,8 +40,8 @@ def main(scratch: Path, rounds: int) -> None:
     subprocess.run(["git", "checkout", "-q", "--detach", RELEASE], cwd=release, check=True)
     cost([sys.executable, "-m", "compileall", "-q", release / "src", ROOT / "src"], scratch)
     print(f"{'':26}", *(f"{title:>19}" for title in ("seconds", "CPU seconds", "page in MB")), sep="   ")
-    print(f"{'':26}", *[" 0.1.0    now ratio"] * 3, sep="   ")
-    compare("anchoring and synergy", release, {release: release, ROOT: ROOT}, rounds)
+    print(f"{'':26}", *[" 0.2.0    now ratio"] * 3, sep="   ")
+    compare("this repository", release, {release: release, ROOT: ROOT}, rounds)
     for runs in (50, 20_000):
         # The release makes the runs and the record, so that both checkouts can read the very same files.
         write_study(project := scratch / str(runs), runs)

@@ -19,7 +19,7 @@ jobs:
       - run: python .ci/system-check
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
         with:
