@@ -13,7 +13,7 @@ from ..rules.arrays import Query
 from ..rules.data import Data
 from ..rules.figure import Figure
 from ..rules.jackknife import Statistic
-from ..rules.selection import SearchedArm
+from ..rules.selection import Selection
 from ..rules.trace import Check
 from ..scoring import search
 from ..scoring.load import as_made
@@ -212,7 +212,7 @@ def candidates(subject: Subject) -> Iterator[Block]:
 
 
 def _by_factor(study: str, data: Data, measure: Query, arms: list[str], factor: str) -> Iterator[Block]:
-    runs = Runs(SearchedArm(data, table=measure.table, where=measure.where))
+    runs = Runs(Selection(data, table=measure.table, where=measure.where))
     columns: dict[str, dict[object, Text]] = {}
     numbers = []
     for arm in arms:

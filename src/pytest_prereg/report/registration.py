@@ -281,7 +281,7 @@ def _sample_size(plan: StudyPlan) -> str:
 
 def _existing_data(study: Study) -> str:
     """Whether there are data. As for standing, a run counts once it begins, here or on another branch."""
-    if study.marks or PlanHistory(study, study.sets[CONFIRMATORY]).begun:
+    if study.launch_records or PlanHistory(study, study.sets[CONFIRMATORY]).begun:
         return "Yes. Registered runs had begun when this document was made."
     if history.has_attempts(study):
         return "No registered run is on record. Retrospective runs are, and they confirm nothing."
