@@ -42,7 +42,7 @@ class Column:
 
     @classmethod
     def constant(cls, header: str, cell: Any, rows: int) -> "Column":
-        return cls(header, [cell], np.zeros(rows, np.int32))
+        return cls(header, [cell], np.broadcast_to(np.int32(0), rows))
 
     @classmethod
     def counting(cls, header: str, rows: int) -> "Column":
@@ -93,7 +93,7 @@ class ArrowCells(Sequence[Any]):
 def from_arrow(header: str, cells: Any) -> Column:
     from ..storage import arrow
 
-    distinct, codes = arrow.factorize(cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks())
+    distinct, codes = arrow.factorize(arrow.in_one_piece(cells))
     return Column(header, ArrowCells(distinct), codes)
 
 

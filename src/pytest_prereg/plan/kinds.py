@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 KindName = Literal["number", "time", "flag", "grade", "constant"]
 ROUNDING = 1e-6
@@ -29,14 +29,12 @@ class Kind(NamedTuple):
             return f"a grade from {self.lowest:g} to {self.highest:g}"
         return "a time, which is never negative" if self.name == "time" else f"a {self.name}"
 
-    def contradicts(self, value: float) -> bool:
-        """Whether a value cannot be of this kind. NaN has rules of its own."""
-        if math.isnan(value):
-            return False
+    def contradicts(self, values: Any) -> Any:
+        """Whether a number, or each in an array, cannot be of this kind. NaN has rules of its own."""
         if self.name == "flag":
-            return value not in (0, 1)
+            return (values != 0) & (values != 1) & (values == values)
         margin = ROUNDING * (self.highest - self.lowest) if self.name == "grade" else 0
-        return not self.lowest - margin <= value <= self.highest + margin
+        return (values < self.lowest - margin) | (values > self.highest + margin)
 
 
 NUMBER, TIME, CONSTANT = Kind("number"), Kind("time", 0.0), Kind("constant")

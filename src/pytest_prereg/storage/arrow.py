@@ -7,6 +7,7 @@ arrays are passed as buffers.
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from random import Random
 
 import numpy as np
@@ -39,11 +40,25 @@ def to_numpy(array: pa.Array, dtype: type = float) -> np.ndarray:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
 
 
+def in_one_piece(cells: pa.ChunkedArray) -> pa.Array:
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()  # which would copy even one
+
+
+@lru_cache(maxsize=4)
+def _sample(rows: int) -> pa.Array:
+    """So many rows that some are alike, if the cells of their column repeat at all often."""
+    return from_numpy(np.array(Random(0).sample(range(rows), min(rows, 4 * math.isqrt(rows))), int))
+
+
+def _has_repeats(cells: pa.Array) -> bool:
+    """By a sample, since to look at every cell takes longer than to parse them."""
+    sample = cells.take(_sample(len(cells)))
+    return len(sample.unique()) < len(sample)
+
+
 def factorize(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """The distinct cells, and each row's place among them. A column with few repeats is left as it is."""
-    # To look for repeats takes longer than to parse. Where there are many, a sample of this size has some.
-    sample = Random(0).sample(range(len(cells)), min(len(cells), 4 * math.isqrt(len(cells))))
-    if len(cells.take(from_numpy(np.array(sample, int))).unique()) == len(sample):
+    if not _has_repeats(cells):
         return cells, np.arange(len(cells), dtype=np.int32)
     coded = cells.dictionary_encode(null_encoding="encode")
     return coded.dictionary, to_numpy(coded.indices, np.int32)
@@ -74,7 +89,8 @@ def digest_of_csv(header: str, fields: Sequence[pa.Array]) -> str:
 
 def write_parquet(columns: Mapping[str, pa.Array]) -> bytes:
     table, file = pa.Table.from_arrays(list(columns.values()), list(columns)), pa.BufferOutputStream()
-    parquet.write_table(table, file, compression="zstd", use_dictionary=False, write_statistics=False)
+    repeating = [name for name, cells in columns.items() if _has_repeats(cells)]
+    parquet.write_table(table, file, compression="zstd", use_dictionary=repeating, write_statistics=False)
     return file.getvalue().to_pybytes()
 
 
@@ -87,4 +103,4 @@ def texts_in(content: bytes) -> bytes:
 
 def read_column(content: bytes, column: str) -> pa.Array:
     table = parquet.ParquetFile(pa.BufferReader(content)).read([column], use_threads=False)
-    return table.column(0).combine_chunks()
+    return in_one_piece(table.column(0))

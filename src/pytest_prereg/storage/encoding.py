@@ -5,7 +5,7 @@ Parquet differ between releases of pyarrow, so a long table keeps the digest tha
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from types import NoneType
@@ -15,7 +15,7 @@ import numpy as np
 
 from ..errors import PreregError, listing, suggest
 from ..files import digest_bytes
-from ..plan.kinds import FLAG, Kind, guess_kind
+from ..plan.kinds import Kind, guess_kind
 from ..plan.schema import StudyPlan, Table
 from .format import TableSummary
 from .tables import FORMULA_STARTS, LONG, Output, number_text
@@ -31,9 +31,17 @@ class _Numbers(NamedTuple):
     gaps: np.ndarray
     """Which rows have no value. Their `values` are NaN, as are those of rows that logged a NaN."""
 
-    def texts(self, order: np.ndarray) -> list[str]:
+    def fields(self, order: np.ndarray, quoted: bool) -> list[str]:
+        """Its cells as CSV has them."""
         pairs = zip(self.values[order].tolist(), self.gaps[order].tolist(), strict=True)
         return ["" if gap else number_text(value) for value, gap in pairs]
+
+    def in_arrow(self, order: np.ndarray, quoted: bool) -> tuple[Any, Any]:
+        """Its cells and its `fields`, as arrays of pyarrow's."""
+        from .arrow import from_numpy, number_texts
+
+        values, gaps = self.values[order], self.gaps[order]
+        return from_numpy(values, gaps), number_texts(values, gaps)
 
 
 class _Texts:
@@ -45,21 +53,20 @@ class _Texts:
         self.values = np.fromiter(map(places.__getitem__, cells), int, len(cells))
         self._lines = "\n".join(self.levels)  # one search through them all is quicker than one through each
         self.has_formula = bool(_FORMULA.search(self._lines))
-        self._fields: dict[bool, Any] = {}
+        self._arrays: dict[bool, tuple[Any, Any]] = {}
 
-    def texts(self, order: np.ndarray, quoted: bool) -> list[str]:
+    def fields(self, order: np.ndarray, quoted: bool) -> list[str]:
         return [_field(self.levels[place], quoted) for place in self.values[order].tolist()]
 
-    def in_arrow(self, quoted: bool) -> tuple[Any, Any]:
-        """The levels, and their fields in CSV."""
-        from .arrow import from_texts
+    def in_arrow(self, order: np.ndarray, quoted: bool) -> tuple[Any, Any]:
+        from .arrow import from_numpy, from_texts
 
-        if quoted not in self._fields:
+        if quoted not in self._arrays:
             levels = fields = from_texts(self.levels)
             if quoted or "," in self._lines or '"' in self._lines:
                 fields = from_texts([_field(level, quoted) for level in self.levels])
-            self._fields[quoted] = levels, fields
-        return self._fields[quoted]
+            self._arrays[quoted] = levels, fields
+        return tuple(array.take(from_numpy(self.values[order])) for array in self._arrays[quoted])
 
 
 @lru_cache(maxsize=4)  # run after run has the same questions
@@ -125,12 +132,8 @@ def may_be_unscored(plan: StudyPlan, spec: Table, column: str, values: np.ndarra
 
 def contradiction(kind: Kind, values: np.ndarray) -> int | None:
     """The place of the first value that cannot be of this kind."""
-    suspect = (values < kind.lowest) | (values > kind.highest)
-    if kind == FLAG:
-        suspect |= (values > 0) & (values < 1)
-    return next(
-        (place for place in np.flatnonzero(suspect).tolist() if kind.contradicts(values[place])), None
-    )
+    misfits = kind.contradicts(values)
+    return int(misfits.argmax()) if misfits.any() else None
 
 
 def _value(plan: StudyPlan, spec: Table, column: str, cells: Any, *, gaps: bool) -> _Numbers:
@@ -176,30 +179,6 @@ def _order(keys: Mapping[str, _Numbers | _Texts], rows: int) -> np.ndarray:
     return order
 
 
-def _as_csv(header: str, columns: Sequence[_Numbers | _Texts], order: np.ndarray, quoted: bool) -> bytes:
-    texts = [one.texts(order, quoted) if isinstance(one, _Texts) else one.texts(order) for one in columns]
-    lines = (",".join(row) or '""' for row in zip(*texts, strict=True))
-    return "\n".join([header, *lines, ""]).encode()
-
-
-def _as_parquet(
-    header: str, columns: Mapping[str, _Numbers | _Texts], order: np.ndarray, quoted: bool
-) -> tuple[bytes, str]:
-    """The file, and the digest that the table would have as CSV."""
-    from . import arrow
-
-    stored, fields = {}, []
-    for name, column in columns.items():
-        values = column.values[order]
-        if isinstance(column, _Texts):
-            stored[name], field = (texts.take(arrow.from_numpy(values)) for texts in column.in_arrow(quoted))
-            fields.append(field)
-        else:
-            stored[name] = arrow.from_numpy(values, column.gaps[order])
-            fields.append(arrow.number_texts(values, column.gaps[order]))
-    return arrow.write_parquet(stored), arrow.digest_of_csv(header, fields)
-
-
 def encode_table(
     plan: StudyPlan, table: str, arm: str, given: Mapping[str, Any], *, whole: bool, gaps: bool
 ) -> Output:
@@ -216,10 +195,14 @@ def encode_table(
     quoted = any(map(_FORMULA.match, columns)) or any(key.has_formula for key in texts)
     header = ",".join(_field(name, quoted) for name in columns)
     if len(order) >= LONG:
-        content, summary["csv_digest"] = _as_parquet(header, columns, order, quoted)
-        summary["file_type"] = "parquet"
+        from . import arrow
+
+        cells, fields = zip(*(column.in_arrow(order, quoted) for column in columns.values()), strict=True)
+        content = arrow.write_parquet(dict(zip(columns, cells, strict=True)))
+        summary |= {"csv_digest": arrow.digest_of_csv(header, fields), "file_type": "parquet"}
     else:
-        content = _as_csv(header, list(columns.values()), order, quoted)
+        rows = zip(*(column.fields(order, quoted) for column in columns.values()), strict=True)
+        content = "\n".join([header, *(",".join(row) or '""' for row in rows), ""]).encode()
         if quoted:
             summary["quoted"] = True
     summary["digest"] = digest_bytes(content)

@@ -137,49 +137,14 @@ class LaunchRecord(TypedDict):
     elsewhere: list[Launch]
 
 
-class EstimateJson(TypedDict):
-    label: str
-    value: float | str
-    interval: NotRequired[list[float | str]]
-    level: NotRequired[float]
-    no_interval: NotRequired[str]
-    n: NotRequired[dict[str, list[int]]]
-    paired: NotRequired[bool]
+class RecordedEntry(TypedDict):
+    """An entry's outcome, as `--prereg-json` gives it."""
 
-
-class CheckJson(TypedDict):
-    id: NotRequired[str]
-    label: str
-    value: float | str
-    op: str
-    bound: float | str
-    met: bool
-    center: NotRequired[float | str]
-    band: NotRequired[float]
-    decides: NotRequired[bool]
-    interval_crosses: NotRequired[bool]
-    inconclusive: NotRequired[bool]
-    estimate: NotRequired[EstimateJson]
-
-
-class CriterionJson(TypedDict):
-    name: str
-    met: bool
-    checks: list[CheckJson]
-    bare_checks: NotRequired[list[CheckJson]]
-    """Comparisons of plain numbers that decide. A record is not held to them, nor to any `estimate`."""
-    notes: NotRequired[dict[str, Any]]
-
-
-class OutcomeJson(TypedDict):
     verdict: str
-    criteria: list[CriterionJson]
+    criteria: list[dict[str, Any]]
     decision: NotRequired[str]
     reason: NotRequired[str]
     found: NotRequired[dict[str, list[str]]]
-
-
-class RecordedEntry(OutcomeJson):
     arms: list[str]
     firmness: dict[str, Any]
 
