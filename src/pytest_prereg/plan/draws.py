@@ -15,9 +15,8 @@ def drawn_seeds(origin: str, run_set: str, number: int) -> tuple[int, ...]:
     Arms that draw as many get the same ones, and an arm that draws more has those too.
     """
     seeds: set[int] = set()
-    for attempt in count():
-        if len(seeds) == number:
-            break
-        digest = hashlib.sha256(f"{origin} {run_set} {attempt}".encode()).digest()
+    attempts = count()
+    while len(seeds) < number:
+        digest = hashlib.sha256(f"{origin} {run_set} {next(attempts)}".encode()).digest()
         seeds.add(LOWEST + int.from_bytes(digest) % (HIGHEST - LOWEST + 1))
     return tuple(sorted(seeds))

@@ -51,6 +51,8 @@ def _in_plain_words(fault: Any) -> Fault:
         return (*place, *steps), problem if problem.endswith(("?", ".")) else f"{problem}."
     if kind == "missing":
         return place, "this key is required."
+    if given is None:
+        return place, "has no value. Give it one, or remove the key."
     if kind == "string_type" and not isinstance(given, list):
         return place, "must be text: quote it."
     if kind == "literal_error":

@@ -18,10 +18,8 @@ def select(plan: StudyPlan, keys: Sequence[Key], only: Sequence[str], owner: str
 
     Each of `only` is ARM or FACTOR=LEVEL. One that no key has is refused, in the name of `owner`.
     """
-    all_arms, pairs = (
-        dict.fromkeys(key.arm for key in keys),
-        dict.fromkeys(pair for key in keys for pair in key.levels),
-    )
+    all_arms = dict.fromkeys(key.arm for key in keys)
+    pairs = dict.fromkeys(pair for key in keys for pair in key.levels)
     arms: set[str] = set()
     levels: dict[str, set[Level]] = {}
     for word in only:

@@ -72,9 +72,8 @@ class _Builder:
         self.name = name
         self.stream = stream
         self.lines: dict[Place, int] = {}
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # value, size, depth
+        self.anchors: dict[str, Any] = {}
         self.size = 0
-        self.deepest = 0
 
     def refuse(self, event: Any, problem: str) -> PreregError:
         return PreregError(f"{self.name}:{event.start_mark.line + 1}: {problem}")
@@ -82,42 +81,42 @@ class _Builder:
     def document(self) -> Any:
         starts = (event for event in self.stream if isinstance(event, events.DocumentStartEvent))
         if next(starts, None) is None:
-            return None
+            return {}
         data = self.value(next(self.stream), ())
         if second := next(starts, None):
             raise self.refuse(second, "a second YAML document starts here. Remove the '---'.")
         return data
 
-    def grow(self, event: Any, size: int, depth: int) -> None:
-        self.size += size
-        self.deepest = max(self.deepest, depth)
+    def count(self, event: Any, value: Any, depth: int) -> None:
+        """Hold the plan to its limits, with one more value and all that is in it."""
+        # A long text counts as several, so that it cannot be multiplied either.
+        self.size += 1 + len(value) // 20 if isinstance(value, str) else 1
         if self.size > MAX_VALUES:
             raise self.refuse(event, f"with its aliases expanded, the plan is over {MAX_VALUES:,} values.")
         if depth > MAX_DEPTH:
             raise self.refuse(event, f"nested deeper than the limit of {MAX_DEPTH} levels.")
+        if isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                self.count(event, item, depth + 1)
 
     def value(self, event: Any, place: Place) -> Any:
         self.lines.setdefault(place, event.start_mark.line + 1)
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.refuse(event, f"*{event.anchor} names no earlier anchor. If it is text, quote it.")
-            value, size, depth = self.anchors[event.anchor]
-            self.grow(event, size, len(place) + depth)
-            return value
+            self.count(event, self.anchors[event.anchor], len(place))
+            return self.anchors[event.anchor]
         if event.tag is not None:
             raise self.refuse(event, "YAML tags are not read. If this is text, quote it.")
-        size, deepest, self.deepest = self.size, self.deepest, 0
-        self.grow(event, 1, len(place))
+        self.count(event, None, len(place))
         if isinstance(event, events.ScalarEvent):
-            self.size += len(event.value) // 20  # so that a long text cannot be multiplied either
             value = self.scalar(event)
         elif isinstance(event, events.SequenceStartEvent):
             value = [self.value(item, (*place, i)) for i, item in enumerate(self.children())]
         else:
             value = self.mapping(place)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.size - size, self.deepest - len(place))
-        self.deepest = max(self.deepest, deepest)
+            self.anchors[event.anchor] = value
         return value
 
     def children(self) -> Iterator[Any]:
@@ -153,18 +152,12 @@ class _Builder:
         if text.lower() in _WORDS:
             return _WORDS[text.lower()]
         if _AMBIGUOUS.fullmatch(text):
-            raise self.refuse(
-                event,
-                f"{text} is ambiguous. If it is text, quote it; else write a plain number, true or false.",
-            )
-        if _DECIMAL.fullmatch(text) or _INTEGER.fullmatch(text):
-            number = float(text)
-            if _INTEGER.fullmatch(text) and abs(number) >= 2**53:
-                raise self.refuse(
-                    event, f"{text} is too large to store exactly. Keep below 2^53, or quote it."
-                )
-            if math.isfinite(number):
-                return int(number) if _INTEGER.fullmatch(text) else number
-        elif not _NOT_FINITE.fullmatch(text):
-            return text
-        raise self.refuse(event, f"{text} is not a finite number. Give one, or if it is text, quote it.")
+            way_out = "If it is text, quote it; else write a plain number, true or false."
+            raise self.refuse(event, f"{text} is ambiguous. {way_out}")
+        if _INTEGER.fullmatch(text):
+            if abs(float(text)) < 2**53:
+                return int(text)
+            raise self.refuse(event, f"{text} is too large to store exactly. Keep below 2^53, or quote it.")
+        if _NOT_FINITE.fullmatch(text) or (_DECIMAL.fullmatch(text) and math.isinf(float(text))):
+            raise self.refuse(event, f"{text} is not a finite number. Give one, or if it is text, quote it.")
+        return float(text) if _DECIMAL.fullmatch(text) else text

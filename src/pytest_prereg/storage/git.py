@@ -3,9 +3,8 @@
 import os
 import re
 import subprocess
-import threading
 from collections.abc import Iterable
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -73,7 +72,7 @@ class Repository:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._reading = threading.Thread(target=self._read_ahead, daemon=True)
+        self._reading: Future[tuple[list[Committed], list[str]]] | None = None
 
     def run(self, *arguments: str, given: bytes = b"", statuses: tuple[int, ...] = (0,)) -> bytes:
         command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
@@ -94,16 +93,10 @@ class Repository:
         # With no repository, git has nothing to tell, and may be a stub that only asks to be installed.
         if "GIT_DIR" not in os.environ and not any(os.path.lexists(one / ".git") for one in self._above()):
             return None
-        asked = (
-            "--is-shallow-repository",
-            "--git-common-dir",
-            "--show-prefix",
-            "--verify",
-            "--quiet",
-            "HEAD",
-        )
+        asked = ("--is-shallow-repository", "--git-common-dir", "--show-prefix")
         try:
-            answer = self.run("rev-parse", *asked, statuses=(0, 1))  # 1 before the first commit
+            # Its status is 1 before the first commit.
+            answer = self.run("rev-parse", *asked, "--verify", "--quiet", "HEAD", statuses=(0, 1))
         except FileNotFoundError:
             return None
         if len(lines := os.fsdecode(answer).split("\n")) < 4:
@@ -121,23 +114,17 @@ class Repository:
     def head(self) -> str | None:
         return self.place.head if self.place else None
 
-    def read_ahead(self) -> None:
-        """Let git go through the history while other work is done."""
-        if self._reading.ident is None:
-            self._reading.start()
-
-    def _read_ahead(self) -> None:
-        with suppress(GitError):  # `history` asks again, and raises it in the thread that can report it
-            _ = self._history
+    def read_ahead(self) -> Future[tuple[list[Committed], list[str]]]:
+        """Let git go through the history while other work is done. The result is that of `_history`."""
+        if self._reading is None:
+            self._reading = ThreadPoolExecutor(1).submit(self._history)
+        return self._reading
 
     @property
     def history(self) -> list[Committed]:
         """Every stored file that the commits behind HEAD added, newest first."""
-        if self._reading.ident is not None:
-            self._reading.join()
-        return self._history[0]
+        return self.read_ahead().result()[0]
 
-    @cached_property
     def _history(self) -> tuple[list[Committed], list[str]]:
         """The files, and each prefix that the project has had."""
         if not self.place:
@@ -157,16 +144,9 @@ class Repository:
     def _added(self, prefix: str, *revisions: str) -> tuple[list[Committed], str | None]:
         """The stored files added under a prefix, and the oldest commit that added a plan, if not a root."""
         escaped = re.sub(r"[*?[\\]", r"\\\g<0>", prefix)
-        log = self.run(
-            *("log", "--full-history", "--topo-order", "-c", "--no-renames", "--diff-filter=A"),
-            *(
-                "--name-only",
-                "--format=/%H %P",
-                *revisions,
-                "--",
-                *(f":(top){escaped}{path}" for path in _PATHS),
-            ),
-        )
+        paths = (f":(top){escaped}{path}" for path in _PATHS)
+        additions = ("--full-history", "--topo-order", "-c", "--no-renames", "--diff-filter=A")
+        log = self.run("log", *additions, "--name-only", "--format=/%H %P", *revisions, "--", *paths)
         added, commit, parents, first_plan = [], "", list[str](), None
         for line in os.fsdecode(log).split("\n"):
             path = line.removeprefix(prefix)
@@ -180,19 +160,9 @@ class Repository:
         return added, first_plan
 
     def _moved_from(self, prefix: str, commit: str) -> str | None:
-        plans = f":(top,glob)**/{PLAN_FILE}"
-        moves = self.run(
-            "diff-tree",
-            "-r",
-            "-z",
-            "-M30%",
-            "--diff-filter=R",
-            "--no-commit-id",
-            "--name-status",
-            commit,
-            "--",
-            plans,
-        )
+        """The prefix that the project had before this commit, if the commit moved its plan."""
+        renames, plans = ("-r", "-M30%", "--diff-filter=R"), f":(top,glob)**/{PLAN_FILE}"
+        moves = self.run("diff-tree", *renames, "-z", "--no-commit-id", "--name-status", commit, "--", plans)
         fields = os.fsdecode(moves).split("\0")
         for old, new in zip(fields[1::3], fields[2::3], strict=True):
             if new == prefix + PLAN_FILE:
@@ -201,10 +171,8 @@ class Repository:
 
     def on_any_ref(self) -> list[Committed]:
         """Every stored file of any branch, tag or stash, or of a commit that only a reflog still names."""
-        _ = self.history
-        return [
-            file for prefix in set(self._history[1]) for file in self._added(prefix, "--all", "--reflog")[0]
-        ]
+        prefixes = set(self.read_ahead().result()[1])
+        return [file for prefix in prefixes for file in self._added(prefix, "--all", "--reflog")[0]]
 
     def contents(self, files: Iterable[Committed]) -> list[bytes]:
         wanted = [os.fsencode(f"{file.commit}:{file.prefix}{file.path}\n") for file in files]
@@ -221,14 +189,8 @@ class Repository:
 
     def whereabouts(self, commit: str) -> str:
         """A commit in words, with a branch that holds it."""
-        branch = self.ask(
-            "for-each-ref", "--count=1", "--format=%(refname:short)", "--contains", commit
-        ).strip()
-        return (
-            f"in the commit {commit:.10} (on the branch {branch})"
-            if branch
-            else f"in the commit {commit:.10}"
-        )
+        branch = self.ask("for-each-ref", "--count=1", "--format=%(refname:short)", "--contains", commit)
+        return f"in the commit {commit:.10}" + (f" (on the branch {branch.strip()})" if branch else "")
 
     def descendants(self, commit: str) -> set[str]:
         return set(self.run("rev-list", "--ancestry-path", f"{commit}..HEAD").decode().split())

@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import UserDict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache, partial
@@ -124,9 +125,8 @@ def write_run(set_folder: Path, run: StoredRun, *, sync: bool) -> None:
         _write_files(stage, run, sync=sync)
 
 
-def write_import(set_folder: Path, runs: Iterable[StoredRun], origin: Mapping[str, Any]) -> None:
+def write_import(set_folder: Path, runs: Sequence[StoredRun], origin: Mapping[str, Any]) -> None:
     """Store runs together or not at all, with a list of them, so that none can go missing unseen."""
-    runs = list(runs)
     manifest = {"format": FORMAT, **origin, "runs": sorted(run.path for run in runs)}
     with staged(set_folder / f"import-{document_id(manifest)}", within=set_folder.parent) as stage:
         for run in runs:
@@ -167,7 +167,7 @@ class Reader:
     """Reads the runs under a set's folder, and notes each one that is not as it was written."""
 
     def __init__(self, root: Path, study: str, run_set: str) -> None:
-        self.root, self.study, self.run_set = str(root), study, run_set
+        self.root, self.study, self.run_set = os.path.abspath(root), study, run_set
         self.runs: list[StoredRun] = []
         self.damage: list[Damage] = []
         self.paths: set[str] = set()
@@ -224,45 +224,32 @@ class Reader:
             origin = f"the set {manifest['set']} of {manifest['study']}"
             self.damage.append(Damage(f"{path} was moved here from {origin}. Move it back, or delete a copy"))
             return
-        kept, folder = {}, f"{self.root}/{path}"
+        tables = _Tables()
         for name, summary in manifest["tables"].items():
-            file = file_name(name, summary)
+            file = f"{path}/{file_name(name, summary)}"
             try:
-                content = read_table(f"{folder}/{file}", summary["digest"])
+                content = read_table(f"{self.root}/{file}", summary["digest"])
             except PreregError as error:
-                bare = StoredRun(run_id, path, manifest, {})
-                self.damage.append(Damage.of(f"{path}/{file}", error, run_id, path, bare))
+                self.damage.append(
+                    Damage.of(file, error, run_id, path, StoredRun(run_id, path, manifest, {}))
+                )
                 return
-            if len(content) <= MOST_KEPT:
-                kept[name] = content
-        whole = len(kept) == len(manifest["tables"])
-        tables = kept if whole else _TablesOnDisk(os.path.abspath(folder), path, manifest, kept)
+            is_small = len(content) <= MOST_KEPT
+            tables[name] = content if is_small else (self.root, file, summary["digest"])
         listings = tuple(map(self._listing, manifest.get("listings", ())))
         if manifest["error"] is not None:
             run_id = manifest.get("in_place_of", run_id)
         self.runs.append(StoredRun(run_id, path, manifest, tables, listings))
 
 
-class _TablesOnDisk(Mapping[str, bytes]):
-    """A run's tables, of which each large one is read and checked anew whenever it is asked for."""
-
-    def __init__(self, folder: str, path: str, manifest: Manifest, kept: dict[str, bytes]) -> None:
-        self._folder, self._path, self._summaries, self._kept = folder, path, manifest["tables"], kept
+class _Tables(UserDict[str, Any]):
+    """A run's tables. For a large one it holds the root, the file and the digest, and reads it anew."""
 
     def __getitem__(self, name: str) -> bytes:
-        if name in self._kept:
-            return self._kept[name]
-        file = file_name(name, self._summaries[name])
+        if isinstance(self.data[name], bytes):
+            return self.data[name]
+        root, file, digest = self.data[name]
         try:
-            return read_table(f"{self._folder}/{file}", self._summaries[name]["digest"])
+            return read_table(f"{root}/{file}", digest)
         except PreregError as error:
-            raise PreregError(f"{self._path}/{file} {error}. It was sound when the set was opened.") from None
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._summaries
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._summaries)
-
-    def __len__(self) -> int:
-        return len(self._summaries)
+            raise PreregError(f"{file} {error}. It was sound when the set was opened.") from None
