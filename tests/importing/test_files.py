@@ -205,6 +205,11 @@ def test_a_number_in_a_workbook_finds_the_one_arm_that_it_can_be(desk):
     assert list(desk.put("runs.xlsx", workbook(a=[ROWS[0], [0.1, 1, 2]])).imports()) == [("0.10", 1, "runs")]
 
 
+def test_json_cells_that_python_takes_for_equal_stay_apart():
+    cells = [1, True, "1", 0, False, 0.0, -0.0, "", None, "None", [1], [True]]
+    assert repr(sheets.Column.of("x", cells * 2).cells()) == repr(cells * 2)
+
+
 def test_text_keys_stay_text(desk):
     keys = ["001", "1", "1.10", "2-Sep", "Mix", "NA", "None", "mix"]
     desk.put("parts.csv", "arm,seed,part,size\n" + "".join(f"base,1,{key},1\n" for key in keys))

@@ -110,9 +110,8 @@ def test_the_mlflow_recipe_in_a_new_process(desk, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (desk.lab.root / "mlruns").as_uri())
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    for program in (TRACK, script.replace("exports", "in")):
-        done = desk.lab.python("-c", program)
-        assert done.status == 0, done.output
+    done = desk.lab.python("-c", TRACK + script.replace("exports", "in"))
+    assert done.status == 0, done.output
     assert desk.imports(*shlex.split(command.replace("\\\n", ""))[7:]) == {
         ("base", 1, "runs"): "score\n0.5\n",
         ("base", 1, "curve"): "step,loss\n0,-0.5\n10,9.5\n",

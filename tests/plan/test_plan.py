@@ -83,6 +83,7 @@ def test_text_is_kept_as_typed_or_refused(lab, typed):
     [
         ("floor: 0.35", "floor: .nan", "not a finite number"),
         ("floor: 0.35", "floor: 1e999", "not a finite number"),
+        ("params: {floor: 0.35}", "notes:", "notes: has no value"),
         ("floor: 0.35", "floor: true", "must be a number or text"),
         ("floor: 0.35", "floor: 0,35", "Write decimals with a point"),
         ("params: {floor: 0.35}", "parms: {floor: 0.35}", "Did you mean 'params'?"),
@@ -132,6 +133,13 @@ def test_a_billion_aliases_are_counted_and_never_expanded(lab):
     levels = ["a0: &a0 [x]"] + [f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 10)}]" for i in range(1, 10)]
     lab.edit(PLAN, "{rate: 0.1}", "{" + ", ".join(levels) + "}")
     assert f"over {yamlfile.MAX_VALUES:,} values" in refusal(lab)
+
+
+def test_aliases_cannot_multiply_a_long_text_or_nest_past_the_limit(lab):
+    lab.edit(PLAN, "{rate: 0.1}", f"{{a: &a {'x' * 100_000}, b: [{'*a, ' * 101}]}}")
+    assert f"over {yamlfile.MAX_VALUES:,} values" in refusal(lab)
+    lab.write(PLAN, f"a: &a {'[' * 20}{']' * 20}\nb: {'[' * 20}*a{']' * 20}")
+    assert f"limit of {yamlfile.MAX_DEPTH} levels" in refusal(lab)
 
 
 def test_the_limits_on_size_and_nesting(lab):

@@ -1,7 +1,7 @@
 """import."""
 
 import gc
-from contextlib import ExitStack
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -68,18 +68,16 @@ def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: An
     Parquet, xlsx and TensorBoard's. Each row, or its file's path, names its arm and its seed.
     A refused import stores nothing.
     """
-    from collections import Counter
-
     from ..display.lines import bullet, wrapped
     from ..errors import count, listing
     from ..importing.options import Options
     from ..importing.run_sets import import_runs
     from ..project.project import editing
 
-    with editing(".") as project, ExitStack() as afterwards:
-        # Millions of rows are made and kept, and searching them for cycles would take a third of the time.
-        gc.disable()
-        afterwards.callback(gc.enable)
+    # Millions of cells are made and kept, and searching them for cycles would take a third of the time.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
+    with editing(".") as project:
         runs, notes = import_runs(
             project.study(study), folder, run_set, Options(**options), store=not dry_run
         )

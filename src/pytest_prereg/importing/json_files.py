@@ -47,6 +47,8 @@ def read_json(name: str, text: str, wanted: Wanted, options: Options) -> Workshe
 
 def _flat(pairs: list[tuple[str, Any]]) -> Record:
     """An object, with the keys of those inside it joined by dots."""
+    if len(record := dict(pairs)) == len(pairs) and dict not in map(type, record.values()):
+        return record  # as most are, which halves the time
     cells = [pair for pair in pairs if type(pair[1]) is not dict]
     for key, value in pairs:
         if type(value) is dict:

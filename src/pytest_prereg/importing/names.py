@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 
@@ -57,7 +57,7 @@ def as_pattern(text: str) -> str:
 
 
 def fields_matching(
-    name: str, template: str, plan: StudyPlan, more: Sequence[str] = ()
+    name: str, template: str, plan: StudyPlan, more: Iterable[str] = ()
 ) -> dict[str, str] | None:
     """The fields that a name has in a template such as `{arm}-seed{seed}`, or None if it does not fit."""
     fields, known = list(dict.fromkeys(FIELD.findall(template))), ["arm", plan.unit_name, *plan.grid, *more]

@@ -91,9 +91,8 @@ class Numbers:
         options.effects.add("--decimal")
         if not options.decimal:
             comma = _witness(((one, np.flatnonzero(np.isnan(self._plain[one]))) for one in columns), ",")
-            point = (comma or not sheet.from_program) and _witness(
-                ((one, sheet.rows) for one in columns), "."
-            )
+            everywhere = ((one, sheet.rows) for one in columns)
+            point = _witness(everywhere, ".") if comma or not sheet.from_program else None
             if point and comma:
                 other = sheet.refusal(*comma, "only a decimal comma. Use one of them throughout the file.")
                 raise sheet.refusal(*point, f"fits only a decimal point, and {other}")

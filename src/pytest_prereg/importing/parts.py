@@ -78,10 +78,8 @@ class Part:
         names = [*self.headers.values(), *planned.values(), *options.named_headers(self.plan)]
         if "arm" in dict(options.wide) or "{arm}" in headers.values():
             names += [*self.plan.arms, *(text for _, text in options.arms)]
-        values = [
-            *(one[name] for one in (headers, self.headers) for name in self.values),
-            *(options.long or ())[1:],
-        ]
+        values = [one[name] for one in (headers, self.headers) for name in self.values]
+        values += (options.long or ())[1:]
         templates = [header for header in values if FIELD.search(header) and not FIELD.fullmatch(header)]
         elsewhere = {*fields, *FIELD.findall("".join(values))}
         keys = {headers[name] for name in self.keys if name not in elsewhere} - {ROW}
@@ -164,9 +162,7 @@ class Part:
         for name, template in templates:
             # A template that is one field and no more fits any header, so the header must be a level.
             bare = FIELD.fullmatch(template)
-            fields = (
-                {bare[1]: header} if bare else fields_matching(header, template, self.plan, list(self.keys))
-            )
+            fields = {bare[1]: header} if bare else fields_matching(header, template, self.plan, self.keys)
             strict = bare or template != self.headers[name]
             if fields and (not strict or all(self._is_level(*field) for field in fields.items())):
                 return self.headers[name], {self.headers[field]: text for field, text in fields.items()}
@@ -194,9 +190,8 @@ class Part:
                 passes = np.array([(text in named) == keep for text in texts])[column.codes[rows]]
                 if not passes.all():
                     self.biting.add(name)
-                    cells = dict.fromkeys(
-                        repr(column.text(row)) for row in group_rows([column], rows[~passes])[0]
-                    )
+                    firsts = group_rows([column], rows[~passes])[0]
+                    cells = dict.fromkeys(repr(column.text(row)) for row in firsts)
                     gone = self.sheet.rows_gone(rows, rows[passes])
                     self.sheet.notes.append(f"left out {gone}, with {header} {listing(cells, 4)}")
                     rows = rows[passes]

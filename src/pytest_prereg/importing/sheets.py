@@ -30,15 +30,12 @@ class Column:
 
     @classmethod
     def of(cls, header: str, cells: Iterable[Any]) -> "Column":
-        places: dict[object, int] = {}
-        distinct: list[Any] = []
-        codes = []
-        for cell in cells:
-            # A list cannot be hashed, and True equals 1.
-            codes.append(places.setdefault(cell if type(cell) is str else (repr(cell),), len(places)))
-            if codes[-1] == len(distinct):
-                distinct.append(cell)
-        return cls(header, distinct, np.array(codes, np.int32))
+        cells = list(cells)
+        # A list cannot be hashed, True equals 1, and -0.0 equals 0.0.
+        keys = [cell if type(cell) in (str, int, float) and cell else (repr(cell),) for cell in cells]
+        distinct = dict(zip(keys, cells, strict=True))
+        places = {key: place for place, key in enumerate(distinct)}
+        return cls(header, list(distinct.values()), np.fromiter(map(places.__getitem__, keys), np.int32))
 
     @classmethod
     def constant(cls, header: str, cell: Any, rows: int) -> "Column":
@@ -71,11 +68,11 @@ class Column:
         return kind in map(type, self.distinct)
 
 
+@dataclass
 class ArrowCells(Sequence[Any]):
     """The distinct cells of a long column, in an array of pyarrow's. They are texts or numbers, or None."""
 
-    def __init__(self, array: Any) -> None:
-        self.array = array
+    array: Any
 
     def __len__(self) -> int:
         return len(self.array)
@@ -85,9 +82,6 @@ class ArrowCells(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.array.to_pylist())
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ArrowCells) and self.array == other.array
 
 
 def from_arrow(header: str, cells: Any) -> Column:
@@ -124,9 +118,8 @@ class Wanted(NamedTuple):
     def score(self, row: Sequence[Any]) -> int:
         """How many of the names a row has, up to two. A chart's header has them as in `RUN - METRIC`."""
         texts = {text_of(cell).rpartition(" - ")[2] for cell in row}
-        return min(
-            2, len({loose(text) for text in texts if loose(text) in self.names or self.is_value(text)})
-        )
+        found = {loose(text) for text in texts if loose(text) in self.names or self.is_value(text)}
+        return min(2, len(found))
 
 
 @dataclass(eq=False)

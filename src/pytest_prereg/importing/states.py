@@ -20,6 +20,8 @@ _UNITS = {"unit", "units", "timeunit", "scoreunit"}
 MARKS = STATES | _FAILURES | _MESSAGES | _UNITS
 """The loose names of all such columns."""
 _NOTHING = {"", "-", "false", "no", "none", "null", "nan", "na", "n/a", "ok", "[]", 0}
+Units = dict[str, tuple[str, str]]
+"""By column: the first unit that a file gave it, and the place."""
 
 
 def _others(sheet: Worksheet, names: Collection[str], own: Collection[Column]) -> Iterator[Column]:
@@ -68,24 +70,18 @@ def require_no_error(
             )
 
 
-class ColumnUnits:
-    """The unit of each of the plan's columns, as its first row gives it."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, tuple[str, str]] = {}
-
-    def require_one(
-        self, name: str, header: str, sheet: Worksheet, rows: np.ndarray, own: Collection[Column]
-    ) -> None:
-        """`rows` are those that have a value of the column `name`, which stands under `header`."""
-        beside = re.sub(r"[^.]*$", "", loose(header))  # as `metric.unit` is beside `metric.score`
-        names = {*_UNITS, *(beside + unit for unit in _UNITS), f"{loose(header)}unit"}
-        for column in _others(sheet, names, own):
-            for row in group_rows([column], rows)[0]:
-                unit = unicodedata.normalize("NFKC", column.text(row))
-                if not isinstance(meaning(unit), str) or not unit:
-                    continue  # a number counts units, as those of a layer
-                first, place = self._first.setdefault(f"{name} {loose(column.header)}", (unit, sheet.at(row)))
-                if unit != first:
-                    problem = f"is another unit of {name} than {first!r}, at {place}. Convert to one unit."
-                    raise sheet.refusal(column, row, problem)
+def require_one_unit(
+    firsts: Units, name: str, header: str, sheet: Worksheet, rows: np.ndarray, own: Collection[Column]
+) -> None:
+    """`rows` are those that have a value of the column `name`, which stands under `header`."""
+    beside = re.sub(r"[^.]*$", "", loose(header))  # as `metric.unit` is beside `metric.score`
+    names = {*_UNITS, *(beside + unit for unit in _UNITS), f"{loose(header)}unit"}
+    for column in _others(sheet, names, own):
+        for row in group_rows([column], rows)[0]:
+            unit = unicodedata.normalize("NFKC", column.text(row))
+            if not isinstance(meaning(unit), str) or not unit:
+                continue  # a number counts units, as those of a layer
+            first, place = firsts.setdefault(f"{name} {loose(column.header)}", (unit, sheet.at(row)))
+            if unit != first:
+                problem = f"is another unit of {name} than {first!r}, at {place}. Convert to one unit."
+                raise sheet.refusal(column, row, problem)

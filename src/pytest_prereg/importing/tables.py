@@ -72,7 +72,7 @@ def with_gaps(values: np.ndarray, gaps: np.ndarray) -> list[float | None]:
 class Tables:
     def __init__(self, plan: StudyPlan, options: Options) -> None:
         self.plan, self.options = plan, options
-        self._units = states.ColumnUnits()
+        self._units: states.Units = {}
         self._sheets: list[Worksheet] = []
         self._levels: dict[tuple[str, str], _Levels] = defaultdict(_Levels)
         self.pieces: dict[str, dict[Key, list[Rows]]] = defaultdict(lambda: defaultdict(list))
@@ -112,7 +112,8 @@ class Tables:
                 read = self._values(table, name, numbers, columns[name], list(runs), owners)
                 values[place], cell_states[place] = read
                 having = rows[~np.isnan(values[place])]
-                self._units.require_one(f"{table}.{name}", part.headers[name], part.sheet, having, others)
+                header = part.headers[name]
+                states.require_one_unit(self._units, f"{table}.{name}", header, part.sheet, having, others)
         states.require_no_error(part.sheet, rows[~np.isnan(values).all(axis=0)], others, part.options, table)
 
         kept = (cell_states != NOT_LOGGED).any(axis=0)
@@ -218,9 +219,8 @@ class Tables:
                 f"{self._place(rows, firsts[group[row]])}. Remove one, or use {self.options.spell(*option)}. "
                 "If they differ in a column such as a step, add it to `keys`."
             )
-        return rows.take(firsts)._replace(
-            values=lowest, states=np.minimum.reduceat(rows.states, firsts, axis=1)
-        )
+        best_states = np.minimum.reduceat(rows.states, firsts, axis=1)
+        return rows.take(firsts)._replace(values=lowest, states=best_states)
 
     def of(self, run: Key, table: str) -> dict[str, Any]:
         """A run's table as columns, with None in each gap. It lacks the columns that it has in no row."""
@@ -230,9 +230,8 @@ class Tables:
         if rows.values.shape[1] > 1:
             rows = self._merged(run, table, rows)
         columns: dict[str, Any] = {}
-        for name, values, found in zip(
-            self.plan.outputs[table].values, rows.values, rows.states, strict=True
-        ):
+        spec = self.plan.outputs[table]
+        for name, values, found in zip(spec.values, rows.values, rows.states, strict=True):
             if not found.any():  # all are MEASURED
                 columns[name] = values
             elif MEASURED in found:

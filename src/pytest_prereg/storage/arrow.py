@@ -12,7 +12,7 @@ from random import Random
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute, parquet
+from pyarrow import parquet
 
 from .tables import number_text
 
@@ -78,9 +78,10 @@ def number_texts(values: np.ndarray, gaps: np.ndarray) -> pa.Array:
 
 def digest_of_csv(header: str, fields: Sequence[pa.Array]) -> str:
     """The SHA-256 of a CSV file that has this first line and these columns."""
+    from pyarrow.compute import binary_join_element_wise as join  # slow to load, and no verdict needs it
+
     comma, line_end, nothing = from_texts([",", "\n", ""])
-    ended = compute.binary_join_element_wise(fields[-1], nothing, line_end)
-    lines = compute.binary_join_element_wise(*fields[:-1], ended, comma)
+    lines = join(*fields[:-1], join(fields[-1], nothing, line_end), comma)
     _, ends, text = lines.buffers()
     digest = hashlib.sha256(f"{header}\n".encode())
     digest.update(text[: np.frombuffer(ends, np.int64)[len(lines)]])
