@@ -16,7 +16,7 @@ from .sheets import Column, Wanted, Worksheet, from_arrow, limit, text_of
 MAX_TITLE_ROWS = 100
 SEPARATORS = ",;\t| "
 
-Rows = Iterator[tuple[int, Sequence[Any]]]
+NumberedRows = Iterator[tuple[int, Sequence[Any]]]
 """The cells of each row, after its line."""
 
 
@@ -135,7 +135,7 @@ def _two_rows(start: Sequence[Sequence[Any]], wanted: Wanted) -> tuple[int, list
     return None
 
 
-def _parse(sheet: Worksheet, lines: Iterator[str], first: int, separator: str) -> Rows:
+def _parse(sheet: Worksheet, lines: Iterator[str], first: int, separator: str) -> NumberedRows:
     line, width = first, 0
 
     def uncommented() -> Iterator[str]:
@@ -160,7 +160,7 @@ def _parse(sheet: Worksheet, lines: Iterator[str], first: int, separator: str) -
         raise PreregError(f"{sheet.name}:{line}: {problem}") from None
 
 
-def _take_header(sheet: Worksheet, rows: Rows, place: int, joined: Sequence[str]) -> Sequence[Any]:
+def _take_header(sheet: Worksheet, rows: NumberedRows, place: int, joined: Sequence[str]) -> Sequence[Any]:
     """The header that ends at this place, or is `joined` from two rows. The rows go on below it."""
     if (titles := sum(any(map(text_of, row)) for _, row in islice(rows, place))) and not joined:
         sheet.notes.append(f"ignored {count(titles, 'row')} above the header")
@@ -172,7 +172,7 @@ def _take_header(sheet: Worksheet, rows: Rows, place: int, joined: Sequence[str]
     return header
 
 
-def _take_rows(sheet: Worksheet, rows: Rows, header: Sequence[Any]) -> None:
+def _take_rows(sheet: Worksheet, rows: NumberedRows, header: Sequence[Any]) -> None:
     names = set(map(text_of, header)) - {""}
     width = max(i for i, cell in enumerate(header, 1) if text_of(cell))
     cells: list[Any] = []

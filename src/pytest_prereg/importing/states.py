@@ -20,7 +20,7 @@ _UNITS = {"unit", "units", "timeunit", "scoreunit"}
 MARKS = STATES | _FAILURES | _MESSAGES | _UNITS
 """The loose names of all such columns."""
 _NOTHING = {"", "-", "false", "no", "none", "null", "nan", "na", "n/a", "ok", "[]", 0}
-Units = dict[str, tuple[str, str]]
+FirstUnits = dict[str, tuple[str, str]]
 """By column: the first unit that a file gave it, and the place."""
 
 
@@ -71,7 +71,7 @@ def require_no_error(
 
 
 def require_one_unit(
-    firsts: Units, name: str, header: str, sheet: Worksheet, rows: np.ndarray, own: Collection[Column]
+    firsts: FirstUnits, name: str, header: str, sheet: Worksheet, rows: np.ndarray, own: Collection[Column]
 ) -> None:
     """`rows` are those that have a value of the column `name`, which stands under `header`."""
     beside = re.sub(r"[^.]*$", "", loose(header))  # as `metric.unit` is beside `metric.score`

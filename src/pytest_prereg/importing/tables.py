@@ -72,7 +72,7 @@ def with_gaps(values: np.ndarray, gaps: np.ndarray) -> list[float | None]:
 class Tables:
     def __init__(self, plan: StudyPlan, options: Options) -> None:
         self.plan, self.options = plan, options
-        self._units: states.Units = {}
+        self._units: states.FirstUnits = {}
         self._sheets: list[Worksheet] = []
         self._levels: dict[tuple[str, str], _Levels] = defaultdict(_Levels)
         self.pieces: dict[str, dict[Key, list[Rows]]] = defaultdict(lambda: defaultdict(list))

@@ -52,7 +52,7 @@ def _in_plain_words(fault: Any) -> Fault:
     if kind == "missing":
         return place, "this key is required."
     if given is None:
-        return place, "has no value. Give it one, or remove the key."
+        return place, "has no value. Give it one, or remove the key. If you mean the text null, quote it."
     if kind == "string_type" and not isinstance(given, list):
         return place, "must be text: quote it."
     if kind == "literal_error":

@@ -33,7 +33,7 @@ def read_document(path: str | Path, expected_id: str) -> Any:
     return parse_document(read_stored(path), expected_id)
 
 
-def read_table(path: str, digest: str) -> bytes:
+def read_checked(path: str, digest: str) -> bytes:
     if (found := digest_bytes(content := read_stored(path))) != digest:
         refuse_pointer(content)
         raise PreregError(f"was altered (digest {digest:.12} -> {found:.12})")

@@ -37,7 +37,7 @@ class GitError(PreregError):
     """Git was asked and failed. That is never taken for an empty history."""
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where a project lies in its repository."""
 
     git_folder: Path
@@ -88,7 +88,7 @@ class Repository:
         return os.fsdecode(self.run(*arguments, statuses=(0, 1))) if self.place else ""
 
     @cached_property
-    def place(self) -> Place | None:
+    def place(self) -> Location | None:
         """None if there is no repository, or no git."""
         # With no repository, git has nothing to tell, and may be a stub that only asks to be installed.
         if "GIT_DIR" not in os.environ and not any(os.path.lexists(one / ".git") for one in self._above()):
@@ -102,7 +102,7 @@ class Repository:
         if len(lines := os.fsdecode(answer).split("\n")) < 4:
             raise GitError("git cannot read this project's repository. `git rev-parse` gave no answer.")
         shallow, folder, prefix, head = lines[:4]
-        return Place(self.root / folder, prefix, shallow == "true", head or None)
+        return Location(self.root / folder, prefix, shallow == "true", head or None)
 
     def _above(self) -> Iterable[Path]:
         """The folders in which git would look for a repository."""

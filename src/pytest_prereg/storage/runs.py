@@ -16,7 +16,7 @@ from ..errors import PreregError
 from ..files import document_id, now, staged, to_json, write
 from ..paths import ID_LENGTH, ID_PATTERN, LOCAL, MANIFEST, RESERVED, runs_folder
 from ..plan.schema import REHEARSAL, RETROSPECTIVE, Key
-from .documents import Unreadable, read_document, read_table
+from .documents import Unreadable, read_checked, read_document
 from .format import FORMAT, ImportManifest, Manifest, Stamp
 from .listings import Listing
 from .tables import Output, file_name
@@ -160,7 +160,7 @@ class Damage(NamedTuple):
         cls, file: str, error: Exception, lost_id: str, path: str, run: StoredRun | None = None
     ) -> "Damage":
         problem = f"{file} {error}"
-        return cls(problem) if isinstance(error, Unreadable) else cls(problem, lost_id, path, run)
+        return cls(problem, path=path) if isinstance(error, Unreadable) else cls(problem, lost_id, path, run)
 
 
 class Reader:
@@ -224,11 +224,11 @@ class Reader:
             origin = f"the set {manifest['set']} of {manifest['study']}"
             self.damage.append(Damage(f"{path} was moved here from {origin}. Move it back, or delete a copy"))
             return
-        tables = _Tables()
+        tables = _LazyTables()
         for name, summary in manifest["tables"].items():
             file = f"{path}/{file_name(name, summary)}"
             try:
-                content = read_table(f"{self.root}/{file}", summary["digest"])
+                content = read_checked(f"{self.root}/{file}", summary["digest"])
             except PreregError as error:
                 self.damage.append(
                     Damage.of(file, error, run_id, path, StoredRun(run_id, path, manifest, {}))
@@ -242,7 +242,7 @@ class Reader:
         self.runs.append(StoredRun(run_id, path, manifest, tables, listings))
 
 
-class _Tables(UserDict[str, Any]):
+class _LazyTables(UserDict[str, Any]):
     """A run's tables. For a large one it holds the root, the file and the digest, and reads it anew."""
 
     def __getitem__(self, name: str) -> bytes:
@@ -250,6 +250,6 @@ class _Tables(UserDict[str, Any]):
             return self.data[name]
         root, file, digest = self.data[name]
         try:
-            return read_table(f"{root}/{file}", digest)
+            return read_checked(f"{root}/{file}", digest)
         except PreregError as error:
             raise PreregError(f"{file} {error}. It was sound when the set was opened.") from None

@@ -59,7 +59,7 @@ class Token:
         [info] = signed["signer_infos"]
         carried = [choice.chosen for choice in signed["certificates"] if choice.name == "certificate"]
         self.certificates = [x509.load_der_x509_certificate(one.dump()) for one in carried]
-        places = [place for place, one in enumerate(carried) if _names(info["sid"], one)]
+        places = [place for place, one in enumerate(carried) if _identifies(info["sid"], one)]
         self.signer = self.certificates[places[0]]
         statement = bytes(signed["encap_content_info"]["content"])
         signature = _checked_signature(info, statement, self.signer)
@@ -93,7 +93,7 @@ def _require_time_stamping(_policy: Any, _certificate: Any, usages: x509.Extende
         raise ValueError("the certificate is not for timestamps")
 
 
-def _names(identifier: cms.SignerIdentifier, certificate: Any) -> bool:
+def _identifies(identifier: cms.SignerIdentifier, certificate: Any) -> bool:
     named = identifier.chosen
     if identifier.name == "subject_key_identifier":
         return bool(named.native == certificate.key_identifier)
