@@ -1,7 +1,10 @@
-"""The command `run`."""
+"""The commands that make runs: `run` and `reproduce`."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -13,6 +16,18 @@ if TYPE_CHECKING:
     from ..running.sweep import Sweep
 
 MOST_FAILURES = 20
+TOLERANCE = 1e-3
+"""A network in float32 is good to about 1e-6, and a difference of its outputs loses digits."""
+
+
+@contextmanager
+def _stoppable(advice: str) -> Iterator[None]:
+    """End with the status of a stop signal, and no traceback."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        click.echo(f"\nStopped. {advice}", err=True)
+        raise SystemExit(getattr(stop, "status", 130)) from None
 
 
 @main.command()
@@ -62,7 +77,7 @@ def run(
     arms = chosen_runs(only, more_arms)
     if arms and index is not None:
         raise click.UsageError("Give --index or --only, not both: the index counts all the runs of the set.")
-    try:
+    with _stoppable("The finished runs are stored, and the same command goes on from there."):
         done = make(
             ".",
             study,
@@ -75,11 +90,6 @@ def run(
             progress=Meter,
             say=say,
         )
-    except KeyboardInterrupt as stop:
-        click.echo(
-            "\nStopped. The finished runs are stored, and the same command goes on from there.", err=True
-        )
-        raise SystemExit(getattr(stop, "status", 130)) from None
     raise SystemExit(_report_set(done, name) if index is None else _report_one(done))
 
 
@@ -150,3 +160,66 @@ def _report_set(done: "Sweep", name: str) -> int:
             step = study.command_for_a_candidate
         say(f"Commit them, then: {step}")
     return status
+
+
+@main.command()
+@click.argument("study")
+@click.option("--runs", "run_set", metavar="SET", default="confirmatory", help="Another set of the study.")
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Only so many runs, drawn at random.")
+@click.option("--sample-seed", type=int, metavar="S", help="Draw the sample that an earlier call drew.")
+@click.option("--only", metavar="ARM", multiple=True, help="Only these arms, or levels as FACTOR=LEVEL.")
+@click.argument("more_arms", metavar="", nargs=-1)
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0),
+    default=TOLERANCE,
+    show_default=True,
+    metavar="SHARE",
+    help="How far a value may differ, as a share of its size.",
+)
+@click.option("--jobs", type=click.IntRange(1), default=1, metavar="N", help="Local processes.")
+@click.option(
+    "--json", "json_file", type=click.Path(path_type=Path), metavar="FILE", help="Write it as JSON."
+)
+def reproduce(
+    study: str,
+    run_set: str,
+    sample: int | None,
+    sample_seed: int | None,
+    only: tuple[str, ...],
+    more_arms: tuple[str, ...],
+    tolerance: float,
+    jobs: int,
+    json_file: Path | None,
+) -> None:
+    """Make stored runs again, and compare.
+
+    No run is stored. The status is 1 if a run or a verdict differs.
+    """
+    from ..display.reproduction import reproduction_lines
+    from ..files import write_json
+    from ..progress import Meter
+    from ..project.project import Project
+    from ..scoring import reproduction
+
+    if not math.isfinite(tolerance):
+        raise click.UsageError(f"--tolerance must be a finite number, such as {TOLERANCE:g}.")
+    if sample_seed is not None and sample is None:
+        raise click.UsageError("--sample-seed needs --sample.")
+    arms = chosen_runs(only, more_arms)
+    with _stoppable("The stored runs are as they were. For fewer runs, use --sample."):
+        found = reproduction.reproduce(
+            Project(),
+            study,
+            run_set,
+            tolerance=tolerance,
+            only=arms,
+            sample=sample,
+            sample_seed=sample_seed,
+            jobs=jobs,
+            progress=Meter,
+        )
+    show(reproduction_lines(found))
+    if json_file:
+        write_json(json_file, found.to_json())
+    raise SystemExit(found.status)

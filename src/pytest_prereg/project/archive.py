@@ -1,37 +1,23 @@
 """All that a project has stored, whether or not its plan still names it. Each part is read once."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from ..paths import LEDGERS, runs_folder
-from ..storage.format import Launch, LaunchRecord, SeenRun
+from ..storage.format import Launch, SeenRun
 from ..storage.git import Repository
 from ..storage.launches import column_digests, launches_of, read_launch_records
 from ..storage.ledger import Ledger
-from ..storage.runs import Damage, Reader, StoredRun, subfolders
-
-
-@contextmanager
-def _no_sweeping() -> Iterator[None]:
-    """Manifests hold no cycles, yet the garbage collector would go through all of them again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+from ..storage.runs import Reader, StoredRun, subfolders
 
 
 class Archive:
     def __init__(self, root: Path, repository: Repository) -> None:
         self.root, self.repository = root, repository
-        self.ledger = cache(self._ledger)
+        self.ledger = cache(partial(Ledger, root))
         self.reader = cache(self._reader)
-        self.launch_records = cache(self._launch_records)
+        self.launch_records = cache(partial(read_launch_records, root))
         self.launches = cache(self._launches)
         self.column_digests = cache(column_digests)
 
@@ -41,12 +27,16 @@ class Archive:
 
     @cached_property
     def studies_with_runs(self) -> list[str]:
-        return [
-            name for name in subfolders(self.root / "experiments") if (self.root / runs_folder(name)).is_dir()
-        ]
+        names = subfolders(self.root / "experiments")
+        return [name for name in names if (self.root / runs_folder(name)).is_dir()]
 
     def sets_of(self, study: str) -> list[str]:
         return subfolders(self.root / runs_folder(study))
+
+    def begun(self, study: str) -> list[Launch]:
+        """The launches in a study's own launch records, oldest first."""
+        records, _ = self.launch_records(study)
+        return sorted((record["begun"] for record in records.values()), key=lambda one: one["started"])
 
     def attempt(self, run_id: str) -> StoredRun | None:
         """Of any study and set."""
@@ -68,17 +58,15 @@ class Archive:
         )
         return {run.id: run for reader in readers for run in reader.runs}
 
-    def _ledger(self, study: str) -> Ledger:
-        return Ledger(self.root, study)
-
     def _reader(self, study: str, run_set: str) -> Reader:
-        reader = Reader(self.root, study, run_set)
-        with _no_sweeping():
+        reader, was_collecting = Reader(self.root, study, run_set), gc.isenabled()
+        gc.disable()  # manifests hold no cycles, yet the collector would go through them again and again
+        try:
             reader.read_set(f"{runs_folder(study)}/{run_set}")
+        finally:
+            if was_collecting:
+                gc.enable()
         return reader
-
-    def _launch_records(self, study: str) -> tuple[dict[str, LaunchRecord], list[Damage]]:
-        return read_launch_records(self.root, study)
 
     def _launches(self, study: str) -> list[Launch]:
         """What a study's own launch records and attempts show to have begun."""

@@ -96,7 +96,7 @@ class Loss(NamedTuple):
     run: StoredRun | None = None
 
 
-def written_off(study: Study) -> set[str]:
+def _written_off(study: Study) -> set[str]:
     """The ids of what a retraction has disclosed as lost."""
     return {lost for event in study.ledger.retractions for lost in event.body.get("lost", ())}
 
@@ -104,11 +104,8 @@ def written_off(study: Study) -> set[str]:
 def _present(study: Study) -> set[str]:
     """The names of the study's stored files that are on disk, sound or not."""
     names = {path.rpartition("/")[2] for run_set in study.sets.values() for path in run_set.paths}
-    launch_records, damaged = study.archive.launch_records(study.name)
-    names |= {
-        *launch_records,
-        *(damage.lost_id or damage.problem.partition("begun-")[2][:16] for damage in damaged),
-    }
+    launch_records = (study.root / runs_folder(study.name)).glob("begun-*.json")
+    names |= {file.stem.removeprefix("begun-") for file in launch_records}
     return names | {file.name for file in (study.root / study.ledger.folder).rglob("*")}
 
 
@@ -121,7 +118,7 @@ def _damage_by_set(study: Study) -> dict[str, list[Damage]]:
 def _named_but_gone(study: Study) -> Iterator[tuple[str, list[Loss]]]:
     """For each event that names runs which are not on disk: its path, and those runs."""
     stood_in_for = {run.id for run_set in study.sets.values() for run in run_set.attempts if run.failed}
-    accounted = _present(study) | written_off(study) | stood_in_for
+    accounted = _present(study) | _written_off(study) | stood_in_for
     for event in (*study.ledger.records, *study.ledger.looks, *study.ledger.retractions):
         named = event.body["runs"].items()
         if gone := [Loss(run, event.body["set"], name) for run, name in named if run not in accounted]:
@@ -132,7 +129,7 @@ def losses(study: Study) -> list[Loss]:
     found = [loss for _, gone in _named_but_gone(study) for loss in gone]
     for name, damages in _damage_by_set(study).items():
         found += [Loss(damage.lost_id, name, damage.path, damage.run) for damage in damages if damage.lost_id]
-    disclosed = written_off(study)
+    disclosed = _written_off(study)
     return [loss for loss in found if loss.id not in disclosed]
 
 
@@ -145,7 +142,7 @@ def _lost(study: Study, run_set: str, problem: str) -> Fault:
 
 
 def _damage_faults(study: Study, run_set: str, damages: list[Damage]) -> Iterator[Fault]:
-    disclosed = written_off(study)
+    disclosed = _written_off(study)
     for damage in damages:
         if damage.lost_id is None:
             yield Fault(Kind.RESTORABLE, f"{damage.problem}.")
@@ -165,13 +162,13 @@ def _record_faults(study: Study) -> list[Fault]:
     # Earlier releases let a token be replaced.
     replaceable = {event.id for event in study.ledger.events.values() if event.body["format"] < 3}
     held = [file for file in committed if file.kind != "token" or file.name[:ID_LENGTH] not in replaceable]
-    if removals := list(witness.removals(study.repository, held, _present(study) | written_off(study))):
+    if removals := list(witness.removals(study.repository, held, _present(study) | _written_off(study))):
         return faults + removals  # restoring these may mend the rest
     for path, gone in _named_but_gone(study):
         problem = f"{path} names runs that are gone: {listing(loss.name for loss in gone)}"
         faults.append(_lost(study, gone[0].run_set, problem))
     if not study.ledger.damage:
-        used = {one["begun"]["ledger"] for one in study.launch_records.values()}
+        used = {begun["ledger"] for begun in study.archive.begun(study.name)}
         used |= {run.manifest["ledger"] for run_set in study.sets.values() for run in run_set.attempts}
         for event in sorted(filter(None, used - study.ledger.events.keys())):
             problem = f"runs began under the ledger event {event}, which is gone."

@@ -81,7 +81,7 @@ def candidates_of(archive: Archive, study: str, plan: StudyPlan) -> dict[str, Ca
     """By name, oldest first. Runs are read only where their launch record is gone, which saves time."""
     if not plan.candidate_arm:
         return {}
-    begun = [one["begun"] for one in archive.launch_records(study)[0].values()]
+    begun = archive.begun(study)
     marked = {CONFIRMATORY, *plan.sets, *(found["set"] for found in begun)}
     for name in set(archive.sets_of(study)) - marked:
         begun += launches_of(archive.reader(study, name).runs)

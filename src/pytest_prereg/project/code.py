@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import json
 import os
-import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -63,13 +62,11 @@ def digest_file(root: Path, name: str) -> str | None:
 
     Comments and layout in Python do not count. An input counts byte for byte, unless a run made it.
     """
+    file = f"{root}/{inputs.path_in(name) or name}"
     try:
-        state = os.stat(f"{root}/{inputs.path_in(name) or name}")
-    except (OSError, ValueError):
+        return _digest(root, name, inputs.state_of(file)) if os.path.isfile(file) else None
+    except FileNotFoundError:  # it has just gone
         return None
-    if not stat.S_ISREG(state.st_mode):
-        return None
-    return _digest(root, name, (state.st_size, state.st_mtime_ns, state.st_ctime_ns))
 
 
 @lru_cache(maxsize=100_000)

@@ -147,9 +147,7 @@ def of_set(study: Study, run_set: RunSet) -> Iterator[str]:
 def _of_launches(study: Study, run_set: RunSet) -> Iterator[str]:
     """Runs that were stopped may have shown something, for which the code was then changed."""
     arms, changed = {}, set[str]()
-    for begun in (
-        one["begun"] for one in study.launch_records.values() if one["begun"]["set"] == run_set.name
-    ):
+    for begun in (one for one in study.archive.begun(study.name) if one["set"] == run_set.name):
         attempts = [run for run in run_set.attempts if run.key.arm == begun["arm"]]
         had_this_code = (begun["code"].items() <= run.manifest.get("code", {}).items() for run in attempts)
         if not any(had_this_code) and (found := code.differences(attempts, begun["code"])):

@@ -34,6 +34,12 @@ def sha256(file: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def state_of(file: Path | str) -> tuple[int, int, int]:
+    """What changes whenever a file does, even if its time of last change is then set back."""
+    state = os.stat(file)
+    return state.st_size, state.st_mtime_ns, state.st_ctime_ns
+
+
 def _file(root: Path, subject: object) -> Path:
     return root / LOCAL / "digests" / document_id(subject)
 
@@ -55,7 +61,7 @@ def digest(root: Path, paths: list[str], *, named: bool = True) -> str:
 
     If they are large or many, it is remembered until one is touched.
     """
-    states = [(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in (os.stat(root / p) for p in paths)]
+    states = [state_of(root / path) for path in paths]
     if found := _recall(root, [paths, states, named]):
         return found
     by_path = {path: sha256(root / path) for path in paths}

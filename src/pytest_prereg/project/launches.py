@@ -1,4 +1,4 @@
-"""Gathers all the runs whose results the author could have seen, and notes new ones as they begin.
+"""Gathers all the runs whose results the author could have seen.
 
 A *launch* is some runs of one arm that began. A verdict may rest only on the project's own files. So launches
 that lie elsewhere, on another git ref or only in this machine's journal, are looked for by the commands that
@@ -7,24 +7,19 @@ write, and copied into the event or the launch record that they store.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import glob
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import PreregError, count, listing
-from ..files import document_id, write_whole
-from ..paths import LOCAL, runs_folder
+from ..files import document_id
+from ..paths import runs_folder
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, StudyPlan, Unit
 from ..storage.documents import parse_document
-from ..storage.format import FORMAT, Launch, LaunchRecord, Stamp
-from ..storage.launches import (
-    Journal,
-    key_of,
-    launch_of,
-    launches_of,
-    read_launch_records,
-    write_launch_record,
-)
+from ..storage.format import Launch
+from ..storage.launches import Journal, launches_of, read_launch_records
 from ..storage.runs import StoredRun, subfolders
 
 if TYPE_CHECKING:
@@ -76,13 +71,8 @@ def _ids_on_disk(study: Study) -> set[str]:
     ids: set[str] = set()
     for name in subfolders(study.root / "experiments"):
         ids.update(read_launch_records(study.root, name)[0])
-        for run_set in study.archive.sets_of(name):
-            folder = f"{study.root}/{runs_folder(name)}/{run_set}"
-            for place in subfolders(folder):
-                inner = subfolders(f"{folder}/{place}")
-                if place.startswith("import-") and "." not in place:
-                    inner = [run for home in inner for run in subfolders(f"{folder}/{place}/{home}")]
-                ids.update(inner)
+        for pattern in ("*/*/*", "*/import-*/*/*"):  # SET/PLACE/ID, with or without an import's folder
+            ids.update(map(os.path.basename, glob.iglob(pattern, root_dir=study.root / runs_folder(name))))
     return ids
 
 
@@ -97,9 +87,8 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Launch]:
     by_commit: dict[str, tuple[list[Launch], list[StoredRun]]] = {}
     for file, content in zip(files.values(), repository.contents(files.values()), strict=True):
         begun, attempts = by_commit.setdefault(file.commit, ([], []))
-        with suppress(
-            PreregError
-        ):  # it was committed damaged. Its launch record, or the journal, still tells of it
+        # One may have been committed damaged. Its launch record, or the journal, still tells of it.
+        with suppress(PreregError):
             document = parse_document(content, file.name)
             if file.kind == "launch":
                 begun.append(document["begun"])
@@ -108,9 +97,7 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Launch]:
             known.add(file.name)
     for commit, (begun, attempts) in by_commit.items():
         where = repository.whereabouts(commit)
-        for found in (*begun, *launches_of(attempts)):
-            found["where"] = where
-            yield found
+        yield from ({**found, "where": where} for found in (*begun, *launches_of(attempts)))
 
 
 def _in_the_journal(journal: dict[str, Launch], known: set[str]) -> Iterator[Launch]:
@@ -129,8 +116,9 @@ def _identity(found: Launch) -> str:
     return document_id({**found, "where": None})
 
 
-def _registered_units(plan: StudyPlan) -> set[Unit]:
-    return {unit for name in plan.registered_sets for units in plan.units_of(name).values() for unit in units}
+def _registered_units(*plans: StudyPlan) -> set[Unit]:
+    by_arm = (plan.units_of(name) for plan in plans for name in plan.registered_sets)
+    return {unit for arms in by_arm for units in arms.values() for unit in units}
 
 
 def _registered_settings(plan: StudyPlan) -> list[dict[str, Any]]:
@@ -189,7 +177,7 @@ def find_beside(study: Study) -> list[Launch]:
 
 def still_elsewhere(study: Study) -> Iterator[Launch]:
     """What the study's record says was found elsewhere, less all that has come into the project since."""
-    launch_records = {_identity({**one["begun"], "started": ""}) for one in study.launch_records.values()}
+    launch_records = {_identity({**one, "started": ""}) for one in study.archive.begun(study.name)}
     for found, _ in noted(study):
         if "where" in found and is_of(study, found):
             absent = [run for run in found["finished"] if not study.archive.attempt(run["id"])]
@@ -213,75 +201,11 @@ def told(study: Study, launches: Iterable[Launch]) -> Iterator[str]:
             yield f"{run_set} runs of {arms} began {where} ({count(finished, 'finished run')})."
 
 
-class Launcher:
-    """Leaves a launch record before the runs of each arm begin, and notes each one that finishes.
-
-    A record stands for all its arm's units in the set, so that a resumed or parallel job needs no new one. Of
-    a set that is not registered, only the journal tells. One job of an array cannot afford to search git's
-    other refs, so with `is_one_job` that is done only if there may be news.
-    """
-
-    def __init__(self, study: Study, run_set: str, *, is_one_job: bool) -> None:
-        self.study, self.run_set, self._is_one_job = study, run_set, is_one_job
-        self._registered = study.plan.standing_of(run_set) in REGISTERED
-        self._journal = Journal(study.repository)
-        self.records: dict[str, str] = {}
-        """By arm: the id of its record."""
-
-    def begin(self, stamps: Mapping[str, Stamp], first: Key) -> list[str]:
-        """`stamps` are by arm. This gives what the user should be told."""
-        study, plan, repository = self.study, self.study.plan, self.study.repository
-        searched, refs, found = study.root / LOCAL / study.name / f"refs-{self.run_set}", b"", []
-        if self._registered and not self.records:
-            refs = repository.ask("for-each-ref", "--no-merged", "HEAD").encode() if repository.head else b""
-            are_new = refs and not (searched.exists() and searched.read_bytes() == refs)
-            # Whoever wrote the first record has searched.
-            if are_new or not self._is_one_job or not study.launch_records or self._journal_has_news(first):
-                found = find_elsewhere(study)
-        for place, (arm, stamp) in enumerate(stamps.items()):
-            units = plan.units_of(self.run_set)[arm]
-            begun = launch_of(stamp, arm, units, plan.grid_of(self.run_set), stamp["started"])
-            self.records[arm] = self._record(begun, [] if place else found)
-            self._journal.note_begun(self.records[arm], begun)
-        if refs:
-            write_whole({searched: refs}, sync=False)
-        return list(told(study, found))
-
-    def _journal_has_news(self, key: Key) -> bool:
-        for record, launch in self._journal.launches().items():
-            finished = (key_of(launch["arm"], run) for run in launch["finished"] if run["unit"] == key.unit)
-            is_of_the_set = (launch["study"], launch["set"]) == (self.study.name, self.run_set)
-            if is_of_the_set and (record not in self.study.launch_records or key in finished):
-                return True
-        return False
-
-    def _record(self, begun: Launch, elsewhere: list[Launch]) -> str:
-        """The id of a record that says the same but for the time, or else of a new one."""
-        if not self._registered:
-            return document_id({**begun, "started": None})
-        for record_id, record in () if elsewhere else self.study.launch_records.items():
-            earlier = record["begun"]
-            # Runs may each have a file of their own, which is no reason for a record of their own.
-            agrees = all(begun["code"].get(path, one) == one for path, one in earlier["code"].items())
-            if agrees and earlier == {**begun, "code": earlier["code"], "started": earlier["started"]}:
-                begun["code"] = earlier["code"]
-                return record_id
-        new: LaunchRecord = {"format": FORMAT, "begun": begun, "elsewhere": elsewhere}
-        write_launch_record(self.study.root, new)
-        return document_id(new)
-
-    def finish(self, run: StoredRun) -> None:
-        if run.shows_a_result:
-            self._journal.note_finished(self.records[run.key.arm], run)
-
-
 def refuse_overlap(study: Study, name: str, runs: Iterable[tuple[Key, Any]]) -> None:
     """Refuse runs of the unregistered set `name`, each a key and its settings, that are also registered."""
     plan, others = study.plan, f"other {study.plan.unit_name}s"
     if name == REHEARSAL:  # it leaves no record, so no settings make it safe
-        units = _registered_units(plan).union(
-            *(_registered_units(one.snapshot.plan) for one in study.ledger.versions)
-        )
+        units = _registered_units(plan, *(version.snapshot.plan for version in study.ledger.versions))
         if shared := dict.fromkeys(repr(key.unit) for key, _ in runs if key.unit in units):
             raise PreregError(
                 f"the rehearsal would show how the registered {plan.unit_name}s {listing(shared, 3)} come "
@@ -290,10 +214,9 @@ def refuse_overlap(study: Study, name: str, runs: Iterable[tuple[Key, Any]]) -> 
         return
     registered = {key for run_set in plan.registered_sets for key in plan.keys_of(run_set)}
     settings = {arm: plan.settings_of(CONFIRMATORY, arm) for arm in plan.arms}
-    if same := [
-        plan.name_of(*key) for key, given in runs if key in registered and given == settings[key.arm]
-    ]:
+    if same := {key: None for key, given in runs if key in registered and given == settings[key.arm]}:
+        names = listing((plan.name_of(*key) for key in same), 3)
         raise PreregError(
-            f"the set {name} has the very runs that are registered ({listing(dict.fromkeys(same), 3)}), so "
-            f"these could confirm nothing. Give one of the two {others}."
+            f"the set {name} has the very runs that are registered ({names}), so these could confirm "
+            f"nothing. Give one of the two {others}."
         )

@@ -1,7 +1,7 @@
 """A project: its plan, and the studies that the plan describes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from ..errors import PreregError, suggest
@@ -58,20 +58,14 @@ def root_of(start: Path | str) -> Path:
     )
 
 
-@contextmanager
-def locked(root: Path, name: str = "project", *, wait: float = LOCK_WAIT) -> Iterator[None]:
-    """Keep other commands from writing. The system frees the lock if the process dies."""
+def locked(root: Path, name: str = "project", *, wait: float = LOCK_WAIT) -> AbstractContextManager[object]:
+    """Take a lock that keeps other commands from writing. The system frees it if the process dies."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(untracked_folder(root / LOCAL) / f"{name}.lock", timeout=wait)
     try:
-        lock.acquire()
+        return FileLock(untracked_folder(root / LOCAL) / f"{name}.lock").acquire(timeout=wait)
     except Timeout:
         raise PreregError("another prereg command is doing this work. Wait for it, then try again.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager

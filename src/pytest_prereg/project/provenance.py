@@ -16,7 +16,7 @@ from ..plan.commands import arguments_of, fields_in
 from ..plan.schema import REGISTERED, StudyPlan
 from ..storage.format import Code, Stamp
 from ..storage.git import Repository
-from .code import digest_file
+from .code import digests
 
 if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without them
     from .study import Study
@@ -24,25 +24,8 @@ if TYPE_CHECKING:  # a worker process needs no rules, and starts sooner without 
 LIBRARIES = ("numpy", "scipy", "pandas", "sklearn", "torch", "triton", "transformers", "jax", "tensorflow")
 
 
-def stamp(study: Study, run_set: str, arm: str, *, imported: bool = False) -> Stamp:
-    """The part that is known before the plan's runner or command makes a run. Of an import, little is."""
-    known = bare_stamp(study, run_set, arm, imported=imported)
-    if imported:
-        return known
-    if arguments := arguments_of(study.plan, arm):
-        known["function"] = " ".join(arguments)
-        known["reads_arm"] = "arm" in fields_in(*arguments)
-    elif study.plan.runner:
-        sources = study.runner_sources
-        known["runner"] = study.runner_digest
-        known["code"] = {path: str(digest_file(study.root, path)) for path in sorted(sources)}
-        known["function"] = study.plan.runner.partition(":")[2]
-        known["reads_arm"] = mentions_arm(sources.values())
-    return known
-
-
-def bare_stamp(study: Study, run_set: str, arm: str, *, imported: bool = False) -> Stamp:
-    """The part that is the same whatever makes the run."""
+def stamp(study: Study, run_set: str, arm: str, *, imported: bool = False, by_plan: bool = True) -> Stamp:
+    """What is known before a run is made. `by_plan` is whether the plan's runner or command makes it."""
     standing = study.plan.standing_of(run_set)
     version = study.ledger.current if standing in REGISTERED else None
     known: Stamp = {
@@ -56,14 +39,25 @@ def bare_stamp(study: Study, run_set: str, arm: str, *, imported: bool = False) 
         "device": None,
         "versions": None,
     }
-    if not imported:
-        known["plan"] = version.body["digest"] if version else study.snapshot.digest
-        known["settings"] = study.plan.settings_of(run_set, arm)
-        known["started"] = now()
-        if study.choices:
-            known["chosen"] = study.choices
-        known["code"] = {}
-        known["reads_arm"] = True
+    if imported:
+        return known
+    known["plan"] = version.body["digest"] if version else study.snapshot.digest
+    known["settings"] = study.plan.settings_of(run_set, arm)
+    known["started"] = now()
+    if study.choices:
+        known["chosen"] = study.choices
+    known["code"] = {}
+    known["reads_arm"] = True
+    if not by_plan:
+        return known
+    if arguments := arguments_of(study.plan, arm):
+        known["function"] = " ".join(arguments)
+        known["reads_arm"] = "arm" in fields_in(*arguments)
+    elif study.plan.runner:
+        known["runner"] = study.runner_digest
+        known["code"] = digests(study.root, sorted(study.runner_sources))
+        known["function"] = study.plan.runner.partition(":")[2]
+        known["reads_arm"] = mentions_arm(study.runner_sources.values())
     return known
 
 
@@ -72,17 +66,17 @@ def mentions_arm(sources: Iterable[str]) -> bool:
     return any(re.search(r"\barm\b|\.key\b", text) for text in sources)
 
 
-def maker_facts(plan: StudyPlan, arm: str, *, by_the_plan: bool = True) -> Code:
+def maker_facts(plan: StudyPlan, arm: str, *, by_plan: bool = True) -> Code:
     """What made a run, as part of its code: the plan's runner or command or, if not, some script.
 
     All the arms of a set must agree on it, but for an arm that has a command of its own.
     """
     arguments = arguments_of(plan, arm)
-    maker = document_id((arguments or plan.runner) if by_the_plan else None)
+    maker = document_id((arguments or plan.runner) if by_plan else None)
     facts = {f"(what runs the arm {arm})": maker}
     if not plan.arms[arm].command:
         facts["(what runs the study)"] = maker
-    if arguments and by_the_plan:
+    if arguments and by_plan:
         for name, table in plan.outputs.items():
             reading: dict[str, Any] = table.model_dump(include={"columns", "read"}, exclude_defaults=True)
             facts[f"(how the table {name} is read)"] = document_id([table.from_, reading])
@@ -96,9 +90,8 @@ def git_state(repository: Repository) -> tuple[str, bool] | None:
     # `git status` would say the same, but only after a walk through the folder of every run.
     paths = ("--", ".", f":(exclude){LEDGERS}", ":(exclude,glob)experiments/*/runs/**")
     changed = repository.ask("diff-index", "--numstat", "HEAD", *paths)
-    new = repository.ask(
-        "ls-files", "--others", "--exclude-standard", "--exclude=**/experiments/*/runs/", *paths
-    )
+    untracked = ("--others", "--exclude-standard", "--exclude=**/experiments/*/runs/")
+    new = repository.ask("ls-files", *untracked, *paths)
     return repository.head, not (changed or new)
 
 

@@ -1,17 +1,18 @@
 """One study as it stands on disk: its plan, ledger and run sets."""
 
+from collections import defaultdict
 from functools import cached_property
 from typing import Self
 
 from ..errors import PreregError, suggest
 from ..paths import LOCAL, runs_folder
-from ..plan.schema import CONFIRMATORY, REHEARSAL, Choice, StudyPlan
+from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Choice, Key, StudyPlan
 from ..plan.search import trials_of
 from ..plan.yamlfile import Document
 from ..rules.rulebook import Rulebook
 from ..storage.format import LaunchRecord
 from ..storage.ledger import Ledger, Version
-from ..storage.runs import Reader
+from ..storage.runs import Reader, subfolders
 from ..storage.runsets import RunSet
 from ..storage.schedule import Schedule
 from ..storage.snapshot import Snapshot, spelt_as
@@ -19,6 +20,8 @@ from ..storage.syntax import digest_program, program
 from .archive import Archive
 from .candidates import Candidate, candidates_of
 from .choices import choices_of
+
+MOST_SAMPLED = 300
 
 
 class Study:
@@ -117,19 +120,10 @@ class Study:
             return f"{LOCAL}/{self.name}/runs/{run_set}"
         return f"{runs_folder(self.name)}/{run_set}"
 
-    def set_from(self, reader: Reader) -> RunSet:
-        name = reader.run_set
-        schedule = self.schedule if name == CONFIRMATORY else None
-        return RunSet(
-            self.plan,
-            name,
-            self.folder_of(name),
-            reader.runs,
-            self.ledger.retracted,
-            reader.damage,
-            reader.paths,
-            schedule,
-        )
+    def _set_from(self, reader: Reader) -> RunSet:
+        name, retracted = reader.run_set, self.ledger.retracted
+        folder, schedule = self.folder_of(name), self.schedule if name == CONFIRMATORY else None
+        return RunSet(self.plan, name, folder, reader.runs, retracted, reader.damage, reader.paths, schedule)
 
     @cached_property
     def sets(self) -> dict[str, RunSet]:
@@ -139,7 +133,7 @@ class Study:
         for name in dict.fromkeys(declared + self.archive.sets_of(self.name)):
             reader = self.archive.reader(self.name, name)
             if name in declared or (reader.paths and name != REHEARSAL):
-                sets[name] = self.set_from(reader)
+                sets[name] = self._set_from(reader)
         return sets
 
     def has_set(self, name: str) -> bool:
@@ -158,7 +152,36 @@ class Study:
             raise PreregError(f"{self.name} has no `rehearsal`. Add one to the plan, with reduced settings.")
         reader = Reader(self.root, self.name, name)  # afresh each time, since a rehearsal may be thrown away
         reader.read_set(self.folder_of(name))
-        return self.set_from(reader)
+        return self._set_from(reader)
+
+    def attempts_at(self, run_set: str, key: Key) -> RunSet:
+        """A set with only the attempts at one run, as they are on disk now."""
+        reader, folder = Reader(self.root, self.name, run_set), self.folder_of(run_set)
+        imports = self.plan.standing_of(run_set) not in REGISTERED and (self.root / folder).is_dir()
+        reader.read_attempts(folder, key, imports=imports)
+        return self._set_from(reader)
+
+    def sample_of(self, run_set: str) -> RunSet:
+        """A set as it is on disk now or, if it is large, runs from both ends of each arm and combination.
+
+        The runs of a set agree on their code, so these few nearly always show whether a new one would differ.
+        Scoring compares them all.
+        """
+        reader, folder = Reader(self.root, self.name, run_set), self.folder_of(run_set)
+        groups = defaultdict(list)
+        for place in subfolders(self.root / folder):
+            if "." in place:  # an import has no code
+                groups[place.rpartition(".")[0]].append(place)
+        share, retracted = max(1, MOST_SAMPLED // (2 * len(groups) or 1)), self.ledger.retracted
+        # A search has a combination for each trial, so there may be too many to read from each.
+        for places in list(groups.values())[:: 1 + len(groups) // MOST_SAMPLED]:
+            for end in (0, -1):
+                wanted = share
+                while places and wanted:
+                    known = len(reader.runs)
+                    reader.read_place(f"{folder}/{places.pop(end)}")
+                    wanted -= any(not run.failed and run.id not in retracted for run in reader.runs[known:])
+        return self._set_from(reader)
 
     @property
     def command_for_a_candidate(self) -> str:

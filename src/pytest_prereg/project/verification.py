@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..errors import count
 from ..plan.schema import REPLICATION
-from . import artifacts, audit, disclosures, timestamps, witness
+from . import audit, disclosures, inputs, timestamps, witness
 from .study import Study
 from .trust import Fault, Kind
 
@@ -31,7 +31,22 @@ def verify(
         faults, of_looks = check_looks(study)
         notes += of_looks
     if with_artifacts:
-        sound, problems = artifacts.check(study)
-        notes.append(f"{count(sound, 'artifact')} found as stored.")
-        faults += [Fault(Kind.RESTORABLE, problem) for problem in problems]
+        altered, found = _check_artifacts(study)
+        return faults + altered, notes + found
     return faults, notes
+
+
+def _check_artifacts(study: Study) -> Findings:
+    """Check the files that runs keep outside git against the digests in their manifests."""
+    sound, faults = 0, []
+    for name, run_set in study.sets.items():
+        for run in run_set.counted:
+            for path, digest in run.manifest.get("artifacts", {}).items():
+                file, what = study.root / path, f"{name}: {study.plan.name_of(*run.key)}: its artifact {path}"
+                if not file.is_file():
+                    faults.append(f"{what} is not here. Copy it from where it was made.")
+                elif inputs.sha256(file) != digest:
+                    faults.append(f"{what} was altered. Restore it from a backup.")
+                else:
+                    sound += 1
+    return [Fault(Kind.RESTORABLE, text) for text in faults], [f"{count(sound, 'artifact')} found as stored."]

@@ -8,19 +8,9 @@ from contextlib import ExitStack, contextmanager
 from ..errors import PreregError
 from ..files import document_id, untracked_folder
 from ..paths import LOCAL
-from ..plan.schema import REGISTERED, Key
+from ..plan.schema import Key
 from ..project.project import locked
 from ..project.study import Study
-from ..storage.runs import Reader
-from ..storage.runsets import RunSet
-
-
-def attempts_at(study: Study, run_set: str, key: Key) -> RunSet:
-    """The set with only the attempts at one run, as they are on disk now."""
-    reader, folder = Reader(study.root, study.name, run_set), study.folder_of(run_set)
-    imports = study.plan.standing_of(run_set) not in REGISTERED and (study.root / folder).is_dir()
-    reader.read_attempts(folder, key, imports=imports)
-    return study.set_from(reader)
 
 
 def _name(key: Key) -> str:
@@ -45,22 +35,20 @@ class Claims:
         for suffix in ("json", "lock"):
             (self.folder / f"{claim}.{suffix}").unlink(missing_ok=True)
 
-    def _is_held(self, claim: str) -> bool:
-        try:
-            with locked(self.root, f"{self._home}/{claim}", wait=0):
-                pass
-        except PreregError:
-            return True
-        self._remove(claim)
-        return False
-
     def _taken(self, keys: Sequence[Key]) -> set[str]:
         relevant = ("many-", f"one-{document_id(_name(keys[0]))}") if len(keys) == 1 else ("many-", "one-")
         taken = set()
         for file in os.listdir(self.folder):
             claim, _, suffix = file.partition(".")
-            if suffix == "json" and claim.startswith(relevant) and self._is_held(claim):
+            if suffix != "json" or not claim.startswith(relevant):
+                continue
+            try:
+                with locked(self.root, f"{self._home}/{claim}", wait=0):
+                    pass
+            except PreregError:  # its process is alive
                 taken.update(json.loads((self.folder / file).read_bytes()))
+            else:
+                self._remove(claim)
         return taken
 
     def is_taken(self, key: Key) -> bool:

@@ -20,8 +20,9 @@ from ..paths import PLAN_FILE, files_matching, find_root, runs_folder
 from ..plan.gate import input_patterns
 from ..plan.schema import CONFIRMATORY, REHEARSAL, Key, Level, Unit
 from ..project.code import digest_file, script_fact
+from ..project.inputs import state_of
 from ..project.project import Project, root_of
-from ..project.provenance import bare_stamp, maker_facts
+from ..project.provenance import maker_facts, stamp
 from ..project.study import Study
 from ..rules.hook import unwatched
 from ..rules.readings import is_installed
@@ -30,7 +31,7 @@ from ..storage.syntax import digest_program, program
 from ..storage.tables import as_columns, illegal_values
 from . import stops, unsaved
 from .attempt import tables_of
-from .claims import Claims, attempts_at
+from .claims import Claims
 from .in_process import WatchedRun
 from .recording import Recorder, checked_runs, planned_units
 from .watch import Watch
@@ -111,7 +112,7 @@ class _Missing(list[Listed]):
             waiting = passed_over
 
     def _is_free(self, key: Key, claims: Claims) -> bool:
-        return not claims.is_taken(key) and not attempts_at(self._study, self._run_set, key).runs
+        return not claims.is_taken(key) and not self._study.attempts_at(self._run_set, key).runs
 
 
 @dataclass(eq=False, kw_only=True)
@@ -188,9 +189,8 @@ def start_run(
     if (seed is None) == (item is None):
         raise PreregError("start_run takes seed=... or item=..., and not both.")
     unit = str(item) if seed is None else operator.index(seed)
-    return _open(
-        _Caller(root_of(root), study, runs, _calling_script(sys._getframe(1))), arm, unit, levels or {}
-    )
+    caller = _Caller(root_of(root), study, runs, _calling_script(sys._getframe(1)))
+    return _open(caller, arm, unit, levels or {})
 
 
 class _Caller(NamedTuple):
@@ -341,11 +341,9 @@ class _Loop:
 
     def _state(self) -> list[Any]:
         root, plan = self.study.root, self.study.plan
-        files = [
-            root / path for path in files_matching(root, *plan.frozen, *input_patterns(plan, self.run_set))
-        ]
-        files += sorted((root / self.study.ledger.folder).glob("*.json"))
-        states = [(file, (state := file.stat()).st_size, state.st_ctime_ns) for file in files]
+        ledger = (root / self.study.ledger.folder).glob("*.json")
+        others = files_matching(root, *plan.frozen, *input_patterns(plan, self.run_set))
+        states = {file: state_of(root / file) for file in (*ledger, *others)}
         return [(root / PLAN_FILE).read_bytes(), states, self._has_the_runner()]
 
     def key_of(self, arm: str, unit: Unit, levels: Mapping[str, Level]) -> Key:
@@ -382,7 +380,7 @@ class _Loop:
                     "of one job, set RANK and WORLD_SIZE for them, or call start_run on rank 0 alone."
                 )
             unsaved.store_kept(study, run_set, claimed)
-            if run := attempts_at(study, run_set, key).runs.get(key):
+            if run := study.attempts_at(run_set, key).runs.get(key):
                 way_out = f"run `prereg retract {study.name} --runs {run_set} --id {run.id} --reason ...`"
                 raise PreregError(
                     f"{name} is finished, and a finished run is never replaced. To skip such runs, {loop}. "
@@ -396,7 +394,7 @@ class _Loop:
         `earlier` is the number of the run's attempts that were stored when it `began`.
         """
         while not self.claims.is_taken(key):
-            stored = attempts_at(self.study, self.run_set, key)
+            stored = self.study.attempts_at(self.run_set, key)
             if stored.runs or len(stored.attempts) > earlier:
                 return False
             if monotonic() - began > WAIT_FOR_RANK_0:
@@ -414,20 +412,20 @@ class _Loop:
         return module in sys.modules
 
     def _stamp(self, arm: str) -> Stamp:
-        study, script, by_the_plan = self.study, self.script, self._has_the_runner()
-        stamp = bare_stamp(study, self.run_set, arm)
-        code = maker_facts(study.plan, arm, by_the_plan=by_the_plan and not study.plan.arms[arm].command)
+        study, script, has_the_runner = self.study, self.script, self._has_the_runner()
+        known = stamp(study, self.run_set, arm, by_plan=False)
+        code = maker_facts(study.plan, arm, by_plan=has_the_runner and not study.plan.arms[arm].command)
         name = None
         if script and script.is_relative_to(study.root):
             name = script.relative_to(study.root).as_posix()
-            stamp["runner"] = _digest_script(study.root, script)
+            known["runner"] = _digest_script(study.root, script)
         elif script:
             name = script.name if script == _main_script() else "outside the project"
             code[script_fact(script.name)] = str(_digest_script(study.root, script))
-        stamp["code"] = code | {f"(which script runs the arm {arm})": document_id(name)}
-        if by_the_plan:
-            stamp["function"] = str(study.plan.runner).partition(":")[2]
-        return stamp
+        known["code"] = code | {f"(which script runs the arm {arm})": document_id(name)}
+        if has_the_runner:
+            known["function"] = str(study.plan.runner).partition(":")[2]
+        return known
 
     @cached_property
     def _recorder(self) -> Recorder:
@@ -438,7 +436,7 @@ class _Loop:
     def begin(self, key: Key) -> tuple[OpenRun, int]:
         """It also gives the number of the run's earlier attempts."""
         study, watch = self.study, self.watch
-        stored = attempts_at(study, self.run_set, key)
+        stored = study.attempts_at(self.run_set, key)
         if stored.damage or not self.stored:
             checked_runs(study, self.run_set, key)
         recorder = self._recorder

@@ -5,30 +5,28 @@ here read only what bears on one run.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from time import monotonic
 
 from ..errors import PreregError, suggest
 from ..files import document_id, now, untracked_folder, write_whole
 from ..paths import LOCAL
 from ..plan.schema import CONFIRMATORY, REGISTERED, REHEARSAL, Key, Unit
-from ..project import audit, inputs, trust
+from ..project import audit, inputs, launches, trust
 from ..project.gitignore import keep_in_git
-from ..project.launches import Launcher, refuse_overlap
 from ..project.project import locked
 from ..project.provenance import git_state
 from ..project.study import Study
-from ..storage.format import Stamp
-from ..storage.runs import Reader, StoredRun, new_run, subfolders, write_run
+from ..storage.format import FORMAT, Launch, LaunchRecord, Stamp
+from ..storage.launches import Journal, key_of, launch_of, write_launch_record
+from ..storage.runs import StoredRun, new_run, write_run
 from ..storage.runsets import RunSet
 from . import unsaved
 from .attempt import Attempt, Job, Scratch, Used
-from .claims import attempts_at
 from .set_code import SetCode, inline
 
-MOST_SAMPLED = 300
 SYNC_ABOVE = 0.5
 """Seconds a run. A quicker one is cheaper to make again after a power cut than to wait on the disk for."""
 
@@ -49,7 +47,8 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
     if units := plan.units_of(run_set):
         if plan.standing_of(run_set) not in REGISTERED:
             settings = {arm: plan.settings_of(run_set, arm) for arm in units}
-            refuse_overlap(study, run_set, ((key, settings[key.arm]) for key in plan.keys_of(run_set)))
+            runs = ((key, settings[key.arm]) for key in plan.keys_of(run_set))
+            launches.refuse_overlap(study, run_set, runs)
         return units
     if run_set == REHEARSAL:
         raise PreregError(f"{study.name} has no `rehearsal`. Add one to the plan, with reduced settings.")
@@ -62,35 +61,11 @@ def planned_units(study: Study, run_set: str) -> dict[str, tuple[Unit, ...]]:
 
 def checked_runs(study: Study, run_set: str, key: Key | None) -> RunSet:
     """The set or, with a `key`, its attempts at that run, provided that no fault forbids further runs."""
-    existing = attempts_at(study, run_set, key) if key else study.run_set(run_set)
+    existing = study.attempts_at(run_set, key) if key else study.run_set(run_set)
     if run_set != REHEARSAL:
         faults = audit.faults_of_one_run(study, existing) if key else audit.faults_of(study, existing)
         trust.require("run" if existing.registered else "run a pilot", faults)
     return existing
-
-
-def sample_of(study: Study, run_set: str) -> RunSet:
-    """The set or, if it is large, runs from both ends of each arm and combination.
-
-    The runs of a set agree on their code, so these few nearly always show whether a new one would differ.
-    Scoring compares them all.
-    """
-    folder = study.folder_of(run_set)
-    groups = defaultdict(list)
-    for place in subfolders(study.root / folder):
-        if "." in place:  # an import has no code
-            groups[place.rpartition(".")[0]].append(place)
-    reader = Reader(study.root, study.name, run_set)
-    share, retracted = max(1, MOST_SAMPLED // (2 * len(groups) or 1)), study.ledger.retracted
-    # A search has a combination for each trial, so there may be too many to read from each.
-    for places in list(groups.values())[:: 1 + len(groups) // MOST_SAMPLED]:
-        for end in (0, -1):
-            wanted = share
-            while places and wanted:
-                known = len(reader.runs)
-                reader.read_place(f"{folder}/{places.pop(end)}")
-                wanted -= any(not run.failed and run.id not in retracted for run in reader.runs[known:])
-    return study.set_from(reader)
 
 
 class Recorder:
@@ -99,7 +74,7 @@ class Recorder:
     Each run passes two steps here, however it is made. `begin` refuses code that differs from the set's, and
     leaves the launch record. `store` writes the attempt, with its arm's stamp and the code that it turned out
     to have. `stamps` holds, by arm, what is known beforehand; their `code` is only the facts, such as which
-    script makes the runs. With no `whole` set, a sample of it is read.
+    script makes the runs. With no `whole` set, as in a job of an array, a sample of it is read.
     """
 
     def __init__(
@@ -111,17 +86,19 @@ class Recorder:
         whole: RunSet | None = None,
         deadline: float | None = None,
     ) -> None:
-        self.study, self.run_set, self._say = study, run_set, say
-        self._stamps = dict(stamps)
+        self.study, self.run_set, self._stamps = study, run_set, dict(stamps)
+        self.say = cache(say)  # each note is said once
+        self._is_one_job = whole is None
         self._registered = study.plan.standing_of(run_set) in REGISTERED
         self._local = untracked_folder(study.root / LOCAL) / study.name
-        self._launcher = Launcher(study, run_set, is_one_job=whole is None)
+        self._journal = Journal(study.repository)
+        self._launched: dict[str, str] = {}
+        """By arm: the id of its launch record."""
         self.finished: set[Key] = set()
         self.failed: dict[Key, str] = {}
         """Each with the reason."""
-        self._said: set[str] = set()
         self._began, self._stored = monotonic(), 0
-        self.code = SetCode(study, whole or sample_of(study, run_set), lambda: sample_of(study, run_set))
+        self.code = SetCode(study, whole or study.sample_of(run_set))
         self._inputs = inputs.facts(study, run_set, registered=self._registered)
         for stamp in self._stamps.values():
             stamp["code"] = stamp["code"] | self._inputs
@@ -141,12 +118,6 @@ class Recorder:
         known = [stamp["runner"], self.study.snapshot.files, arm, stamp["settings"], retracted]
         return document_id([*known, stamp["code"]])
 
-    def say(self, *notes: str) -> None:
-        for note in notes:
-            if note not in self._said:
-                self._said.add(note)
-                self._say(note)
-
     def admit(self, arm: str, used: Used) -> None:
         if inputs.facts(self.study, self.run_set, registered=self._registered) != self._inputs:
             raise PreregError("an input was changed while the runs were being made. Restore it, and go on.")
@@ -154,31 +125,76 @@ class Recorder:
 
     def begin(self, keys: list[Key], used: Used) -> None:
         """Leave a launch record for each arm that has none yet."""
-        study, launched = self.study, self._launcher.records
+        study, is_first = self.study, not self._launched
         self.admit(keys[0].arm, used)
-        if not (stamps := {key.arm: self._stamps[key.arm] for key in keys if key.arm not in launched}):
+        if not (arms := dict.fromkeys(key.arm for key in keys if key.arm not in self._launched)):
             return
-        if not launched:
-            self.say(*(keep_in_git(study) if self.run_set != REHEARSAL else ()))
+        if is_first:
+            for note in keep_in_git(study) if self.run_set != REHEARSAL else ():
+                self.say(note)
             if state := git_state(study.repository):
                 for stamp in self._stamps.values():
                     stamp["commit"], stamp["clean"] = state
         # The jobs of an array begin together, and one record is to serve them all.
         with locked(study.root, f"{study.name}-launches", wait=-1):
             study.archive.launch_records.cache_clear()
-            for arm, stamp in stamps.items():
-                stamp["started"] = now()
-                stamps[arm] = stamp | {"code": stamp["code"] | inline(used.code)}
-            self.say(*self._launcher.begin(stamps, keys[0]))
-        for arm in stamps:
-            self._keep_first_stamp(arm)
+            found = self._find_elsewhere(keys[0]) if is_first and self._registered else []
+            for place, arm in enumerate(arms):
+                self._launch(arm, used, [] if place else found)
+        for note in launches.told(study, found):
+            self.say(note)
+
+    def _find_elsewhere(self, first: Key) -> list[Launch]:
+        """One job of an array cannot afford the search, and makes it only if there may be news."""
+        repository, searched = self.study.repository, self._local / f"refs-{self.run_set}"
+        refs = repository.ask("for-each-ref", "--no-merged", "HEAD").encode() if repository.head else b""
+        are_new = refs and not (searched.exists() and searched.read_bytes() == refs)
+        # Whoever wrote the first record has searched.
+        if self._is_one_job and self.study.launch_records and not (are_new or self._journal_has_news(first)):
+            return []
+        if not (found := launches.find_elsewhere(self.study)) and refs:  # all that they hold is on record
+            write_whole({searched: refs}, sync=False)
+        return found
+
+    def _journal_has_news(self, key: Key) -> bool:
+        for record, launch in self._journal.launches().items():
+            finished = (key_of(launch["arm"], run) for run in launch["finished"] if run["unit"] == key.unit)
+            is_of_the_set = (launch["study"], launch["set"]) == (self.study.name, self.run_set)
+            if is_of_the_set and (record not in self.study.launch_records or key in finished):
+                return True
+        return False
+
+    def _launch(self, arm: str, used: Used, elsewhere: list[Launch]) -> None:
+        """A launch stands for all its arm's units in the set, so a resumed or parallel job needs no other."""
+        plan, stamp = self.study.plan, self._stamps[arm]
+        stamp["started"] = started = now()
+        begun = launch_of(stamp, arm, plan.units_of(self.run_set)[arm], plan.grid_of(self.run_set), started)
+        begun["code"] = stamp["code"] | inline(used.code)
+        self._launched[arm] = self._record(begun, elsewhere)
+        self._journal.note_begun(self._launched[arm], begun)
+        self._keep_first_stamp(arm)
+
+    def _record(self, begun: Launch, elsewhere: list[Launch]) -> str:
+        """The id of a launch record that says the same but for the time, or else of a new one."""
+        if not self._registered:  # only the journal tells of such a set
+            return document_id({**begun, "started": None})
+        for record_id, record in () if elsewhere else self.study.launch_records.items():
+            earlier = record["begun"]
+            # Runs may each have a file of their own, which is no reason for a record of their own.
+            agrees = all(begun["code"].get(path, one) == one for path, one in earlier["code"].items())
+            if agrees and earlier == {**begun, "code": earlier["code"], "started": earlier["started"]}:
+                begun["code"] = earlier["code"]
+                return record_id
+        new: LaunchRecord = {"format": FORMAT, "begun": begun, "elsewhere": elsewhere}
+        write_launch_record(self.study.root, new)
+        return document_id(new)
 
     def _keep_first_stamp(self, arm: str) -> None:
         """Runs that go on from saved state keep the plan that they began under."""
         home, recipe = self.job.folder("scratch"), self.job.recipes[arm]
         with suppress(OSError, ValueError):
             first = json.loads((home / f"{recipe}.json").read_bytes())
-            if any(home.glob(f"*.{recipe}/*")) and first["ledger"] in self.study.ledger.events:
+            if any(home.glob(f"*.{recipe}/saved/*")) and first["ledger"] in self.study.ledger.events:
                 self._stamps[arm] = first
                 return
         write_whole({home / f"{recipe}.json": json.dumps(self._stamps[arm]).encode()}, sync=False)
@@ -201,14 +217,16 @@ class Recorder:
             raise unsaved.keep(study, self.run_set, run, failure) from None
         finally:
             with suppress(OSError):  # with no room for the journal, the launch record still tells of the run
-                self._launcher.finish(run)
+                if run.shows_a_result:
+                    self._journal.note_finished(self._launched[run.key.arm], run)
         if attempt.failure:
             log = self._local / "failures.log"
             with suppress(OSError), log.open("a", encoding="utf-8", errors="replace") as file:
                 print(run.manifest["stored"], f"{self.run_set}/{run.path}:", attempt.reason, file=file)
         if attempt.has_scratch and attempt.came_to_an_end:
             Scratch(self.job, attempt.key).remove()
-        self.say(*attempt.notes)
+        for note in attempt.notes:
+            self.say(note)
         return run
 
     def end(self, attempt: Attempt) -> None:

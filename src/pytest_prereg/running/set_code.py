@@ -1,7 +1,6 @@
 """Holds the runs that one process makes to the code of their set's other runs."""
 
 import json
-from collections.abc import Callable
 from time import monotonic
 
 from ..errors import PreregError, listing
@@ -35,7 +34,7 @@ def scope_of(study: Study, run_set: RunSet, files: tree.Tree) -> Scope:
     first, *others = (plan.settings_of(run_set.name, arm) for arm in plan.arms)
     shared = {name: value for name, value in first.items() if all(one.get(name) == value for one in others)}
     return Scope(
-        listed=set(files.listed),
+        listed=frozenset(files.listed),
         presumed=files.presumed,
         is_declared=bool(plan.code),
         frozen=frozenset(study.snapshot.files),
@@ -50,12 +49,12 @@ class SetCode:
     """What the runs of one set have had, and the project's files as this process last listed them.
 
     `before` refuses a run whose code is known to differ. Most of a run's files show only as it reads them, so
-    `after` refuses to go on from one that turned out to differ. Each compares with the stored runs, which
-    `read_again` gives, only when something is new to it.
+    `after` refuses to go on from one that turned out to differ. Each reads the stored runs again only when
+    something is new to it.
     """
 
-    def __init__(self, study: Study, earlier: RunSet, read_again: Callable[[], RunSet]) -> None:
-        self.study, self._earlier, self._read_again = study, earlier, read_again
+    def __init__(self, study: Study, earlier: RunSet) -> None:
+        self.study, self._earlier = study, earlier
         self._had = code.together(earlier.counted)
         self._trees = {run.listings[0] for run in earlier.counted if run.listings}
         self._latest = code.latest_tree(earlier.counted)
@@ -111,7 +110,7 @@ class SetCode:
         identity = document_id([facts, used.presumes, edited, self._doubtful(used.code)])
         if identity in self._admitted and monotonic() - self._admitted[identity] < COMPARE_EVERY:
             return
-        earlier = self._read_again() if self._last else self._earlier
+        earlier = study.sample_of(self._earlier.name) if self._last else self._earlier
         coming = facts | used.code | {name: edited[name] for name in edited.keys() & used.code.keys()}
         # A file that no earlier run has had is compared with their listings.
         paths = {*coming, *(self._tree.presumed if used.presumes else ())}
@@ -177,5 +176,7 @@ class SetCode:
         self._known |= used.code | created
         self._had |= used.code
         self._last = inline(used.code)
-        if is_new and (changed := code.unaccepted(self.study, self._read_again(), used.code)):
+        if not is_new:
+            return
+        if changed := code.unaccepted(self.study, self.study.sample_of(self._earlier.name), used.code):
             raise PreregError(f"the last run differs from earlier ones in {listing(changed)}.")

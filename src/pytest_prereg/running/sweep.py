@@ -12,11 +12,10 @@ from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, REHEARSAL, Key
 from ..plan.selection import select
 from ..progress import Progress
-from ..project import candidates, code
+from ..project import audit, candidates, code
 from ..project.project import Project
 from ..project.provenance import maker_facts, stamp
 from ..project.study import Study
-from ..storage.tables import illegal_values
 from . import unsaved
 from .claims import Claims
 from .pool import Pool, open_pool
@@ -39,15 +38,9 @@ class Sweep:
 
 def _clear_stale_rehearsal(study: Study) -> None:
     rehearsal = study.run_set(REHEARSAL)
-    is_stale = any(
-        run.manifest["plan"] != study.snapshot.digest
-        or "code" not in run.manifest
-        or run.manifest["settings"] != study.plan.settings_of(REHEARSAL, run.key.arm)
-        or run.failed
-        or illegal_values(study.plan, run.manifest["tables"])
-        for run in rehearsal.attempts
-    )
-    if is_stale or rehearsal.damage or code.differences(rehearsal.counted, code.on_disk(study, rehearsal)):
+    is_stale = any(run.failed or run.manifest["plan"] != study.snapshot.digest for run in rehearsal.attempts)
+    has_other_code = code.differences(rehearsal.counted, code.on_disk(study, rehearsal))
+    if is_stale or has_other_code or any(audit.run_faults(study, rehearsal)):
         shutil.rmtree(study.root / study.folder_of(REHEARSAL))
 
 
@@ -105,8 +98,6 @@ def sweep(
     study = Project(start).study(name)
     if candidate:
         study.add_candidate(candidate)
-    if run_set in study.candidates:
-        candidates.require_comparable(study, run_set)
     result = Sweep(study)
     if not (chosen := _chosen(result, run_set, only, index)):
         return result
@@ -115,6 +106,8 @@ def sweep(
         if run_set == REHEARSAL and index is None and len(claimed) == len(chosen):
             _clear_stale_rehearsal(study)
         result.stored.update(unsaved.store_kept(study, run_set, set(claimed)))
+        if run_set in study.candidates:
+            candidates.require_comparable(study, run_set)
         existing = checked_runs(study, run_set, None if index is None else chosen[0])
         # A run that crashes every time must not keep the others from ever being tried.
         failed = {run.key for run in existing.attempts if run.failed}
@@ -153,7 +146,8 @@ def _admit(pool: Pool, recorder: Recorder, keys: list[Key]) -> None:
     for key, used in coming.items():
         recorder.admit(key.arm, used)
     if arms := [key.arm for key in coming if pool.has_command(key)]:
-        recorder.say(*pool.commands.notes_on(arms))
+        for note in pool.commands.notes_on(arms):
+            recorder.say(note)
     if any(used.presumes for used in coming.values()) and not pool.job.plan.code:
         recorder.say(
             "The plan has no `code`, so every file that git does not ignore counts as code: edit none until "

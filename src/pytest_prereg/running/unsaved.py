@@ -13,7 +13,6 @@ from ..paths import LOCAL
 from ..plan.schema import Key
 from ..project.study import Study
 from ..storage.runs import StoredRun, write_run
-from .claims import attempts_at
 
 
 def folder_of(study: Study, run_set: str) -> Path:
@@ -56,7 +55,7 @@ def store_kept(study: Study, run_set: str, claimed: Container[Key]) -> list[Key]
         contents = {name: text.encode("latin-1") for name, text in tables.items()}
         run = StoredRun(document_id(manifest), path, manifest, contents)
         if run.key in claimed:
-            if run.key not in attempts_at(study, run_set, run.key).runs:
+            if run.key not in study.attempts_at(run_set, run.key).runs:
                 write_run(study.root / study.folder_of(run_set), run, sync=True)
                 stored.append(run.key)
             file.unlink()

@@ -86,8 +86,6 @@ class Watch:
         self._handed_down: set[str] = set()
         self._changed: set[str] = set()
         self._written: set[str] = set()
-        self._overwritten: set[str] = set()
-        """Those of them that git lists."""
         self._making: dict[str, str] = {}
         """The files that the run in progress has made, each with its recipe."""
         self._made_anew: set[str] = set()
@@ -110,16 +108,15 @@ class Watch:
             for earlier in list(_watches)[: 1 - MOST_WATCHES]:
                 hook.observers.remove(_watches.pop(earlier).observe)
             _watches[root] = watch = cls(root)
-            with unwatched():
-                watch._catch_up()
+            watch._catch_up()
             hook.install()
             hook.observers.append(watch.observe)
             atexit.register(watch._finish_the_notes)
         return _watches[root]
 
     @cached_property
-    def listed(self) -> Collection[str]:
-        return tree.unignored(self.root)
+    def listed(self) -> frozenset[str]:
+        return frozenset(tree.unignored(self.root))
 
     def follow(self, scope: Scope) -> None:
         """Say whose runs come next."""
@@ -129,27 +126,23 @@ class Watch:
     def _presumes(self) -> bool:
         return self._scope.is_declared or self.started_a_process or self.is_blind
 
+    @unwatched()
     def next_run(self) -> None:
         self._finish_the_notes()
         self._began, self._changed, self._process = time(), set(), os.getpid()
-        with unwatched():
-            self._read, self._handed_down = digests(self.root, self._carried), set(self._carried)
-            self._look_at_the_unseen()
+        self._read, self._handed_down = digests(self.root, self._carried), set(self._carried)
+        self._look_at_the_unseen()
 
     def _look_at_the_unseen(self) -> None:
         presumed, scope = self._scope.presumed if self._presumes else (), self._scope
         self._unseen = Unseen(self.root, presumed, (), scope) if presumed or scope.inputs else None
 
+    @unwatched()
     def code(self, settings: Mapping[str, Any]) -> Code:
         """The code of the run in progress. A library may open a frozen file from C, if a setting names it."""
-        found = (self._unseen.code if self._unseen else {}) | self._read | self._carried
-        if frozen := self._scope.frozen:
-            with unwatched():
-                found = (
-                    digests(self.root, frozen.intersection(map(posixpath.normpath, texts_in(settings))))
-                    | found
-                )
-        kept = self._without_data(found)
+        named = self._scope.frozen.intersection(map(posixpath.normpath, texts_in(settings)))
+        unseen = self._unseen.code if self._unseen else {}
+        kept = self._without_data(digests(self.root, named) | unseen | self._read | self._carried)
         for name in sorted(self._sources.keys() & kept.keys()):
             kept = self._without_data(self._sources[name]) | kept
         return kept | self.modules
@@ -162,19 +155,19 @@ class Watch:
 
     def so_far(self, settings: Mapping[str, Any]) -> Used:
         used = Used(self.code(settings), self._presumes, self.reads_arm)
-        used.written, used.looked_for = set(self._overwritten), set(self._looked_for)
+        used.written, used.looked_for = self._written & self.listed, set(self._looked_for)
         return used
 
+    @unwatched()
     def used(self, settings: Mapping[str, Any]) -> Used:
         """What the run in progress has had, and what of that has changed since it began.
 
         A module stays as it was loaded, so an edit to its file reaches only other processes.
         """
-        with unwatched():
-            changed = self._changed.union(edited(self.root, self._read))
-            # An ignored file that no earlier run read may be this run's checkpoint, which a library wrote.
-            own = {name for name in changed if inputs.path_in(name) and not self._is_shared(name)}
-            unseen = self._unseen.changed() if self._unseen else []
+        changed = self._changed.union(edited(self.root, self._read))
+        # An ignored file that no earlier run read may be this run's checkpoint, which a library wrote.
+        own = {name for name in changed if inputs.path_in(name) and not self._is_shared(name)}
+        unseen = self._unseen.changed() if self._unseen else []
         if not self.started_a_process:
             declared = unseen if self._scope.is_declared else filter(self._scope.inputs.__contains__, unseen)
             unseen = [path for path in declared if path not in self.modules]
@@ -186,8 +179,7 @@ class Watch:
         for name in own:
             self._carried.pop(name, None)
         self._finish_the_notes()
-        with unwatched():
-            used.code |= digests(self.root, self._made_anew)
+        used.code |= digests(self.root, self._made_anew)
         return used
 
     def _note(self, paths: Collection[str], *, are_whole: bool) -> None:
@@ -200,10 +192,10 @@ class Watch:
             recipe = self._making[path] if is_known else None
             inputs.write_note(self.root, path, recipe, sources, is_whole=are_whole)
 
+    @unwatched()
     def _finish_the_notes(self) -> None:
         if self._making and self._process in (None, os.getpid()):
-            with unwatched():
-                self._note(self._making, are_whole=True)
+            self._note(self._making, are_whole=True)
             self._making = {}
 
     def _is_shared(self, name: str) -> bool:
@@ -259,8 +251,6 @@ class Watch:
         self._written.add(path)
         if inputs.name_of(path) in self._scope.shared_inputs and path not in self._scope.data:
             self._made_anew.add(inputs.name_of(path))
-        if path in self.listed:
-            self._overwritten.add(path)
         if afresh and path not in self._making and len(self._making) < MOST_INLINE:
             self._making[path] = document_id([self._scope.basis, self.code({})])
             self._note([path], are_whole=False)  # another run may read it before this one ends
@@ -290,11 +280,10 @@ class Watch:
                 self._sources[name] = note["sources"]
         if not (digest := digest_file(self.root, name)):
             return
+        has_room = name in self._carried or len(self._carried) < MOST_INLINE
         if self._read.setdefault(name, digest) != digest:
             self._changed.add(name)
-        elif self._carried.get(name) != digest and (
-            name in self._carried or len(self._carried) < MOST_INLINE
-        ):
+        elif has_room and self._carried.get(name) != digest:
             self._carried[name] = digest
             self._tell_the_scratches()
             if name == path and self._could_be_optional(path):
@@ -323,6 +312,7 @@ class Watch:
             self._look_at_the_unseen()
             self._tell_the_scratches()
 
+    @unwatched()
     def _catch_up(self) -> None:
         """Count the modules that were loaded before the watch began. Any call of theirs may have read."""
         lines_reached = {}
