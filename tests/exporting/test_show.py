@@ -116,7 +116,7 @@ def copy(bench, tmp_path):
 
 
 def shown(lab, option, runs=None):
-    return Shown(lab.score(runs), Show.parse(option))
+    return Shown(view_of(lab.score(runs)), Show.parse(option))
 
 
 def pilot(lab, table, text, *options, **study):
@@ -304,10 +304,10 @@ def test_a_pilots_exhibits_say_so_and_any_name_stays_text(lab):
     pilot(lab, {"keys": {"task": "text"}, "values": ["x"]}, "arm,seed,task,x\n" + "".join(rows))
     export(lab, "--show", "x=lowest")
     for file in ("x-ranks.pilot.pdf", "x-profile.pilot.pdf", "intervals.pilot.pdf"):
-        assert "confirm nothing" in PdfReader(lab.root / "out" / file).pages[0].extract_text()
+        assert "They never count" in PdfReader(lab.root / "out" / file).pages[0].extract_text()
     body = (
         PAPER.partition(r"\section")[0].replace("LAYOUT", "twocolumn") + r"\input{out/x.pilot}\end{document}"
     )
     text, log = compiled(lab, body)
     assert text and "Overfull" not in log, log
-    assert r"\input{secret}" in text and "confirm nothing" in text
+    assert r"\input{secret}" in text and "They never count" in text

@@ -187,7 +187,7 @@ TEXTS = """() => {
     while (walker.nextNode())
         if (!walker.currentNode.parentElement.closest('nav, .download, thead, .print-switch') && walker.currentNode.data.trim())
             found.push([walker.currentNode.data, walker.currentNode.parentElement.checkVisibility()]);
-    return found;
+    return JSON.stringify(found);  // Playwright would take seconds to hand over so many values one by one
 }"""  # noqa: E501
 PRINTED_WIDTHS = {"A4": 680, "Letter": 702}  # CSS pixels, less the style sheet's margins of 15 mm
 
@@ -218,7 +218,7 @@ def assert_whole(visit, on_paper):
         if medium in PRINTED_WIDTHS:
             page.get_by_label("Print everything").check()
             page.emulate_media(media="print")
-        texts = page.evaluate(TEXTS)
+        texts = json.loads(page.evaluate(TEXTS))
         assert page.trouble == [] and page.evaluate(OVERFLOW) == []
         assert [text for text, visible in texts if not visible] == []
         if medium in PRINTED_WIDTHS:

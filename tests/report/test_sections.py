@@ -11,7 +11,7 @@ from PIL import Image
 
 from pytest_prereg import PreregError
 from pytest_prereg.report import canvas, html
-from pytest_prereg.report.criteria import criterion
+from pytest_prereg.report.entries import criterion
 
 pytestmark = pytest.mark.filterwarnings("ignore:a warning from")
 HOOK = "experiments/demo/figures.py"

@@ -1,8 +1,8 @@
-"""A criterion's comparisons and notes, as lines of the verdict table."""
+"""Numbers, comparisons and firmness as every output words them, and a criterion as lines of a terminal."""
 
 import math
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..errors import count
@@ -11,7 +11,7 @@ from ..rules.figure import Figure
 from ..rules.intervals import LEVEL
 from ..rules.rulebook import Result
 from ..rules.ties import TIE
-from ..rules.trace import Check
+from ..rules.trace import Check, Estimate
 from ..scoring.view import EntryView
 from ..storage.tables import number_text
 from .lines import WIDTH, Line, wrapped
@@ -45,28 +45,32 @@ def _digits(check: Check) -> int:
     return 4
 
 
-def digits_for(figure: Figure, checks: Iterable[Check], level: float = LEVEL) -> int:
-    """Enough to show why each check went as it did, and some width in a narrow interval."""
-    needed = [4, *map(_digits, checks)]
+def digits_for(figure: Figure, check: Check | None, level: float = LEVEL) -> int:
+    """Enough to show why a check on the figure went as it did, and some width in a narrow interval."""
+    digits = _digits(check) if check else 4
     if isinstance(ends := figure.ends(level), tuple) and ends[1] > ends[0]:
-        needed.append(2 + math.ceil(math.log10(max(abs(figure.value) / (ends[1] - ends[0]), 1))))
-    return min(15, max(needed))
+        digits = max(digits, 2 + math.ceil(math.log10(max(abs(figure.value) / (ends[1] - ends[0]), 1))))
+    return min(15, digits)
 
 
-def comparison(check: Check) -> tuple[str, str]:
-    """A check's value, and its bound in words."""
-    digits = _digits(check)
-    bound = f"{check.op} {number(check.bound, digits)}"
+def compared_text(check: Check) -> str:
+    """The value that a check compared."""
+    return number(check.value, _digits(check))
+
+
+def bound_text(check: Check) -> str:
+    """What a check holds its figure to. `above` and `below` hold the whole interval."""
+    bound = f"{check.op} {number(check.bound, _digits(check))}"
     if check.center:
-        bound += f" of {number(check.center, digits)}"
-    return number(check.value, digits), bound
+        bound += f" of {number(check.center, _digits(check))}"
+    if check.against_band:
+        return f"{bound} (seed band)"
+    return bound if check.end is None else f"wholly {bound}"
 
 
-def rounded_estimate(check: Check) -> list[str]:
+def _rounded(estimate: Estimate, check: Check) -> list[str]:
     """The value of the estimate behind a check and, if it has an interval, the ends."""
-    estimate = check.estimate
-    assert estimate
-    digits = digits_for(estimate.figure, [check], estimate.level)
+    digits = digits_for(estimate.figure, check, estimate.level)
     return [number(x, digits) for x in (estimate.figure.value, *(estimate.ends or ()))]
 
 
@@ -74,31 +78,22 @@ def estimate_text(check: Check) -> str:
     """The estimate behind a check, with its interval and what it is over. Empty if it has no samples."""
     if (estimate := check.estimate) is None:
         return ""
-    value, *ends = rounded_estimate(check)
+    value, *ends = _rounded(estimate, check)
     if not ends:
         return f"{value} over {estimate.basis.words}, with no interval: {estimate.why_no_interval}"
     return f"{value} ({estimate.level * 100:g}%: {ends[0]} to {ends[1]}) over {estimate.basis.words}"
-
-
-def bound_text(check: Check) -> str:
-    """What a check holds its figure to. `above` and `below` hold the whole interval."""
-    bound = comparison(check)[1]
-    if check.against_band:
-        return f"{bound} (seed band)"
-    return bound if check.end is None else f"wholly {bound}"
 
 
 def deciding_text(entry: EntryView) -> str:
     """An entry's deciding comparison in one line: the estimate, its interval and n, and the bound."""
     check = entry.deciding
     assert check and check.figure is not None
-    value = comparison(check)[0]
     if (estimate := check.estimate) is None:
-        return f"{check.label} is {value} [no interval], n = {entry.n}; {bound_text(check)}"
-    shown, *ends = rounded_estimate(check)
+        return f"{check.label} is {compared_text(check)} [no interval], n = {entry.n}; {bound_text(check)}"
+    shown, *ends = _rounded(estimate, check)
     level = "" if estimate.level == LEVEL else f"{estimate.level * 100:g}%: "
     interval = f"{level}{ends[0]}, {ends[1]}" if ends else "no interval"
-    held = "" if estimate.figure is check.figure else f"{check.figure.role} {value} "
+    held = "" if estimate.figure is check.figure else f"{check.figure.role} {compared_text(check)} "
     return f"{estimate.figure.label} is {shown} [{interval}], n = {entry.n}; {held}{bound_text(check)}"
 
 
@@ -112,7 +107,7 @@ def remarks(check: Check) -> Iterator[str]:
 
 
 def _check_lines(check: Check) -> Iterator[Line]:
-    value, bound = comparison(check)[0], bound_text(check)
+    value, bound = compared_text(check), bound_text(check)
     room = max(20, 52 - max(9, len(value)))  # a long value takes from the label's column
     *above, last = textwrap.wrap(check.label, room, subsequent_indent="  ", break_on_hyphens=False) or [""]
     yield from (Line(f"{'':8}{part}") for part in above)

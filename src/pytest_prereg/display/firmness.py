@@ -9,13 +9,12 @@ from ..resampling.effects import Effect
 from ..resampling.estimates import LEVEL
 from ..resampling.firmness import FIRM
 from ..rules.intervals import counted
-from ..rules.outcome import DECIDED
 from ..scoring.soundness import rate_text, warnings_of
 from ..scoring.verdicts import Score
 from ..scoring.view import heading
 from ..storage.format import FalsePass
 from .checks import firmness_text, number, share_text
-from .lines import Line, bullet, wrapped
+from .lines import Line, aligned, bullet, wrapped
 
 
 def _replaced_text(share: float) -> str:
@@ -87,14 +86,16 @@ def firmness_lines(score: Score, found: Mapping[str, Mapping[str, Any]]) -> Iter
         f"Agreement is the share of simulated experiments{new} that come out as this one did. "
         f"Firm means {FIRM} or more. No verdict is changed by it."
     )
-    width = min(20, max(len("entry"), *map(len, score.judgements)))
-    yield Line(f"\n{'entry':<{width}}  {'verdict':<24}  {'agreement':<13}  standing")
-    for name, judgement in score.judgements.items():
+    cells = (
+        [name, str(judgement.verdict), firmness_text(found.get(name)), score.standing_text(judgement)]
+        for name, judgement in score.judgements.items()
+    )
+    header, *rows = aligned([["entry", "verdict", "agreement", "standing"], *cells])
+    yield Line(f"\n{header}")
+    for row, (name, judgement) in zip(rows, score.judgements.items(), strict=True):
         firmness, colour = found.get(name), None
-        agreement = firmness_text(firmness)
         if firmness and firmness["agreement"] is not None:
             colour = "green" if firmness["firm"] else "yellow"
-        row = f"{name:<{width}}  {judgement.verdict!s:<24}  {agreement:<13}  {score.standing_text(judgement)}"
         yield Line("")
         yield from (line._replace(bold=True) for line in wrapped(row, 0, colour, hang=2))
         if firmness is None:
@@ -125,41 +126,29 @@ def _size_text(design: Mapping[str, Any], planned: Mapping[str, Any], unit: str)
     return f"{text}, planned" if design is planned else text
 
 
-def _design_lines(designs: Sequence[Mapping[str, Any]], unit: str) -> Iterator[Line]:
-    """A column for each size, three abreast, and a row for each outcome."""
-    columns = [
-        (
-            _size_text(design, designs[0], unit),
-            {o["outcome"]: o for o in design["outcomes"]},
-            design["all_met"],
-        )
-        for design in designs
-    ]
-    rows = {
-        outcome: 0
-        for _, chances, _ in columns
-        for outcome in chances
-        if chances[outcome]["interval"][1] >= 0.005
-    }
-    never = {"chance": 0, "interval": (0, 0)}
+def _design_lines(designs: Sequence[Mapping[str, Any]], unit: str, *, decides: bool) -> Iterator[Line]:
+    """A column for each size, three abreast, and a row for each outcome that any size may well give."""
+    every = [one for design in designs for one in design["outcomes"]]
+    outcomes = dict.fromkeys(one["outcome"] for one in every if one["interval"][1] >= 0.005)
+    never, columns = {"chance": 0, "interval": (0, 0)}, []
+    for design in designs:
+        chances = {one["outcome"]: one for one in design["outcomes"]}
+        column = {"": _size_text(design, designs[0], unit)}
+        column |= {outcome: _chance_text(chances.get(outcome, never)) for outcome in outcomes}
+        if decides:
+            column["as expected"] = _chance_text(design["all_met"])
+        if runs := design.get("runs"):
+            column["runs, on average"] = f"{runs['expected']:,.1f} of {runs['most']:,}"
+        columns.append(column)
     for start in range(0, len(columns), 3):
-        part = columns[start : start + 3]
-        table = {"": [head for head, _, _ in part]}
-        table |= {row: [_chance_text(chances.get(row, never)) for _, chances, _ in part] for row in rows}
-        if any(row.startswith(DECIDED) for row in rows):
-            table["as expected"] = [_chance_text(met) for _, _, met in part]
-        if "runs" in designs[0]:
-            runs = [design["runs"] for design in designs[start : start + 3]]
-            table["runs, on average"] = [f"{one['expected']:,.1f} of {one['most']:,}" for one in runs]
-        for row, cells in table.items():
+        for row in columns[0]:
+            cells = " ".join(f"{column[row]:<23}" for column in columns[start : start + 3])
             if len(row) > 26:
                 yield from wrapped(row, 2, hang=2)
                 row = ""
-            yield Line(f"  {row:<26} {' '.join(f'{c:<23}' for c in cells)}".rstrip())
-    examples = {
-        o["outcome"]: o["example"] for d in reversed(designs) for o in d["outcomes"] if "example" in o
-    }
-    for outcome in sorted(rows.keys() & examples.keys()):
+            yield Line(f"  {row:<26} {cells}".rstrip())
+    examples = {one["outcome"]: one["example"] for one in reversed(every) if "example" in one}
+    for outcome in sorted(outcomes.keys() & examples.keys()):
         yield from wrapped(f"{outcome}, such as: {examples[outcome]}", 2, hang=2)
 
 
@@ -224,7 +213,7 @@ def power_lines(
             lack = "too few units" if judgement.outcome.reached else "no verdict on the pilot"
             yield from wrapped(f"{lack}: {power['reason']}", 2, hang=2)
             continue
-        yield from _design_lines(power["designs"], unit)
+        yield from _design_lines(power["designs"], unit, decides=bool(judgement.entry.options))
         for remark in _power_remarks(power, unit, bool(effects)):
             yield from wrapped(remark, 2, hang=2)
         for warning in power["warnings"]:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..project import trust
@@ -31,6 +31,13 @@ def wrapped(
         # A command is not broken, so that it can be pasted.
         whole = _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), part)
         yield from (Line(line.replace("\0", " "), colour) for line in wrapper.wrap(whole))
+
+
+def aligned(rows: Sequence[Sequence[str]], widest: int = 24) -> list[str]:
+    """Rows of cells, in columns. A cell that is wider than `widest` pushes only its own row aside."""
+    lengths = (map(len, column) for column in zip(*rows, strict=True))
+    widths = [max(length for length in column if length <= widest) for column in lengths]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def bullet(note: str, indent: int = 0, colour: str | None = None) -> Iterator[Line]:

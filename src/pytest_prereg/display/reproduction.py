@@ -7,32 +7,27 @@ from ..errors import count, listing
 from ..plan.commands import arguments_of
 from ..running.remake import CLOSE, DIFFERENT, IDENTICAL, NOT_MADE
 from ..scoring.reproduction import Reproduction
-from .lines import Line, bullet, wrapped
+from .lines import Line, aligned, bullets, wrapped
 
 _COLOURS = {IDENTICAL: "green", CLOSE: "green", DIFFERENT: "red", NOT_MADE: "red"}
 
 
-def _sameness(changes: list[str]) -> str:
-    return "other" if changes else "same"
-
-
 def _run_lines(reproduction: Reproduction) -> Iterator[Line]:
-    plan = reproduction.score.study.plan
-    names = [plan.name_of(*comparison.run.key) for comparison in reproduction.comparisons]
-    width = min(45, max(map(len, names)))
-    yield Line(f"{'run':<{width}}  {'result':<16}  {'difference':<10}  code   versions")
-    for name, comparison in zip(names, reproduction.comparisons, strict=True):
-        row = f"{name:<{width}}  {comparison.state:<16}"
-        if comparison.state != NOT_MADE:
-            share = f"{comparison.gap.share:.2g}" if comparison.gap else ""
-            versions = _sameness(comparison.changed_versions)
-            # The harness sees the system that a command runs on, and none of its libraries.
-            if arguments_of(plan, comparison.run.key.arm) and not comparison.changed_versions:
-                versions = "not known"
-            row += f"  {share:<10}  {_sameness(comparison.changed_code):<5}  {versions}"
-        yield Line(row.rstrip(), _COLOURS[comparison.state])
-        if comparison.state in (DIFFERENT, NOT_MADE):
-            yield from wrapped(comparison.difference, 2, hang=2)
+    plan, rows = reproduction.score.study.plan, []
+    for one in reproduction.comparisons:
+        share = f"{one.gap.share:.2g}" if one.gap else ""
+        code = "other" if one.changed_code else "same"
+        # The harness sees the system that a command runs on, and none of its libraries.
+        unchanged = "not known" if arguments_of(plan, one.run.key.arm) else "same"
+        versions = "other" if one.changed_versions else unchanged
+        facts = ["", "", ""] if one.state == NOT_MADE else [share, code, versions]
+        rows.append([plan.name_of(*one.run.key), one.state, *facts])
+    header, *lines = aligned([["run", "result", "difference", "code", "versions"], *rows], widest=45)
+    yield Line(header)
+    for line, one in zip(lines, reproduction.comparisons, strict=True):
+        yield Line(line, _COLOURS[one.state])
+        if one.state in (DIFFERENT, NOT_MADE):
+            yield from wrapped(one.difference, 2, hang=2)
 
 
 def _notes(reproduction: Reproduction) -> Iterator[str]:
@@ -77,8 +72,7 @@ def reproduction_lines(reproduction: Reproduction) -> Iterator[Line]:
         bold=True,
     )
     yield from _run_lines(reproduction)
-    for note in _notes(reproduction):
-        yield from bullet(note)
+    yield from bullets(_notes(reproduction))
     yield Line("")
     yield from _entry_lines(reproduction)
     states = Counter(comparison.state for comparison in comparisons)

@@ -8,12 +8,10 @@ from ..scoring.results import Results
 from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView, view_of
 from .checks import HEADER, criterion_lines, deciding_text, firmness_text
-from .lines import Line, bullet, bullets, fault_lines, wrapped
+from .lines import Line, aligned, bullet, bullets, fault_lines, wrapped
 
 _COLOURS = {"good": "green", "bad": "red", "plain": "yellow"}
 WIDEST_ROW = 120
-WIDEST_VERDICT = 24
-"""A longer one pushes its own row aside, and not the whole column."""
 
 
 def details(view: SetView) -> Iterator[Line]:
@@ -29,35 +27,31 @@ def details(view: SetView) -> Iterator[Line]:
     yield Line("")
 
 
-def _cells(entry: EntryView) -> dict[str, str]:
+def cells_of(view: SetView, entry: EntryView) -> dict[str, str]:
+    """An entry's row by column, for the terminal, the page and the paper alike."""
+    has_rates = any(one.false_pass is not None for one in view.entries)  # or a note or a caveat says why
     return {
         "entry": entry.name,
         "verdict": str(entry.verdict),
-        "false pass": entry.false_pass_text,
+        "false pass": entry.false_pass_text if has_rates else "",
         "firmness": firmness_text(entry.firmness),
         "standing": entry.standing,
         "replications": entry.replications_text,
     }
 
 
-def _rows(entries: list[EntryView]) -> list[str]:
+def _rows(view: SetView) -> list[str]:
     """The header, and a row for each entry. Columns that would be empty are left out."""
-    cells = list(map(_cells, entries))
-    columns = {name: [name, *(row[name] for row in cells)] for name in cells[0]}
-    if all(entry.false_pass is None for entry in entries):  # a note or a caveat says why
-        del columns["false pass"]
-    padded = []
-    for column in (column for column in columns.values() if any(column[1:])):
-        width = max(len(cell) for cell in column if len(cell) <= WIDEST_VERDICT)
-        padded.append([cell.ljust(width) for cell in column])
-    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    rows = [cells_of(view, entry) for entry in view.entries]
+    header = [column for column in rows[0] if any(row[column] for row in rows)]
+    return aligned([header, *([row[column] for column in header] for row in rows)])
 
 
 def summary(view: SetView, *, verbose: bool = False) -> Iterator[Line]:
     yield Line(view.heading, bold=True)
     if view.notice:
         yield Line(view.notice, "yellow")
-    rows = _rows(view.entries) if view.entries else []
+    rows = _rows(view) if view.entries else []
     yield from map(Line, rows[:1])
     for line in view.chosen:
         yield from wrapped(line, 0, hang=4)

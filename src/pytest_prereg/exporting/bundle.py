@@ -90,13 +90,15 @@ def _tried_and_reported(contents: Contents, results: Results) -> dict[str, bytes
         return {f"{REPORT}/{name}": (folder / REPORT / name).read_bytes() for name in NAMES}
 
 
-def _write_zip(target: Path, files: dict[str, bytes], executable: set[str]) -> None:
+def _write_zip(target: Path, files: dict[str, bytes]) -> None:
     """The file holds no time, owner or order of this machine's, and appears whole or not at all."""
     with staged(target) as stage, zipfile.ZipFile(stage, "w") as archive:
         for path in sorted(files):
             member = zipfile.ZipInfo(path, _NO_DATE)
             member.create_system = 3  # Unix, whose modes these are
-            member.external_attr = (0o100755 if path in executable else 0o100644) << 16
+            # A file's own mode differs between checkouts of one project, so its content decides.
+            is_program = files[path].startswith((b"#!", b"\x7fELF"))
+            member.external_attr = (0o100755 if is_program else 0o100644) << 16
             archive.writestr(member, files[path], zipfile.ZIP_DEFLATED)
 
 
@@ -177,5 +179,5 @@ def bundle(project: Project, target: Path, choices: Choices) -> tuple[int, list[
     if choices.anonymous:
         # The report quotes the plan and the rules, so what was allowed there is allowed here.
         anonymity.require_none(added, (), clues, [*allow, *anonymity.allowed_by_path(contents, clues, allow)])
-    _write_zip(target.resolve(), contents.files | added, contents.executable)
+    _write_zip(target.resolve(), contents.files | added)
     return len(contents.files | added), notes

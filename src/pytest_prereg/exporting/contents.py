@@ -51,7 +51,6 @@ class Contents:
     files: dict[str, bytes] = field(default_factory=dict)
     sealed: set[str] = field(default_factory=set)
     """The stored and frozen files, which no one can alter unseen."""
-    executable: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)
     """The files that were wanted, each with why it was not taken."""
     other_scripts: list[str] = field(default_factory=list)
@@ -214,10 +213,8 @@ def gather(project: Project, choices: Choices) -> Contents:
             why = None if allowed else why_secret(path, content)
         if why:
             contents.left_out[path] = why
-            continue
-        contents.files[path] = content
-        if content.startswith((b"#!", b"\x7fELF")):  # a file's mode differs between checkouts of one project
-            contents.executable.add(path)
+        else:
+            contents.files[path] = content
     contents.other_scripts = _scripts(root, listed - needed - included - wanted - excluded, wanted)
     if missing := [f"{path} {why}" for path, why in contents.left_out.items() if path in needed]:
         raise PreregError(

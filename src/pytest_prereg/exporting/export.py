@@ -1,11 +1,12 @@
 """`prereg export`: a folder that a paper inputs, and whether that folder is still true."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
 
 from ..errors import Incomplete, PreregError, listing
 from ..files import digest_bytes, to_json, write_whole
@@ -24,12 +25,13 @@ INDEX = "export.json"
 _OUR_NAME = re.compile(r"\w[\w.-]*\.(tex|csv|md|txt|pdf)")
 
 
-class _Index(NamedTuple):
+class _Index(BaseModel):
     """What an export remembers."""
 
+    study: str
     files: dict[str, str]
-    show: list[str]
-    plots: dict[str, str]
+    show: list[str] = []
+    plots: dict[str, str] = {}
     """For each plot's file, the digest of what it shows."""
 
 
@@ -101,7 +103,7 @@ class _Contents:
     def _add_plot(self, view: SetView, name: str, plot: plots.Plot) -> None:
         self.plots[name + _ending(view, ".pdf")] = plot
         study, body = macros.study_part(view.score), latex.text(plot.caption)
-        self._macros.append(macros.Macro("caption", study, name, "", "", body, plot.caption))
+        self._macros.append(macros.Macro("caption", body, plot.caption, study, name))
 
     def _add_column(self, views: list[SetView], show: shown.Show) -> None:
         """Its table and plots for each set that has the runs, under a name that LaTeX and every disk take."""
@@ -111,7 +113,7 @@ class _Contents:
             stem += "_"
         for view in views:
             with suppress(Incomplete):
-                column, file = shown.Shown(view.score, show), stem + _ending(view, ".tex")
+                column, file = shown.Shown(view, show), stem + _ending(view, ".tex")
                 self._add_tex(file, latex.results_table(column.table, column.table_note))
                 if column.not_drawn:
                     self.not_drawn.append(f"{file}: {' '.join(column.not_drawn)}")
@@ -129,20 +131,16 @@ class _Contents:
 
 def _written_before(folder: Path, study: str) -> _Index:
     if not (folder / INDEX).exists():
-        return _Index({}, [], {})
+        return _Index(study=study, files={})
     try:
-        index = json.loads((folder / INDEX).read_bytes())
-        earlier_study, digests = index["study"], dict(index["files"])
-        show, plots = list(map(str, index.get("show", []))), dict(index.get("plots", {}))
-    except (ValueError, KeyError, TypeError):
-        raise PreregError(
-            f"{folder / INDEX} is not as an export wrote it. Delete the export, and make it again."
-        ) from None
-    if earlier_study != study:
-        raise PreregError(
-            f"{folder} holds the export of {earlier_study}. Give each study a folder of its own."
-        )
-    return _Index({name: one for name, one in digests.items() if _OUR_NAME.fullmatch(name)}, show, plots)
+        index = _Index.model_validate_json((folder / INDEX).read_bytes())
+    except ValidationError:
+        problem = f"{folder / INDEX} is not as an export wrote it. Delete the export, and make it again."
+        raise PreregError(problem) from None
+    if index.study != study:
+        raise PreregError(f"{folder} holds the export of {index.study}. Give each study a folder of its own.")
+    index.files = {name: digest for name, digest in index.files.items() if _OUR_NAME.fullmatch(name)}
+    return index
 
 
 def _digest_of(file: Path) -> str | None:
@@ -174,12 +172,14 @@ def export(project: Project, name: str, folder: Path, show: Sequence[str] | None
     No file is replaced or removed unless an export wrote it so.
     With no `show`, it shows what the folder's last export did.
     """
-    before, shown_before, _ = _written_before(folder, name)
-    show = shown_before if show is None else list(show)
+    earlier = _written_before(folder, name)
+    before, show = earlier.files, earlier.show if show is None else list(show)
     contents = _Contents(project, name, show)
     fresh = contents.files | {file: plot.pdf() for file, plot in contents.plots.items()}
     digests = {file: digest_bytes(fresh[file]) for file in sorted(fresh)}
-    fresh[INDEX] = to_json({"study": name, **_Index(digests, show, contents.plot_digests)._asdict()})
+    fresh[INDEX] = to_json(
+        _Index(study=name, files=digests, show=show, plots=contents.plot_digests).model_dump()
+    )
     require_room(project, [folder / file for file in fresh])
     ours = before.items() | {(file, digest_bytes(content)) for file, content in fresh.items()}
     found = {file: _digest_of(folder / file) for file in sorted((fresh.keys() | before.keys()) - {INDEX})}

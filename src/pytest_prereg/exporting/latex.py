@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from pylatexenc.latexencode import unicode_to_latex
+
 from ..report.blocks import (
     DIGIT_SPACE,
     NO_BREAK,
@@ -39,13 +41,7 @@ _ESCAPES = {
     NO_BREAK: "~",
     **{sign: rf"\ensuremath{{{command}}}" for sign, command in zip("−≤≥≠≈±×∞", _SIGNS.split(), strict=True)},
 }
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma"
-_SYMBOLS = dict(
-    zip("αβγδεζηθικλμνξοπρςστυφχψω", f"{_GREEK} sigma tau upsilon phi chi psi omega".split(), strict=True)
-)
-_SYMBOLS |= {"Δ": "Delta", "Σ": "Sigma", "Ω": "Omega"}
-del _SYMBOLS["ο"]  # LaTeX has no command for it
-_LONE_GREEK = re.compile("(?<![\u0370-\u03ff])[\u0370-\u03ff](?![\u0370-\u03ff])")
+_LONE_GREEK = re.compile("(?<![\u0370-\u03ff])[α-ωΔΣΩ](?![\u0370-\u03ff])")
 _NUMBER = re.compile(r"(?<![^\s(])([-+]inf|-?\d+(?:\.\d+)?(?:e[-+]\d+)?)(?![^\s);,])")
 _PLAIN_IN_NAMES = "-+*/=<>()[].,:;|_'!?"
 
@@ -58,8 +54,8 @@ def _character(text: str, place: int) -> str:
         # Two of these in a row would be set as one dash or quotation mark.
         doubled = character in "-'," and text[place + 1 : place + 2] == character
         return rf"{character}\kern0pt{{}}" if doubled else character
-    if character in _SYMBOLS and _LONE_GREEK.match(text, place):  # a symbol, and no part of a Greek word
-        return rf"\ensuremath{{\{_SYMBOLS[character]}}}"
+    if _LONE_GREEK.match(text, place):  # a symbol, and no part of a Greek word
+        return unicode_to_latex(character)
     return rf"\preregchar{{{character}}}{{{ord(character):04X}}}"
 
 

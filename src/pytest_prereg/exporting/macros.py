@@ -5,7 +5,7 @@ So a paper calls a few commands with the study, the entry and the label as argum
 definition whose name holds each argument whole. A name thus depends on no order, value or other entry.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from ..plan.schema import CONFIRMATORY
 from ..report.blocks import UNADJUSTED, prose, value_text
 from ..report.spreadsheet import as_csv
 from ..rules.figure import Figure
+from ..rules.rulebook import Result
 from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView
 from ..storage.tables import number_text
@@ -29,13 +30,13 @@ class Macro(NamedTuple):
     """The parts of its name are as a paper types them."""
 
     kind: str
-    study: str
-    entry: str
-    label: str
-    criterion: str
     body: str
     shown: str | None
     """What it prints, as plain text. None if it stops LaTeX with an error."""
+    study: str = ""
+    entry: str = ""
+    label: str = ""
+    criterion: str = ""
 
     @property
     def call(self) -> str:
@@ -45,7 +46,8 @@ class Macro(NamedTuple):
 
     @property
     def definition(self) -> str:
-        return r"\preregdefine" + "".join(f"{{{part}}}" for part in self[:6])
+        parts = (self.kind, self.study, self.entry, self.label, self.criterion, self.body)
+        return r"\preregdefine" + "".join(f"{{{part}}}" for part in parts)
 
 
 def study_part(score: Score) -> str:
@@ -54,116 +56,96 @@ def study_part(score: Score) -> str:
     return score.study.name if run_set.standing == CONFIRMATORY else f"{score.study.name}/{run_set.name}"
 
 
-class _OfEntry:
-    def __init__(self, score: Score, entry: EntryView) -> None:
-        assert entry.judgement
-        self.score, self.entry, self.judgement = score, entry, entry.judgement
+def _words(kind: str, words: str) -> Macro:
+    return Macro(kind, rf"\preregwords{{{latex.text(words)}}}", words)
 
-    def _bare(self, kind: str, body: str, shown: str | None, label: str = "", criterion: str = "") -> Macro:
-        entry = latex.name(self.judgement.name)
-        return Macro(kind, study_part(self.score), entry, label, criterion, body, shown)
 
-    def _marked(self, kind: str, body: str, shown: str, label: str = "", criterion: str = "") -> Macro:
-        marks = [self.entry.standing] if self.entry.qualified else []
-        if kind == "verdict" and not self.entry.verdict.missed:
-            missed = (one for one in self.entry.replications if one.verdict.missed)
-            marks += [f"{one.verdict} in the replication {one.run_set}" for one in missed]
-        if self.judgement.settled_at and kind in ESTIMATES:
-            marks.append(UNADJUSTED)
-        if mark := ", ".join(marks):
-            body += rf"\preregmark{{{latex.text(mark)}}}"
-            shown += f" ({mark})"
-        return self._bare(kind, body, shown, label, criterion)
+def _of_figure(quoted: Quoted, digits: int) -> Iterator[Macro]:
+    if quoted.low is not None and quoted.high is not None:
+        low, high = number(quoted.low, digits), number(quoted.high, digits)
+        ends = latex.formattable(quoted.low, low), latex.formattable(quoted.high, high)
+        yield Macro("interval", r"\preregrange{{{}}}{{{}}}".format(*ends), f"[{low}, {high}]")
+    for kind in ("value", "band", "low", "high"):
+        if (value := getattr(quoted, kind)) is not None:
+            shown = number(value) if kind == "band" else number(value, digits)
+            yield Macro(kind, latex.formattable(value, shown), shown)
+    if quoted.over:
+        yield from (_words("n", quoted.n), _words("over", quoted.over))
 
-    def _words(self, kind: str, words: str, label: str = "", criterion: str = "") -> Macro:
-        return self._marked(kind, rf"\preregwords{{{latex.text(words)}}}", words, label, criterion)
 
-    def _of_figure(self, quoted: Quoted, label: str, criterion: str) -> Iterator[Macro]:
-        numbers = {"value": quoted.figure.value, "band": quoted.figure.band_or_none}
-        if quoted.ends:
-            numbers["low"], numbers["high"] = quoted.ends
-            low, high = map(quoted.rounded, quoted.ends)
-            body = r"\preregrange{{{}}}{{{}}}".format(*map(latex.formattable, quoted.ends, (low, high)))
-            yield self._marked("interval", body, f"[{low}, {high}]", label, criterion)
-        for kind, value in numbers.items():
-            if value is not None:
-                shown = number(value) if kind == "band" else quoted.rounded(value)
-                yield self._marked(kind, latex.formattable(value, shown), shown, label, criterion)
-        if quoted.basis:
-            yield self._words("n", quoted.n, label, criterion)
-            yield self._words("over", quoted.over, label, criterion)
+def _by_label(results: Sequence[Result]) -> dict[str, list[list[Macro]]]:
+    """For each label in some criteria: the macros of each different figure or note that has it."""
+    figures: dict[str, list[list[Macro]]] = {}
+    for quoted, digits in figures_of(results).items():
+        figures.setdefault(latex.name(quoted.label), []).append(list(_of_figure(quoted, digits)))
+    # Other notes are texts, lists and truth values. They give way to any figure with their label.
+    notes = (note for result in results for note in result.trace.notes.items())
+    texts: dict[str, list[list[Macro]]] = {}
+    for label, text in sorted({(label, number(one)) for label, one in notes if not isinstance(one, Figure)}):
+        texts.setdefault(latex.name(label), []).append([_words("value", text)])
+    return texts | figures
 
-    def _of_figures(self) -> Iterator[Macro]:
-        """Each figure under its label and criterion, and under its label alone if no other has that label."""
-        by_label: dict[str, dict[tuple[object, ...], Quoted]] = {}
-        for result in self.judgement.outcome.results:
-            criterion, in_criterion = latex.name(result.criterion.name), dict[str, list[Quoted]]()
-            for quoted in figures_of(result):
-                label = latex.name(quoted.figure.label)
-                in_criterion.setdefault(label, []).append(quoted)
-                shared = by_label.setdefault(label, {}).setdefault(quoted.facts, Quoted(quoted.figure))
-                shared.checks += quoted.checks
-            for label, group in in_criterion.items():
-                if len(group) == 1:
-                    yield from self._of_figure(group[0], label, criterion)
-                    continue
-                for place, quoted in enumerate(group, 1):  # a code after @ always ends in a semicolon
-                    yield from self._of_figure(quoted, f"{label}@{place}", criterion)
-        for label, alike in by_label.items():
-            if len(alike) == 1:
-                yield from self._of_figure(next(iter(alike.values())), label, "")
-            else:
-                problem = rf"Several figures have the label \detokenize{{{label}}}. Name the criterion too"
-                yield self._bare("value", rf"\preregrefuse{{{problem}}}", None, label)
 
-    def _of_notes(self) -> Iterator[Macro]:
-        """Notes that are no figures: texts, lists and truth values. Any figure of that label comes first."""
-        results = self.judgement.outcome.results
-        taken = {quoted.figure.label for result in results for quoted in figures_of(result)}
-        texts: dict[str, set[str]] = {}
-        for result in results:
-            criterion = latex.name(result.criterion.name)
-            for label, noted in sorted(result.trace.notes.items()):
-                if not isinstance(noted, Figure) and label not in taken:
-                    texts.setdefault(label, set()).add(number(noted))
-                    yield self._words("value", number(noted), latex.name(label), criterion)
-        for label, different in texts.items():
-            if len(different) == 1:
-                yield self._words("value", different.pop(), latex.name(label))
+def _of_results(results: Sequence[Result]) -> Iterator[Macro]:
+    """Each figure under its label and criterion, and under its label alone if no other has that label."""
+    for result in results:
+        criterion = latex.name(result.criterion.name)
+        for label, alike in _by_label([result]).items():
+            for place, macros in enumerate(alike, 1):
+                # A code after @ always ends in a semicolon, so no other label is spelt like this.
+                own = label if len(alike) == 1 else f"{label}@{place}"
+                yield from (macro._replace(label=own, criterion=criterion) for macro in macros)
+    for label, (macros, *others) in _by_label(results).items():
+        if others:
+            problem = rf"Several figures have the label \detokenize{{{label}}}. Name the criterion too"
+            macros = [Macro("value", rf"\preregrefuse{{{problem}}}", None)]
+        yield from (macro._replace(label=label) for macro in macros)
 
-    def macros(self) -> Iterator[Macro]:
-        entry, judgement = self.entry, self.judgement
-        standing, claim = entry.standing, entry.claim
-        yield self._words("verdict", str(entry.verdict))
-        yield self._bare("standing", latex.text(standing), standing)
-        yield self._marked("claim", latex.markup(prose(claim)), claim)
-        if entry.false_pass_text:
-            yield self._words("falsepass", entry.false_pass_text)
-        if entry.firmness:
-            yield self._words("firmness", firmness_text(entry.firmness))
-        for name, value in sorted(judgement.entry.params.items()):
-            if type(value) in (int, float):
-                shown = number_text(value)
-                yield self._marked("param", latex.formattable(value, shown), shown, latex.name(name))
-            else:
-                shown = value if isinstance(value, str) else value_text(value)
-                yield self._words("param", shown, latex.name(name))
-        if not judgement.outcome.reached:
-            return
-        yield self._bare("checks", checks_tex(entry), "the table of its checks")
+
+def _of_entry(entry: EntryView) -> Iterator[Macro]:
+    if not (judgement := entry.judgement):  # it was withdrawn
+        yield Macro("verdict", latex.text(entry.standing), entry.standing)
+        return
+    yield _words("verdict", str(entry.verdict))
+    yield Macro("standing", latex.text(entry.standing), entry.standing)
+    yield Macro("claim", latex.markup(prose(entry.claim)), entry.claim)
+    if entry.false_pass_text:
+        yield _words("falsepass", entry.false_pass_text)
+    if entry.firmness:
+        yield _words("firmness", firmness_text(entry.firmness))
+    for name, value in sorted(judgement.entry.params.items()):
+        if type(value) in (int, float):
+            macro = Macro("param", latex.formattable(value, number_text(value)), number_text(value))
+        else:
+            macro = _words("param", value if isinstance(value, str) else value_text(value))
+        yield macro._replace(label=latex.name(name))
+    if judgement.outcome.reached:
+        yield Macro("checks", checks_tex(entry), "the table of its checks")
         for label, things in sorted(judgement.outcome.findings.items()):
-            yield self._words("found", "; ".join(things) or "none", latex.name(label))
-        yield from self._of_figures()
-        yield from self._of_notes()
+            yield _words("found", "; ".join(things) or "none")._replace(label=latex.name(label))
+        yield from _of_results(judgement.outcome.results)
+
+
+def _marked(macro: Macro, entry: EntryView) -> Macro:
+    """A macro with a sign for whatever a reader must know before relying on what it prints."""
+    if macro.shown is None or macro.kind in ("standing", "checks") or not entry.judgement:
+        return macro  # it prints nothing, or it gives the standing itself
+    marks = [entry.standing] if entry.qualified else []
+    if macro.kind == "verdict" and not entry.verdict.missed:
+        missed = (one for one in entry.replications if one.verdict.missed)
+        marks += [f"{one.verdict} in the replication {one.run_set}" for one in missed]
+    if entry.judgement.settled_at and macro.kind in ESTIMATES:
+        marks.append(UNADJUSTED)
+    if not (mark := ", ".join(marks)):
+        return macro
+    sign = rf"\preregmark{{{latex.text(mark)}}}"
+    return macro._replace(body=macro.body + sign, shown=f"{macro.shown} ({mark})")
 
 
 def macros_of(view: SetView) -> Iterator[Macro]:
     for entry in view.entries:
-        if entry.judgement:
-            yield from _OfEntry(view.score, entry).macros()
-        else:
-            name, said = latex.name(entry.name), entry.standing
-            yield Macro("verdict", study_part(view.score), name, "", "", latex.text(said), said)
+        for macro in _of_entry(entry):
+            yield _marked(macro, entry)._replace(study=study_part(view.score), entry=latex.name(entry.name))
 
 
 def document(macros: Iterable[Macro]) -> str:
@@ -174,6 +156,10 @@ def document(macros: Iterable[Macro]) -> str:
 def listed(macros: list[Macro]) -> bytes:
     """Each macro with what it prints. One that names its criterion is listed only if it has to."""
     printing = [macro for macro in macros if macro.shown is not None]
-    short = {macro[:4] for macro in printing if not macro.criterion}
-    rows = ([macro.call, macro.shown] for macro in printing if not (macro.criterion and macro[:4] in short))
+    calls = {macro.call for macro in printing}
+    rows = (
+        [macro.call, macro.shown]
+        for macro in printing
+        if not (macro.criterion and macro._replace(criterion="").call in calls)
+    )
     return as_csv(["macro", "prints"], rows)

@@ -109,8 +109,9 @@ def _readings(path: str, content: bytes) -> list[str]:
         return [text]
     if "\ufffd" in text and not content.startswith(_UTF_16):
         plain = readable(path, _decoded(content).encode())
-    for pattern, undo in _UNDOINGS.items():
-        plain = pattern.sub(partial(_undone, undo), plain)
+    if any(mark in plain for mark in "\\%&{"):  # every escape begins with one, and most tables have none
+        for pattern, undo in _UNDOINGS.items():
+            plain = pattern.sub(partial(_undone, undo), plain)
     return list(dict.fromkeys([text, unicodedata.normalize("NFC", plain)]))
 
 
@@ -161,6 +162,8 @@ _TOKEN = re.compile(
     r"(?<![\w-])(AKIA[0-9A-Z]{16}|gh[pousr]_\w{36}|github_pat_\w{40}|glpat-[\w-]{20}|hf_[A-Za-z0-9]{34}|"
     r"sk-(?=[\w-]{0,80}[A-Z])[\w-]{32}|xox[abprs]-[\w-]{20}|AIza[\w-]{35}|wandb_v1_\w{20})"
 )
+_TOKEN_PREFIXES = ("akia", "gh", "github_", "glpat-", "hf_", "sk-", "xox", "aiza", "wandb_")
+_PASSWORD_IN_ADDRESS = re.compile(r"://[\w.%-]{1,80}:[^\s/@${<]{3,200}@\w")
 # A value with no digit is more often the name of a variable, or a word such as "<|endoftext|>".
 _ASSIGNED = re.compile(
     r"(api[_-]?key|secret([_-]?(access[_-]?)?key)?|passw(or)?d|(access|auth|api|hf)[_-]?token|login\(key)"
@@ -168,13 +171,9 @@ _ASSIGNED = re.compile(
     re.IGNORECASE,
 )
 _SECRETS = [
-    Clue("a private key", re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")),
-    Clue(
-        "an access token",
-        _TOKEN,
-        parts=("akia", "gh", "github_", "glpat-", "hf_", "sk-", "xox", "aiza", "wandb_"),
-    ),
-    Clue("an address with a password", re.compile(r"://[\w.%-]{1,80}:[^\s/@${<]{3,200}@\w"), in_binary=False),
+    Clue("a private key", re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY"), parts=["private key"]),
+    Clue("an access token", _TOKEN, parts=_TOKEN_PREFIXES),
+    Clue("an address with a password", _PASSWORD_IN_ADDRESS, in_binary=False, parts=["://"]),
     Clue("a password or key", _ASSIGNED, in_binary=False, parts=("key", "secret", "passw", "token")),
 ]
 # Many services' keys have no prefix. Those of W&B look just like the id of a git commit.

@@ -13,7 +13,7 @@ from ..project.project import Project
 from ..project.study import Study
 from ..report.blocks import UNADJUSTED, with_stop
 from ..report.history import plan_name, set_name
-from ..report.registration import stopping_rule
+from ..report.registration import search_rule, stopping_rule
 from ..resampling.firmness import FIRM
 from ..rules.outcome import PENDING
 from ..scoring.search import is_search
@@ -63,9 +63,8 @@ def _design(score: Score) -> str:
 def _tuning(score: Score) -> Iterator[str]:
     """What a search chooses by, and which arms have their settings from one."""
     study = score.study
-    if search := study.plan.search:
-        apart = f" at each level of {search.per}" if search.per else ""
-        yield f"Of each arm's {count(search.trials, 'trial')}, that with the {search.goal}{apart} is chosen."
+    if study.plan.search:
+        yield search_rule(study.plan.search)
     if lacking := [selection.arm for selection in score.selections if not selection.best]:
         yield f"Nothing is chosen for {', '.join(lacking)}."
     sources = {name: arm.settings_from for name, arm in study.plan.arms.items() if arm.settings_from}
@@ -83,35 +82,23 @@ def _fragile(view: SetView) -> Iterator[str]:
         yield f"Fewer than {FIRM:.0%} of simulated repeats give the same outcome for {groups}."
 
 
-def _is_replication(view: SetView) -> bool:
-    return view.score.run_set.standing == REPLICATION
-
-
 def _findings(view: SetView) -> Iterator[str]:
     yield _design(view.score)
     verdicts = _grouped(((entry.standing, f"{entry.name} {entry.verdict}") for entry in view.entries), "; ")
     yield from (f"{standing[0].upper()}{standing[1:]}: {listed}." for standing, listed in verdicts)
     passes = (entry for entry in view.entries if entry.verdict.clear is not None and not entry.verdict.missed)
-    if rates := [
-        f"{rate} for {names}" for rate, names in _grouped((one.false_pass_text, one.name) for one in passes)
-    ]:
-        yield f"The simulated rate of false passes is {'; '.join(rates)}."
+    rates = _grouped((entry.false_pass_text, entry.name) for entry in passes)
+    if listed := "; ".join(f"{rate} for {names}" for rate, names in rates):
+        yield f"The simulated rate of false passes is {listed}."
     yield from (f"For {entry.name} this is {entry.which_try}." for entry in view.entries if entry.which_try)
     yield from _fragile(view)
 
 
 def _replications(first: SetView) -> Iterator[str]:
-    every = [(entry, one) for entry in first.entries for one in entry.replicated]
-    begun, verdicts = {one.run_set for _, one in every if one.verdict.word != PENDING}, []
-    for entry, one in every:
-        labels = ", ".join(label for label in one.labels if label not in entry.labels)
-        verdicts.append((one.run_set, f"{entry.name} {one.verdict}" + (f" ({labels})" if labels else "")))
-    for name, listed in _grouped(verdicts, "; "):
-        yield (
-            f"In the replication {name}: {listed}."
-            if name in begun
-            else f"The replication {name} is pending."
-        )
+    every = [one for entry in first.entries for one in entry.replicated]
+    begun = {one.run_set for one in every if one.verdict.word != PENDING}
+    for name, listed in _grouped(((one.run_set, str(one)) for one in every), "; "):
+        yield f"In the replication {name}: {listed if name in begun else PENDING}."
     if alone := [entry.name for entry in first.entries if entry.replications and not entry.replicated]:
         yield f"Not replicated: {', '.join(alone)}."
 
@@ -136,7 +123,7 @@ def _pointers(views: list[SetView]) -> Iterator[str]:
         held.append(f"{count(len(notes), 'disclosure')} from the record")
     elif any(view.score.run_set.runs for view in views) and not bad:
         yield "The record holds no failed, repeated or retracted run, and no verdict leaves a run out."
-    if others := [view for view in views[1:] if not _is_replication(view)]:
+    if others := [view for view in views[1:] if view.score.run_set.standing != REPLICATION]:
         held.append(f"the verdicts of {count(len(others), 'other set')}")
     yield f"The appendix gives {'; '.join(held) or 'the details'}."
     yield "The record cannot show what the authors ran or saw outside it."
@@ -166,12 +153,10 @@ def _versions(study: Study) -> Iterator[str]:
 def _of_set(view: SetView) -> Iterator[str]:
     """What the statement does not say of a set."""
     study, run_set = view.score.study, view.score.run_set
-    if _is_replication(view):
-        yield _design(view.score)
-        yield from _fragile(view)
-    elif run_set.standing != CONFIRMATORY:
-        yield from _findings(view)
-        yield "Such runs confirm nothing."
+    if view.notice:
+        yield from (*_findings(view), view.notice)
+    elif run_set.standing == REPLICATION:
+        yield from (_design(view.score), *_fragile(view))
     yield from (f"Of {line}" for line in view.chosen)
     if run_set.registered and run_set.counted:
         plans = sorted({plan_name(study, str(run.manifest["plan"])) for run in run_set.counted})

@@ -1,17 +1,17 @@
-"""What a paper may quote of its entries, and their tables in LaTeX and CSV."""
+"""A paper's tables: its verdicts and checks in LaTeX, and its figures, checks and rows as CSV."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ..display.checks import MOST_DETAILS, consulted, deciding, digits_for, firmness_text, number
+from ..display.checks import MOST_DETAILS, consulted, deciding, digits_for
+from ..display.verdict_table import cells_of
 from ..errors import Incomplete, count
 from ..plan.schema import level_text
 from ..report.blocks import UNADJUSTED, Numeric, Strong, Text, prose
-from ..report.criteria import bound_of, check_row, value_of
+from ..report.entries import bound_of, check_row, value_of
 from ..report.spreadsheet import CHECK, ENTRY, as_csv, check_cells, computed
 from ..rules.figure import Figure
-from ..rules.intervals import Basis
 from ..rules.rulebook import Result
 from ..rules.trace import Check, sizes_of
 from ..scoring.load import arms_with, as_made, tidy
@@ -28,69 +28,56 @@ def _checks_of(result: Result) -> list[Check]:
     )
 
 
-@dataclass
-class Quoted:
-    """One figure of one criterion, however many checks were made on it."""
+class Quoted(NamedTuple):
+    """What a paper may quote of a figure. Two figures that agree in all of this are quoted as one."""
 
-    figure: Figure
-    checks: list[Check] = field(default_factory=list)
+    label: str
+    value: float
+    low: float | None
+    high: float | None
+    """With `low`, the ends of its 95% interval."""
+    band: float | None
+    n: str
+    over: str
 
-    @property
-    def ends(self) -> tuple[float, float] | None:
-        """Those of its 95% interval."""
-        return ends if isinstance(ends := self.figure.ends(), tuple) else None
-
-    @property
-    def basis(self) -> Basis | None:
-        """A p-value has no interval, but it has the samples of the estimate that it is about."""
-        return self.figure.estimate.basis
-
-    @property
-    def n(self) -> str:
-        return sizes_of(self.basis) if self.basis else ""
-
-    @property
-    def over(self) -> str:
-        return self.basis.words if self.basis else ""
-
-    @property
-    def facts(self) -> tuple[object, ...]:
-        """Two figures that agree in these may be quoted as one."""
-        return self.figure.label, self.figure.value, self.ends, self.over
-
-    def rounded(self, value: float) -> str:
-        return number(value, digits_for(self.figure, self.checks))
+    @classmethod
+    def of(cls, figure: Figure) -> "Quoted":
+        low, high = ends if isinstance(ends := figure.ends(), tuple) else (None, None)
+        # A p-value has no interval, but it has the samples of the estimate that it is about.
+        n, over = (sizes_of(basis), basis.words) if (basis := figure.estimate.basis) else ("", "")
+        return cls(figure.label, figure.value, low, high, figure.band_or_none, n, over)
 
 
-def figures_of(result: Result) -> list[Quoted]:
-    """Each that a criterion compared or noted, by label and then in the order in which it made them."""
-    trace = result.trace
-    made = [(check.figure, [check]) for check in (*trace.checks, *trace.bare) if check.figure is not None]
-    made += [(noted, []) for noted in trace.notes.values() if isinstance(noted, Figure)]
-    found: dict[tuple[object, ...], Quoted] = {}
-    for figure, checks in made:
-        found.setdefault(Quoted(figure).facts, Quoted(figure)).checks += checks
-        found.setdefault(Quoted(figure.estimate).facts, Quoted(figure.estimate))
-    return sorted(found.values(), key=lambda quoted: quoted.figure.label)
+def figures_of(results: Iterable[Result]) -> dict[Quoted, int]:
+    """The figures that some criteria compared or noted, each with the digits that its checks need.
+
+    They go by label, and then in the order in which they were made.
+    """
+    made: list[tuple[Figure, Check | None]] = []
+    for trace in (result.trace for result in results):
+        made += [(check.figure, check) for check in (*trace.checks, *trace.bare) if check.figure is not None]
+        made += [(noted, None) for noted in trace.notes.values() if isinstance(noted, Figure)]
+    digits: dict[Quoted, int] = {}
+    for figure, check in made:
+        for one, own_check in ((figure, check), (figure.estimate, None)):
+            quoted = Quoted.of(one)
+            digits[quoted] = max(digits.get(quoted, 0), digits_for(one, own_check))
+    return dict(sorted(digits.items(), key=lambda item: item[0].label))
 
 
-def _verdict_rows(entry: EntryView) -> Iterator[Sequence[Text]]:
+def _verdict_rows(view: SetView, entry: EntryView) -> Iterator[Sequence[Text]]:
     yield [entry.name, str(entry.verdict), entry.standing]
     yield [prose(entry.claim)]
     if check := entry.deciding:
         value = value_of(check) + ("" if check.estimate else f", n = {entry.n}")
         yield [(f"{check.label}: ", Numeric(f"{value}; {bound_of(check)}"))]
-    facts = {
-        "False pass": entry.false_pass_text,
-        "Firmness": firmness_text(entry.firmness),
-        "Replications": entry.replications_text,
-    }
-    said = " ".join(f"{name}: {text}." for name, text in facts.items() if text)
+    cells, further = cells_of(view, entry), ("false pass", "firmness", "replications")
+    said = " ".join(f"{column.capitalize()}: {cells[column]}." for column in further if cells[column])
     yield from ([prose(note)] for note in (said, *entry.caveats) if note)
 
 
 def verdicts_tex(view: SetView) -> str:
-    groups = [list(_verdict_rows(entry)) for entry in view.entries]
+    groups = [list(_verdict_rows(view, entry)) for entry in view.entries]
     groups += [[[prose(note)]] for note in (*view.chosen, *view.notes)]
     return latex.table(view.heading, {"Entry": 0.18, "Verdict": 0.41, "Standing": 0.41}, groups)
 
@@ -109,12 +96,11 @@ def checks_tex(entry: EntryView) -> str:
     assert entry.judgement
     groups = list(map(_criterion_rows, entry.judgement.outcome.results))
     groups.append([[prose(caveat)] for caveat in entry.caveats])
-    title = "; ".join(
-        filter(None, [f"{entry.name}: {entry.verdict} ({entry.standing})", entry.replications_text])
-    )
-    return (
-        rf"{{\small{latex.table(title, {'Figure': 0.34, 'Value': 0.34, 'Bound': 0.22, 'Met': 0.1}, groups)}}}"
-    )
+    title = f"{entry.name}: {entry.verdict} ({entry.standing})"
+    if entry.replications:
+        title += f"; {entry.replications_text}"
+    columns = {"Figure": 0.34, "Value": 0.34, "Bound": 0.22, "Met": 0.1}
+    return rf"{{\small{latex.table(title, columns, groups)}}}"
 
 
 def _criteria(views: list[SetView]) -> Iterator[tuple[list[str], Result]]:
@@ -129,14 +115,8 @@ def _criteria(views: list[SetView]) -> Iterator[tuple[list[str], Result]]:
 
 
 def figures_csv(views: list[SetView]) -> bytes:
-    rows = []
-    for place, result in _criteria(views):
-        for quoted in figures_of(result):
-            numbers = computed(
-                quoted.figure.value, *(quoted.ends or (None, None)), quoted.figure.band_or_none
-            )
-            rows.append([*place, quoted.figure.label, *numbers, quoted.n, quoted.over])
-    return as_csv([*ENTRY, "criterion", "label", "value", "low", "high", "band", "n", "over"], rows)
+    rows = (computed(*place, *one) for place, result in _criteria(views) for one in figures_of([result]))
+    return as_csv([*ENTRY, "criterion", *Quoted._fields], rows)
 
 
 def checks_csv(views: list[SetView]) -> bytes:

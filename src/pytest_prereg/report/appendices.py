@@ -34,7 +34,7 @@ from .blocks import (
     assignments,
     value_text,
 )
-from .criteria import label_of
+from .entries import label_of
 from .spreadsheet import as_csv, computed
 from .subject import Subject
 
@@ -145,15 +145,9 @@ def tuned_and_confirmed(subject: Subject) -> Table | None:
             means = {column: _confirmed(here, column, arm) for column in columns}
             searched = (best["value"], Remark(f"{record['column']}, best of {trials}"))
             rows.append([Strong(name), assignments(best["settings"]), searched, *map(_cell, means.values())])
-            chosen = [
-                arm,
-                level,
-                best["trial"],
-                value_text(best["settings"]),
-                record["column"],
-                best["value"],
-            ]
-            numbers += [computed(*chosen, column, *mean) for column, mean in means.items()]
+            trial = (arm, level, best["trial"], value_text(best["settings"]))
+            for column, mean in means.items():
+                numbers.append(computed(*trial, record["column"], best["value"], column, *mean))
     header = ["Arm", "Chosen settings", "In the search", *(f"{column} here" for column in columns)]
     names = ["arm", "level", "trial", "settings", "searched_by", "in_search", "column", "mean", "low", "high"]
     title = f"{subject.study.name} tuned and confirmed"

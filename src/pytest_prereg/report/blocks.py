@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
-from unicodedata import east_asian_width
 
 from ..display.checks import number
 from ..errors import printable
@@ -153,13 +152,6 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], printable(text))
-
-
-def columns_of(text: str) -> int:
-    """The width of a text, in Latin letters."""
-    if text.isascii():
-        return len(text)
-    return len(text) + sum(east_asian_width(character) in "WF" for character in text)
 
 
 def spans(text: Text) -> tuple[Span, ...]:

@@ -56,15 +56,15 @@ def _way_back(root: Path, folder: Path) -> str | None:
 
 @contextmanager
 def _collecting_seldom() -> Iterator[None]:
-    """Runs and panels are very many objects that last.
-
-    Searching them for cycles takes a fifth of the time.
-    """
+    """Runs and panels are very many objects that last, and to search them for cycles is slow."""
     usual = gc.get_threshold()
-    gc.set_threshold(500_000)
+    gc.set_threshold(2_000_000)
     try:
         yield
     finally:
+        # These two move every object to the oldest generation. Or else the next allocation would search all.
+        gc.freeze()
+        gc.unfreeze()
         gc.set_threshold(*usual)
 
 

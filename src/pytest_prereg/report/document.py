@@ -1,7 +1,7 @@
 """The report, section by section. Each cell of the notebook calls one method here."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from itertools import groupby
@@ -14,22 +14,8 @@ from ..project import audit, disclosures, trust
 from ..project.project import Project
 from ..rules.arguments import Runs
 from ..scoring.load import as_made
-from ..scoring.view import SetView
 from . import appendices, entries, findings, history, html, markdown, registration, shown
-from .blocks import (
-    Block,
-    Bullets,
-    Heading,
-    Image,
-    Link,
-    Paragraph,
-    Text,
-    anchor,
-    joined,
-    plain,
-    prose,
-    sentences,
-)
+from .blocks import Block, Bullets, Heading, Image, Link, Paragraph, Text, anchor, joined, plain, prose
 from .subject import Subject
 
 SHORT_FORM = (
@@ -78,11 +64,8 @@ class Section:
 def _output(image: Image) -> dict[str, Any]:
     content, about = image.content, {}
     if image.size and image.media_type == "image/png":
-        width, height = image.size
-        content, about = (
-            b64encode(content),
-            {"image/png": {"alt": image.alt, "width": width, "height": height}},
-        )
+        content = b64encode(content)
+        about["image/png"] = {"alt": image.alt, "width": image.size[0], "height": image.size[1]}
     return {"data": {image.media_type: content.decode(), "text/plain": image.alt}, "metadata": about}
 
 
@@ -176,7 +159,7 @@ class Report:
         studies = [one for one in studies if runs is None or one.has_set(runs)] or studies[:1]
         shows = shown.parse(show, project, studies)
         self._subjects = [Subject(one, runs, shows) for one in studies]
-        self._ended = sentences(disclosures.of_project(project))
+        self._ended = list(disclosures.of_project(project))
         self.studies = {one.study.name: StudyReport(one, alone=len(studies) == 1) for one in self._subjects}
 
     def __getitem__(self, study: str) -> StudyReport:
@@ -191,22 +174,11 @@ class Report:
         names = ", ".join(self.studies) if len(self.studies) > 1 else self._subjects[0].title
         return f"{'Report' if any(one.has_results for one in self._subjects) else 'Registration'}: {names}"
 
-    def _by_study(self, part: Callable[[SetView], Iterable[Block]]) -> Iterator[Block]:
-        for subject in self._subjects:
-            if (blocks := list(part(subject.view))) and len(self._subjects) > 1:
-                yield Heading(3, Link(subject.title, anchor(subject.study)))
-            yield from blocks
-
     @cached_property
-    def _verdicts(self) -> list[Block]:
-        return list(self._by_study(findings.verdict_table))
-
-    @cached_property
-    def _disclosures(self) -> list[Block]:
-        blocks = list(self._by_study(lambda view: sentences(view.disclosures)))
-        if self._ended:
-            blocks += [Heading(3, "Studies that have ended"), *self._ended]
-        return [Heading(2, "Disclosures"), *blocks] if blocks else []
+    def _opening(self) -> tuple[list[Block], list[Block]]:
+        """The verdicts and the disclosures."""
+        views = [subject.view for subject in self._subjects]
+        return findings.verdicts(views), findings.disclosures(views, self._ended)
 
     def findings(self) -> Section:
         made = (
@@ -215,23 +187,20 @@ class Report:
             "run `report.ipynb` again."
         )
         contents = Bullets([study.contents() for study in self.studies.values()], "aside")
+        verdicts, disclosed = self._opening
+        key = findings.key(score for subject in self._subjects for score in subject.scores)
+        notes = [Paragraph(SHORT_FORM, "aside"), Paragraph(prose(made), "aside")]
         return Section(
-            [Heading(1, prose(self.title)), *self._verdicts],
-            [Heading(2, "Key"), findings.key(self._subjects), *self._disclosures],
-            [
-                Heading(2, "Contents"),
-                contents,
-                Paragraph(SHORT_FORM, "aside"),
-                Paragraph(prose(made), "aside"),
-            ],
+            [Heading(1, prose(self.title)), *verdicts, Heading(2, "Key"), key, *disclosed],
+            [Heading(2, "Contents"), contents, *notes],
             styled=True,
         )
 
     def texts(self) -> dict[str, str]:
         """The Markdown files, by name."""
-        verdicts = [Heading(2, prose(self.title)), *self._verdicts, *self._disclosures]
+        verdicts, disclosed = self._opening
         forms = [block for subject in self._subjects for block in registration.forms(subject)]
         return {
-            "verdicts.md": markdown.document(verdicts),
+            "verdicts.md": markdown.document([Heading(2, prose(self.title)), *verdicts, *disclosed]),
             "registration.md": markdown.document(forms or [Paragraph("No study is under way.")]),
         }

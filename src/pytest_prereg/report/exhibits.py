@@ -150,9 +150,8 @@ def _running(study: Study) -> Iterator[None]:
         for frame, line in traceback.walk_tb(error.__traceback__):
             if frame.f_code.co_filename == path:
                 place = f"{path}:{line}"
-        if isinstance(error, PreregError):
-            raise PreregError(f"{place}: {error}") from error
-        raise PreregError(f"{place}: {type(error).__name__}: {error}") from error
+        kind = "" if isinstance(error, PreregError) else f"{type(error).__name__}: "
+        raise PreregError(f"{place}: {kind}{error}") from error
     finally:
         sys.path.remove(str(study.root))
 
@@ -212,9 +211,9 @@ def _pictures(found: Iterable[plots.Plot]) -> Iterator[Block]:
         yield from (picture, Paragraph(plot.caption, "aside"))
 
 
-def _of_show(score: Score, show: Show) -> Drawn:
+def _of_show(view: SetView, show: Show) -> Drawn:
     try:
-        shown = Shown(score, show)
+        shown = Shown(view, show)
     except Incomplete as error:
         return Drawn(show.name, [Paragraph(f"Not drawn: {error}.", "notice")])
     note, lacking = Paragraph(shown.table_note, "aside"), sentences(shown.not_drawn, "aside")
@@ -228,7 +227,7 @@ def draw(view: SetView, shows: Sequence[Show]) -> dict[Link, Drawn]:
     """
     score, study = view.score, view.score.study
     tasks = [partial(_draw, score, one) for one in _load(study)]
-    tasks += [partial(_of_show, score, show) for show in shows]
+    tasks += [partial(_of_show, view, show) for show in shows]
     every = [one for _, one in sorted(spread(dict(enumerate(tasks)), None))]
     if shows and (pictures := list(_pictures(plots.of_entries(view)))):
         every.append(Drawn("Each entry against its bound", pictures))

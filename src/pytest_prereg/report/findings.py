@@ -1,12 +1,14 @@
-"""What a report opens with: the table of verdicts, and the key to its terms."""
+"""What a report and a summary open with: the table of verdicts, the key to its terms, and the disclosures."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
-from ..display.checks import deciding_text, firmness_text
+from ..display.checks import deciding_text
+from ..display.verdict_table import cells_of
 from ..resampling.firmness import FIRM
 from ..rules.outcome import PARTIAL
 from ..scoring import standing
 from ..scoring.soundness import LIMIT
+from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView
 from . import spreadsheet, svg
 from .blocks import (
@@ -14,6 +16,7 @@ from .blocks import (
     Badge,
     Block,
     Bullets,
+    Heading,
     Link,
     Paragraph,
     Remark,
@@ -21,12 +24,12 @@ from .blocks import (
     Strong,
     Table,
     Text,
+    anchor,
     entry_link,
     prose,
     sentences,
     with_stop,
 )
-from .subject import Subject
 
 HEADER = ["Entry and claim", "Verdict", "Standing", "False pass", "Firmness", "Estimate [interval], n; bound"]
 _LABELS = {
@@ -65,20 +68,17 @@ _TERMS = {
 _BAND = "Two standard errors of a mean, or of a difference of means: about how far other seeds would move it."
 
 
-def key(subjects: Iterable[Subject]) -> Bullets:
+def key(scores: Iterable[Score]) -> Bullets:
     """The terms of every report, and those labels of a verdict or a standing that this one uses."""
     terms, used = dict(_TERMS), set()
-    for score in (score for subject in subjects for score in subject.scores):
-        for judgement in score.judgements.values():
-            used.update(judgement.standing.labels)
-            if any(
-                check.against_band for result in judgement.outcome.results for check in result.trace.checks
-            ):
-                terms["Seed band"] = _BAND
-            if judgement.selects:
-                used.add("selection")
-            if judgement.settled_at:
-                used.add("settled")
+    for judgement in (one for score in scores for one in score.judgements.values()):
+        used.update(judgement.standing.labels)
+        if any(check.against_band for result in judgement.outcome.results for check in result.trace.checks):
+            terms["Seed band"] = _BAND
+        if judgement.selects:
+            used.add("selection")
+        if judgement.settled_at:
+            used.add("settled")
     items: list[Text] = [(Strong(f"{term}."), f" {meaning}") for term, meaning in terms.items()]
     items += [("“", Strong(label), f"” means that {_LABELS[label]}.") for label in _LABELS if label in used]
     return Bullets(items, "aside")
@@ -95,25 +95,22 @@ def badge(entry: EntryView) -> Badge:
 
 
 def _row(view: SetView, entry: EntryView) -> list[Text]:
-    name: Strong | Link = Strong(entry.name)
-    replications: Text = entry.replications_text
-    if entry.judgement:  # one that was withdrawn has no section to link to
-        name = entry_link(view.score.study, entry.name)
-        if entry.replicated:
-            replications = Link(entry.replications_text, f"{name.anchor}.sets")
-    has_rates = any(one.false_pass is not None for one in view.entries)  # or a note or a caveat says why
+    cells = cells_of(view, entry)
+    # An entry that was withdrawn has no section to link to.
+    link = entry_link(view.score.study, entry.name) if entry.judgement else None
+    replications = cells["replications"]
     return [
-        (name, " ", *prose(entry.claim), *map(Remark, entry.caveats)),
+        (link or Strong(entry.name), " ", *prose(entry.claim), *map(Remark, entry.caveats)),
         badge(entry),
-        entry.standing,
-        entry.false_pass_text if has_rates else "",
-        firmness_text(entry.firmness).replace(" ", NO_BREAK, 1),
+        cells["standing"],
+        cells["false pass"],
+        cells["firmness"].replace(" ", NO_BREAK, 1),
         Sparkline(deciding_text(entry), svg.sparkline(entry.deciding)) if entry.deciding else "",
-        replications,
+        Link(replications, f"{link.anchor}.sets") if link and entry.replicated else replications,
     ]
 
 
-def verdict_table(view: SetView) -> Iterator[Block]:
+def _verdict_table(view: SetView) -> Iterator[Block]:
     yield Paragraph(prose(with_stop(view.heading)), "aside")
     if view.notice:
         yield Paragraph(view.notice, "notice")
@@ -123,3 +120,23 @@ def verdict_table(view: SetView) -> Iterator[Block]:
         rows = [_row(view, entry)[: len(header)] for entry in view.entries]
         name = f"{view.score.study.name} verdicts"
         yield Table(name, header, rows, download=spreadsheet.verdicts([view]), of_verdicts=True)
+
+
+def _by_study(views: Collection[SetView], part: Callable[[SetView], Iterable[Block]]) -> Iterator[Block]:
+    for view in views:
+        study, blocks = view.score.study, list(part(view))
+        if blocks and len(views) > 1:
+            yield Heading(3, Link(study.plan.title or study.name, anchor(study)))
+        yield from blocks
+
+
+def verdicts(views: Collection[SetView]) -> list[Block]:
+    return list(_by_study(views, _verdict_table))
+
+
+def disclosures(views: Collection[SetView], ended: Collection[str]) -> list[Block]:
+    """`ended` has a line for each study that has ended."""
+    blocks = list(_by_study(views, lambda view: sentences(view.disclosures)))
+    if ended:
+        blocks += [Heading(3, "Studies that have ended"), *sentences(ended)]
+    return [Heading(2, "Disclosures"), *blocks] if blocks else []

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from typing import assert_never
 
+from rich.cells import cell_len
+
 from ..files import digest_bytes
 from . import blocks
-from .blocks import Block, Code, Image, Table, Text, columns_of, plain, spans, visible, without_remarks
+from .blocks import Block, Code, Image, Table, Text, plain, spans, visible, without_remarks
 from .spreadsheet import as_csv
 
 PAGE = """\
@@ -89,8 +91,8 @@ def _widths(table: Table, column: int) -> tuple[int, int]:
     cells = (without_remarks(row[column]) for row in table.shown)
     lines = [line for own, remarks in cells for line in (plain(own), *remarks)]
     words = " ".join([table.header[column], *lines]).split(" ")
-    least = min(LONGEST_UNBROKEN, max(map(columns_of, words)))
-    natural = max(least, max(map(columns_of, lines), default=0))
+    least = min(LONGEST_UNBROKEN, max(map(cell_len, words)))
+    natural = max(least, max(map(cell_len, lines), default=0))
     return (natural if column in table.numeric else least) + GUTTER, natural + GUTTER
 
 

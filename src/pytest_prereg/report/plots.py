@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..display.checks import deciding_text, number
-from ..scoring.verdicts import Score
 from ..scoring.view import EntryView, SetView
 from . import canvas
 from .blocks import UNADJUSTED, visible
@@ -40,7 +39,7 @@ class Plot(NamedTuple):
     kind: str
     """Such as "ranks", or "curves-2" for a second part."""
     caption: str
-    notice: str
+    notice: str | None
     """Drawn above it, so that it stays with the plot whatever caption a paper gives that."""
     draw: Callable[..., float]
     """Given a figure and the facts, it draws them, and gives the height that they need in inches."""
@@ -191,11 +190,6 @@ def _parts(kind: str, things: Sequence[Any], most: int) -> Iterator[tuple[str, S
         yield kind if part == 1 else f"{kind}-{part}", things[start : start + most]
 
 
-def _notice(score: Score) -> str:
-    run_set = score.run_set
-    return "" if run_set.registered else f"{run_set.standing.capitalize()} runs, which confirm nothing"
-
-
 def of_entries(view: SetView) -> Iterator[Plot]:
     """Every entry's interval against its bound, each followed by its replications'."""
     rows = []
@@ -208,14 +202,14 @@ def of_entries(view: SetView) -> Iterator[Plot]:
     )
     if any(comparison for _, _, comparison in rows):
         for kind, part in _parts("intervals", rows, MOST_INTERVALS):
-            yield Plot(kind, caption, _notice(view.score), _draw_intervals, (list(part),))
+            yield Plot(kind, caption, view.notice, _draw_intervals, (list(part),))
 
 
 def of_column(shown: Shown) -> Iterator[Plot]:
     """Those of the curves, the critical-difference diagram and the performance profile that apply."""
 
     def plot(kind: str, caption: str, draw: Callable[..., float], *facts: Any) -> Plot:
-        return Plot(kind, " ".join([caption, *shown.cautions]), _notice(shown.score), draw, facts)
+        return Plot(kind, " ".join([caption, *shown.cautions]), shown.view.notice, draw, facts)
 
     panels = [(row_name(level), bands) for level, bands in shown.curves.items()]
     for kind, part in _parts("curves", panels, MOST_PANELS):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..display.checks import number
 from ..errors import count, listing
-from ..plan.schema import CONFIRMATORY, Arm, Exclusion, StudyPlan, Unit, combinations
+from ..plan.schema import CONFIRMATORY, Arm, Exclusion, Search, StudyPlan, Unit, combinations
 from ..project import timestamps
 from ..project.study import Study
 from ..scoring.history import PlanHistory
@@ -67,12 +67,9 @@ def _procedure(study: Study) -> Iterator[Block]:
     if plan.draws:
         drawn = "Some or all seeds are drawn: they derive from the frozen plan, and were not known before it."
         yield Paragraph(drawn if study.frozen else f"{drawn} In this draft, stand-ins take their place.")
-    if search := plan.search:
-        apart = f" at each level of {search.per}" if search.per else ""
-        yield Paragraph(
-            f"This study is a search. Each arm has {search.trials} trials, whose settings are scrambled "
-            f"Sobol points that the freeze fixes. The trial with the {search.goal}{apart} is chosen."
-        )
+    if plan.search:
+        points = "The trials' settings are scrambled Sobol points that the freeze fixes."
+        yield Paragraph(f"This study is a search. {search_rule(plan.search)} {points}")
     if gated := plan.candidate_arm:
         yield Paragraph(
             f"This study is a gate. Each candidate gives the arm {gated} its own "
@@ -99,6 +96,11 @@ def _procedure(study: Study) -> Iterator[Block]:
     for lead, names in named.items():
         if names:
             yield Paragraph((lead, *joined(map(Mono, names)), "."))
+
+
+def search_rule(search: Search) -> str:
+    apart = f" at each level of {search.per}" if search.per else ""
+    return f"Of each arm's {count(search.trials, 'trial')}, that with the {search.goal}{apart} is chosen."
 
 
 def stopping_rule(plan: StudyPlan) -> str:

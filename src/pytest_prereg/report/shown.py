@@ -24,7 +24,7 @@ from ..project.study import Study
 from ..rules.intervals import LEVEL
 from ..rules.ties import order
 from ..scoring.load import arms_with, as_made, tidy
-from ..scoring.verdicts import Score
+from ..scoring.view import SetView
 from .blocks import DIGIT_SPACE, UNADJUSTED, Strong, Table, Text
 from .spreadsheet import as_csv
 
@@ -168,8 +168,8 @@ def row_name(level: Levels) -> str:
 class Shown:
     """One column of one set. It raises `Incomplete` if no arm has all its runs of that."""
 
-    def __init__(self, score: Score, show: Show) -> None:
-        self.score, self.show, self.plan = score, show, score.study.plan
+    def __init__(self, view: SetView, show: Show) -> None:
+        self.view, self.score, self.show, self.plan = view, view.score, show, view.score.study.plan
         (table, self.column), *others = places = show.places(self.plan)
         if others:
             names = listing(":".join(place) for place in places)
@@ -179,7 +179,9 @@ class Shown:
         self.unscored = 0
         rows = dict(self._rows(table))
         if not rows:
-            raise Incomplete(f"no arm of the set {score.run_set.name} has all its runs, with {self.column}")
+            raise Incomplete(
+                f"no arm of the set {self.score.run_set.name} has all its runs, with {self.column}"
+            )
         self.arms = list(rows)
         self.by, self.along = self._axes(np.concatenate([part[self.column] for part in rows.values()]))
         self._series: dict[Levels, dict[str, dict[Any, dict[Any, float]]]] = defaultdict(dict)
@@ -330,18 +332,16 @@ class Shown:
     @property
     def cautions(self) -> list[str]:
         """What a reader of any of the exhibits must know."""
-        score, said = self.score, []
-        if not score.run_set.registered:
-            said.append(f"These are {score.run_set.standing} runs, which confirm nothing.")
+        said = [self.view.notice] if self.view.notice else []
         if self.left_out:
             said.append(f"Left out, for want of runs or values: {listing(self.left_out, 20)}.")
-        if score.exclusions:
+        if self.score.exclusions:
             said.append("Runs that the plan excludes are left out.")
         if self.unscored and not self.along:
             said.append(f"{count(self.unscored, 'row')} had no value.")
         if self._is_ragged:
             said.append(f"Where a run logged nothing at a {self.along}, its last value before that counts.")
-        if settled := [name for name, judgement in score.judgements.items() if judgement.settled_at]:
+        if settled := [entry.name for entry in self.view.entries if entry.verdict.settled]:
             said.append(
                 f"The numbers are {UNADJUSTED}, and may rest on more runs than {listing(settled, 20)}."
             )

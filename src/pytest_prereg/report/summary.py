@@ -13,7 +13,7 @@ from ..scoring.view import EntryView, SetView
 from ..storage.git import Repository
 from ..storage.ledger import Ledger
 from . import findings, markdown
-from .blocks import Block, Bullets, Code, Heading, Mono, Paragraph, Strong, Text, prose, sentences, with_stop
+from .blocks import Block, Bullets, Code, Heading, Mono, Paragraph, Strong, Text, prose, with_stop
 
 
 def _scored(project: Project) -> Results:
@@ -24,9 +24,8 @@ def _scored(project: Project) -> Results:
 
 
 def _faults(results: Results) -> list[str]:
-    return list(
-        trust.shown([*results.faults, *(one for score in results.every_score for one in score.faults)])
-    )
+    of_studies = (fault for score in results.every_score for fault in score.faults)
+    return trust.shown([*results.faults, *of_studies])
 
 
 def _check_out(repository: Repository, commit: str, folder: Path) -> Path:
@@ -115,9 +114,7 @@ def summary(project: Project, base: str | None = None) -> tuple[str, bool]:
         blocks += [Heading(2, "No verdict can be trusted"), Code("\n".join(faults), "text")]
     if base is not None:
         blocks += _since(project, results, base)
-    for view in results.views.values():
-        blocks.append(Heading(2, prose(view.score.study.plan.title or view.score.study.name)))
-        blocks += [*findings.verdict_table(view), *sentences(view.disclosures)]
-    if results.notes:
-        blocks += [Heading(2, "Studies that have ended"), *sentences(results.notes)]
+    if views := results.views.values():
+        blocks += [Heading(2, "Verdicts"), *findings.verdicts(views)]
+    blocks += findings.disclosures(views, results.notes)
     return markdown.document(blocks), not faults

@@ -12,12 +12,13 @@ from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
+from rich.cells import cell_len
 
 from ..display.checks import number
 from ..rules.intervals import LEVEL, counted
 from ..rules.ties import order
 from ..rules.trace import Check
-from .blocks import Image, columns_of, visible
+from .blocks import Image, visible
 
 WIDTH, MARGIN = 372, 14
 """CSS pixels: as wide as a phone's screen, and as an exhibit's panel."""
@@ -109,17 +110,17 @@ class Ruler:
 def _shortened(text: str, most: int) -> str:
     """Text of at most so many columns, with its middle left out."""
     text = visible(text)
-    if columns_of(text) <= most:
+    if cell_len(text) <= most:
         return text
     half = (most - 1) // 2
-    while columns_of(text[:half] + text[-half:]) >= most:
+    while cell_len(text[:half] + text[-half:]) >= most:
         half -= 1
     return f"{text[:half]}…{text[-half:]}"
 
 
 def _lines(text: str) -> Iterator[str]:
-    while columns_of(text) > COLUMNS:
-        end = max(n for n in range(COLUMNS + 1) if columns_of(text[:n]) <= COLUMNS)
+    while cell_len(text) > COLUMNS:
+        end = max(n for n in range(COLUMNS + 1) if cell_len(text[:n]) <= COLUMNS)
         if (space := text.rfind(" ", 1, end + 1)) > 0:
             end = space
         yield text[:end]
@@ -191,7 +192,7 @@ class _Plot:
 
     def label(self, x: float, y: float, text: str, colour: str = INK) -> None:
         """Small text, centred on `x` unless it would then leave the plot."""
-        half = 3.1 * columns_of(text)
+        half = 3.1 * cell_len(text)
         x = max(half, min(x, WIDTH - half))
         self.elements.append(
             f'<text x="{x:g}" y="{y:g}" font-size="10" text-anchor="middle" fill="{colour}">'
