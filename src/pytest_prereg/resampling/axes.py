@@ -10,9 +10,9 @@ import numpy as np
 
 from ..errors import PreregError
 from ..plan.kinds import FLAG
-from ..rules.arrays import Arrays, Query, all_flags, group_sums
-from ..rules.data import Data
-from .roster import Roster, evenly
+from ..rules.arrays import Arrays, Query, all_flags
+from ..rules.data import Data, remembered
+from .roster import Roster, Units, evenly
 
 MANY = 20
 """More units than this show the shape of their own distribution, which need not be normal."""
@@ -25,16 +25,6 @@ def by_unit(arrays: Arrays, query: Query) -> np.ndarray:
     if query.over is None:
         return arrays.values(query)
     return arrays.panel(query).values.swapaxes(0, 1)
-
-
-def cluster_means(arrays: Arrays, query: Query) -> np.ndarray:
-    """One number for each unit of a query's roster."""
-    values = by_unit(arrays, query)
-    means = values.reshape(len(values), -1).mean(axis=1)
-    if query.over is None:
-        return means
-    sizes = arrays.panel(query).sizes
-    return group_sums(means, sizes) / sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +41,7 @@ class Axes:
     seeds: Roster
     sizes: Mapping[str, int] = field(default_factory=dict)
     """How many levels or clusters to draw, by their key, if not as many as there are."""
-    _rosters: dict[Any, Roster] = field(default_factory=dict, init=False)
-    _flags: dict[Query, bool] = field(default_factory=dict)
+    _answers: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, data: Data) -> Self:
@@ -71,30 +60,25 @@ class Axes:
             return self.data.plan.unit_name
         return query.over.clusters or query.over.key
 
+    @remembered
     def roster(self, query: Query) -> Roster:
         if query.over is None:
             return self.seeds
-        if query not in self._rosters:
-            self._rosters[query] = self._level_roster(query)
-        return self._rosters[query]
-
-    def _level_roster(self, query: Query) -> Roster:
         self.data.panel(query)  # refuses what the query's own arm cannot answer
         clusters = {}
         for arm in self.data.run_set.units:
             with suppress(PreregError):
                 clusters[arm] = self.data.panel(query._replace(arm=arm)).clusters
-        noun = self.noun(query)
-        identity = noun, tuple(clusters.items())
-        if identity not in self._rosters:
-            every = sorted(set().union(*clusters.values()))
-            roster = Roster.repeating(f"{noun} {zlib.crc32(repr(every).encode())}", clusters, clusters)
-            if len(set(clusters.values())) > 1:
-                roster = roster.pairing(clusters)
-            if noun in self.sizes:
-                roster = roster.resized(evenly(clusters, self.sizes[noun]))
-            self._rosters[identity] = roster
-        return self._rosters[identity]
+        return self._level_roster(self.noun(query), tuple(clusters.items()))
+
+    @remembered
+    def _level_roster(self, noun: str, by_arm: tuple[tuple[str, Units], ...]) -> Roster:
+        clusters = dict(by_arm)
+        every = sorted(set().union(*clusters.values()))
+        roster = Roster.repeating(f"{noun} {zlib.crc32(repr(every).encode())}", clusters, clusters)
+        if len(set(clusters.values())) > 1:
+            roster = roster.pairing(clusters)
+        return roster.resized(evenly(clusters, self.sizes[noun])) if noun in self.sizes else roster
 
     def within_range(self, query: Query, values: np.ndarray) -> np.ndarray:
         """The values, kept to the range of a declared kind or of flags."""
@@ -110,17 +94,16 @@ class Axes:
                 kinds.add(self.data.scale(query._replace(arm=arm, alongside=())).kind)
         return kinds == {FLAG}
 
+    @remembered
     def is_flag(self, query: Query) -> bool:
         """Whether each unit gives a 0 or a 1, so that an arm's mean is a proportion."""
-        if query not in self._flags:
-            measured = any(query.column in table.values for table in self.data.plan.outputs.values())
-            flag = measured and self.holds_flags(query) and all_flags(by_unit(self.data, query))
-            if flag and query.over and query.over.seeds:
-                values = by_unit(self.data, query)
-                flag = min(values.sum(), values.size - values.sum()) < RARE
-            self._flags[query] = flag
-        return self._flags[query]
+        if not (self.data.plan.tables_with(query.column, None) and self.holds_flags(query)):
+            return False
+        values = by_unit(self.data, query)
+        crossed = query.over and query.over.seeds
+        return all_flags(values) and (not crossed or min(values.sum(), values.size - values.sum()) < RARE)
 
+    @remembered
     def why_whole(self, query: Query, roster: Roster) -> str | None:
         """Why a query's units along `roster` must be drawn whole, whatever a rule does with them."""
         of_levels = query.over if roster is not self.seeds else None

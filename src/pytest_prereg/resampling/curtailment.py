@@ -1,29 +1,36 @@
-"""Whether the runs that a look still lacks could change an entry's outcome: stochastic curtailment."""
+"""Whether the runs that a look still lacks could change an entry's outcome: stochastic curtailment.
+
+`settling` answers that for a real look. `Stopping` replays a study's looks on simulated experiments.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import Incomplete
-from ..plan.schema import CONFIRMATORY, StudyPlan
-from ..rules.arrays import Arrays, Panel, Query
+from ..plan.schema import CONFIRMATORY, StudyPlan, combinations
+from ..rules.arrays import Arrays, Level, Panel, Query, Relay
 from ..rules.data import Data
 from ..rules.rulebook import Rulebook
 from .draws import Draws
-from .experiments import Experiments, Method
+from .experiments import Experiments, Method, Picked
 from .roster import ByArm, Roster, Units
-from .simulated import Relay
 from .simulation import EXTREMES, Repeat, Simulation, TooFew, quietly, require
 
 COMPLETIONS, BATCH, CLEAR = 1024, 64, 3
 """Completions stop early once their agreement lies `CLEAR` standard errors from what settles an entry."""
 FEW = 10
 """So few units, drawn whole, understate how far a new one can lie."""
+FEWEST_REPLAYED, MOST_REPLAYED, DISSENT = 32, 320, 1.6
+"""A replayed look takes enough completions that `DISSENT` of them would disagree at the threshold."""
+ROUNDS = 8
+"""Experiments take turns among so many sets of completions, so that the luck of one set decides little."""
 
 
 class Settling(NamedTuple):
@@ -104,7 +111,7 @@ class Curtailment:
         ).resized(missing)
         self._axes = replace(simulation.axes, seeds=roster)
         self._growing = [arm for arm in simulation.arms if missing.get(arm)]
-        self._draws: dict[tuple[int, int], Draws] = {}
+        self._draws = cache(partial(Draws, each=1))
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -126,38 +133,21 @@ class Curtailment:
                 return f"{why}, so its runs are drawn whole, and that takes over {FEW} {unit}s"
         return None
 
-    def completions(
-        self, runs: Arrays, start: int, size: int, read: set[str] | None = None
-    ) -> Iterator[Repeat]:
-        """How the entry comes out on `runs` once they are completed.
-
-        The arms that it reads are added to `read`.
-        """
-        simulation = self._simulation
-        draws = self._draws.setdefault((start, size), Draws(start, size, each=1))
-        batch = simulation.experiments(runs, self._axes, draws)
+    def completions(self, runs: Arrays, start: int, size: int) -> Iterator[Repeat]:
+        """How the entry comes out on `runs` once they are completed."""
+        batch = self._simulation.experiments(runs, self._axes, self._draws(start, size))
         for index, new in enumerate(batch):
             # An error on predicted runs counts against settling, since whole runs would agree too readily.
-            yield simulation.at_a_look(_Completed(runs, batch, new, index), read)
+            yield self._simulation.trial(_Completed(runs, batch, new, index), at_a_look=True)
 
-    def agreement(self, runs: Arrays, now: Repeat, goal: float, read: set[str] | None = None) -> float:
-        """The share of completions that come out as `now`. It is precise only where it is near `goal`."""
-        agreed = 0
-        for total in range(BATCH, COMPLETIONS + 1, BATCH):
-            trials = self.completions(runs, total - BATCH, BATCH, read)
-            agreed += sum(trial.outcome == now.outcome for trial in trials)
-            if abs(agreed / total - goal) > CLEAR * math.sqrt(goal * (1 - goal) / total):
-                break
-        return agreed / total
+    def threshold(self, plan: StudyPlan, now: Repeat) -> float:
+        """The agreement that settles the entry with this outcome.
 
-
-def threshold(plan: StudyPlan, trial: Repeat) -> float:
-    """The agreement that settles an entry with this outcome.
-
-    A criterion that is met, or an option that is taken, is something that readers will act on. Only giving up
-    on the whole entry may be less sure.
-    """
-    return plan.settle.met if "met" in trial.states or trial.decides else plan.settle.missed
+        A criterion that is met, or an option that is taken, is something that readers will act on. Only
+        giving up on the whole entry may be less sure.
+        """
+        acted_on = "met" in now.states or self._simulation.entry.kind == "decision"
+        return plan.settle.met if acted_on else plan.settle.missed
 
 
 def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settling:
@@ -171,7 +161,69 @@ def settling(rules: Rulebook, name: str, data: Data, full: StudyPlan) -> Settlin
         look = Curtailment(simulation, seeds.made, seeds.kept, full.units_of(CONFIRMATORY))
         if look.obstacle:
             return Settling(None, look.obstacle, frozenset(full.arms))
-        read, now = set(simulation.arms), simulation.at_a_look(data)
-        goal = threshold(full, now)
-        agreement = look.agreement(data, now, goal, read)
-    return Settling(agreement, "", frozenset(read), agreement >= goal)
+        now, trials = simulation.trial(data, at_a_look=True), list[Repeat]()
+        goal = look.threshold(full, now)
+        for start in range(0, COMPLETIONS, BATCH):
+            trials += look.completions(data, start, BATCH)
+            agreement = sum(trial.outcome == now.outcome for trial in trials) / len(trials)
+            if abs(agreement - goal) > CLEAR * math.sqrt(goal * (1 - goal) / len(trials)):
+                break
+    read = frozenset(simulation.arms).union(*(trial.arms for trial in trials))
+    return Settling(agreement, "", read, agreement >= goal)
+
+
+class _AtLook(Picked):
+    """A simulated experiment's first runs."""
+
+    def levels(self, query: Query) -> tuple[Level, ...]:
+        return self.base.levels(query)
+
+
+class Stopping:
+    """The stopping rule of one entry, for experiments with the seeds `planned`.
+
+    `trial` goes through the looks of one full experiment, and gives the outcome at the first that settles. A
+    real look takes up to a thousand completions. A replay takes a few dozen, and keeps the method that the
+    real runs gave, so it is a close copy of the rule that costs about a hundred calls of the entry.
+    """
+
+    def __init__(self, simulation: Simulation, plan: StudyPlan, planned: ByArm) -> None:
+        self._simulation, self._plan = simulation, plan
+        self._planned = {arm: planned[arm] for arm in simulation.arms}
+        full = max(map(len, self._planned.values()))
+        self._looks = [size for size in plan.looks if size < full]
+        self._curtailments: dict[tuple[int, tuple[Units, ...]], Curtailment] = {}
+        self._turn = 0
+
+    def runs(self, look: int | None) -> int:
+        """How many runs of the entry's arms have been made by a look, or by the end."""
+        levels = len(combinations(self._simulation.data.plan.grid_of(CONFIRMATORY)))
+        return levels * sum(len(units[:look]) for units in self._planned.values())
+
+    def _settles(self, curtailment: Curtailment, runs: Arrays, now: Repeat) -> bool:
+        room = 1 - curtailment.threshold(self._plan, now)
+        size = min(max(math.ceil(DISSENT / max(room, 1e-9)), FEWEST_REPLAYED), MOST_REPLAYED)
+        trials = curtailment.completions(runs, self._turn % ROUNDS * MOST_REPLAYED, size)
+        dissent = accumulate(trial.outcome != now.outcome for trial in trials)
+        return all(so_far <= room * size for so_far in dissent)
+
+    def _at(self, experiment: Arrays, look: int) -> tuple[Curtailment, Arrays]:
+        made = {arm: units[:look] for arm, units in self._planned.items()}
+        kept = {arm: tuple(unit for unit in experiment.units(arm) if unit in made[arm]) for arm in made}
+        if (name := (look, tuple(kept.values()))) not in self._curtailments:
+            self._curtailments[name] = Curtailment(self._simulation, made, kept, self._planned)
+        return self._curtailments[name], _AtLook(experiment, lambda arm: np.arange(len(kept.get(arm, ()))))
+
+    def trial(self, experiment: Arrays) -> Repeat:
+        self._turn += 1
+        for look in self._looks:
+            try:
+                curtailment, runs = self._at(experiment, look)
+            except Incomplete:  # the exclusion rules leave no run of an arm
+                break
+            if curtailment.obstacle:
+                continue
+            now = self._simulation.trial(runs, at_a_look=True)
+            if not now.problem and self._settles(curtailment, runs, now):
+                return now._replace(look=look)
+        return self._simulation.trial(experiment)

@@ -2,14 +2,13 @@
 
 import math
 import zlib
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
+from ..rules.data import remembered
 from .roster import Roster
 
-_Kept = TypeVar("_Kept")
 PSEUDO = 0.5
 """How many real units a pseudo-run counts for. This is Jeffreys' prior."""
 
@@ -40,17 +39,13 @@ class Draws:
 
     def __init__(self, start: int, size: int, *, each: int) -> None:
         self.start, self.size, self.each = start, size, each
-        self._kept: dict[Hashable, Any] = {}
+        self._answers: dict[Any, Any] = {}
 
-    def _keep(self, name: Hashable, make: Callable[[], _Kept]) -> _Kept:
-        if name not in self._kept:
-            self._kept[name] = make()
-        return cast(_Kept, self._kept[name])
-
+    @remembered
     def _random(self, distribution: str, shape: tuple[int, ...], *name: str) -> np.ndarray:
         """Numbers of that shape for each experiment, from a distribution that takes no parameter."""
         draw = getattr(generator(self.start, self.each, *name), distribution)
-        return self._keep((shape, *name), lambda: draw((self.size, *shape)))
+        return np.asarray(draw((self.size, *shape)))
 
     def _by_truth(self, numbers: np.ndarray) -> np.ndarray:
         """Gives the experiments that share a truth the numbers of the first."""
@@ -64,15 +59,13 @@ class Draws:
         real, new = roster.real_families[arm], roster.slot_families[arm]
         return self._random(distribution, (len(new.units), *more), name, roster.name, real.name, new.name)
 
+    @remembered
     def weights(self, roster: Roster, arm: str) -> np.ndarray:
         """(experiment, slot, kept unit): each new unit as a weighted sum of the real ones.
 
         It is their mean plus a normal combination of their deviations from it. For any one column, that is
         Student's predictive distribution.
         """
-        return self._keep(("weights", roster, arm), lambda: self._weights(roster, arm))
-
-    def _weights(self, roster: Roster, arm: str) -> np.ndarray:
         noise = self._of_slots("standard_normal", roster, arm, "noise", len(roster.real_families[arm].units))
         weights = np.zeros((self.size, len(roster.slots[arm]), len(roster.kept[arm])))
         for group in roster.places(arm):
@@ -102,11 +95,9 @@ class Draws:
             return np.ones((self.size, len(roster.real_families[arm].units)))
         return self._of_real_units("standard_exponential", roster, arm, "chances")
 
+    @remembered
     def picks(self, roster: Roster, arm: str) -> np.ndarray:
         """(experiment, slot): the index of a kept unit, or -1 where an excluded one was drawn."""
-        return self._keep(("picks", roster, arm), lambda: self._picks(roster, arm))
-
-    def _picks(self, roster: Roster, arm: str) -> np.ndarray:
         chances = self._chances(roster, arm)
         first, again = (self._of_slots("random", roster, arm, name) for name in ("first", "again"))
         drawn, picks = _choose(chances, first), np.empty((self.size, len(roster.slots[arm])), int)
@@ -144,12 +135,8 @@ class Draws:
 
         Their chances are those that `seen` real units leave plausible.
         """
-
-        def draw() -> np.ndarray:
-            random = generator(self.start, self.each, "pseudo", roster.name, arm)
-            weights = np.tile([PSEUDO] * kinds + [seen], (self.size, 1))
-            if self.each:
-                weights = self._by_truth(random.standard_gamma(weights))
-            return _choose(weights, random.random((self.size, len(roster.slots[arm]))))
-
-        return self._keep(("pseudo", roster, arm, seen, kinds), draw)
+        random = generator(self.start, self.each, "pseudo", roster.name, arm)
+        weights = np.tile([PSEUDO] * kinds + [seen], (self.size, 1))
+        if self.each:
+            weights = self._by_truth(random.standard_gamma(weights))
+        return _choose(weights, random.random((self.size, len(roster.slots[arm]))))

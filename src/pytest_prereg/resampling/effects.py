@@ -1,18 +1,17 @@
 """A true effect that the user states, put into the pilot's runs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import PreregError, RuleError
-from ..rules.arrays import Arrays, Level, Panel, Query, table_of
+from ..rules.arrays import Arrays, Level, Panel, Query, Relay, table_of
 from ..rules.data import Data
 from .axes import Axes, by_unit
 from .draws import Draws, generator
 from .roster import Roster
-from .simulated import Relay
 from .simulation import Simulation
 
 
@@ -59,64 +58,55 @@ class _Push(NamedTuple):
     moved: Query
     pushed: Data
     amount: float
-
-    def touches(self, query: Query) -> bool:
-        return (query.arm, query.column) == (self.moved.arm, self.moved.column)
+    is_chance: bool
 
 
 class _Pushed(Relay):
-    """`base`, plus a weight of the difference between `pushed` and `real`.
+    """`base`, plus the push's share of the difference between `real` and `pushed`.
 
-    `weight` is given the query and the number of units, levels or rows, and gives one weight or one for each.
+    Given the number of an `experiment`, each single case goes all the way or stays, with that share as its
+    chance. A mean over many cases still moves by the share.
     """
 
     def __init__(
-        self,
-        base: Arrays,
-        real: Arrays,
-        pushed: Arrays,
-        push: _Push,
-        weight: Callable[[Query, int, bool], np.ndarray | float],
+        self, base: Arrays, push: _Push, real: Arrays, pushed: Arrays, experiment: int | None = None
     ) -> None:
         super().__init__(base)
-        self._real, self._pushed, self._push, self._weight = real, pushed, push, weight
+        self._push, self._real, self._pushed, self._experiment = push, real, pushed, experiment
 
-    def _step(
-        self, query: Query, real: np.ndarray, pushed: np.ndarray, axis: int, single: bool
-    ) -> np.ndarray:
-        """`single` says that each place along `axis` is one case, and no mean over many."""
-        weight = np.reshape(
-            self._weight(query, real.shape[axis], single), [-1] + [1] * (real.ndim - axis - 1)
-        )
-        return weight * np.subtract(pushed, real, out=np.zeros(real.shape), where=pushed != real)
+    def _touches(self, query: Query) -> bool:
+        return (query.arm, query.column) == (self._push.moved.arm, self._push.moved.column)
+
+    def _step(self, real: np.ndarray, pushed: np.ndarray, axis: int = 0, single: bool = True) -> np.ndarray:
+        """`single` says that each place along `axis` is one case."""
+        whole_way = np.subtract(pushed, real, out=np.zeros(real.shape), where=pushed != real)
+        if self._experiment is None or not single:
+            return self._push.amount * whole_way
+        lots = generator("thrown", self._experiment, repr(self._push.moved)).random(real.shape[axis])
+        return (lots < self._push.amount).reshape(-1, *[1] * (real.ndim - axis - 1)) * whole_way
 
     def values(self, query: Query) -> np.ndarray:
         values = self.base.values(query)
-        if not self._push.touches(query):
+        if not self._touches(query):
             return values
-        rows = self._push.pushed.rows(query._replace(by=()))
-        single = len(rows[0]) <= values[0].size
-        return values + self._step(query, self._real.values(query), self._pushed.values(query), 0, single)
+        single = len(self._push.pushed.rows(query._replace(by=()))[0]) <= values[0].size
+        return values + self._step(self._real.values(query), self._pushed.values(query), single=single)
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         rows = self.base.rows(query)
-        if not self._push.touches(query):
+        if not self._touches(query):
             return rows
         real, pushed = (np.concatenate(arrays.rows(query)) for arrays in (self._real, self._pushed))
-        moved = np.concatenate(rows) + self._step(query, real, pushed, 0, True)
+        moved = np.concatenate(rows) + self._step(real, pushed)
         return np.split(moved, np.cumsum([len(run) for run in rows])[:-1])
 
     def panel(self, query: Query) -> Panel:
         panel = self.base.panel(query)
-        if not self._push.touches(query):
+        if not self._touches(query):
             return panel
         real, pushed = self._real.panel(query), self._pushed.panel(query)
-        values = panel.values + self._step(query, real.values, pushed.values, 1, True)
+        values = panel.values + self._step(real.values, pushed.values, axis=1)
         return panel._replace(values=values, trials=min(panel.trials, pushed.trials))
-
-
-def _along(base: Arrays, real: Arrays, push: _Push) -> Arrays:
-    return _Pushed(base, real, push.pushed, push, lambda query, size, single: push.amount)
 
 
 class _Checked:
@@ -150,11 +140,11 @@ class _Checked:
     def push(self, mean: float, target: float) -> _Push:
         """What takes the true mean of the moved rows from `mean` to `target`."""
         if not self.is_chance:
-            return _Push(self.moved, self.raised, target - mean)
+            return _Push(self.moved, self.raised, target - mean, is_chance=False)
         mean, target = np.clip([mean, target], 0, 1).tolist()
         if target > mean:
-            return _Push(self.moved, self.raised, (target - mean) / (1 - mean))
-        return _Push(self.moved, self.lowered, (mean - target) / (mean or 1))
+            return _Push(self.moved, self.raised, (target - mean) / (1 - mean), is_chance=True)
+        return _Push(self.moved, self.lowered, (mean - target) / (mean or 1), is_chance=True)
 
 
 class Stated:
@@ -170,22 +160,16 @@ class Stated:
         # A difference is measured from where the other arm ends up, so the means come first.
         in_order = sorted(effects, key=lambda effect: effect.other is not None)
         self._checked = [_Checked(simulation.axes, effect) for effect in in_order]
-
-        def mean(arrays: Arrays, query: Query) -> float:
-            return float(arrays.values(query).mean())
-
-        moved: Arrays = self._data
-        for checked, push in zip(self._checked, self._pushes(mean), strict=True):
-            moved = _along(moved, self._data, push)
-            target = checked.effect.size + sum(mean(moved, query) for query in checked.queries[1:])
+        moved = self._along(self._pushes(lambda arrays, query: float(arrays.values(query).mean())))
+        for checked in self._checked:
+            first, *others = (float(moved.values(query).mean()) for query in checked.queries)
+            target = checked.effect.size + sum(others)
             if checked.is_chance and not -1e-9 <= target <= 1 + 1e-9:
                 raise PreregError(
                     f"cannot apply {checked.effect}: the rows are 0 or 1, and that would take the chance of "
                     f"a 1 in {checked.effect.arm} to {target:.3g}."
                 )
-        for checked in self._checked:
-            first, *others = (mean(moved, query) for query in checked.queries)
-            if abs(first - sum(others) - checked.effect.size) > 1e-9 * max(map(abs, [first, *others, 1e-3])):
+            if abs(first - target) > 1e-9 * max(map(abs, [first, *others, 1e-3])):
                 raise PreregError(
                     f"another effect undoes {checked.effect}. Each moves its first arm: "
                     "give an arm one effect, before any that is measured from it."
@@ -201,13 +185,18 @@ class Stated:
             if (query.arm, query.column) == (checked.moved.arm, checked.moved.column)
         )
 
-    def _pushes(self, true_mean: Callable[[Arrays, Query], float]) -> list[_Push]:
+    def _along(self, pushes: Iterable[_Push]) -> Arrays:
+        """The pilot after some pushes."""
         moved: Arrays = self._data
-        pushes = []
+        for push in pushes:
+            moved = _Pushed(moved, push, self._data, push.pushed)
+        return moved
+
+    def _pushes(self, true_mean: Callable[[Arrays, Query], float]) -> list[_Push]:
+        pushes: list[_Push] = []
         for checked in self._checked:
-            mean, *others = (true_mean(moved, query) for query in checked.queries)
+            mean, *others = (true_mean(self._along(pushes), query) for query in checked.queries)
             pushes.append(checked.push(mean, checked.effect.size + sum(others)))
-            moved = _along(moved, self._data, pushes[-1])
         return pushes
 
     def _true_mean(self, axes: Axes, draws: Draws, arrays: Arrays, query: Query) -> float:
@@ -231,30 +220,14 @@ class Stated:
 
     def experiments(self, axes: Axes, draws: Draws, whole: bool) -> Iterator[Arrays]:
         """The experiments of `draws`, which must have one truth at most if an effect reaches the entry."""
-        simulation = self._simulation
-        if not self.reaching:
-            yield from simulation.experiments(self._data, axes, draws, whole)
-            return
-        shifted: Arrays = self._data
-        chances = []
-        pushes = self._pushes(lambda arrays, query: self._true_mean(axes, draws, arrays, query))
-        for checked, push in zip(self._checked, pushes, strict=True):
-            if checked.is_chance:
-                chances.append(push)
-            else:
-                shifted = _along(shifted, self._data, push)
-        stated = [(query.arm, query.column) for checked in self._checked for query in checked.queries]
-        bases = [shifted, *(push.pushed for push in chances)]
-        batches = [simulation.experiments(base, axes, draws, whole, stated) for base in bases]
+        checked = self._checked if self.reaching else []
+        pushes = self._pushes(partial(self._true_mean, axes, draws)) if checked else []
+        chances = [push for push in pushes if push.is_chance]
+        bases = [self._along(push for push in pushes if not push.is_chance), *(one.pushed for one in chances)]
+        stated = [(query.arm, query.column) for one in checked for query in one.queries]
+        batches = [self._simulation.experiments(base, axes, draws, whole, stated) for base in bases]
         for index, (real, *pushed) in enumerate(zip(*batches, strict=True), draws.start):
             arrays = real
             for push, at_the_end in zip(chances, pushed, strict=True):
-                arrays = _Pushed(arrays, real, at_the_end, push, partial(_thrown, push, index))
+                arrays = _Pushed(arrays, push, real, at_the_end, index)
             yield arrays
-
-
-def _thrown(push: _Push, index: int, query: Query, size: int, single: bool) -> np.ndarray | float:
-    """Which cases of one experiment turn. A mean over many cases moves by their share."""
-    if not single:
-        return push.amount
-    return generator("thrown", index, repr(push.moved)).random(size) < push.amount

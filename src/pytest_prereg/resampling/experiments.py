@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from ..errors import Incomplete, RuleError
-from ..rules.arrays import Arrays, Level, Panel, Query, Relay
+from ..rules.arrays import Arrays, Level, Panel, Query, Relay, table_of
+from ..rules.columns import read_only
 from .axes import Axes
 from .draws import Draws
 from .roster import Roster, Units
-from .simulated import levels_of_drawn
+
+BLOCK = 2**14
+"""A query is answered for several experiments at once, as many as have about this many values together."""
+Which = int | slice
+"""One of a batch's experiments, or several. An array for several has them as one more axis, the first."""
 
 
 class Method(Enum):
@@ -24,6 +30,46 @@ class Method(Enum):
     """They are real units, taken whole."""
     BY_NAME = "bootstrap by name"
     """They also keep their real names, in place of their slots'."""
+
+
+@lru_cache(maxsize=256)
+def levels_by_unit(arrays: Any, query: Query) -> list[set[Level]]:
+    """What `levels` would give for each unit alone."""
+    table = table_of(arrays.plan, query, keys=True, values=False)
+    return [set(rows.tolist()) for rows in arrays.rows(query._replace(table=table))]
+
+
+class Picked(Relay):
+    """Some of the runs of `base`, under their own names. `places` gives an arm's indices."""
+
+    def __init__(self, base: Arrays, places: Callable[[str], np.ndarray]) -> None:
+        super().__init__(base)
+        self._find = places
+
+    def _places(self, arm: str) -> np.ndarray:
+        if not (places := self._find(arm)).size:
+            raise Incomplete(f"no run of {arm} is left")
+        return places
+
+    def units(self, arm: str) -> Units:
+        return tuple(map(self.base.units(arm).__getitem__, self._places(arm).tolist()))
+
+    def values(self, query: Query) -> np.ndarray:
+        return self.base.values(query)[self._places(query.arm)]
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        return tuple(map(self.base.rows(query).__getitem__, self._places(query.arm).tolist()))
+
+    def levels(self, query: Query) -> tuple[Level, ...]:
+        of_units = levels_by_unit(self.base, query)
+        held = set().union(*(of_units[place] for place in set(self._places(query.arm).tolist())))
+        return tuple(level for level in self.base.levels(query) if level in held)
+
+    def panel(self, query: Query) -> Panel:
+        panel = self.base.panel(query)
+        if query.over and query.over.seeds:
+            return panel._replace(values=panel.values[self._places(query.arm)], seeds=self.units(query.arm))
+        return panel
 
 
 class Experiments:
@@ -39,12 +85,12 @@ class Experiments:
     ) -> None:
         self.base, self.axes, self.draws, self.method = base, axes, draws, method
         self.pseudo_runs = cache(pseudo_runs)
-        self.is_whole = cache(self._is_whole)
+        self._blocks: dict[Query, tuple[int, Sequence[np.ndarray]]] = {}
 
     def __iter__(self) -> Iterator[Arrays]:
         return (_Experiment(self, index) for index in range(self.draws.size))
 
-    def _is_whole(self, query: Query, roster: Roster) -> bool:
+    def is_whole(self, query: Query, roster: Roster) -> bool:
         return self.method is not Method.PREDICTIVE or bool(self.axes.why_whole(query, roster))
 
     def present(self, arm: str, index: int) -> np.ndarray | slice:
@@ -57,20 +103,40 @@ class Experiments:
             raise Incomplete(f"the exclusion rules leave no run of {arm}")
         return present
 
-    def predicted(self, query: Query, real: np.ndarray, roster: Roster, index: int) -> np.ndarray:
+    def predicted(self, query: Query, real: np.ndarray, roster: Roster, which: Which) -> np.ndarray:
         """New units from `real`, whose first axis is the units of `roster`."""
         flat = real.reshape(len(real), -1)
         # Weights add up to 1. Taken from the first unit, a value that all units share stays exact.
-        new = flat[0] + self.draws.weights(roster, query.arm)[index] @ (flat - flat[0])
-        new = new.reshape(-1, *real.shape[1:])
+        new = flat[0] + self.draws.weights(roster, query.arm)[which] @ (flat - flat[0])
+        new = new.reshape(new.shape[:-1] + real.shape[1:])
         # A claim over levels averages many cells, and a cut to each would move that mean.
         return new if query.over else self.axes.within_range(query, new)
 
-    def drawn(self, query: Query, real: np.ndarray, roster: Roster, index: int) -> np.ndarray:
-        """One experiment's (slot, ...), with any value in a slot that drew an excluded run."""
+    def drawn(self, query: Query, real: np.ndarray, roster: Roster, which: Which) -> np.ndarray:
+        """A new unit for each slot, with any value in a slot that drew an excluded run."""
         if self.is_whole(query, roster):
-            return real[self.draws.picks(roster, query.arm)[index]]
-        return self.predicted(query, real, roster, index)
+            return real[self.draws.picks(roster, query.arm)[which]]
+        return self.predicted(query, real, roster, which)
+
+    def with_pseudo_runs(
+        self, query: Query, values: np.ndarray, which: Which, sizes: np.ndarray | int = 1
+    ) -> np.ndarray:
+        """`sizes` are those of the clusters, if a slot holds several of the values."""
+        if (shifts := self.pseudo_runs(query)) is None:
+            return values
+        shift = shifts[which].repeat(sizes, axis=-1)
+        shift = shift.reshape(shift.shape + (1,) * (values.ndim - shift.ndim))
+        return self.axes.within_range(query, values + shift)
+
+    def values(self, query: Query, index: int) -> np.ndarray:
+        """One experiment's answer. To make it alone would cost more than most rules do with it."""
+        first, block = self._blocks.get(query, (0, ()))
+        if not first <= index < first + len(block):
+            real, seeds = self.base.values(query), self.axes.seeds
+            which = slice(index, index + 1 + BLOCK // (len(seeds.slots[query.arm]) * real[0].size))
+            made = self.with_pseudo_runs(query, self.drawn(query, real, seeds, which), which)
+            first, block = self._blocks[query] = index, list(read_only(made))
+        return block[index - first][self.present(query.arm, index)]
 
 
 class _Experiment(Relay):
@@ -84,36 +150,29 @@ class _Experiment(Relay):
     def _picks(self, arm: str) -> np.ndarray:
         return self._present(self._batch.draws.picks(self._seeds, arm)[self._index], arm)
 
-    def _with_pseudo_runs(self, query: Query, values: np.ndarray, sizes: np.ndarray | int = 1) -> np.ndarray:
-        if (shifts := self._batch.pseudo_runs(query)) is None:
-            return values
-        shift = shifts[self._index].repeat(sizes).reshape(-1, *[1] * (values.ndim - 1))
-        return self._batch.axes.within_range(query, values + shift)
-
     def units(self, arm: str) -> Units:
-        real = self.base.units(arm)  # refuses an arm that the set lacks
         if self._batch.method is Method.BY_NAME:
-            return tuple(map(real.__getitem__, self._picks(arm).tolist()))
+            return Picked(self.base, self._picks).units(arm)
+        self.base.units(arm)  # refuses an arm that the set lacks
         slots, present = self._seeds.slots[arm], self._batch.present(arm, self._index)
         return slots if isinstance(present, slice) else tuple(compress(slots, present))
 
     def values(self, query: Query) -> np.ndarray:
-        values = self._batch.drawn(query, self.base.values(query), self._seeds, self._index)
-        return self._present(self._with_pseudo_runs(query, values), query.arm)
+        return self._batch.values(query, self._index)
 
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         if self._batch.method is Method.PREDICTIVE:
             raise RuleError("only whole runs have rows")
-        rows = list(map(self.base.rows(query).__getitem__, self._picks(query.arm).tolist()))
-        if (shifts := self._batch.pseudo_runs(query)) is not None:
-            for place, shift in enumerate(self._present(shifts[self._index], query.arm)):
-                rows[place] = self._batch.axes.within_range(query, rows[place] + shift)
-        return rows
+        runs = Picked(self.base, self._picks).rows(query)
+        if (shifts := self._batch.pseudo_runs(query)) is None:
+            return runs
+        pairs = zip(runs, self._present(shifts[self._index], query.arm), strict=True)
+        return [self._batch.axes.within_range(query, run + shift) for run, shift in pairs]
 
     def levels(self, query: Query) -> tuple[Level, ...]:
         if self._batch.method is Method.PREDICTIVE:
             return self.base.levels(query)
-        return levels_of_drawn(self._batch.axes.data, query, self._picks(query.arm))
+        return Picked(self._batch.axes.data, self._picks).levels(query)
 
     def panel(self, query: Query) -> Panel:
         batch, panel = self._batch, self._with_new_levels(query, self.base.panel(query))
@@ -132,5 +191,5 @@ class _Experiment(Relay):
             values = batch.drawn(query, real.values.swapaxes(0, 1), roster, self._index).swapaxes(0, 1)
             trials = real.trials if batch.is_whole(query, roster) else 0
             panel = Panel(values, real.seeds, slots, slots, np.ones(len(slots), int), trials, real.uneven)
-        by_level = self._with_pseudo_runs(query, panel.values.swapaxes(0, 1), panel.sizes)
+        by_level = batch.with_pseudo_runs(query, panel.values.swapaxes(0, 1), self._index, panel.sizes)
         return panel._replace(values=by_level.swapaxes(0, 1))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from ..errors import listing
 from ..plan.schema import CONFIRMATORY
 from ..progress import Progress
 from ..project import trust
+from ..rules.arrays import Arrays, Panel, Query, Relay, group_sums
 from ..scoring.verdicts import Score
-from .axes import Axes, cluster_means
+from .axes import Axes, by_unit
 from .draws import Draws
-from .simulated import WithoutCluster, without
+from .experiments import Picked
 from .simulation import Repeat, Simulation, TooFew, standard_error
 from .workers import spread
 
@@ -63,28 +64,44 @@ def _others(real: Repeat, trials: list[Repeat]) -> list[dict[str, Any]]:
     return others
 
 
-def _agreeing(simulation: Simulation, trials: list[Repeat]) -> int:
-    return sum(trial.outcome == simulation.real.outcome for trial in trials)
-
-
-def _agreement(simulation: Simulation, trials: list[Repeat]) -> float:
-    return _agreeing(simulation, trials) / len(trials)
-
-
-def _precise(simulation: Simulation, trials: list[Repeat]) -> bool:
-    counts = [_agreeing(simulation, trials)]
-    counts += [states.count("met") for states in zip(*(trial.states for trial in trials), strict=True)]
-    return len(trials) >= LEAST and all(standard_error(hits, len(trials)) <= PRECISION for hits in counts)
-
-
 def _resample(simulation: Simulation, axes: Axes, resamples: int | None) -> list[Repeat]:
     trials: list[Repeat] = []
     for first in range(0, end := resamples or RESAMPLES, BATCH):
         draws = Draws(first, min(BATCH, end - first), each=1)
         trials += simulation.trials(partial(simulation.experiments, simulation.data, axes, draws))
-        if resamples is None and _precise(simulation, trials):
+        counts = [states.count("met") for states in zip(*(trial.states for trial in trials), strict=True)]
+        counts.append(sum(trial.outcome == simulation.real.outcome for trial in trials))
+        error = max(standard_error(hits, len(trials)) for hits in counts)
+        if resamples is None and len(trials) >= LEAST and error <= PRECISION:
             break
     return trials
+
+
+def _without_unit(base: Arrays, unit: Any) -> Arrays:
+    """The real runs, but for one of the plan's units in every arm."""
+
+    def places(arm: str) -> np.ndarray:
+        units = base.units(arm)
+        return np.delete(np.arange(len(units)), [units.index(unit)] if unit in units else [])
+
+    return Picked(base, places)
+
+
+class _WithoutCluster(Relay):
+    """The real runs, but for one level or cluster of `key`, in the queries that are over it."""
+
+    def __init__(self, base: Arrays, key: str, cluster: Any) -> None:
+        super().__init__(base)
+        self._key, self._cluster = key, cluster
+
+    def panel(self, query: Query) -> Panel:
+        panel = self.base.panel(query)
+        assert query.over
+        if query.over.keys[0] != self._key or self._cluster not in panel.clusters:
+            return panel
+        place = panel.clusters.index(self._cluster)
+        rest = panel.take(np.delete(np.arange(len(panel.clusters)), place))
+        return rest._replace(clusters=panel.clusters[:place] + panel.clusters[place + 1 :])
 
 
 def _worth_removing(simulation: Simulation, noun: str) -> list[Any]:
@@ -99,7 +116,9 @@ def _worth_removing(simulation: Simulation, noun: str) -> list[Any]:
     ends = max(1, MOST_REMOVED // 8 // len(queries))
     extremes = set()
     for query in queries:
-        order = np.argsort(cluster_means(data, query), kind="stable")
+        values, sizes = by_unit(data, query), data.panel(query).sizes if query.over else None
+        means = values.reshape(len(values), -1).mean(axis=1)
+        order = np.argsort(means if sizes is None else group_sums(means, sizes) / sizes, kind="stable")
         extremes |= {axes.roster(query).kept[query.arm][i] for i in [*order[:ends], *order[-ends:]]}
     return sorted(extremes)
 
@@ -109,9 +128,9 @@ def _deciding(simulation: Simulation) -> Iterator[dict[str, Any]]:
     for noun in simulation.varied:
         for unit in _worth_removing(simulation, noun):
             if noun in simulation.keys:
-                trial, of = simulation.trial(WithoutCluster(simulation.data, noun, unit)), {"of": noun}
+                trial, of = simulation.trial(_WithoutCluster(simulation.data, noun, unit)), {"of": noun}
             else:
-                trial, of = simulation.trial(without(simulation.data, unit)), {}
+                trial, of = simulation.trial(_without_unit(simulation.data, unit)), {}
             if trial.outcome != simulation.real.outcome:
                 yield {"unit": unit, "outcome": _change(simulation.real, trial)} | of
 
@@ -122,24 +141,16 @@ def _summary(simulation: Simulation, trials: list[Repeat]) -> Firmness:
     def share(flags: Iterable[bool]) -> float:
         return sum(flags) / len(trials)
 
-    agreement = _agreement(simulation, trials)
-    summary = {
-        "agreement": agreement,
-        "firm": agreement >= FIRM,
-        "resamples": len(trials),
-    } | simulation.remarks
+    agreement = share(trial.outcome == real.outcome for trial in trials)
+    summary: Firmness = {"agreement": agreement, "firm": agreement >= FIRM, "resamples": len(trials)}
+    summary |= simulation.remarks
     if replaced := share(trial.replaced for trial in trials):
         summary["replaced"] = replaced
     if any(trial.verdict == real.verdict and trial.found != real.found for trial in trials):
         summary["verdict_agreement"] = share(trial.verdict == real.verdict for trial in trials)
-    return summary | {
-        "others": _others(real, trials),
-        "met": {
-            result.criterion.name: share(trial.states[i] == "met" for trial in trials)
-            for i, result in enumerate(simulation.results)
-        },
-        "deciding": list(_deciding(simulation)),
-    }
+    names = [criterion.name for criterion in simulation.criteria]
+    met = {name: share(trial.states[i] == "met" for trial in trials) for i, name in enumerate(names)}
+    return summary | {"others": _others(real, trials), "met": met, "deciding": list(_deciding(simulation))}
 
 
 def each_firmness(
@@ -154,12 +165,10 @@ def each_firmness(
     trust.require("record --reason", score.faults)
     judgements = score.judgements
     reached = [name for name in (judgements if names is None else names) if judgements[name].outcome.reached]
-    axes_of = cache(Axes.of)
 
     def work(name: str) -> Firmness:
-        data = judgements[name].data
         try:
-            simulation = Simulation(score.rules, name, data, axes_of(data))
+            simulation = Simulation(score.rules, name, judgements[name].data)
         except TooFew as reason:
             return {"agreement": None, "firm": False, "reason": str(reason)}
         axes = simulation.axes

@@ -1,10 +1,9 @@
 """From a pilot: the chance of each outcome of an experiment that is yet to be run."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from itertools import chain
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from ..errors import PreregError, suggest
 from ..plan.schema import CONFIRMATORY, StudyPlan
@@ -12,14 +11,15 @@ from ..progress import Progress
 from ..project import trust
 from ..scoring.verdicts import Score
 from .axes import Axes
+from .curtailment import Stopping
 from .draws import Draws
 from .effects import Effect, Stated
 from .estimates import Event, Tally, fewest, interval
+from .experiments import Method
 from .false_passes import false_passes_of
-from .roster import evenly
-from .shifts import gaps_in, shifted
+from .roster import ByArm, evenly
+from .shifts import stuck
 from .simulation import FEWEST, Repeat, Simulation, TooFew, quietly, require
-from .stopping import Stopping
 from .workers import spread
 
 TRUTHS, UNDER_EACH = 100, 6
@@ -33,15 +33,6 @@ Size = tuple[str, int] | None
 Power = dict[str, Any]
 
 
-class Replays(NamedTuple):
-    """The same experiments, made in full and stopped by the study's looks."""
-
-    in_full: list[Repeat]
-    stopped: list[Repeat]
-    expected_runs: float
-    most_runs: int
-
-
 def _all_met(trial: Repeat) -> bool:
     return trial.all_met
 
@@ -50,22 +41,17 @@ def _gives(verdict: str) -> Event:
     return lambda trial: trial.verdict == verdict
 
 
-def _meets(criterion: int) -> Event:
-    return lambda trial: trial.states[criterion] == "met"
-
-
 class _Forecast:
     """An entry in experiments of any size.
 
-    Each public method is a task of its own, which a worker can do without the others: `chances`, `doubts` and
-    `replays` for a size, and `needed` for each thing that the entry varies. `design` puts the first three
-    together.
+    A worker can do each of these without the others: `design` for a size, and `needed` for each thing that
+    the entry varies.
     """
 
     def __init__(self, simulation: Simulation, plan: StudyPlan, effects: Sequence[Effect]) -> None:
         self.simulation, self.stated = simulation, Stated(simulation, effects)
         self._plan, axes, grid = plan, simulation.axes, simulation.data.plan.grid
-        self._unit, self._seeds = plan.unit_name, plan.units_of(CONFIRMATORY)
+        self._seeds = plan.units_of(CONFIRMATORY)
         self._levels = {}
         for key, query in simulation.keys.items():
             whole_factor = key in grid and key not in dict(query.where)
@@ -78,25 +64,26 @@ class _Forecast:
         planned = self._axes(None).seeds
         for arm in simulation.seeded_arms:
             shared = set(planned.groups[arm][0].donors) & set(planned.kept[arm])
-            require(f"the pairing of {arm}", len(shared), self._unit)
+            require(f"the pairing of {arm}", len(shared), plan.unit_name)
 
     def _planned(self, noun: str) -> set[int]:
         if noun in self._levels:
             return {self._levels[noun]}
         return {len(self._seeds[arm]) for arm in self.simulation.seeded_arms}
 
+    def _counts(self, size: Size) -> tuple[ByArm, dict[str, int]]:
+        """Each arm's seeds or items, and the number of each key's levels."""
+        if size is None:
+            return self._seeds, self._levels
+        noun, number = size
+        if noun in self._levels:
+            return self._seeds, self._levels | {noun: number}
+        return evenly(self._seeds, number), self._levels
+
     def _axes(self, size: Size) -> Axes:
-        axes, seeds, levels = self.simulation.axes, self._seeds, dict(self._levels)
-        if size and size[0] in levels:
-            levels[size[0]] = size[1]
-        elif size:
-            seeds = dict(evenly(seeds, size[1]))
-        as_in_the_pilot = {
-            key
-            for key, query in self.simulation.keys.items()
-            if levels[key] == len(axes.data.panel(query).sizes)
-        }
-        sizes = {key: number for key, number in levels.items() if key not in as_in_the_pilot}
+        axes, (seeds, levels) = self.simulation.axes, self._counts(size)
+        piloted = {key: len(axes.data.panel(query).sizes) for key, query in self.simulation.keys.items()}
+        sizes = {key: number for key, number in levels.items() if number != piloted[key]}
         return replace(axes, seeds=axes.seeds.resized(seeds), sizes=sizes)
 
     def sizes(self, asked: Mapping[str, Sequence[int]]) -> list[Size]:
@@ -113,40 +100,39 @@ class _Forecast:
     def _simulate(self, axes: Axes, draws: Draws) -> list[Repeat]:
         return self.simulation.trials(partial(self.stated.experiments, axes, draws))
 
-    def _tally(self, size: Size) -> Tally:
-        return Tally(partial(self._simulate, self._axes(size)))
-
-    def chances(self, size: Size) -> tuple[list[Repeat], list[dict[str, str]]]:
-        """Trials under the pilot's own truth and, for the plan's size, the criteria that are stuck."""
-        tally = self._tally(size)
-        tally.settle(lambda: [_all_met, *map(_gives, {trial.verdict for trial in tally.trials})])
-        return tally.trials, [] if size else list(self._stuck(tally.trials))
-
-    def doubts(self, size: Size) -> list[list[Repeat]]:
+    def _doubts(self, axes: Axes) -> list[list[Repeat]]:
         """Trials under each of the other truths that the pilot leaves plausible."""
-        axes, trials = self._axes(size), list[Repeat]()
+        trials: list[Repeat] = []
         step = UNDER_EACH * (1 if self.stated.reaching else 20)  # a stated effect is fitted to each truth
         for start in range(0, TRUTHS * UNDER_EACH, step):
             trials += self._simulate(axes, Draws(start, step, each=UNDER_EACH))
         return [trials[start : start + UNDER_EACH] for start in range(0, len(trials), UNDER_EACH)]
 
-    def replays(self, size: Size) -> Replays | None:
-        axes = self._axes(size)
-        if not (stopping := Stopping.of(self.simulation, self._plan, axes.seeds.slots)):
-            return None
-        experiments = partial(self.stated.experiments, axes, Draws(0, REPLAYS, each=0))
-        stopped = self.simulation.trials(experiments, stopping.trial)
-        runs = sum(stopping.runs(trial.look) for trial in stopped) / REPLAYS
-        return Replays(self.simulation.trials(experiments), stopped, runs, stopping.runs(None))
+    def _replays(self, axes: Axes) -> tuple[list[Repeat], list[Repeat], dict[str, float] | None]:
+        """The same experiments, made in full and stopped by the study's looks, and the runs that this takes.
 
-    def design(
-        self, size: Size, trials: list[Repeat], doubts: list[list[Repeat]], replays: Replays | None
-    ) -> dict[str, Any]:
+        There are none without looks, or if the entry's experiments have no new seeds to stop among.
+        """
+        simulation = self.simulation
+        averages_seeds = any(query.over and not query.over.seeds for query in simulation.queries)
+        if not self._plan.looks or averages_seeds or simulation.method is Method.BY_NAME:
+            return [], [], None
+        stopping = Stopping(simulation, self._plan, axes.seeds.slots)
+        experiments = partial(self.stated.experiments, axes, Draws(0, REPLAYS, each=0))
+        stopped = simulation.trials(experiments, stopping.trial)
+        expected = sum(stopping.runs(trial.look) for trial in stopped) / REPLAYS
+        return simulation.trials(experiments), stopped, {"expected": expected, "most": stopping.runs(None)}
+
+    def design(self, size: Size) -> tuple[dict[str, Any], list[dict[str, str]]]:
+        """The chance of each outcome at one size and, if that is the plan's, the criteria that are stuck."""
+        simulation, axes, (seeds, levels) = self.simulation, self._axes(size), self._counts(size)
+        tally = Tally(partial(self._simulate, axes))
+        tally.settle(lambda: [_all_met, *map(_gives, {trial.verdict for trial in tally.trials})])
+        trials, doubts, (in_full, stopped, runs) = tally.trials, self._doubts(axes), self._replays(axes)
+
         def estimate(event: Event) -> dict[str, Any]:
-            chance = sum(map(event, trials)) / len(trials)
-            if replays:
-                change = sum(map(event, replays.stopped)) - sum(map(event, replays.in_full))
-                chance = min(max(chance + change / REPLAYS, 0.0), 1.0)
+            by_stopping = (sum(map(event, stopped)) - sum(map(event, in_full))) / REPLAYS
+            chance = min(max(tally.share(event) + by_stopping, 0.0), 1.0)
             return {"chance": chance, "interval": interval(doubts, event, chance)}
 
         seen = {trial.verdict: trial.problem for batch in [*doubts, trials] for trial in reversed(batch)}
@@ -154,48 +140,28 @@ class _Forecast:
             {"outcome": verdict, **estimate(_gives(verdict))} | ({"example": problem} if problem else {})
             for verdict, problem in sorted(seen.items())
         ]
-        units = {arm: len(self._seeds[arm]) for arm in self.simulation.arms}
-        levels = dict(self._levels)
-        if size and size[0] in levels:
-            levels[size[0]] = size[1]
-        elif size:
-            units = dict.fromkeys(units, size[1])
         design = {
             "planned": size is None,
-            "units": units,
+            "units": {arm: len(seeds[arm]) for arm in simulation.arms},
             "experiments": len(trials),
-            "replaced": sum(trial.replaced for trial in trials) / len(trials),
+            "replaced": tally.share(lambda trial: trial.replaced),
             "all_met": estimate(_all_met),
             "outcomes": sorted(outcomes, key=lambda outcome: -outcome["chance"]),
         }
-        if replays:
-            design["runs"] = {"expected": replays.expected_runs, "most": replays.most_runs}
-        return design | {"levels": levels} if levels else design
+        design |= {key: value for key, value in {"runs": runs, "levels": levels}.items() if value}
+        # Simulated runs, not the pilot's: a rank test that five seeds can pass may be out of reach for three.
+        few = list(simulation.experiments(simulation.data, axes, Draws(0, 3, each=0)))
+        return design, [] if size else list(stuck(simulation, trials, few))
 
     def needed(self, noun: str, chance: float) -> dict[str, Any]:
         """The fewest of `noun` with which all criteria are met that often."""
+
+        def chance_at(number: int) -> float:
+            return Tally(partial(self._simulate, self._axes((noun, number)))).against(_all_met, chance)
+
         most = max(MOST_NEEDED, 4 * max(self._planned(noun)))
-        units = fewest(lambda size: self._tally((noun, size)).against(_all_met, chance), chance, FEWEST, most)
+        units = fewest(chance_at, chance, FEWEST, most)
         return {"chance": chance, "units": units, "searched": most, "of": noun}
-
-    def _shifted_states(self, criterion: int) -> Iterator[str]:
-        simulation, pilot = self.simulation, self.simulation.data
-        # Simulated runs, not the pilot's: a rank test that five seeds can pass may be out of reach for three.
-        for seed, runs in enumerate(simulation.experiments(pilot, self._axes(None), Draws(0, 3, each=0))):
-            result = simulation.evaluate(runs)[criterion]
-            gaps = list(gaps_in(result))
-            for arrays in shifted(runs, pilot, simulation.read[result.criterion], gaps, seed):
-                yield simulation.evaluate(arrays)[criterion].state
-
-    def _stuck(self, trials: list[Repeat]) -> Iterator[dict[str, str]]:
-        """The criteria that were never met, or never missed, under any shift."""
-        for i, result in enumerate(self.simulation.results):
-            unseen = {"met": "pass", "missed": "fail"}
-            for state in chain((trial.states[i] for trial in trials), self._shifted_states(i)):
-                unseen.pop(state, None)
-                if not unseen:
-                    break
-            yield from ({"criterion": result.criterion.name, "cannot": what} for what in unseen.values())
 
 
 def power_of(
@@ -216,7 +182,6 @@ def power_of(
     trust.require("record --reason", score.faults)
     found: dict[str, Power] = {}
     forecasts = {}
-    axes_of = cache(Axes.of)
     for name in score.judgements if names is None else names:
         if name not in score.judgements:
             raise PreregError(f"{score.study.name} has no entry {name!r}. {suggest(name, score.judgements)}")
@@ -225,7 +190,7 @@ def power_of(
         if judgement.outcome.reached:
             try:
                 with quietly():
-                    simulation = Simulation(score.rules, name, judgement.data, axes_of(judgement.data))
+                    simulation = Simulation(score.rules, name, judgement.data)
                     forecasts[name] = _Forecast(simulation, score.study.plan, effects)
             except TooFew as reason:
                 found[name]["reason"] = str(reason)
@@ -234,17 +199,11 @@ def power_of(
         asked.setdefault(key, []).append(number)
     _refuse_what_changes_nothing(list(forecasts.values()), effects, asked)
 
-    tasks: dict[tuple[Any, ...], Callable[[], Any]] = {}
+    tasks: dict[tuple[str, Size | str], Callable[[], Any]] = {}
     # Entries that read the most take the longest, and go first so that no core waits at the end.
-    for name in sorted(forecasts, key=lambda name: -len(forecasts[name].simulation.queries)):
-        forecast = forecasts[name]
-        for noun in forecast.simulation.varied:
-            tasks[name, "needed", noun] = partial(forecast.needed, noun, chance)
-        for size in forecast.sizes(asked):
-            if score.study.plan.looks:
-                tasks[name, "replays", size] = partial(forecast.replays, size)
-            tasks[name, "chances", size] = partial(forecast.chances, size)
-            tasks[name, "doubts", size] = partial(forecast.doubts, size)
+    for name, forecast in sorted(forecasts.items(), key=lambda item: -len(item[1].simulation.queries)):
+        tasks |= {(name, size): partial(forecast.design, size) for size in forecast.sizes(asked)}
+        tasks |= {(name, noun): partial(forecast.needed, noun, chance) for noun in forecast.simulation.varied}
     done = {}
     with progress(f"power of {score.study.name}", tasks, "step") as meter:
         for task, result in spread(tasks, jobs):
@@ -252,24 +211,15 @@ def power_of(
             meter.finish(task, "this machine")
 
     for name, forecast in forecasts.items():
-        varied = forecast.simulation.varied
-        needs = [done[name, "needed", noun] for noun in varied]
+        needed, *also_needed = (done[name, noun] for noun in forecast.simulation.varied)
         found[name] = {
             "effects": list(map(str, forecast.stated.reaching)),
-            "designs": [
-                forecast.design(
-                    size,
-                    done[name, "chances", size][0],
-                    done[name, "doubts", size],
-                    done.get((name, "replays", size)),
-                )
-                for size in forecast.sizes(asked)
-            ],
-            "needed": needs[0],
-            "warnings": done[name, "chances", None][1],
+            "designs": [done[name, size][0] for size in forecast.sizes(asked)],
+            "needed": needed,
+            "warnings": done[name, None][1],
         } | forecast.simulation.remarks
-        if needs[1:]:
-            found[name]["also_needed"] = needs[1:]
+        if also_needed:
+            found[name]["also_needed"] = also_needed
     for name, measured in false_passes_of(score.study, found, progress=progress, jobs=jobs).items():
         found[name]["false_pass"] = measured
     return found

@@ -11,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..plan.kinds import CONSTANT
-from ..rules.arrays import Arrays, Query
+from ..rules.arrays import Arrays, Query, Shift, Shifted
 from ..rules.clarity import is_own
 from ..rules.outcome import close
 from ..rules.rulebook import Result
 from ..rules.trace import Check, counterparts
 from .axes import Axes, by_unit
 from .draws import Draws
-from .simulated import Changed
 
 MOST_TRIED = 12
 """Of a criterion's queries. A rule that reads more has many that would serve."""
@@ -55,8 +54,8 @@ def extremes(call: Callable[[Arrays], Result], axes: Axes, queries: Collection[Q
     queries = [q for q in queries if not axes.is_flag(q) and data.scale(q).kind != CONSTANT]
     queries = [query for query in queries if np.isfinite(by_unit(data, query)).all()][:MOST_TRIED]
 
-    def shifted(shifts: Mapping[Query, np.ndarray]) -> Result:
-        return call(Changed(data, shifts))
+    def shifted(amounts: Mapping[Query, np.ndarray]) -> Result:
+        return call(Shifted(data, {query: Shift(amount) for query, amount in amounts.items()}))
 
     inward = {}
     for query in queries:

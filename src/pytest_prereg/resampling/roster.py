@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..rules.data import remembered
+
 Units = tuple[Any, ...]
 """Seeds, items, or the names of a key's levels or clusters."""
 ByArm = Mapping[str, Units]
@@ -83,7 +85,7 @@ class Roster:
     """The arms among which a rule matches units one to one."""
     copies: bool = False
     """Whether an arm may be nothing but copies of one unit. A count needs that, and a test cannot bear it."""
-    _places: dict[str, list[Places]] = field(default_factory=dict, init=False)
+    _answers: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def repeating(cls, name: str, made: ByArm, kept: ByArm) -> Self:
@@ -100,20 +102,18 @@ class Roster:
     def slot_families(self) -> dict[str, Family]:
         return families(self.slots)
 
+    @remembered
     def places(self, arm: str) -> list[Places]:
-        if arm not in self._places:
-            kept = self.kept[arm]
-            self._places[arm] = [
-                Places(
-                    _indices(group.slots, self.slots[arm]),
-                    _indices(group.slots, self.slot_families[arm].units),
-                    (members := _indices(group.members, kept))[members >= 0],
-                    _indices(group.donors, kept),
-                    _indices(group.donors, self.real_families[arm].units),
-                )
-                for group in self.groups[arm]
-            ]
-        return self._places[arm]
+        return [
+            Places(
+                _indices(group.slots, self.slots[arm]),
+                _indices(group.slots, self.slot_families[arm].units),
+                (members := _indices(group.members, self.kept[arm]))[members >= 0],
+                _indices(group.donors, self.kept[arm]),
+                _indices(group.donors, self.real_families[arm].units),
+            )
+            for group in self.groups[arm]
+        ]
 
     def pairing(self, arms: Collection[str]) -> Self:
         """The same experiment again, where a unit stands in only for one that the same `arms` have.

@@ -1,32 +1,20 @@
 """The pilot's runs under many shifts, to find a criterion whose outcome no result could change."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations
 
 import numpy as np
 
-from ..rules.arrays import Arrays, Level, Panel, Query
-from ..rules.rulebook import Result
+from ..rules.arrays import Arrays, Level, Panel, Query, Relay, Shift, Shifted
+from ..rules.rulebook import Criterion, Result
 from .axes import by_unit
 from .roster import Units
-from .simulated import Changed, Relay
+from .simulation import Repeat, Simulation
 
 SPREADS = (1, 2, 4, 8, 32)
 SIZES = (0.1, 0.5, 1, 10)
 """Shifts are tried at these multiples of a value's standard deviation, and of its size."""
 MIXTURES, SLICES = 100, 300
-Ranges = Mapping[str, tuple[float, float]]
-
-
-class _Shifted(Changed):
-    """The runs with an amount added to what some queries give, within its column's range."""
-
-    def __init__(self, base: Arrays, amounts: Mapping[Query, float | np.ndarray], ranges: Ranges) -> None:
-        super().__init__(base, amounts)
-        self._ranges = ranges
-
-    def _changed(self, query: Query, values: np.ndarray, amount: float | np.ndarray) -> np.ndarray:
-        return (values + amount).clip(*self._ranges[query.column])
 
 
 def _natural_range(values: np.ndarray) -> tuple[float, float]:
@@ -62,7 +50,7 @@ class _Swapped(Relay):
         return self.base.panel(self._swap(query))
 
 
-def gaps_in(result: Result) -> Iterator[float]:
+def _gaps_in(result: Result) -> Iterator[float]:
     """The shifts that would carry a figure just past its bound, or onto the middle of a narrow target."""
     for check in [made for made in result.trace.checks if made.asserted and made.figure is not None][-4:]:
         yield check.gap if check.op in ("==", "!=") else check.gap * 1.001
@@ -70,13 +58,11 @@ def gaps_in(result: Result) -> Iterator[float]:
             yield abs(check.value - check.center)
 
 
-def shifted(
+def _shifted(
     runs: Arrays, pilot: Arrays, queries: Sequence[Query], gaps: Sequence[float], seed: int
 ) -> Iterator[Arrays]:
     """`runs` with what `queries` read moved, at the scale of `pilot`. `gaps` are amounts worth a try."""
-    seen = {}
-    for query in queries:
-        seen[query] = by_unit(pilot, query).reshape(-1, *(len(levels) for _, levels in query.by))
+    seen = {q: by_unit(pilot, q).reshape(-1, *(len(levels) for _, levels in q.by)) for q in queries}
     ranges, ladders = {}, {}
     for column in dict.fromkeys(query.column for query in seen):
         of_column = [values.ravel() for query, values in seen.items() if query.column == column]
@@ -89,16 +75,18 @@ def shifted(
         ladders[column] = np.outer([step for step in dict.fromkeys(steps) if step], [1, -1]).ravel()
     for column, arm in dict.fromkeys((query.column, query.arm) for query in seen):
         together = [query for query in seen if (query.column, query.arm) == (column, arm)]
-        yield from (_Shifted(runs, dict.fromkeys(together, amount), ranges) for amount in ladders[column])
+        for amount in ladders[column]:
+            yield Shifted(runs, dict.fromkeys(together, Shift(amount, *ranges[column])))
     yield from (_Swapped(runs, *pair) for pair in combinations(sorted({query.arm for query in queries}), 2))
     rng = np.random.default_rng(seed)
     for mixture in range(MIXTURES):
         # About half of the queries move, each by its own amount. In every other mixture, so do their cells.
-        amounts = {}
+        shifts = {}
         for query, values in seen.items():
             shape = values.shape[1:] if mixture % 2 else ()
-            amounts[query] = rng.choice(ladders[query.column], shape) * (rng.random(shape) < 0.5)
-        yield _Shifted(runs, amounts, ranges)
+            amounts = rng.choice(ladders[query.column], shape) * (rng.random(shape) < 0.5)
+            shifts[query] = Shift(amounts, *ranges[query.column])
+        yield Shifted(runs, shifts)
     keyed = [query for query, values in seen.items() if values.ndim > 1]
     for _ in range(SLICES if keyed else 0):
         # One level of one key moves, as when an edit is to touch its target and nothing else.
@@ -106,4 +94,22 @@ def shifted(
         cells = np.zeros(seen[query].shape[1:])
         along = np.moveaxis(cells, int(rng.integers(cells.ndim)), 0)
         along[rng.integers(len(along))] = rng.choice(ladders[query.column])
-        yield _Shifted(runs, {query: cells}, ranges)
+        yield Shifted(runs, {query: Shift(cells, *ranges[query.column])})
+
+
+def _shifted_states(simulation: Simulation, criterion: Criterion, few: Sequence[Arrays]) -> Iterator[str]:
+    for seed, runs in enumerate(few):
+        gaps = list(_gaps_in(simulation.rules.call(criterion, runs)))
+        for arrays in _shifted(runs, simulation.data, simulation.read[criterion], gaps, seed):
+            yield simulation.rules.call(criterion, arrays).state
+
+
+def stuck(simulation: Simulation, trials: list[Repeat], few: Sequence[Arrays]) -> Iterator[dict[str, str]]:
+    """The criteria that were never met, or never missed, in `trials` or under any shift of a `few` more."""
+    for i, criterion in enumerate(simulation.criteria):
+        unseen = {"met": "pass", "missed": "fail"}
+        for state in chain((one.states[i] for one in trials), _shifted_states(simulation, criterion, few)):
+            unseen.pop(state, None)
+            if not unseen:
+                break
+        yield from ({"criterion": criterion.name, "cannot": what} for what in unseen.values())

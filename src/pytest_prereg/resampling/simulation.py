@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import PreregError
 from ..rules.arrays import Arrays, Query
 from ..rules.clarity import is_clear
 from ..rules.data import Data
 from ..rules.intervals import counted
-from ..rules.outcome import NO_VERDICT, Outcome, conclude
+from ..rules.outcome import NO_VERDICT, conclude
 from ..rules.rulebook import Criterion, Result, Rulebook
-from .axes import Axes
+from .axes import Axes, by_unit
 from .draws import Draws
-from .experiments import Experiments, Method
+from .experiments import Experiments, Method, levels_by_unit
 from .pseudo_runs import PseudoRun, extremes, shifts_of
-from .simulated import Watched
 
 CHECKED = 24
 """So many experiments show what a rule reads in its other branches, and whether a method fits it."""
@@ -42,13 +42,14 @@ class Repeat(NamedTuple):
     found: tuple[tuple[str, tuple[str, ...]], ...]
     states: tuple[str, ...]
     """Of each criterion."""
-    problem: str = ""
+    problem: str
     """Why there is no verdict."""
-    decides: bool = False
+    arms: frozenset[str]
+    """Those that its rules read."""
+    clear: bool
+    """Whether every criterion is clearly met. Only a look works that out."""
     replaced: bool = False
     """Whether whole runs stood in for predicted ones on which the rule erred."""
-    clear: bool = False
-    """Whether every criterion is clearly met. Only a look works that out."""
     look: int | None = None
     """The size at which a replay of the study's looks stopped early."""
 
@@ -59,15 +60,6 @@ class Repeat(NamedTuple):
     @property
     def all_met(self) -> bool:
         return not self.problem and all(state == "met" for state in self.states)
-
-
-def _trial(outcome: Outcome, results: Iterable[Result]) -> Repeat:
-    verdict = ERROR if outcome.verdict == NO_VERDICT else str(outcome)
-    states = tuple(result.state for result in results)
-    problem = "" if outcome.reached else outcome.reason
-    return Repeat(
-        verdict, tuple(sorted(outcome.findings.items())), states, problem, outcome.decision is not None
-    )
 
 
 def standard_error(hits: int, total: int) -> float:
@@ -97,12 +89,10 @@ class Simulation:
     between, as power does for a stated effect.
     """
 
-    def __init__(self, rules: Rulebook, name: str, data: Data, axes: Axes | None = None) -> None:
-        self.name, self.data, self._rules, self.axes = name, data, rules, axes or Axes.of(data)
-        self._entry = rules.snapshot.plan.hypotheses[name]
-        self.results = self.evaluate(data)
-        outcome = conclude(self._entry, self.results)
-        self.real = _trial(outcome, self.results)
+    def __init__(self, rules: Rulebook, name: str, data: Data) -> None:
+        self.name, self.data, self.rules, self.axes = name, data, rules, Axes.of(data)
+        self.entry, self.criteria = rules.snapshot.plan.hypotheses[name], rules.criteria[name]
+        self.real = self.trial(data)
         self.read: dict[Criterion, list[Query]] = {}
         """What each criterion reads, in any branch."""
         self.reason: str | None = None
@@ -110,7 +100,7 @@ class Simulation:
         self._keep_pairs()
         self._choose_a_method()
         self.queries = list(dict.fromkeys(chain(*self.read.values())))
-        self.arms = sorted({query.arm for query in self.queries} | outcome.arms)
+        self.arms = sorted({query.arm for query in self.queries} | self.real.arms)
         seeded = {query.arm for query in self.queries if not query.over or query.over.seeds}
         self.seeded_arms = sorted(seeded) if self.queries else self.arms
         """The arms whose runs a new experiment would make anew."""
@@ -124,7 +114,7 @@ class Simulation:
     def _keep_pairs(self) -> None:
         """Where a figure leaves out the units that have no partner, a new pair is made from real pairs."""
         paired, kept = set(), self.axes.seeds.kept
-        for result in self._rules.evaluate(self.name, self.data, lenient=True):
+        for result in self.rules.evaluate(self.name, self.data, lenient=True):
             for check in result.trace.checks:
                 if not (basis := check.figure.estimate.basis if check.figure is not None else None):
                     continue
@@ -142,15 +132,28 @@ class Simulation:
         """
         experiments = [self.data, *Experiments(self.data, self.axes, Draws(0, CHECKED, each=1), method)]
         fits = True
-        for real in self.results:
-            watched = [Watched(runs, self.data) for runs in experiments]
-            states = [self._rules.call(real.criterion, runs, lenient=True).state for runs in watched]
-            read = set(self.read.get(real.criterion, ())).union(*(runs.read for runs in watched))
-            self.read[real.criterion] = sorted(read, key=repr)
-            fits &= states[0] in states[1:]
-            if method is Method.PREDICTIVE and any(runs.by_row for runs in watched):
+        for criterion in self.criteria:
+            real, *others = results = [self.rules.call(criterion, runs, lenient=True) for runs in experiments]
+            fits &= any(other.state == real.state for other in others)
+            asked = set().union(self.read.get(criterion, ()), *(result.trace.queries for result in results))
+            self.read[criterion] = sorted(filter(self._has_values, asked), key=repr)
+            if method is Method.PREDICTIVE and any(map(self._reads_rows, results)):
                 self.reason = "it reads single rows"
         return fits
+
+    def _has_values(self, query: Query) -> bool:
+        """A query for the rows of a key has none, nor has one that the runs cannot answer."""
+        with suppress(PreregError):
+            return by_unit(self.data, query).size > 0
+        return False
+
+    def _reads_rows(self, result: Result) -> bool:
+        """Whether a rule could tell which rows a unit has."""
+        for query in result.trace.keys_listed:
+            with suppress(PreregError):
+                if min(map(len, levels_by_unit(self.data, query))) < len(self.data.levels(query)):
+                    return True
+        return bool(result.trace.listed)
 
     def _choose_a_method(self) -> None:
         if not self._reproduces(Method.PREDICTIVE):
@@ -161,7 +164,7 @@ class Simulation:
         self.pseudo_runs: dict[Query, PseudoRun] = {}
         copies = not self.reason and any(map(self.axes.is_flag, chain(*self.read.values())))
         for criterion, read in self.read.items():
-            found = extremes(partial(self._rules.call, criterion, lenient=True), self.axes, read)
+            found = extremes(partial(self.rules.call, criterion, lenient=True), self.axes, read)
             seen = sum(len(self.axes.roster(query).kept[query.arm]) for query in found)
             self.pseudo_runs |= {query: PseudoRun(shift, seen) for query, shift in found.items() if shift}
             if found and self.method is not Method.BY_NAME:
@@ -187,22 +190,15 @@ class Simulation:
         }
         return {key: value for key, value in optional.items() if value}
 
-    def evaluate(self, arrays: Arrays) -> list[Result]:
-        return self._rules.evaluate(self.name, arrays)
-
-    def trial(self, arrays: Arrays) -> Repeat:
-        results = self.evaluate(arrays)
-        return _trial(conclude(self._entry, results), results)
-
-    def at_a_look(self, arrays: Arrays, read: set[str] | None = None) -> Repeat:
-        """A trial in which a weak pass is another outcome than a clear one. Its arms are added to `read`."""
-        results = self.evaluate(arrays)
-        if read is not None:
-            read.update(arm for result in results for arm in result.trace.arms)
-        trial = _trial(conclude(self._entry, results), results)
-        return trial._replace(
-            clear=trial.all_met and all(is_clear(self._rules, one, arrays) for one in results)
-        )
+    def trial(self, arrays: Arrays, *, at_a_look: bool = False) -> Repeat:
+        """How the entry comes out. At a look, a weak pass is another outcome than a clear one."""
+        results = self.rules.evaluate(self.name, arrays)
+        outcome = conclude(self.entry, results)
+        verdict = ERROR if outcome.verdict == NO_VERDICT else str(outcome)
+        found, states = tuple(sorted(outcome.findings.items())), tuple([result.state for result in results])
+        may_be_clear = at_a_look and outcome.reached and not outcome.missed
+        clear = may_be_clear and all(is_clear(self.rules, result, arrays) for result in results)
+        return Repeat(verdict, found, states, "" if outcome.reached else outcome.reason, outcome.arms, clear)
 
     def experiments(
         self,

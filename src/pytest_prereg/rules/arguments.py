@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import suggest
-from .arrays import Arrays, Level, Over, Query
+from .arrays import Arrays, Level, Over
 from .figure import Figure
 from .jackknife import Statistic
 from .medians import median_of
@@ -150,8 +150,7 @@ class Runs:
 
     def levels(self, key: str, arm: str) -> tuple[Level, ...]:
         """The levels that a key or factor has in the selected rows of an arm, sorted."""
-        rows = self._selection
-        return rows.ask(rows.arrays.levels, Query(rows.table, rows.where, key, arm), arm)
+        return self._selection.levels(key, arm)
 
     @property
     def arms(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """What a rule can ask of the runs, and the protocol by which stored and simulated runs answer."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -166,6 +167,44 @@ class Relay:
 
     def line_up(self, queries: tuple[Query, ...]) -> bool:
         return self.base.line_up(queries)
+
+
+class Shift(NamedTuple):
+    """An amount to add to some values, and the range to which they are then cut."""
+
+    amount: float | np.ndarray
+    """An array lines up with values that have their units or levels as the first axis."""
+    lowest: float = -math.inf
+    highest: float = math.inf
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        return (values + self.amount).clip(self.lowest, self.highest)
+
+
+class Shifted(Relay):
+    """The same runs, with what some queries give shifted."""
+
+    def __init__(self, base: Arrays, shifts: Mapping[Query, Shift]) -> None:
+        super().__init__(base)
+        self._shifts = shifts
+
+    def values(self, query: Query) -> np.ndarray:
+        values = self.base.values(query)
+        return self._shifts[query].of(values) if query in self._shifts else values
+
+    def rows(self, query: Query) -> Sequence[np.ndarray]:
+        runs = self.base.rows(query)
+        if (shift := self._shifts.get(query)) is None:
+            return runs
+        amounts = np.broadcast_to(shift.amount, len(runs))
+        return [shift._replace(amount=amount).of(run) for run, amount in zip(runs, amounts, strict=True)]
+
+    def panel(self, query: Query) -> Panel:
+        panel = self.base.panel(query)
+        if (shift := self._shifts.get(query)) is None:
+            return panel
+        values = shift.of(panel.values.swapaxes(0, 1)).swapaxes(0, 1)
+        return panel._replace(values=values, trials=0 if np.any(shift.amount) else panel.trials)
 
 
 def require_arm(arms: Collection[str], arm: str, owner: str = "the plan") -> None:

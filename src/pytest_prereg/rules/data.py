@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -53,9 +54,11 @@ class Excluded(NamedTuple):
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def _kept(method: _Method) -> _Method:
+def remembered(method: _Method) -> _Method:
+    """Keeps a method's results in its object's `_answers`, so that they are freed with the object."""
+
     @wraps(method)
-    def keeping(self: Any, *arguments: Any) -> Any:
+    def remembering(self: Any, *arguments: Any) -> Any:
         key = (method, arguments)
         try:
             return self._answers[key]
@@ -63,7 +66,7 @@ def _kept(method: _Method) -> _Method:
             answer = self._answers[key] = method(self, *arguments)
             return answer
 
-    return keeping  # type: ignore[return-value]
+    return remembering  # type: ignore[return-value]
 
 
 class Data:
@@ -91,7 +94,7 @@ class Data:
     def _keys(self, arm: str) -> list[Key]:
         return [Key(arm, unit, levels) for unit in self._planned[arm] for levels in self._combinations]
 
-    @_kept
+    @remembered
     def _finished(self, arm: str) -> tuple[Key, ...]:
         """The runs that have values for the exclusion rules to judge. None may be lacking."""
         plan, run_set = self.plan, self.run_set
@@ -111,11 +114,11 @@ class Data:
             raise Incomplete(f"{run_set.name} lacks {arm} {plan.unit_name} {units}")
         return _without(self._keys(arm), self._diverged(arm))
 
-    @_kept
+    @remembered
     def _included(self, arm: str) -> tuple[Key, ...]:
         return _without(self._finished(arm), self.excluded(arm))
 
-    @_kept
+    @remembered
     def excluded(self, arm: str) -> list[Excluded]:
         """The runs of an arm that the plan's exclusion rules leave out."""
         found = self._diverged(arm)
@@ -157,7 +160,7 @@ class Data:
                 found.append(Excluded(run.key, rule, f"with {listing(illegal, 3)}"))
         return found
 
-    @_kept
+    @remembered
     def units(self, arm: str) -> tuple[Unit, ...]:
         self._included(arm)
         broken = {excluded.key.unit for excluded in self.excluded(arm)}
@@ -171,7 +174,7 @@ class Data:
             self._stored[table, keys] = Columns(self.plan, self.run_set.name, table, runs)
         return self._stored[table, keys]
 
-    @_kept
+    @remembered
     def _columns(self, table: str, arm: str) -> Columns:
         return self._altered.get((table, arm)) or self._read(table, self._included(arm))
 
@@ -192,7 +195,7 @@ class Data:
         other._answers, other._altered = {}, self._altered | {(columns.table, columns.arm): columns}
         return other
 
-    @_kept
+    @remembered
     def _gaps_met(self, query: Query) -> np.ndarray:
         """The fingerprints, with their units, of the rows that a query would select if they had a value."""
         columns = self.columns_of(query)
@@ -211,7 +214,7 @@ class Data:
                 usable &= ~np.isin(columns.fingerprints(columns.keys, by_unit=True), lost)
         return usable
 
-    @_kept
+    @remembered
     def line_up(self, queries: tuple[Query, ...]) -> bool:
         for query in queries if any(len(self._gaps_met(query)) for query in queries) else ():
             columns = self.columns_of(query)
@@ -282,7 +285,7 @@ class Data:
             )
         return RuleError(f"{problem}.")
 
-    @_kept
+    @remembered
     def values(self, query: Query) -> np.ndarray:
         columns = self.columns_of(query, keys=False)
         if isinstance(query.column, Statistic):
@@ -301,7 +304,7 @@ class Data:
         sums = np.bincount(cell, columns.column(query.column)[selected], sizes.size)
         return read_only(sums.reshape(sizes.shape) / sizes)
 
-    @_kept
+    @remembered
     def scale(self, query: Query) -> Scale:
         if isinstance(query.column, Statistic):
             return NUMBERS
@@ -321,7 +324,7 @@ class Data:
         many = whole_runs and rows >= MANY_TRIALS * units * (seeds if over else 1)
         return Scale(kind, declared is not None, single=rows == units, trials=rows // units if many else 1)
 
-    @_kept
+    @remembered
     def row_sets(self, query: Query) -> frozenset[RowSet]:
         """The different sets of rows that a query's units have. Over a key, those at each of its levels.
 
@@ -349,21 +352,20 @@ class Data:
         sums = group_sums((prints * (prints >> 32))[in_order], sizes)
         return frozenset(map(RowSet, places[in_order[starts]].tolist(), sizes.tolist(), sums.tolist()))
 
-    @_kept
+    @remembered
     def rows(self, query: Query) -> Sequence[np.ndarray]:
         columns = self.columns_of(query)
         selected, _, sizes = self._select(columns, query)
         column = read_only(columns.column(query.column)[selected])
         return tuple(np.split(column, np.cumsum(sizes)[:-1]))
 
-    @_kept
+    @remembered
     def levels(self, query: Query) -> tuple[Level, ...]:
         columns = self.columns_of(query, values=False)
-        selected = self._select(columns, query)[0]
-        levels, codes = columns.codes(query.column)
-        return tuple(map(list(levels).__getitem__, np.unique(codes[selected]).tolist()))
+        [levels], _ = columns.groups([query.column], self._select(columns, query)[0])
+        return tuple(levels)
 
-    @_kept
+    @remembered
     def panel(self, query: Query) -> Panel:
         columns, arm, over = self.columns_of(query, keys=False), query.arm, query.over
         assert over
@@ -373,24 +375,16 @@ class Data:
             raise self._lack(columns, query, _no_row(columns.table, arm, query.where + query.by))
 
         # Question 1 of one passage is not question 1 of the next, so a level is known by its cluster too.
-        level_names, level_codes = columns.codes(over.key)
-        cluster_names, cluster_codes = columns.codes(over.clusters or over.key)
-        pairs, place = np.unique(
-            cluster_codes[selected].astype(int) * len(level_names) + level_codes[selected],
-            return_inverse=True,
-        )
-        clusters, sizes = np.unique(pairs // len(level_names), return_counts=True)
-        levels = tuple(map(list(level_names).__getitem__, (pairs % len(level_names)).tolist()))
+        names, place = columns.groups(over.keys, selected)
+        levels, clusters = tuple(names[-1]), Counter(names[0])
+        sizes = np.array(list(clusters.values()))
 
         cell, by_seed = _cells(seed_of_row * len(levels) + place, cell, query.by, len(seeds), len(levels))
         rows = by_seed if over.seeds else by_seed.sum(axis=0, keepdims=True)
         if not rows.all():
             seed, level, *at = np.argwhere(rows == 0)[0]
             name = self.plan.name_of(arm, seeds[seed]) if over.seeds else arm
-            lacking: Filters = ((over.key, (levels[level],)),)
-            if over.clusters:
-                cluster = list(cluster_names)[pairs[level] // len(level_names)]
-                lacking = ((over.clusters, (cluster,)), *lacking)
+            lacking = tuple((key, (of_key[level],)) for key, of_key in zip(over.keys, names, strict=True))
             raise Incomplete(_no_row(columns.table, name, query.where + lacking + _levels_at(query.by, at)))
         inputs = [columns.column(name)[selected] for name in inputs_of(query.column)]
         if isinstance(query.column, Statistic):
@@ -403,15 +397,9 @@ class Data:
             values = sums / np.maximum(by_seed, 1)
             if not over.seeds:
                 values = values.sum(axis=0, keepdims=True) / (by_seed > 0).sum(axis=0)
-        return Panel(
-            read_only(values),
-            seeds if over.seeds else (),
-            levels,
-            tuple(map(list(cluster_names).__getitem__, clusters.tolist())),
-            sizes,
-            trials=int(rows.min()) if not isinstance(query.column, Statistic) and all_flags(inputs[0]) else 0,
-            uneven=bool(rows.min() < rows.max()),
-        )
+        trials = int(rows.min()) if not isinstance(query.column, Statistic) and all_flags(inputs[0]) else 0
+        varied, uneven = seeds if over.seeds else (), bool(rows.min() < rows.max())
+        return Panel(read_only(values), varied, levels, tuple(clusters), sizes, trials, uneven)
 
 
 def _without(keys: Sequence[Key], excluded: list[Excluded]) -> tuple[Key, ...]:

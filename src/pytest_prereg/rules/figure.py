@@ -19,11 +19,12 @@ from .trace import ACTIVE, Check, current, refuse
 SIGNS = {"<": (-1,), "<=": (-1, 0), ">": (1,), ">=": (0, 1), "==": (0,), "!=": (-1, 1), "within": (-1, 0)}
 """For each comparison of a value with a bound: the results of `order` that meet it."""
 Ends = tuple[float, float]
+_NUMPY = (np.ndarray, np.generic)
 
 
 def _number(value: Any, label: str) -> float:
     if not isinstance(value, float):  # numpy's is one too, and this is far quicker than the tests below
-        if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        if isinstance(value, _NUMPY) and value.size == 1:
             value = value.item()
         if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Real)):
             raise refuse(f"{label} must be one number, not {value!r:.60}.")
@@ -365,10 +366,10 @@ def figure(label: str, value: float | Figure | np.number) -> Figure:
 def note(label: str, value: float | Figure | np.number | Iterable[float] | str | bool) -> None:
     """Show a figure, a number, a list of numbers, a truth value or a text. It decides nothing."""
     label = str(label)
-    plain: Any = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    if isinstance(plain, str | bool):
+    plain: Any = value.tolist() if isinstance(value, _NUMPY) else value
+    if isinstance(plain, (str, bool)):
         current().notes[label] = plain
-    elif isinstance(plain, Iterable):
+    elif isinstance(plain, (list, Iterable)):
         current().notes[label] = [_number(float(item), label) for item in plain]
     else:
         current().notes[label] = figure(label, plain)

@@ -13,7 +13,20 @@ import numpy as np
 
 from ..errors import Incomplete, PreregError, Undefined
 from ..plan.kinds import CONSTANT, FLAG, GRADE, Kind, guess_kind
-from .arrays import Arrays, Filters, Over, Panel, Query, Relay, Scale, all_flags, filtered, table_of
+from .arrays import (
+    Arrays,
+    Filters,
+    Level,
+    Over,
+    Panel,
+    Query,
+    Scale,
+    Shift,
+    Shifted,
+    all_flags,
+    filtered,
+    table_of,
+)
 from .figure import Figure
 from .intervals import Basis, Linear, Term
 from .sample import Origin, Sample
@@ -41,18 +54,19 @@ class Selection(NamedTuple):
     read: dict[Query, Panel | None] | None = None
     """Within a rule's function: its queries of value columns. Their panels tell the units of its numbers."""
 
+    def _noting(self) -> Trace:
+        return ACTIVE.get() or self.trace or Trace()
+
     def ask(self, question: Callable[[Any], _Answer], about: Any, *arms: str) -> _Answer:
         """Put a question about some arms to the arrays."""
-        if trace := ACTIVE.get() or self.trace:
-            trace.arms.update(arms)
+        self._noting().arms.update(arms)
         try:
             return question(about)
         except PreregError as error:
             raise refuse(error) from None
 
     def _average(self, question: Callable[[Query], _Answer], query: Query) -> _Answer:
-        if trace := ACTIVE.get() or self.trace:
-            trace.averaged.append(query)
+        self._noting().averaged.append(query)
         return self.ask(question, query, query.arm)
 
     def query(self, column: str, arm: str, by: Filters = ()) -> Query:
@@ -76,11 +90,15 @@ class Selection(NamedTuple):
         if self.over:
             raise refuse(f"there are no rows over {self.over.key}. Use `values`, with `by`.")
         query = Query(self.table, self.where, column, arm)
-        if trace := ACTIVE.get() or self.trace:
-            trace.listed.append(query)
+        self._noting().listed.append(query)
         if self.read is not None and self.arrays.plan.tables_with(column, None):
             self.read[query] = None
         return self.ask(self.arrays.rows, query, arm)
+
+    def levels(self, key: str, arm: str) -> tuple[Level, ...]:
+        query = Query(self.table, self.where, key, arm)
+        self._noting().keys_listed.append(query)
+        return self.ask(self.arrays.levels, query, arm)
 
     def units(self, arm: str) -> tuple[Any, ...]:
         if self.over is None:
@@ -217,27 +235,6 @@ def _difference(first: Sample, second: Sample) -> float:
     return first.mean - second.mean
 
 
-class _Fixed(Relay):
-    """The same arrays, but with one value throughout what each of some queries gives."""
-
-    def __init__(self, base: Arrays, values: Mapping[Query, float]) -> None:
-        super().__init__(base)
-        self._values = values
-
-    def _fixed(self, query: Query, real: np.ndarray) -> np.ndarray:
-        return np.full(real.shape, self._values[query]) if query in self._values else real
-
-    def values(self, query: Query) -> np.ndarray:
-        return self._fixed(query, self.base.values(query))
-
-    def rows(self, query: Query) -> Sequence[np.ndarray]:
-        return [self._fixed(query, run) for run in self.base.rows(query)]
-
-    def panel(self, query: Query) -> Panel:
-        panel = self.base.panel(query)
-        return panel._replace(values=self._fixed(query, panel.values))
-
-
 def _scale_of(function: _Function, arrays: Arrays, read: list[Query], cells: np.ndarray) -> Scale:
     """What kind of number a function gives, going by the queries that it `read`. `cells` is what it gave.
 
@@ -263,14 +260,16 @@ def _at_the_ends(
     function: _Function, arrays: Arrays, bounded: Mapping[Query, Scale], cells: np.ndarray
 ) -> np.ndarray | None:
     """Its real values, and those with its trials at their ends. None if that shows no finite range."""
-    lows, highs = ({query: scale.ends[side] for query, scale in bounded.items()} for side in (0, 1))
+    # A range of one point puts every value there.
+    lows = {query: Shift(0, scale.kind.lowest, scale.kind.lowest) for query, scale in bounded.items()}
+    highs = {query: Shift(0, scale.kind.highest, scale.kind.highest) for query, scale in bounded.items()}
     corners = [lows, highs]
     for query in list(bounded)[:MOST_FLIPPED] if len(bounded) > 1 else ():
         corners += [lows | {query: highs[query]}, highs | {query: lows[query]}]
     token = ACTIVE.set(None)  # these calls are no part of the rule
     try:
         with np.errstate(all="ignore"):
-            ends = np.array([function(_Fixed(arrays, corner)) for corner in corners], float)
+            ends = np.array([function(Shifted(arrays, corner)) for corner in corners], float)
     except Exception:  # it need not be defined there
         return None
     finally:

@@ -164,6 +164,8 @@ class Trace:
     """Each time that it asked for means of rows: what it asked."""
     listed: list[Query] = field(default_factory=list)
     """The same for the rows themselves."""
+    keys_listed: list[Query] = field(default_factory=list)
+    """The same for the levels of a key."""
     asserts: int = 0
     missed: bool = False
     refusal: PreregError | None = None
