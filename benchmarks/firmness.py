@@ -79,7 +79,7 @@ def write_study(folder: Path, claims: list[str], runner: str | None = None, **pl
 
 
 def studies(scratch: Path, beside: Path | None) -> Iterator[Work]:
-    for command in ("firmness anchoring", "firmness synergy"):
+    for command in ("firmness anchoring", "firmness synergy", "firmness latch"):
         yield Work(f"`prereg {command}`", command, ROOT, beside)
     for study in ("anchoring", "synergy"):
         command = f"power {study} --pilot confirmatory"

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import betabinom
 
+from pytest_prereg.resampling import experiments
 from pytest_prereg.resampling.draws import Draws
 from pytest_prereg.resampling.experiments import Experiments
 from pytest_prereg.resampling.simulation import Simulation
@@ -68,6 +69,19 @@ def test_what_holds_of_every_real_run_is_broken_by_a_pseudo_run_alone(study, rul
     assert {simulation.trial(arrays).verdict for arrays in made} == {"pass"}
     found = study.firmness(rule, resamples=200)
     assert found["agreement"] == 1 or found["pseudo_runs"]
+
+
+@pytest.mark.parametrize("column", ["y", "flag"])
+def test_an_experiment_is_the_same_however_many_are_made_with_it(study, monkeypatch, column):
+    scored = study.write(f"assert runs.mean('{column}', 'a') > 0.1").lab.score("pilot")
+    simulation = Simulation(scored.rules, "H1", scored.judgements["H1"].data)
+    answers = []
+    for block in (0, 30, 10_000):
+        monkeypatch.setattr(experiments, "BLOCK", block)
+        made = simulation.experiments(simulation.data, simulation.axes, Draws(0, 20, each=1))
+        answers.append([arrays.values(simulation.queries[0]) for arrays in made])
+    assert np.array_equal(answers[0], answers[1]) and np.array_equal(answers[0], answers[2])
+    assert not answers[2][0].flags.writeable  # or one criterion could change what the next reads
 
 
 def test_a_rule_that_cannot_take_a_predicted_run_gets_real_runs_and_says_so(study):

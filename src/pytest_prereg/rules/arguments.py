@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import suggest
-from .arrays import Arrays, Level, Over
+from .arrays import Arrays, Filters, Level, Over
 from .figure import Figure
 from .jackknife import Statistic
 from .medians import median_of
@@ -19,10 +19,11 @@ Measure = str | Callable[["Runs", str], Any]
 
 
 def _levels(wanted: Any) -> tuple[Level, ...]:
-    # The built-in types are named first, since a test for `Iterable` is slow.
-    if isinstance(wanted, (str, float, int)) or not isinstance(wanted, (tuple, Iterable)):
-        return (wanted,)
-    return tuple(wanted)
+    # The built-in types are tried first, since a test for `Iterable` is slow.
+    if type(wanted) is tuple:
+        return wanted
+    is_one = isinstance(wanted, (str, float, int)) or not isinstance(wanted, Iterable)
+    return (wanted,) if is_one else tuple(wanted)
 
 
 def _stored(column: str) -> str:
@@ -135,9 +136,13 @@ class Runs:
         Over both seeds and a key, it is seeds × levels. `by` adds an axis for each key that it names: with
         the sorted levels or, as in `by={"step": [20, 10]}`, with those given. Every unit must have each cell.
         """
-        if not isinstance(by, (dict, Mapping)):
-            by = {key: self.levels(key, arm) for key in ([by] if isinstance(by, str) else by or ())}
-        axes = tuple([(key, _levels(wanted)) for key, wanted in by.items()])
+        if not by:
+            axes: Filters = ()
+        elif isinstance(by, (dict, Mapping)):
+            axes = tuple([(key, _levels(wanted)) for key, wanted in by.items()])
+        else:
+            keys = dict.fromkeys([by] if isinstance(by, str) else by)
+            axes = tuple([(key, self.levels(key, arm)) for key in keys])
         return self._selection.cells(self._selection.query(_stored(column), arm, axes))[0]
 
     def rows(self, column: str, arm: str) -> Sequence[np.ndarray]:

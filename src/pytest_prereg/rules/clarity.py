@@ -8,6 +8,7 @@ rests on it is measured: the rule is called again, and given other answers to th
 import math
 from collections.abc import Iterable, Iterator
 from enum import Enum
+from functools import cache
 from itertools import chain, combinations, count, islice
 from operator import eq
 
@@ -106,13 +107,8 @@ class _Reruns:
 
     def __init__(self, rules: Rulebook, result: Result, runs: Arrays) -> None:
         self._rules, self._result, self._runs = rules, result, runs
-        self._doubts: dict[Check, bool] = {}
+        self.in_doubt = cache(lambda check: doubt(check) is not None)
         self._made = [] if result.trace.lenient else [result]
-
-    def in_doubt(self, check: Check) -> bool:
-        if check not in self._doubts:
-            self._doubts[check] = doubt(check) is not None
-        return self._doubts[check]
 
     def open_among(self, checks: Iterable[Check], is_open: Predicate) -> list[Check]:
         return [check for check in checks if self._is_claimed(check) and is_open(check)]

@@ -40,6 +40,14 @@ _Function = Callable[[Arrays], Any]
 """A rule's function of one arm, as it is called on any arrays."""
 
 
+def _ask(question: Callable[[Any], _Answer], about: Any) -> _Answer:
+    """Put a question to the arrays. If they refuse it, that stands even if the rule catches the error."""
+    try:
+        return question(about)
+    except PreregError as error:
+        raise refuse(error) from None
+
+
 class Selection(NamedTuple):
     """Some rows of the runs, and what a claim about them is over."""
 
@@ -54,20 +62,11 @@ class Selection(NamedTuple):
     read: dict[Query, Panel | None] | None = None
     """Within a rule's function: its queries of value columns. Their panels tell the units of its numbers."""
 
-    def _noting(self) -> Trace:
-        return ACTIVE.get() or self.trace or Trace()
-
-    def ask(self, question: Callable[[Any], _Answer], about: Any, *arms: str) -> _Answer:
-        """Put a question about some arms to the arrays."""
-        self._noting().arms.update(arms)
-        try:
-            return question(about)
-        except PreregError as error:
-            raise refuse(error) from None
-
-    def _average(self, question: Callable[[Query], _Answer], query: Query) -> _Answer:
-        self._noting().averaged.append(query)
-        return self.ask(question, query, query.arm)
+    def _reading(self, *arms: str) -> Trace:
+        """The rule's trace, in which these arms are now noted as read."""
+        trace = ACTIVE.get() or self.trace or Trace()
+        trace.arms.update(arms)
+        return trace
 
     def query(self, column: str, arm: str, by: Filters = ()) -> Query:
         apart = self.apart and self.over is not None
@@ -75,12 +74,13 @@ class Selection(NamedTuple):
 
     def cells(self, query: Query) -> tuple[np.ndarray, Panel | None]:
         """Each unit's mean and, in a claim over a key, the panel that they come from."""
-        if self.over is None:
-            cells, panel = self._average(self.arrays.values, query), None
-        elif clash := [key for key, _ in query.by if key in self.over.keys]:
+        if self.over and (clash := [key for key, _ in query.by if key in self.over.keys]):
             raise refuse(f"the claim is over {clash[0]}, so that cannot be held fixed as well.")
+        self._reading(query.arm).averaged.append(query)
+        if self.over is None:
+            cells, panel = _ask(self.arrays.values, query), None
         else:
-            panel = self._average(self.arrays.panel, query)
+            panel = _ask(self.arrays.panel, query)
             cells = panel.values if self.over.seeds else panel.values[0]
         if self.read is not None:
             self.read[query] = panel
@@ -90,26 +90,29 @@ class Selection(NamedTuple):
         if self.over:
             raise refuse(f"there are no rows over {self.over.key}. Use `values`, with `by`.")
         query = Query(self.table, self.where, column, arm)
-        self._noting().listed.append(query)
+        self._reading(arm).listed.append(query)
         if self.read is not None and self.arrays.plan.tables_with(column, None):
             self.read[query] = None
-        return self.ask(self.arrays.rows, query, arm)
+        return _ask(self.arrays.rows, query)
 
     def levels(self, key: str, arm: str) -> tuple[Level, ...]:
         query = Query(self.table, self.where, key, arm)
-        self._noting().keys_listed.append(query)
-        return self.ask(self.arrays.levels, query, arm)
+        self._reading(arm).keys_listed.append(query)
+        return _ask(self.arrays.levels, query)
 
     def units(self, arm: str) -> tuple[Any, ...]:
+        trace = self._reading(arm)
         if self.over is None:
-            return self.ask(self.arrays.units, arm, arm)
+            return _ask(self.arrays.units, arm)
         plan, query = self.arrays.plan, Query(self.table, self.where, self.over.key, arm, over=self.over)
-        table = self.ask(partial(table_of, plan, keys=True, values=False), query, arm)
+        table = _ask(partial(table_of, plan, keys=True, values=False), query)
         query = self.query(plan.outputs[table].values_of(arm)[0], arm)._replace(table=table)
-        return self._average(self.arrays.panel, query).levels
+        trace.averaged.append(query)
+        return _ask(self.arrays.panel, query).levels
 
     def lines_up(self, queries: tuple[Query, ...]) -> bool:
-        return self.ask(self.arrays.line_up, queries, *[query.arm for query in queries])
+        self._reading(*[query.arm for query in queries])
+        return _ask(self.arrays.line_up, queries)
 
 
 class Sampler:

@@ -178,7 +178,7 @@ def bootstrap(
     if (1 - confidence(level)) / 2 * (resamples + 1) < 10:
         raise refuse(f"a level of {level:g} needs {math.ceil(20 / (1 - level)):,} resamples or more.")
 
-    resampled = _Resampled(samples, groups, TRIMS[statistic], method, resamples)
+    resampled = _Resampled(samples, groups, statistic, method, resamples)
     name = statistic.replace("iqm", "IQM") + ("" if strata is None else f" within {strata}")
     label, basis = f"the {name} of {samples.estimate.label}", Basis(samples.design, resampled.reach)
     estimate = Figure(label, resampled.estimate, slack=samples.estimate.slack, basis=basis)
@@ -209,18 +209,13 @@ class _Resampled:
     """A statistic, and its draws less the statistic itself, from which an interval of any level is read."""
 
     def __init__(
-        self,
-        samples: Samples,
-        groups: list[np.ndarray],
-        trim_of: Callable[[int], int],
-        method: str,
-        resamples: int,
+        self, samples: Samples, groups: list[np.ndarray], statistic: str, method: str, resamples: int
     ) -> None:
-        self.samples, self.groups, self.trim_of, self.method = samples, groups, trim_of, method
+        self.samples, self.groups, self.trim_of, self.method = samples, groups, TRIMS[statistic], method
         self.size = max(samples.size, *(float(np.abs(values).max()) for values in groups)) or 1.0
         self.estimate, self.draws = 0.0, np.zeros(resamples)
         for stream, (sign, values) in enumerate(zip((1, -1), groups, strict=False)):
-            trim = trim_of(values.size)
+            trim = self.trim_of(values.size)
             centre = _trimmed(np.sort(values, axis=None), trim)
             if values.ndim == 1:
                 sums = designs.sums(designs.redraws(len(values), trim, resamples, stream), values - centre)
