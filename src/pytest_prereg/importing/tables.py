@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -41,7 +42,6 @@ class _Levels:
     """The levels of one text key, in all the files. A cell is read once, however many runs have it."""
 
     def __init__(self) -> None:
-        self.texts: list[str] = []
         self._places: dict[str, int] = {}
         self._folded: dict[str, str] = {}
         self._last: tuple[Sequence[Any], np.ndarray] = (), np.arange(0)
@@ -54,8 +54,7 @@ class _Levels:
         rows = group_rows([column], np.flatnonzero(places[column.codes] < 0))[0]
         texts = labels(sheet, column, rows, options)
         new = [text for text in dict.fromkeys(texts) if text not in self._places]
-        self._places.update(zip(new, count(len(self.texts))))
-        self.texts += new
+        self._places.update(zip(new, count(len(self._places))))
         places[column.codes[rows]] = [self._places[text] for text in texts]
         pairs = ((self._folded.setdefault(folded(text), text), text) for text in new)
         if alike := sorted({repr(text) for pair in pairs if pair[0] != pair[1] for text in pair}):
@@ -63,6 +62,11 @@ class _Levels:
         if odd := sorted(map(repr, filter(_DOUBTFUL.fullmatch, new))):
             sheet.notes.append(f"{column.header!r} has {listing(odd)}, which counts like any other key")
         return places[column.codes]
+
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """By their places, once all the files have been read."""
+        return np.array(list(self._places), object)
 
 
 def with_gaps(values: np.ndarray, gaps: np.ndarray) -> list[float | None]:
@@ -184,7 +188,7 @@ class Tables:
         cells = dict(zip(self.plan.outputs[table].keys, keys, strict=True))
         for name, places in cells.items():
             if levels := self._levels.get((table, name)):
-                cells[name] = list(map(levels.texts.__getitem__, places.astype(int).tolist()))
+                cells[name] = levels.texts[places.astype(int)].tolist()
         return cells
 
     def _merged(self, run: Key, table: str, rows: Rows) -> Rows:
