@@ -9,7 +9,7 @@ import nbformat
 import pytest
 
 from pytest_prereg import PreregError, Runs
-from pytest_prereg.report import build
+from pytest_prereg.report import document
 
 NAMES = ["registration.md", "report.html", "report.ipynb", "verdicts.md"]
 
@@ -118,7 +118,7 @@ def test_a_full_disk_leaves_the_earlier_report(eventful, copy, monkeypatch):
         path.write_bytes(content)
 
     monkeypatch.setattr("pytest_prereg.files.write", write)
-    monkeypatch.setattr(build, "_files", lambda arguments: {name: name for name in NAMES})
+    monkeypatch.setattr(document, "_files", lambda arguments: {name: name for name in NAMES})
     assert "No space left" in copy.prereg("report", "--out", "out/report", status=10).text
     assert contents(copy.root / "out/report") == contents(eventful.out)
 
@@ -159,4 +159,4 @@ def test_a_notebook_outside_the_project_finds_its_way_back(finished, opened, tmp
     assert opened(tmp_path / "outside", "demo", elsewhere="../project").title == "Report: demo"
     with pytest.raises(PreregError, match="Put this notebook in the project's folder"):
         opened(tmp_path / "outside")
-    assert build._way_back(Path("/home/me/project"), Path("/tmp/out")) is None
+    assert document._way_back(Path("/home/me/project"), Path("/tmp/out")) is None

@@ -24,7 +24,7 @@ from ..project import audit, timestamps, trust, witness
 from ..project.project import Project
 from ..report import history, markdown
 from ..report.blocks import Block, Heading, Paragraph, Table, prose, sentences
-from ..report.build import NAMES, require_room
+from ..report.document import NAMES, require_room
 from ..scoring.results import Results
 from . import anonymity
 from .contents import Choices, Contents, gather

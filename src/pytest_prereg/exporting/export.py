@@ -15,7 +15,7 @@ from ..project import trust
 from ..project.project import Project
 from ..report import appendices, markdown, plots, registration, shown, spreadsheet
 from ..report.blocks import visible
-from ..report.build import require_room
+from ..report.document import require_room
 from ..report.subject import Subject
 from ..scoring.view import SetView, view_of
 from . import latex, macros, statement, tables
