@@ -131,7 +131,7 @@ def index(folder: Path) -> None:
         began = time.time()
         cpu_times.append(cost([*PREREG, "run", "big", "--index", str(number)], folder).cpu_seconds)
         delays.append(float((folder / ".prereg/started").read_text()) - began)
-    # An arm's first job also writes the mark.
+    # An arm's first job also writes the launch record.
     for name, part in (("the first job", slice(1)), ("later jobs", slice(1, None))):
         delay, cpu = median(delays[part]), median(cpu_times[part])
         print(f"{name}: the command starts after {delay:.2f} s; the whole job takes {cpu:.2f} s of CPU")

@@ -17,6 +17,12 @@ PLAN = "hypotheses.yaml"
 TOKENS = "prereg/ledger/demo/timestamps/*"
 
 
+@pytest.fixture(autouse=True)
+def no_false_passes(monkeypatch):
+    """Most of a freeze's time goes to them, and nothing here is about the rules."""
+    monkeypatch.setattr("pytest_prereg.resampling.false_passes_of", lambda *_, **__: {})
+
+
 def drawing(lab, authority=None):
     lab.write(PLAN, (lab.root / PLAN).read_text().replace("[1, 2, 3]", "{draw: 3}"))
     lab.edit("experiments/demo.py", "run.seed / 100", "run.seed / 1e12")
@@ -31,9 +37,10 @@ def seeds(lab, run_set="confirmatory"):
 
 
 def amend(lab, title, status=0):
-    lab.edit(PLAN, "The other arm", f"The other arm, {title},") if title == "early" else lab.edit(
-        PLAN, "    runner:", f"    title: {title}\n    runner:"
-    )
+    if title == "early":
+        lab.edit(PLAN, "The other arm", f"The other arm, {title},")
+    else:
+        lab.edit(PLAN, "    runner:", f"    title: {title}\n    runner:")
     return lab.prereg("amend", "demo", "--reason", "why", status=status)
 
 
@@ -63,7 +70,7 @@ def test_seeds_follow_the_freeze_until_a_run_begins(lab, authority, tmp_path, st
 
 def test_a_reviewer_with_no_git_checks_the_order_against_a_root_of_their_choice(lab, authority, tmp_path):
     drawing(lab, authority).prereg("freeze", "demo", status=0)
-    lab.prereg("run", "demo", status=0)
+    lab.fill()
     authority.close()
     text = lab.prereg("verify", "--roots", authority.roots, status=0).text
     assert "says CN=Test-Signer, under the root CN=Test-Root" in text and "which you chose" in text
@@ -128,7 +135,7 @@ def test_a_respelt_token_gives_the_same_seeds_and_git_notices(lab, authority, re
     drawing(lab, authority).prereg("freeze", "demo", status=0)
     drawn, before = seeds(lab), set(lab.root.glob(TOKENS))
     replace_token(lab, respell)
-    lab.prereg("run", "demo", status=0)
+    lab.fill()
     assert seeds(lab) == drawn and set(lab.root.glob(TOKENS)) != before
     assert "timestamp order shown," in lab.prereg("verify", status=0).text
     lab.commit()
@@ -141,7 +148,7 @@ def test_a_new_token_in_place_of_the_freezes_moves_no_seed_and_shows_no_order(la
     drawn = seeds(lab)
     next(lab.root.glob(TOKENS)).unlink()
     lab.prereg("timestamp", "demo", status=0)
-    lab.prereg("run", "demo", status=0)
+    lab.fill()
     assert seeds(lab) == drawn and "order not shown for 9 runs" in lab.prereg("verify", status=0).text
 
 
@@ -156,7 +163,7 @@ def test_seeds_that_format_2_drew_stay_and_show_less(lab, authority, monkeypatch
         book.current, token := tokens.request_token(authority.url, ledger.dated_part(book.current.body))
     )
     assert seeds(lab) == drawn_seeds(hashlib.sha256(token).hexdigest(), "confirmatory", 3)
-    lab.prereg("run", "demo", status=0)
+    lab.fill()
     assert "shown only in part" in lab.prereg("verify", status=0).text
     next(lab.root.glob(TOKENS)).unlink()
     assert "would give others" in lab.prereg("timestamp", "demo", status=10).text
@@ -204,7 +211,7 @@ def test_a_token_that_comes_later_moves_no_seed_and_shows_no_order(lab, authorit
     if drawn:
         drawing(lab)
     lab.prereg("freeze", "demo", status=0)
-    lab.prereg("run", "demo", status=0)
+    lab.fill()
     assert "--authority URL" in lab.prereg("timestamp", "demo", status=10).text
     lab.prereg("timestamp", "demo", "--authority", authority.url, status=0)
     assert "already" in lab.prereg("timestamp", "demo", "--authority", authority.url, status=0).text

@@ -10,6 +10,12 @@ import pytest
 from pytest_prereg import Project
 
 
+@pytest.fixture(autouse=True)
+def no_false_passes(monkeypatch):
+    """Most of a freeze's time goes to them, and nothing here is about the rules."""
+    monkeypatch.setattr("pytest_prereg.resampling.false_passes_of", lambda *_, **__: {})
+
+
 @pytest.fixture
 def stored():
     """The set of a lab's study, as it is on disk now."""

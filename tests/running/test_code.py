@@ -190,7 +190,7 @@ def test_a_run_whose_code_changes_meanwhile_is_not_finished(frozen, stored, laun
     assert (path in process.communicate()[0]) != counts
     assert [run.manifest["error"] for run in stored(frozen).attempts] == [None if counts else "code changed"]
     frozen.edit(path, "2", "1")
-    assert frozen.python(*arguments).status == 0
+    assert (frozen.prereg(*arguments[2:]) if way == "runner" else frozen.python(*arguments)).status == 0
 
 
 def test_behind_a_process_are_all_files_or_else_the_plans_code(lab, stored):
@@ -326,6 +326,17 @@ def test_a_pattern_of_code_must_name_a_file(lab):
     lab.edit(PLAN, "    settings:", "    code: ['modles/**']\n    settings:")
     lab.prereg("freeze", "demo", status=0)
     assert "modles/** is listed under `code`" in lab.prereg("run", "demo", status=10).text
+
+
+@pytest.mark.parametrize(
+    "line", ["os.path.exists(p := 'conf/local.yaml') and open(p)", "[open(p) for p in glob.glob('conf/*')]"]
+)
+def test_a_config_that_earlier_runs_looked_for_in_vain_is_a_change(frozen, line):
+    runner(frozen, "import glob, os", line)
+    frozen.write("conf/base.yaml", "1")
+    frozen.prereg("run", "demo", "--only", "base", status=0)
+    frozen.write("conf/local.yaml", "2")
+    assert "conf/local.yaml" in frozen.prereg("run", "demo", status=10).text
 
 
 def test_a_file_that_appears_in_a_folder_of_inputs_is_a_change(lab):

@@ -1,4 +1,4 @@
-"""A mark is on disk before a registered run can show anything, and only then."""
+"""A launch record is on disk before a registered run can show anything, and only then."""
 
 import pytest
 
@@ -16,8 +16,8 @@ def run(runs):
 """
 
 
-def marked_arms(lab):
-    return sorted(mark["begun"]["arm"] for mark in Project(lab.root).study("demo").launch_records.values())
+def launched_arms(lab):
+    return sorted(begun["arm"] for begun in Project(lab.root).archive.begun("demo"))
 
 
 @pytest.mark.parametrize("options", [[], ["--jobs", "2"], ["--index", "3"]])
@@ -31,25 +31,25 @@ def test_runs_that_were_watched_and_stopped_count_as_seen(frozen, stored, option
     assert frozen.score().judgements["H1"].standing.labels == ["changed after results"]
 
 
-def test_the_mark_of_start_run_is_there_when_the_block_begins(frozen):
+def test_the_launch_record_of_start_run_is_there_when_the_block_begins(frozen):
     with start_run("demo", "new", seed=1, root=frozen.root) as run:
-        assert marked_arms(frozen) == ["new"]
+        assert launched_arms(frozen) == ["new"]
         run.log(score=1)
     with start_run("demo", "new", seed=2, root=frozen.root) as run:
         run.log(score=1)
-    assert marked_arms(frozen) == ["new"]
+    assert launched_arms(frozen) == ["new"]
 
 
-def test_nothing_is_marked_that_did_not_start(frozen):
+def test_nothing_is_on_record_that_did_not_start(frozen):
     frozen.prereg("run", "demo", "--minutes", "0", status=0)
     frozen.write(RUNNER, "import no_such_library\n")
     frozen.prereg("run", "demo", status=10)
     frozen.write(RUNNER, "import os; os.abort()\n")
     assert "cannot be loaded: its process died of SIGABRT" in frozen.prereg("run", "demo", status=10).text
-    assert marked_arms(frozen) == []
+    assert launched_arms(frozen) == []
     frozen.write(RUNNER, "import pytest_prereg\ndef run(run):\n    raise pytest_prereg.Paused\n")
     frozen.prereg("run", "demo", status=0)
-    assert marked_arms(frozen) == ["base"]
+    assert launched_arms(frozen) == ["base"]
 
 
 def test_start_run_says_what_it_found_and_what_it_edited(frozen, capsys):
@@ -99,9 +99,9 @@ def test_a_resumed_run_keeps_the_plan_that_it_began_under(frozen, stored):
     assert [runs[arm, 1, ()].manifest["ledger"] for arm in ("base", "other")] == [freeze.id, amendment.id]
 
 
-def test_the_jobs_of_an_array_share_one_mark(frozen, launch):
+def test_the_jobs_of_an_array_share_one_launch_record(frozen, launch):
     frozen.commit()
     jobs = [launch(frozen, "-m", "pytest_prereg", "run", "demo", "--index", index) for index in "012"]
     assert [job.wait() for job in jobs] == [0, 0, 0]
-    [mark] = Project(frozen.root).study("demo").launch_records.values()
-    assert mark["elsewhere"] == []
+    [record] = Project(frozen.root).study("demo").launch_records.values()
+    assert record["elsewhere"] == []

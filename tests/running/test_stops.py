@@ -201,7 +201,8 @@ def test_a_stop_at_any_moment_of_quick_runs_loses_none_that_had_ended(
 def test_what_ignores_the_stop_is_killed_after_the_grace(lab, launch, wait_until, is_running):
     lab.write("stubborn.sh", "trap '' TERM; env -i setsid sleep 600 & echo $! > .prereg/waiting; wait")
     prepare(lab, "command: sh stubborn.sh {out}")
-    process, note = launch(lab, *RUN), lab.root / ".prereg/waiting"
+    hasty = "from pytest_prereg import cli; from pytest_prereg.running import stops; stops.GRACE = 1"
+    process, note = launch(lab, "-c", f"{hasty}; cli.main()", *RUN[2:]), lab.root / ".prereg/waiting"
     wait_until(lambda: note.exists() and note.read_text())
     process.terminate()
     assert process.wait() == 143

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -131,6 +132,17 @@ def test_a_run_that_cannot_be_written_is_named_and_stored_later(lab, stored):
     assert "base seed 1 ended, but cannot be written" in done.text and "Its result is kept" in done.text
     assert lab.prereg("run", "demo", status=0).text.count("computed") == 8
     assert len(stored(lab).attempts) == 9
+
+
+def test_a_candidates_run_that_could_not_be_written_is_not_made_twice(lab, stored):
+    lab.edit(PLAN, "settings: {level: 0.7}", "candidate: [level]")
+    lab.prereg("freeze", "demo", status=0)
+    command = ["run", "demo", "--candidate", "v2", "--set", "level=0.7", "--index", "0"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pytest_prereg.running.recording.write_run", Mock(side_effect=OSError("no room")))
+        assert "Its result is kept" in lab.prereg(*command, status=1).text
+    lab.prereg(*command[:-2], status=0)
+    assert len(stored(lab, "v2").attempts) == 3
 
 
 def test_loops_in_several_processes_share_out_the_runs(frozen, stored, launch):

@@ -46,6 +46,7 @@ _OF_THE_PLAN = {Kind.FORK, Kind.DRIFT}
 _OF_THE_RUNS = {Kind.UNFIT_RUN, Kind.MIXED_CODE}
 
 # A command goes past the faults that it mends, and those that cannot reach what it writes.
+# A rehearsal writes nothing that is kept, and is not checked at all.
 MAY_GO_PAST: dict[str, set[Kind]] = {
     "score": set(),  # pytest, and each command that only reads
     "freeze": set(),
@@ -59,7 +60,6 @@ MAY_GO_PAST: dict[str, set[Kind]] = {
     "retract": {Kind.LOST_RUN, Kind.FORK, Kind.DRIFT} | _OF_THE_RUNS,
     "timestamp": {Kind.TOKEN, Kind.DRIFT} | _OF_THE_RUNS,
     "retire": set(Kind) - {Kind.GIT, Kind.RESTORABLE},
-    "rehearse": set(Kind),
 }
 
 

@@ -45,7 +45,8 @@ def open_pool(
     On a cluster's worker, `is_called_off` tells of a stop too, and a run gets one thread.
     """
     with ExitStack() as stack:
-        stack.callback(stack.enter_context(stops.held_back()).clear)
+        held = stack.enter_context(stops.held_back())
+        stack.callback(held.clear)  # `children.stop` tells of them, so they are not raised again
         threads = 1 if is_called_off else max(1, allowed_cores() // slots) if slots > 1 else None
         children = stack.enter_context(closing(Children(threads, is_called_off or bool)))
         pool = stack.enter_context(closing(Pool(job, listener, meter, slots, children)))

@@ -56,11 +56,13 @@ class SetCode:
     def __init__(self, study: Study, earlier: RunSet) -> None:
         self.study, self._earlier = study, earlier
         self._had = code.together(earlier.counted)
+        """Every file that is known to be some run's code."""
         self._trees = {run.listings[0] for run in earlier.counted if run.listings}
         self._latest = code.latest_tree(earlier.counted)
         self._known: Code = {}
         """Every file of the runs that were made here."""
         self._last: Code = {}
+        """The files of the last of them, which the next is likely to read too."""
         self._written: set[str] = set()
         self._list_the_tree()
         self.scope = scope_of(study, earlier, self._tree)
@@ -71,6 +73,7 @@ class SetCode:
         self._admitted: dict[str, float] = {}
 
     def _news(self, files: Code) -> list[str]:
+        """The files that no run made here has had in this form."""
         return [name for name, digest in files.items() if self._known.get(name) != digest]
 
     def _doubtful(self, files: Code) -> Code:
@@ -99,7 +102,7 @@ class SetCode:
             self._list_the_tree()
 
     def before(self, used: Used, facts: Code, runner: str | None) -> None:
-        """`facts` and `runner` are those of the run's stamp."""
+        """Refuse a run whose code is known to differ. `facts` and `runner` are those of its stamp."""
         study = self.study
         if self._earlier.name == REHEARSAL:
             return
@@ -121,7 +124,7 @@ class SetCode:
         changed = [
             name for name in code.unaccepted(study, earlier, now) if name in coming or self._counts(name)
         ]
-        file = code.refusal_file(study, earlier.name)
+        file = code.refusal_file(study, earlier.name)  # so that an amendment can accept what was refused
         if changed:
             file.parent.mkdir(exist_ok=True)
             file.write_text(json.dumps({name: now.get(name) for name in changed if not on_disk.get(name)}))
@@ -168,6 +171,7 @@ class SetCode:
         return files | self._created(used), (self._listings[used.presumes], *more)
 
     def after(self, run: StoredRun, used: Used) -> None:
+        """Take in a stored run's code, and refuse to go on if it differs from that of the others."""
         if run.failed or self._earlier.name == REHEARSAL:
             return
         created = self._created(used)

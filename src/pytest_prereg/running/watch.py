@@ -81,9 +81,11 @@ class Watch:
         self._scope = Scope()
         self._unseen: Unseen | None = None
         self._carried: Code = {}
+        """The files that any run here has read, and that may still be in memory."""
         self._read: Code = {}
-        """By the run in progress, and what it was handed down as that was when it began."""
+        """The files of the run in progress, as they were when it first had them."""
         self._handed_down: set[str] = set()
+        """Those of them that an earlier run had read."""
         self._changed: set[str] = set()
         self._written: set[str] = set()
         self._making: dict[str, str] = {}
@@ -168,7 +170,7 @@ class Watch:
         # An ignored file that no earlier run read may be this run's checkpoint, which a library wrote.
         own = {name for name in changed if inputs.path_in(name) and not self._is_shared(name)}
         unseen = self._unseen.changed() if self._unseen else []
-        if not self.started_a_process:
+        if not self.started_a_process:  # then only what the plan names can have been read unseen
             declared = unseen if self._scope.is_declared else filter(self._scope.inputs.__contains__, unseen)
             unseen = [path for path in declared if path not in self.modules]
         if self.is_blind:  # a notebook's cell runs as it was sent, whatever is saved meanwhile

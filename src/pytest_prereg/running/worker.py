@@ -30,6 +30,8 @@ REPORT_EVERY = 0.25
 TO_EXIT = 60
 """Seconds that a worker gets to end by itself, in which a tracker may still be uploading."""
 INTERRUPTED = 130
+_START = f"import gc; gc.disable(); from {__name__} import serve; gc.freeze(); gc.enable(); serve({{}}, {{}})"
+"""To collect garbage among the harness's own imports would add a fifth to a worker's start."""
 
 
 class Ready(NamedTuple):
@@ -52,15 +54,15 @@ class Worker:
     def __init__(self, job: Job, children: Children) -> None:
         # With no limit on its threads it is the only worker, and may use the terminal.
         on_terminal = children.threads is None and os.isatty(0)
+        # Its standard streams carry the messages, so the runner is handed copies of ours. Windows can hand
+        # over none, and there the runner prints to standard error.
         streams = {"stdin": os.dup(0)} if stops.POSIX and on_terminal else {}
         if stops.POSIX:
             streams["stdout"] = os.dup(1)
-        serve = f"from {__name__} import serve; serve({streams.get('stdin')}, {streams.get('stdout', 2)})"
+        command = [*PYTHON, "-c", _START.format(streams.get("stdin"), streams.get("stdout", 2))]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": list(streams.values())}
         try:
-            self._process: Any = children.start(
-                [*PYTHON, "-c", serve], job.root, on_terminal=on_terminal, **pipes
-            )
+            self._process: Any = children.start(command, job.root, on_terminal=on_terminal, **pipes)
         finally:
             for descriptor in streams.values():
                 os.close(descriptor)
