@@ -97,7 +97,8 @@ def _on_other_refs(study: Study, known: set[str]) -> Iterator[Launch]:
             known.add(file.name)
     for commit, (begun, attempts) in by_commit.items():
         where = repository.whereabouts(commit)
-        yield from ({**found, "where": where} for found in (*begun, *launches_of(attempts)))
+        for found in (*begun, *launches_of(attempts)):
+            yield {**found, "where": where}
 
 
 def _in_the_journal(journal: dict[str, Launch], known: set[str]) -> Iterator[Launch]:

@@ -341,9 +341,9 @@ class _Loop:
 
     def _state(self) -> list[Any]:
         root, plan = self.study.root, self.study.plan
-        ledger = (root / self.study.ledger.folder).glob("*.json")
-        others = files_matching(root, *plan.frozen, *input_patterns(plan, self.run_set))
-        states = {file: state_of(root / file) for file in (*ledger, *others)}
+        events = f"{self.study.ledger.folder}/*.json"
+        paths = files_matching(root, *plan.frozen, *input_patterns(plan, self.run_set))
+        states = {file: state_of(file) for file in [*root.glob(events), *map(root.joinpath, paths)]}
         return [(root / PLAN_FILE).read_bytes(), states, self._has_the_runner()]
 
     def key_of(self, arm: str, unit: Unit, levels: Mapping[str, Level]) -> Key:
