@@ -31,10 +31,9 @@ def record(
     scored = score(study, CONFIRMATORY if study.plan.search else run_set)
     trust.require("record" if reason is None else "record --reason", scored.faults)
     require_frozen(study)
-    written = (
-        _record_search(scored, reason) if study.plan.search else _record_verdicts(scored, reason, progress)
-    )
-    return written, scored
+    if study.plan.search:
+        return _record_search(scored, reason), scored
+    return _record_verdicts(scored, reason, progress), scored
 
 
 def _record_verdicts(scored: Score, reason: str | None, progress: type[Progress]) -> Written | None:
@@ -61,19 +60,16 @@ def _record_verdicts(scored: Score, reason: str | None, progress: type[Progress]
     def write() -> Written | None:
         arms = {arm for entry in entries.values() for arm in entry["arms"]}
         in_order = {name: entries[name] for name in judgements if name in entries}
-        return (
-            _write(scored, arms, reason, entries=in_order, false_passes=rates) if entries or rates else None
-        )
+        if not (entries or rates):
+            return None
+        return _write(scored, arms, reason, entries=in_order, false_passes=rates)
 
     names = [one.name for one in reached if reason or one.mismatch or not one.records.current]
     try:
         for name, firmness in each_firmness(scored, names, progress=progress):
             one, current = judgements[name], judgements[name].records.current
             if one.mismatch or not current or current["firmness"]["agreement"] != firmness["agreement"]:
-                entries[name] = one.outcome.to_json() | {
-                    "arms": sorted(one.outcome.arms),
-                    "firmness": firmness,
-                }
+                entries[name] = dict(one.outcome.to_json(), arms=sorted(one.outcome.arms), firmness=firmness)
                 one.records, one.mismatch = one.records._replace(current=entries[name]), None
     except KeyboardInterrupt:
         write()  # the same command then goes on with the rest

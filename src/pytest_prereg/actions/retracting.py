@@ -9,6 +9,7 @@ from ..plan.schema import CONFIRMATORY, REHEARSAL, Key
 from ..plan.selection import select
 from ..project import audit, launches, trust
 from ..project.study import Study
+from ..scoring.history import recorded
 from ..scoring.verdicts import Score, further_scores, score
 from ..scoring.view import view_of
 from ..storage.runs import StoredRun, place_of
@@ -116,15 +117,9 @@ def retire(study: Study, reason: str) -> Written:
 def _earlier_verdicts(scored: Score) -> list[str]:
     """What a retraction, an amendment or damage would otherwise keep out of a retired study's line."""
     earlier = [f"{name} had {gone.original_text}" for name, gone in scored.withdrawn.items()]
-    records = [
-        event.body for event in scored.study.ledger.records if event.body["set"] == scored.run_set.name
-    ]
     for name, judgement in scored.judgements.items():
-        outcomes = [
-            judgement.standing.on_first_attempts,
-            judgement.hindsight and judgement.hindsight.original,
-        ]
-        had = [outcome.verdict for outcome in outcomes if outcome and outcome.reached]
-        had += [record["entries"][name]["verdict"] for record in records if name in record["entries"]]
+        original = judgement.hindsight.original if judgement.hindsight else None
+        had = [one.verdict for one in (judgement.standing.on_first_attempts, original) if one and one.reached]
+        had += [one["verdict"] for one in recorded(scored.study.ledger, scored.run_set.name, name).values()]
         earlier += [f"{name} had {word}" for word in dict.fromkeys(had) if word != judgement.verdict.word]
     return earlier

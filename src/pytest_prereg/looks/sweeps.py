@@ -21,12 +21,13 @@ def sweep_by_looks(
     **options: Any,
 ) -> Sweep:
     """Make the present look's runs, take the look, and go on until no entry needs more or time is up."""
+    is_one_job = options.get("index") is not None
 
     def foretell(study: Study) -> None:
         # Of an array's jobs only the first to begin does, since each would have to read all the runs.
         begun_under = {one["begun"]["ledger"] for one in study.launch_records.values()}
         has_begun = study.ledger.current and study.ledger.current.id in begun_under
-        if study.plan.standing_of(run_set) in REGISTERED and (options.get("index") is None or not has_begun):
+        if study.plan.standing_of(run_set) in REGISTERED and not (is_one_job and has_begun):
             from ..scoring.standing import forecast
 
             for line in forecast_lines(forecast(study, [run_set])):
@@ -35,16 +36,12 @@ def sweep_by_looks(
     began = monotonic()
     total = sweep(start, name, run_set, say=say, minutes=minutes, announce=foretell, **options)
     # A job of an array that has made its run does not read the others, and so takes no look.
-    if (
-        run_set != CONFIRMATORY
-        or not total.study.plan.looks
-        or (options.get("index") is not None and not total.ahead)
-    ):
+    if run_set != CONFIRMATORY or not total.study.plan.looks or (is_one_job and not total.ahead):
         return total
-    from .taking import describe, take_due_looks
+    from .taking import take_due_looks
 
     while not (total.failed or total.broken) and (taken := take_due_looks(start, name)):
-        say(*(line for event in taken for line in describe(event)))
+        say(*taken)
         left = None if minutes is None else max(0.0, minutes - (monotonic() - began) / 60)
         done = sweep(start, name, run_set, say=say, minutes=left, **options)
         done.wanted += total.wanted

@@ -16,6 +16,10 @@ from ..storage.ledger import Event, Version
 from ..storage.runsets import RunSet
 
 
+def _agree(one: EntryAtLook, other: EntryAtLook) -> bool:
+    return (one["outcome"], one["settled"]) == (other["outcome"], other["settled"])
+
+
 def _entries_at_look(
     history: PlanHistory, version: Version, entries: Iterable[str], size: int
 ) -> dict[str, EntryAtLook]:
@@ -29,7 +33,7 @@ def _entries_at_look(
         states[entry] = state = _entry_at_look(history, version, history.run_set, entry, size)
         if first and state["settled"]:
             earlier = _entry_at_look(history, version, first, entry, size)
-            if (earlier["settled"], earlier["outcome"]) != (True, state["outcome"]):
+            if not _agree(state, earlier):
                 state["settled"], state["reason"] = False, "its first attempts do not settle it alike"
     return states
 
@@ -40,18 +44,13 @@ def _entry_at_look(
     from ..resampling.curtailment import settling
 
     plan, rules = history.plan_of(version), history.rules_of(version)
-    data = history.data_of(entry, plan, runs, look=size)
+    data = history.data_of(entry, version, runs, size)
     outcome = outcome_on(rules, entry, data)
-    state: EntryAtLook = {
-        "outcome": str(outcome),
-        "arms": sorted(plan.arms),
-        "agreement": None,
-        "settled": False,
-    }
+    state = EntryAtLook(outcome=str(outcome), arms=sorted(plan.arms), agreement=None, settled=False)
     if not outcome.reached:
         state["reason"] = outcome.reason
         return state
-    found = settling(rules, entry, data, history.data_of(entry, plan, runs, look=plan.looks[-1]).plan)
+    found = settling(rules, entry, data, history.data_of(entry, version, runs, plan.looks[-1]).plan)
     state["arms"] = sorted(found.arms | outcome.arms)
     state["agreement"], state["settled"] = found.agreement, found.settled
     if found.agreement is None:
@@ -59,42 +58,49 @@ def _entry_at_look(
     return state
 
 
-def _take_look(start: Path | str, name: str) -> Event[LookBody] | None:
-    """Write the present look into the ledger, if it has all its runs.
-
-    Any number of processes may ask at once.
-    """
-    with editing(start) as project:
-        study = project.study(name)
-        run_set, version = study.sets[CONFIRMATORY], study.ledger.current
-        if not (version and study.schedule and run_set.look_is_due):
-            return None
-        trust.require("look", audit.faults_of(study))
-        history, size = PlanHistory(study, run_set), study.schedule.size
-        entries = _entries_at_look(history, version, study.schedule.open_entries, size)
-        runs = {
-            run.id: study.plan.name_of(*run.key) for run in run_set.counted if study.schedule.wants(run.key)
-        }
-        return study.ledger.append(
-            "look", set=CONFIRMATORY, plan=version.id, methods=METHODS, size=size, entries=entries, runs=runs
-        )
+def _take_look(study: Study) -> Event[LookBody] | None:
+    """Write the present look into the ledger, if it has all its runs."""
+    run_set, version, schedule = study.sets[CONFIRMATORY], study.ledger.current, study.schedule
+    if not (version and schedule and run_set.look_is_due):
+        return None
+    trust.require("look", audit.faults_of(study))
+    size = schedule.size
+    entries = _entries_at_look(PlanHistory(study, run_set), version, schedule.open_entries, size)
+    runs = {run.id: study.plan.name_of(*run.key) for run in run_set.counted if schedule.wants(run.key)}
+    return study.ledger.append(
+        "look", set=CONFIRMATORY, plan=version.id, methods=METHODS, size=size, entries=entries, runs=runs
+    )
 
 
-def take_due_looks(start: Path | str, name: str) -> list[Event[LookBody]]:
-    return list(iter(lambda: _take_look(start, name), None))
+def take_due_looks(start: Path | str, name: str) -> list[str]:
+    """Take each look that has all its runs, and say how it went. Any number of processes may ask at once."""
+    lines: list[str] = []
+    while True:
+        with editing(start) as project:
+            if not (event := _take_look(project.study(name))):
+                return lines
+        # An entry that is not settled shows no outcome, since it has no verdict yet.
+        for entry, state in event.body["entries"].items():
+            said = f"settled as {state['outcome']}" if state["settled"] else "not settled"
+            why = f" ({state['reason']})" if "reason" in state else ""
+            lines.append(f"At {event.body['size']} seeds, {entry} is {said}{why}.")
 
 
-def recompute(study: Study) -> Iterator[tuple[Event[LookBody], str, EntryAtLook]]:
-    """Each entry of each look that was taken, as it comes out when it is worked out again from the runs."""
+def check_looks(study: Study) -> Iterator[tuple[bool, str]]:
+    """For each entry of each look: whether the runs still give what the ledger has, and that in words."""
     trust.require("score", audit.faults_of(study))
     if not study.schedule:
         raise PreregError(f"{study.name} has no `looks`.")
     history = PlanHistory(study, study.sets[CONFIRMATORY])
     for event in study.schedule.taken:
-        version = study.ledger.version(event.body["plan"])
+        version, size = study.ledger.version(event.body["plan"]), event.body["size"]
         assert version
-        afresh = _entries_at_look(history, version, event.body["entries"], event.body["size"])
-        yield from ((event, entry, state) for entry, state in afresh.items())
+        for entry, again in _entries_at_look(history, version, event.body["entries"], size).items():
+            stored, finding = event.body["entries"][entry], "as the ledger has it"
+            if not (same := _agree(stored, again)):
+                finding = f"NOT {finding}, but {again['outcome']}, settled: {again['settled']}"
+            agreements = f"agreement {again['agreement']}, stored {stored['agreement']}"
+            yield same, f"At {size} seeds, {entry} comes out {finding} ({agreements})."
 
 
 def check_settled(study: Study) -> tuple[list[Fault], list[str]]:
@@ -102,11 +108,8 @@ def check_settled(study: Study) -> tuple[list[Fault], list[str]]:
     faults, notes, run_set = [], [], study.sets[CONFIRMATORY]
     history, here = PlanHistory(study, run_set), {run.id: run for run in run_set.attempts}
     for event in study.schedule.taken if study.schedule else ():
-        version, size, named = (
-            study.ledger.version(event.body["plan"]),
-            event.body["size"],
-            event.body["runs"],
-        )
+        version = study.ledger.version(event.body["plan"])
+        size, named = event.body["size"], event.body["runs"]
         if not (version and here.keys() >= named.keys()):
             continue  # they were disclosed as lost, which costs the entries their standing
         # Runs that an earlier look wanted and this one did not are read as they are now.
@@ -115,8 +118,7 @@ def check_settled(study: Study) -> tuple[list[Fault], list[str]]:
         for entry, state in event.body["entries"].items():
             if not state["settled"]:
                 continue
-            afresh = _entry_at_look(history, version, runs, entry, size)
-            if afresh["settled"] and afresh["outcome"] == state["outcome"]:
+            if _agree(state, _entry_at_look(history, version, runs, entry, size)):
                 notes.append(f"the runs of the look at {size} seeds do settle {entry}.")
             elif event.body.get("methods") != METHODS or version.body["files"] != study.snapshot.files:
                 notes.append(
@@ -131,11 +133,3 @@ def check_settled(study: Study) -> tuple[list[Fault], list[str]]:
                 )
                 faults.append(Fault(Kind.LEDGER, text))
     return faults, notes
-
-
-def describe(event: Event[LookBody]) -> Iterator[str]:
-    """A look in words. An entry that is not settled shows no outcome, since it has no verdict yet."""
-    for entry, state in event.body["entries"].items():
-        said = f"settled as {state['outcome']}" if state["settled"] else "not settled"
-        why = f" ({state['reason']})" if "reason" in state else ""
-        yield f"At {event.body['size']} seeds, {entry} is {said}{why}."

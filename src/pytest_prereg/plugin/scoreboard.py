@@ -8,6 +8,7 @@ import pytest
 
 from ..display.checks import criterion_lines
 from ..errors import PreregError, listing, suggest
+from ..files import write_json
 from ..paths import RULES, files_matching
 from ..project.project import Project
 from ..project.trust import Kind
@@ -66,9 +67,7 @@ class Scoreboard:
         # A parametrised autouse fixture adds values of its own, which no rule sees.
         given = getattr(getattr(item, "callspec", None), "params", {})
         for criterion in chain(*scored.rules.criteria.values()):
-            same_case = all(
-                name in given and given[name] == value for name, value in criterion.literals.items()
-            )
+            same_case = criterion.literals.items() <= given.items()
             same_name = criterion.function.__name__ == item.originalname
             if same_name and same_case and (self.root / criterion.path).resolve() == item.path.resolve():
                 return criterion
@@ -109,6 +108,12 @@ class Scoreboard:
             results.settle(name, ran, problems)
         for problem in _problems([tag for tag in tags if tag["study"] not in results.studies]):
             results.void(Kind.RULE, problem)
+
+    def write_json(self, path: Path, *, strict: bool) -> None:
+        try:
+            write_json(path, self.results.to_json(strict=strict))
+        except PreregError as error:
+            self.results.void(Kind.RULE, str(error))
 
 
 def _problems(tags: list[Tag]) -> list[str]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Generator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..errors import MISS, OK, UNTRUSTED, PreregError, printable
+from ..errors import MISS, OK, UNTRUSTED, printable
 from ..paths import RULES
 from ..storage.git import Repository
 
@@ -32,9 +32,8 @@ class Session:
     """
 
     def __init__(self, config: pytest.Config, root: Path, *, asked: bool) -> None:
-        self.config, self.root = config, root
-        here = config.invocation_params.dir
-        self.targets = [(here / argument).resolve() for argument in config.args if "::" not in argument]
+        self.config, self.root, self.here = config, root, config.invocation_params.dir
+        self.targets = [(self.here / argument).resolve() for argument in config.args if "::" not in argument]
         rules = root / RULES
         in_play = any(rules.is_relative_to(target) or target.is_relative_to(rules) for target in self.targets)
         self.engaged = asked or in_play
@@ -44,13 +43,16 @@ class Session:
         # So that pytest finds a rule's helpers wherever the harness does, in any import mode.
         folders = [root, root / "src", rules] if self.engaged else [root]
         sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+        if self.targets and all(target.is_relative_to(rules) for target in self.targets):
+            # Nearly all that scoring makes is kept to the end, so to sweep it at the usual pace is time lost.
+            config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
+            gc.set_threshold(1_000_000)
 
     @cached_property
     def board(self) -> Scoreboard:
         (repository := Repository(self.root)).read_ahead()
         from .scoreboard import Scoreboard
 
-        gc.freeze()  # or each full collection during the scoring would go through all the modules
         return Scoreboard(repository, self.config.option.prereg_runs)
 
     @pytest.fixture(name="runs")
@@ -114,7 +116,7 @@ class Session:
             list(self.tags.values()), self.targets, selecting=selecting, uncollected=self.uncollected
         )
         if option.prereg_json is not None:
-            self._write_json(self.config.invocation_params.dir / option.prereg_json)
+            self.board.write_json(self.here / option.prereg_json, strict=option.prereg_strict)
         self.finished = True
         status = self.board.results.status(strict=option.prereg_strict)
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.board.results.retired:
@@ -124,16 +126,6 @@ class Session:
             session.exitstatus = status
         if len(self.tags) == session.testscollected and "pytest" in sys.argv[0]:
             gc.freeze()  # only rules ran, and the process is ending: sweeping up would add a tenth
-
-    def _write_json(self, path: Path) -> None:
-        from ..files import write_json
-        from ..project.trust import Kind
-
-        results = self.board.results
-        try:
-            write_json(path, results.to_json(strict=self.config.option.prereg_strict))
-        except PreregError as error:
-            results.void(Kind.RULE, str(error))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:

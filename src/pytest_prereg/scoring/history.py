@@ -1,24 +1,24 @@
-"""One set through the versions of its plan: what was amended after results, and what was run again."""
+"""One set through the versions of its plan: what was amended after results, run again and recorded."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import PreregError
 from ..plan.commands import arguments_of
-from ..plan.schema import CONFIRMATORY, REGISTERED, Key, Level, StudyPlan
+from ..plan.schema import CONFIRMATORY, REGISTERED, RETROSPECTIVE, Key, Level, StudyPlan
 from ..project import launches
 from ..project.candidates import bears_on
 from ..project.study import Study
 from ..rules.data import Data
-from ..rules.outcome import INCOMPLETE, Outcome, difference, outcome_on
+from ..rules.outcome import INCOMPLETE, METHODS, Outcome, difference, outcome_on
 from ..rules.rulebook import Rulebook
-from ..storage.format import Launch
+from ..storage.format import Launch, RecordBody, RecordedEntry
 from ..storage.launches import key_of
-from ..storage.ledger import Version
+from ..storage.ledger import Event, Ledger, Version
 from ..storage.runs import Failure, StoredRun
 from ..storage.runsets import RunSet, oldest_first
 from ..storage.slices import logic_digests, logic_of, only_adds_rules
@@ -28,6 +28,8 @@ from .reads import Reads, planned_reads, reads_of
 ADDED, CHANGED, WITHDRAWN = "added", "changed", "withdrawn"
 Columns = dict[str, set[str]]
 """Value columns, by table."""
+_RELEASE_OF_FORMAT = {1: "0.1.0", 2: "0.2.0"}
+"""Records in these formats do not name their methods, and both releases called themselves 0.1.0."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,29 @@ class Hindsight:
         return str(self.original) if self.original.reached else f"not computable ({self.original.reason})"
 
 
+class OldRecord(NamedTuple):
+    """A record that other methods than today's made. It stands as the verdict."""
+
+    release: str
+    entry: RecordedEntry
+
+    @property
+    def missed(self) -> bool:
+        return not all(criterion["met"] for criterion in self.entry["criteria"])
+
+    def agrees_with(self, outcome: Outcome) -> bool:
+        then = self.entry["verdict"], self.entry.get("decision"), self.missed
+        return then == (outcome.verdict, outcome.decision, outcome.missed)
+
+
+class Records(NamedTuple):
+    current: RecordedEntry | None = None
+    """What today's methods recorded, under this rule and on these runs."""
+    old: OldRecord | None = None
+    superseded: tuple[str, ...] = ()
+    """The verdicts that were recorded under another rule, on other runs or with other figures."""
+
+
 class PlanHistory:
     """The versions of one study's plan, as they bear on one of its sets.
 
@@ -67,7 +92,7 @@ class PlanHistory:
         self.rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
         self.plan_of = cache(self._plan_of)
         self.same = cache(self._same)
-        self._data: dict[tuple[int, int, str, int | None], Data] = {}
+        self._data: dict[tuple[object, ...], Data] = {}
 
     @cached_property
     def rules(self) -> Rulebook:
@@ -169,31 +194,26 @@ class PlanHistory:
     def data_of(
         self,
         entry: str,
-        plan: StudyPlan | None = None,
+        version: Version | None = None,
         run_set: RunSet | None = None,
-        *,
         look: int | None = None,
     ) -> Data:
-        """What an entry reads of a set, by default this one, under a plan, by default the one in force.
+        """What an entry reads of a set, by default this one, under a version, by default the plan in force.
 
         An entry that is settled reads the runs of its look, unless another `look` is asked for.
         """
         run_set = run_set or self.run_set
-        whole = plan or run_set.plan
-        grid, look = self._grid_of(entry, whole), look or self.settled_at(entry)
-        key = (id(run_set), id(plan), repr(grid), look)
-        if key not in self._data:
-            if grid != whole.grid:
-                plan = whole.model_copy(update={"grid": grid})
-            if look:
-                plan = (plan or whole).at_look(look)
-            self._data[key] = Data(run_set, plan)
+        plan = self.plan_of(version) if version else run_set.plan
+        grid, look = self._grid_of(entry, plan), look or self.settled_at(entry)
+        if (key := (run_set, version, repr(grid), look)) not in self._data:
+            if grid != plan.grid:
+                plan = plan.model_copy(update={"grid": grid})
+            self._data[key] = Data(run_set, plan.at_look(look) if look else plan)
         return self._data[key]
 
     def outcome_under(self, version: Version, entry: str, run_set: RunSet | None = None) -> Outcome:
         try:
-            data = self.data_of(entry, self.plan_of(version), run_set)
-            outcome = outcome_on(self.rules_of(version), entry, data)
+            outcome = outcome_on(self.rules_of(version), entry, self.data_of(entry, version, run_set))
         except PreregError as error:
             return Outcome(INCOMPLETE, reason=str(error))
         # Only the digests of frozen data are kept, so the rule has just read the files as they are now.
@@ -205,7 +225,7 @@ class PlanHistory:
     def _reads_if_whole(self, version: Version, entry: str) -> Reads | None:
         """None unless the entry's rules can be called to their end."""
         try:
-            reads = reads_of(self.rules_of(version), entry, self.data_of(entry, self.plan_of(version)))
+            reads = reads_of(self.rules_of(version), entry, self.data_of(entry, version))
         except PreregError:
             return None
         return reads if reads.outcome.reached else None
@@ -215,7 +235,7 @@ class PlanHistory:
         if not files:
             return files
         try:
-            rules, data = self.rules_of(version), self.data_of(entry, self.plan_of(version))
+            rules, data = self.rules_of(version), self.data_of(entry, version)
             rules.evaluate(entry, data)
             opened = {reading.what for reading in rules.readings(entry, data)}
         except PreregError:
@@ -242,7 +262,7 @@ class PlanHistory:
 
         def differ(columns: Columns) -> bool:
             old_design, new_design = (self._design(one, entry, arms, name, columns) for one in (old, new))
-            return any(data_changes(old_design, new_design, ""))
+            return repr(old_design) != repr(new_design) and any(data_changes(old_design, new_design, ""))
 
         # Finding the columns that it reads takes a call of its rules, so that is left until it matters.
         if differ(shared) and (differ({}) or differ(self._columns_read(old, entry, shared))):
@@ -254,8 +274,7 @@ class PlanHistory:
             return False
         if self._read_by_rules(old, entry, files):
             return False
-        untouched = old.body["rules"][entry] == new.body["rules"][entry] and _only_adds_rules(old, new)
-        return untouched or _logic_of(old, entry) == _logic_of(new, entry)
+        return _is_untouched(old, new, entry) or _logic_of(old, entry) == _logic_of(new, entry)
 
     def _columns_read(self, version: Version, entry: str, among: Columns) -> Columns:
         """By an entry's rules, or by the exclusion rules."""
@@ -294,10 +313,8 @@ class PlanHistory:
             spec = plan.outputs[table]
             design[f"table {table}"] = [spec.from_, spec.columns, spec.read.model_dump(), spec.rows]
             for name in names:
-                design[f"column {table}.{name}"] = [
-                    list(map(str, spec.kind_of(name) or ())),
-                    spec.missing.get(name),
-                ]
+                kind = list(map(str, spec.kind_of(name) or ()))
+                design[f"column {table}.{name}"] = [kind, spec.missing.get(name)]
         units = plan.units_of(run_set)
         for arm in arms & plan.arms.keys():
             settings = [plan.settings_of(run_set, arm), plan.arms[arm].settings_from]
@@ -323,10 +340,8 @@ class PlanHistory:
             arms = original.arms if original.reached else outcome.arms | original.arms
             # Reading the source cannot see every side effect, so the figures have the last word.
             moved = _differ(original, outcome)
-        elif all(
-            _calls_alike(base, one, entry) and self.same(base, one, entry, frozenset()) for one in later
-        ):
-            return False  # whichever arms it reads, and to learn those takes made-up numbers
+        elif all(self._same_for_any_arm(base, other, entry) for other in later):
+            return False  # which spares the made-up numbers that would tell its arms
         elif reads := self._reads_under(base, entry):
             arms = reads.arms
             # A new arm moves the figures on made-up numbers if a rule loops over all arms.
@@ -338,6 +353,10 @@ class PlanHistory:
             arms, moved = frozenset(), False
         return moved or not all(self.same(base, other, entry, arms) for other in later)
 
+    def _same_for_any_arm(self, old: Version, new: Version, entry: str) -> bool:
+        same_arms = old.snapshot.plan.arms.keys() == new.snapshot.plan.arms.keys()
+        return same_arms and _is_untouched(old, new, entry) and self.same(old, new, entry, frozenset())
+
     def _original(self, version: Version, entry: str) -> Outcome:
         """The outcome under an earlier version. If the present runs do not fit it, the retracted ones may."""
         outcome = self.outcome_under(version, entry)
@@ -347,13 +366,12 @@ class PlanHistory:
 
     def withdrawn_entries(self) -> dict[str, Hindsight]:
         """Those that left the plan once there were results, each under the first rule that had results."""
-        first = {
-            entry: one for one in reversed(self._since_results) for entry in one.snapshot.plan.hypotheses
-        }
-        gone = sorted(first.keys() - self.study.plan.hypotheses.keys())
-        return {
-            entry: Hindsight(WITHDRAWN, first[entry], self._original(first[entry], entry)) for entry in gone
-        }
+        found = {}
+        for version in self._since_results:
+            for entry in version.snapshot.plan.hypotheses:
+                if entry not in found and entry not in self.study.plan.hypotheses:
+                    found[entry] = Hindsight(WITHDRAWN, version, self._original(version, entry))
+        return dict(sorted(found.items()))
 
     def withdrawn_sets(self) -> dict[str, dict[str, Outcome]]:
         """The same for registered sets, each with its entries' outcomes. Only the confirmatory set tells."""
@@ -361,15 +379,12 @@ class PlanHistory:
         for version in self._since_results if self.run_set.name == CONFIRMATORY else ():
             plan = self.plan_of(version)
             for name in plan.registered_sets:
-                if name not in found and study.plan.standing_of(name) not in REGISTERED:
-                    made = [
-                        run for run in study.archive.reader(study.name, name).runs if run.manifest["ledger"]
-                    ]
-                    runs = RunSet(plan, name, study.folder_of(name), made, study.ledger.retracted)
-                    runs = first_attempts(runs, plan) or runs
-                    found[name] = {
-                        entry: self.outcome_under(version, entry, runs) for entry in plan.hypotheses
-                    }
+                if name in found or study.plan.standing_of(name) in REGISTERED:
+                    continue
+                made = [run for run in study.archive.reader(study.name, name).runs if run.manifest["ledger"]]
+                runs = RunSet(plan, name, study.folder_of(name), made, study.ledger.retracted)
+                runs = first_attempts(runs, plan) or runs
+                found[name] = {entry: self.outcome_under(version, entry, runs) for entry in plan.hypotheses}
         return found
 
     @cached_property
@@ -388,9 +403,8 @@ class PlanHistory:
         names = {run_set.name, *run_set.draws_on}
         sets = [run_set, *(other for name, other in self.study.sets.items() if name in run_set.draws_on)]
         here, told_of = {run.id for one in sets for run in one.attempts}, {run.id for run in run_set.attempts}
-        for launch in (
-            one for one, _ in self.on_record if one["set"] in names and launches.is_of(self.study, one)
-        ):
+        ours = (launch for launch, _ in self.on_record if launches.is_of(self.study, launch))
+        for launch in (launch for launch in ours if launch["set"] in names):
             for absent in (run for run in launch["finished"] if run["id"] not in here):
                 told_of.add(absent["id"])
                 if not (run := run_set.runs.get(key := key_of(launch["arm"], absent))):
@@ -404,6 +418,51 @@ class PlanHistory:
                 # A loss that could not be put down to one run may have been any.
                 lost += [by_name[name] for name in runs] if runs <= by_name.keys() else run_set.planned
         return lost, awaited
+
+    def records_of(self, entry: str, outcome: Outcome) -> Records:
+        found = recorded(self.ledger, self.run_set.name, entry)
+        applying = [event for event in found if self._still_applies(event, entry, outcome)]
+        if applying[-1:] != list(found)[-1:]:
+            applying = []
+        # By whether today's methods made it. A new record does not take the place of an earlier release's.
+        last = {event.body.get("methods") == METHODS: event for event in applying}
+        superseded = []
+        for event, result in found.items():
+            # One that differs only in its firmness tells of no other result.
+            if event not in applying or all(difference(result, found[one]) for one in last.values()):
+                superseded.append(f"{result.get('decision', result['verdict'])} on {event.date}")
+        current, old = found[last[True]] if True in last else None, None
+        if earlier := last.get(False):
+            release = _RELEASE_OF_FORMAT.get(earlier.body["format"], earlier.body["harness"])
+            old = OldRecord(release, found[earlier])
+        return Records(current, old, tuple(superseded))
+
+    def _still_applies(self, record: Event[RecordBody], entry: str, outcome: Outcome) -> bool:
+        """A record lapses by an amendment of its entry, a retraction of its runs, or an import of more."""
+        run_set, recorded_runs = self.run_set, record.body["runs"]
+        arms = outcome.arms.union(record.body["entries"][entry]["arms"])
+        # A lost run's arm is not known, so it may have been one of these.
+        of_other_arms = {run.id for run in run_set.attempts if run.key.arm not in arms}
+        if (self.ledger.retracted.keys() & recorded_runs.keys()) - of_other_arms:
+            return False
+        unrecorded = (run for run in run_set.counted if run.key.arm in arms and run.id not in recorded_runs)
+        if run_set.standing == RETROSPECTIVE and any(unrecorded):
+            return False
+        version = self.ledger.version(record.body["plan"])
+        assert version
+        return self.same(version, self.current, entry, arms)
+
+
+def recorded(ledger: Ledger, run_set: str, entry: str) -> dict[Event[RecordBody], RecordedEntry]:
+    """What each record has of an entry on a set, oldest first."""
+    on_the_set = (event for event in ledger.records if event.body["set"] == run_set)
+    return {event: event.body["entries"][entry] for event in on_the_set if entry in event.body["entries"]}
+
+
+def keys_read(data: Data, arms: Collection[str]) -> set[Key]:
+    """The runs of some arms that a rule reads, which with looks are only the first ones."""
+    planned = data.plan.keys_of(data.run_set.name) or data.run_set.planned  # an imported set has its own
+    return {key for key in planned if key.arm in arms}
 
 
 def _changed_files(old: Version, new: Version) -> set[str]:
@@ -431,12 +490,9 @@ def _logic_of(version: Version, entry: str) -> object:
     return logic_digests(version.snapshot.sources, version.body["rules"][entry])
 
 
-def _calls_alike(old: Version, new: Version, entry: str) -> bool:
-    """Whether an entry's rules are untouched, and have the same arms to go through."""
-    same_arms = old.snapshot.plan.arms.keys() == new.snapshot.plan.arms.keys()
-    return (
-        same_arms and old.body["rules"][entry] == new.body["rules"].get(entry) and _only_adds_rules(old, new)
-    )
+def _is_untouched(old: Version, new: Version, entry: str) -> bool:
+    """Whether an entry has the same rules, in files that have at most gained others."""
+    return old.body["rules"][entry] == new.body["rules"].get(entry) and _only_adds_rules(old, new)
 
 
 def first_attempts(run_set: RunSet, plan: StudyPlan) -> RunSet | None:

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..errors import Incomplete, PreregError, RuleError, listing, suggest
-from ..plan.schema import CONFIRMATORY, REHEARSAL, TRIAL
+from ..plan.schema import CONFIRMATORY, REHEARSAL
 from ..project import audit, trust
 from ..project.candidates import set_to_score
 from ..project.project import Project
@@ -19,8 +19,8 @@ from ..rules.columns import Columns
 from ..rules.data import Data
 from ..rules.trace import ACTIVE, refuse
 from ..storage.runs import StoredRun
-from .history import PlanHistory
-from .search import selections
+from .history import PlanHistory, keys_read
+from .search import searched
 
 
 def as_made(data: Data) -> Data:
@@ -55,17 +55,12 @@ def arms_with(data: Data, table: str) -> list[str]:
 def _runs_with_rows(data: Data, arm: str) -> list[StoredRun]:
     """An arm's runs, less the excluded ones or, in a search, those of bad trials."""
     run_set = data.run_set
-    planned = data.plan.keys_of(run_set.name) or run_set.planned  # an imported set has its own
-    keys = [key for key in planned if key.arm == arm]
-    for selection in selections(run_set, arm):
-        if selection.trials:
-            good = {(trial.level, trial.number) for trial in selection.trials if trial.value is not None}
-            places = {key: dict(key.levels) for key in keys}
-            per = selection.search.per or ""
-            return [run_set.runs[key] for key, at in places.items() if (at.get(per), at[TRIAL]) in good]
-    data.units(arm)  # which refuses an arm that lacks runs, as it does for a rule
-    left_out = {excluded.key for excluded in data.excluded(arm)}
-    return [run_set.runs[key] for key in keys if key not in left_out]
+    if run_set.plan.search and (trials := searched(run_set, arm).trials):
+        kept = {key for trial in trials if trial.value is not None for key in trial.runs}
+    else:
+        data.units(arm)  # which refuses an arm that lacks runs, as it does for a rule
+        kept = keys_read(data, [arm]) - {excluded.key for excluded in data.excluded(arm)}
+    return [run_set.runs[key] for key in run_set.planned if key in kept]
 
 
 def tidy(data: Data, table: str, arm: str, where: Filters = ()) -> dict[str, np.ndarray]:
@@ -139,10 +134,9 @@ def load(
     """
     if ACTIVE.get():  # firmness could not resample what a rule fetched for itself
         raise refuse(RuleError("a rule must read the `runs` that it is given, and cannot call `load`."))
-    project = Project(root)
-    opened = project.study(study)
+    opened = Project(root).study(study)
     run_set = set_to_score(opened, runs)
-    faults = [*audit.project_faults(project.archive, project.document), *audit.faults_of(opened)]
+    faults = audit.faults_of(opened)
     if runs == REHEARSAL:
         faults += audit.run_faults(opened, run_set)
     trust.require("score", faults)

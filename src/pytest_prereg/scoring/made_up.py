@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class Layout:
 
     def __init__(self, plan: StudyPlan, pilot: Data | None = None) -> None:
         self.plan, self.units, self._pilot = plan, plan.units_of(CONFIRMATORY), pilot
-        self._named: dict[tuple[str, str], set[Level]] = {}
+        self._named: dict[tuple[str, str], set[Level]] = defaultdict(set)
         self._open: dict[tuple[str, str], int] = {}
         self._nested: set[tuple[str, str]] = set()
         self._jackknifed: set[str] = set()
@@ -75,9 +75,7 @@ class Layout:
                 known = self.plan.grid.get(key, ())
                 if level not in known if known else isinstance(level, str) != (kinds[key] == "text"):
                     raise RuleError(f"no row of {table!r} has {key} = {level!r}. {suggest(level, known)}")
-                self._named.setdefault((table, key), set()).add(
-                    level if isinstance(level, str) else float(level)
-                )
+                self._named[table, key].add(level if isinstance(level, str) else float(level))
         listed = (query.column, *(query.over.keys if query.over else ()))
         for key in kinds.keys() - dict(query.where + query.by).keys():
             size = LEVELS if key in listed else LEVELS_WITHIN
@@ -92,9 +90,7 @@ class Layout:
     def levels(self, table: str) -> dict[str, tuple[Level, ...]]:
         """By factor and key. A run has a row for each combination."""
         if table not in self._levels:
-            levels = {
-                key: self._named.get((table, key), set()).copy() for key in self.plan.outputs[table].keys
-            }
+            levels = {key: self._named[table, key].copy() for key in self.plan.outputs[table].keys}
             for key, size in self._sizes(table, {key: len(named) for key, named in levels.items()}).items():
                 for level in [*self._of_pilot(table, key), *self._invented(table, key, size)]:
                     if len(levels[key]) < size:
@@ -104,10 +100,10 @@ class Layout:
         return self._levels[table]
 
     def _of_pilot(self, table: str, key: str) -> tuple[Level, ...]:
-        for arm in self.plan.arms if self._pilot and (table, key) not in self._nested else ():
-            with suppress(PreregError):
-                assert self._pilot
-                return self._pilot.levels(Query(table, (), key, arm))
+        if self._pilot and (table, key) not in self._nested:
+            for arm in self.plan.arms:
+                with suppress(PreregError):
+                    return self._pilot.levels(Query(table, (), key, arm))
         return ()
 
     def _invented(self, table: str, key: str, size: int) -> list[Level]:
@@ -202,32 +198,29 @@ class MadeUp:
 
     def _column(self, table: str, column: str, arm: str) -> np.ndarray:
         """An axis for the arm's units, and one for each factor and key."""
-        levels = self._layout.levels(table)
+        levels, truth = self._layout.levels(table), self._truth
         shape = (len(self.units(arm)), *map(len, levels.values()))
         if column in levels:
             sizes = [size if key == column else 1 for key, size in zip(levels, shape[1:], strict=True)]
             return np.broadcast_to(np.reshape(levels[column], sizes), shape)
-        if (name := (table, column, arm, shape)) not in self._cells:
-            shifts, z = np.zeros(shape[1:]), 0.0
-            for move in self._truth.moves:
-                if (move.table, move.column) != (table, column) or arm not in move.arms:
-                    continue
-                if move.partner:
-                    z += move.amount
-                else:
-                    shifts[np.ix_(*_places(levels, move.where)) if move.where else ...] += move.amount
-            noise = self._noise((table, column, arm), [UNIT, *levels], shape)
-            if z:
-                other = self._noise(
-                    (table, self._layout.partners[table, column], arm), [UNIT, *levels], shape
-                )
-                noise = math.tanh(z) * other + noise / math.cosh(z)
-            self._cells[name] = _values(
-                self._truth.kind_of(self.plan, table, column), self._truth, shifts, noise
-            )
-            if self._truth.infinite and column in self.plan.outputs[table].infinite:
-                self._cells[name][noise.reshape(len(noise), -1)[:, 0] > 0] = np.inf
-        return self._cells[name]
+        if (name := (table, column, arm, shape)) in self._cells:
+            return self._cells[name]
+        shifts, z = np.zeros(shape[1:]), 0.0
+        for move in truth.moves:
+            if (move.table, move.column) != (table, column) or arm not in move.arms:
+                continue
+            if move.partner:
+                z += move.amount
+            else:
+                shifts[np.ix_(*_places(levels, move.where)) if move.where else ...] += move.amount
+        noise = self._noise((table, column, arm), [UNIT, *levels], shape)
+        if z:
+            other = self._noise((table, self._layout.partners[table, column], arm), [UNIT, *levels], shape)
+            noise = math.tanh(z) * other + noise / math.cosh(z)
+        cells = self._cells[name] = _values(truth.kind_of(self.plan, table, column), truth, shifts, noise)
+        if truth.infinite and column in self.plan.outputs[table].infinite:
+            cells[noise.reshape(len(noise), -1)[:, 0] > 0] = np.inf
+        return cells
 
     def _selected(self, query: Query, column: str, first: Sequence[str] = ()) -> np.ndarray:
         """An axis for the units, one for each key in `first` and in `query.by`, and one for the rows left."""
@@ -285,15 +278,13 @@ class MadeUp:
                 values = values + (of_seeds - of_seeds.mean())[:, None]
         else:
             cells = self._selected(query, query.column, over.keys)
-            values = cells.mean(axis=-1).reshape(
-                len(cells), sizes.sum(), *cells.shape[1 + len(over.keys) : -1]
-            )
+            along_by = cells.shape[1 + len(over.keys) : -1]
+            values = cells.mean(axis=-1).reshape(len(cells), sizes.sum(), *along_by)
             values = values if over.seeds else values.mean(axis=0, keepdims=True)
             if self.scale(query).kind == FLAG:
                 trials = cells.size // values.size
-        return Panel(
-            values, seeds, levels * len(clusters) if over.clusters else levels, clusters, sizes, trials
-        )
+        levels = levels * len(clusters) if over.clusters else levels
+        return Panel(values, seeds, levels, clusters, sizes, trials)
 
     def scale(self, query: Query) -> Scale:
         table, over = self._layout.table_for(query), query.over

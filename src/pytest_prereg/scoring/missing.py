@@ -69,10 +69,9 @@ class _Completion:
 
     def _selected(self, columns: Columns, among: np.ndarray | None = None) -> np.ndarray:
         """Which rows the query's filters let through, with a value or without."""
-        every, selected = np.ones(len(columns.run_of_row), bool), np.zeros(len(columns.run_of_row), bool)
-        selected[
-            columns.select("", self.query.where, self.query.by, every if among is None else among)[0]
-        ] = True
+        among = np.ones(len(columns.run_of_row), bool) if among is None else among
+        selected = np.zeros_like(among)
+        selected[columns.select("", self.query.where, self.query.by, among)[0]] = True
         return selected
 
     def _add(self, keys: Mapping[str, np.ndarray], named_by: Sequence[str]) -> None:
@@ -293,15 +292,14 @@ def uneven_rows(data: Data, outcome: Outcome) -> list[str]:
     unscored = {  # the count of missing rows tells of these already
         (query.table, query.column)
         for query in set().union(*by_criterion)
-        if data.scale(query).kind.is_trial and data.columns_of(query).gaps(query.column).any()
+        if data.columns_of(query).gaps(query.column).any() and data.scale(query).kind.is_trial
     }
-    remarks = (
-        f"its means of {filtered(query.column, query.where)} are not over the same rows: {how}"
-        for queries in by_criterion
-        for query, how in _unevenness(
-            data, [one for one in queries if (one.table, one.column) not in unscored]
-        )
-    )
+    remarks = []
+    for queries in by_criterion:
+        scored = [query for query in queries if (query.table, query.column) not in unscored]
+        for query, how in _unevenness(data, scored):
+            column = filtered(query.column, query.where)
+            remarks.append(f"its means of {column} are not over the same rows: {how}")
     return list(dict.fromkeys(remarks))
 
 

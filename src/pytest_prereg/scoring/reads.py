@@ -79,8 +79,9 @@ def _reads_on(rules: Rulebook, entry: str, arrays: Arrays) -> Reads:
 
 def planned_reads(rules: Rulebook, entry: str, plan: StudyPlan) -> Reads:
     layout = Layout(plan)
-    _reads_on(rules, entry, MadeUp(layout, Truth(), 0))  # from which it learns the levels that they name
-    return _reads_on(rules, entry, MadeUp(layout, Truth(), 0))
+    reads = _reads_on(rules, entry, MadeUp(layout, Truth(), 0))
+    # The layout learns the levels that the rules name as it goes, so it may have lacked one the first time.
+    return reads if reads.outcome.reached else _reads_on(rules, entry, MadeUp(layout, Truth(), 0))
 
 
 def reads_of(rules: Rulebook, entry: str, data: Data) -> Reads:

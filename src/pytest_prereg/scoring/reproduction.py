@@ -13,11 +13,12 @@ from ..progress import Progress
 from ..project import trust
 from ..project.project import Project
 from ..project.study import Study
+from ..rules.data import Data
 from ..rules.outcome import Outcome, json_value, outcome_on
 from ..running.remake import CLOSE, IDENTICAL, Comparison, obstacle, remake
 from ..storage.runsets import RunSet
-from .history import PlanHistory
-from .results import Results
+from . import verdicts
+from .history import keys_read
 from .standing import gist
 from .verdicts import Score
 
@@ -113,15 +114,11 @@ def _outcomes_with(score: Score, comparisons: list[Comparison]) -> dict[str, Out
     stored, new_runs = score.run_set, {one.run.key: one.new for one in comparisons if one.new}
     attempts = [new_runs.get(run.key, run) for run in stored.counted]
     swapped = RunSet(stored.plan, stored.name, stored.folder, attempts, ())
-    history, outcomes = PlanHistory(score.study, stored), {}
-    for name, judgement in score.judgements.items():
-        # An entry that settled early reads only the runs of its look.
-        keys = judgement.data.plan.keys_of(stored.name) or stored.planned
-        if judgement.outcome.reached and any(
-            key in new_runs for key in keys if key.arm in judgement.outcome.arms
-        ):
-            outcomes[name] = outcome_on(score.rules, name, history.data_of(name, run_set=swapped))
-    return outcomes
+    return {
+        name: outcome_on(score.rules, name, Data(swapped, one.data.plan))
+        for name, one in score.judgements.items()
+        if one.outcome.reached and not keys_read(one.data, one.outcome.arms).isdisjoint(new_runs)
+    }
 
 
 def reproduce(
@@ -140,10 +137,8 @@ def reproduce(
     if run_set == REHEARSAL:
         raise PreregError("a rehearsal is no part of the record, so there is nothing to reproduce.")
     stored = study.run_set(run_set)
-    results = Results(project, run_set)
-    score = results.of(name)
-    trust.require("score", [*results.faults, *(score.faults if score else [])])
-    assert score
+    score = verdicts.score(study, run_set)
+    trust.require("score", score.faults)
     notes: list[str] = []
     keys = _stored_keys(study, stored, only, notes)
     if sample is not None and sample < len(keys):
@@ -155,7 +150,5 @@ def reproduce(
         keys = _sample(keys, sample, seed)
         notes.append(f"The sample was drawn at random. To draw it again, add --sample-seed {seed}.")
     remade = remake(study, stored, keys, tolerance, progress, jobs)
-    comparisons = list(remade.comparisons.values())
-    return Reproduction(
-        score, tolerance, comparisons, _outcomes_with(score, comparisons), notes + remade.broken
-    )
+    comparisons, notes = list(remade.comparisons.values()), notes + remade.broken
+    return Reproduction(score, tolerance, comparisons, _outcomes_with(score, comparisons), notes)

@@ -41,11 +41,9 @@ class Results:
             )
 
     def lacks_the_set(self, study: str) -> bool:
-        return (
-            self.run_set is not None
-            and study in self.studies
-            and not self.studies[study].has_set(self.run_set)
-        )
+        if self.run_set is None or study not in self.studies:
+            return False
+        return not self.studies[study].has_set(self.run_set)
 
     @property
     def scores(self) -> dict[str, Score]:
@@ -111,9 +109,8 @@ class Results:
     def to_json(self, *, strict: bool = False) -> dict[str, Any]:
         studies = {name: set_json(view) for name, view in self.views.items()}
         for name in self.further:
-            studies[name]["other_sets"] = {
-                one.score.run_set.name: set_json(one) for one in self.views[name].others
-            }
+            others = self.views[name].others
+            studies[name]["other_sets"] = {one.score.run_set.name: set_json(one) for one in others}
         document = {
             "format": JSON_FORMAT,
             "status": self.status(strict=strict),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import Incomplete, count, listing
+from ..errors import count, listing
 from ..plan.commands import arguments_of
 from ..plan.schema import CONFIRMATORY, TRIAL, Choice, Key, Level, Search, level_text
 from ..project.choices import recorded_search
@@ -31,7 +31,8 @@ class Trial(NamedTuple):
     settings: dict[str, Any]
     value: float | None
     """The mean over its runs. None for a bad trial: one of its runs diverged or crashed."""
-    crashed: bool = False
+    crashed: bool
+    runs: list[Key]
 
 
 @dataclass(frozen=True)
@@ -108,22 +109,9 @@ def bad_trials(bad: int, crashed: int, trials: int) -> str:
     return f"{text} ({crashed} crashed)" if crashed else text
 
 
-def selections(run_set: RunSet, only: str | None = None) -> list[SearchedArm]:
-    """One for each arm, or for `only` one, if the study is a search."""
-    if not (search := run_set.plan.search):
-        return []
-    last = {run.key: run for run in oldest_first(run_set.attempts)}
-    crashed = {key for key, run in last.items() if key not in run_set.runs and _has_crashed(run_set, run)}
-    keys: dict[str, list[Key]] = {arm: [] for arm in run_set.plan.arms}
-    for key in run_set.planned:
-        keys[key.arm].append(key)
-    found = []
-    for arm in (arm for arm in keys if only in (None, arm)):
-        try:
-            found.append(SearchedArm(arm, search, _trials(run_set, keys[arm], crashed)))
-        except Incomplete as lack:
-            found.append(SearchedArm(arm, search, [], str(lack)))
-    return found
+def selections(run_set: RunSet) -> list[SearchedArm]:
+    """One for each arm, if the study is a search."""
+    return [searched(run_set, arm) for arm in run_set.plan.arms] if run_set.plan.search else []
 
 
 def _has_crashed(run_set: RunSet, run: StoredRun) -> bool:
@@ -134,32 +122,29 @@ def _has_crashed(run_set: RunSet, run: StoredRun) -> bool:
     return run.failed and failure not in _INTERRUPTED
 
 
-def _trials(run_set: RunSet, keys: list[Key], crashed: set[Key]) -> list[Trial]:
-    plan = run_set.plan
-    assert plan.search
+def searched(run_set: RunSet, arm: str) -> SearchedArm:
+    plan, search = run_set.plan, run_set.plan.search
+    assert search
+    keys = [key for key in run_set.planned if key.arm == arm]
     if not keys or not run_set.attempts:
-        raise Incomplete(f"{run_set.name} has no runs of it yet")
-    if missing := [key for key in keys if key not in run_set.runs and key not in crashed]:
-        raise Incomplete(f"{run_set.name} lacks {listing((plan.name_of(*key) for key in missing), 3)}")
+        return SearchedArm(arm, search, [], f"{run_set.name} has no runs of it yet")
+    last = {run.key: run for run in oldest_first(run_set.attempts)}
+    crashed = {key for key, run in last.items() if key not in run_set.runs and _has_crashed(run_set, run)}
+    if missing := [plan.name_of(*key) for key in keys if key not in run_set.runs and key not in crashed]:
+        return SearchedArm(arm, search, [], f"{run_set.name} lacks {listing(missing, 3)}")
     runs = [run_set.runs[key] for key in keys if key not in crashed]
-    settings = plan.settings_of(run_set.name, keys[0].arm)
+    settings = plan.settings_of(run_set.name, arm)
     if any(run.manifest["settings"] != settings for run in runs):
-        raise Incomplete(f"the trials of {run_set.name} were not drawn from this space")
-    values = _values(run_set, runs)
+        return SearchedArm(arm, search, [], f"the trials of {run_set.name} were not drawn from this space")
     by_trial: dict[tuple[Level | None, int], list[Key]] = defaultdict(list)
     for key in keys:
         levels = dict(key.levels)
-        by_trial[levels.get(plan.search.per or ""), int(levels[TRIAL])].append(key)
-    return [
-        Trial(
-            number,
-            level,
-            plan.trials[keys[0].arm][number],
-            sum(values[key] for key in own) / len(own) if all(key in values for key in own) else None,
-            crashed=not crashed.isdisjoint(own),
-        )
-        for (level, number), own in by_trial.items()
-    ]
+        by_trial[levels.get(search.per or ""), int(levels[TRIAL])].append(key)
+    values, trials = _values(run_set, runs), []
+    for (level, number), own in by_trial.items():
+        value = sum(values[key] for key in own) / len(own) if all(key in values for key in own) else None
+        trials.append(Trial(number, level, plan.trials[arm][number], value, not crashed.isdisjoint(own), own))
+    return SearchedArm(arm, search, trials)
 
 
 def _values(run_set: RunSet, runs: list[StoredRun]) -> dict[Key, float]:
@@ -191,8 +176,8 @@ def searched_now(study: Study, source: str) -> Searched | None:
     if ledger.retirement or not ledger.current or (recorded and not recorded["crashed"]):
         return recorded
     other = Study.as_frozen(study.archive, ledger.current, study.document)
-    found = selections(other.sets[CONFIRMATORY], arm)
-    return as_recorded(other, found[0]) if found and found[0].best else None
+    found = (one for one in selections(other.sets[CONFIRMATORY]) if one.arm == arm and one.best)
+    return next((as_recorded(other, one) for one in found), None)
 
 
 def is_search(study: Study, source: str) -> bool:

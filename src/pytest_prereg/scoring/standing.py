@@ -25,9 +25,8 @@ from ..rules.outcome import Outcome, outcome_on, same_figures
 from ..storage.runs import StoredRun
 from ..storage.runsets import RunSet
 from .foreknowledge import Foreknowledge
-from .history import ADDED, WITHDRAWN, Hindsight, PlanHistory
+from .history import ADDED, WITHDRAWN, Hindsight, PlanHistory, keys_read
 from .missing import Missing, missing_of, uneven_rows
-from .records import records_of
 from .search import bad_trials, is_search, searched_now
 
 SPENT = "units spent"
@@ -79,9 +78,9 @@ class Judge:
         self.decided_now = cache(partial(_decided_now, self.study))
         self.searched_now = cache(partial(searched_now, self.study))
 
-    def assess(self, entry: str, outcome: Outcome, data: Data) -> Standing:
+    def assess(self, entry: str, outcome: Outcome) -> Standing:
         """An entry that lacks runs has the standing that it will have once they are made as planned."""
-        case, standing = _Case(self, entry, outcome, data), Standing()
+        case, standing = _Case(self, entry, outcome), Standing()
         for check in CHECKS:
             check(case, standing)
         return standing
@@ -124,9 +123,9 @@ class Judge:
 class _Case:
     """One entry on one set."""
 
-    def __init__(self, judge: Judge, entry: str, outcome: Outcome, data: Data) -> None:
+    def __init__(self, judge: Judge, entry: str, outcome: Outcome) -> None:
         self.judge, self.history, self.study, self.run_set = judge, judge.history, judge.study, judge.run_set
-        self.entry, self.outcome, self.data = entry, outcome, data
+        self.entry, self.outcome, self.data = entry, outcome, self.history.data_of(entry)
         self.amended = self.history.hindsight_of(entry, outcome)
         self.is_as_frozen = self.run_set.registered and self.study.frozen and not self.amended
 
@@ -137,7 +136,7 @@ class _Case:
     @cached_property
     def keys(self) -> set[Key]:
         """The runs that it reads. For an entry that settled early, they are those of its look."""
-        return _keys_in(self.data, self.arms)
+        return keys_read(self.data, self.arms)
 
     @property
     def new_units(self) -> str:
@@ -156,10 +155,6 @@ class _Case:
         return f"amend the entry with `known: [{', '.join(sorted(known))}]`, or {way_out}"
 
 
-def _keys_in(data: Data, arms: frozenset[str]) -> set[Key]:
-    return {key for key in data.plan.keys_of(data.run_set.name) or data.run_set.planned if key.arm in arms}
-
-
 def gist(outcome: Outcome) -> tuple[object, ...]:
     """What a reader takes from an outcome: its verdict, its findings, and which criteria were met."""
     return str(outcome), outcome.findings, [result.state for result in outcome.results]
@@ -176,7 +171,7 @@ def _amended_after_results(case: _Case, standing: Standing) -> None:
 
 
 def _shown_by_earlier_runs(case: _Case, standing: Standing) -> None:
-    if not case.is_as_frozen or not (found := case.judge.foreknowledge.of(case.entry, case.data)):
+    if not case.is_as_frozen or not (found := case.judge.foreknowledge.of(case.entry)):
         return
     units = f"{case.run_set.plan.unit_name}s"
     if seen := found.any_seed | found.same_units:
@@ -319,7 +314,7 @@ def _beyond_the_look(case: _Case, run_set: RunSet, size: int) -> tuple[int, Outc
     for later in range(min((made[arm] for arm in case.arms), default=0), size, -1):
         data = case.history.data_of(case.entry, run_set=run_set, look=later)
         outcome = outcome_on(case.history.rules, case.entry, data)
-        if outcome.reached and not case.judge.mixed_files(_keys_in(data, outcome.arms), run_set, {}):
+        if outcome.reached and not case.judge.mixed_files(keys_read(data, outcome.arms), run_set, {}):
             return later, outcome
     return size, case.outcome
 
@@ -328,13 +323,11 @@ def _rests_on_a_choice(case: _Case, standing: Standing) -> None:
     """An arm that takes its settings from a decision or a search needs that to come out as it did."""
     plan, run_set = case.run_set.plan, case.run_set
     # Runs that were imported, or piloted before the decision, took no settings from it.
-    if not plan.decisions or not (
-        run_set.registered or any("chosen" in run.manifest for run in run_set.counted)
-    ):
+    took_settings = run_set.registered or any("chosen" in run.manifest for run in run_set.counted)
+    if not (plan.decisions and took_settings):
         return
-    for source in sorted(
-        filter(None, {plan.arms[arm].settings_from for arm in case.arms if arm in plan.arms})
-    ):
+    sources = {plan.arms[arm].settings_from for arm in case.arms if arm in plan.arms}
+    for source in sorted(filter(None, sources)):
         if not (choice := case.study.choices.get(source)):
             standing.remarks.append(f"it waits for {source} to be recorded")
             continue
@@ -366,7 +359,7 @@ def _decided_now(study: Study, decision: str) -> str | None:
     other = Study.as_frozen(study.archive, ledger.current, study.document)
     history = PlanHistory(other, other.sets[CONFIRMATORY])
     outcome = history.outcome_under(ledger.current, entry)
-    old = records_of(history, entry, outcome).old
+    old = history.records_of(entry, outcome).old
     return old.entry.get("decision") if old else outcome.decision
 
 
@@ -378,11 +371,7 @@ def _mixed_code(case: _Case, standing: Standing) -> None:
     files = judge.mixed_files(case.keys, run_set, judge.coming_code if lacks_runs else {})
     if not files:
         _shown_to_give_the_same(case, standing)
-    elif (
-        lacks_runs
-        and not judge.mixed_files(case.keys, run_set, {})
-        and _left_the_plans_code(case.study, files)
-    ):
+    elif _left_the_plans_code(case.study, files) and not judge.mixed_files(case.keys, run_set, {}):
         standing.risks.append(f"It is mixed code if its further runs read {listing(files, 4)}.")
     else:
         way_out = (
@@ -491,9 +480,8 @@ def _costs(history: PlanHistory) -> dict[str, list[str]]:
     judge, name = Judge(history), history.run_set.name
     advice: dict[str, dict[str, list[str]]] = defaultdict(dict)  # by cost, and then by entry
     for entry in history.study.plan.hypotheses:
-        data = history.data_of(entry)
-        outcome = history.held_to_looks(entry, outcome_on(history.rules, entry, data))
-        standing = judge.assess(entry, outcome, data)
+        outcome = outcome_on(history.rules, entry, history.data_of(entry))
+        standing = judge.assess(entry, history.held_to_looks(entry, outcome))
         for label, sentences in standing.advice.items():
             advice[f"Shown as {label}"][entry] = sentences
         if standing.given and not standing.labels:

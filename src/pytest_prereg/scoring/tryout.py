@@ -1,22 +1,30 @@
-"""Tries rules on made-up numbers, so that a mistake shows before the freeze and not after the runs."""
+"""Tries rules on made-up numbers, so that a mistake shows before the freeze and not after the runs.
 
+It also objects to ways of writing a rule that would let its entry pass on less than its claim and params say.
+"""
+
+import ast
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from ..errors import Incomplete, RuleError, Undefined
+from ..errors import Incomplete, RuleError, Undefined, listing
 from ..plan.kinds import FLAG
 from ..project.study import Study
 from ..rules.arrays import Level, Query, Relay, table_of
 from ..rules.data import Data
 from ..rules.outcome import conclude, outcome_on, same_figures
-from ..rules.rulebook import Result, Rulebook
+from ..rules.rulebook import Criterion, Result, Rulebook
+from ..stats.samples import UNSIDED
+from ..storage.slices import slice_of
 from .made_up import Layout, MadeUp, Move, Truth
-from .objections import weaknesses
 
 TRIES = 6
+_P_VALUES, _T_TESTS = ("permutation", "wilcoxon", "mcnemar"), ("welch", "paired", "one_sample")
 IMPURE = (
     "its rules give other figures when they are called again on the same runs. Keep nothing from one call "
     "to the next, and make any random generator inside the rule, with a seed."
@@ -46,12 +54,9 @@ class _Keyless(Relay):
 
 def _is_a_slip(result: Result) -> bool:
     """Other kinds of error, such as one of a lookup, may come of the made-up numbers."""
-    kinds = RuleError | NameError | TypeError | AttributeError | None
-    return (
-        result.state == "error"
-        and isinstance(result.error, kinds)
-        and not isinstance(result.error, Undefined)
-    )
+    if result.state != "error" or isinstance(result.error, Undefined):
+        return False
+    return isinstance(result.error, RuleError | NameError | TypeError | AttributeError | None)
 
 
 @lru_cache(maxsize=1)
@@ -91,9 +96,82 @@ def objections(study: Study, name: str) -> list[str]:
             readings |= rules.readings(name, data)
         for truth in (Truth(), Truth(undeclared=FLAG)):
             tries.append(rules.evaluate(name, MadeUp(layout, truth, 0), lenient=True))
-        faults = list(dict.fromkeys(weaknesses(rules, name, tries)))
-    return [f"{name}: {fault}" for fault in faults] + [
-        f"{name}: its rules read {what}. A rule reads nothing but runs, params, frozen files and installed "
-        "libraries. Put the value in the entry's params, or the file in the project and under `frozen`."
-        for what in sorted({reading.what for reading in readings if reading.outside})
-    ]
+    statements = slice_of(rules.snapshot.sources, rules.addresses(name)).values()
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    results = [result for results in tries for result in results]
+    # A call shows only the branches that it took, and the source shows no name that is computed.
+    found = [objection for result in results for objection in result.trace.objections]
+    if any(map(_is_unsided, nodes)):
+        found.append(UNSIDED)
+    finished = any(all(result.state in ("met", "missed") for result in results) for results in tries)
+    if unread := _unread_params(rules, name, nodes, results, finished=finished):
+        found.append(
+            f"its rules never read the param {listing(unread)}, so the plan promises a threshold that "
+            "nothing is held to. Use it in a rule, or remove it."
+        )
+    found += _short_families(rules, name, results)
+    for what in sorted({reading.what for reading in readings if reading.outside}):
+        found.append(
+            f"its rules read {what}. A rule reads nothing but runs, params, frozen files and installed "
+            "libraries. Put the value in the entry's params, or the file in the project and under `frozen`."
+        )
+    return [f"{name}: {objection}" for objection in dict.fromkeys(found)]
+
+
+def _is_unsided(node: ast.AST) -> bool:
+    tests: tuple[str, ...] = _P_VALUES
+    if isinstance(node, ast.Attribute) and node.attr == "p":
+        node, tests = node.value, _T_TESTS
+    if not (isinstance(node, ast.Call) and ast.unparse(node.func) in [f"stats.{test}" for test in tests]):
+        return False
+    # scipy.stats has a `wilcoxon` too, which takes two arrays where this takes runs, a column and arms.
+    given = [keyword.arg for keyword in node.keywords]
+    return len(node.args) >= 3 and "alternative" not in given and None not in given
+
+
+def _unread_params(
+    rules: Rulebook, entry: str, nodes: list[ast.AST], results: list[Result], *, finished: bool
+) -> list[str]:
+    read = {name for result in results for name in result.trace.params_read}
+    for node in nodes:
+        if isinstance(node, ast.Attribute):
+            read.add(node.attr)
+        elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+            read.add(str(node.slice.value))
+        elif isinstance(node, ast.Call) and any(map(_is_params, [node.func, *node.args])):
+            read |= {str(argument.value) for argument in node.args if isinstance(argument, ast.Constant)}
+        elif isinstance(node, ast.Subscript) and _is_params(node.value) and not finished:
+            return []  # a computed name may be any of them
+    return [name for name in rules.params[entry] if name not in read]
+
+
+def _is_params(node: ast.AST) -> bool:
+    return ast.unparse(node) in ("params", "params.get")
+
+
+def _short_families(rules: Rulebook, entry: str, results: list[Result]) -> Iterator[str]:
+    """Holm families of which `parametrize` lists only some members."""
+    entries = rules.snapshot.plan.hypotheses
+    compared = {check.label for result in results for check in result.trace.checks + result.trace.bare}
+    for result in results:
+        for param, family in result.trace.families:
+            if not _cases([result.criterion]) & set(family):
+                continue
+            # One family may span several entries, which then share the param.
+            ours = entries[entry].params.get(param)
+            sharing = [name for name in entries if entries[name].params.get(param) == ours]
+            listed = _cases([criterion for name in sharing for criterion in rules.criteria[name]])
+            labels = Counter(p.label for p in family.values())
+            listed |= {member for member, p in family.items() if p.label in compared and labels[p.label] == 1}
+            if missing := [member for member in family if member not in listed]:
+                yield (
+                    f"`parametrize` leaves {listing(missing)} out of the family {param!r}. Write the family "
+                    "once, in the plan, and hold every member to the bound: "
+                    "`assert all([p < params.alpha for p in adjusted.values()])`."
+                )
+
+
+def _cases(criteria: Sequence[Criterion]) -> set[Any]:
+    """The `parametrize` values of some criteria: one by one, and each case's together."""
+    cases = [tuple(criterion.literals.values()) for criterion in criteria]
+    return {*cases, *(value for case in cases for value in case)}

@@ -26,8 +26,7 @@ from ..rules.outcome import (
 )
 from ..rules.rulebook import Result, Rulebook
 from ..storage.runsets import RunSet
-from .history import Hindsight, PlanHistory
-from .records import OldRecord, Records, records_of
+from .history import Hindsight, OldRecord, PlanHistory, Records
 from .search import SearchedArm, selections
 from .soundness import Soundness, soundness_of
 from .standing import Judge, Standing
@@ -45,10 +44,6 @@ class Verdict:
     """None where nothing was met or missed: with no verdict, and for a decision that expects no option."""
     settled: tuple[int, int] | None = None
     """The seeds of the look that settled it, and those planned."""
-
-    @property
-    def untrusted(self) -> bool:
-        return self.word == NO_VERDICT
 
     def __str__(self) -> str:
         text = self.word if self.decision is None else f"{self.word}: {self.decision}"
@@ -303,11 +298,8 @@ def _outcome(study: Study, rules: Rulebook, name: str, data: Data) -> Outcome:
     if outcome.reached and not same_figures(outcome, outcome_on(rules, name, data)):
         return Outcome(NO_VERDICT, reason=IMPURE)
     has_run = run_set.attempts or (run_set.standing == REPLICATION and study.sets[CONFIRMATORY].attempts)
-    if (
-        outcome.verdict != NO_VERDICT
-        and not (study.frozen and has_run)
-        and (mistake := first_mistake(study, name))
-    ):
+    is_untried = outcome.verdict != NO_VERDICT and not (study.frozen and has_run)
+    if is_untried and (mistake := first_mistake(study, name)):
         return Outcome(NO_VERDICT, reason=mistake)
     lacked = sorted(outcome.arms - run_set.units.keys()) if run_set.standing == REPLICATION else []
     if outcome.verdict == INCOMPLETE and lacked:
@@ -328,8 +320,8 @@ def _call_the_rules(history: PlanHistory) -> Score:
         data = history.data_of(name)
         outcome = history.held_to_looks(name, _outcome(study, history.rules, name, data))
         judgement = scored.judgements[name] = Judgement(name, entry, outcome, data, history.rules)
-        judgement.records = records = records_of(history, name, outcome)
-        judgement.standing = judge.assess(name, outcome, data)
+        judgement.records = records = history.records_of(name, outcome)
+        judgement.standing = judge.assess(name, outcome)
         judgement.settled_at = history.settled_at(name)
         judgement.soundness = soundness_of(study.ledger, name)
         if outcome.verdict == NO_VERDICT and not records.old:

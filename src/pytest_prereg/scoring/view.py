@@ -107,9 +107,8 @@ class EntryView:
             return ""
         if estimate := self.deciding.estimate:
             return estimate.sizes
-        [trace] = (
-            one.trace for one in self.judgement.outcome.results if self.deciding in one.trace.comparisons
-        )
+        traces = (result.trace for result in self.judgement.outcome.results)
+        [trace] = (trace for trace in traces if self.deciding in trace.comparisons)
         sizes = sorted({len(self.judgement.data.units(arm)) for arm in trace.arms})
         return f"{sizes[0]}" if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
 
@@ -146,7 +145,7 @@ class EntryView:
     @property
     def tone(self) -> Tone:
         """Good only for a confirmation that no replication has missed."""
-        if self.verdict.missed or self.verdict.untrusted or self.judgement is None:
+        if self.verdict.missed or self.verdict.word == NO_VERDICT or self.judgement is None:
             return "bad"
         if self.confirms and not any(one.verdict.missed for one in self.replications):
             return "good"
@@ -350,22 +349,16 @@ def view_of(
         for name, judgement in score.judgements.items()
     ]
     for name, gone in score.withdrawn.items():
-        was, caveats = gone.version.snapshot.plan.hypotheses[name], (f"under its rule: {gone.original_text}",)
-        entries.append(
-            EntryView(
-                name, set_name, was.kind, was.claim, Verdict(WITHDRAWN), gone.label, own_caveats=caveats
-            )
-        )
+        was = gone.version.snapshot.plan.hypotheses[name]
+        entries.append(EntryView(name, set_name, was.kind, was.claim, Verdict(WITHDRAWN), gone.label))
+        entries[-1].own_caveats = (f"under its rule: {gone.original_text}",)
     views = [view_of(other) for other in others if other is not score]
     replicated = [one for view in views if view.score.run_set.standing == REPLICATION for one in view.entries]
     for entry in entries:
         entry.replications = tuple(one for one in replicated if one.name == entry.name)
         entry.firmness = entry.firmness or (firmness or {}).get(entry.name)
-    notes = [
-        *score.exclusions,
-        *score.withdrawn_set_notes,
-        *(str(one) for one in candidates if one is not ours),
-    ]
+    notes = score.exclusions + score.withdrawn_set_notes
+    notes += [str(one) for one in candidates if one is not ours]
     notes += [note for view in views for note in _notes_on(view)]
     passes = (one.judgement for one in entries if one.false_pass_text)
     if study.frozen and any(one and not one.soundness.measured for one in passes):

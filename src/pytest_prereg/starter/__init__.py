@@ -93,14 +93,10 @@ def _study(root: Path, name: str, script: Script | None, declared: Declared) -> 
     else:
         sources = {rules: _template("rules", name=name), f"experiments/{name}/runner.py": _template("runner")}
         plan = _template("plan", name=name, secrets=secrets)
-    taken = [
-        path
-        for path, content in sources.items()
-        if (root / path).is_file() and (root / path).read_bytes() != content
-    ]
-    taken += [path for path in sources if os.path.lexists(root / path) and not (root / path).is_file()]
-    others = (f"experiments/{name}.py", f"experiments/{name}/runs", f"{LEDGERS}/{name}")
-    if taken := taken + [path for path in others if os.path.lexists(root / path)]:
+    paths = (*sources, f"experiments/{name}.py", f"experiments/{name}/runs", f"{LEDGERS}/{name}")
+    there = {path: (root / path).read_bytes() for path in sources if (root / path).is_file()}
+    as_wanted = [path for path in there if there[path] == sources[path]]
+    if taken := [path for path in paths if os.path.lexists(root / path) and path not in as_wanted]:
         raise PreregError(
             f"the project already has {listing(taken)}, and nothing is overwritten. "
             "Give the study another name: prereg init NAME"
