@@ -16,9 +16,7 @@ def standings(lab):
 
 
 def amend(lab, *options, status=0):
-    done = lab.python("-m", "pytest_prereg", "amend", "demo", "--reason", "why", *options)
-    assert done.status == status, done.output
-    return done.text
+    return lab.prereg("amend", "demo", "--reason", "why", *options, status=status).text
 
 
 def amendments(lab):

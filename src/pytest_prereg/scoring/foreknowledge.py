@@ -20,7 +20,7 @@ import numpy as np
 from ..errors import PreregError, count
 from ..files import document_id
 from ..plan.commands import arguments_of
-from ..plan.schema import REGISTERED, RETROSPECTIVE, StudyPlan, Unit, combinations
+from ..plan.schema import REGISTERED, RETROSPECTIVE, Level, StudyPlan, Unit, combinations
 from ..project import code, inputs
 from ..project.archive import Archive
 from ..project.provenance import stamp
@@ -128,6 +128,11 @@ class _Arm:
     def on_its_units(self) -> list[Launch]:
         return [other for other in self.earlier if not self.units.isdisjoint(other["units"])]
 
+    def _had_its_settings(self, other: Launch) -> bool:
+        """Those that the plan gives it."""
+        settings = self.study.plan.settings_of(self.run_set.name, self.name)
+        return _had_settings(other, settings, self.run_set.grid)
+
     def _same_computation(self, other: Launch) -> bool:
         """But for its units."""
         planned_in = None if self.made else self.study.root
@@ -159,27 +164,21 @@ class _Arm:
         if twin := next(filter(self._same_computation, self.on_its_units), None):
             found.same_units[self.name] = f"the same runs were made before, as {_where(twin)}"
         # The code of a script that calls `start_run` shows only with its first run.
-        for other in () if self.made else self.on_its_units:
-            if any(not one["function"] and _same_settings(one, other) for one in self.launches):
+        for other in () if self.made else filter(self._had_its_settings, self.on_its_units):
+            if any(not one["function"] for one in self.launches):
                 found.if_same_script.setdefault(self.name, _where(other))
-
-    def _stored(self, some: Iterable[Launch]) -> list[StoredRun]:
-        ids = (run["id"] for other in some for run in other["finished"])
-        return list(filter(None, map(self.study.archive.attempt, ids)))
 
     def _expected_values(self, group: list[Launch], columns: set[Column]) -> "_Values | None":
         """Before an arm's runs, those of the same computation stand for them if no seed changed anything."""
-        if not self.study.plan.seeded or len({unit for other in group for unit in other["units"]}) < 2:
+        archive, alike = self.study.archive, list(filter(self._had_its_settings, group))
+        if not self.study.plan.seeded or len({unit for other in alike for unit in other["units"]}) < 2:
             return None
-        archive = self.study.archive
         # Asked first, since it is seldom so, and to know the same computation takes a digest of the runner.
-        if not any(_Values(archive, self._stored([one]), columns).ignore_the_seed(columns) for one in group):
+        if not any(_Values(archive, _stored(archive, [one]), columns).ignore_the_seed() for one in alike):
             return None
-        twins = self._stored(filter(self._same_computation, group))
+        twins = _stored(archive, filter(self._same_computation, alike))
         values = _Values(archive, twins, columns)
-        return (
-            values if len({run.key.unit for run in twins}) > 1 and values.ignore_the_seed(columns) else None
-        )
+        return values if len({run.key.unit for run in twins}) > 1 and values.ignore_the_seed() else None
 
     def note_same_values(self, found: Foreknown, runs: list[StoredRun], reads: Reads) -> None:
         if not (by_criterion := _deciding_columns(self.name, reads)):
@@ -190,7 +189,7 @@ class _Arm:
             values = own if runs else self._expected_values(group, every)
             if values and values.repeat(group, by_criterion):
                 shares_a_unit = any(not self.units.isdisjoint(other["units"]) for other in group)
-                unit_bound = shares_a_unit and not values.ignore_the_seed(every)
+                unit_bound = shares_a_unit and not values.ignore_the_seed()
                 why = f"the values of {self.name} were given before, by {_where(group[0])}"
                 (found.same_units if unit_bound else found.any_seed).setdefault(self.name, why)
 
@@ -239,6 +238,12 @@ class _Arm:
                 reasons.setdefault(self.name, f"{gave} {shared} of its {count(len(ours), 'level')} of {key}")
 
 
+def _stored(archive: Archive, launches: Iterable[Launch]) -> list[StoredRun]:
+    """The finished runs of some launches, as far as they are in the project."""
+    ids = (run["id"] for launch in launches for run in launch["finished"])
+    return list(filter(None, map(archive.attempt, ids)))
+
+
 def _where(launch: Launch) -> str:
     place = f", found {launch['where']}" if "where" in launch else ""
     return f"{launch['arm']} in the set {launch['set']} of {launch['study']}{place}"
@@ -282,17 +287,15 @@ def _same_program(one: Launch, other: Launch) -> bool:
     return not _program(one).isdisjoint(_program(other))
 
 
-def _same_settings(one: Launch, other: Launch) -> bool:
-    """Whether some combination of each one's grid gives the runner the same settings."""
-    if one["settings"] is None or other["settings"] is None:
+def _had_settings(other: Launch, settings: dict[str, Any] | None, grid: dict[str, list[Level]]) -> bool:
+    """Whether some combination of a launch's grid, and some of this one, give a runner the same settings."""
+    if settings is None or other["settings"] is None:
         return False
-    choices, other_choices = (
-        {name: [value] for name, value in (found["settings"] or {}).items()} | found["grid"]
-        for found in (one, other)
-    )
-    return choices.keys() == other_choices.keys() and all(
-        any(value in other_choices[name] for value in values) for name, values in choices.items()
-    )
+    ours = {name: [value] for name, value in settings.items()} | grid
+    theirs = {name: [value] for name, value in other["settings"].items()} | other["grid"]
+    if ours.keys() != theirs.keys():
+        return False
+    return all(any(value in theirs[name] for value in values) for name, values in ours.items())
 
 
 def _same_method(plan: StudyPlan, ours: Launch, other: Launch) -> bool:
@@ -306,7 +309,7 @@ def _same_method(plan: StudyPlan, ours: Launch, other: Launch) -> bool:
     goes_by_name = not settings or sum(arm.settings == settings for arm in plan.arms.values()) > 1
     if ours["reads_arm"] and goes_by_name and ours["arm"] != other["arm"]:
         return False
-    return _same_settings(ours, other) and _same_program(ours, other)
+    return _had_settings(other, ours["settings"], ours["grid"]) and _same_program(ours, other)
 
 
 def _same_code(ours: Launch, other: Launch, *, planned_in: Path | None = None) -> bool:
@@ -364,10 +367,8 @@ class _Values:
         return pairs
 
     def _gave(self, run: StoredRun, column: Column, attempts: list[SeenRun]) -> bool:
-        digest = self._digests(run).get(column)
-        return any(
-            seen["result"] == run.result or digest in self._archive.columns_of(seen) for seen in attempts
-        )
+        digest, result = self._digests(run).get(column), run.result
+        return any(seen["result"] == result or digest in self._archive.columns_of(seen) for seen in attempts)
 
     def repeat(self, earlier: Sequence[Launch], by_criterion: list[set[Column]]) -> bool:
         """Whether the earlier runs gave all the columns of some criterion, beyond coincidence.
@@ -389,12 +390,12 @@ class _Values:
                 return True
         return False
 
-    def ignore_the_seed(self, columns: Collection[Column]) -> bool:
-        """Whether there are runs, and all their units gave the same in each combination of a grid."""
+    def ignore_the_seed(self, columns: Collection[Column] = ()) -> bool:
+        """Whether all units gave the same in each combination of a grid: in some columns, or else in all."""
         return bool(self._runs) and all(
-            len({self._digests(run).get(column, run.result) for run in runs.values()}) == 1
+            len({self._digests(run).get(column) or run.result for run in runs.values()}) == 1
             for runs in self._runs.values()
-            for column in columns
+            for column in columns or self._columns
         )
 
 

@@ -92,6 +92,7 @@ class PlanHistory:
         self.rules_of = cache(lambda version: Rulebook(study.root, study.name, version.snapshot))
         self.plan_of = cache(self._plan_of)
         self.same = cache(self._same)
+        self._has_the_same_runs = cache(self._plans_the_same_runs)
         self._data: dict[tuple[object, ...], Data] = {}
 
     @cached_property
@@ -202,6 +203,8 @@ class PlanHistory:
 
         An entry that is settled reads the runs of its look, unless another `look` is asked for.
         """
+        if version and not (run_set or look) and self._has_the_same_runs(version):
+            version = None  # so that their tables are read only once
         run_set = run_set or self.run_set
         plan = self.plan_of(version) if version else run_set.plan
         grid, look = self._grid_of(entry, plan), look or self.settled_at(entry)
@@ -210,6 +213,15 @@ class PlanHistory:
                 plan = plan.model_copy(update={"grid": grid})
             self._data[key] = Data(run_set, plan.at_look(look) if look else plan)
         return self._data[key]
+
+    def _plans_the_same_runs(self, version: Version) -> bool:
+        """Whether it differs from the plan in force in nothing but its entries, its prose and other sets."""
+        name, aside = self.run_set.name, {"title", "description", "frozen", "hypotheses", "sets"}
+        then, now = (
+            [plan.model_dump(exclude=aside), plan.sets.get(name), plan.units_of(name)]
+            for plan in (self.plan_of(version), self.run_set.plan)
+        )
+        return then == now
 
     def outcome_under(self, version: Version, entry: str, run_set: RunSet | None = None) -> Outcome:
         try:
