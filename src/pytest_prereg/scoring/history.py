@@ -286,7 +286,8 @@ class PlanHistory:
             return False
         if self._read_by_rules(old, entry, files):
             return False
-        return _is_untouched(old, new, entry) or _logic_of(old, entry) == _logic_of(new, entry)
+        untouched = old.body["rules"][entry] == new.body["rules"][entry] and _only_adds_rules(old, new)
+        return untouched or _logic_of(old, entry) == _logic_of(new, entry)
 
     def _columns_read(self, version: Version, entry: str, among: Columns) -> Columns:
         """By an entry's rules, or by the exclusion rules."""
@@ -367,7 +368,7 @@ class PlanHistory:
 
     def _same_for_any_arm(self, old: Version, new: Version, entry: str) -> bool:
         same_arms = old.snapshot.plan.arms.keys() == new.snapshot.plan.arms.keys()
-        return same_arms and _is_untouched(old, new, entry) and self.same(old, new, entry, frozenset())
+        return same_arms and self.same(old, new, entry, frozenset())
 
     def _original(self, version: Version, entry: str) -> Outcome:
         """The outcome under an earlier version. If the present runs do not fit it, the retracted ones may."""
@@ -500,11 +501,6 @@ def _only_adds_rules(old: Version, new: Version) -> bool:
 @lru_cache(maxsize=1024)
 def _logic_of(version: Version, entry: str) -> object:
     return logic_digests(version.snapshot.sources, version.body["rules"][entry])
-
-
-def _is_untouched(old: Version, new: Version, entry: str) -> bool:
-    """Whether an entry has the same rules, in files that have at most gained others."""
-    return old.body["rules"][entry] == new.body["rules"].get(entry) and _only_adds_rules(old, new)
 
 
 def first_attempts(run_set: RunSet, plan: StudyPlan) -> RunSet | None:
