@@ -1,6 +1,7 @@
 """A true effect that the user states, put into the pilot's runs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -82,8 +83,9 @@ class _Pushed(Relay):
         whole_way = np.subtract(pushed, real, out=np.zeros(real.shape), where=pushed != real)
         if self._experiment is None or not single:
             return self._push.amount * whole_way
-        lots = generator("thrown", self._experiment, repr(self._push.moved)).random(real.shape[axis])
-        return (lots < self._push.amount).reshape(-1, *[1] * (real.ndim - axis - 1)) * whole_way
+        shape = (real.shape[axis], *[1] * (real.ndim - axis - 1))
+        lots = generator("thrown", self._experiment, repr(self._push.moved)).random(shape)
+        return whole_way * (lots < self._push.amount)
 
     def values(self, query: Query) -> np.ndarray:
         values = self.base.values(query)
@@ -225,7 +227,8 @@ class Stated:
         chances = [push for push in pushes if push.is_chance]
         bases = [self._along(push for push in pushes if not push.is_chance), *(one.pushed for one in chances)]
         stated = [(query.arm, query.column) for one in checked for query in one.queries]
-        batches = [self._simulation.experiments(base, axes, draws, whole, stated) for base in bases]
+        batch = self._simulation.experiments(self._data, axes, draws, whole)
+        batches = [replace(batch, base=base, stated=stated) for base in bases]
         for index, (real, *pushed) in enumerate(zip(*batches, strict=True), draws.start):
             arrays = real
             for push, at_the_end in zip(chances, pushed, strict=True):

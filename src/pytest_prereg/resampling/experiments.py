@@ -1,22 +1,26 @@
 """Simulated experiments, as arrays that a rule reads in place of the stored runs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..errors import Incomplete, RuleError
 from ..rules.arrays import Arrays, Level, Panel, Query, Relay, table_of
 from ..rules.columns import read_only
+from ..rules.data import remembered
 from .axes import Axes
 from .draws import Draws
+from .pseudo_runs import PseudoRun
 from .roster import Roster, Units
 
-BLOCK = 2**14
+BLOCK = 2**12
 """A query is answered for several experiments at once, as many as have about this many values together."""
+_NO_BLOCK = (0, np.empty(0))
 Which = int | slice
 """One of a batch's experiments, or several. An array for several has them as one more axis, the first."""
 
@@ -61,7 +65,7 @@ class Picked(Relay):
         return tuple(map(self.base.rows(query).__getitem__, self._places(query.arm).tolist()))
 
     def levels(self, query: Query) -> tuple[Level, ...]:
-        of_units = levels_by_unit(self.base, query)
+        of_units = levels_by_unit(cast(Hashable, self.base), query)
         held = set().union(*(of_units[place] for place in set(self._places(query.arm).tolist())))
         return tuple(level for level in self.base.levels(query) if level in held)
 
@@ -72,20 +76,20 @@ class Picked(Relay):
         return panel
 
 
+@dataclass(eq=False)
 class Experiments:
     """A batch of experiments, drawn from the runs of `base`. Nothing is made until a rule asks for it."""
 
-    def __init__(
-        self,
-        base: Arrays,
-        axes: Axes,
-        draws: Draws,
-        method: Method,
-        pseudo_runs: Callable[[Query], np.ndarray | None] = lambda query: None,
-    ) -> None:
-        self.base, self.axes, self.draws, self.method = base, axes, draws, method
-        self.pseudo_runs = cache(pseudo_runs)
-        self._blocks: dict[Query, tuple[int, Sequence[np.ndarray]]] = {}
+    base: Arrays
+    axes: Axes
+    draws: Draws
+    method: Method
+    pseudo_runs: Mapping[Query, PseudoRun] | None = None
+    """Those of the queries that are counted or ranked. With None, not even flags get any."""
+    stated: Collection[tuple[str, str]] = ()
+    """Each (arm, column) whose mean is taken as known, so that its flags need no pseudo-runs."""
+    _answers: dict[Any, Any] = field(default_factory=dict, init=False)
+    _blocks: dict[Query, tuple[int, np.ndarray]] = field(default_factory=dict, init=False)
 
     def __iter__(self) -> Iterator[Arrays]:
         return (_Experiment(self, index) for index in range(self.draws.size))
@@ -118,11 +122,23 @@ class Experiments:
             return real[self.draws.picks(roster, query.arm)[which]]
         return self.predicted(query, real, roster, which)
 
+    @remembered
+    def shifts(self, query: Query) -> np.ndarray | None:
+        """(experiment, slot): how far each unit is moved, which is 0 unless it is a pseudo-run."""
+        if self.pseudo_runs is None:
+            return None
+        roster, arm = self.axes.roster(query), query.arm
+        if run := self.pseudo_runs.get(query):
+            return np.array([run.shift, 0])[self.draws.pseudo_runs(roster, arm, run.seen, 1)]
+        if (arm, query.column) in self.stated or not self.axes.is_flag(query):
+            return None
+        return np.array([-1, 1, 0])[self.draws.pseudo_runs(roster, arm, len(roster.kept[arm]), 2)]
+
     def with_pseudo_runs(
         self, query: Query, values: np.ndarray, which: Which, sizes: np.ndarray | int = 1
     ) -> np.ndarray:
         """`sizes` are those of the clusters, if a slot holds several of the values."""
-        if (shifts := self.pseudo_runs(query)) is None:
+        if (shifts := self.shifts(query)) is None:
             return values
         shift = shifts[which].repeat(sizes, axis=-1)
         shift = shift.reshape(shift.shape + (1,) * (values.ndim - shift.ndim))
@@ -130,13 +146,13 @@ class Experiments:
 
     def values(self, query: Query, index: int) -> np.ndarray:
         """One experiment's answer. To make it alone would cost more than most rules do with it."""
-        first, block = self._blocks.get(query, (0, ()))
+        first, block = self._blocks.get(query, _NO_BLOCK)
         if not first <= index < first + len(block):
             real, seeds = self.base.values(query), self.axes.seeds
             which = slice(index, index + 1 + BLOCK // (len(seeds.slots[query.arm]) * real[0].size))
             made = self.with_pseudo_runs(query, self.drawn(query, real, seeds, which), which)
-            first, block = self._blocks[query] = index, list(read_only(made))
-        return block[index - first][self.present(query.arm, index)]
+            first, block = self._blocks[query] = index, read_only(made)
+        return block[index - first, self.present(query.arm, index)]
 
 
 class _Experiment(Relay):
@@ -164,7 +180,7 @@ class _Experiment(Relay):
         if self._batch.method is Method.PREDICTIVE:
             raise RuleError("only whole runs have rows")
         runs = Picked(self.base, self._picks).rows(query)
-        if (shifts := self._batch.pseudo_runs(query)) is None:
+        if (shifts := self._batch.shifts(query)) is None:
             return runs
         pairs = zip(runs, self._present(shifts[self._index], query.arm), strict=True)
         return [self._batch.axes.within_range(query, run + shift) for run, shift in pairs]

@@ -12,7 +12,7 @@ from ..project.study import Study
 from ..rules.arrays import Arrays, Panel, Query, Relay
 from ..rules.clarity import is_clear
 from ..rules.data import Data
-from ..rules.reach import clopper_pearson
+from ..rules.intervals import clopper_pearson
 from ..rules.rulebook import Criterion, Rulebook
 from ..scoring.made_up import Layout, MadeUp
 from ..scoring.soundness import LIMIT

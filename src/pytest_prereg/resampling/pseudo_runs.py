@@ -17,7 +17,6 @@ from ..rules.outcome import close
 from ..rules.rulebook import Result
 from ..rules.trace import Check, counterparts
 from .axes import Axes, by_unit
-from .draws import Draws
 
 MOST_TRIED = 12
 """Of a criterion's queries. A rule that reads more has many that would serve."""
@@ -81,19 +80,3 @@ def extremes(call: Callable[[Arrays], Result], axes: Axes, queries: Collection[Q
                 found[query] = 2 * next(breaking, 0.0) if real.state == "met" else 0.0
                 break
     return found
-
-
-def shifts_of(
-    query: Query,
-    axes: Axes,
-    draws: Draws,
-    found: Mapping[Query, PseudoRun],
-    stated: Collection[tuple[str, str]],
-) -> np.ndarray | None:
-    """(experiment, slot): how far each unit is moved. A flag with a `stated` chance gets no pseudo-run."""
-    roster = axes.roster(query)
-    if run := found.get(query):
-        return np.array([run.shift, 0])[draws.pseudo_runs(roster, query.arm, run.seen, 1)]
-    if (query.arm, query.column) in stated or not axes.is_flag(query):
-        return None
-    return np.array([-1, 1, 0])[draws.pseudo_runs(roster, query.arm, len(roster.kept[query.arm]), 2)]

@@ -20,7 +20,7 @@ from ..rules.rulebook import Criterion, Result, Rulebook
 from .axes import Axes, by_unit
 from .draws import Draws
 from .experiments import Experiments, Method, levels_by_unit
-from .pseudo_runs import PseudoRun, extremes, shifts_of
+from .pseudo_runs import PseudoRun, extremes
 
 CHECKED = 24
 """So many experiments show what a rule reads in its other branches, and whether a method fits it."""
@@ -200,18 +200,10 @@ class Simulation:
         clear = may_be_clear and all(is_clear(self.rules, result, arrays) for result in results)
         return Repeat(verdict, found, states, "" if outcome.reached else outcome.reason, outcome.arms, clear)
 
-    def experiments(
-        self,
-        base: Arrays,
-        axes: Axes,
-        draws: Draws,
-        whole: bool = False,
-        stated: Iterable[tuple[str, str]] = (),
-    ) -> Experiments:
-        """With `whole`, by the bootstrap. `stated` names each (arm, column) whose mean is taken as known."""
+    def experiments(self, base: Arrays, axes: Axes, draws: Draws, whole: bool = False) -> Experiments:
+        """With `whole`, by the bootstrap."""
         method = Method.BOOTSTRAP if whole and not self.reason else self.method
-        shifts = partial(shifts_of, axes=axes, draws=draws, found=self.pseudo_runs, stated=set(stated))
-        return Experiments(base, axes, draws, method, shifts)
+        return Experiments(base, axes, draws, method, self.pseudo_runs)
 
     def trials(
         self, make: Callable[[bool], Iterable[Arrays]], judge: Callable[[Arrays], Repeat] | None = None

@@ -12,8 +12,7 @@ from itertools import combinations, count, islice
 
 import numpy as np
 
-from .intervals import Basis, Curve, Linear, Moves, NoInterval
-from .reach import Reach, normal_quantile
+from .intervals import Basis, Curve, Linear, Moves, NoInterval, Reach, normal_quantile
 
 DRAWS = 2048
 _PLACES = np.arange(float(DRAWS))

@@ -12,8 +12,7 @@ import numpy as np
 
 from ..errors import Incomplete
 from .figure import Figure
-from .intervals import Basis, Linear, NoInterval, Term
-from .reach import POINT, Reach, normal_quantile
+from .intervals import POINT, Basis, Linear, NoInterval, Reach, Term, normal_quantile
 from .sample import Sample
 from .selection import Sampler
 from .trace import refuse

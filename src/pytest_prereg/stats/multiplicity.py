@@ -6,8 +6,7 @@ from typing import Any
 from ..errors import Undefined, listing
 from ..rules.arguments import Params
 from ..rules.figure import Figure, PValue
-from ..rules.intervals import Basis
-from ..rules.reach import Reach
+from ..rules.intervals import Basis, Reach
 from ..rules.trace import current, refuse
 from .samples import BESTS, Best, Test, one_of
 
@@ -68,7 +67,7 @@ def best(figures: Figures, *, best: Best) -> Figure:
     """The best of a list or a mapping of figures. `best` is "highest" or "lowest".
 
     The best of several is good by luck too, so its interval is widened by Bonferroni's correction. Python's
-    `max` and `min` allow for no such luck.
+    `max` and `min` allow for no such luck. Only an interval can be widened, so give p-values to `holm`.
     """
     one_of("best", best, BESTS)
     return _extreme(figures, 1 if best == "highest" else -1)

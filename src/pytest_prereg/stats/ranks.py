@@ -13,8 +13,7 @@ from ..plan.kinds import FLAG, GRADE
 from ..rules.arguments import Measure, Runs, sampler_of
 from ..rules.arrays import Scale
 from ..rules.figure import Figure, PValue
-from ..rules.intervals import Basis, Linear, Term, counted
-from ..rules.reach import Reach, clopper_pearson, normal_quantile
+from ..rules.intervals import Basis, Linear, Reach, Term, clopper_pearson, counted, normal_quantile
 from ..rules.sample import Sample
 from ..rules.selection import Sampler
 from ..rules.ties import TIE

@@ -12,8 +12,7 @@ import numpy as np
 from ..errors import Incomplete
 from ..rules.arguments import Measure, Runs, sampler_of
 from ..rules.figure import Figure, Interval, confidence, interval_of
-from ..rules.intervals import LEVEL, Basis, Linear, NoInterval, Term, counted, no_spread
-from ..rules.reach import Reach, t_quantile
+from ..rules.intervals import LEVEL, Basis, Linear, NoInterval, Reach, Term, counted, no_spread, t_quantile
 from ..rules.sample import shared_places
 from ..rules.ties import TIE, rounding
 from ..rules.trace import refuse

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from ..rules.arguments import Measure, Runs
 from ..rules.figure import Figure, Interval, confidence, finite, interval_of
-from ..rules.intervals import LEVEL
-from ..rules.reach import t_quantile
+from ..rules.intervals import LEVEL, t_quantile
 from ..rules.trace import refuse
 from .samples import Alternative, Samples, Test, one_or_two
 
