@@ -158,4 +158,6 @@ if __name__ == "__main__":
             write_study(project := (options.keep or Path(temporary)) / name / "project", SHAPES[name])
             for label, command in life_of_a_study(project, SHAPES[name]):
                 seconds, cpu, megabytes = cost(command, project)
-                print(f"{name:12}{label:18}{seconds:7.2f} s{cpu:7.2f} s of CPU{megabytes:6.0f} MB", flush=True)
+                print(
+                    f"{name:12}{label:18}{seconds:7.2f} s{cpu:7.2f} s of CPU{megabytes:6.0f} MB", flush=True
+                )

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -19,16 +21,21 @@ CHECK = ["label", "value", "op", "bound", "center", "met", "estimate", "low", "h
 _NEGATIVE = re.compile(r"-\d+\.?\d*(e[-+]?\d+)?")
 
 
-def _written(cell: Any) -> str:
+@lru_cache(maxsize=2**16)  # a long table repeats its names and levels
+def _as_text(text: str) -> str:
+    text = visible(text).replace(NO_BREAK, " ")
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) and not _NEGATIVE.fullmatch(text) else text
+
+
+def _written(cell: Any) -> Any:
+    # A number is written in full. Python and R both read `inf`, and a spreadsheet takes `+inf` for a formula.
+    if type(cell) in (int, float) and cell > -math.inf:
+        return cell
     if cell is None or cell != cell:
         return ""
     if isinstance(cell, bool):
         return str(cell).lower()
-    # A number is written in full. Python and R both read `inf`, and a spreadsheet takes `+inf` for a formula.
-    text = visible(plain(cell) if isinstance(cell, tuple | Marked) else str(cell)).replace(NO_BREAK, " ")
-    if text.lstrip().startswith(FORMULA_STARTS) and not _NEGATIVE.fullmatch(text):
-        return f"'{text}"
-    return text
+    return _as_text(plain(cell) if isinstance(cell, tuple | Marked) else str(cell))
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
