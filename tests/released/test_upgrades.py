@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from pytest_prereg import Project
 from pytest_prereg.actions import records
 from pytest_prereg.errors import Incomplete, RuleError
 from pytest_prereg.rules.figure import Figure
@@ -71,3 +72,25 @@ def test_an_earlier_firmness_is_marked_until_it_is_recorded_again(finished):
     finished.prereg("record", "demo", status=0)
     entry = finished.pytest().entry("H1")
     assert "release" not in entry["firmness"] and "remarks" not in entry
+
+
+RESUMING = """\
+from pytest_prereg import Paused
+
+
+def run(run):
+    if not (checkpoint := run.scratch / "checkpoint").exists():
+        checkpoint.write_text("0.25")
+        raise Paused
+    return {"runs": {"score": float(checkpoint.read_text())}}
+"""
+SAVED_BY_0_2_0 = ".prereg/demo/scratch/confirmatory/base.1.1788f993.a0a52bf1cd666a84/checkpoint"
+
+
+def test_a_run_that_the_release_paused_goes_on_from_its_checkpoint(lab):
+    lab.write("experiments/demo.py", RESUMING)
+    lab.prereg("freeze", "demo", status=0)
+    lab.write(SAVED_BY_0_2_0, "0.75")
+    lab.prereg("run", "demo", "--only", "base")
+    [run] = Project(lab.root).study("demo").run_set("confirmatory").counted
+    assert b"0.75" in run.tables["runs"]

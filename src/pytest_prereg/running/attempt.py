@@ -69,14 +69,16 @@ class Job:
 class Scratch:
     """The folder in which a run saves its state, so that a later attempt can go on from it.
 
-    State serves only the computation that saved it. The name of its home ends in its recipe. The files that
-    the run goes on to load are noted there, and if one has changed by the next attempt, it is emptied.
+    State serves only the computation that saved it. The folder's name ends in its recipe. The files that the
+    run goes on to load are noted beside it, and if one has changed by the next attempt, it is emptied.
+    A run that an earlier release paused has its state in the same place.
     """
 
     def __init__(self, job: Job, key: Key) -> None:
         name = f"{place_of(key)}.{document_id(key[1:]):.8}.{job.recipes[key.arm]}"
-        self.root, self._home = job.root, job.folder("scratch") / name
-        self._note, self._states = self._home / "code.json", self._home / "states.json"
+        self.root, self.folder = job.root, job.folder("scratch") / name
+        self._note = self.folder.with_name(f"{name}.code")
+        self._states = self.folder.with_name(f"{name}.states")
         self.earlier_code: Code = {}
         """The code of the attempts that saved the state."""
 
@@ -89,9 +91,9 @@ class Scratch:
         if code.edited(self.root, self.earlier_code) or tree.touched(self.root, earlier):
             self.remove()
             self.earlier_code = {}
-        (folder := self._home / "saved").mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.note(files, states)
-        return folder
+        return self.folder
 
     def note(self, files: Code, states: tree.States) -> None:
         self._note.write_text(json.dumps(self.earlier_code | files))
@@ -99,7 +101,9 @@ class Scratch:
             self._states.write_text(json.dumps(states))
 
     def remove(self) -> None:
-        shutil.rmtree(self._home, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        for file in (self._note, self._states):
+            file.unlink(missing_ok=True)
 
 
 @dataclass

@@ -194,7 +194,7 @@ class Recorder:
         home, recipe = self.job.folder("scratch"), self.job.recipes[arm]
         with suppress(OSError, ValueError):
             first = json.loads((home / f"{recipe}.json").read_bytes())
-            if any(home.glob(f"*.{recipe}/saved/*")) and first["ledger"] in self.study.ledger.events:
+            if any(home.glob(f"*.{recipe}/*")) and first["ledger"] in self.study.ledger.events:
                 self._stamps[arm] = first
                 return
         write_whole({home / f"{recipe}.json": json.dumps(self._stamps[arm]).encode()}, sync=False)
