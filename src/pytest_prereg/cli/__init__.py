@@ -39,6 +39,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="pytest-prereg")
 def main() -> None:
     """Preregistered computational experiments. `pytest prereg/` gives the verdicts."""
+    # Runs, cells and panels are very many objects that last, and to search them often for cycles is slow.
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)  # or Python would sweep up every run on its way out
 
 

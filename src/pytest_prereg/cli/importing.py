@@ -1,6 +1,5 @@
 """import."""
 
-import gc
 import os
 from collections import Counter
 from pathlib import Path
@@ -69,9 +68,6 @@ def import_(study: str, folder: Path, run_set: str, dry_run: bool, **options: An
     Parquet, xlsx and TensorBoard's. Each row, or its file's path, names its arm and its seed.
     A refused import stores nothing.
     """
-    # Millions of cells are made and kept, and searching them for cycles would take a third of the time.
-    gc.disable()
-    click.get_current_context().call_on_close(gc.enable)
     # pyarrow's own allocator clears far more memory than it is asked for, which takes a seventh of the time.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 

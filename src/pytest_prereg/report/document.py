@@ -4,11 +4,10 @@ Each cell of the notebook calls one method here, and holds the outputs of that c
 it has what it gives when a reviewer runs it, and making it needs no Jupyter.
 """
 
-import gc
 import os
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir
 from functools import cached_property
 from importlib.metadata import version
 from itertools import groupby
@@ -248,20 +247,6 @@ def _way_back(root: Path, folder: Path) -> str | None:
     return Path(os.path.relpath(root, folder)).as_posix()
 
 
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Runs and panels are very many objects that last, and to search them for cycles is slow."""
-    usual = gc.get_threshold()
-    gc.set_threshold(2_000_000)
-    try:
-        yield
-    finally:
-        # These two move every object to the oldest generation. Or else the next allocation would search all.
-        gc.freeze()
-        gc.unfreeze()
-        gc.set_threshold(*usual)
-
-
 def _notebook(title: str, cells: Mapping[str, Section]) -> str:
     """`cells` are by their source."""
     from nbformat import from_dict, v4, writes
@@ -304,6 +289,6 @@ def build(folder: Path, study: str | None, run_set: str | None, show: Sequence[s
         "show": list(show),
         "elsewhere": _way_back(project.root, folder),
     }
-    with chdir(project.root), _collecting_seldom():
+    with chdir(project.root):
         texts = _files({name: value for name, value in arguments.items() if value})
     write_whole({folder / name: texts[name].encode() for name in NAMES})
