@@ -1,5 +1,6 @@
 """A small study in a scratch folder, and ways to drive it as a user would."""
 
+import gc
 import hashlib
 import json
 import os
@@ -24,6 +25,7 @@ from pytest_prereg.plan.kinds import guess_kind
 from pytest_prereg.rules.arrays import Scale
 from pytest_prereg.scoring.verdicts import score
 from tests.authority import Authority
+from tests.forked import run_pytest
 
 # A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -33,6 +35,11 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("ci"), derandomize=False, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through torch and all else that the tests have imported
+
 
 PLAN = """\
 studies:
@@ -162,12 +169,18 @@ class Lab:
         done = subprocess.run(command, cwd=self.root / cwd, capture_output=True, text=True, timeout=300)
         return Done(done.returncode, done.stdout + done.stderr)
 
-    def pytest(self, *arguments, cwd="", target="prereg", flags=()):
-        """The real pytest in a new process, with no other plugin, so that it starts fast."""
+    def pytest(self, *arguments, cwd="", target="prereg", flags=None):
+        """The real pytest in a new process, with no other plugin, so that it starts fast.
+
+        Given `flags` for Python, even none, it is a new interpreter too, which reads PYTHONHASHSEED anew.
+        """
         out = self.root / "verdicts.json"
         out.unlink(missing_ok=True)
-        options = ["--disable-plugin-autoload", *ISOLATED, f"--prereg-json={out}"]
-        done = self.python(*flags, "-m", "pytest", target, *options, *arguments, cwd=cwd)
+        words = [target, "--disable-plugin-autoload", *ISOLATED, f"--prereg-json={out}", *arguments]
+        if flags is None:
+            done = Done(*run_pytest(list(map(str, words)), self.root / cwd))
+        else:
+            done = self.python(*flags, "-m", "pytest", *words, cwd=cwd)
         done.json = json.loads(out.read_text(encoding="utf-8")) if out.exists() else None
         return done
 

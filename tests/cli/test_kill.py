@@ -1,6 +1,6 @@
 """SIGKILL at any moment of a writing command loses nothing, and leaves the study sound.
 
-CI kills each command 24 times. PREREG_KILLS=200 makes that many of each.
+CI kills each command 34 times. PREREG_KILLS=200 makes that many of each.
 """
 
 import os
@@ -11,7 +11,7 @@ import pytest
 
 from pytest_prereg import Project
 
-KILLS = int(os.environ.get("PREREG_KILLS", 24))
+KILLS = int(os.environ.get("PREREG_KILLS", 34))
 COMMANDS = {
     "freeze": "freeze demo",
     "run": "run demo",

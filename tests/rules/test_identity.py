@@ -30,7 +30,7 @@ def test_a_record_holds_whatever_order_a_set_gives(lab, monkeypatch):
     orders = []
     for seed in seeds.values():
         monkeypatch.setenv("PYTHONHASHSEED", seed)
-        done = lab.pytest()
+        done = lab.pytest(flags=[])
         assert done.status == 0, done.output
         orders.append([check["id"] for check in done.entry("H1")["criteria"][-1]["checks"]])
     assert orders[0] == orders[1][::-1]
