@@ -117,6 +117,20 @@ def test_record_gives_a_rate_to_what_an_earlier_release_froze(lab, tmp_path):
     assert entry["false_pass"] is not None and "release" not in entry["firmness"]
 
 
+@pytest.mark.parametrize(
+    ("claim", "limit_then", "confirms"), [(BARE, 1.0, False), (OTHER, 0.05, True), (OTHER, -1.0, False)]
+)
+def test_a_reason_measures_again_and_clears_no_rule(lab, monkeypatch, claim, limit_then, confirms):
+    with monkeypatch.context() as patch:  # stands in for methods that judged the rule otherwise
+        patch.setattr("pytest_prereg.resampling.false_passes.LIMIT", limit_then)
+        with_rule(lab, claim).prereg("freeze", "demo", status=0)
+    lab.fill()
+    lab.prereg("record", "demo", status=0)
+    assert lab.pytest().entry("H2")["confirms"] == (limit_then > 0)
+    lab.prereg("record", "demo", "--reason", "An upgrade.", status=0)
+    assert lab.pytest().entry("H2")["confirms"] == confirms
+
+
 def test_the_number_of_cores_changes_no_rate(lab):
     study = Project(lab.root).study("demo")
     assert false_passes_of(study, jobs=1) == false_passes_of(study, jobs=2)

@@ -52,7 +52,7 @@ def _record_verdicts(scored: Score, reason: str | None, progress: type[Progress]
     if not any(one.recorded or one.records.superseded for one in reached):
         reason = None  # there is nothing to supersede
     rates = {}
-    for name, rate in false_passes_of(study, _without_a_rate(scored), progress=progress).items():
+    for name, rate in false_passes_of(study, _to_measure(scored, reason), progress=progress).items():
         if rate != (soundness := judgements[name].soundness).measured:
             rates[name], judgements[name].soundness = rate, soundness._replace(measured=rate)
     entries: dict[str, Any] = {}
@@ -77,13 +77,18 @@ def _record_verdicts(scored: Score, reason: str | None, progress: type[Progress]
     return write()
 
 
-def _without_a_rate(scored: Score) -> list[str]:
-    """The entries that an earlier release froze, and those that only real runs can measure."""
+def _to_measure(scored: Score, reason: str | None) -> list[str]:
+    """The entries that an earlier release froze, and those that only real runs can measure.
+
+    Given a reason, those that were found sound as well. No later measurement clears an unsound one.
+    """
     return [
         name
         for name, judgement in scored.judgements.items()
         if judgement.outcome.reached and not judgement.selects
-        if not (measured := judgement.soundness.measured) or "unmeasured" in measured
+        if not (measured := judgement.soundness.measured)
+        or "unmeasured" in measured
+        or (reason and not measured["unsound"])
     ]
 
 

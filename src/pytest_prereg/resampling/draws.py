@@ -100,7 +100,9 @@ class Draws:
         """(experiment, slot): the index of a kept unit, or -1 where an excluded one was drawn."""
         chances = self._chances(roster, arm)
         first, again = (self._of_slots("random", roster, arm, name) for name in ("first", "again"))
-        drawn, picks = _choose(chances, first), np.empty((self.size, len(roster.slots[arm])), int)
+        # Equal chances need no search, which is slow among thousands of questions.
+        drawn = _choose(chances, first) if self.each else (first * chances.shape[1]).astype(int)
+        picks = np.empty((self.size, len(roster.slots[arm])), int)
         for group in roster.places(arm):
             as_donor = np.full(chances.shape[1], -1)
             as_donor[group.family_donors] = np.arange(len(group.donors))

@@ -98,12 +98,14 @@ class Panel(NamedTuple):
 
     def take(self, places: np.ndarray) -> "Panel":
         """The clusters at these places, which may repeat, under the names 0, 1 and so on."""
-        sizes = self.sizes[places]
-        shifts = np.cumsum(self.sizes)[places] - np.cumsum(sizes)
-        columns = np.repeat(shifts, sizes) + np.arange(sizes.sum())
+        sizes, ends = self.sizes[places], np.cumsum(self.sizes)[places]
+        columns = np.repeat(ends - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+        levels: list[Level] = []
+        for start, end in zip((ends - sizes).tolist(), ends.tolist(), strict=True):
+            levels += self.levels[start:end]
         return self._replace(
-            values=self.values[:, columns],
-            levels=tuple(map(self.levels.__getitem__, columns.tolist())),
+            values=self.values.take(columns, axis=1),
+            levels=tuple(levels),
             clusters=tuple(range(len(places))),
             sizes=sizes,
         )

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
@@ -32,7 +33,9 @@ def _as_array(levels: Sequence[Any]) -> np.ndarray:
 
 
 def _numbered(levels: Sequence[Level]) -> dict[Level, int]:
-    return {level: place for place, level in enumerate(levels)}
+    """Arms then share one object for each text, which makes their levels quick to compare."""
+    shared = map(sys.intern, levels) if levels and type(levels[0]) is str else levels  # type: ignore[arg-type]
+    return {level: place for place, level in enumerate(shared)}
 
 
 class Columns:
