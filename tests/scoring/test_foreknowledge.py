@@ -17,7 +17,7 @@ def run(run):
     steady = np.random.default_rng(int(100 * given["level"]))
     source = steady if given.get("greedy") else noise
     questions = np.arange(given.get("first", 0), given.get("last", 100))
-    right = source.random(200)[questions] < given["level"]
+    right = source.random(max(200, questions[-1] + 1))[questions] < given["level"]
     score = round(given["level"] + source.normal() / 100, given.get("digits", 12))
     return {"runs": {"score": score}, "answers": {"question": questions, "right": right}}
 """
@@ -187,17 +187,30 @@ def pilot(first, last):
 )
 def test_a_pilot_on_the_levels_that_a_claim_is_over(studies, levels, rule, standing, remark):
     studies.write("one", [1, 2], rule, **pilot(*levels))
-    studies.run("one", "pilot")
-    said = studies.lab.prereg("freeze", "one", status=0).text
-    assert ("May not confirm: H" in said) == (rule == OVER_QUESTIONS)
+    before_the_pilot = studies.run("one", "pilot").partition("Stored")[0]
+    for said in (before_the_pilot, studies.lab.prereg("freeze", "one", status=0).text):
+        assert ("May not confirm: H" in said) == (rule == OVER_QUESTIONS)
     studies.run("one")
     assert studies.standing("one") == standing
     assert remark in studies.remarks("one") and bool(remark) == ("levels" in studies.remarks("one"))
 
 
+@pytest.mark.parametrize(
+    ("questions", "reduced", "standing"),
+    [(100, {}, ADDED), (5000, {}, ADDED), (12_000, {}, ADDED), (5000, {"last": 100}, PLAIN)],
+)
+def test_a_rehearsal_on_the_levels_that_a_claim_is_over(studies, questions, reduced, standing):
+    rehearsal = {"seeds": [7], "settings": reduced}
+    studies.write("one", [1, 2], OVER_QUESTIONS, settings={"last": questions}, rehearsal=rehearsal)
+    for command in (["run", "one", "--rehearse"], ["freeze", "one"]):
+        assert ("May not confirm: H" in studies.lab.prereg(*command, status=0).text) == (standing == ADDED)
+    studies.run("one")
+    assert studies.standing("one") == standing
+
+
 def test_a_pilot_after_the_freeze_shows_nothing_that_could_be_used(studies):
     studies.freeze("one", [1, 2], OVER_QUESTIONS, **pilot(0, 100))
-    studies.run("one", "pilot")
+    assert "confirm:" not in studies.run("one", "pilot")
     assert studies.foretold_and_given("one") == (PLAIN, PLAIN)
 
 

@@ -157,7 +157,7 @@ def test_the_freeze_of_a_copy_says_what_it_costs_and_a_later_deletion_changes_no
     shutil.rmtree(lab.root / "experiments/demo")
     lab.prereg("run", "second", status=0)
     [remark] = lab.score(study="second").judgements["H2"].standing.remarks
-    assert remark == "the same runs were made before, as other in the set pilot of demo"
+    assert remark == "the same runs were made before, as the arm other in the set pilot of demo"
 
 
 def test_two_studies_that_were_both_frozen_first_may_share_runs(frozen):

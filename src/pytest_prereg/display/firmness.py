@@ -70,9 +70,10 @@ def false_pass_lines(found: Mapping[str, FalsePass], study: str) -> Iterator[Lin
             yield from wrapped(f"{name}: {warning}.", 0, "yellow", hang=2)
     if any(one["unsound"] for one in found.values()):
         yield from wrapped(
-            "Noise passes a rule that picks arms, steps or rows by the values that it tests, that compares a "
-            "number of its own, or that has a lax level. The manual's page on false passes has a remedy for "
-            f"each. `prereg amend {study} --dry-run --reason ...` says whether mending it costs any standing."
+            "Noise passes a rule that picks arms, steps or rows by the values that it tests, that has a lax "
+            "level, or that uses a number with no interval, even within `stats.best`. The manual's page on "
+            f"false passes has a remedy for each. `prereg amend {study} --dry-run --reason ...` says whether "
+            "mending it costs any standing."
         )
     if any("unmeasured" in one for one in found.values()):
         yield from wrapped("With no rate, a pass on a number of the rule's own is weak.")

@@ -27,11 +27,14 @@ def sweep_by_looks(
         # Of an array's jobs only the first to begin does, since each would have to read all the runs.
         begun_under = {one["begun"]["ledger"] for one in study.launch_records.values()}
         has_begun = study.ledger.current and study.ledger.current.id in begun_under
-        if study.plan.standing_of(run_set) in REGISTERED and not (is_one_job and has_begun):
-            from ..scoring.standing import forecast
+        if is_one_job and has_begun:
+            return
+        from ..scoring.standing import forecast, forecast_for_a_pilot
 
-            for line in forecast_lines(forecast(study, [run_set])):
-                say(line.text)
+        is_registered = study.plan.standing_of(run_set) in REGISTERED
+        costs = forecast(study, [run_set]) if is_registered else forecast_for_a_pilot(study, run_set)
+        for line in forecast_lines(costs):
+            say(line.text)
 
     began = monotonic()
     total = sweep(start, name, run_set, say=say, minutes=minutes, announce=foretell, **options)

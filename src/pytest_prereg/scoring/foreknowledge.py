@@ -214,6 +214,9 @@ class _Arm:
                     if archive.column_digests(run).get(key_column) in seen.get("columns", ()):
                         yield from self._levels_in(run, query)
 
+    def _is_gone(self, other: Launch) -> bool:
+        return any(not self.study.archive.attempt(seen["id"]) for seen in other["finished"])
+
     def note_levels_given(self, found: Foreknown, runs: list[StoredRun], reads: Reads) -> None:
         queries = [query for query in chain(*reads.queries) if query.arm == self.name and query.over]
         alike = list(filter(self._is_this_arm, self.earlier)) if queries else []
@@ -221,14 +224,19 @@ class _Arm:
         for query in dict.fromkeys(query._replace(alongside=()) for query in queries):
             assert query.over
             by_launch = [(other, set(self._levels_given(other, query, runs))) for other in alike]
+            columns, key = " and ".join(map(repr, inputs_of(query.column))), query.over.key
+            is_of_the_grid = grid.keys() >= set(query.over.keys)
             if not (given := set().union(*(levels for _, levels in by_launch))):
+                # Runs that left no files, as a rehearsal's, show their levels only beside the arm's own.
+                if not (runs or is_of_the_grid) and (gone := next(filter(self._is_gone, alike), None)):
+                    found.in_doubt[self.name] = f"{_where(gone)} had given {columns} on some levels of {key}"
                 continue
-            if grid.keys() >= set(query.over.keys):
+            if is_of_the_grid:
                 ours = {place for at in combinations(grid) for place in _levels_at(dict(at), query, {})}
             else:
                 ours = {place for run in runs for place in self._levels_in(run, query)}
             source = next(other for other, levels in by_launch if levels & (ours & given or given))
-            gave, key = f"{_where(source)} had given {', '.join(inputs_of(query.column))} on", query.over.key
+            gave = f"{_where(source)} had given {columns} on"
             if not ours:
                 rows = reads.plan.outputs[str(query.table)].rows
                 if not rows or query.where or len(given) > MOST_LEVELS_SEEN * rows:
@@ -246,7 +254,7 @@ def _stored(archive: Archive, launches: Iterable[Launch]) -> list[StoredRun]:
 
 def _where(launch: Launch) -> str:
     place = f", found {launch['where']}" if "where" in launch else ""
-    return f"{launch['arm']} in the set {launch['set']} of {launch['study']}{place}"
+    return f"the arm {launch['arm']} in the set {launch['set']} of {launch['study']}{place}"
 
 
 def _chooses_among_runs(plan: dict[str, Any]) -> bool:

@@ -13,7 +13,7 @@ from itertools import chain
 
 from ..errors import PreregError, count, listing
 from ..paths import files_matching
-from ..plan.schema import CONFIRMATORY, Key, combinations
+from ..plan.schema import CONFIRMATORY, REHEARSAL, Key, combinations
 from ..project import code, launches
 from ..project.candidates import set_to_score
 from ..project.choices import recorded_choice
@@ -27,6 +27,7 @@ from ..storage.runsets import RunSet
 from .foreknowledge import Foreknowledge
 from .history import ADDED, WITHDRAWN, Hindsight, PlanHistory, keys_read
 from .missing import Missing, missing_of, uneven_rows
+from .reads import planned_reads
 from .search import bad_trials, is_search, searched_now
 
 SPENT = "units spent"
@@ -37,7 +38,9 @@ MISSING_ROWS = "missing rows"
 DECISION_CHANGED = "decision changed"
 LATER_RUNS_DISAGREE = "later runs disagree"
 OUTSIDE = "reads outside the freeze"
-_NEW_LEVELS = "test it on other data, pilot only on other levels, or claim over seeds that matter"
+_NEW_LEVELS = (
+    "test it on other data, or drop its `over`, so that it claims only of other seeds on the same data"
+)
 _RESTORE = "restore or merge those runs"
 
 
@@ -474,6 +477,28 @@ def forecast(study: Study, run_sets: Collection[str] | None = None) -> dict[str,
             for name in names:
                 found |= _costs(PlanHistory(study, set_to_score(study, name), also_seen=elsewhere))
     return found
+
+
+def forecast_for_a_pilot(study: Study, run_set: str) -> dict[str, list[str]]:
+    """The same for a pilot or a rehearsal of a draft, which may show the levels that its claims are over."""
+    plan, keys = study.plan, {}
+    alike = any(plan.settings_of(run_set, arm) == plan.settings_of(CONFIRMATORY, arm) for arm in plan.arms)
+    if study.frozen or (run_set == REHEARSAL and not alike):
+        return {}
+    with suppress(PreregError):  # a fault of the rules, which the freeze reports
+        rules = study.load_rules()
+        for entry in (name for name, spec in plan.hypotheses.items() if spec.confirms):
+            for query in chain(*planned_reads(rules, entry, plan).queries):
+                if query.over:
+                    keys[entry] = query.over.key
+    if not keys:
+        return {}
+    advice = (
+        f"If these runs have over a fifth of the levels of {listing(sorted(set(keys.values())))} that an "
+        "entry is tested on, its results will have been known. Way out: stop now, and either freeze first, "
+        f"or give the set {run_set} other levels or fewer."
+    )
+    return {f"May not confirm: {', '.join(keys)}": [advice]}
 
 
 def _costs(history: PlanHistory) -> dict[str, list[str]]:

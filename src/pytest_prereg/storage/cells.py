@@ -62,6 +62,12 @@ def numbers(content: bytes, summary: TableSummary, column: str) -> np.ndarray:
     return _as_numbers(_stored(content, summary, column, as_text=False))
 
 
+def as_bytes(content: bytes, summary: TableSummary, column: str) -> bytes:
+    """A column of a long table, in a form that depends only on its cells."""
+    cells = _stored(content, summary, column, as_text=True)
+    return cells.tobytes() if isinstance(cells, np.ndarray) else ",".join(_as_texts(cells)).encode()
+
+
 def key_codes(
     tables: Iterable[tuple[bytes, TableSummary]], key: str, *, as_text: bool
 ) -> tuple[list[Any], np.ndarray]:

@@ -5,6 +5,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,13 @@ from ..files import document_id, to_json, untracked_folder, write_whole
 from ..paths import LAUNCH_FILE, LOCAL, runs_folder
 from ..plan.schema import Key, Level, Unit
 from .documents import read_document
-from .format import Launch, LaunchRecord, SeenRun, Stamp
+from .format import Launch, LaunchRecord, SeenRun, Stamp, TableSummary
 from .git import Repository
 from .runs import Damage, StoredRun
-from .tables import csv_columns
+from .tables import csv_columns, file_type
 
-MOST_ROWS, MOST_COLUMNS = 2000, 50
-"""A larger table is compared with others only as a whole."""
+MOST_COLUMNS = 50
+"""Of one table, whose keys come first. Its further columns are compared with others only as a whole."""
 
 
 def read_launch_records(root: Path, study: str) -> tuple[dict[str, LaunchRecord], list[Damage]]:
@@ -72,10 +73,18 @@ def column_digests(run: StoredRun) -> dict[tuple[str, str], str]:
     """By table and column. They show the same numbers under other names, or beside other columns."""
     digests = {}
     for table, summary in run.manifest["tables"].items():
-        if summary["rows"] <= MOST_ROWS and len(summary["columns"]) <= MOST_COLUMNS and table in run.tables:
-            for column, cells in csv_columns(run.tables[table], summary).items():
-                digests[table, column] = f"{zlib.crc32(','.join(cells).encode()):08x}"
+        if table in run.tables:
+            for column, content in islice(_columns_in(run.tables[table], summary), MOST_COLUMNS):
+                digests[table, column] = f"{zlib.crc32(content):08x}"
     return digests
+
+
+def _columns_in(content: bytes, summary: TableSummary) -> Iterator[tuple[str, bytes]]:
+    if file_type(summary) == "csv":
+        return ((name, ",".join(cells).encode()) for name, cells in csv_columns(content, summary).items())
+    from .cells import as_bytes  # which loads numpy
+
+    return ((name, as_bytes(content, summary, name)) for name in summary["columns"])
 
 
 def key_of(arm: str, run: SeenRun) -> Key:
