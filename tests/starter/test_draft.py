@@ -63,3 +63,12 @@ def test_what_is_typed_stays_as_it_is_typed(lab):
 def test_what_cannot_be_drafted_writes_nothing(lab, command, content, message):
     assert message in draft(lab, "sample.csv", content, command=command, status=10)
     assert not list(lab.root.glob("hypotheses*"))
+
+
+@pytest.mark.parametrize(("question", "kind"), [("question", "text"), ("id", "number")])
+def test_what_groups_the_questions_is_a_key_and_what_is_left_out_is_named(lab, question, kind):
+    mark = "q" if kind == "text" else ""
+    rows = f"{mark}1,law,A,1\n{mark}2,law,A,0\n{mark}3,art,B,1\n"
+    plan = draft(lab, "results.csv", f"{question},subject,answer,right\n{rows}")
+    assert plan.outputs["runs"].keys == {"subject": "text", question: kind}
+    assert "# Left out: [answer]." in (lab.root / "hypotheses.yaml").read_text()

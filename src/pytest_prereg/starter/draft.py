@@ -14,6 +14,9 @@ from ..plan.kinds import guess_kind
 MOST_VALUES = 12
 MOST_KEYS = 2
 _STEPS = re.compile(r"(.*[_/. ])?(step|epoch|iteration|iter|timestep|episode|id|index)s?", re.IGNORECASE)
+_GROUPS = re.compile(
+    r"(subject|topic|category|domain|task|dataset|passage|document|group|cluster)(_id|_name)?", re.IGNORECASE
+)
 _BOOKKEEPING = re.compile(r"(.*[_/. ])?(seed|timestamp|lr|learning_rate)", re.IGNORECASE)
 _TIME = re.compile(r"(.*[_/. ])?(time|runtime|seconds|elapsed|duration|latency)(_[mn]?s)?", re.IGNORECASE)
 _COUNT = re.compile(r"(.*[_/. ])?(params|parameters|param_count|parameter_count|size|flops)", re.IGNORECASE)
@@ -75,6 +78,18 @@ def _keys(columns: Mapping[str, Sequence[Any]], sample: str) -> dict[str, str]:
     )
 
 
+def _groups(columns: Mapping[str, Sequence[Any]]) -> dict[str, str]:
+    """The text columns that group the rows, as a subject does its questions.
+
+    They go by name, since one file cannot tell them from a model's answers, which differ between runs.
+    """
+    return {
+        name: "text"
+        for name, cells in columns.items()
+        if _GROUPS.fullmatch(name) and set(map(type, cells)) == {str} and len(set(cells)) > 1
+    }
+
+
 def _kind(name: str, cells: Sequence[Any]) -> str:
     """One value cannot tell a flag from a perfect score, so it takes several rows to draft a trial."""
     values = [cell for cell in cells if cell is not None]
@@ -117,7 +132,7 @@ def placeholders_of(script: Script) -> dict[str, str]:
             "a comparison needs two arms. Give --arm twice, with the one that should win first."
         )
     columns = {name: cells for name, cells in script.columns.items() if name not in {"arm", *named}}
-    keys = _keys(columns, script.sample) if columns else {}
+    keys = _groups(columns) | _keys(columns, script.sample) if columns else {}
     values = [
         name
         for name, cells in columns.items()
@@ -132,6 +147,9 @@ def placeholders_of(script: Script) -> dict[str, str]:
         )
     kinds = {name: _kind(name, columns[name]) for name in values}
     table: dict[str, Any] = {"from": _pattern(words, script.sample), "keys": keys, "values": kinds}
+    lines = [f"{key}: {_as_yaml(value)}" for key, value in table.items() if value]
+    if left_out := [name for name in columns if name not in keys and name not in values]:
+        lines.append(f"# Left out: {_as_yaml(left_out)}. If one groups the rows, add it to `keys`.")
     settings = {name: _typed(texts)[0] for name, texts in script.levels.items() if len(texts) == 1}
     grid = {name: _typed(texts) for name, texts in script.levels.items() if len(texts) > 1}
     optional = {"settings": settings, "grid": grid}
@@ -141,7 +159,7 @@ def placeholders_of(script: Script) -> dict[str, str]:
         "command": _as_yaml(script.command),
         "design": "".join(f"    {key}: {_as_yaml(value)}\n" for key, value in optional.items() if value),
         "arms": "".join(f"      {_as_yaml(arm)}: {{}}\n" for arm in arms),
-        "table": "".join(f"        {key}: {_as_yaml(value)}\n" for key, value in table.items() if value),
+        "table": "".join(f"        {line}\n" for line in lines),
         "claim": _as_yaml(f"{arms[0]} has a {'lower' if lower else 'higher'} {values[0]} than {arms[1]}."),
         "comparison": ", ".join(json.dumps(name, ensure_ascii=False) for name in (values[0], higher, other)),
     }
