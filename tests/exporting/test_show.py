@@ -286,6 +286,19 @@ def test_trials_are_averaged_and_an_unscored_one_has_its_planned_value(lab):
     assert not list(plots.of_column(found))
 
 
+def test_every_column_of_a_table_of_trials_is_averaged_and_can_be_ranked_by_subject(lab):
+    table = {"keys": {"subject": "text", "question": "text"}, "values": {"x": "flag", "seconds": "time"}}
+    rows = (f"{arm},1,s{q % 5},q{q},{q % 2},{i + q % 2}\n" for i, arm in enumerate("abc") for q in range(600))
+    pilot(lab, table, "arm,seed,subject,question,x,seconds\n" + "".join(rows))
+    for column, means in (("x", [0.5, 0.5, 0.5]), ("seconds", [0.5, 1.5, 2.5])):
+        found = shown(lab, f"{column}=lowest", "pilot")
+        assert [cell.mean for cell in found.cells[()].values()] == means
+        ranks, _, advice = found.not_drawn
+        assert "one mean, averaged over subject, question" in ranks and "`,by=subject`" in advice
+    found = shown(lab, "seconds=lowest,by=subject", "pilot")
+    assert (found.ranks.means, found.not_drawn) == ({"a": 1, "b": 2, "c": 3}, [])
+
+
 def test_ranks_go_over_items_and_tie_what_only_rounding_parts(lab):
     rows = "".join(f"a,{item},{0.1 + 0.2}\nb,{item},0.3\nc,{item},0.3\n" for item in "uvwxy")
     pilot(lab, {"values": ["x"]}, "arm,item,x\n" + rows, items=["z"])

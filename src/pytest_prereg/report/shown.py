@@ -184,6 +184,11 @@ class Shown:
             )
         self.arms = list(rows)
         self.by, self.along = self._axes(np.concatenate([part[self.column] for part in rows.values()]))
+        self._level_counts = {
+            key: len(set.intersection(*(set(part[key].tolist()) for part in rows.values())))
+            for key in (*self.plan.grid, *self.spec.keys)
+        }
+        """How many levels of each factor and key the arms share."""
         self._series: dict[Levels, dict[str, dict[Any, dict[Any, float]]]] = defaultdict(dict)
         """By level, arm, unit and step. With no `along`, the only step is None."""
         for arm, part in rows.items():
@@ -227,9 +232,11 @@ class Shown:
         for key, known in [*((key, [*grid, *keys]) for key in show.by or ()), (show.along, ordered)]:
             if key and key not in known:
                 raise PreregError(f"--show {show.name}: it cannot go by {key!r}. {suggest(key, known)}")
-        kind = self.spec.kind_of(self.column)
+        kinds = {column: self.spec.kind_of(column) for column in self.spec.values}
         plain = values[~np.isnan(values)] / (100 if show.percent else 1)
-        if kind.is_trial if kind else guess_kind(plain) == FLAG:  # its keys name questions or episodes
+        if kinds[self.column] is None and guess_kind(plain) == FLAG:
+            kinds[self.column] = FLAG
+        if any(kind and kind.is_trial for kind in kinds.values()):  # the keys name questions or episodes
             numeric, texts = [], []
         along = show.along
         if along is None:
@@ -467,13 +474,18 @@ class Shown:
     @property
     def not_drawn(self) -> list[str]:
         """Why there are no ranks, or no profile."""
-        levels, said = len(self._whole_levels) if self.by else 0, []
+        levels, said = len(self._whole_levels), []
         too_few = f"the arms share {count(levels, 'level')}, and that takes {FEWEST_LEVELS}"
+        if not self.by:
+            too_few = f"that takes {FEWEST_LEVELS} levels, and each arm has one mean{self.averaged}"
         if not self.ranks:
             why = f"that takes {FEWEST_ARMS} arms" if len(self.arms) < FEWEST_ARMS else too_few
             said.append(f"No ranks of {self.column}: {why}.")
         if levels < FEWEST_LEVELS:
             said.append(f"No profile of {self.column}: {too_few}.")
+            for key, size in self._level_counts.items():
+                if key not in (*self.by, self.along) and FEWEST_LEVELS <= size <= MOST_LEVELS:
+                    said.append(f"Add `,by={key}` to --show for its {size} levels.")
         return said
 
     def _profile(self, levels: list[np.ndarray], thresholds: np.ndarray) -> Band:
