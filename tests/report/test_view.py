@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_1samp
 
+from pytest_prereg.display.checks import deciding_text
+from pytest_prereg.exporting.tables import verdicts_tex
+from pytest_prereg.report import plots
 from pytest_prereg.scoring.verdicts import further_scores
 from pytest_prereg.scoring.view import pooled, view_of
 
@@ -87,6 +90,34 @@ def test_every_output_carries_every_caveat(history, tmp_path):
     assert numbers == pytest.approx([0.42, low, high, 0.41, 3])
     for name, text in outputs.items():
         assert all(number in text for number in ("0.42", f"{low:.4g}", f"{high:.4g}", "0.41")), name
+
+
+@pytest.mark.parametrize(
+    ("claim", "between"),
+    [
+        ("base.between(0.3, 0.6)", (0.3, 0.6)),
+        ("base.between(0.45, 0.9)", (0.45, 0.9)),
+        ("base.between(0.6, 0.9)", (0.6, 0.9)),
+        ("base.above(0.6) or base.below(0.9)", None),
+        ("base.above(0.3) and runs.mean('score', 'new').below(0.9)", None),
+    ],
+)
+def test_a_verdict_shows_both_bounds_of_between(lab, claim, between):
+    rule = f"def test_range(runs):\n    base = runs.mean('score', 'base')\n    assert {claim}\n"
+    marks = "@pytest.mark.prereg('demo', 'H1')\n"
+    lab.write("prereg/test_demo.py", f"import pytest\n{marks}{rule}")
+    plan = (lab.root / "hypotheses.yaml").read_text().partition("    hypotheses:")[0]
+    lab.write("hypotheses.yaml", plan + "    hypotheses: {H1: {kind: hypothesis, claim: It is in range.}}\n")
+    lab.prereg("freeze", "demo", status=0)
+    lab.fill()
+    found = view(lab)
+    assert found.entry("H1").between == between
+    if between:
+        words = "wholly between {} and {}".format(*between)
+        assert deciding_text(found.entry("H1")).endswith(words)
+        assert letters(words) in letters(verdicts_tex(found))
+        [plot] = plots.of_entries(found)
+        assert plot.facts[0][0][2].holds == between
 
 
 def test_only_a_clear_pass_confirms_and_only_strict_minds_a_weak_one(lab):

@@ -58,9 +58,11 @@ def compared_text(check: Check) -> str:
     return number(check.value, _digits(check))
 
 
-def bound_text(check: Check) -> str:
+def bound_text(check: Check, between: tuple[float, float] | None = None) -> str:
     """What a check holds its figure to. `above` and `below` hold the whole interval."""
     bound = f"{check.op} {number(check.bound, _digits(check))}"
+    if between:
+        bound = "between " + " and ".join(number(end, _digits(check)) for end in between)
     if check.center:
         bound += f" of {number(check.center, _digits(check))}"
     if check.against_band:
@@ -94,7 +96,8 @@ def deciding_text(entry: EntryView) -> str:
     level = "" if estimate.level == LEVEL else f"{estimate.level * 100:g}%: "
     interval = f"{level}{ends[0]}, {ends[1]}" if ends else "no interval"
     held = "" if estimate.figure is check.figure else f"{check.figure.role} {compared_text(check)} "
-    return f"{estimate.figure.label} is {shown} [{interval}], n = {entry.n}; {held}{bound_text(check)}"
+    bound = bound_text(check, entry.between)
+    return f"{estimate.figure.label} is {shown} [{interval}], n = {entry.n}; {held}{bound}"
 
 
 def remarks(check: Check) -> Iterator[str]:

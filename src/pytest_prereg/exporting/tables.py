@@ -70,7 +70,7 @@ def _verdict_rows(view: SetView, entry: EntryView) -> Iterator[Sequence[Text]]:
     yield [prose(entry.claim)]
     if check := entry.deciding:
         value = value_of(check) + ("" if check.estimate else f", n = {entry.n}")
-        yield [(f"{check.label}: ", Numeric(f"{value}; {bound_of(check)}"))]
+        yield [(f"{check.label}: ", Numeric(f"{value}; {bound_of(check, entry.between)}"))]
     cells, further = cells_of(view, entry), ("false pass", "firmness", "replications")
     said = " ".join(f"{column.capitalize()}: {cells[column]}." for column in further if cells[column])
     yield from ([prose(note)] for note in (said, *entry.caveats) if note)

@@ -210,8 +210,8 @@ def _other_sets(subject: Subject, entry: EntryView) -> Iterator[Block]:
         yield from _side_by_side(f"{subject.study.name} {entry.name} by set", outcomes)
 
 
-def bound_of(check: Check) -> str:
-    bound = bound_text(check)
+def bound_of(check: Check, between: tuple[float, float] | None = None) -> str:
+    bound = bound_text(check, between)
     if check.op in _SIGNS:
         bound = _SIGNS[check.op] + NO_BREAK + bound.removeprefix(f"{check.op} ")
     return f"{bound} of 0" if check.center == 0 and not check.against_band else bound

@@ -105,7 +105,9 @@ def _row(view: SetView, entry: EntryView) -> list[Text]:
         cells["standing"],
         cells["false pass"],
         cells["firmness"].replace(" ", NO_BREAK, 1),
-        Sparkline(deciding_text(entry), svg.sparkline(entry.deciding)) if entry.deciding else "",
+        Sparkline(deciding_text(entry), svg.sparkline(entry.deciding, entry.between))
+        if entry.deciding
+        else "",
         Link(replications, f"{link.anchor}.sets") if link and entry.replicated else replications,
     ]
 

@@ -155,7 +155,7 @@ def _interval(entry: EntryView, name: str) -> tuple[str, str, Plotted | None]:
     if entry.deciding is None:
         return title, "", None
     text = deciding_text(entry) + (f"; {UNADJUSTED}" if entry.verdict.settled else "")
-    return title, text, Plotted.of(entry.deciding)
+    return title, text, Plotted.of(entry.deciding, entry.between)
 
 
 def _draw_interval(axes: Axes, comparison: Plotted, y: float) -> None:

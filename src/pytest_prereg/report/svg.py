@@ -42,10 +42,12 @@ class Plotted(NamedTuple):
     met: bool
 
     @classmethod
-    def of(cls, check: Check) -> "Plotted":
+    def of(cls, check: Check, between: tuple[float, float] | None = None) -> "Plotted":
         value, ends = check.value, tuple[float, ...]()
         if (estimate := check.estimate) and check.is_of_its_estimate:
             value, ends = estimate.figure.value, estimate.ends or ()
+        if between:
+            return cls(float(value), ends, between, between, check.met)
         bound, center = float(check.bound), check.center
         bounds = (bound,) if center is None else (center - bound, center + bound)
         low = -math.inf if check.op in ("<", "<=", "below", "!=") else bounds[0]
@@ -252,9 +254,9 @@ class _Plot:
         return Image(alt, markup.encode())
 
 
-def sparkline(check: Check) -> str:
+def sparkline(check: Check, between: tuple[float, float] | None) -> str:
     """A comparison, small enough for a table's cell."""
-    comparison = Plotted.of(check)
+    comparison = Plotted.of(check, between)
     scale = comparison.own_scale(96)
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" class="spark" aria-hidden="true" width="96" height="20" '

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from ..errors import PreregError, count
@@ -11,7 +12,7 @@ from ..project.candidates import Candidate, every_candidate, with_other_arms
 from ..rules.clarity import doubt, is_own, turns_on
 from ..rules.data import Data
 from ..rules.outcome import INCOMPLETE, NO_VERDICT, NOT_REPLICATED, Outcome, outcome_on
-from ..rules.trace import Check
+from ..rules.trace import Check, Trace
 from ..storage.runsets import RunSet
 from .history import WITHDRAWN, PlanHistory, first_attempts
 from .soundness import rate_text, soundness_of, warnings_of
@@ -101,15 +102,33 @@ class EntryView:
         return [*self.own_caveats, *others]
 
     @property
+    def _deciding_trace(self) -> Trace:
+        assert self.judgement
+        traces = (result.trace for result in self.judgement.outcome.results)
+        return next(trace for trace in traces if self.deciding in trace.comparisons)
+
+    @property
+    def between(self) -> tuple[float, float] | None:
+        """Both bounds, if the deciding comparison is one of two that hold an interval between them."""
+        if (check := self.deciding) is None:
+            return None
+        for low, high in pairwise(self._deciding_trace.comparisons):
+            if check not in (low, high) or (low.op, high.op) != ("above", "below"):
+                continue
+            alike = low.figure is high.figure and low.level == high.level and low.asserted == high.asserted
+            # A rule that passes on one of them alone joined them by `or`.
+            if alike and low.bound < high.bound and (self.verdict.missed or (low.met and high.met)):
+                return low.bound, high.bound
+        return None
+
+    @property
     def n(self) -> str:
         """The units behind the deciding figure. For a number of the rule's own, those of the arms read."""
         if self.deciding is None or self.judgement is None:
             return ""
         if estimate := self.deciding.estimate:
             return estimate.sizes
-        traces = (result.trace for result in self.judgement.outcome.results)
-        [trace] = (trace for trace in traces if self.deciding in trace.comparisons)
-        sizes = sorted({len(self.judgement.data.units(arm)) for arm in trace.arms})
+        sizes = sorted({len(self.judgement.data.units(arm)) for arm in self._deciding_trace.arms})
         return f"{sizes[0]}" if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
 
     @property
