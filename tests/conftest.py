@@ -22,7 +22,10 @@ from hypothesis import HealthCheck, settings
 from pytest_prereg import Project, Runs, resampling, start_run
 from pytest_prereg.cli import main
 from pytest_prereg.plan.kinds import guess_kind
+from pytest_prereg.resampling import false_passes
+from pytest_prereg.rules import hook
 from pytest_prereg.rules.arrays import Scale
+from pytest_prereg.running import watch
 from pytest_prereg.scoring.verdicts import score
 from tests.authority import Authority
 from tests.forked import run_pytest
@@ -218,7 +221,8 @@ class Lab:
 def false_passes_measured_once(request, tmp_path_factory):
     """Most of a freeze's time goes to them, and most tests freeze one of a few studies.
 
-    They are kept in files, so that a command in a fork shares them. Their own tests measure afresh.
+    They are kept in files, so that a command in a fork shares them, and rest on one batch of experiments.
+    Their own tests measure afresh, and in full.
     """
     measure, folder = resampling.false_passes_of, tmp_path_factory.getbasetemp() / "false-passes"
 
@@ -234,7 +238,16 @@ def false_passes_measured_once(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         if request.path.parent.name != "resampling":
             patch.setattr(resampling, "false_passes_of", once)
+            patch.setattr(false_passes, "MOST", false_passes.BATCH)
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_watch_outlives_its_test():
+    """`start_run` watches its project for as long as the process lasts, which would slow every later test."""
+    yield
+    while watch._watches:
+        hook.observers.remove(watch._watches.popitem()[1].observe)
 
 
 @pytest.fixture

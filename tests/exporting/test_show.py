@@ -286,6 +286,13 @@ def test_trials_are_averaged_and_an_unscored_one_has_its_planned_value(lab):
     assert not list(plots.of_column(found))
 
 
+def test_a_log_that_has_a_flag_still_gives_curves(lab):
+    table = {"keys": {"step": "number"}, "values": {"x": "number", "clipped": "flag"}}
+    pilot(lab, table, "arm,seed,step,x,clipped\n" + "".join(f"{a},1,1,9,1\n{a},1,2,3,0\n" for a in "abc"))
+    found = shown(lab, "x=lowest", "pilot")
+    assert (found.along, found.cells[()]["a"].mean) == ("step", 3)
+
+
 def test_every_column_of_a_table_of_trials_is_averaged_and_can_be_ranked_by_subject(lab):
     table = {"keys": {"subject": "text", "question": "text"}, "values": {"x": "flag", "seconds": "time"}}
     rows = (f"{arm},1,s{q % 5},q{q},{q % 2},{i + q % 2}\n" for i, arm in enumerate("abc") for q in range(600))

@@ -179,7 +179,9 @@ def test_a_reason_renews_a_firmness_that_no_longer_comes_out(finished, monkeypat
         return {name: judgement.firmness for name, judgement in finished.score().judgements.items()}
 
     with monkeypatch.context() as earlier:
-        earlier.setattr("pytest_prereg.resampling.firmness._agreement", lambda *_: 0.123)
+        earlier.setattr(
+            "pytest_prereg.resampling.firmness._summary", lambda *a: _summary(*a) | {"agreement": 0.123}
+        )
         actions.record(Project(finished.root).study("demo"))
     stale = firmness()
     assert "on record already" in finished.prereg("record", "demo", status=0).text and firmness() == stale

@@ -232,12 +232,12 @@ class Shown:
         for key, known in [*((key, [*grid, *keys]) for key in show.by or ()), (show.along, ordered)]:
             if key and key not in known:
                 raise PreregError(f"--show {show.name}: it cannot go by {key!r}. {suggest(key, known)}")
-        kinds = {column: self.spec.kind_of(column) for column in self.spec.values}
+        kind = self.spec.kind_of(self.column)
         plain = values[~np.isnan(values)] / (100 if show.percent else 1)
-        if kinds[self.column] is None and guess_kind(plain) == FLAG:
-            kinds[self.column] = FLAG
-        if any(kind and kind.is_trial for kind in kinds.values()):  # the keys name questions or episodes
+        if kind.is_trial if kind else guess_kind(plain) == FLAG:  # its keys name questions or episodes
             numeric, texts = [], []
+        elif any(other and other.is_trial for other in map(self.spec.kind_of, self.spec.values)):
+            texts = []  # a key of numbers may still be the step of a log that also has a flag
         along = show.along
         if along is None:
             steps = [key for key in numeric if key not in (show.by or ())]

@@ -239,7 +239,7 @@ class Watch:
             elif event.act is Act.LIST:
                 if _package_of(event.caller) not in (*_IMPORTERS, HARNESS):
                     self._folders_listed.add(os.path.abspath(event.file))
-            elif not (path := self.path_of(event.file)) or _package_of(event.caller) == HARNESS:
+            elif _package_of(event.caller) == HARNESS or not (path := self.path_of(event.file)):
                 return
             elif event.act is Act.LOAD:
                 self._loaded(path)
