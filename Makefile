@@ -8,7 +8,7 @@ NO_HANG := -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
 # Packages are installed uncompiled, which is quick, so Python must be free to cache what it does import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: verdicts test test-oldest lint report docs
+.PHONY: verdicts test test-oldest coverage lint report docs
 
 verdicts: .venv/has-harness
 	$(BIN)/pytest prereg/ $(ARGS)
@@ -19,6 +19,12 @@ test: .venv/has-dev
 
 test-oldest: .venv/has-dev
 	$(BIN)/python .ci/oldest-check $(PARALLEL) $(ARGS)
+
+coverage: .venv/has-dev
+	rm -rf build/coverage
+	OMP_NUM_THREADS=1 $(BIN)/coverage run -m pytest $(PARALLEL) $(ARGS)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report --skip-covered --show-missing
 
 lint: .venv/has-dev
 	$(BIN)/ruff check . .ci/*-check

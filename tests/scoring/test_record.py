@@ -3,6 +3,7 @@
 import shutil
 
 from pytest_prereg import Project, actions, resampling
+from pytest_prereg.resampling.firmness import _summary
 from pytest_prereg.rules.data import Data
 from pytest_prereg.scoring.results import set_json
 from pytest_prereg.scoring.view import view_of

@@ -401,7 +401,7 @@ def refuse(*_):
 
 
 def no_marks(patch):
-    patch.setattr(launches, "write_launch_record", lambda *_: None)
+    patch.setattr("pytest_prereg.running.recording.write_launch_record", lambda *_: None)
     patch.setattr(launches, "find_elsewhere", lambda *_, **__: [])
 
 
