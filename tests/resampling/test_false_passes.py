@@ -129,6 +129,8 @@ def test_a_reason_measures_again_and_clears_no_rule(lab, monkeypatch, claim, lim
     assert lab.pytest().entry("H2")["confirms"] == (limit_then > 0)
     lab.prereg("record", "demo", "--reason", "An upgrade.", status=0)
     assert lab.pytest().entry("H2")["confirms"] == confirms
+    for command in (["report"], ["export", "demo"]):  # such a record holds no verdict
+        lab.prereg(*command, "--out", command[0], status=0)
 
 
 def test_the_number_of_cores_changes_no_rate(lab):

@@ -171,7 +171,9 @@ def _of_event(study: Study, event: Event) -> _Moment:
         case "amend":
             what = f"Amendment {1 + ledger.amendments.index(event)}"
         case "record":
-            what, rest = "Record", f" of {listing(body['entries'] or body['searched'], 12)} on {body['set']}"
+            of = listing(body["entries"] or body.get("searched") or body["false_passes"], 12)
+            only_rates = "" if body["entries"] or "searched" in body else " the false passes of"
+            what, rest = "Record", f" of{only_rates} {of} on {body['set']}"
         case "look":
             # An entry that is not settled shows no outcome, since it had no verdict then.
             states = (
