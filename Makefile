@@ -18,7 +18,7 @@ test: .venv/has-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL) $(NO_HANG) $(ARGS)
 
 test-oldest: .venv/has-dev
-	$(BIN)/python .ci/oldest-check $(PARALLEL) $(ARGS)
+	$(BIN)/python .ci/oldest-check $(if $(QUICK),--quick) $(PARALLEL) $(ARGS)
 
 coverage: .venv/has-dev
 	rm -rf build/coverage
