@@ -20,9 +20,10 @@ test: .venv/has-dev
 test-oldest: .venv/has-dev
 	$(BIN)/python .ci/oldest-check $(if $(QUICK),--quick) $(PARALLEL) $(ARGS)
 
+# Measuring can disturb a test that stops a process, so the report comes even if one fails.
 coverage: .venv/has-dev
 	rm -rf build/coverage
-	OMP_NUM_THREADS=1 $(BIN)/coverage run -m pytest $(PARALLEL) $(ARGS)
+	-OMP_NUM_THREADS=1 $(BIN)/coverage run -m pytest $(PARALLEL) $(ARGS)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report --skip-covered --show-missing
 
