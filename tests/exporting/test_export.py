@@ -308,6 +308,8 @@ def test_a_replication_and_a_withdrawn_entry_stay_in_view(lab):
     export(lab)
     for name in ("verdicts.tex", "statement.txt"):
         assert "partial" in read(lab, name) and "withdrawn after results" in read(lab, name).lower()
+    [row] = (line for line in read(lab, "verdicts.tex").splitlines() if "H1 &" in line)
+    assert "pass" in row and "again: partial" in row
     assert typeset(lab, r"\preregverdict{demo}{H2}, \preregverdict{demo/again}{H1}")[0].startswith(
         "withdrawn after results, partial"
     )

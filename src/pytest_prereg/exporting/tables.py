@@ -66,12 +66,13 @@ def figures_of(results: Iterable[Result]) -> dict[Quoted, int]:
 
 
 def _verdict_rows(view: SetView, entry: EntryView) -> Iterator[Sequence[Text]]:
-    yield [entry.name, str(entry.verdict), entry.standing]
+    replications = f". Replications: {entry.replications_text}" if entry.replications else ""
+    yield [entry.name, str(entry.verdict), entry.standing + replications]
     yield [prose(entry.claim)]
     if check := entry.deciding:
         value = value_of(check) + ("" if check.estimate else f", n = {entry.n}")
         yield [(f"{check.label}: ", Numeric(f"{value}; {bound_of(check, entry.between)}"))]
-    cells, further = cells_of(view, entry), ("false pass", "firmness", "replications")
+    cells, further = cells_of(view, entry), ("false pass", "firmness")
     said = " ".join(f"{column.capitalize()}: {cells[column]}." for column in further if cells[column])
     yield from ([prose(note)] for note in (said, *entry.caveats) if note)
 
