@@ -40,8 +40,8 @@ def aligned(rows: Sequence[Sequence[str]], widest: int = 24) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def bullet(note: str, indent: int = 0, colour: str | None = None) -> Iterator[Line]:
-    return wrapped(f"- {note}", indent, colour, hang=2)
+def bullet(note: str, indent: int = 0, colour: str | None = None, *, width: int = WIDTH) -> Iterator[Line]:
+    return wrapped(f"- {note}", indent, colour, hang=2, width=width)
 
 
 def bullets(notes: Iterable[str], indent: int = 0) -> Iterator[Line]:

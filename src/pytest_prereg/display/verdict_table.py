@@ -63,8 +63,9 @@ def summary(view: SetView, *, verbose: bool = False) -> Iterator[Line]:
             yield from wrapped(caveat, 2, "yellow", hang=2, width=WIDEST_ROW)
     if earlier := [] if verbose else view.earlier_history:
         yield from bullet(f"{len(earlier)} earlier amendments and records, whose reasons -v shows.")
-    for note in (note for note in view.disclosures if note not in earlier):
-        yield from wrapped(f"- {note}", 0, hang=2, width=WIDEST_ROW)
+    for note in view.disclosures:
+        if note not in earlier:
+            yield from bullet(note, width=WIDEST_ROW)
 
 
 def whole_table(results: Results, *, verbose: bool, strict: bool) -> Iterator[Line]:

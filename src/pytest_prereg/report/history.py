@@ -171,9 +171,11 @@ def _of_event(study: Study, event: Event) -> _Moment:
         case "amend":
             what = f"Amendment {1 + ledger.amendments.index(event)}"
         case "record":
-            of = listing(body["entries"] or body.get("searched") or body["false_passes"], 12)
-            only_rates = "" if body["entries"] or "searched" in body else " the false passes of"
-            what, rest = "Record", f" of{only_rates} {of} on {body['set']}"
+            if names := body["entries"] or body.get("searched"):
+                of = listing(names, 12)
+            else:
+                of = f"the false passes of {listing(body['false_passes'], 12)}"
+            what, rest = "Record", f" of {of} on {body['set']}"
         case "look":
             # An entry that is not settled shows no outcome, since it had no verdict then.
             states = (

@@ -186,9 +186,9 @@ class Shown:
         self.by, self.along = self._axes(np.concatenate([part[self.column] for part in rows.values()]))
         self._level_counts = {
             key: len(set.intersection(*(set(part[key].tolist()) for part in rows.values())))
-            for key in (*self.plan.grid, *self.spec.keys)
+            for key in self._averaged_keys
         }
-        """How many levels of each factor and key the arms share."""
+        """How many levels the arms share, of each factor and key that is averaged over."""
         self._series: dict[Levels, dict[str, dict[Any, dict[Any, float]]]] = defaultdict(dict)
         """By level, arm, unit and step. With no `along`, the only step is None."""
         for arm, part in rows.items():
@@ -365,9 +365,12 @@ class Shown:
         return words + self.averaged
 
     @property
+    def _averaged_keys(self) -> list[str]:
+        return [key for key in (*self.plan.grid, *self.spec.keys) if key not in (*self.by, self.along)]
+
+    @property
     def averaged(self) -> str:
-        keys = [key for key in (*self.plan.grid, *self.spec.keys) if key not in (*self.by, self.along)]
-        return f", averaged over {listing(keys)}" if keys else ""
+        return f", averaged over {listing(self._averaged_keys)}" if self._averaged_keys else ""
 
     @property
     def units(self) -> str:
@@ -484,7 +487,7 @@ class Shown:
         if levels < FEWEST_LEVELS:
             said.append(f"No profile of {self.column}: {too_few}.")
             for key, size in self._level_counts.items():
-                if key not in (*self.by, self.along) and FEWEST_LEVELS <= size <= MOST_LEVELS:
+                if FEWEST_LEVELS <= size <= MOST_LEVELS:
                     said.append(f"Add `,by={key}` to --show for its {size} levels.")
         return said
 
